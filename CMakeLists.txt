@@ -1,0 +1,71 @@
+cmake_minimum_required(VERSION 3.22)
+project(mercer LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+set(MERCER_VARIANTS "" CACHE STRING "Instruction sets to build; empty for all of this platform's")
+option(MERCER_OPENMP "Use OpenMP if the compiler has it" ON)
+option(MERCER_WERROR "Treat warnings as errors" OFF)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+
+# The cmeel-eigen wheel keeps Eigen's headers in a prefix of its own, beside the Python packages.
+execute_process(
+  COMMAND "${Python_EXECUTABLE}" -c
+          "from importlib.metadata import distribution as d; print(d('cmeel-eigen').locate_file(''))"
+  OUTPUT_VARIABLE eigen_site OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+set(eigen_headers "${eigen_site}/cmeel.prefix/include/eigen3")
+
+if(MERCER_OPENMP)
+  find_package(OpenMP COMPONENTS CXX)
+endif()
+if(NOT (MERCER_OPENMP AND OpenMP_CXX_FOUND))
+  message(WARNING "Building without OpenMP: mercer will run on one thread.")
+endif()
+
+set(flags_baseline "")
+set(flags_avx2 -mavx2 -mfma)
+set(flags_avx512 -mavx2 -mfma -mavx512f -mavx512dq)
+if(MERCER_VARIANTS)
+  set(variants ${MERCER_VARIANTS})
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(variants baseline avx2 avx512)
+else()
+  set(variants baseline)
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS src/cpp/*/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/cpu\\.cpp$")
+
+# NO_EXTRAS turns off link-time optimisation, which doubles the build and gains nothing here.
+pybind11_add_module(_cpu NO_EXTRAS src/cpp/bindings/cpu.cpp)
+install(TARGETS _cpu DESTINATION mercer)
+
+# A whole extension for each instruction set: in a mixed binary, the linker may keep the AVX copy
+# of an inline function for every caller.
+foreach(variant IN LISTS variants)
+  if(NOT DEFINED flags_${variant})
+    message(FATAL_ERROR "Unknown variant '${variant}': choose baseline, avx2 or avx512.")
+  endif()
+  set(module _core_${variant})
+  pybind11_add_module(${module} NO_EXTRAS ${sources})
+  target_include_directories(${module} PRIVATE src/cpp)
+  target_include_directories(${module} SYSTEM PRIVATE "${eigen_headers}")
+  target_compile_definitions(${module} PRIVATE
+    MERCER_MODULE=${module}
+    MERCER_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}"
+    EIGEN_DONT_PARALLELIZE EIGEN_MPL2_ONLY)
+  # Without contraction, a kernel value has the same bits on every code path.
+  target_compile_options(${module} PRIVATE
+    ${flags_${variant}} -ffp-contract=off -fno-math-errno -fvisibility-inlines-hidden
+    -Wall -Wextra -Wshadow $<$<BOOL:${MERCER_WERROR}>:-Werror>)
+  if(MERCER_OPENMP AND OpenMP_CXX_FOUND)
+    target_link_libraries(${module} PRIVATE OpenMP::OpenMP_CXX)
+  endif()
+  install(TARGETS ${module} DESTINATION mercer)
+endforeach()

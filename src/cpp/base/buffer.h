@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdlib>
+#include <memory>
+
+#include "base/types.h"
+
+namespace mercer {
+
+// Aligned for any SIMD width. Throws a std::bad_alloc whose message has the size.
+void* allocate_aligned(Index bytes);
+
+// Uninitialised storage: its pages cost nothing until they are written.
+template <class Value>
+class Buffer {
+ public:
+  Buffer() = default;
+  explicit Buffer(Index count)
+      : values_(static_cast<Value*>(allocate_aligned(count * kBytes<Value>))) {}
+
+  Value* data() { return values_.get(); }
+  const Value* data() const { return values_.get(); }
+  Value& operator[](Index index) { return data()[index]; }
+  const Value& operator[](Index index) const { return data()[index]; }
+
+ private:
+  struct Free {
+    void operator()(Value* values) const { std::free(values); }
+  };
+  std::unique_ptr<Value, Free> values_;
+};
+
+}  // namespace mercer

@@ -1,0 +1,44 @@
+// Threads and cancellation: the only place that uses OpenMP.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+
+#include "base/types.h"
+
+namespace mercer {
+
+using Clock = std::chrono::steady_clock;
+
+// One call from the outside world: how many threads it may use, and how it learns to stop.
+class Job {
+ public:
+  // `poll` runs a few times a second, only ever on the thread that made the job. It stops the
+  // job by throwing.
+  Job(int threads, std::function<void()> poll);
+
+  int threads() const { return threads_; }
+
+  // The same job on one thread, for work that is already inside a parallel loop.
+  Job serial() const;
+
+  // Throws if the job has to stop. Any thread may call it.
+  void check() const;
+
+  // Calls task(index, thread) for each index below `count`, handed out in order, with
+  // thread < threads(). The first exception stops the other tasks and is rethrown here.
+  void parallel_for(Index count, const std::function<void(Index, int)>& task) const;
+
+ private:
+  struct Shared;
+  int threads_;
+  std::shared_ptr<Shared> shared_;
+};
+
+bool has_openmp();
+
+// OpenMP's current limit, which follows OMP_NUM_THREADS and threadpoolctl.
+int openmp_thread_limit();
+
+}  // namespace mercer

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <numeric>
+#include <span>
+#include <stdexcept>
+#include <vector>
+
+namespace mercer {
+
+using Index = std::int64_t;
+using Indices = std::span<const Index>;
+
+enum class Precision : std::uint8_t { automatic, float32, float64 };
+
+// The largest relative error of one rounded operation.
+template <class Scalar>
+inline constexpr double kRoundoff = std::numeric_limits<Scalar>::epsilon() / 2;
+
+template <class Type>
+inline constexpr Index kBytes = sizeof(Type);
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// 2⁶⁴ / φ: multiplying by it spreads consecutive integers over all the bits of a hash.
+inline constexpr std::uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
+
+constexpr Index ceil_div(Index count, Index step) { return (count + step - 1) / step; }
+
+constexpr Index round_up(Index count, Index step) { return ceil_div(count, step) * step; }
+
+// 0, 1, ..., count − 1.
+inline std::vector<Index> all_indices(Index count) {
+  std::vector<Index> indices(count);
+  std::iota(indices.begin(), indices.end(), Index{0});
+  return indices;
+}
+
+// values[indices], as in NumPy.
+inline std::vector<Index> take(Indices values, Indices indices) {
+  std::vector<Index> taken;
+  taken.reserve(indices.size());
+  for (const Index index : indices) taken.push_back(values[index]);
+  return taken;
+}
+
+// Reaches Python as a ValueError.
+inline void require(bool condition, const char* message) {
+  if (!condition) throw std::invalid_argument(message);
+}
+
+inline void require_within(Indices indices, Index count) {
+  for (const Index index : indices) {
+    require(0 <= index && index < count, "A row or column index is out of range.");
+  }
+}
+
+}  // namespace mercer

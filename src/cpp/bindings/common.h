@@ -1,0 +1,72 @@
+// What the binding files share. Every shape and index is checked here or in the core before use.
+#pragma once
+
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <optional>
+#include <string>
+
+#include "base/threads.h"
+
+namespace mercer {
+
+namespace py = pybind11;
+
+template <class Value>
+using Array = py::array_t<Value, py::array::c_style | py::array::forcecast>;
+
+template <class Value>
+std::span<const Value> as_span(const Array<Value>& array) {
+  return {array.data(), static_cast<std::size_t>(array.size())};
+}
+
+template <class Value>
+Array<Value> as_array(std::span<const Value> values) {
+  return Array<Value>(std::ssize(values), values.data());
+}
+
+// The given indices below `count`, or all of them.
+inline std::vector<Index> selection(const std::optional<Array<Index>>& indices, Index count) {
+  if (!indices) return all_indices(count);
+  require_within(as_span(*indices), count);
+  return {indices->data(), indices->data() + indices->size()};
+}
+
+template <class Value>
+Value by_name(std::string_view name,
+              std::initializer_list<std::pair<std::string_view, Value>> choices) {
+  for (const auto& [known, value] : choices) {
+    if (known == name) return value;
+  }
+  throw std::invalid_argument("Unknown choice: " + std::string(name));
+}
+
+// A reference that may be dropped without the GIL.
+inline std::shared_ptr<py::object> hold(py::object object) {
+  return {new py::object(std::move(object)), [](py::object* held) {
+            const py::gil_scoped_acquire gil;
+            delete held;
+          }};
+}
+
+// Runs work(job) without the GIL. Ctrl-C stops it, as does an exception from `on_poll`.
+template <class Work>
+auto without_gil(int threads, Work work, const std::function<void()>& on_poll = {}) {
+  const Job job(threads, [&on_poll] {
+    const py::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+    if (on_poll) on_poll();
+  });
+  const py::gil_scoped_release released;
+  return work(job);
+}
+
+void bind_kernels(py::module_& module);
+void bind_points(py::module_& module);
+void bind_gram(py::module_& module);
+void bind_reductions(py::module_& module);
+void bind_solvers(py::module_& module);
+
+}  // namespace mercer

@@ -1,0 +1,16 @@
+#include "bindings/common.h"
+#include "simd/packet.h"
+
+PYBIND11_MODULE(MERCER_MODULE, module) {
+  using namespace mercer;
+  module.attr("simd_width") = 8 * sizeof(Packet<float>);
+  module.attr("compiler") = MERCER_COMPILER;
+  module.attr("has_openmp") = has_openmp();
+  module.def("openmp_thread_limit", &openmp_thread_limit);
+
+  bind_kernels(module);
+  bind_points(module);
+  bind_gram(module);
+  bind_reductions(module);
+  bind_solvers(module);
+}

@@ -1,0 +1,102 @@
+#include "gram/points.h"
+
+#include "bindings/common.h"
+#include "gram/row_statistics.h"
+
+namespace mercer {
+namespace {
+
+// An Input, with the arrays that it points into.
+struct HeldInput {
+  Input input;
+  std::shared_ptr<py::object> arrays;
+};
+
+std::variant<const float*, const double*> values_of(const py::array& array) {
+  if (py::isinstance<Array<float>>(array)) return static_cast<const float*>(array.data());
+  require(py::isinstance<Array<double>>(array), "Values must be C-ordered float32 or float64.");
+  return static_cast<const double*>(array.data());
+}
+
+void require_features(Index features) {
+  require(0 < features && features <= std::numeric_limits<FeatureIndex>::max(),
+          "Rows must have between 1 and 2,147,483,647 features.");
+}
+
+HeldInput dense_input(const py::array& values) {
+  require(values.ndim() == 2, "Dense rows must be a 2-D array.");
+  require_features(values.shape(1));
+  return {{.rows = values.shape(0), .features = values.shape(1), .values = values_of(values)},
+          hold(values)};
+}
+
+HeldInput csr_input(const py::array& values, const Array<FeatureIndex>& feature_indices,
+                    const Array<Index>& row_starts, Index features) {
+  require_features(features);
+  const Indices starts = as_span(row_starts);
+  const char* malformed = "The sparse matrix is malformed: its indices do not fit its shape.";
+  require(!starts.empty() && starts.front() == 0 && std::ranges::is_sorted(starts) &&
+              starts.back() <= std::min(values.size(), feature_indices.size()),
+          malformed);
+  const FeatureIndex* indices = feature_indices.data();
+  for (Index row = 0; row + 1 < std::ssize(starts); ++row) {
+    Index last = -1;
+    for (Index at = starts[row]; at < starts[row + 1]; last = indices[at++]) {
+      require(last < indices[at] && indices[at] < features, malformed);
+    }
+  }
+  return {{.rows = std::ssize(starts) - 1,
+           .features = features,
+           .values = values_of(values),
+           .row_starts = starts.data(),
+           .feature_indices = indices},
+          hold(py::make_tuple(values, feature_indices, row_starts))};
+}
+
+std::shared_ptr<Points> make_points(const HeldInput& held, const std::optional<Array<Index>>& rows,
+                                    const Points* anchor) {
+  require(anchor == nullptr || anchor->input().features == held.input.features,
+          "Points that share a frame need the same number of features.");
+  std::vector<Index> chosen = selection(rows, held.input.rows);
+  const py::gil_scoped_release released;
+  return {new Points(held.input, std::move(chosen), anchor != nullptr ? anchor->frame() : nullptr),
+          [arrays = held.arrays](const Points* points) { delete points; }};
+}
+
+Array<double> centre_of(const Points& points) {
+  Array<double> centre(points.input().features);
+  std::fill_n(centre.mutable_data(), centre.size(), 0.0);
+  for (const auto [feature, value] : points.frame()->centre) centre.mutable_at(feature) = value;
+  return centre;
+}
+
+py::tuple equal_rows(const HeldInput& held, const Array<Index>& rows, const Array<double>& keys,
+                     int threads) {
+  const EqualRows groups = without_gil(threads, [&](const Job& job) {
+    return group_equal_rows(held.input, as_span(rows), as_span(keys), job);
+  });
+  return py::make_tuple(as_array<Index>(groups.order), as_array<Index>(groups.starts));
+}
+
+py::tuple moments(const HeldInput& held, const Array<Index>& rows, const Array<double>& weights) {
+  const FeatureMoments result = without_gil(1, [&](const Job& job) {
+    return feature_moments(held.input, as_span(rows), as_span(weights), job);
+  });
+  return py::make_tuple(as_array<Index>(result.features), as_array<double>(result.means),
+                        as_array<double>(result.variances));
+}
+
+}  // namespace
+
+void bind_points(py::module_& module) {
+  py::class_<HeldInput>(module, "Input", py::module_local())
+      .def_static("dense", &dense_input)
+      .def_static("csr", &csr_input)
+      .def("equal_rows", &equal_rows)
+      .def("moments", &moments);
+  py::class_<Points, std::shared_ptr<Points>>(module, "Points", py::module_local())
+      .def(py::init(&make_points))
+      .def("centre", &centre_of);
+}
+
+}  // namespace mercer

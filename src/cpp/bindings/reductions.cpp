@@ -1,0 +1,111 @@
+// Reading Gram matrices. `single` asks for float32, which is used where the matrix suits it.
+#include "bindings/common.h"
+#include "gram/product.h"
+#include "gram/store.h"
+#include "gram/submatrix.h"
+
+namespace mercer {
+namespace {
+
+// Calls fill(block, values, job) without the GIL, on a new array in the block's precision.
+template <class Fill>
+py::array filled(const Submatrix& matrix, const std::vector<Index>& shape, bool single, int threads,
+                 Fill fill) {
+  const auto run = [&]<class Scalar>(const Source<Scalar>& source) -> py::array {
+    Array<Scalar> result(shape);
+    Scalar* values = result.mutable_data();
+    without_gil(threads, [&](const Job& job) {
+      fill(Block<Scalar>{source, matrix.rows, matrix.columns}, values, job);
+    });
+    return result;
+  };
+  if (single) {
+    const auto source =
+        without_gil(threads, [&](const Job& job) { return matrix.gram->float32_source(job); });
+    if (source) return run(*source);
+  }
+  return run(
+      *without_gil(threads, [&](const Job& job) { return matrix.gram->float64_source(job); }));
+}
+
+py::array to_array(const Submatrix& matrix, bool lower_only, bool single, int threads) {
+  const Index columns = std::ssize(matrix.columns);
+  require(!lower_only || std::ssize(matrix.rows) == columns, "A triangle needs a square matrix.");
+  const Part whole = matrix.is_symmetric() ? Part::symmetric : Part::all;
+  return filled(matrix, {std::ssize(matrix.rows), columns}, single, threads,
+                [&](auto block, auto* values, const Job& job) {
+                  store(block, lower_only ? Part::lower : whole, values, columns, job);
+                });
+}
+
+py::array diagonal(const Submatrix& matrix, bool single, int threads) {
+  const Index size = std::min(std::ssize(matrix.rows), std::ssize(matrix.columns));
+  return filled(matrix, {size}, single, threads, [](auto block, auto* values, const Job& job) {
+    store_diagonal(block, values, job);
+  });
+}
+
+py::array waves(const Submatrix& matrix, const Array<double>& phases, double scale, Index width,
+                bool single, int threads) {
+  require(phases.size() == std::ssize(matrix.columns) && ceil_div(width, 2) == phases.size(),
+          "Each frequency needs a phase, and two features.");
+  return filled(matrix, {std::ssize(matrix.rows), width}, single, threads,
+                [&](auto block, auto* values, const Job& job) {
+                  store_waves(block, as_span(phases), scale, values, width, job);
+                });
+}
+
+std::vector<RowGroup> row_groups(const Array<Index>& ends, const Array<Index>& outputs,
+                                 const Array<double>& weights, Index output_count) {
+  const Indices group_ends = as_span(ends);
+  require(outputs.ndim() == 2 && outputs.shape(0) == ends.size() &&
+              outputs.shape(1) == weights.shape(1) && !group_ends.empty() &&
+              std::ranges::is_sorted(group_ends) && group_ends.back() == weights.shape(0),
+          "The groups of rows do not fit the weights.");
+  require_within(as_span(outputs), output_count);
+  std::vector<RowGroup> groups;
+  for (Index group = 0; group < ends.size(); ++group) {
+    groups.push_back(
+        {group_ends[group], as_span(outputs).subspan(group * outputs.shape(1), outputs.shape(1))});
+  }
+  return groups;
+}
+
+// Kᵀ·W. It uses float32 if that has the range, and |K| is at most `float32_magnitude`.
+Array<double> weighted_sums(const Submatrix& matrix, const Array<double>& weights,
+                            const Array<Index>& group_ends, const Array<Index>& group_outputs,
+                            Index outputs, double float32_magnitude, int threads) {
+  require(weights.ndim() == 2 && weights.shape(0) == std::ssize(matrix.rows),
+          "Each row of the matrix needs one row of weights.");
+  const std::vector<RowGroup> groups = row_groups(group_ends, group_outputs, weights, outputs);
+  const Weights grouped = {weights.data(), weights.shape(1), groups, outputs};
+  Array<double> result({std::ssize(matrix.columns), outputs});
+  const std::span sums(result.mutable_data(), result.size());
+  without_gil(threads, [&](const Job& job) {
+    std::ranges::fill(sums, 0.0);
+    const auto single = float32_magnitude > 0 ? matrix.gram->float32_source(job) : nullptr;
+    if (single && single->traits().magnitude <= float32_magnitude) {
+      add_product<float>({*single, matrix.rows, matrix.columns}, grouped, sums.data(), job);
+    } else {
+      const auto exact = matrix.gram->float64_source(job);
+      add_product<double>({*exact, matrix.rows, matrix.columns}, grouped, sums.data(), job);
+    }
+  });
+  return result;
+}
+
+}  // namespace
+
+void bind_reductions(py::module_& module) {
+  module.def("to_array", &to_array, py::arg("gram"), py::kw_only(), py::arg("lower_only") = false,
+             py::arg("single"), py::arg("threads"));
+  module.def("diagonal", &diagonal, py::arg("gram"), py::kw_only(), py::arg("single"),
+             py::arg("threads"));
+  module.def("waves", &waves, py::arg("gram"), py::arg("phases"), py::kw_only(), py::arg("scale"),
+             py::arg("width"), py::arg("single"), py::arg("threads"));
+  module.def("weighted_sums", &weighted_sums, py::arg("gram"), py::arg("weights"),
+             py::arg("group_ends"), py::arg("group_outputs"), py::arg("outputs"),
+             py::arg("float32_magnitude"), py::arg("threads"));
+}
+
+}  // namespace mercer

@@ -1,0 +1,72 @@
+// The caller's rows, borrowed and never written: C-ordered dense or canonical CSR, in float32 or
+// float64. Everything read from here is the same for the same numbers in any of these forms.
+#pragma once
+
+#include <variant>
+
+#include "base/types.h"
+
+namespace mercer {
+
+using FeatureIndex = std::int32_t;
+
+struct Input {
+  Index rows = 0;
+  Index features = 0;
+  std::variant<const float*, const double*> values;
+  const Index* row_starts = nullptr;  // CSR only
+  const FeatureIndex* feature_indices = nullptr;
+
+  bool is_csr() const { return row_starts != nullptr; }
+
+  // Calls visit(feature, value) for the stored entries of a row, in order. Some may be zero.
+  template <class Visit>
+  void for_each_entry(Index row, Visit visit) const {
+    std::visit(
+        [&](const auto* data) {
+          if (is_csr()) {
+            for (Index at = row_starts[row]; at < row_starts[row + 1]; ++at) {
+              visit(Index{feature_indices[at]}, static_cast<double>(data[at]));
+            }
+          } else {
+            data += row * features;
+            for (Index at = 0; at < features; ++at) visit(at, static_cast<double>(data[at]));
+          }
+        },
+        values);
+  }
+
+  template <class Visit>
+  void for_each_nonzero(Index row, Visit visit) const {
+    for_each_entry(row, [&](Index feature, double value) {
+      if (value != 0) visit(feature, value);
+    });
+  }
+};
+
+// Calls visit(a − b) in order, for every feature that either row stores.
+template <class Visit>
+void for_each_difference(const Input& a, Index a_row, const Input& b, Index b_row, Visit visit) {
+  std::visit(
+      [&](const auto* b_values) {
+        if (!a.is_csr() && !b.is_csr()) {
+          b_values += b_row * b.features;
+          a.for_each_entry(a_row, [&](Index at, double value) { visit(value - b_values[at]); });
+          return;
+        }
+        const Index begin = b.is_csr() ? b.row_starts[b_row] : b_row * b.features;
+        const Index end = b.is_csr() ? b.row_starts[b_row + 1] : begin + b.features;
+        const auto feature_at = [&](Index at) {
+          return b.is_csr() ? Index{b.feature_indices[at]} : at - begin;
+        };
+        Index at = begin;
+        a.for_each_entry(a_row, [&](Index feature, double value) {
+          while (at < end && feature_at(at) < feature) visit(0.0 - b_values[at++]);
+          visit(at < end && feature_at(at) == feature ? value - b_values[at++] : value);
+        });
+        while (at < end) visit(0.0 - b_values[at++]);
+      },
+      b.values);
+}
+
+}  // namespace mercer

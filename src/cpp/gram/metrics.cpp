@@ -1,0 +1,156 @@
+// A distance is found as  size(x) + size(z) − 2·overlap(x, z),  which is a matrix product and
+// skips zeros. Its error grows with the sizes, not with the distance. So where two points are far
+// from the centre and close to each other, the entry is computed again from direct differences.
+#include "gram/metrics.h"
+
+#include "gram/strips.h"
+
+namespace mercer {
+namespace {
+
+// The error that a distance may leave in a kernel value of at most 1.
+template <class Scalar>
+constexpr double kAllowedError = std::is_same_v<Scalar, float> ? 4e-6 : 4e-13;
+
+// exp(−kNegligibleExponent) is far below that error.
+constexpr double kNegligibleExponent = 60;
+
+// ‖x − z‖₁ = ‖x‖₁ + ‖z‖₁ − 2·Σ (the length that [0, x] and [0, z] share).
+struct AddSharedLength {
+  template <class P>
+  P operator()(P sum, P a, P b) const {
+    return sum + abs(min(max(b, min(a, P::zero())), max(a, P::zero())));
+  }
+};
+
+struct AddAbsoluteDifference {
+  template <class P>
+  P operator()(P sum, P a, P b) const {
+    return sum + abs(a - b);
+  }
+};
+
+template <class Scalar, class Strip>
+class StripReader final : public MetricReader<Scalar> {
+  using P = Packet<Scalar>;
+  static constexpr bool kDense = std::is_same_v<Strip, DenseStrip<Scalar>>;
+
+ public:
+  StripReader(const MetricSource<Scalar>& source, TileShape shape)
+      : source_(source),
+        strip_(source.rows, source.columns, shape.columns),
+        row_sizes_(shape.rows),
+        column_sizes_(shape.columns),
+        column_doubts_(shape.columns) {
+    error_per_size_ = kRoundoff<Scalar> * (4 + std::sqrt(source.row_points.frame()->row_length));
+    safe_size_ = kAllowedError<Scalar> / (error_per_size_ * source.rates.fastest);
+  }
+
+  void set_columns(Indices columns) override {
+    columns_ = columns;
+    stride_ = tile_stride<Scalar>(std::ssize(columns));
+    strip_.pack(columns);
+    if (!is_distance(source_.metric)) return;
+    gather_sizes(source_.columns, columns, column_sizes_);
+    any_doubt_ = false;
+    for (Index column = 0; column < stride_; ++column) {
+      column_doubts_[column] = column < std::ssize(columns) ? doubt(column_sizes_[column]) : 0;
+      any_doubt_ = any_doubt_ || column_doubts_[column] > 0;
+    }
+  }
+
+  void read(Indices rows, Scalar* tile) override {
+    const auto store = [tile, stride = stride_](Index row, Index column, P values) {
+      values.store(tile + row * stride + column);
+    };
+    if (!is_distance(source_.metric)) {
+      strip_.fold(rows, AddProduct{}, store);
+      return;
+    }
+    gather_sizes(source_.rows, rows, row_sizes_);
+    const auto store_distance = [store, row_sizes = row_sizes_.data(),
+                                 column_sizes = column_sizes_.data()](Index row, Index column,
+                                                                      P overlap) {
+      const P sizes = P::all(row_sizes[row]) + P::load(column_sizes + column);
+      store(row, column, max(multiply_add(P::all(-2), overlap, sizes), P::zero()));
+    };
+    if (source_.metric == Metric::squared_l2) {
+      strip_.fold(rows, AddProduct{}, store_distance);
+    } else if constexpr (kDense) {
+      strip_.fold(rows, AddAbsoluteDifference{}, store);
+    } else {
+      strip_.fold(rows, AddSharedLength{}, store_distance);
+    }
+    if (any_doubt_) recompute_doubtful(rows, tile);
+  }
+
+ private:
+  void gather_sizes(const View<Scalar>& view, Indices points, std::vector<Scalar>& sizes) const {
+    const auto& norms = source_.metric == Metric::l1 ? view.l1_norms : view.squared_norms;
+    for (Index at = 0; at < std::ssize(points); ++at) sizes[at] = norms[points[at]];
+  }
+
+  // Distances from a point of this size are in doubt below the result. A distance m with error e
+  // puts γe·exp(−γm) into the kernel, which is at most γe, and at most e / (2.7·m).
+  Scalar doubt(Scalar size) const {
+    if (size <= safe_size_) return 0;
+    const double error = error_per_size_ * size;
+    return static_cast<Scalar>(std::min(error / (std::numbers::e * kAllowedError<Scalar>),
+                                        kNegligibleExponent / source_.rates.slowest) +
+                               4 * error);
+  }
+
+  void recompute_doubtful(Indices rows, Scalar* tile) const {
+    for (Index row = 0; row < std::ssize(rows); ++row, tile += stride_) {
+      const Scalar row_doubt = doubt(row_sizes_[row]);
+      if (row_doubt == 0) continue;
+      P margin = P::zero();
+      for (Index column = 0; column < stride_; column += P::kSize) {
+        const P limit = min(P::all(row_doubt), P::load(&column_doubts_[column]));
+        margin = min(margin, P::load(tile + column) - limit);
+      }
+      if (margin.smallest() == 0) continue;
+      for (Index column = 0; column < std::ssize(columns_); ++column) {
+        if (tile[column] < std::min(row_doubt, column_doubts_[column])) {
+          tile[column] = static_cast<Scalar>(direct_distance(rows[row], columns_[column]));
+        }
+      }
+    }
+  }
+
+  double direct_distance(Index row, Index column) const {
+    const Points& a = source_.row_points;
+    const Points& b = source_.column_points;
+    const bool l1 = source_.metric == Metric::l1;
+    double sum = 0;
+    for_each_difference(a.input(), a.input_row(row), b.input(), b.input_row(column),
+                        [&](double gap) { sum += l1 ? std::abs(gap) : gap * gap; });
+    return sum;
+  }
+
+  const MetricSource<Scalar>& source_;
+  Strip strip_;
+  Indices columns_;
+  Index stride_ = 0;
+  std::vector<Scalar> row_sizes_;
+  std::vector<Scalar> column_sizes_;
+  std::vector<Scalar> column_doubts_;
+  bool any_doubt_ = false;
+  double error_per_size_;
+  double safe_size_;
+};
+
+}  // namespace
+
+template <class Scalar>
+std::unique_ptr<MetricReader<Scalar>> MetricSource<Scalar>::reader(TileShape shape) const {
+  if (row_points.frame()->sparse) {
+    return std::make_unique<StripReader<Scalar, SparseStrip<Scalar>>>(*this, shape);
+  }
+  return std::make_unique<StripReader<Scalar, DenseStrip<Scalar>>>(*this, shape);
+}
+
+template struct MetricSource<float>;
+template struct MetricSource<double>;
+
+}  // namespace mercer

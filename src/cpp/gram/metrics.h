@@ -1,0 +1,38 @@
+// Tiles of one metric between two sets of points.
+#pragma once
+
+#include "gram/gram.h"
+#include "gram/points.h"
+#include "kernel/profiles.h"
+
+namespace mercer {
+
+template <class Scalar>
+class MetricReader {
+ public:
+  virtual ~MetricReader() = default;
+  virtual void set_columns(Indices columns) = 0;
+
+  // `tile` has room for whole sum groups of rows.
+  virtual void read(Indices rows, Scalar* tile) = 0;
+};
+
+// The exp(−γm) profiles that will read a distance: they decide how accurate it has to be.
+struct DecayRates {
+  double slowest = kInfinity;
+  double fastest = 0;
+};
+
+template <class Scalar>
+struct MetricSource {
+  Metric metric;
+  DecayRates rates;
+  const Points& row_points;
+  const Points& column_points;
+  const View<Scalar>& rows;
+  const View<Scalar>& columns;
+
+  std::unique_ptr<MetricReader<Scalar>> reader(TileShape shape) const;
+};
+
+}  // namespace mercer

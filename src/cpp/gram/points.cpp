@@ -1,0 +1,134 @@
+#include "gram/points.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "simd/packet.h"
+
+namespace mercer {
+namespace {
+
+using Centre = std::span<const Frame::Coordinate>;
+
+constexpr Index kEntriesPerTask = Index{1} << 17;
+
+template <class Visit>
+void for_each_point(const Points& points, const Job& job, Visit visit) {
+  const Input& input = points.input();
+  const bool walks_nonzeros = input.is_csr() && points.frame()->sparse;
+  const Index entries =
+      walks_nonzeros ? input.row_starts[input.rows] / (input.rows + 1) : input.features;
+  const Index step = ceil_div(kEntriesPerTask, entries + 1);
+  job.parallel_for(ceil_div(points.size(), step), [&](Index task, int) {
+    const Index end = std::min((task + 1) * step, points.size());
+    for (Index point = task * step; point < end; ++point) visit(point);
+  });
+}
+
+// Calls visit(feature, value) for the non-zeros of point − centre, in order.
+template <class Visit>
+void for_each_centred_nonzero(const Points& points, Index point, Centre centre, Visit visit) {
+  auto next = centre.begin();
+  points.input().for_each_nonzero(points.input_row(point), [&](Index feature, double value) {
+    for (; next != centre.end() && next->feature < feature; ++next) {
+      visit(next->feature, -next->value);
+    }
+    if (next != centre.end() && next->feature == feature) value -= (next++)->value;
+    if (value != 0) visit(feature, value);
+  });
+  for (; next != centre.end(); ++next) visit(next->feature, -next->value);
+}
+
+template <class Scalar>
+void set_norms(View<Scalar>& view, Index point, const Scalar* begin, const Scalar* end) {
+  using P = Packet<Scalar>;
+  P squared = P::zero();
+  Scalar l1 = 0;
+  for (const Scalar* value = begin; value != end; ++value) {
+    squared = multiply_add(P::all(*value), P::all(*value), squared);
+    l1 += std::abs(*value);
+  }
+  view.squared_norms[point] = squared.first();
+  view.l1_norms[point] = l1;
+}
+
+template <class Scalar>
+void fill_dense(View<Scalar>& view, const Points& points, Centre centre, const Job& job) {
+  const Index features = view.features;
+  const Index size = points.size() * features;
+  constexpr Index kSlack = Packet<Scalar>::kSize;  // pack_panel reads whole packets
+  view.values = Buffer<Scalar>(size + kSlack);
+  std::fill_n(view.values.data() + size, kSlack, Scalar{0});
+  std::vector<double> negated_centre(features);
+  for (const auto [feature, value] : centre) negated_centre[feature] = -value;
+
+  for_each_point(points, job, [&](Index point) {
+    Scalar* row = view.values.data() + point * features;
+    const double* shift = negated_centre.data();
+    if (points.input().is_csr()) std::copy_n(shift, features, row);
+    points.input().for_each_entry(points.input_row(point), [=](Index feature, double value) {
+      row[feature] = static_cast<Scalar>(value + shift[feature]);
+    });
+    set_norms(view, point, row, row + features);
+  });
+}
+
+template <class Scalar>
+void fill_sparse(View<Scalar>& view, const Points& points, Centre centre, const Job& job) {
+  std::vector<Index>& starts = view.row_starts;
+  starts.assign(points.size() + 1, 0);
+  for_each_point(points, job, [&](Index point) {
+    for_each_centred_nonzero(points, point, centre, [&](Index, double) { ++starts[point + 1]; });
+  });
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  view.values = Buffer<Scalar>(starts.back());
+  view.feature_indices = Buffer<FeatureIndex>(starts.back());
+
+  for_each_point(points, job, [&](Index point) {
+    Index at = starts[point];
+    for_each_centred_nonzero(points, point, centre, [&](Index feature, double value) {
+      if (at == starts[point + 1]) return;  // another thread has written to the caller's array
+      view.feature_indices[at] = static_cast<FeatureIndex>(feature);
+      view.values[at++] = static_cast<Scalar>(value);
+    });
+    require(at == starts[point + 1], "The input changed while it was being read.");
+    set_norms(view, point, view.values.data() + starts[point], view.values.data() + at);
+  });
+}
+
+template <class Scalar>
+std::unique_ptr<View<Scalar>> build_view(const Points& points, Centre centre, const Job& job) {
+  auto view = std::make_unique<View<Scalar>>();
+  view->features = points.input().features;
+  view->squared_norms.resize(points.size());
+  view->l1_norms.resize(points.size());
+  if (points.frame()->sparse) {
+    fill_sparse(*view, points, centre, job);
+  } else {
+    fill_dense(*view, points, centre, job);
+  }
+  if (points.size() > 0) view->largest_squared_norm = std::ranges::max(view->squared_norms);
+  return view;
+}
+
+}  // namespace
+
+Points::Points(Input input, std::vector<Index> rows, std::shared_ptr<const Frame> frame)
+    : input_(input), rows_(std::move(rows)), frame_(std::move(frame)) {
+  require_within(rows_, input_.rows);
+  if (!frame_) frame_ = std::make_shared<Frame>(choose_frame(input_, rows_));
+}
+
+template <class Scalar>
+const View<Scalar>& Points::view(bool centred, const Job& job) const {
+  centred = centred && !frame_->centre.empty();
+  const std::scoped_lock lock(mutex_);
+  auto& view = std::get<Views<Scalar>>(views_)[centred ? 1 : 0];
+  if (!view) view = build_view<Scalar>(*this, centred ? Centre(frame_->centre) : Centre(), job);
+  return *view;
+}
+
+template const View<float>& Points::view(bool, const Job&) const;
+template const View<double>& Points::view(bool, const Job&) const;
+
+}  // namespace mercer

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <mutex>
+#include <tuple>
+
+#include "base/buffer.h"
+#include "base/threads.h"
+#include "gram/frame.h"
+
+namespace mercer {
+
+// Points as the micro-kernels read them: in the tile's precision and the frame's layout.
+template <class Scalar>
+struct View {
+  Index features = 0;
+  Buffer<Scalar> values;
+  std::vector<Index> row_starts;  // sparse frames only
+  Buffer<FeatureIndex> feature_indices;
+
+  // Summed in the micro-kernels' order, so that a point's distance to itself is exactly zero.
+  std::vector<Scalar> squared_norms;
+  std::vector<Scalar> l1_norms;
+  double largest_squared_norm = 0;
+
+  const Scalar* dense_row(Index point) const { return values.data() + point * features; }
+};
+
+// Chosen rows of an input, and the views of them that kernels ask for. Safe to share by threads.
+class Points {
+ public:
+  // Without a frame, the points choose their own.
+  Points(Input input, std::vector<Index> rows, std::shared_ptr<const Frame> frame);
+
+  Index size() const { return std::ssize(rows_); }
+  const Input& input() const { return input_; }
+  Index input_row(Index point) const { return rows_[point]; }
+  const std::shared_ptr<const Frame>& frame() const { return frame_; }
+
+  // Built on first use.
+  template <class Scalar>
+  const View<Scalar>& view(bool centred, const Job& job) const;
+
+ private:
+  template <class Scalar>
+  using Views = std::array<std::unique_ptr<const View<Scalar>>, 2>;
+
+  Input input_;
+  std::vector<Index> rows_;
+  std::shared_ptr<const Frame> frame_;
+  mutable std::mutex mutex_;
+  mutable std::tuple<Views<float>, Views<double>> views_;
+};
+
+}  // namespace mercer

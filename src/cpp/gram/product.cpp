@@ -1,0 +1,65 @@
+#include "gram/product.h"
+
+#include <algorithm>
+
+#include "simd/micro_kernels.h"
+
+namespace mercer {
+namespace {
+
+// totals[output][column] += Σ weight · K over the tile's rows [begin, end).
+template <class Scalar>
+[[gnu::flatten]] void add_rows(const Tile<Scalar>& tile, Index begin, Index end,
+                               const Weights& weights, Indices outputs, double* totals) {
+  const Index stride = tile.stride();
+  const double* first_weights = weights.values + tile.first_row * weights.per_row;
+  for (Index index = 0; index < weights.per_row; ++index) {
+    // Most of a support vector's weights are zero when there are many classes.
+    std::array<Term<Scalar>, kSumGroupRows> terms;
+    Index count = 0;
+    for (Index row = begin; row < end; ++row) {
+      const double weight = first_weights[row * weights.per_row + index];
+      terms[count] = {static_cast<Scalar>(weight), tile.values + row * stride};
+      count += weight != 0 ? 1 : 0;
+    }
+    if (count == 0) continue;
+    double* line = totals + outputs[index] * stride;
+    fold_terms<Scalar>(
+        count, [&](Index at) { return terms[at]; }, stride, AddProduct{},
+        [line](Index column, Packet<Scalar> sums) { add_widened(sums, line + column); });
+  }
+}
+
+}  // namespace
+
+template <class Scalar>
+void add_product(Block<Scalar> block, const Weights& weights, double* sums, const Job& job) {
+  std::vector<std::vector<double>> strip_totals(job.threads());
+  sweep<Scalar>(block, Cover::whole_columns, job, [&](const Tile<Scalar>& tile) {
+    const Index stride = tile.stride();
+    std::vector<double>& totals = strip_totals[tile.thread];
+    if (tile.first_row == 0) totals.assign(weights.outputs * stride, 0.0);
+
+    auto group = std::ranges::upper_bound(weights.groups, tile.first_row, {}, &RowGroup::end);
+    for (Index begin = 0; begin < tile.rows;) {
+      while (group->end <= tile.first_row + begin) ++group;
+      const Index end =
+          std::min({round_up(begin + 1, kSumGroupRows), tile.rows, group->end - tile.first_row});
+      add_rows(tile, begin, end, weights, group->outputs, totals.data());
+      begin = end;
+    }
+
+    if (tile.first_row + tile.rows < std::ssize(block.rows)) return;
+    for (Index column = 0; column < tile.columns; ++column) {
+      double* line = sums + (tile.first_column + column) * weights.outputs;
+      for (Index output = 0; output < weights.outputs; ++output) {
+        line[output] += totals[output * stride + column];
+      }
+    }
+  });
+}
+
+template void add_product(Block<float>, const Weights&, double*, const Job&);
+template void add_product(Block<double>, const Weights&, double*, const Job&);
+
+}  // namespace mercer

@@ -1,0 +1,232 @@
+// A strip is a few points packed for the micro-kernels, to be the columns of many tiles.
+//
+// `fold(rows, step, finish)` runs `step` over the features of each row and column, and calls
+// finish(row, column, sums) for each packet. It may go on to the end of a group of rows.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+
+#include "gram/gram.h"
+#include "gram/points.h"
+#include "simd/micro_kernels.h"
+
+namespace mercer {
+
+template <class Scalar>
+class DenseStrip {
+ public:
+  DenseStrip(const View<Scalar>& rows, const View<Scalar>& columns, Index max_width)
+      : rows_(rows),
+        columns_(columns),
+        depth_(round_up(columns.features, Packet<Scalar>::kSize)),
+        panels_(depth_ * max_width) {}
+
+  void pack(Indices columns) {
+    width_ = tile_stride<Scalar>(std::ssize(columns));
+    for (Index first = 0; first < width_; first += kPanelWidth<Scalar>) {
+      const auto points = addresses<kPanelWidth<Scalar>>(columns_, columns.subspan(first));
+      pack_panel(points.data(), columns_.features, panels_.data() + first * depth_);
+    }
+  }
+
+  template <class Step, class Finish>
+  void fold(Indices rows, Step step, Finish finish) const {
+    Index first = 0;
+    for (; std::ssize(rows) - first > 4; first += kRegisterRows) {
+      fold_group<kRegisterRows>(rows, first, step, finish);
+    }
+    if (std::ssize(rows) - first > 2) {
+      fold_group<4>(rows, first, step, finish);
+    } else if (first < std::ssize(rows)) {
+      fold_group<2>(rows, first, step, finish);
+    }
+  }
+
+ private:
+  // The last point stands in for any that are missing.
+  template <Index kCount>
+  static std::array<const Scalar*, kCount> addresses(const View<Scalar>& view, Indices points) {
+    std::array<const Scalar*, kCount> rows;
+    for (Index at = 0; at < kCount; ++at) {
+      rows[at] = view.dense_row(points[std::min(at, std::ssize(points) - 1)]);
+    }
+    return rows;
+  }
+
+  template <Index kRows, class Step, class Finish>
+  [[gnu::noinline, gnu::flatten]] void fold_group(Indices rows, Index first, Step step,
+                                                  Finish finish) const {
+    const auto points = addresses<kRows>(rows_, rows.subspan(first));
+    const Index features = rows_.features;
+    const Index width = width_;
+    const Index panel_size = depth_ * kPanelWidth<Scalar>;
+    const Scalar* panel = panels_.data();
+    for (Index start = 0; start < width; start += kPanelWidth<Scalar>, panel += panel_size) {
+      fold_dense<kRows>(points.data(), features, panel, step,
+                        [=](Index row, Index column, Packet<Scalar> sums) {
+                          finish(first + row, start + column, sums);
+                        });
+    }
+  }
+
+  const View<Scalar>& rows_;
+  const View<Scalar>& columns_;
+  Index depth_;
+  Buffer<Scalar> panels_;
+  Index width_ = 0;
+};
+
+// Numbers the distinct features of a strip 1, 2, ..., in memory that follows their count.
+class FeatureSlots {
+ public:
+  void reset(Index max_features) {
+    const auto capacity = std::bit_ceil(static_cast<std::uint64_t>(4 * max_features + 2));
+    shift_ = 64 - std::countr_zero(capacity);
+    cells_.assign(capacity, {});
+    count_ = 0;
+  }
+
+  Index count() const { return count_; }
+
+  void insert(FeatureIndex feature) {
+    Cell& cell = cells_[position(feature)];
+    if (cell.slot == 0) cell = {.feature = feature, .slot = ++count_};
+  }
+
+  // Zero for a feature that was not inserted.
+  FeatureIndex find(FeatureIndex feature) const { return cells_[position(feature)].slot; }
+
+ private:
+  struct Cell {
+    FeatureIndex feature = 0;
+    FeatureIndex slot = 0;
+  };
+
+  std::uint64_t position(FeatureIndex feature) const {
+    std::uint64_t at = (static_cast<std::uint64_t>(feature) * kGoldenRatio) >> shift_;
+    while (cells_[at].slot != 0 && cells_[at].feature != feature) {
+      at = (at + 1) & (cells_.size() - 1);
+    }
+    return at;
+  }
+
+  std::vector<Cell> cells_;
+  int shift_ = 0;
+  FeatureIndex count_ = 0;
+};
+
+// The columns are scattered into one dense line per feature, so a row costs its non-zeros.
+// `step` must leave a sum unchanged where either value is zero.
+template <class Scalar>
+class SparseStrip {
+ public:
+  SparseStrip(const View<Scalar>& rows, const View<Scalar>& columns, Index)
+      : rows_(rows), columns_(columns), compact_(columns.features > kMaxDirectFeatures) {}
+
+  void pack(Indices columns) {
+    if (line_count_ <= kMaxWipedLines) {
+      std::fill_n(lines_.data(), line_count_ * kRowWidth<Scalar>, Scalar{0});
+    } else {
+      for_each_cell([](Scalar& cell, Scalar) { cell = 0; });
+    }
+    packed_.assign(columns.begin(), columns.end());
+    width_ = tile_stride<Scalar>(std::ssize(columns));
+    if (compact_) assign_slots(columns);
+    reserve_lines(compact_ ? slots_.count() + 1 : columns_.features);
+    for_each_cell([](Scalar& cell, Scalar value) { cell = value; });
+  }
+
+  template <class Step, class Finish>
+  [[gnu::flatten]] void fold(Indices rows, Step step, Finish finish) {
+    const Scalar* lines = lines_.data();
+    const Index width = width_;
+    for (Index row = 0; row < std::ssize(rows); ++row) {
+      const Row terms = compact_ ? shared_features(rows[row]) : stored_features(rows_, rows[row]);
+      fold_terms<Scalar>(
+          terms.count,
+          [=](Index at) {
+            return Term<Scalar>{terms.values[at], lines + terms.lines[at] * kRowWidth<Scalar>};
+          },
+          width, step, [=](Index column, Packet<Scalar> sums) { finish(row, column, sums); });
+    }
+  }
+
+ private:
+  struct Row {
+    const Scalar* values;
+    const FeatureIndex* lines;
+    Index count;
+  };
+
+  template <class Visit>
+  static void for_each_stored(const View<Scalar>& view, Index point, Visit visit) {
+    const Row row = stored_features(view, point);
+    for (Index at = 0; at < row.count; ++at) visit(row.lines[at], row.values[at]);
+  }
+
+  template <class Visit>
+  void for_each_cell(Visit visit) {
+    Scalar* column = lines_.data();
+    for (const Index point : packed_) {
+      for_each_stored(columns_, point, [&](FeatureIndex feature, Scalar value) {
+        visit(column[(compact_ ? slots_.find(feature) : feature) * kRowWidth<Scalar>], value);
+      });
+      ++column;
+    }
+  }
+
+  static Index stored_count(const View<Scalar>& view, Index point) {
+    return view.row_starts[point + 1] - view.row_starts[point];
+  }
+
+  void assign_slots(Indices columns) {
+    Index entries = 0;
+    for (const Index point : columns) entries += stored_count(columns_, point);
+    slots_.reset(std::min(entries, columns_.features));
+    for (const Index point : columns) {
+      for_each_stored(columns_, point,
+                      [&](FeatureIndex feature, Scalar) { slots_.insert(feature); });
+    }
+  }
+
+  void reserve_lines(Index count) {
+    if (count <= line_count_) return;
+    line_count_ = compact_ ? count + count / 2 : count;
+    lines_ = Buffer<Scalar>(line_count_ * kRowWidth<Scalar>);
+    std::fill_n(lines_.data(), line_count_ * kRowWidth<Scalar>, Scalar{0});
+  }
+
+  static Row stored_features(const View<Scalar>& view, Index point) {
+    const Index start = view.row_starts[point];
+    return {view.values.data() + start, view.feature_indices.data() + start,
+            stored_count(view, point)};
+  }
+
+  Row shared_features(Index point) {
+    if (stored_count(rows_, point) > std::ssize(shared_values_)) {
+      shared_values_.resize(stored_count(rows_, point));
+      shared_lines_.resize(stored_count(rows_, point));
+    }
+    Index count = 0;
+    for_each_stored(rows_, point, [&](FeatureIndex feature, Scalar value) {
+      shared_values_[count] = value;
+      shared_lines_[count] = slots_.find(feature);
+      count += shared_lines_[count] != 0 ? 1 : 0;
+    });
+    return {shared_values_.data(), shared_lines_.data(), count};
+  }
+
+  const View<Scalar>& rows_;
+  const View<Scalar>& columns_;
+  bool compact_;
+  FeatureSlots slots_;
+  Buffer<Scalar> lines_;  // zero except for the packed points
+  Index line_count_ = 0;
+  std::vector<Index> packed_;
+  Index width_ = 0;
+  std::vector<Scalar> shared_values_;
+  std::vector<FeatureIndex> shared_lines_;
+};
+
+}  // namespace mercer

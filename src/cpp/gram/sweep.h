@@ -1,0 +1,44 @@
+// The only tiled, threaded loop over a Gram matrix. It hands each tile, still in cache, to a
+// reduction.
+#pragma once
+
+#include <functional>
+
+#include "gram/gram.h"
+
+namespace mercer {
+
+enum class Cover : std::uint8_t {
+  whole_columns,  // everything; one thread sees all the tiles of a strip, from the top down
+  any_order,      // everything
+  lower,          // each strip from its first diagonal entry down
+  diagonal,       // narrow squares along the diagonal
+};
+
+// Its place is counted within the rows and columns of the sweep.
+template <class Scalar>
+struct Tile {
+  const Scalar* values;
+  Index first_row;
+  Index rows;
+  Index first_column;
+  Index columns;
+  int thread;
+
+  Index stride() const { return tile_stride<Scalar>(columns); }
+  const Scalar* row(Index index) const { return values + index * stride(); }
+};
+
+// A rectangle of a source: K[rows, columns].
+template <class Scalar>
+struct Block {
+  const Source<Scalar>& source;
+  Indices rows;
+  Indices columns;
+};
+
+template <class Scalar>
+void sweep(Block<Scalar> block, Cover cover, const Job& job,
+           const std::function<void(const Tile<Scalar>&)>& reduce);
+
+}  // namespace mercer

@@ -1,0 +1,53 @@
+// Every size that is tuned to the hardware.
+//
+// A sweep cuts the columns into strips, and each strip into tiles of a few rows. A strip's points
+// are packed once, as panels, and stay in L2 while its tiles pass through L1. A micro-kernel
+// holds kRegisterRows rows of one panel in registers.
+#pragma once
+
+#include "simd/packet.h"
+
+namespace mercer {
+
+inline constexpr Index kRegisterRows = 6;
+inline constexpr Index kPanelPackets = 2;
+
+// A kernel that works on one row at a time needs this many accumulators to hide FMA latency.
+inline constexpr Index kRowPackets = 8;
+
+template <class Scalar>
+inline constexpr Index kPanelWidth = kPanelPackets * Packet<Scalar>::kSize;
+
+template <class Scalar>
+inline constexpr Index kRowWidth = kRowPackets * Packet<Scalar>::kSize;
+
+inline constexpr Index kTileBytes = Index{12} << 10;
+inline constexpr Index kStripBytes = Index{256} << 10;
+inline constexpr Index kMaxStripPackets = 32;
+
+// Sums add this many rows in the tile's own precision before they carry into float64. Tiles hold
+// whole groups, so the shape of the tiles never changes a sum.
+inline constexpr Index kSumGroupRows = 12;
+static_assert(kSumGroupRows % kRegisterRows == 0);
+
+// Rows with a smaller share of non-zeros are multiplied as sparse rows.
+inline constexpr double kSparseDensity = 0.3;
+
+// Beyond this many features, a sparse strip holds only the features that it uses.
+inline constexpr Index kMaxDirectFeatures = 2048;
+
+// A sparse strip of up to this many features is faster to wipe than to clear entry by entry.
+inline constexpr Index kMaxWipedLines = 256;
+
+// Costs are counted in dense multiply-adds: that of a profile, and of one non-zero in a sparse row.
+inline constexpr double kProfileCost = 12;
+inline constexpr double kSparseCost = 1.5;
+
+// Up to this cost an entry, a stored matrix is swept in bands of kBandRows whole rows.
+inline constexpr double kMaxBandedCost = 160;
+inline constexpr Index kBandRows = 192;
+
+// Less work than this, in the same unit, is done before a second thread would have started.
+inline constexpr double kMinParallelCost = 4e5;
+
+}  // namespace mercer

@@ -1,0 +1,104 @@
+// exp, tanh, sin and cos on packets. Eigen has no vectorised float64 tanh, sin or cos, and its
+// exp pays for a range and a division that kernels do not need.
+#pragma once
+
+#include <numbers>
+
+#include "simd/packet.h"
+
+namespace mercer {
+
+// Horner's rule, from the highest power down.
+template <class Scalar, std::size_t kCount>
+Packet<Scalar> polynomial(Packet<Scalar> x, const std::array<Scalar, kCount>& coefficients) {
+  auto sum = Packet<Scalar>::all(coefficients[0]);
+#pragma GCC unroll 16
+  for (std::size_t at = 1; at < kCount; ++at) {
+    sum = multiply_add(sum, x, Packet<Scalar>::all(coefficients[at]));
+  }
+  return sum;
+}
+
+// Adding this rounds a number to an integer, which is left in the lowest bits of the sum.
+template <class Scalar>
+inline constexpr Scalar kRounder = Scalar{1.5} / std::numeric_limits<Scalar>::epsilon();
+
+// Near-minimax fits of (2ʳ − 1) / r on |r| ≤ ½. They give 2ʳ to 9.2e-8 and to 2e-17.
+inline constexpr std::array<float, 5> kExp2Float = {1.32647291e-3F, 9.67151264e-3F, 5.55073374e-2F,
+                                                    2.40222421e-1F, 6.93146978e-1F};
+inline constexpr std::array<double, 11> kExp2Double = {
+    4.4549605981865186e-10, 7.072585949269223e-09,  1.0178062445845774e-07, 1.321544258792169e-06,
+    1.525273382983612e-05,  1.540353044173605e-04,  1.3333558146416936e-03, 9.618129107606888e-03,
+    5.55041086648216e-02,   2.4022650695910097e-01, std::numbers::ln2};
+
+// 2ˣ = power · (1 + rest · slope), where `power` is the nearest power of two.
+template <class Scalar>
+struct Exp2Parts {
+  using P = Packet<Scalar>;
+  P power, rest, slope;
+
+  explicit Exp2Parts(P x) {
+    constexpr Scalar kBias = std::numeric_limits<Scalar>::max_exponent - 1;
+    const P rounder = P::all(kRounder<Scalar> + kBias);
+    const P rounded = x + rounder;
+    power = rounded.low_bits_as_exponent();
+    rest = x - (rounded - rounder);
+    if constexpr (std::is_same_v<Scalar, float>) {
+      slope = polynomial(rest, kExp2Float);
+    } else {
+      slope = polynomial(rest, kExp2Double);
+    }
+  }
+};
+
+// 2ˣ for x ≤ 0. It drops to zero well above the subnormal numbers, which are slow to multiply.
+template <class Scalar>
+Packet<Scalar> exp2_of_negative(Packet<Scalar> x) {
+  using P = Packet<Scalar>;
+  constexpr Scalar kLowest = std::numeric_limits<Scalar>::min_exponent + 25;
+  const Exp2Parts<Scalar> parts(x);
+  return (parts.power * multiply_add(parts.rest, parts.slope, P::all(1))) & (P::all(kLowest) < x);
+}
+
+// Through e^(−2|x|) − 1, which keeps its relative accuracy near zero.
+template <class Scalar>
+Packet<Scalar> tanh(Packet<Scalar> x) {
+  using P = Packet<Scalar>;
+  const P saturated = min(abs(x), P::all(20));
+  const Exp2Parts<Scalar> parts(saturated * P::all(-2 * std::numbers::log2e_v<Scalar>));
+  const P expm1 = multiply_add(parts.power, parts.rest * parts.slope, parts.power - P::all(1));
+  return abs(expm1 / (expm1 + P::all(2))) | (x & P::all(-Scalar{0}));
+}
+
+// Taylor coefficients in x² of cos(πx) (first_power = 0) or sin(πx) / x (1), enough for |x| ≤ ½.
+template <class Scalar>
+constexpr auto half_turn_series(int first_power) {
+  std::array<Scalar, std::is_same_v<Scalar, float> ? 7 : 11> coefficients{};
+  double term = first_power == 0 ? 1 : std::numbers::pi;
+  int power = first_power;
+  for (auto slot = coefficients.rbegin(); slot != coefficients.rend(); ++slot, power += 2) {
+    *slot = static_cast<Scalar>(term);
+    term *= -std::numbers::pi * std::numbers::pi / ((power + 1) * (power + 2));
+  }
+  return coefficients;
+}
+
+template <class Scalar>
+struct CosSin {
+  Packet<Scalar> cos, sin;
+};
+
+// Of the angle 2π · turns. In turns, the reduction to one period is exact.
+template <class Scalar>
+CosSin<Scalar> cos_sin_of_turns(Packet<Scalar> turns) {
+  using P = Packet<Scalar>;
+  static constexpr auto kCos = half_turn_series<Scalar>(0);
+  static constexpr auto kSin = half_turn_series<Scalar>(1);
+  const P rest = turns - P{Eigen::internal::print(turns.raw)};
+  const P half_cos = polynomial(rest * rest, kCos);
+  const P half_sin = polynomial(rest * rest, kSin) * rest;
+  const P twice_sin = half_sin + half_sin;
+  return {.cos = P::all(1) - twice_sin * half_sin, .sin = twice_sin * half_cos};
+}
+
+}  // namespace mercer

@@ -1,0 +1,116 @@
+// The inner loops. Lanes run along a tile's columns, and each lane folds its terms one after
+// another, so an entry does not depend on where in a tile it lands.
+//
+// `step(sum, a, b)` folds one feature of a row and of a packet of columns into their sums.
+// `finish(column, sum)` receives each packet of sums while it is still in a register.
+#pragma once
+
+#include <algorithm>
+
+#include "simd/block_sizes.h"
+
+namespace mercer {
+
+// Packs kPanelWidth dense points as panel[feature][point]. It reads and writes up to a packet of
+// features beyond `features`.
+template <class Scalar>
+void pack_panel(const Scalar* const* points, Index features, Scalar* panel) {
+  constexpr Index kSize = Packet<Scalar>::kSize;
+  constexpr Index kWidth = kPanelWidth<Scalar>;
+  for (Index feature = 0; feature < features; feature += kSize) {
+    for (Index point = 0; point < kWidth; point += kSize) {
+      transpose_square(points + point, feature, panel + feature * kWidth + point, kWidth);
+    }
+  }
+}
+
+// kRows dense rows against one panel. `finish` takes the row first.
+template <Index kRows, class Scalar, class Step, class Finish>
+[[gnu::always_inline]] inline void fold_dense(const Scalar* const* rows, Index features,
+                                              const Scalar* panel, Step step, Finish finish) {
+  using P = Packet<Scalar>;
+  static_assert(kPanelPackets == 2);
+  std::array<P, kRows> left, right;
+#pragma GCC unroll 16
+  for (Index row = 0; row < kRows; ++row) left[row] = right[row] = P::zero();
+#pragma GCC unroll 2
+  for (Index feature = 0; feature < features; ++feature, panel += kPanelWidth<Scalar>) {
+    const P left_columns = P::load(panel);
+    const P right_columns = P::load(panel + P::kSize);
+#pragma GCC unroll 16
+    for (Index row = 0; row < kRows; ++row) {
+      const P value = P::all(rows[row][feature]);
+      left[row] = step(left[row], value, left_columns);
+      right[row] = step(right[row], value, right_columns);
+    }
+  }
+#pragma GCC unroll 16
+  for (Index row = 0; row < kRows; ++row) {
+    finish(row, 0, left[row]);
+    finish(row, P::kSize, right[row]);
+  }
+}
+
+template <class Scalar>
+struct Term {
+  Scalar value;
+  const Scalar* line;  // one value per column
+};
+
+template <Index kPackets, class Scalar, class Terms, class Step, class Finish>
+[[gnu::always_inline]] inline void fold_packets(Index count, Terms terms, Index column, Step step,
+                                                Finish finish) {
+  using P = Packet<Scalar>;
+  std::array<P, kPackets> sums;
+#pragma GCC unroll 16
+  for (Index packet = 0; packet < kPackets; ++packet) sums[packet] = P::zero();
+  for (Index index = 0; index < count; ++index) {
+    const Term<Scalar> term = terms(index);
+    const P value = P::all(term.value);
+#pragma GCC unroll 16
+    for (Index packet = 0; packet < kPackets; ++packet) {
+      sums[packet] = step(sums[packet], value, P::load(term.line + column + packet * P::kSize));
+    }
+  }
+#pragma GCC unroll 16
+  for (Index packet = 0; packet < kPackets; ++packet) {
+    finish(column + packet * P::kSize, sums[packet]);
+  }
+}
+
+// One row, given as terms(0) ... terms(count − 1), against `width` columns (whole panels). This
+// is both a sparse row against a packed strip and a weighted sum of a tile's rows.
+template <class Scalar, class Terms, class Step, class Finish>
+[[gnu::always_inline]] inline void fold_terms(Index count, Terms terms, Index width, Step step,
+                                              Finish finish) {
+  Index column = 0;
+  for (; column + kRowWidth<Scalar> <= width; column += kRowWidth<Scalar>) {
+    fold_packets<kRowPackets, Scalar>(count, terms, column, step, finish);
+  }
+  for (; column < width; column += kPanelWidth<Scalar>) {
+    fold_packets<kPanelPackets, Scalar>(count, terms, column, step, finish);
+  }
+}
+
+struct AddProduct {
+  template <class Scalar>
+  Packet<Scalar> operator()(Packet<Scalar> sum, Packet<Scalar> a, Packet<Scalar> b) const {
+    return multiply_add(a, b, sum);
+  }
+};
+
+// totals[lane] += packet[lane], in float64.
+template <class Scalar>
+[[gnu::always_inline]] inline void add_widened(Packet<Scalar> packet, double* totals) {
+  using Wide = Packet<double>;
+  using Halves [[gnu::vector_size(sizeof(Scalar) * Wide::kSize)]] = Scalar;
+  constexpr Index kParts = Packet<Scalar>::kSize / Wide::kSize;
+  const auto parts = std::bit_cast<std::array<std::array<Scalar, Wide::kSize>, kParts>>(packet);
+#pragma GCC unroll 2
+  for (Index part = 0; part < kParts; ++part, totals += Wide::kSize) {
+    const Wide wide = {__builtin_convertvector(std::bit_cast<Halves>(parts[part]), Wide::Raw)};
+    (Wide::load(totals) + wide).store(totals);
+  }
+}
+
+}  // namespace mercer

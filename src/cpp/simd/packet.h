@@ -1,0 +1,94 @@
+// One SIMD register, on Eigen's packet functions.
+//
+// The build turns contraction off, so an operation is fused only where `multiply_add` says so.
+// That is why one entry has the same bits in every lane, tile and code path.
+#pragma once
+
+#include <Eigen/Core>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <type_traits>
+
+#include "base/types.h"
+
+namespace mercer {
+
+template <class Scalar>
+struct Packet {
+  using Raw = Eigen::internal::packet_traits<Scalar>::type;
+  static constexpr Index kSize = Eigen::internal::packet_traits<Scalar>::size;
+
+  Raw raw;
+
+  static Packet all(Scalar value) { return {Eigen::internal::pset1<Raw>(value)}; }
+  static Packet zero() { return all(0); }
+  static Packet lane_numbers() { return {Eigen::internal::plset<Raw>(0)}; }
+  static Packet load(const Scalar* from) { return {Eigen::internal::ploadu<Raw>(from)}; }
+  void store(Scalar* to) const { Eigen::internal::pstoreu(to, raw); }
+
+  friend Packet operator+(Packet a, Packet b) { return {Eigen::internal::padd(a.raw, b.raw)}; }
+  friend Packet operator-(Packet a, Packet b) { return {Eigen::internal::psub(a.raw, b.raw)}; }
+  friend Packet operator*(Packet a, Packet b) { return {Eigen::internal::pmul(a.raw, b.raw)}; }
+  friend Packet operator/(Packet a, Packet b) { return {Eigen::internal::pdiv(a.raw, b.raw)}; }
+  friend Packet min(Packet a, Packet b) { return {Eigen::internal::pmin(a.raw, b.raw)}; }
+  friend Packet max(Packet a, Packet b) { return {Eigen::internal::pmax(a.raw, b.raw)}; }
+  friend Packet abs(Packet a) { return {Eigen::internal::pabs(a.raw)}; }
+  friend Packet multiply_add(Packet a, Packet b, Packet c) {
+    return {Eigen::internal::pmadd(a.raw, b.raw, c.raw)};
+  }
+
+  // A comparison gives a mask: all bits set in the lanes where it holds.
+  friend Packet operator<(Packet a, Packet b) { return {Eigen::internal::pcmp_lt(a.raw, b.raw)}; }
+  friend Packet operator&(Packet a, Packet b) { return {Eigen::internal::pand(a.raw, b.raw)}; }
+  friend Packet operator|(Packet a, Packet b) { return {Eigen::internal::por(a.raw, b.raw)}; }
+  friend Packet select(Packet mask, Packet yes, Packet no) {
+    return {Eigen::internal::pselect(mask.raw, yes.raw, no.raw)};
+  }
+
+  Scalar first() const { return Eigen::internal::pfirst(raw); }
+  Scalar smallest() const { return Eigen::internal::predux_min(raw); }
+  Scalar largest() const { return Eigen::internal::predux_max(raw); }
+
+  // Shifts the lowest bits of each lane into its exponent field.
+  Packet low_bits_as_exponent() const {
+    using Word = std::conditional_t<sizeof(Scalar) == 4, std::uint32_t, std::uint64_t>;
+    using Words [[gnu::vector_size(sizeof(Raw))]] = Word;
+    constexpr int kMantissaBits = std::numeric_limits<Scalar>::digits - 1;
+    return {std::bit_cast<Raw>(std::bit_cast<Words>(raw) << kMantissaBits)};
+  }
+};
+
+// Reads kSize values at `offset` in each of kSize rows, and writes them as columns of `to`.
+template <class Scalar>
+void transpose_square(const Scalar* const* rows, Index offset, Scalar* to, Index to_stride) {
+  using P = Packet<Scalar>;
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wignored-attributes"
+  Eigen::internal::PacketBlock<typename P::Raw, P::kSize> square;
+#pragma GCC diagnostic pop
+  for (Index row = 0; row < P::kSize; ++row) square.packet[row] = P::load(rows[row] + offset).raw;
+  Eigen::internal::ptranspose(square);
+  for (Index row = 0; row < P::kSize; ++row) P{square.packet[row]}.store(to + row * to_stride);
+}
+
+// For runs too short to be worth a call to memcpy.
+template <class Scalar>
+void copy_values(const Scalar* from, Index count, Scalar* to) {
+  using P = Packet<Scalar>;
+  Index at = 0;
+#pragma GCC unroll 4
+  for (; at + P::kSize <= count; at += P::kSize) P::load(from + at).store(to + at);
+  for (; at < count; ++at) to[at] = from[at];
+}
+
+// to[i] = function(from[i]), a packet at a time. `count` is a whole number of packets.
+template <class Scalar, class Function>
+[[gnu::flatten]] void transform_packets(const Scalar* from, Index count, Scalar* to,
+                                        Function function) {
+  using P = Packet<Scalar>;
+#pragma GCC unroll 4
+  for (Index at = 0; at < count; at += P::kSize) function(P::load(from + at)).store(to + at);
+}
+
+}  // namespace mercer

@@ -1,0 +1,188 @@
+#include "solvers/inner_smo.h"
+
+namespace mercer {
+namespace {
+
+// The first largest of a run of packets, and where it is.
+template <class Scalar>
+class ArgMax {
+  using P = Packet<Scalar>;
+
+ public:
+  void add(P scores) {
+    best_place_ = max(best_place_, (best_ < scores) & place_);
+    best_ = max(best_, scores);
+    place_ = place_ + P::all(P::kSize);
+  }
+
+  Scalar score() const { return best_.largest(); }
+
+  Index place() const {
+    return static_cast<Index>(select(best_ < P::all(score()), place_, best_place_).smallest());
+  }
+
+ private:
+  P best_ = P::all(-std::numeric_limits<Scalar>::infinity());
+  P place_ = P::lane_numbers();
+  P best_place_ = P::zero();
+};
+
+}  // namespace
+
+template <class Scalar>
+InnerSmo<Scalar>::InnerSmo(Index capacity)
+    : block_(capacity * stride(capacity)),
+      diagonal_(stride(capacity)),
+      rise_(stride(capacity)),
+      fall_(stride(capacity)),
+      change_(stride(capacity)) {}
+
+// An odd number of cache lines, so that a column does not fall into one cache set.
+template <class Scalar>
+Index InnerSmo<Scalar>::stride(Index size) {
+  constexpr Index kLine = 64 / kBytes<Scalar>;
+  return (ceil_div(size, kLine) | 1) * kLine;
+}
+
+template <class Scalar>
+void InnerSmo<Scalar>::load_slopes(Index member) {
+  rise_[member] = static_cast<Scalar>(variables_->rise(positions_[member]) - threshold_);
+  fall_[member] = static_cast<Scalar>(variables_->fall(positions_[member]) - threshold_);
+}
+
+template <class Scalar>
+void InnerSmo<Scalar>::load() {
+  const Index size = std::ssize(positions_);
+  width_ = round_up(size, P::kSize);
+  stride_ = stride(size);
+  std::fill_n(change_.data(), width_, Scalar{0});
+  std::fill_n(diagonal_.data(), width_, Scalar{0});
+  std::fill_n(rise_.data(), width_, std::numeric_limits<Scalar>::infinity());
+  std::fill_n(fall_.data(), width_, -std::numeric_limits<Scalar>::infinity());
+  for (Index member = 0; member < size; ++member) {
+    Scalar* values = block_.data() + member * stride_;
+    std::fill(values + size, values + width_, Scalar{0});
+    diagonal_[member] = values[member];
+    load_slopes(member);
+  }
+}
+
+template <class Scalar>
+Scalar InnerSmo<Scalar>::move(Index member, double limit, double distance) {
+  const Index at = positions_[member];
+  const double old = variables_->beta[at];
+  // Landing within rounding of the limit would leave a variable that only looks free.
+  const double rounding = 4 * kRoundoff<double> * std::abs(old);
+  const bool arrives = distance >= std::abs(limit - old) - rounding;
+  variables_->set_beta(at, arrives ? limit : old + std::copysign(distance, limit - old));
+  load_slopes(member);
+  return static_cast<Scalar>(variables_->beta[at] - old);
+}
+
+template <class Scalar>
+[[gnu::flatten]] Index InnerSmo<Scalar>::solve_in_pairs(double target, Index max_steps) {
+  const Index width = width_;
+  const Scalar* diagonal = diagonal_.data();
+  const Scalar* rise = rise_.data();
+  const Scalar* fall = fall_.data();
+  Scalar* change = change_.data();
+  Index up = 0;
+  Index down = 0;
+  Scalar up_move = 0;
+  Scalar down_move = 0;
+  for (Index steps = 0;; ++steps) {
+    ArgMax<Scalar> steepest;
+    const Scalar* up_row = row(up);
+    const Scalar* down_row = row(down);
+    for (Index at = 0; at < width; at += P::kSize) {
+      P moved = multiply_add(P::all(up_move), P::load(up_row + at), P::load(change + at));
+      moved = multiply_add(P::all(down_move), P::load(down_row + at), moved);
+      moved.store(change + at);
+      steepest.add(P::zero() - (moved + P::load(rise + at)));
+    }
+    up = steepest.place();
+    up_row = row(up);
+
+    ArgMax<Scalar> best_gain;
+    P widest = P::zero();
+    const P minus_rise = P::all(steepest.score());
+    const P up_diagonal = P::all(diagonal[up]);
+    const P min_curvature = P::all(static_cast<Scalar>(kMinCurvature));
+    for (Index at = 0; at < width; at += P::kSize) {
+      const P gap = max(P::load(change + at) + P::load(fall + at) + minus_rise, P::zero());
+      const P bend =
+          multiply_add(P::all(-2), P::load(up_row + at), up_diagonal + P::load(diagonal + at));
+      widest = max(widest, gap);
+      best_gain.add(gap * gap / max(bend, min_curvature));
+    }
+    if (!(widest.largest() > target) || steps == max_steps) return steps;
+    down = best_gain.place();
+    if (down >= std::ssize(positions_)) return steps;
+
+    const double up_limit = variables_->rise_limit(positions_[up]);
+    const double down_limit = variables_->fall_limit(positions_[down]);
+    const double gap = change[down] + fall[down] + steepest.score();
+    const double bend = double{diagonal[up]} + diagonal[down] - 2.0 * up_row[down];
+    const double distance =
+        std::min({gap / std::max(bend, kMinCurvature), up_limit - variables_->beta[positions_[up]],
+                  variables_->beta[positions_[down]] - down_limit});
+    if (!(distance > 0)) return steps;
+    up_move = move(up, up_limit, distance);
+    down_move = move(down, down_limit, distance);
+  }
+}
+
+template <class Scalar>
+[[gnu::flatten]] Index InnerSmo<Scalar>::solve_singly(double target, Index max_steps) {
+  const Index width = width_;
+  const Scalar* diagonal = diagonal_.data();
+  const Scalar* rise = rise_.data();
+  const Scalar* fall = fall_.data();
+  Scalar* change = change_.data();
+  Index member = 0;
+  Scalar last_move = 0;
+  for (Index steps = 0;; ++steps) {
+    ArgMax<Scalar> best_gain;
+    P lowest_rise = P::zero();
+    P highest_fall = P::zero();
+    const Scalar* last_row = row(member);
+    const P min_curvature = P::all(static_cast<Scalar>(kMinCurvature));
+    for (Index at = 0; at < width; at += P::kSize) {
+      const P moved = multiply_add(P::all(last_move), P::load(last_row + at), P::load(change + at));
+      moved.store(change + at);
+      const P rises = min(moved + P::load(rise + at), P::zero());
+      const P falls = max(moved + P::load(fall + at), P::zero());
+      lowest_rise = min(lowest_rise, rises);
+      highest_fall = max(highest_fall, falls);
+      const P slope = falls - rises;
+      best_gain.add(slope * slope / max(P::load(diagonal + at), min_curvature));
+    }
+    if (!(highest_fall.largest() - lowest_rise.smallest() > target) || steps == max_steps) {
+      return steps;
+    }
+    member = best_gain.place();
+    if (member >= std::ssize(positions_)) return steps;
+
+    const Index at = positions_[member];
+    const bool rises = change[member] + rise[member] < 0;
+    const double slope = rises ? -(change[member] + rise[member]) : change[member] + fall[member];
+    if (!(slope > 0)) return steps;
+    last_move = move(member, rises ? variables_->rise_limit(at) : variables_->fall_limit(at),
+                     slope / std::max<double>(diagonal[member], kMinCurvature));
+  }
+}
+
+template <class Scalar>
+Index InnerSmo<Scalar>::solve(Variables& variables, Indices positions, double threshold,
+                              double target, Index max_steps) {
+  variables_ = &variables;
+  positions_ = positions;
+  threshold_ = variables.balanced ? threshold : 0;
+  load();
+  return variables.balanced ? solve_in_pairs(target, max_steps) : solve_singly(target, max_steps);
+}
+
+template class InnerSmo<float>;
+template class InnerSmo<double>;
+
+}  // namespace mercer

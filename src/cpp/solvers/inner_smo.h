@@ -1,0 +1,60 @@
+// SMO on a working set whose whole kernel block is at hand.
+//
+// A step raises the variable with the lowest rise and lowers the partner that promises the most,
+// by the second-order rule of Fan, Chen and Lin (2005). Without Σβ = 0 it moves one variable.
+//
+// Slopes are held as a fixed offset from the working set's threshold, plus their change since the
+// start. Both are of the size of the gap, so float32 resolves them however small the gap is.
+#pragma once
+
+#include "base/buffer.h"
+#include "simd/packet.h"
+#include "solvers/variables.h"
+
+namespace mercer {
+
+template <class Scalar>
+class InnerSmo {
+ public:
+  explicit InnerSmo(Index capacity);
+
+  // Where the caller writes K[positions, positions] before `solve`.
+  Scalar* block() { return block_.data(); }
+  static Index stride(Index size);
+
+  double diagonal(Index member) const { return diagonal_[member]; }
+
+  // Changes β, but not the gradient, until the working set's gap is at most `target`. Returns the
+  // number of steps.
+  Index solve(Variables& variables, Indices positions, double threshold, double target,
+              Index max_steps);
+
+ private:
+  using P = Packet<Scalar>;
+
+  // Stands in for zero or negative curvature, where the best step is as long as the box allows.
+  static constexpr double kMinCurvature = std::is_same_v<Scalar, float> ? 1e-24 : 1e-200;
+
+  void load();
+  void load_slopes(Index member);
+  Index solve_in_pairs(double target, Index max_steps);
+  Index solve_singly(double target, Index max_steps);
+
+  // Moves a variable by `distance` towards `limit`, and returns its signed change.
+  Scalar move(Index member, double limit, double distance);
+
+  const Scalar* row(Index member) const { return block_.data() + member * stride_; }
+
+  Buffer<Scalar> block_;
+  Buffer<Scalar> diagonal_;
+  Buffer<Scalar> rise_;
+  Buffer<Scalar> fall_;
+  Buffer<Scalar> change_;
+  Variables* variables_ = nullptr;
+  Indices positions_;
+  double threshold_ = 0;
+  Index width_ = 0;
+  Index stride_ = 0;
+};
+
+}  // namespace mercer

@@ -1,0 +1,192 @@
+#include "solvers/kernel_rows.h"
+
+#include "gram/product.h"
+#include "gram/store.h"
+
+namespace mercer {
+namespace {
+
+// A cheaper entry is computed again faster than it is written to memory and read back.
+constexpr double kMinCachedCost = 64;
+
+// A source over positions, whose strips are runs of consecutive columns. It computes only the
+// rows that the cache lacks, and fills those that the cache has reserved room for.
+template <class Scalar>
+class CachedSource final : public Source<Scalar> {
+ public:
+  CachedSource(const Source<Scalar>& source, Indices gram_rows, RowCache<Scalar>& cache)
+      : source_(source), gram_rows_(gram_rows), cache_(cache) {}
+
+  SourceTraits traits() const override { return source_.traits(); }
+
+  std::unique_ptr<TileReader<Scalar>> reader(TileShape shape) const override {
+    return std::make_unique<Reader>(*this, shape);
+  }
+
+ private:
+  class Reader final : public TileReader<Scalar> {
+   public:
+    Reader(const CachedSource& source, TileShape shape)
+        : fresh_(source.source_.reader(shape)),
+          gram_rows_(source.gram_rows_),
+          cache_(source.cache_),
+          tile_(shape.rows * shape.columns) {
+      std::fill_n(tile_.data(), shape.rows * shape.columns, Scalar{0});
+    }
+
+    void set_columns(Indices columns) override {
+      begin_ = columns.front();
+      width_ = std::ssize(columns);
+      packed_ = false;
+    }
+
+    const Scalar* read(Indices positions) override {
+      const Index stride = tile_stride<Scalar>(width_);
+      const Scalar* fresh = compute_missing(positions);
+      Scalar* to = tile_.data();
+      for (const Index position : positions) {
+        if (is_cached(position)) {
+          cache_.read(position, begin_, width_, to);
+        } else {
+          std::copy_n(fresh, width_, to);
+          if (cache_.is_growing(position)) cache_.write(position, begin_, width_, fresh);
+          fresh += stride;
+        }
+        to += stride;
+      }
+      return tile_.data();
+    }
+
+   private:
+    bool is_cached(Index position) const { return cache_.length(position) >= begin_ + width_; }
+
+    const Scalar* compute_missing(Indices positions) {
+      missing_.clear();
+      for (const Index position : positions) {
+        if (!is_cached(position)) missing_.push_back(gram_rows_[position]);
+      }
+      if (missing_.empty()) return tile_.data();
+      if (!std::exchange(packed_, true)) fresh_->set_columns(gram_rows_.subspan(begin_, width_));
+      return fresh_->read(missing_);
+    }
+
+    std::unique_ptr<TileReader<Scalar>> fresh_;
+    Indices gram_rows_;
+    RowCache<Scalar>& cache_;
+    Buffer<Scalar> tile_;
+    std::vector<Index> missing_;
+    Index begin_ = 0;
+    Index width_ = 0;
+    bool packed_ = false;
+  };
+
+  const Source<Scalar>& source_;
+  Indices gram_rows_;
+  RowCache<Scalar>& cache_;
+};
+
+}  // namespace
+
+template <class Scalar>
+KernelRows<Scalar>::KernelRows(const Source<Scalar>& source, const Variables& variables,
+                               const SolverSettings& settings, Effort& effort, const Job& job)
+    : source_(source), variables_(variables), effort_(effort), job_(job) {
+  const bool pays = source.traits().entry_cost >= kMinCachedCost;
+  if (settings.caching == Caching::always || (settings.caching == Caching::automatic && pays)) {
+    cache_.emplace(variables.size(), settings.cache_bytes);
+    all_positions_ = all_indices(variables.size());
+  }
+}
+
+template <class Scalar>
+void KernelRows<Scalar>::compute_block(Indices positions, Scalar* block, Index stride) {
+  const std::vector<Index> rows = take(variables_.row, positions);
+  store<Scalar>({source_, rows, rows}, Part::symmetric, block, stride, job_);
+  effort_.entries_computed += std::ssize(rows) * std::ssize(rows);
+}
+
+template <class Scalar>
+void KernelRows<Scalar>::count_entries(Indices positions, Index begin, Index end) {
+  for (const Index position : positions) {
+    const Index cached_end = cache_ ? std::clamp(cache_->length(position), begin, end) : begin;
+    effort_.entries_from_cache += cached_end - begin;
+    effort_.entries_computed += end - cached_end;
+  }
+}
+
+// A callback is so dear that no entry should be asked for twice, once for a block and again for a
+// row. So its blocks are cut from whole rows.
+template <class Scalar>
+void KernelRows<Scalar>::cache_whole_rows(Indices positions, Index active) {
+  cache_->reserve(positions, 0, variables_.size(), active);
+  std::vector<Index> growing(positions.begin(), positions.end());
+  std::erase_if(growing, [&](Index position) { return !cache_->is_growing(position); });
+  count_entries(growing, 0, variables_.size());
+  const CachedSource<Scalar> cached(source_, variables_.row, *cache_);
+  sweep<Scalar>({cached, growing, all_positions_}, Cover::any_order, job_, [](const auto&) {});
+  cache_->commit(growing);
+}
+
+template <class Scalar>
+void KernelRows<Scalar>::store_block(Indices positions, Index active, Scalar* block, Index stride) {
+  if (!cache_) return compute_block(positions, block, stride);
+  if (source_.traits().calls_back) cache_whole_rows(positions, active);
+
+  const Index size = std::ssize(positions);
+  std::vector<Index> cached;
+  std::vector<Index> missing;
+  for (Index member = 0; member < size; ++member) {
+    (cache_->length(positions[member]) >= active ? cached : missing).push_back(member);
+  }
+  if (cached.empty()) return compute_block(positions, block, stride);
+
+  const Index fresh = std::ssize(missing);
+  fresh_block_.resize(fresh * fresh);
+  compute_block(take(positions, missing), fresh_block_.data(), fresh);
+  effort_.entries_from_cache += size * size - fresh * fresh;
+  for (const Index member : cached) {
+    Scalar* row = block + member * stride;
+    for (Index other = 0; other < size; ++other) {
+      row[other] = cache_->value(positions[member], positions[other]);
+    }
+  }
+  for (Index index = 0; index < fresh; ++index) {
+    Scalar* row = block + missing[index] * stride;
+    for (Index other = 0; other < fresh; ++other) {
+      row[missing[other]] = fresh_block_[index * fresh + other];
+    }
+    for (const Index member : cached) row[member] = block[member * stride + missing[index]];
+  }
+}
+
+template <class Scalar>
+void KernelRows<Scalar>::add_rows(Indices positions, std::span<const double> weights, Index begin,
+                                  Index end, Index active, double* sums) {
+  if (cache_) cache_->reserve(positions, begin, end, active);
+  count_entries(positions, begin, end);
+  if (cache_) {
+    const CachedSource<Scalar> cached(source_, variables_.row, *cache_);
+    const Indices columns = Indices(all_positions_).subspan(begin, end - begin);
+    add_product<Scalar>({cached, positions, columns}, weights, sums + begin, job_);
+    cache_->commit(positions);
+  } else {
+    const std::vector<Index> rows = take(variables_.row, positions);
+    const Indices columns = Indices(variables_.row).subspan(begin, end - begin);
+    add_product<Scalar>({source_, rows, columns}, weights, sums + begin, job_);
+  }
+}
+
+template <class Scalar>
+void KernelRows<Scalar>::demote(Index position) {
+  if (cache_) cache_->demote(position);
+}
+
+template <class Scalar>
+void KernelRows<Scalar>::swap(const Swaps& swaps) {
+  if (cache_) cache_->swap(swaps, job_);
+}
+
+template class KernelRows<float>;
+template class KernelRows<double>;
+
+}  // namespace mercer

@@ -1,0 +1,46 @@
+// The kernel matrix of a dual problem, by position, read through the row cache where that pays.
+//
+// Cached and fresh values have the same bits and go through the same sums, so what happens to be
+// cached never changes a result.
+#pragma once
+
+#include <optional>
+
+#include "gram/gram.h"
+#include "solvers/row_cache.h"
+
+namespace mercer {
+
+template <class Scalar>
+class KernelRows {
+ public:
+  KernelRows(const Source<Scalar>& source, const Variables& variables,
+             const SolverSettings& settings, Effort& effort, const Job& job);
+
+  // Writes K[positions, positions].
+  void store_block(Indices positions, Index active, Scalar* block, Index stride);
+
+  // sums[begin:end] += K[positions, begin:end]ᵀ · weights.
+  void add_rows(Indices positions, std::span<const double> weights, Index begin, Index end,
+                Index active, double* sums);
+
+  // The variable is not expected to move again soon.
+  void demote(Index position);
+
+  void swap(const Swaps& swaps);
+
+ private:
+  void compute_block(Indices positions, Scalar* block, Index stride);
+  void cache_whole_rows(Indices positions, Index active);
+  void count_entries(Indices positions, Index begin, Index end);
+
+  const Source<Scalar>& source_;
+  const Variables& variables_;
+  Effort& effort_;
+  const Job& job_;
+  std::optional<RowCache<Scalar>> cache_;
+  std::vector<Index> all_positions_;
+  std::vector<Scalar> fresh_block_;
+};
+
+}  // namespace mercer
