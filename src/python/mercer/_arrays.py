@@ -1,0 +1,104 @@
+"""The caller's arrays: checked, put in the forms that native code reads, and never changed."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from sklearn.utils import assert_all_finite, check_array
+
+from mercer._native import core
+
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.int64]
+Values: TypeAlias = NDArray[np.floating[Any]]
+
+# Anything two-dimensional that a caller may pass: an array, a list, a data frame, a sparse matrix.
+MatrixLike: TypeAlias = Any
+# The same once checked: finite float32 or float64, as a C-ordered array or canonical CSR.
+Rows: TypeAlias = Any
+
+ROW_FORMAT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "order": "C"}
+
+_BATCH_ENTRIES = 2**22
+_MIN_BATCH_ROWS = 256
+
+
+def canonical_if_sparse(X: MatrixLike) -> MatrixLike:
+    """Sparse input as CSR with sorted, distinct indices.
+
+    It comes before any other conversion, because SciPy trusts the indices, and sums repeated
+    entries in place.
+    """
+    if not sparse.issparse(X) or X.ndim != 2:
+        return X
+    if X.format in ("csr", "csc"):
+        try:
+            X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
+            X.check_format(full_check=True)
+        except ValueError as error:
+            raise ValueError(f"The sparse matrix is malformed: {error}.") from None
+    X = X.tocsr()
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def check_rows(X: MatrixLike, name: str) -> Rows:
+    return check_array(canonical_if_sparse(X), input_name=name, **ROW_FORMAT)
+
+
+def check_targets(y: ArrayLike) -> Floats:
+    try:
+        targets = np.asarray(as_dense(y), dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"A regression target must be numeric: {error}.") from None
+    assert_all_finite(targets, input_name="y")
+    return targets
+
+
+def check_weights(sample_weight: ArrayLike | None, count: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(count)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(count, sample_weight)
+    weights: Floats = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weights.shape != (count,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {count} rows.")
+    if weights.min() < 0:
+        row = weights.argmin()
+        raise ValueError(f"sample_weight must not be negative; row {row} has {weights[row]:g}.")
+    if not weights.any():
+        raise ValueError("Every sample weight is zero, so there is nothing to fit.")
+    return weights
+
+
+def native_input(X: Rows) -> core.Input:
+    if sparse.issparse(X):
+        return core.Input.csr(
+            np.require(X.data, requirements="CA"), X.indices, X.indptr, X.shape[1]
+        )
+    return core.Input.dense(np.require(X, requirements="CA"))
+
+
+def as_dense(X: Rows) -> Values:
+    dense: Values = X.toarray() if sparse.issparse(X) else X
+    return dense
+
+
+def read_only(array: Rows) -> Rows:
+    """Locks an array of our own, so that what is derived from it cannot go stale."""
+    (array.data if sparse.issparse(array) else array).flags.writeable = False
+    return array
+
+
+def batches(X: Rows, outputs: int) -> Iterator[tuple[slice, Rows]]:
+    """Runs of rows, few enough that a copy of one with its outputs takes tens of megabytes."""
+    step = max(_BATCH_ENTRIES // (X.shape[1] + outputs), _MIN_BATCH_ROWS)
+    for start in range(0, X.shape[0], step):
+        rows = slice(start, start + step)
+        yield rows, X if step >= X.shape[0] else X[rows]

@@ -1,0 +1,111 @@
+"""What every estimator shares: its kernel arguments, its input checks, and an all-or-nothing fit."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeAlias, TypeVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from mercer._arrays import ROW_FORMAT, MatrixLike, Rows, canonical_if_sparse
+from mercer.kernels import Custom, Kernel
+from mercer.kernels._custom import RowByRow
+from mercer.kernels._gamma import Sample
+from mercer.kernels._named import named_kernel
+
+KernelLike: TypeAlias = str | Kernel | Callable[..., Any]
+RandomStateLike: TypeAlias = int | np.random.RandomState | None
+
+Arguments = ParamSpec("Arguments")
+Estimator = TypeVar("Estimator", bound="KernelEstimator")
+Value = TypeVar("Value")
+
+
+def all_or_nothing(
+    fit: Callable[Concatenate[Estimator, Arguments], Estimator],
+) -> Callable[Concatenate[Estimator, Arguments], Estimator]:
+    """A fit that fails or is interrupted leaves the estimator as it was."""
+
+    @functools.wraps(fit)
+    def guarded(self: Estimator, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Estimator:
+        before = dict(self.__dict__)
+        try:
+            return fit(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return guarded
+
+
+class Derived(Generic[Value]):
+    """Keeps a value made from fitted attributes until one of them is replaced. It is never saved."""
+
+    def __init__(self) -> None:
+        self._entry: tuple[tuple[object, ...], Value] | None = None
+
+    def get(self, inputs: tuple[object, ...], make: Callable[[], Value]) -> Value:
+        entry = self._entry
+        if entry is None or any(old is not new for old, new in zip(entry[0], inputs, strict=True)):
+            entry = self._entry = inputs, make()
+        return entry[1]
+
+    def __reduce__(self) -> tuple[type[Self], tuple[()]]:
+        return type(self), ()
+
+
+class KernelEstimator(BaseEstimator):
+    kernel: KernelLike
+    n_features_in_: int
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. Those of a kernel object, such as `kernel__gamma`, replace the kernel."""
+        prefix = "kernel__"
+        if not isinstance(params.get("kernel", self.kernel), Kernel):
+            nested = [key for key in params if key.startswith(prefix)]
+            if nested and not hasattr(params.get("kernel", self.kernel), "set_params"):
+                raise ValueError(f"{nested[0]} needs a kernel object from mercer.kernels.")
+        else:
+            keys = [key for key in params if key.startswith(prefix)]
+            if changes := {key.removeprefix(prefix): params.pop(key) for key in keys}:
+                params["kernel"] = params.get("kernel", self.kernel).with_params(**changes)
+        super().set_params(**params)
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = self._has_kernel("precomputed")
+        return tags
+
+    def _has_kernel(self, name: str) -> bool:
+        return isinstance(self.kernel, str) and self.kernel == name
+
+    def _check_training(self, X: MatrixLike, y: Any = "no_validation", **options: Any) -> Any:
+        return validate_data(self, canonical_if_sparse(X), y, **ROW_FORMAT, **options)
+
+    def _check_queries(self, X: MatrixLike) -> Rows:
+        check_is_fitted(self)
+        return validate_data(self, canonical_if_sparse(X), reset=False, **ROW_FORMAT)
+
+    def _resolve_kernel(self, sample: Sample) -> Kernel:
+        """The kernel object that the arguments describe for these training rows."""
+        arguments = {name: getattr(self, name, None) for name in ("gamma", "degree", "coef0")}
+        if isinstance(self.kernel, Kernel):
+            signature = inspect.signature(type(self).__init__).parameters
+            for name, value in arguments.items():
+                if name in signature and value != signature[name].default:
+                    raise ValueError(
+                        f"{name}={value!r} has no effect on the kernel object {self.kernel!r}. "
+                        "Set it on the kernel instead."
+                    )
+            return self.kernel
+        if not callable(self.kernel):
+            return named_kernel(self.kernel, sample, **arguments)
+        # scikit-learn's classes with `kernel_params` pass single rows, and the others blocks.
+        if hasattr(self, "kernel_params"):
+            return Custom(RowByRow(self.kernel, dict(self.kernel_params or {})))
+        return Custom(self.kernel)

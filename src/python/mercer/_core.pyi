@@ -1,0 +1,75 @@
+"""The interface of each `_core_<instruction set>` extension."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Floats: TypeAlias = NDArray[np.float64]
+_Indices: TypeAlias = NDArray[np.int64]
+_Values: TypeAlias = NDArray[np.floating[Any]]
+
+simd_width: int
+compiler: str
+has_openmp: bool
+
+def openmp_thread_limit() -> int: ...
+
+class Program:
+    def __init__(self, steps: Sequence[str | tuple[str, str, float, float, float]], /) -> None: ...
+
+class Input:
+    @staticmethod
+    def dense(values: _Values, /) -> Input: ...
+    @staticmethod
+    def csr(
+        values: _Values, indices: NDArray[Any], starts: NDArray[Any], features: int, /
+    ) -> Input: ...
+    def equal_rows(
+        self, rows: _Indices, keys: _Floats, threads: int, /
+    ) -> tuple[_Indices, _Indices]: ...
+    def moments(self, rows: _Indices, weights: _Floats, /) -> tuple[_Indices, _Floats, _Floats]: ...
+
+class Points:
+    def __init__(self, source: Input, rows: _Indices | None, anchor: Points | None, /) -> None: ...
+    def centre(self) -> _Floats: ...
+
+class Gram:
+    @staticmethod
+    def computed(program: Program, rows: Points, columns: Points, /) -> Gram: ...
+    @staticmethod
+    def stored(matrix: _Values, /) -> Gram: ...
+    @staticmethod
+    def callback(
+        block: Callable[[_Indices, _Indices], _Floats], rows: int, columns: int, /
+    ) -> Gram: ...
+    @property
+    def shape(self) -> tuple[int, int]: ...
+    def transposed(self) -> Gram: ...
+    def subset(self, rows: _Indices | None, columns: _Indices | None, /) -> Gram: ...
+
+def to_array(gram: Gram, *, lower_only: bool = False, single: bool, threads: int) -> _Values: ...
+def diagonal(gram: Gram, *, single: bool, threads: int) -> _Values: ...
+def waves(
+    gram: Gram, phases: _Floats, *, scale: float, width: int, single: bool, threads: int
+) -> _Values: ...
+def weighted_sums(
+    gram: Gram,
+    weights: _Values,
+    group_ends: _Indices,
+    group_outputs: _Indices,
+    outputs: int,
+    float32_magnitude: float,
+    threads: int,
+) -> _Floats: ...
+def solve_duals(
+    gram: Gram,
+    problems: Sequence[tuple[_Indices, _Floats, _Floats, _Floats, float, bool]],
+    settings: object,
+    on_progress: Callable[[float], None] | None,
+    threads: int,
+    /,
+) -> list[tuple[_Floats, float, float, float, str, int, int, int]]: ...
+def spread_over_copies(coef: _Floats, starts: _Indices, bounds: _Floats, /) -> _Floats: ...
+def tally_votes(decisions: _Floats, classes: int, /) -> tuple[_Floats, _Floats]: ...

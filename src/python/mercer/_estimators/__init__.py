@@ -1,0 +1,1 @@
+"""The models, one family to a file."""

@@ -1,0 +1,86 @@
+"""The fitted function f(x) = Σ coef[n] · k(centre[n], x) + intercept."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from mercer._arrays import Floats, Indices, Rows, as_dense, batches, read_only
+from mercer._native import core
+from mercer.kernels import Kernel, Linear
+
+_FLOAT32_ROUNDOFF = float(np.finfo(np.float32).eps) / 2
+
+
+class Groups(NamedTuple):
+    """Runs of centres: in the run that stops at ends[g], coef[:, c] feeds output outputs[g, c]."""
+
+    ends: Indices
+    outputs: Indices
+
+
+class Expansion:
+    """Evaluates each centre once for all outputs, in memory that does not grow with the queries.
+
+    It packs the centres on first use, and threads may share it. `indices` are the centres' places
+    among the training rows; `coef` has a row for each.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        centres: Rows,
+        indices: Indices,
+        coef: Floats,
+        intercept: Floats,
+        groups: Groups | None = None,
+    ) -> None:
+        self._coef = np.ascontiguousarray(coef, dtype=np.float64)
+        self._intercept = intercept
+        self._groups = groups or Groups(np.array([len(coef)]), np.arange(coef.shape[1])[None])
+        self.output_count = len(intercept)
+        by_output = self._coef_by_output()
+        self._largest_coef_sum = float(abs(by_output).sum(axis=1).max())
+        # A linear kernel collapses to a row of weights for each output, sparse if the centres are.
+        self.weights: Rows | None = None
+        if isinstance(kernel, Linear):
+            self.weights = read_only(by_output @ centres)
+            self._weight_columns = (
+                self.weights.T.tocsr() if sparse.issparse(centres) else self.weights.T
+            )
+        else:
+            self._against = kernel._source().against(centres, indices)
+
+    def _coef_by_output(self) -> sparse.csr_array:
+        ends, outputs = self._groups
+        centre, column = np.nonzero(self._coef)
+        output = outputs[np.searchsorted(ends, centre, side="right"), column]
+        shape = (self.output_count, len(self._coef))
+        return sparse.csr_array((self._coef[centre, column], (output, centre)), shape=shape)
+
+    def in_batches(self, X: Rows, threads: int, float32_error: float = 0) -> Iterator[Floats]:
+        """f of consecutive runs of rows, with a column for each output.
+
+        It works in float64, unless the error of float32, about eps · Σ|coef| · max|k|, is within
+        `float32_error`.
+        """
+        error_per_magnitude = _FLOAT32_ROUNDOFF * self._largest_coef_sum
+        coef_fits_float32 = 1e-15 < self._largest_coef_sum < 1e15
+        magnitude = float32_error / error_per_magnitude if coef_fits_float32 else 0
+        for _, batch in batches(X, self.output_count):
+            if self.weights is not None:
+                values = np.asarray(as_dense(batch @ self._weight_columns), dtype=np.float64)
+            else:
+                gram, (ends, outputs) = self._against(batch), self._groups
+                values = core.weighted_sums(
+                    gram, self._coef, ends, outputs, self.output_count, magnitude, threads
+                )
+            values += self._intercept
+            if not math.isfinite(values.sum()):
+                raise ValueError("The prediction overflows. Scale the features.")
+            yield values
+
+    def __call__(self, X: Rows, threads: int, float32_error: float = 0) -> Floats:
+        return np.concatenate(list(self.in_batches(X, threads, float32_error)))

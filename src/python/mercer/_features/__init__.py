@@ -1,0 +1,1 @@
+"""Feature maps ψ with ψ(x)·ψ(z) ≈ k(x, z)."""

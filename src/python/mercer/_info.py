@@ -1,0 +1,33 @@
+"""What this installation is."""
+
+from typing import TypedDict
+
+from mercer._native import ISA, core
+from mercer._threads import thread_count
+
+VERSION = "0.1.0"
+
+
+class BuildInfo(TypedDict):
+    version: str
+    isa: str
+    simd_width: int
+    threads: int
+    openmp: bool
+    compiler: str
+
+
+def build_info() -> BuildInfo:
+    """Describe the native code in use.
+
+    `isa` is its instruction set, `simd_width` the bits in one of its registers, and `threads` what
+    `n_jobs=None` means now. A build without `openmp` always runs on one thread.
+    """
+    return {
+        "version": VERSION,
+        "isa": ISA,
+        "simd_width": core.simd_width,
+        "threads": thread_count(None),
+        "openmp": core.has_openmp,
+        "compiler": core.compiler,
+    }

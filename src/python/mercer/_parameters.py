@@ -1,0 +1,38 @@
+"""Checks of scalar arguments. Each returns the plain value, or says what was expected."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+
+import numpy as np
+
+
+def check_real(name: str, value: object, *, at_least: float = -math.inf) -> float:
+    if not isinstance(value, Real) or not math.isfinite(value) or float(value) < at_least:
+        bound = f" of at least {at_least:g}" if math.isfinite(at_least) else ""
+        raise ValueError(f"{name} must be a finite number{bound}; got {value!r}.")
+    return float(value)
+
+
+def check_positive(name: str, value: object) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise ValueError(f"{name} must be a finite number above 0; got {value!r}.")
+    return float(value)
+
+
+def check_integer(name: str, value: object, *, at_least: int) -> int:
+    if not isinstance(value, Integral) or int(value) < at_least:
+        raise ValueError(f"{name} must be an integer of at least {at_least}; got {value!r}.")
+    return int(value)
+
+
+def check_flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False; got {value!r}.")
+    return bool(value)
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+    return value

@@ -1,0 +1,1 @@
+"""Functions from a Gram matrix and plain data to a named result."""

@@ -1,0 +1,36 @@
+"""Equal training rows, merged into one weighted row each.
+
+The solver then sees the same problem, in the same order, however the rows were ordered, repeated
+or weighted. So a weight of k gives exactly the model of k copies.
+"""
+
+import numpy as np
+
+from mercer._arrays import Floats, Indices, Rows, native_input
+from mercer._native import core
+
+
+class MergedRows:
+    """The rows of positive weight, sorted by target, and merged where features and target agree.
+
+    Without X they are only sorted.
+    """
+
+    def __init__(self, X: Rows | None, targets: Floats, weights: Floats, threads: int) -> None:
+        rows = np.flatnonzero(weights)
+        if X is None:
+            self._order = rows[np.argsort(targets[rows], kind="stable")]
+            self._starts = np.arange(len(rows))
+        else:
+            self._order, self._starts = native_input(X).equal_rows(rows, targets, threads)
+        self.rows: Indices = self._order[self._starts]
+        self.weights: Floats = np.add.reduceat(weights[self._order], self._starts)
+
+    def spread(self, coef: Floats, bounds: Floats) -> tuple[Indices, Floats]:
+        """Shares each merged row's column of `coef` among its copies, within each copy's bound.
+
+        Returns the rows that are left with a non-zero coefficient, and their columns.
+        """
+        shares = core.spread_over_copies(coef, self._starts, bounds[self._order])
+        used = shares.any(axis=0)
+        return self._order[used], shares[:, used]

@@ -1,0 +1,138 @@
+"""Where kernel values come from: a native program, a Python function, or a stored matrix.
+
+Everything else asks a source for a Gram matrix, and never learns which kind it is.
+"""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from mercer._arrays import Floats, Indices, Rows, as_dense, native_input
+from mercer._native import core
+
+BlockFunction: TypeAlias = Callable[[Rows, Rows], ArrayLike]
+
+# From new rows to the matrix k(centres, new rows).
+Against: TypeAlias = Callable[[Rows], core.Gram]
+
+
+class Leaf(NamedTuple):
+    """A metric and a profile, as src/cpp/kernel/profiles.h defines them."""
+
+    metric: str
+    profile: str
+    gamma: float = 1.0
+    coef0: float = 0.0
+    degree: float = 1.0
+
+
+# In postfix order, with "+" and "*" for the operations.
+Steps: TypeAlias = Sequence[Leaf | str]
+
+
+class Source(ABC):
+    @abstractmethod
+    def square(self, X: Rows, rows: Indices | None = None) -> core.Gram:
+        """The matrix of some training rows with themselves."""
+
+    @abstractmethod
+    def against(self, centres: Rows, indices: Indices) -> Against:
+        """Prepares to compare new rows with `centres`, the training rows at `indices`."""
+
+    def between(self, X: Rows, Y: Rows | None) -> core.Gram:
+        if Y is None:
+            return self.square(X)
+        if X.shape[1] != Y.shape[1]:
+            raise ValueError(f"X has {X.shape[1]} features, but Y has {Y.shape[1]}.")
+        # The centres choose the layout, and a sparse side must not be made dense.
+        if sparse.issparse(Y) and not sparse.issparse(X):
+            return self.against(Y, np.arange(Y.shape[0]))(X).transposed()
+        return self.against(X, np.arange(X.shape[0]))(Y)
+
+    def centres(self, X: Rows, rows: Indices) -> Rows:
+        """What a model has to keep of these training rows."""
+        return X[rows]
+
+
+class ProgramSource(Source):
+    def __init__(self, steps: Steps) -> None:
+        self._program = core.Program(steps)
+
+    def of_points(self, points: core.Points) -> core.Gram:
+        return core.Gram.computed(self._program, points, points)
+
+    def square(self, X: Rows, rows: Indices | None = None) -> core.Gram:
+        return self.of_points(core.Points(native_input(X), rows, None))
+
+    def against(self, centres: Rows, indices: Indices) -> Against:
+        anchor = core.Points(native_input(centres), None, None)
+        return lambda X: core.Gram.computed(
+            self._program, anchor, core.Points(native_input(X), None, anchor)
+        )
+
+
+def evaluate_block(function: BlockFunction, A: Rows, B: Rows) -> Floats:
+    block = np.asarray(as_dense(function(A, B)))
+    expected = (A.shape[0], B.shape[0])
+    if block.shape != expected:
+        raise ValueError(
+            f"The kernel function returned shape {block.shape} for {expected[0]} and "
+            f"{expected[1]} rows. It must return their whole block, of shape {expected}."
+        )
+    if block.dtype.kind not in "biuf":
+        raise ValueError(f"The kernel function returned {block.dtype} values, not real numbers.")
+    if not np.isfinite(block).all():
+        raise ValueError("The kernel function returned NaN or infinity.")
+    return block.astype(np.float64, copy=False)
+
+
+class FunctionSource(Source):
+    def __init__(self, function: BlockFunction) -> None:
+        self._function = function
+
+    def between(self, X: Rows, Y: Rows | None) -> core.Gram:
+        other = X if Y is None else Y
+        return core.Gram.callback(
+            lambda rows, columns: evaluate_block(self._function, X[rows], other[columns]),
+            X.shape[0],
+            other.shape[0],
+        )
+
+    def square(self, X: Rows, rows: Indices | None = None) -> core.Gram:
+        return self.between(X, None).subset(rows, rows)
+
+    def against(self, centres: Rows, indices: Indices) -> Against:
+        return lambda X: self.between(X, centres).transposed()
+
+
+class StoredSource(Source):
+    """Each row of X holds its kernel values against all the training rows."""
+
+    def between(self, X: Rows, Y: Rows | None) -> core.Gram:
+        if Y is not None:
+            raise ValueError("A precomputed matrix takes no Y: it is already k(X, Y).")
+        return core.Gram.stored(np.require(as_dense(X), requirements="A"))
+
+    def square(self, X: Rows, rows: Indices | None = None) -> core.Gram:
+        if X.shape[0] != X.shape[1]:
+            raise ValueError(f"A precomputed kernel matrix must be square to fit; got {X.shape}.")
+        step = X.shape[0] // 256 + 1
+        sample = as_dense(X[::step, ::step])
+        if np.abs(sample - sample.T).max() > 1e-4 * np.abs(sample).max():
+            warnings.warn(
+                "The precomputed kernel matrix is not symmetric, so the model is not well "
+                "defined. Pass (K + K.T) / 2.",
+                stacklevel=2,
+            )
+        return self.between(X, None).subset(rows, rows)
+
+    def against(self, centres: Rows, indices: Indices) -> Against:
+        return lambda X: self.between(X, None).subset(None, indices).transposed()
+
+    def centres(self, X: Rows, rows: Indices) -> Rows:
+        return np.empty((0, 0))

@@ -1,0 +1,38 @@
+"""From scikit-learn's way of naming a kernel to a kernel object."""
+
+from mercer._parameters import check_choice, check_real
+from mercer.kernels._algebra import Kernel
+from mercer.kernels._custom import Precomputed
+from mercer.kernels._gamma import Sample, choose_gamma
+from mercer.kernels._leaves import RBF, Laplacian, Linear, Polynomial, Sigmoid
+
+_KERNELS: dict[str, Kernel] = {
+    "linear": Linear(),
+    "poly": Polynomial(),
+    "polynomial": Polynomial(),
+    "rbf": RBF(),
+    "sigmoid": Sigmoid(),
+    "laplacian": Laplacian(),
+    "precomputed": Precomputed(),
+}
+
+
+def named_kernel(
+    name: object,
+    sample: Sample,
+    *,
+    gamma: float | str | None,
+    degree: float | None,
+    coef0: float | None,
+) -> Kernel:
+    """Each kernel takes the arguments that it has. `None` is the default of `sklearn.metrics`."""
+    kernel = _KERNELS[check_choice("kernel", name, _KERNELS)]
+    used = kernel.get_params()
+    arguments = {"degree": 3 if degree is None else degree, "coef0": 1 if coef0 is None else coef0}
+    check_real("degree", arguments["degree"], at_least=0)
+    check_real("coef0", arguments["coef0"])
+    # A rule costs a pass over the data; anything else is checked even if it is not used.
+    if "gamma" in used or not (isinstance(gamma, str) and gamma in ("scale", "median")):
+        of_distances = isinstance(kernel, RBF | Laplacian)
+        arguments["gamma"] = choose_gamma(gamma, sample, of_distances=of_distances)
+    return kernel.with_params(**{key: arguments[key] for key in used})
