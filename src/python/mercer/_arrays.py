@@ -80,9 +80,9 @@ def check_weights(sample_weight: ArrayLike | None, count: int) -> Floats:
 def native_input(X: Rows) -> core.Input:
     if sparse.issparse(X):
         return core.Input.csr(
-            np.require(X.data, requirements="CA"), X.indices, X.indptr, X.shape[1]
+            np.require(X.data, requirements=("C", "A")), X.indices, X.indptr, X.shape[1]
         )
-    return core.Input.dense(np.require(X, requirements="CA"))
+    return core.Input.dense(np.require(X, requirements=("C", "A")))
 
 
 def as_dense(X: Rows) -> Values:

@@ -1,4 +1,4 @@
-"""What every estimator shares: its kernel arguments, its input checks, and an all-or-nothing fit."""
+"""What every estimator shares: kernel arguments, input checks, and an all-or-nothing fit."""
 
 import functools
 import inspect
@@ -42,7 +42,7 @@ def all_or_nothing(
 
 
 class Derived(Generic[Value]):
-    """Keeps a value made from fitted attributes until one of them is replaced. It is never saved."""
+    """Keeps a value made from fitted attributes until one is replaced. It is never saved."""
 
     def __init__(self) -> None:
         self._entry: tuple[tuple[object, ...], Value] | None = None

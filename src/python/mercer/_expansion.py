@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mercer._arrays import Floats, Indices, Rows, as_dense, batches, read_only
+from mercer._arrays import Floats, Indices, Rows, Values, as_dense, batches, read_only
 from mercer._native import core
 from mercer.kernels import Kernel, Linear
 
@@ -33,7 +33,7 @@ class Expansion:
         kernel: Kernel,
         centres: Rows,
         indices: Indices,
-        coef: Floats,
+        coef: Values,
         intercept: Floats,
         groups: Groups | None = None,
     ) -> None:

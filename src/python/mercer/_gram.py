@@ -75,10 +75,7 @@ class Gram(LinearOperator):
 
     def _read(self, reduction: Any) -> Values:
         single, threads = self.dtype == np.float32, thread_count(self._n_jobs)
-        values: Values = narrowed(
-            reduction(self._matrix, single=single, threads=threads), self.dtype
-        )
-        return values
+        return narrowed(reduction(self._matrix, single=single, threads=threads), self.dtype)
 
     def _like(self, matrix: core.Gram) -> Self:
         other = copy.copy(self)
@@ -109,8 +106,7 @@ class Gram(LinearOperator):
             float32_magnitude=math.inf if dtype == np.float32 else 0,
             threads=thread_count(self._n_jobs),
         )
-        product: Values = narrowed(sums, dtype)
-        return product
+        return narrowed(sums, dtype)
 
 
 def _chosen(selection: ArrayLike | slice | None, count: int) -> Indices | None:

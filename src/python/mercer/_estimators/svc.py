@@ -145,7 +145,8 @@ class SVC(ClassifierMixin, SupportVectorMachine):
             return decisions
         votes, margins = core.tally_votes(decisions, len(self.classes_))
         # The margins are squeezed into (−⅓, ⅓), so they order tied classes and no others.
-        return votes + margins / (3 * (np.abs(margins) + 1))
+        scores: Floats = votes + margins / (3 * (np.abs(margins) + 1))
+        return scores
 
     def _winners(self, decisions: Floats) -> Indices:
         if len(self.classes_) == 2:
@@ -171,7 +172,7 @@ class SVC(ClassifierMixin, SupportVectorMachine):
         """
         check_classification_targets(y)
         classes, labels = np.unique(y, return_inverse=True)
-        totals = np.bincount(labels, weights)
+        totals = np.bincount(labels, weights).astype(np.float64)
         class_weight = self._weight_of_each(classes, totals)
         kept = totals * class_weight > 0
         if kept.sum() < 2:

@@ -59,7 +59,7 @@ class RandomFourierFeatures(FeatureMap):
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: object = None) -> Self:
-        """Draw the frequencies. X gives only its number of features, and gamma if that is a rule."""
+        """Draw the frequencies. X gives only their length, and gamma if that is a rule."""
         width = check_integer("n_components", self.n_components, at_least=1)
         thread_count(self.n_jobs)
         X = self._check_training(X)
@@ -88,5 +88,4 @@ class RandomFourierFeatures(FeatureMap):
             single=X.dtype == np.float32,
             threads=thread_count(self.n_jobs),
         )
-        features: Values = narrowed(values, X.dtype)
-        return features
+        return narrowed(values, X.dtype)

@@ -4,10 +4,9 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-from scipy.linalg import eigh
 from sklearn.utils import check_random_state
 
-from mercer._arrays import Floats, MatrixLike, Values, batches, read_only
+from mercer._arrays import Floats, MatrixLike, Rows, Values, batches, read_only
 from mercer._base import Derived, KernelLike, RandomStateLike, all_or_nothing
 from mercer._features.base import FeatureMap
 from mercer._native import core
@@ -34,7 +33,7 @@ class Nystroem(FeatureMap):
     Attributes
     ----------
     components_, component_indices_ : the landmarks, and their places among the training rows.
-    normalization_ : the inverse square root of the landmarks' kernel matrix; `None` if not whitened.
+    normalization_ : the inverse square root of the landmarks' matrix; `None` if not whitened.
     """
 
     def __init__(
@@ -89,28 +88,37 @@ class Nystroem(FeatureMap):
     def transform(self, X: MatrixLike) -> Values:
         """The features of each row, in the dtype of X."""
         X = self._check_queries(X)
-        threads, landmarks = thread_count(self.n_jobs), (self.components_, self.component_indices_)
-        against = self._packed.get(landmarks, lambda: self._kernel._source().against(*landmarks))
         if self.normalization_ is None:
-            single = X.dtype == np.float32
-            values = core.to_array(against(X).transposed(), single=single, threads=threads)
-            similarities: Values = narrowed(values, X.dtype)
-            return similarities
-        # Whitening magnifies rounding errors, so it works in float64 whatever the input.
-        features = np.empty((X.shape[0], self._n_features_out), X.dtype)
+            return self._similarities(X, X.dtype)
         with limit_blas(self.n_jobs):
+            if X.dtype == np.float64:
+                return self._whitened(X)
+            # Whitening magnifies rounding errors, so it works in float64 whatever the input.
+            features = np.empty((X.shape[0], self._n_features_out), X.dtype)
             for rows, batch in batches(X, self._n_features_out):
-                block = core.to_array(against(batch).transposed(), single=False, threads=threads)
-                np.matmul(block, self.normalization_, out=features[rows])
+                features[rows] = self._whitened(batch)
+            return features
+
+    def _similarities(self, X: Rows, dtype: np.dtype[Any]) -> Values:
+        landmarks = (self.components_, self.component_indices_)
+        against = self._packed.get(landmarks, lambda: self._kernel._source().against(*landmarks))
+        threads = thread_count(self.n_jobs)
+        values = core.to_array(against(X).transposed(), single=dtype == np.float32, threads=threads)
+        return narrowed(values, dtype)
+
+    def _whitened(self, X: Rows) -> Values:
+        # All the similarities come first: OpenMP's and BLAS's idle threads spin, so they would
+        # slow each other if they took turns.
+        features = self._similarities(X, np.dtype(np.float64))
+        for _, batch in batches(features, self._n_features_out):
+            batch[:] = batch @ self.normalization_
         return features
 
 
 def _inverse_square_root(gram: core.Gram, threads: int) -> Floats:
     """Directions that are lost in rounding, as with repeated landmarks, are dropped."""
     matrix = core.to_array(gram, lower_only=True, single=False, threads=threads)
-    values, vectors = eigh(
-        matrix.T, lower=False, overwrite_a=True, check_finite=False, driver="evd"
-    )
+    values, vectors = np.linalg.eigh(matrix, UPLO="L")
     kept = np.abs(values) > np.abs(values).max() * np.sqrt(len(values)) * np.finfo(np.float64).eps
     values, vectors = values[kept], vectors[:, kept]
     root: Floats = (vectors * (np.sign(values) / np.sqrt(np.abs(values)))) @ vectors.T

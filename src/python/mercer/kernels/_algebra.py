@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mercer._arrays import MatrixLike, Rows, check_rows
+from mercer._arrays import MatrixLike, Rows, Values, check_rows
 from mercer._native import core
 from mercer._parameters import check_real
 from mercer._sources import FunctionSource, Leaf, ProgramSource, Source, Steps, evaluate_block
@@ -100,7 +100,7 @@ def lazy_matrix(
     return kernel._source().between(X, other), dtype
 
 
-def narrowed(values: Rows, dtype: np.dtype[Any]) -> Rows:
+def narrowed(values: Values, dtype: np.dtype[Any]) -> Values:
     """Values that may have been computed in float64, in the dtype of the input."""
     if values.dtype == dtype:
         return values

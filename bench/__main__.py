@@ -1,0 +1,81 @@
+"""Measures mercer beside its peers, each case in its own process, and writes the tables as JSON."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import platform
+from collections.abc import Iterator
+from importlib.metadata import distributions
+from pathlib import Path
+
+import mercer
+from bench import workloads
+from bench.against_numpy import compare, gram_cases, model_cases
+from bench.cache import compare_caching
+from bench.measure import Stopwatch
+from bench.svm import compare_svms
+from bench.table import Table
+
+SECTIONS = ("gram", "models", "svm", "cache")
+PEERS = ("numpy", "scipy", "scikit-learn", "scikit-learn-intelex")
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument(
+        "--real",
+        action="store_true",
+        help="full sizes, and the public data sets in the folder $MERCER_DATA",
+    )
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
+    parser.add_argument(
+        "--workloads",
+        nargs="+",
+        choices=workloads.SVM_WORKLOADS,
+        help="for the svm section, instead of its usual ones",
+    )
+    parser.add_argument("--json", type=Path, default=Path("bench-results.json"))
+    options = parser.parse_args()
+    reads_files = options.real and set(options.only) != {"gram"}
+    reads_files |= not set(options.workloads or ()) <= set(workloads.GENERATED)
+    if reads_files and not os.environ.get("MERCER_DATA"):
+        parser.error("set MERCER_DATA to the folder of data sets (see docs/performance.md)")
+    return options
+
+
+def run_section(section: str, options: argparse.Namespace) -> Iterator[Table]:
+    real = options.real
+    stopwatch = Stopwatch(budget=4 if real else 0.4)
+    if section == "gram":
+        cases = gram_cases(7680, (16, 128, 784)) if real else gram_cases(3072, (16, 128))
+        return compare("The RBF Gram matrix", cases, stopwatch)
+    if section == "models":
+        data = workloads.read_kin40k() if real else workloads.generate_regression(15_000)
+        cases = model_cases(data, 8000, 1000) if real else model_cases(data, 3000, 400)
+        return compare("Models", cases, stopwatch)
+    if section == "svm":
+        usual = workloads.SUITE if real else workloads.GENERATED
+        return compare_svms(options.workloads or usual, stopwatch)
+    return compare_caching(("fashion20k", "a9a-hard") if real else ("five-classes",), stopwatch)
+
+
+def main() -> None:
+    options = parse_arguments()
+    setup = {
+        "mercer": mercer.build_info(),
+        "machine": platform.platform(),
+        "peers": {each.name: each.version for each in distributions() if each.name in PEERS},
+    }
+    for key, value in setup.items():
+        print(f"{key}: {value}")
+    tables: dict[str, object] = {}
+    for section in options.only:
+        tables |= {table.title: table.rows for table in run_section(section, options)}
+        options.json.write_text(json.dumps(setup | {"tables": tables}, indent=1) + "\n")
+    print(f"\nWrote {options.json}")
+
+
+if __name__ == "__main__":
+    main()

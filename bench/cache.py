@@ -1,0 +1,61 @@
+"""What the solver's row cache is worth. It uses mercer's internals to force it on or off."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from bench.measure import Cost, Stopwatch, in_own_process
+from bench.table import Table
+from bench.workloads import CACHE_MB, SVM_WORKLOADS, Split
+from mercer import SVC
+from mercer._estimators.svm import Solved
+from mercer._solvers.dual import SolverSettings
+
+
+class ObservedSVC(SVC):
+    caching = "auto"
+
+    def _settings(self, row_count: int) -> SolverSettings:
+        return replace(super()._settings(row_count), caching=self.caching)
+
+    def _solve(self, *arguments: Any) -> Solved:
+        solved = super()._solve(*arguments)
+        self.computed = sum(solution.entries_computed for solution in solved.solutions)
+        self.from_cache = sum(solution.entries_from_cache for solution in solved.solutions)
+        return solved
+
+
+def run_case(
+    name: str, caching: str, data: Split, stopwatch: Stopwatch
+) -> tuple[Cost, int, int, float]:
+    workload = SVM_WORKLOADS[name]
+    model = ObservedSVC(C=workload.C, gamma=workload.gamma, cache_size=CACHE_MB)
+    model.caching = caching
+    _, cost = stopwatch(lambda: model.fit(data.X, data.y))
+    return cost, model.computed, model.from_cache, float(model.objective_.sum())
+
+
+def compare_caching(names: Iterable[str], stopwatch: Stopwatch) -> Iterator[Table]:
+    table = Table(
+        f"The row cache (cache_size={CACHE_MB}; users get 'auto')",
+        {
+            "workload": "<12",
+            "cache": "<6",
+            "fit s": ">7.3f",
+            "fit MB": ">7.0f",
+            "computed, millions": ">18.0f",
+            "hit rate": ">8.1%",
+            "objective": ">16.6f",
+        },
+    )
+    for name in names:
+        data = SVM_WORKLOADS[name].load()
+        for caching in ("auto", "always", "never"):
+            cost, computed, hits, objective = in_own_process(
+                run_case, name, caching, data, stopwatch
+            )
+            rate = hits / (hits + computed)
+            table.add(name, caching, cost.seconds, cost.megabytes, computed / 1e6, rate, objective)
+    yield table

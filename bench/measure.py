@@ -1,0 +1,75 @@
+"""Time and peak memory of one case, in a process of its own."""
+
+from __future__ import annotations
+
+import ctypes
+import multiprocessing
+import re
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+MAX_RUNS = 7
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    megabytes: float | None  # the peak above the start; known on Linux only
+
+
+@dataclass(frozen=True)
+class Stopwatch:
+    """Repeats an action while it has used less than `budget` seconds, and takes the median."""
+
+    budget: float
+
+    def __call__(self, action: Callable[[], Result]) -> tuple[Result, Cost]:
+        start = _reset_peak_memory()
+        result, seconds = _run(action)
+        megabytes = None if start is None else _memory("VmHWM") - start
+        times = [seconds]
+        while len(times) < MAX_RUNS and sum(times) < self.budget:
+            del result
+            result, seconds = _run(action)
+            times.append(seconds)
+        return result, Cost(statistics.median(times), megabytes)
+
+
+def in_own_process(case: Callable[..., Result], *arguments: Any) -> Result:
+    # The server has only imported the libraries, so each case starts clean without that wait.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["mercer", "sklearn.svm", "sklearn.kernel_approximation"])
+    with ProcessPoolExecutor(1, context) as process:
+        return process.submit(case, *arguments).result()
+
+
+def _run(action: Callable[[], Result]) -> tuple[Result, float]:
+    start = time.perf_counter()
+    result = action()
+    return result, time.perf_counter() - start
+
+
+def _reset_peak_memory() -> float | None:
+    if sys.platform != "linux":
+        return None
+    # Freed pages that the allocator still holds would hide new allocations.
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+    try:
+        Path("/proc/self/clear_refs").write_text("5")
+    except OSError:
+        return None
+    return _memory("VmRSS")
+
+
+def _memory(field: str) -> float:
+    [kibibytes] = re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
+    return int(kibibytes) * 1024 / 1e6
