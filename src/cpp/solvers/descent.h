@@ -3,6 +3,8 @@
 // β and the gradient are always float64; `Scalar` is the type of the kernel values.
 #pragma once
 
+#include <optional>
+
 #include "solvers/active_set.h"
 #include "solvers/inner_smo.h"
 #include "solvers/working_set.h"

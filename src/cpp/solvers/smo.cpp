@@ -6,8 +6,7 @@
 // are now small, and so are their errors. Where that does not settle, float64 takes over.
 #include "solvers/smo.h"
 
-#include "gram/product.h"
-#include "solvers/descent.h"
+#include "solvers/float64_check.h"
 
 namespace mercer {
 namespace {
@@ -19,68 +18,22 @@ constexpr int kMaxFloat32Checks = 4;
 // float32 is given up when its estimated gradient error is this many tolerances.
 constexpr double kMaxFloat32Error = 10;
 
-// A variable is checked unless its slack is this many times the estimated error of the gradient,
-// and the largest error seen.
-constexpr double kEstimatedErrorSafety = 64;
-constexpr double kObservedErrorSafety = 8;
-
-// Sets the gradient at these positions from float64 kernel values. Returns the largest change.
-double recompute_gradient(const Source<double>& source, Indices positions, SolverState& state) {
-  Variables& variables = state.variables;
-  std::vector<Index> support;
-  std::vector<double> coef;
-  for (Index at = 0; at < variables.size(); ++at) {
-    if (variables.beta[at] == 0) continue;
-    support.push_back(variables.row[at]);
-    coef.push_back(variables.beta[at]);
-  }
-  std::vector<double> sums(positions.size());
-  const std::vector<Index> columns = take(variables.row, positions);
-  add_product<double>({source, support, columns}, coef, sums.data(), state.job);
-  state.effort.entries_computed += std::ssize(support) * std::ssize(columns);
-
-  double largest_change = 0;
-  for (Index index = 0; index < std::ssize(positions); ++index) {
-    const Index at = positions[index];
-    const double exact = variables.linear[at] + sums[index];
-    largest_change = std::max(largest_change, std::abs(exact - variables.gradient[at]));
-    variables.gradient[at] = exact;
-  }
-  return largest_change;
-}
-
-double true_gap(const Source<double>& source, double magnitude, SolverState& state) {
-  const Variables& variables = state.variables;
-  double margin = kEstimatedErrorSafety * kRoundoff<float> *
-                  std::sqrt(std::abs(state.weighted_norm_squared) * magnitude);
-  std::vector<bool> checked(variables.size());
-  while (true) {
-    const Extremes extremes = variables.extremes(variables.size());
-    std::vector<Index> near;
-    for (Index at = 0; at < variables.size(); ++at) {
-      if (checked[at] || variables.slack(at, extremes) > margin + extremes.gap()) continue;
-      near.push_back(at);
-      checked[at] = true;
-    }
-    if (near.empty()) return extremes.gap();
-    const double error = recompute_gradient(source, near, state);
-    if (kObservedErrorSafety * error <= margin) return variables.extremes(variables.size()).gap();
-    margin = 2 * kObservedErrorSafety * error;
-  }
-}
-
 // Empty if float64 has to finish the problem.
 std::optional<Stop> descend_checked(const Source<float>& single, const Source<double>& exact,
                                     SolverState& state) {
   const double tolerance = state.settings.tolerance;
   Descent<float> descent(single, state, kMaxFloat32Error * tolerance);
-  for (int check = 0; check < kMaxFloat32Checks; ++check) {
+  for (int attempt = 0; attempt < kMaxFloat32Checks; ++attempt) {
     const Stop stop = descent.run(kFloat32Aim * tolerance);
     if (descent.lost_gradient()) break;
     const double gap = state.variables.extremes(state.variables.size()).gap();
     const bool at_limit = stop == Stop::step_limit || stop == Stop::time_limit;
     if (at_limit && gap > tolerance) return stop;
-    if (true_gap(exact, single.traits().magnitude, state) <= tolerance) return Stop::converged;
+    Float64Check check(exact, state);
+    if (check.true_gap(single.traits().magnitude) <= tolerance) {
+      check.settle_objective();
+      return Stop::converged;
+    }
     if (at_limit) return stop;
   }
   return std::nullopt;
@@ -96,7 +49,7 @@ Stop descend(const Sources& sources, SolverState& state) {
   if (!sources.exact) return Descent<float>(*sources.single, state).run(tolerance);
   if (sources.single) {
     if (const auto stop = descend_checked(*sources.single, *sources.exact, state)) return *stop;
-    recompute_gradient(*sources.exact, all_indices(state.variables.size()), state);
+    Float64Check(*sources.exact, state).recompute([](Index) { return true; });
   }
   return Descent<double>(*sources.exact, state).run(tolerance);
 }

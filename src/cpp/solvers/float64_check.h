@@ -1,0 +1,84 @@
+#pragma once
+
+#include "gram/product.h"
+#include "solvers/descent.h"
+
+namespace mercer {
+
+// A variable is checked unless its slack is this many times the estimated error of the gradient,
+// and the largest error seen.
+inline constexpr double kEstimatedErrorSafety = 64;
+inline constexpr double kObservedErrorSafety = 8;
+
+// The objective is reported to this share of its value.
+inline constexpr double kObjectiveAccuracy = 1e-6;
+
+// Replaces gradients from float32 kernel values with those from float64 ones, each at most once.
+class Float64Check {
+ public:
+  Float64Check(const Source<double>& source, SolverState& state)
+      : source_(source), state_(state), variables_(state.variables), checked_(variables_.size()) {}
+
+  double true_gap(double magnitude) {
+    double margin = kEstimatedErrorSafety * kRoundoff<float> *
+                    std::sqrt(std::abs(state_.weighted_norm_squared) * magnitude);
+    do {
+      margin = std::max(margin, 2 * kObservedErrorSafety * largest_error_);
+      const Extremes extremes = variables_.extremes(variables_.size());
+      recompute(
+          [&](Index at) { return variables_.slack(at, extremes) <= margin + extremes.gap(); });
+    } while (kObservedErrorSafety * largest_error_ > margin);
+    return variables_.extremes(variables_.size()).gap();
+  }
+
+  // The objective holds ½βᵀg, where the unchecked errors add up as independent ones.
+  void settle_objective() {
+    double squared_norm = 0;
+    for (Index at = 0; at < variables_.size(); ++at) {
+      if (!checked_[at]) squared_norm += variables_.beta[at] * variables_.beta[at];
+    }
+    const double deviation = std::sqrt(squared_norm * squared_errors_ / checked_count_) / 2;
+    if (checked_count_ == 0 ||
+        4 * deviation > kObjectiveAccuracy * std::abs(variables_.objective())) {
+      recompute([&](Index at) { return variables_.beta[at] != 0; });
+    }
+  }
+
+  template <class Wanted>
+  void recompute(Wanted wanted) {
+    std::vector<Index> positions;
+    std::vector<Index> support;
+    std::vector<double> coef;
+    for (Index at = 0; at < variables_.size(); ++at) {
+      if (!checked_[at] && wanted(at)) positions.push_back(at);
+      if (variables_.beta[at] == 0) continue;
+      support.push_back(variables_.row[at]);
+      coef.push_back(variables_.beta[at]);
+    }
+    std::vector<double> sums(positions.size());
+    const std::vector<Index> columns = take(variables_.row, positions);
+    add_product<double>({source_, support, columns}, coef, sums.data(), state_.job);
+    state_.effort.entries_computed += std::ssize(support) * std::ssize(columns);
+
+    for (Index index = 0; index < std::ssize(positions); ++index) {
+      const Index at = positions[index];
+      const double exact = variables_.linear[at] + sums[index];
+      const double error = std::abs(exact - std::exchange(variables_.gradient[at], exact));
+      largest_error_ = std::max(largest_error_, error);
+      squared_errors_ += error * error;
+      checked_[at] = true;
+      ++checked_count_;
+    }
+  }
+
+ private:
+  const Source<double>& source_;
+  SolverState& state_;
+  Variables& variables_;
+  std::vector<bool> checked_;
+  double checked_count_ = 0;
+  double largest_error_ = 0;
+  double squared_errors_ = 0;
+};
+
+}  // namespace mercer
