@@ -64,6 +64,7 @@ std::vector<RowGroup> row_groups(const Array<Index>& ends, const Array<Index>& o
           "The groups of rows do not fit the weights.");
   require_within(as_span(outputs), output_count);
   std::vector<RowGroup> groups;
+  groups.reserve(group_ends.size());
   for (Index group = 0; group < ends.size(); ++group) {
     groups.push_back(
         {group_ends[group], as_span(outputs).subspan(group * outputs.shape(1), outputs.shape(1))});
@@ -94,6 +95,14 @@ Array<double> weighted_sums(const Submatrix& matrix, const Array<double>& weight
   return result;
 }
 
+// In dense multiply-adds; infinite if the matrix has no float32 form.
+double float32_entry_cost(const Submatrix& matrix, int threads) {
+  return without_gil(threads, [&](const Job& job) {
+    const auto source = matrix.gram->float32_source(job);
+    return source ? source->traits().entry_cost : kInfinity;
+  });
+}
+
 }  // namespace
 
 void bind_reductions(py::module_& module) {
@@ -101,6 +110,7 @@ void bind_reductions(py::module_& module) {
              py::arg("single"), py::arg("threads"));
   module.def("diagonal", &diagonal, py::arg("gram"), py::kw_only(), py::arg("single"),
              py::arg("threads"));
+  module.def("float32_entry_cost", &float32_entry_cost);
   module.def("waves", &waves, py::arg("gram"), py::arg("phases"), py::kw_only(), py::arg("scale"),
              py::arg("width"), py::arg("single"), py::arg("threads"));
   module.def("weighted_sums", &weighted_sums, py::arg("gram"), py::arg("weights"),

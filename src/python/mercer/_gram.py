@@ -1,7 +1,6 @@
 """The public face of the lazy kernel matrix."""
 
 import copy
-import math
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -11,7 +10,7 @@ from sklearn.utils import check_array
 
 from mercer._arrays import Indices, MatrixLike, Values
 from mercer._native import core
-from mercer._sources import BlockFunction
+from mercer._sources import BlockFunction, product
 from mercer._threads import thread_count
 from mercer.kernels._algebra import Kernel, lazy_matrix, narrowed
 from mercer.kernels._custom import Custom, Precomputed
@@ -96,15 +95,8 @@ class Gram(LinearOperator):
             input_name="V",
         )
         dtype = np.result_type(self.dtype, weights.dtype)
-        count, outputs = weights.shape
-        sums = core.weighted_sums(
-            self._matrix.transposed(),
-            weights,
-            group_ends=np.array([count]),
-            group_outputs=np.arange(outputs)[None],
-            outputs=outputs,
-            float32_magnitude=math.inf if dtype == np.float32 else 0,
-            threads=thread_count(self._n_jobs),
+        sums = product(
+            self._matrix, weights, thread_count(self._n_jobs), single=dtype == np.float32
         )
         return narrowed(sums, dtype)
 

@@ -3,6 +3,7 @@
 Everything else asks a source for a Gram matrix, and never learns which kind it is.
 """
 
+import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from mercer._arrays import Floats, Indices, Rows, as_dense, native_input
+from mercer._arrays import Floats, Indices, Rows, Values, as_dense, native_input
 from mercer._native import core
 
 BlockFunction: TypeAlias = Callable[[Rows, Rows], ArrayLike]
@@ -33,6 +34,14 @@ class Leaf(NamedTuple):
 
 # In postfix order, with "+" and "*" for the operations.
 Steps: TypeAlias = Sequence[Leaf | str]
+
+
+def product(gram: core.Gram, V: Values, threads: int, *, single: bool = False) -> Floats:
+    """K·V for a 2-D V, without storing K. `single` allows float32 kernel values."""
+    count, outputs = V.shape
+    ends, columns = np.array([count]), np.arange(outputs)[None]
+    magnitude = math.inf if single else 0
+    return core.weighted_sums(gram.transposed(), V, ends, columns, outputs, magnitude, threads)
 
 
 class Source(ABC):

@@ -11,13 +11,13 @@ from mercer._arrays import Floats, MatrixLike, check_targets, check_weights, rea
 from mercer._base import Derived, KernelEstimator, KernelLike, all_or_nothing
 from mercer._expansion import Expansion
 from mercer._parameters import check_flag, check_real
-from mercer._solvers.cholesky import solve_ridge
+from mercer._solvers.ridge import solve_ridge
 from mercer._threads import limit_blas, thread_count
 from mercer.kernels._gamma import Sample
 
 
 class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
-    """Minimises Σ wᵢ(yᵢ − f(xᵢ))² + alpha · ‖f‖², by a Cholesky solve in float64.
+    """Minimises Σ wᵢ(yᵢ − f(xᵢ))² + alpha · ‖f‖², by a Cholesky solve that is accurate to float64.
 
     Parameters
     ----------

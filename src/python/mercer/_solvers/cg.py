@@ -1,0 +1,51 @@
+"""Preconditioned conjugate gradients for A·x = b, on all the columns of b at once."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from mercer._arrays import Floats
+
+Operator: TypeAlias = Callable[[Floats], Floats]
+
+
+class IterativeSolution(NamedTuple):
+    x: Floats
+    n_iter: int
+    residual: float  # the largest ‖b − A·x‖ / ‖b‖ of any column
+    converged: bool
+
+
+def conjugate_gradients(
+    multiply: Operator, precondition: Operator, right: Floats, *, tol: float, max_iter: int
+) -> IterativeSolution:
+    """Stops early, unconverged, if A turns out not to be positive definite."""
+    scale = np.abs(right).max(axis=0)
+    scale[scale == 0] = 1
+    residual = right / scale
+    start = np.maximum(np.linalg.norm(residual, axis=0), 1)
+    x, direction, image = np.zeros((3, *right.shape))
+    curvature = np.ones(right.shape[1])
+    for n_iter in range(max_iter + 1):
+        errors = np.linalg.norm(residual, axis=0) / start
+        open_ = errors > tol
+        if not open_.any() or n_iter == max_iter:
+            break
+        # Conjugating against the last direction itself tolerates a preconditioner that rounds.
+        guess = precondition(residual[:, open_])
+        overlap = _dots(guess, image[:, open_]) / curvature[open_]
+        direction[:, open_] = guess - overlap * direction[:, open_]
+        image[:, open_] = multiply(direction[:, open_])
+        curvature[open_] = _dots(direction[:, open_], image[:, open_])
+        if not (curvature > 0).all():
+            break
+        step = np.where(open_, _dots(direction, residual) / curvature, 0)
+        x += step * direction
+        residual -= step * image
+    return IterativeSolution(x * scale, n_iter, float(errors.max()), bool(errors.max() <= tol))
+
+
+def _dots(A: Floats, B: Floats) -> Floats:
+    dots: Floats = np.einsum("ij,ij->j", A, B)
+    return dots
