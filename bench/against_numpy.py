@@ -65,7 +65,7 @@ def signs_of(data: Split) -> Array:
 def smo(data: Split) -> Entrants:
     signs = signs_of(data)
     return {
-        "mercer": lambda: mercer.SVC(C=C, gamma=GAMMA).fit(data.X, signs).objective_,
+        "mercer": lambda: mercer.SVC(C=C, gamma=GAMMA).fit(data.X, signs).objective_[0],
         "NumPy": lambda: baselines.smo_objective(data.X, signs, GAMMA, C),
     }
 

@@ -1,0 +1,78 @@
+"""Inputs on which ‖x‖² + ‖z‖² − 2x·z, or a careless exp, goes wrong."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import oracles
+from mercer.kernels import RBF, Laplacian, Linear, Polynomial, Sigmoid
+from oracles import assert_close
+from samples import blobs, thinned
+
+pytestmark = pytest.mark.every_isa
+
+of_distances = pytest.mark.parametrize("kernel", [RBF(gamma=0.5), Laplacian(gamma=0.5)], ids=repr)
+every_dtype = pytest.mark.parametrize(
+    ("dtype", "tolerance"), [(np.float64, 1e-12), (np.float32, 1e-5)]
+)
+
+
+@of_distances
+def test_unix_times(kernel):
+    X = blobs()[0] + 1.7e9
+    assert_close(kernel(X), oracles.gram(kernel, X), 1e-12)
+
+
+@of_distances
+@every_dtype
+@pytest.mark.parametrize("density", [1, 0.1])
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_clusters_far_from_each_other(kernel, dtype, tolerance, density, container, rng):
+    X, Y = thinned(rng.normal(size=(2, 150, 30)) / 3, density)
+    for rows in (X, Y):
+        rows[:, 4] += rng.choice([0, 30, -1e3, 1e5], size=150)
+    X, Y = X.astype(dtype), Y.astype(dtype)
+    assert_close(kernel(container(X), container(Y)), oracles.gram(kernel, X, Y), tolerance)
+
+
+@of_distances
+@every_dtype
+def test_equal_rows_give_exactly_one(kernel, dtype, tolerance, rng):
+    X = (rng.normal(size=(40, 300)) * 10 + 5).astype(dtype)
+    assert np.all(kernel(X, X.copy()).diagonal() == 1)
+
+
+@pytest.mark.parametrize(("dtype", "reach"), [(np.float64, 600), (np.float32, 60)])
+def test_exp_keeps_its_relative_accuracy_and_has_no_subnormals(dtype, reach):
+    x = np.linspace(0, 2 * reach, 4001).astype(dtype)
+    values = Laplacian()(np.zeros((1, 1), dtype), x[:, None])[0]
+    error = np.abs(values[:2001] / np.exp(-x[:2001].astype(float)) - 1)
+    assert np.all(error <= np.finfo(dtype).eps * (2 + x[:2001]))
+    assert np.all((values == 0) | (values >= np.finfo(dtype).tiny))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_tanh_keeps_its_relative_accuracy(dtype):
+    x = (np.geomspace(1e-12, 1e3, 500) * [[1], [-1]]).reshape(-1, 1).astype(dtype)
+    values = Sigmoid()(x, np.ones((1, 1), dtype))
+    np.testing.assert_allclose(values, np.tanh(x.astype(float)), rtol=8 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("scale", [1e-25, 1e25])
+def test_float32_rows_whose_squares_leave_its_range(scale, rng):
+    X, kernel = (rng.normal(size=(20, 3)) * scale).astype(np.float32), RBF(length_scale=scale)
+    assert_close(kernel(X), oracles.gram(kernel, X), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "X", "cause"),
+    [
+        (Polynomial(degree=200), np.full((3, 2), 1e3), "polynomial overflows"),
+        (Polynomial(degree=0.5), np.array([[3.0], [-3.0]]), "fractional degree"),
+        (RBF(), np.array([[1e200], [-1e200]]), "features are too large"),
+        (Linear(), np.full((2, 2), 1e30, np.float32), "overflows float32"),
+    ],
+)
+def test_overflow_names_its_cause(kernel, X, cause):
+    with pytest.raises(ValueError, match=cause):
+        kernel(X)

@@ -1,0 +1,109 @@
+"""What holds for every kernel."""
+
+import pickle
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import oracles
+from mercer import Gram
+from mercer.kernels import RBF, Constant, Laplacian, Linear, Polynomial, Sigmoid
+from oracles import assert_close
+from samples import thinned
+
+pytestmark = pytest.mark.every_isa
+
+KERNELS = [
+    Linear(),
+    Polynomial(degree=2, gamma=0.3),
+    Polynomial(degree=5, gamma=0.05, coef0=-0.5),
+    Polynomial(degree=0),
+    Polynomial(degree=1.5, gamma=0.01, coef0=9),
+    Sigmoid(gamma=0.1, coef0=-0.3),
+    RBF(gamma=0.07),
+    RBF(length_scale=2.5),
+    Laplacian(gamma=0.1),
+    Constant(value=2.5),
+    RBF(gamma=0.1) + Linear(),
+    RBF(gamma=0.02) * Polynomial(degree=2, gamma=0.1),
+    2.0 * RBF(gamma=0.5) + RBF(gamma=0.01) * (Laplacian(gamma=0.05) + 0.5) + Sigmoid(gamma=0.01),
+]
+TOLERANCES = {np.float64: 1e-12, np.float32: 1e-5}
+
+# Around the edges of packets, panels, row groups and strips, for every instruction set.
+EDGES = [1, 2, 3, 5, 6, 7, 8, 9, 12, 13, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 129, 257, 513]
+
+every_kernel = pytest.mark.parametrize("kernel", KERNELS, ids=repr)
+every_dtype = pytest.mark.parametrize("dtype", TOLERANCES)
+
+
+@every_kernel
+@every_dtype
+@pytest.mark.parametrize("density", [1, 0.2])
+def test_equals_the_oracle_around_tile_edges(kernel, dtype, density, rng):
+    for rows, columns, features in zip(
+        EDGES, rng.permutation(EDGES), rng.permutation(EDGES) % 40 + 1, strict=True
+    ):
+        X, Y = (rng.normal(size=(count, features)).astype(dtype) for count in (rows, columns))
+        X, Y = thinned(X, density), thinned(Y, density, seed=1)
+        values = kernel(X, Y)
+        assert values.dtype == dtype
+        assert_close(values, oracles.gram(kernel, X, Y), TOLERANCES[dtype])
+
+
+@every_kernel
+@every_dtype
+@pytest.mark.parametrize(("features", "density"), [(7, 1), (70, 1), (70, 0.1), (2100, 0.006)])
+def test_square_matrix_diagonal_and_product(kernel, dtype, features, density, rng):
+    X = thinned(rng.normal(size=(139, features)), density).astype(dtype)
+    V = rng.normal(size=(139, 3)).astype(dtype)
+    gram, expected = Gram(kernel, X), oracles.gram(kernel, X)
+    values = gram.to_array()
+    assert_close(values, expected, TOLERANCES[dtype])
+    assert np.array_equal(values, values.T)
+    assert np.array_equal(gram.diagonal(), values.diagonal())
+    error = np.abs(gram @ V - expected @ V).max()
+    assert error <= TOLERANCES[dtype] * (np.abs(expected) @ np.abs(V)).max()
+
+
+@every_kernel
+@every_dtype
+@pytest.mark.parametrize(("features", "density"), [(9, 1), (40, 0.1), (3000, 0.004)])
+def test_container_and_order_do_not_change_a_bit(kernel, dtype, features, density, rng):
+    X, Y = thinned(rng.normal(size=(2, 45, features)), density).astype(dtype)
+    X[3] = Y[5] = 0
+    expected = kernel(X, Y)
+    for convert in (
+        sparse.csr_array,
+        sparse.csc_matrix,
+        sparse.coo_array,
+        np.asfortranarray,
+        lambda A: np.repeat(A, 2, axis=1)[:, ::2],
+    ):
+        assert np.array_equal(kernel(convert(X), convert(Y)), expected)
+        assert np.array_equal(kernel(convert(X), Y), expected)
+        assert_close(kernel(X, convert(Y)), oracles.gram(kernel, X, Y), TOLERANCES[dtype])
+
+
+@every_kernel
+def test_threads_do_not_change_a_bit(kernel, rng):
+    X, v = rng.normal(size=(1700, 20)), rng.normal(size=1700)
+    one, two = (Gram(kernel, X, n_jobs=n_jobs) for n_jobs in (1, 2))
+    assert np.array_equal(one.to_array(), two.to_array())
+    assert np.array_equal(one @ v, two @ v)
+
+
+@pytest.mark.parametrize("kernel", [k for k in KERNELS if k.is_positive_definite], ids=repr)
+def test_is_positive_definite_where_it_says_so(kernel, rng):
+    eigenvalues = np.linalg.eigvalsh(kernel(rng.normal(size=(60, 4))))
+    assert eigenvalues[0] >= -1e-13 * eigenvalues[-1]
+
+
+@every_kernel
+def test_is_a_value(kernel, rng):
+    x, z = rng.normal(size=(2, 4))
+    copy = pickle.loads(pickle.dumps(kernel))
+    assert copy == kernel == kernel.with_params(**kernel.get_params(deep=False))
+    assert hash(copy) == hash(kernel)
+    assert copy(x, z) == pytest.approx(oracles.gram(kernel, [x], [z]).item(), rel=1e-12)

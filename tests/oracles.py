@@ -1,0 +1,114 @@
+"""Slow, direct versions of what mercer computes. None of them calls mercer's numerical code."""
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import minimize
+
+from mercer import kernels
+
+
+def dense(X):
+    return np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=np.float64)
+
+
+def gram(kernel, X, Y=None):
+    X = dense(X)
+    Y = X if Y is None else dense(Y)
+    return np.array([_row(kernel, x, Y) for x in X]).reshape(len(X), len(Y))
+
+
+def _row(k, x, Y):
+    match k:
+        case kernels.Sum():
+            return _row(k.k1, x, Y) + _row(k.k2, x, Y)
+        case kernels.Product():
+            return _row(k.k1, x, Y) * _row(k.k2, x, Y)
+        case kernels.Constant():
+            return np.full(len(Y), k.value)
+        case kernels.Linear():
+            return Y @ x
+        case kernels.Polynomial():
+            return (k.gamma * (Y @ x) + k.coef0) ** k.degree
+        case kernels.Sigmoid():
+            return np.tanh(k.gamma * (Y @ x) + k.coef0)
+        case kernels.RBF() if k.length_scale is not None:
+            return np.exp(-(((Y - x) / k.length_scale) ** 2).sum(axis=1) / 2)
+        case kernels.RBF():
+            return np.exp(-(k.gamma * (Y - x) ** 2).sum(axis=1))
+        case kernels.Laplacian():
+            return np.exp(-(k.gamma * np.abs(Y - x)).sum(axis=1))
+    raise TypeError(f"No oracle for {k!r}")
+
+
+def assert_close(actual, expected, tolerance):
+    """Relative to the largest expected entry."""
+    expected = np.asarray(expected)
+    assert np.shape(actual) == expected.shape
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * np.abs(expected).max())
+
+
+def coefficients(model, count):
+    """The signed coefficient of every training row, of a model with one decision function."""
+    beta = np.zeros(count)
+    beta[model.support_] = dense(model.dual_coef_)[0]
+    return beta
+
+
+class Dual:
+    """min ½βᵀKβ − targetsᵀβ + ε‖β‖₁ for lower ≤ β ≤ upper, with Σβ = 0 if there is a bias."""
+
+    def __init__(self, K, targets, lower, upper, epsilon=0.0):
+        self.K, self.targets, self.epsilon = K, targets, epsilon
+        self.lower, self.upper = np.broadcast_arrays(lower, upper, targets)[:2]
+
+    @classmethod
+    def of_classes(cls, K, y, C):
+        signs = np.where(y == np.unique(y)[1], 1.0, -1.0)
+        return cls(K, signs, np.minimum(signs * C, 0), np.maximum(signs * C, 0))
+
+    @classmethod
+    def of_regression(cls, K, y, C, epsilon):
+        return cls(K, y, -C, C, epsilon)
+
+    def objective(self, beta):
+        return beta @ self.K @ beta / 2 - self.targets @ beta + self.epsilon * np.abs(beta).sum()
+
+    def kkt_gap(self, beta, bias=True):
+        """The steepest descent along any feasible pair. It asserts that β is feasible."""
+        slack = 1e-12 * np.abs(beta).max()
+        assert np.all((self.lower - slack <= beta) & (beta <= self.upper + slack))
+        assert not bias or abs(beta.sum()) <= 1e-9 * np.abs(beta).sum()
+        gradient = self.K @ beta - self.targets
+        rises = (gradient + np.where(beta < 0, -1, 1) * self.epsilon)[beta < self.upper - slack]
+        falls = (gradient + np.where(beta > 0, 1, -1) * self.epsilon)[beta > self.lower + slack]
+        if not bias:
+            rises, falls = np.append(rises, 0), np.append(falls, 0)
+        return falls.max(initial=-np.inf) - rises.min(initial=np.inf)
+
+    def solve_without_bias(self):
+        """L-BFGS-B on the positive and negative parts of β."""
+        count = len(self.targets)
+
+        def value_and_slope(parts):
+            beta = parts[:count] - parts[count:]
+            slope = self.K @ beta - self.targets
+            value = beta @ (slope - self.targets) / 2 + self.epsilon * parts.sum()
+            return value, np.concatenate([slope, -slope]) + self.epsilon
+
+        bounds = [(0, limit) for limit in np.concatenate([self.upper, -self.lower])]
+        options = {"ftol": 0, "gtol": 1e-10, "maxiter": 100_000, "maxfun": 100_000}
+        parts = minimize(
+            value_and_slope, np.zeros(2 * count), jac=True, bounds=bounds, options=options
+        ).x
+        return parts[:count] - parts[count:]
+
+
+def ridge(K, y, alpha, weights=None, intercept=False):
+    """The coefficients and the unpenalised intercept, from the bordered normal equations."""
+    count = len(y)
+    system = K + np.diag(alpha / (np.ones(count) if weights is None else weights))
+    if not intercept:
+        return np.linalg.solve(system, y), 0.0
+    system = np.block([[system, np.ones((count, 1))], [np.ones((1, count)), np.zeros((1, 1))]])
+    solution = np.linalg.solve(system, np.concatenate([y, np.zeros_like(y[:1])]))
+    return solution[:-1], solution[-1]

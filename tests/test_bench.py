@@ -1,0 +1,41 @@
+"""The benchmarks run, and their entrants compute the same thing. Nothing here is timed."""
+
+import pytest
+
+from bench import against_numpy, workloads
+from bench.cache import run_case
+from bench.measure import Stopwatch
+from bench.svm import compare_svms
+from oracles import assert_close
+
+CASES = [
+    *against_numpy.gram_cases(100, [16]),
+    *against_numpy.model_cases(workloads.generate_regression(500), 200, 40),
+]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_baselines_agree_with_mercer(case):
+    ours, *others = case.prepare().items()
+    for name, run in others:
+        if name not in against_numpy.NOT_COMPARABLE:
+            assert_close(run(), ours[1](), 1e-5)
+
+
+def test_the_svm_table_has_each_entrant_at_equal_quality():
+    details, summary = compare_svms(["regression"], Stopwatch(budget=0))
+    scores = [row["test score"] for row in details.rows]
+    assert len(scores) >= 3
+    assert max(scores) - min(scores) < 0.001
+    assert [row["workload"] for row in summary.rows] == ["regression", "geometric mean"]
+
+
+def test_the_cache_saves_entries_and_changes_nothing():
+    data = workloads.SVM_WORKLOADS["two-classes"].load()
+    (_, cached, hits, objective), (_, uncached, no_hits, same_objective) = (
+        run_case("two-classes", caching, data, Stopwatch(budget=0))
+        for caching in ("always", "never")
+    )
+    assert no_hits == 0 < hits
+    assert cached + hits == uncached
+    assert objective == same_objective

@@ -1,0 +1,115 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.sparse.linalg import cg, eigsh
+
+import oracles
+from mercer import Gram
+from mercer.kernels import RBF
+from oracles import assert_close
+from samples import output_of, rbf_block
+
+KERNEL = RBF(gamma=0.5)
+
+
+@pytest.fixture(params=["computed", "callable", "precomputed", "precomputed, by columns"])
+def gram_and_matrix(request, rng):
+    X, Y = rng.normal(size=(530, 3)), rng.normal(size=(1100, 3))
+    K = oracles.gram(KERNEL, X, Y)
+    arguments = {
+        "computed": (KERNEL, X, Y),
+        "callable": (rbf_block, X, Y),
+        "precomputed": ("precomputed", K),
+        "precomputed, by columns": ("precomputed", np.asfortranarray(K)),
+    }
+    return Gram(*arguments[request.param]), K
+
+
+def test_every_source_reads_alike(gram_and_matrix, rng):
+    gram, K = gram_and_matrix
+    V, u = rng.normal(size=(1100, 5)), rng.normal(size=530)
+    assert gram.shape == K.shape
+    assert_close(gram.to_array(), K, 1e-12)
+    assert_close(gram.T.to_array(), K.T, 1e-12)
+    assert_close(gram.diagonal(), K.diagonal(), 1e-12)
+    assert_close(gram @ V, K @ V, 1e-12)
+    assert_close(gram.T @ u, u @ K, 1e-12)
+    assert_close(u @ gram, u @ K, 1e-12)
+
+
+def test_subsets_take_indices_masks_and_slices(gram_and_matrix, rng):
+    gram, K = gram_and_matrix
+    rows, mask = [5, -1, 5, 0], rng.random(1100) < 0.3
+    part, expected = gram.subset(rows, mask), K[rows][:, mask]
+    assert_close(part.to_array(), expected, 1e-12)
+    assert_close(part.diagonal(), expected.diagonal(), 1e-12)
+    assert_close(part @ np.ones(mask.sum()), expected.sum(axis=1), 1e-12)
+    assert_close(part.T.subset(slice(None, None, -2)).to_array(), expected.T[::-2], 1e-12)
+    assert gram.subset([]).to_array().shape == (0, 1100)
+    assert np.array_equal(gram.subset(None, []) @ np.empty(0), np.zeros(530))
+
+
+def test_scipy_solvers_take_it(rng):
+    X, y = rng.normal(size=(100, 12)), rng.normal(size=100)
+    gram, K = Gram(KERNEL, X), oracles.gram(KERNEL, X)
+    assert_close(cg(gram, y, rtol=1e-12)[0], np.linalg.solve(K, y), 1e-9)
+    assert_close(eigsh(gram, 3)[0], np.linalg.eigvalsh(K)[-3:], 1e-10)
+
+
+def test_a_product_does_not_store_the_matrix():
+    megabytes = output_of("""
+        import resource, numpy as np, mercer
+        X = np.random.default_rng(0).normal(size=(20_000, 4))  # 3,200 MB of kernel values
+        start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        mercer.Gram(mercer.kernels.RBF(), X) @ X[:, 0]
+        print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - start) // 1000)
+    """)
+    assert int(megabytes) < 30
+
+
+def test_very_wide_sparse_rows_stay_sparse():
+    X = sparse.csr_array(([1.0, 2.0, 3.0], [7, 2**31 - 2, 7], [0, 2, 3]), shape=(2, 2**31 - 1))
+    assert_close(KERNEL(X), [[1, np.exp(-4)], [np.exp(-4), 1]], 1e-12)
+
+
+def test_repeated_sparse_entries_add_up_and_stay_as_given():
+    X = sparse.csr_array(([1.0, 2.0, 0.5, 1.0], [1, 0, 1, 0], [0, 3, 4]), shape=(2, 2))
+    assert_close(KERNEL(X), oracles.gram(KERNEL, [[2, 1.5], [1, 0]]), 1e-12)
+    assert X.indices.tolist() == [1, 0, 1, 0]
+
+
+def test_malformed_sparse_indices_are_refused():
+    X = sparse.csr_array(np.eye(3))
+    X.indices[1] = 99
+    with pytest.raises(ValueError, match="malformed"):
+        KERNEL(X)
+
+
+ROWS = np.ones((3, 2))
+
+
+@pytest.mark.parametrize(
+    ("action", "cause"),
+    [
+        (lambda: Gram(KERNEL, [[np.nan]]), "X contains NaN"),
+        (lambda: Gram(KERNEL, ROWS, [[1, np.inf]]), "Y contains infinity"),
+        (lambda: Gram(KERNEL, np.empty((0, 2))), "0 sample"),
+        (lambda: Gram(KERNEL, np.ones(3)), "2D array"),
+        (lambda: Gram(KERNEL, ROWS, np.ones((3, 5))), "2 features, but Y has 5"),
+        (lambda: Gram("rbf", ROWS), "kernel must be"),
+        (lambda: Gram("precomputed", ROWS, ROWS + 1), "takes no Y"),
+        (lambda: Gram(KERNEL, ROWS, n_jobs=0), "n_jobs"),
+        (lambda: Gram(KERNEL, ROWS) @ np.ones(4), r"\(3, 3\) by shape \(4,\)"),
+        (lambda: Gram(KERNEL, ROWS) @ np.full(3, np.nan), "V contains NaN"),
+        (lambda: Gram(lambda A, B: np.ones(len(A)), ROWS).to_array(), "returned shape"),
+        (lambda: Gram(lambda A, B: A @ B.T * np.nan, ROWS).to_array(), "returned NaN"),
+    ],
+)
+def test_bad_input_is_named(action, cause):
+    with pytest.raises(ValueError, match=cause):
+        action()
+
+
+def test_a_subset_beyond_the_matrix_is_refused():
+    with pytest.raises(IndexError, match="out of bounds"):
+        Gram(KERNEL, ROWS).subset([3])
