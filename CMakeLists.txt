@@ -9,6 +9,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 set(MERCER_VARIANTS "" CACHE STRING "Instruction sets to build; empty for all of this platform's")
 option(MERCER_OPENMP "Use OpenMP if the compiler has it" ON)
+option(MERCER_UNITY "Compile the bindings as one unit" ON)
 option(MERCER_WERROR "Treat warnings as errors" OFF)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
@@ -31,6 +32,9 @@ endif()
 set(flags_baseline "")
 set(flags_avx2 -mavx2 -mfma)
 set(flags_avx512 -mavx2 -mfma -mavx512f -mavx512dq)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")  # GCC 12 warns about its own AVX-512 header
+  list(APPEND flags_avx512 -Wno-uninitialized -Wno-maybe-uninitialized)
+endif()
 if(MERCER_VARIANTS)
   set(variants ${MERCER_VARIANTS})
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -41,6 +45,10 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS src/cpp/*/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/cpu\\.cpp$")
+
+# Compiled as one unit, the bindings instantiate pybind11 once, which saves a third of the build.
+file(GLOB bindings src/cpp/bindings/*.cpp)
+set_source_files_properties(${bindings} PROPERTIES UNITY_GROUP bindings)
 
 # NO_EXTRAS turns off link-time optimisation, which doubles the build and gains nothing here.
 pybind11_add_module(_cpu NO_EXTRAS src/cpp/bindings/cpu.cpp)
@@ -54,6 +62,7 @@ foreach(variant IN LISTS variants)
   endif()
   set(module _core_${variant})
   pybind11_add_module(${module} NO_EXTRAS ${sources})
+  set_target_properties(${module} PROPERTIES UNITY_BUILD ${MERCER_UNITY} UNITY_BUILD_MODE GROUP)
   target_include_directories(${module} PRIVATE src/cpp)
   target_include_directories(${module} SYSTEM PRIVATE "${eigen_headers}")
   target_compile_definitions(${module} PRIVATE
@@ -62,8 +71,8 @@ foreach(variant IN LISTS variants)
     EIGEN_DONT_PARALLELIZE EIGEN_MPL2_ONLY)
   # Without contraction, a kernel value has the same bits on every code path.
   target_compile_options(${module} PRIVATE
-    ${flags_${variant}} -ffp-contract=off -fno-math-errno -fvisibility-inlines-hidden
-    -Wall -Wextra -Wshadow $<$<BOOL:${MERCER_WERROR}>:-Werror>)
+    -Wall -Wextra -Wshadow $<$<BOOL:${MERCER_WERROR}>:-Werror>
+    ${flags_${variant}} -ffp-contract=off -fno-math-errno -fvisibility-inlines-hidden)
   if(MERCER_OPENMP AND OpenMP_CXX_FOUND)
     target_link_libraries(${module} PRIVATE OpenMP::OpenMP_CXX)
   endif()

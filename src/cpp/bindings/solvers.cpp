@@ -12,7 +12,7 @@ using ProblemFields =
     std::tuple<Array<Index>, Array<double>, Array<double>, Array<double>, double, bool>;
 
 SolverSettings read_settings(const py::object& settings) {
-  const auto field = [&]<class Value>(const char* name, Value) {
+  const auto field = [&]<class Value>(const char* name, const Value&) {
     return settings.attr(name).cast<Value>();
   };
   constexpr double kForEver = 1e9;

@@ -24,8 +24,10 @@ template <class Scalar>
 inline constexpr Scalar kRounder = Scalar{1.5} / std::numeric_limits<Scalar>::epsilon();
 
 // Near-minimax fits of (2ʳ − 1) / r on |r| ≤ ½. They give 2ʳ to 9.2e-8 and to 2e-17.
+// NOLINTBEGIN(modernize-use-std-numbers): the last float is a fitted value, not ln 2.
 inline constexpr std::array<float, 5> kExp2Float = {1.32647291e-3F, 9.67151264e-3F, 5.55073374e-2F,
                                                     2.40222421e-1F, 6.93146978e-1F};
+// NOLINTEND(modernize-use-std-numbers)
 inline constexpr std::array<double, 11> kExp2Double = {
     4.4549605981865186e-10, 7.072585949269223e-09,  1.0178062445845774e-07, 1.321544258792169e-06,
     1.525273382983612e-05,  1.540353044173605e-04,  1.3333558146416936e-03, 9.618129107606888e-03,

@@ -93,7 +93,7 @@ KernelRows<Scalar>::KernelRows(const Source<Scalar>& source, const Variables& va
     : source_(source), variables_(variables), effort_(effort), job_(job) {
   const bool pays = source.traits().entry_cost >= kMinCachedCost;
   if (settings.caching == Caching::always || (settings.caching == Caching::automatic && pays)) {
-    cache_.emplace(variables.size(), settings.cache_bytes);
+    cache_ = std::make_unique<RowCache<Scalar>>(variables.size(), settings.cache_bytes);
     all_positions_ = all_indices(variables.size());
   }
 }

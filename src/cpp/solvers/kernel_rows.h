@@ -4,8 +4,6 @@
 // cached never changes a result.
 #pragma once
 
-#include <optional>
-
 #include "gram/gram.h"
 #include "solvers/row_cache.h"
 
@@ -38,7 +36,7 @@ class KernelRows {
   const Variables& variables_;
   Effort& effort_;
   const Job& job_;
-  std::optional<RowCache<Scalar>> cache_;
+  std::unique_ptr<RowCache<Scalar>> cache_;  // null where it does not pay
   std::vector<Index> all_positions_;
   std::vector<Scalar> fresh_block_;
 };
