@@ -9,8 +9,10 @@
 
 namespace mercer {
 
+inline constexpr bool kHas32Registers = sizeof(Packet<float>) == 64;
+
 inline constexpr Index kRegisterRows = 6;
-inline constexpr Index kPanelPackets = 2;
+inline constexpr Index kPanelPackets = kHas32Registers ? 4 : 2;
 
 // A kernel that works on one row at a time needs this many accumulators to hide FMA latency.
 inline constexpr Index kRowPackets = 8;

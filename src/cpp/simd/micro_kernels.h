@@ -29,25 +29,25 @@ template <Index kRows, class Scalar, class Step, class Finish>
 [[gnu::always_inline]] inline void fold_dense(const Scalar* const* rows, Index features,
                                               const Scalar* panel, Step step, Finish finish) {
   using P = Packet<Scalar>;
-  static_assert(kPanelPackets == 2);
-  std::array<P, kRows> left, right;
-#pragma GCC unroll 16
-  for (Index row = 0; row < kRows; ++row) left[row] = right[row] = P::zero();
+  std::array<P, kRows * kPanelPackets> sums;
+#pragma GCC unroll 32
+  for (P& sum : sums) sum = P::zero();
 #pragma GCC unroll 2
   for (Index feature = 0; feature < features; ++feature, panel += kPanelWidth<Scalar>) {
-    const P left_columns = P::load(panel);
-    const P right_columns = P::load(panel + P::kSize);
-#pragma GCC unroll 16
-    for (Index row = 0; row < kRows; ++row) {
-      const P value = P::all(rows[row][feature]);
-      left[row] = step(left[row], value, left_columns);
-      right[row] = step(right[row], value, right_columns);
+    std::array<P, kPanelPackets> columns;
+#pragma GCC unroll 4
+    for (Index packet = 0; packet < kPanelPackets; ++packet) {
+      columns[packet] = P::load(panel + packet * P::kSize);
+    }
+#pragma GCC unroll 32
+    for (Index at = 0; at < kRows * kPanelPackets; ++at) {
+      const P value = P::all(rows[at / kPanelPackets][feature]);
+      sums[at] = step(sums[at], value, columns[at % kPanelPackets]);
     }
   }
-#pragma GCC unroll 16
-  for (Index row = 0; row < kRows; ++row) {
-    finish(row, 0, left[row]);
-    finish(row, P::kSize, right[row]);
+#pragma GCC unroll 32
+  for (Index at = 0; at < kRows * kPanelPackets; ++at) {
+    finish(at / kPanelPackets, at % kPanelPackets * P::kSize, sums[at]);
   }
 }
 

@@ -9,9 +9,6 @@ from mercer._cpu import instruction_sets
 
 __all__ = ["ISA", "core", "runnable_variants"]
 
-# Built, but never run by the project, so used only when MERCER_ISA asks for it.
-_UNTESTED = {"avx512"}
-
 
 def runnable_variants() -> list[str]:
     """The instruction sets that this CPU has and this installation was built for, slowest first."""
@@ -28,7 +25,7 @@ def _choose_variant() -> str:
                 f"MERCER_ISA={forced!r}, but this CPU and build can run only {', '.join(runnable)}."
             )
         return forced
-    return ([isa for isa in runnable if isa not in _UNTESTED] or runnable)[-1]
+    return runnable[-1]
 
 
 ISA = _choose_variant()
