@@ -20,6 +20,7 @@ struct SolverState {
   Effort effort = {};
   double first_gap = 0;
   double weighted_norm_squared = 0;  // Σ βᵢ²|Kᵢᵢ|, which sets the gradient's rounding error
+  double observed_variance = 0;      // of that error: the most that any check has seen
 };
 
 inline void require_no_overflow(double value) {

@@ -37,7 +37,7 @@ class Float64Check {
     for (Index at = 0; at < variables_.size(); ++at) {
       if (!checked_[at]) squared_norm += variables_.beta[at] * variables_.beta[at];
     }
-    const double deviation = std::sqrt(squared_norm * squared_errors_ / checked_count_) / 2;
+    const double deviation = std::sqrt(squared_norm * state_.observed_variance) / 2;
     if (checked_count_ == 0 ||
         4 * deviation > kObjectiveAccuracy * std::abs(variables_.objective())) {
       recompute([&](Index at) { return variables_.beta[at] != 0; });
@@ -69,6 +69,10 @@ class Float64Check {
       checked_[at] = true;
       ++checked_count_;
     }
+    // A later check sees little error where an earlier one has removed it, but the rest keep
+    // theirs.
+    state_.observed_variance =
+        std::max(state_.observed_variance, squared_errors_ / std::max(checked_count_, 1.0));
   }
 
  private:
