@@ -68,7 +68,7 @@ foreach(variant IN LISTS variants)
   target_compile_definitions(${module} PRIVATE
     MERCER_MODULE=${module}
     MERCER_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}"
-    EIGEN_DONT_PARALLELIZE EIGEN_MPL2_ONLY)
+    EIGEN_DONT_PARALLELIZE EIGEN_MPL2_ONLY EIGEN_FAST_MATH=0)
   # Without contraction, a kernel value has the same bits on every code path.
   target_compile_options(${module} PRIVATE
     -Wall -Wextra -Wshadow $<$<BOOL:${MERCER_WERROR}>:-Werror>

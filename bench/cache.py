@@ -10,8 +10,7 @@ from bench.measure import Cost, Stopwatch, in_own_process
 from bench.table import Table
 from bench.workloads import CACHE_MB, SVM_WORKLOADS, Split
 from mercer import SVC
-from mercer._estimators.svm import Solved
-from mercer._solvers.dual import SolverSettings
+from mercer._solvers.dual import DualSolution, SolverSettings
 
 
 class ObservedSVC(SVC):
@@ -20,11 +19,11 @@ class ObservedSVC(SVC):
     def _settings(self, row_count: int) -> SolverSettings:
         return replace(super()._settings(row_count), caching=self.caching)
 
-    def _solve(self, *arguments: Any) -> Solved:
-        solved = super()._solve(*arguments)
-        self.computed = sum(solution.entries_computed for solution in solved.solutions)
-        self.from_cache = sum(solution.entries_from_cache for solution in solved.solutions)
-        return solved
+    def _solve(self, *arguments: Any) -> list[list[DualSolution]]:
+        [solutions] = super()._solve(*arguments)
+        self.computed = sum(solution.entries_computed for solution in solutions)
+        self.from_cache = sum(solution.entries_from_cache for solution in solutions)
+        return [solutions]
 
 
 def run_case(

@@ -37,6 +37,29 @@ def _row(k, x, Y):
             return np.exp(-(k.gamma * (Y - x) ** 2).sum(axis=1))
         case kernels.Laplacian():
             return np.exp(-(k.gamma * np.abs(Y - x)).sum(axis=1))
+        case kernels.Matern():
+            s = np.sqrt(2 * k.nu) * np.linalg.norm((Y - x) / k.length_scale, axis=1)
+            return {0.5: 1, 1.5: 1 + s, 2.5: 1 + s + s**2 / 3}[k.nu] * np.exp(-s)
+        case kernels.RationalQuadratic():
+            squares = (((Y - x) / k.length_scale) ** 2).sum(axis=1)
+            return np.exp(-k.alpha * np.log1p(squares / (2 * k.alpha)))
+        case kernels.Periodic():
+            angles = np.pi * np.linalg.norm(Y - x, axis=1) / k.periodicity
+            return np.exp(-2 * (np.sin(angles) / k.length_scale) ** 2)
+        case kernels.Cosine():
+            return _row(kernels.Linear().normalized(), x, Y)
+        case kernels.AdditiveChi2():
+            return -((Y - x) ** 2 / np.where(Y + x == 0, 1, Y + x)).sum(axis=1)
+        case kernels.Chi2():
+            return np.exp(k.gamma * _row(kernels.AdditiveChi2(), x, Y))
+        case kernels.Power():
+            return _row(k.kernel, x, Y) ** k.exponent
+        case kernels.OnColumns():
+            return _row(k.kernel, x[list(k.columns)], Y[:, list(k.columns)])
+        case kernels.Normalized():
+            own, *others = (_row(k.kernel, y, y[None]).item() for y in (x, *Y))
+            lengths = np.sqrt(own * np.array(others))
+            return _row(k.kernel, x, Y) / np.where(lengths == 0, np.inf, lengths)
     raise TypeError(f"No oracle for {k!r}")
 
 

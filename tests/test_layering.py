@@ -11,8 +11,9 @@ PACKAGE = SOURCE / "python" / "mercer"
 
 CPP_LAYERS = ["base", "simd", "kernel", "gram", "solvers", "bindings"]
 PYTHON_LAYERS = [
-    *("_cpu", "_core", "_native", "_parameters", "_threads", "_info", "_arrays", "_sources"),
-    *("kernels", "_gram", "_expansion", "_solvers", "_base", "_features", "_estimators"),
+    *("_cpu", "_core", "_native", "_parameters", "_threads", "_progress", "_info", "_arrays"),
+    *("_objects", "_programs", "_sources", "kernels", "_gram", "testing"),
+    *("_expansion", "_solvers", "_base", "_features", "_estimators"),
     *("_cli", "__init__", "__main__"),
 ]
 PEER_SOLVERS = re.compile(r"sklearn\.(svm|kernel_\w+|metrics\.pairwise|gaussian_process)|sklearnex")

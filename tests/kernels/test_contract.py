@@ -8,7 +8,21 @@ from scipy import sparse
 
 import oracles
 from mercer import Gram
-from mercer.kernels import RBF, Constant, Laplacian, Linear, Polynomial, Sigmoid
+from mercer.kernels import (
+    RBF,
+    AdditiveChi2,
+    Chi2,
+    Constant,
+    Cosine,
+    Laplacian,
+    Linear,
+    Matern,
+    Periodic,
+    Polynomial,
+    RationalQuadratic,
+    Sigmoid,
+)
+from mercer.testing import check_kernel
 from oracles import assert_close
 from samples import thinned
 
@@ -28,6 +42,20 @@ KERNELS = [
     RBF(gamma=0.1) + Linear(),
     RBF(gamma=0.02) * Polynomial(degree=2, gamma=0.1),
     2.0 * RBF(gamma=0.5) + RBF(gamma=0.01) * (Laplacian(gamma=0.05) + 0.5) + Sigmoid(gamma=0.01),
+    Matern(length_scale=4, nu=0.5),
+    Matern(length_scale=3),
+    Matern(length_scale=5, nu=2.5),
+    RationalQuadratic(length_scale=2, alpha=0.3),
+    RationalQuadratic(length_scale=4, alpha=1e5),
+    Periodic(length_scale=0.8, periodicity=1.7),
+    Cosine(),
+    Chi2(gamma=0.1),
+    AdditiveChi2(),
+    (RBF(gamma=0.01) + 0.01 * Linear()) ** 3,
+    Laplacian(gamma=0.1) ** 0.3,
+    (Polynomial(degree=2, coef0=0) + Linear().on([0])).normalized(),
+    RBF(gamma=[0.1, 0, 2]).on([0, -1, 0]) + Laplacian(gamma=[1, 0.1]).on([-1, 0]),
+    Periodic().on([0]) * Matern(length_scale=[3, 0.5], nu=0.5).on([0, -1]),
 ]
 TOLERANCES = {np.float64: 1e-12, np.float32: 1e-5}
 
@@ -38,6 +66,11 @@ every_kernel = pytest.mark.parametrize("kernel", KERNELS, ids=repr)
 every_dtype = pytest.mark.parametrize("dtype", TOLERANCES)
 
 
+def draw(kernel, rng, size):
+    rows = rng.normal(size=size)
+    return np.abs(rows) if isinstance(kernel, Chi2 | AdditiveChi2) else rows
+
+
 @every_kernel
 @every_dtype
 @pytest.mark.parametrize("density", [1, 0.2])
@@ -45,7 +78,7 @@ def test_equals_the_oracle_around_tile_edges(kernel, dtype, density, rng):
     for rows, columns, features in zip(
         EDGES, rng.permutation(EDGES), rng.permutation(EDGES) % 40 + 1, strict=True
     ):
-        X, Y = (rng.normal(size=(count, features)).astype(dtype) for count in (rows, columns))
+        X, Y = (draw(kernel, rng, (count, features)).astype(dtype) for count in (rows, columns))
         X, Y = thinned(X, density), thinned(Y, density, seed=1)
         values = kernel(X, Y)
         assert values.dtype == dtype
@@ -56,7 +89,7 @@ def test_equals_the_oracle_around_tile_edges(kernel, dtype, density, rng):
 @every_dtype
 @pytest.mark.parametrize(("features", "density"), [(7, 1), (70, 1), (70, 0.1), (2100, 0.006)])
 def test_square_matrix_diagonal_and_product(kernel, dtype, features, density, rng):
-    X = thinned(rng.normal(size=(139, features)), density).astype(dtype)
+    X = thinned(draw(kernel, rng, (139, features)), density).astype(dtype)
     V = rng.normal(size=(139, 3)).astype(dtype)
     gram, expected = Gram(kernel, X), oracles.gram(kernel, X)
     values = gram.to_array()
@@ -71,7 +104,7 @@ def test_square_matrix_diagonal_and_product(kernel, dtype, features, density, rn
 @every_dtype
 @pytest.mark.parametrize(("features", "density"), [(9, 1), (40, 0.1), (3000, 0.004)])
 def test_container_and_order_do_not_change_a_bit(kernel, dtype, features, density, rng):
-    X, Y = thinned(rng.normal(size=(2, 45, features)), density).astype(dtype)
+    X, Y = thinned(draw(kernel, rng, (2, 45, features)), density).astype(dtype)
     X[3] = Y[5] = 0
     expected = kernel(X, Y)
     for convert in (
@@ -88,7 +121,7 @@ def test_container_and_order_do_not_change_a_bit(kernel, dtype, features, densit
 
 @every_kernel
 def test_threads_do_not_change_a_bit(kernel, rng):
-    X, v = rng.normal(size=(1700, 20)), rng.normal(size=1700)
+    X, v = draw(kernel, rng, (1700, 20)), rng.normal(size=1700)
     one, two = (Gram(kernel, X, n_jobs=n_jobs) for n_jobs in (1, 2))
     assert np.array_equal(one.to_array(), two.to_array())
     assert np.array_equal(one @ v, two @ v)
@@ -96,14 +129,19 @@ def test_threads_do_not_change_a_bit(kernel, rng):
 
 @pytest.mark.parametrize("kernel", [k for k in KERNELS if k.is_positive_definite], ids=repr)
 def test_is_positive_definite_where_it_says_so(kernel, rng):
-    eigenvalues = np.linalg.eigvalsh(kernel(rng.normal(size=(60, 4))))
+    eigenvalues = np.linalg.eigvalsh(kernel(draw(kernel, rng, (60, 4))))
     assert eigenvalues[0] >= -1e-13 * eigenvalues[-1]
 
 
 @every_kernel
 def test_is_a_value(kernel, rng):
-    x, z = rng.normal(size=(2, 4))
+    x, z = draw(kernel, rng, (2, 4))
     copy = pickle.loads(pickle.dumps(kernel))
     assert copy == kernel == kernel.with_params(**kernel.get_params(deep=False))
     assert hash(copy) == hash(kernel)
     assert copy(x, z) == pytest.approx(oracles.gram(kernel, [x], [z]).item(), rel=1e-12)
+
+
+@every_kernel
+def test_passes_the_public_check(kernel):
+    check_kernel(kernel)

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <span>
 #include <stdexcept>
+#include <type_traits>
 #include <vector>
 
 namespace mercer {
@@ -38,8 +39,9 @@ inline std::vector<Index> all_indices(Index count) {
 }
 
 // values[indices], as in NumPy.
-inline std::vector<Index> take(Indices values, Indices indices) {
-  std::vector<Index> taken;
+template <class Value = Index>
+std::vector<Value> take(std::span<const std::type_identity_t<Value>> values, Indices indices) {
+  std::vector<Value> taken;
   taken.reserve(indices.size());
   for (const Index index : indices) taken.push_back(values[index]);
   return taken;

@@ -68,5 +68,6 @@ void bind_points(py::module_& module);
 void bind_gram(py::module_& module);
 void bind_reductions(py::module_& module);
 void bind_solvers(py::module_& module);
+void bind_decisions(py::module_& module);
 
 }  // namespace mercer

@@ -7,10 +7,12 @@
 namespace mercer {
 namespace {
 
-Submatrix computed(std::shared_ptr<Program> program, std::shared_ptr<Points> rows,
-                   std::shared_ptr<Points> columns) {
-  require(program && rows && columns, "A computed Gram matrix needs a program and its points.");
-  return Submatrix::whole(computed_gram(std::move(program), std::move(rows), std::move(columns)));
+Submatrix computed(std::shared_ptr<Program> program,
+                   const std::vector<std::shared_ptr<Points>>& rows,
+                   const std::vector<std::shared_ptr<Points>>& columns) {
+  require(program != nullptr, "A computed Gram matrix needs a program.");
+  return Submatrix::whole(computed_gram(std::move(program), {rows.begin(), rows.end()},
+                                        {columns.begin(), columns.end()}));
 }
 
 template <class Value>

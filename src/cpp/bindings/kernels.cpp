@@ -4,26 +4,39 @@
 namespace mercer {
 namespace {
 
-// A leaf is (metric, profile, gamma, coef0, degree); an operation is "+" or "*".
-using LeafFields = std::tuple<std::string, std::string, double, double, double>;
+// A leaf is (metric, profile, gamma, coef0, degree, space), an operation a name, and a power its
+// exponent.
+using LeafFields = std::tuple<std::string, std::string, double, double, double, Index>;
+
+Metric parse_metric(std::string_view name) {
+  return by_name<Metric>(name, {{"none", Metric::none},
+                                {"dot", Metric::dot},
+                                {"centred_dot", Metric::centred_dot},
+                                {"row_dot", Metric::row_dot},
+                                {"column_dot", Metric::column_dot},
+                                {"squared_l2", Metric::squared_l2},
+                                {"l1", Metric::l1},
+                                {"chi2", Metric::chi2}});
+}
+
+Profile parse_profile(std::string_view name) {
+  return by_name<Profile>(name, {{"power", Profile::power},
+                                 {"tanh", Profile::tanh},
+                                 {"decay", Profile::decay},
+                                 {"matern", Profile::matern},
+                                 {"rational", Profile::rational},
+                                 {"periodic", Profile::periodic}});
+}
 
 Instruction parse(const py::handle& step) {
+  if (py::isinstance<py::float_>(step)) return Power{step.cast<double>()};
   if (py::isinstance<py::str>(step)) {
-    return by_name<Operation>(step.cast<std::string>(),
-                              {{"+", Operation::add}, {"*", Operation::multiply}});
+    return by_name<Operation>(
+        step.cast<std::string>(),
+        {{"+", Operation::add}, {"*", Operation::multiply}, {"normalize", Operation::normalize}});
   }
-  const auto [metric, profile, gamma, coef0, degree] = step.cast<LeafFields>();
-  return Leaf{
-      .metric = by_name<Metric>(metric, {{"none", Metric::none},
-                                         {"dot", Metric::dot},
-                                         {"centred_dot", Metric::centred_dot},
-                                         {"squared_l2", Metric::squared_l2},
-                                         {"l1", Metric::l1}}),
-      .profile = by_name<Profile>(
-          profile, {{"power", Profile::power}, {"tanh", Profile::tanh}, {"decay", Profile::decay}}),
-      .gamma = gamma,
-      .coef0 = coef0,
-      .degree = degree};
+  const auto [metric, profile, gamma, coef0, degree, space] = step.cast<LeafFields>();
+  return Leaf{{parse_metric(metric), space}, parse_profile(profile), gamma, coef0, degree};
 }
 
 }  // namespace

@@ -13,4 +13,5 @@ PYBIND11_MODULE(MERCER_MODULE, module) {
   bind_gram(module);
   bind_reductions(module);
   bind_solvers(module);
+  bind_decisions(module);
 }

@@ -54,12 +54,14 @@ HeldInput csr_input(const py::array& values, const Array<FeatureIndex>& feature_
 }
 
 std::shared_ptr<Points> make_points(const HeldInput& held, const std::optional<Array<Index>>& rows,
-                                    const Points* anchor) {
+                                    const Points* anchor, std::vector<double> scales,
+                                    bool unit_rows) {
   require(anchor == nullptr || anchor->input().features == held.input.features,
           "Points that share a frame need the same number of features.");
   std::vector<Index> chosen = selection(rows, held.input.rows);
   const py::gil_scoped_release released;
-  return {new Points(held.input, std::move(chosen), anchor != nullptr ? anchor->frame() : nullptr),
+  return {new Points(held.input, std::move(chosen), anchor != nullptr ? anchor->frame() : nullptr,
+                     {std::move(scales), unit_rows}),
           [arrays = held.arrays](const Points* points) { delete points; }};
 }
 

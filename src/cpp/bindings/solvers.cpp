@@ -1,15 +1,36 @@
 #include "bindings/common.h"
 #include "gram/submatrix.h"
 #include "solvers/copies.h"
+#include "solvers/kernel_rows.h"
 #include "solvers/smo.h"
-#include "solvers/votes.h"
 
 namespace mercer {
 namespace {
 
-// (rows, linear, lower, upper, epsilon, balanced)
+// The fields of DualProblem and of Stage, in order.
 using ProblemFields =
-    std::tuple<Array<Index>, Array<double>, Array<double>, Array<double>, double, bool>;
+    std::tuple<Array<Index>, Array<double>, Array<double>, Array<double>, double,
+               std::optional<double>, std::optional<double>, std::optional<Array<double>>, bool>;
+using StageFields = std::tuple<double, std::optional<Index>, double, std::optional<Array<double>>,
+                               std::optional<double>, bool>;
+
+std::span<const double> span_or_empty(const std::optional<Array<double>>& array) {
+  return array ? as_span(*array) : std::span<const double>();
+}
+
+DualProblem read_problem(const ProblemFields& fields) {
+  const auto& [rows, linear, lower, upper, epsilon, sum, norm, start, gap_in_margins] = fields;
+  return {as_span(rows), as_span(linear),      as_span(lower), as_span(upper), epsilon, sum,
+          norm,          span_or_empty(start), gap_in_margins};
+}
+
+Course read_course(const std::vector<StageFields>& fields) {
+  Course course;
+  for (const auto& [tolerance, parent, scale, shares, epsilon, is_draft] : fields) {
+    course.push_back({tolerance, parent, scale, span_or_empty(shares), epsilon, is_draft});
+  }
+  return course;
+}
 
 SolverSettings read_settings(const py::object& settings) {
   const auto field = [&]<class Value>(const char* name, const Value&) {
@@ -18,7 +39,6 @@ SolverSettings read_settings(const py::object& settings) {
   constexpr double kForEver = 1e9;
   const std::chrono::duration<double> seconds(std::min(field("seconds", 0.0), kForEver));
   return {
-      .tolerance = field("tolerance", 0.0),
       .max_steps = field("max_steps", Index{}),
       .deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(seconds),
       .cache_bytes = field("cache_bytes", Index{}),
@@ -33,42 +53,55 @@ SolverSettings read_settings(const py::object& settings) {
 }
 
 py::tuple solution_fields(const DualSolution& solution) {
-  constexpr std::array kStopNames = {"converged", "step_limit", "time_limit", "rounding"};
-  return py::make_tuple(as_array<double>(solution.coef), solution.intercept, solution.objective,
-                        solution.gap, kStopNames.at(static_cast<int>(solution.stop)),
-                        solution.effort.steps, solution.effort.entries_computed,
-                        solution.effort.entries_from_cache);
+  constexpr std::array kStopNames = {"converged", "step_limit", "time_limit", "rounding",
+                                     "unbounded"};
+  return py::make_tuple(as_array<double>(solution.values), solution.intercept, solution.epsilon,
+                        solution.objective, solution.gap, solution.lowest_rise,
+                        kStopNames.at(static_cast<int>(solution.stop)), solution.effort.steps,
+                        solution.effort.entries_computed, solution.effort.entries_from_cache);
 }
 
-py::list solve(const Submatrix& matrix, const std::vector<ProblemFields>& fields,
+// Every problem on every matrix, through every course. The solutions are listed by matrix, then by
+// problem, course and stage.
+py::list solve(const std::vector<Submatrix>& matrices,
+               const std::vector<ProblemFields>& problem_fields,
+               const std::vector<std::vector<StageFields>>& course_fields,
                const py::object& settings, const py::object& on_progress, int threads) {
-  require(matrix.rows == matrix.columns, "A dual problem needs a square matrix.");
-  std::vector<std::vector<Index>> gram_rows;
   std::vector<DualProblem> problems;
-  for (const auto& [rows, linear, lower, upper, epsilon, balanced] : fields) {
-    require_within(as_span(rows), std::ssize(matrix.rows));
-    gram_rows.push_back(take(matrix.rows, as_span(rows)));
-    problems.push_back(
-        {gram_rows.back(), as_span(linear), as_span(lower), as_span(upper), epsilon, balanced});
+  std::vector<Course> courses;
+  std::ranges::transform(problem_fields, std::back_inserter(problems), read_problem);
+  std::ranges::transform(course_fields, std::back_inserter(courses), read_course);
+  std::vector<Task> tasks;
+  double stages = 0;
+  for (Index matrix = 0; matrix < std::ssize(matrices); ++matrix) {
+    for (const DualProblem& problem : problems) {
+      for (const Course& course : courses) {
+        tasks.push_back({matrix, &problem, &course});
+        stages += static_cast<double>(course.size());
+      }
+    }
   }
   const SolverSettings solver_settings = read_settings(settings);
-  std::vector<Progress> progress(problems.size());
+  std::vector<Progress> progress(tasks.size());
   const auto report = [&] {
-    if (on_progress.is_none()) return;
-    on_progress(std::accumulate(progress.begin(), progress.end(), 0.0) /
-                static_cast<double>(progress.size()));
+    on_progress(std::accumulate(progress.begin(), progress.end(), 0.0) / stages);
   };
-  std::vector<DualSolution> solutions = without_gil(
+  auto solutions = without_gil(
       threads,
-      [&](const Job& job) {
-        return solve_duals(*matrix.gram, problems, solver_settings, progress, job);
-      },
+      [&](const Job& job) { return solve_duals(matrices, tasks, solver_settings, progress, job); },
       report);
   py::list results;
-  for (DualSolution& solution : solutions) {
-    results.append(solution_fields(std::exchange(solution, {})));
+  for (std::vector<DualSolution>& of_task : solutions) {
+    for (const DualSolution& solution : std::exchange(of_task, {})) {
+      results.append(solution_fields(solution));
+    }
   }
   return results;
+}
+
+bool is_worth_caching(const Submatrix& matrix, int threads) {
+  return without_gil(threads,
+                     [&](const Job& job) { return caches(*matrix.gram->float64_source(job), {}); });
 }
 
 // `coef` has a column for each merged row, and the result has one for each copy.
@@ -92,25 +125,12 @@ Array<double> spread(const Array<double>& coef, const Array<Index>& starts,
   return shares;
 }
 
-py::tuple tally(const Array<double>& decisions, Index classes) {
-  require(decisions.ndim() == 2 && classes > 0 && decisions.shape(1) == classes * (classes - 1) / 2,
-          "There must be one decision for each pair of classes.");
-  const Index rows = decisions.shape(0);
-  Array<double> votes({rows, classes});
-  Array<double> margins({rows, classes});
-  for (auto* totals : {&votes, &margins}) std::fill_n(totals->mutable_data(), totals->size(), 0.0);
-  for (Index row = 0; row < rows; ++row) {
-    tally_votes(decisions.data(row), classes, votes.mutable_data(row), margins.mutable_data(row));
-  }
-  return py::make_tuple(votes, margins);
-}
-
 }  // namespace
 
 void bind_solvers(py::module_& module) {
   module.def("solve_duals", &solve);
   module.def("spread_over_copies", &spread);
-  module.def("tally_votes", &tally);
+  module.def("is_worth_caching", &is_worth_caching);
 }
 
 }  // namespace mercer

@@ -19,19 +19,24 @@ bool suits_float32(double value) {
 template <class Scalar>
 class ComputedSource final : public Source<Scalar> {
  public:
-  ComputedSource(const Program& program, const Points& rows, const Points& columns, const Job& job)
-      : program_(program), frame_(*rows.frame()), features_(rows.input().features) {
-    for (const Metric metric : program.metrics()) {
-      const bool centred = metric != Metric::dot;
-      metrics_.push_back({metric, decay_rates(metric), rows, columns,
-                          rows.view<Scalar>(centred, job), columns.view<Scalar>(centred, job)});
+  ComputedSource(const Program& program, const Side& rows, const Side& columns, const Job& job)
+      : program_(program) {
+    for (const Measure measure : program.measures()) {
+      const Points& down = *rows[measure.space];
+      const Points& across = *columns[measure.space];
+      const bool centred = is_centred(measure.metric);
+      metrics_.push_back({measure.metric, sensitivity(measure), down, across,
+                          down.view<Scalar>(centred, job), across.view<Scalar>(centred, job)});
     }
-    magnitude_ = program.bound([&](Metric metric) {
-      if (metric == Metric::none) return 0.0;
-      if (is_distance(metric)) return kInfinity;
-      const auto& source = *std::ranges::find(metrics_, metric, &MetricSource<Scalar>::metric);
-      return std::sqrt(source.rows.largest_squared_norm) *
-             std::sqrt(source.columns.largest_squared_norm);
+    magnitude_ = program.bound([&](Measure measure) {
+      if (measure.metric == Metric::none) return 0.0;
+      const auto& source = metrics_[program.measure_index(measure)];
+      const double down = source.rows.largest_squared_norm;
+      const double across = source.columns.largest_squared_norm;
+      if (measure.metric == Metric::chi2) {  // at most ‖x‖₁ + ‖z‖₁
+        return 2 * std::sqrt(static_cast<double>(source.rows.features) * std::max(down, across));
+      }
+      return is_distance(measure.metric) ? kInfinity : std::sqrt(down) * std::sqrt(across);
     });
   }
 
@@ -44,15 +49,23 @@ class ComputedSource final : public Source<Scalar> {
   }
 
   SourceTraits traits() const override {
-    const Index fitting = kStripBytes / (features_ * kBytes<Scalar> * kRowWidth<Scalar>);
-    const Index multiple = std::clamp(fitting, Index{1}, kMaxStripPackets / kRowPackets);
-    const Index columns = kRowWidth<Scalar> * (frame_.sparse ? 1 : multiple);
-    const Index rows = round_up(kTileBytes / (columns * kBytes<Scalar>), kSumGroupRows);
-    const double metric_cost = frame_.row_length * (frame_.sparse ? kSparseCost : 1);
-    return {.tile = {.rows = rows, .columns = columns},
-            .entry_cost = metric_cost * static_cast<double>(metrics_.size()) +
-                          kProfileCost * static_cast<double>(program_.leaves().size()),
-            .magnitude = magnitude_};
+    Index features = 1;
+    bool is_sparse = false;
+    double cost = kProfileCost * static_cast<double>(program_.leaves().size());
+    for (const auto& source : metrics_) {
+      const Frame& frame = *source.row_points.frame();
+      features = std::max(features, source.rows.features);
+      is_sparse = is_sparse || frame.sparse;
+      cost += frame.row_length * (frame.sparse ? kSparseCost : 1);
+    }
+    const Index fitting = kStripBytes / (features * kBytes<Scalar> * kRowWidth<Scalar>);
+    const Index widest = ceil_div(kMaxStripPackets / kRowPackets, program_.tile_count());
+    const Index columns =
+        kRowWidth<Scalar> * (is_sparse ? 1 : std::clamp(fitting, Index{1}, widest));
+    const Index tile_bytes = kTileBytes / program_.tile_count();
+    const Index rows = round_up(ceil_div(tile_bytes, columns * kBytes<Scalar>), kSumGroupRows);
+    return {
+        .tile = {.rows = rows, .columns = columns}, .entry_cost = cost, .magnitude = magnitude_};
   }
 
   std::unique_ptr<TileReader<Scalar>> reader(TileShape shape) const override {
@@ -77,7 +90,7 @@ class ComputedSource final : public Source<Scalar> {
 
     const Scalar* read(Indices rows) override {
       for (Index index = 0; index < std::ssize(metrics_); ++index) {
-        metrics_[index]->read(rows, &tiles_[program_.metric_tile(index) * tile_size_]);
+        metrics_[index]->read(rows, &tiles_[program_.measure_tile(index) * tile_size_]);
       }
       program_.run(tiles_.data(), tile_size_, std::ssize(rows) * tile_stride<Scalar>(columns_));
       if (may_overflow_) require_finite(std::ssize(rows));
@@ -89,9 +102,9 @@ class ComputedSource final : public Source<Scalar> {
       for (Index row = 0; row < rows; ++row) {
         const Scalar* values = &tiles_[row * tile_stride<Scalar>(columns_)];
         require(std::all_of(values, values + columns_, [](Scalar k) { return std::isfinite(k); }),
-                "The kernel is not finite on this data: a polynomial overflows, or raises a "
-                "negative number to a fractional degree. Scale the features, or lower gamma or "
-                "degree.");
+                "The kernel is not finite on this data: a polynomial overflows, or a fractional "
+                "degree or a normalisation takes the root of a negative number. Scale the "
+                "features, or lower gamma or degree.");
       }
     }
 
@@ -103,39 +116,41 @@ class ComputedSource final : public Source<Scalar> {
     Index columns_ = 0;
   };
 
-  DecayRates decay_rates(Metric metric) const {
-    DecayRates rates;
+  Sensitivity sensitivity(Measure measure) const {
+    Sensitivity worst;
     for (const Leaf& leaf : program_.leaves()) {
-      if (leaf.metric != metric) continue;
-      rates = {std::min(rates.slowest, leaf.gamma), std::max(rates.fastest, leaf.gamma)};
+      if (leaf.measure == measure) worst.cover(profile_sensitivity(leaf));
     }
-    return rates;
+    return worst;
   }
 
-  bool may_overflow() const {
-    const auto is_root = [](const Leaf& leaf) { return leaf.degree != std::floor(leaf.degree); };
-    return !(magnitude_ < kLargest<Scalar>) || std::ranges::any_of(program_.leaves(), is_root);
-  }
+  bool may_overflow() const { return !(magnitude_ < kLargest<Scalar>) || program_.takes_roots(); }
 
   const Program& program_;
-  const Frame& frame_;
-  Index features_;
   std::vector<MetricSource<Scalar>> metrics_;
   double magnitude_;
 };
 
 class ComputedGram final : public Gram {
  public:
-  ComputedGram(std::shared_ptr<const Program> program, std::shared_ptr<const Points> rows,
-               std::shared_ptr<const Points> columns)
+  ComputedGram(std::shared_ptr<const Program> program, Side rows, Side columns)
       : program_(std::move(program)), rows_(std::move(rows)), columns_(std::move(columns)) {
-    require(rows_->input().features == columns_->input().features,
-            "Both sides of a Gram matrix need the same number of features.");
-    require(rows_->frame() == columns_->frame(), "Both sides of a Gram matrix need one frame.");
+    require(!rows_.empty() && rows_.size() == columns_.size(), "Both sides need the same spaces.");
+    for (const Measure measure : program_->measures()) {
+      require(0 <= measure.space && measure.space < std::ssize(rows_), "A space has no points.");
+    }
+    for (Index space = 0; space < std::ssize(rows_); ++space) {
+      const auto& down = rows_[space];
+      const auto& across = columns_[space];
+      require(down && across && down->size() == rows_[0]->size() &&
+                  across->size() == columns_[0]->size(),
+              "A side of a Gram matrix needs the same rows in every space.");
+      require(down->frame() == across->frame(), "Both sides of a Gram matrix need one frame.");
+    }
   }
 
-  Index rows() const override { return rows_->size(); }
-  Index columns() const override { return columns_->size(); }
+  Index rows() const override { return rows_[0]->size(); }
+  Index columns() const override { return columns_[0]->size(); }
   bool is_symmetric() const override { return rows_ == columns_; }
 
   std::shared_ptr<Gram> transposed() const override {
@@ -143,7 +158,7 @@ class ComputedGram final : public Gram {
   }
 
   std::unique_ptr<Source<double>> float64_source(const Job& job) const override {
-    auto source = std::make_unique<ComputedSource<double>>(*program_, *rows_, *columns_, job);
+    auto source = std::make_unique<ComputedSource<double>>(*program_, rows_, columns_, job);
     require(source->points_in_range(),
             "The features are too large: a row's length is above 1e150, so its square overflows. "
             "Scale the features.");
@@ -151,10 +166,12 @@ class ComputedGram final : public Gram {
   }
 
   std::unique_ptr<Source<float>> float32_source(const Job& job) const override {
+    if (program_->needs_float64()) return nullptr;
     for (const Leaf& leaf : program_->leaves()) {
-      if (!suits_float32(leaf.gamma) || !suits_float32(leaf.coef0)) return nullptr;
+      if (!std::ranges::all_of(std::array{leaf.gamma, leaf.coef0, leaf.degree}, suits_float32))
+        return nullptr;
     }
-    auto source = std::make_unique<ComputedSource<float>>(*program_, *rows_, *columns_, job);
+    auto source = std::make_unique<ComputedSource<float>>(*program_, rows_, columns_, job);
     const double magnitude = source->traits().magnitude;
     if (!source->points_in_range() || magnitude == 0 || !suits_float32(magnitude)) return nullptr;
     return source;
@@ -162,15 +179,14 @@ class ComputedGram final : public Gram {
 
  private:
   std::shared_ptr<const Program> program_;
-  std::shared_ptr<const Points> rows_;
-  std::shared_ptr<const Points> columns_;
+  Side rows_;
+  Side columns_;
 };
 
 }  // namespace
 
-std::shared_ptr<Gram> computed_gram(std::shared_ptr<const Program> program,
-                                    std::shared_ptr<const Points> rows,
-                                    std::shared_ptr<const Points> columns) {
+std::shared_ptr<Gram> computed_gram(std::shared_ptr<const Program> program, Side rows,
+                                    Side columns) {
   return std::make_shared<ComputedGram>(std::move(program), std::move(rows), std::move(columns));
 }
 

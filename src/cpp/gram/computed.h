@@ -6,9 +6,11 @@
 
 namespace mercer {
 
-// The matrix of a native kernel between two sets of points that share a frame.
-std::shared_ptr<Gram> computed_gram(std::shared_ptr<const Program> program,
-                                    std::shared_ptr<const Points> rows,
-                                    std::shared_ptr<const Points> columns);
+// The same rows, as they are in each of a program's spaces.
+using Side = std::vector<std::shared_ptr<const Points>>;
+
+// The matrix of a native kernel between two sets of rows, which share a frame in each space.
+std::shared_ptr<Gram> computed_gram(std::shared_ptr<const Program> program, Side rows,
+                                    Side columns);
 
 }  // namespace mercer

@@ -44,14 +44,14 @@ struct Input {
   }
 };
 
-// Calls visit(a − b) in order, for every feature that either row stores.
+// Calls visit(feature, a's value, b's value) in order, for every feature that either row stores.
 template <class Visit>
-void for_each_difference(const Input& a, Index a_row, const Input& b, Index b_row, Visit visit) {
+void for_each_pair(const Input& a, Index a_row, const Input& b, Index b_row, Visit visit) {
   std::visit(
       [&](const auto* b_values) {
         if (!a.is_csr() && !b.is_csr()) {
           b_values += b_row * b.features;
-          a.for_each_entry(a_row, [&](Index at, double value) { visit(value - b_values[at]); });
+          a.for_each_entry(a_row, [&](Index at, double value) { visit(at, value, b_values[at]); });
           return;
         }
         const Index begin = b.is_csr() ? b.row_starts[b_row] : b_row * b.features;
@@ -61,10 +61,10 @@ void for_each_difference(const Input& a, Index a_row, const Input& b, Index b_ro
         };
         Index at = begin;
         a.for_each_entry(a_row, [&](Index feature, double value) {
-          while (at < end && feature_at(at) < feature) visit(0.0 - b_values[at++]);
-          visit(at < end && feature_at(at) == feature ? value - b_values[at++] : value);
+          for (; at < end && feature_at(at) < feature; ++at) visit(feature_at(at), 0, b_values[at]);
+          visit(feature, value, at < end && feature_at(at) == feature ? b_values[at++] : 0);
         });
-        while (at < end) visit(0.0 - b_values[at++]);
+        for (; at < end; ++at) visit(feature_at(at), 0, b_values[at]);
       },
       b.values);
 }

@@ -12,9 +12,6 @@ namespace {
 template <class Scalar>
 constexpr double kAllowedError = std::is_same_v<Scalar, float> ? 4e-6 : 4e-13;
 
-// exp(−kNegligibleExponent) is far below that error.
-constexpr double kNegligibleExponent = 60;
-
 // ‖x − z‖₁ = ‖x‖₁ + ‖z‖₁ − 2·Σ (the length that [0, x] and [0, z] share).
 struct AddSharedLength {
   template <class P>
@@ -30,6 +27,46 @@ struct AddAbsoluteDifference {
   }
 };
 
+// (x − z)² / (x + z) = x + z − 2·(the harmonic mean of x and z).
+struct AddHarmonicMean {
+  template <class Scalar>
+  Packet<Scalar> operator()(Packet<Scalar> sum, Packet<Scalar> a, Packet<Scalar> b) const {
+    const auto larger = max(a, b);
+    const auto total = max(a + b, Packet<Scalar>::all(std::numeric_limits<Scalar>::min()));
+    return multiply_add(min(a, b), (larger + larger) / total, sum);
+  }
+};
+
+double distance_term(Metric metric, double a, double b, double scale) {
+  const double gap = (a - b) * scale;
+  if (metric == Metric::chi2) return gap == 0 ? 0 : gap * (gap / (a + b));
+  return metric == Metric::l1 ? std::abs(gap) : gap * gap;
+}
+
+// The product of each row's, or each column's, point with itself.
+template <class Scalar>
+class SelfDotReader final : public MetricReader<Scalar> {
+ public:
+  explicit SelfDotReader(const MetricSource<Scalar>& source) : source_(source) {}
+
+  void set_columns(Indices columns) override {
+    line_ = take<Scalar>(source_.columns.squared_norms, columns);
+    line_.resize(tile_stride<Scalar>(std::ssize(columns)));
+  }
+
+  void read(Indices rows, Scalar* tile) override {
+    for (const Index row : rows) {
+      tile = source_.metric == Metric::row_dot
+                 ? std::fill_n(tile, line_.size(), source_.rows.squared_norms[row])
+                 : std::ranges::copy(line_, tile).out;
+    }
+  }
+
+ private:
+  const MetricSource<Scalar>& source_;
+  std::vector<Scalar> line_;
+};
+
 template <class Scalar, class Strip>
 class StripReader final : public MetricReader<Scalar> {
   using P = Packet<Scalar>;
@@ -43,7 +80,7 @@ class StripReader final : public MetricReader<Scalar> {
         column_sizes_(shape.columns),
         column_doubts_(shape.columns) {
     error_per_size_ = kRoundoff<Scalar> * (4 + std::sqrt(source.row_points.frame()->row_length));
-    safe_size_ = kAllowedError<Scalar> / (error_per_size_ * source.rates.fastest);
+    safe_size_ = kAllowedError<Scalar> / (error_per_size_ * source.sensitivity.slope);
   }
 
   void set_columns(Indices columns) override {
@@ -76,6 +113,8 @@ class StripReader final : public MetricReader<Scalar> {
     };
     if (source_.metric == Metric::squared_l2) {
       strip_.fold(rows, AddProduct{}, store_distance);
+    } else if (source_.metric == Metric::chi2) {
+      strip_.fold(rows, AddHarmonicMean{}, store_distance);
     } else if constexpr (kDense) {
       strip_.fold(rows, AddAbsoluteDifference{}, store);
     } else {
@@ -86,18 +125,18 @@ class StripReader final : public MetricReader<Scalar> {
 
  private:
   void gather_sizes(const View<Scalar>& view, Indices points, std::vector<Scalar>& sizes) const {
-    const auto& norms = source_.metric == Metric::l1 ? view.l1_norms : view.squared_norms;
+    const auto& norms = source_.metric == Metric::squared_l2 ? view.squared_norms : view.l1_norms;
     for (Index at = 0; at < std::ssize(points); ++at) sizes[at] = norms[points[at]];
   }
 
-  // Distances from a point of this size are in doubt below the result. A distance m with error e
-  // puts γe·exp(−γm) into the kernel, which is at most γe, and at most e / (2.7·m).
+  // Distances from a point of this size are in doubt below the result.
   Scalar doubt(Scalar size) const {
     if (size <= safe_size_) return 0;
     const double error = error_per_size_ * size;
-    return static_cast<Scalar>(std::min(error / (std::numbers::e * kAllowedError<Scalar>),
-                                        kNegligibleExponent / source_.rates.slowest) +
-                               4 * error);
+    const double excess = error / kAllowedError<Scalar>;
+    const auto [slope, root_slope, log_slope, reach] = source_.sensitivity;
+    const double root = root_slope * excess;
+    return static_cast<Scalar>(std::min({log_slope * excess, root * root, reach}) + 4 * error);
   }
 
   void recompute_doubtful(Indices rows, Scalar* tile) const {
@@ -121,10 +160,11 @@ class StripReader final : public MetricReader<Scalar> {
   double direct_distance(Index row, Index column) const {
     const Points& a = source_.row_points;
     const Points& b = source_.column_points;
-    const bool l1 = source_.metric == Metric::l1;
     double sum = 0;
-    for_each_difference(a.input(), a.input_row(row), b.input(), b.input_row(column),
-                        [&](double gap) { sum += l1 ? std::abs(gap) : gap * gap; });
+    for_each_pair(a.input(), a.input_row(row), b.input(), b.input_row(column),
+                  [&](Index feature, double x, double z) {
+                    sum += distance_term(source_.metric, x, z, a.scaling().factor(feature));
+                  });
     return sum;
   }
 
@@ -144,6 +184,9 @@ class StripReader final : public MetricReader<Scalar> {
 
 template <class Scalar>
 std::unique_ptr<MetricReader<Scalar>> MetricSource<Scalar>::reader(TileShape shape) const {
+  if (metric == Metric::row_dot || metric == Metric::column_dot) {
+    return std::make_unique<SelfDotReader<Scalar>>(*this);
+  }
   if (row_points.frame()->sparse) {
     return std::make_unique<StripReader<Scalar, SparseStrip<Scalar>>>(*this, shape);
   }

@@ -17,16 +17,10 @@ class MetricReader {
   virtual void read(Indices rows, Scalar* tile) = 0;
 };
 
-// The exp(−γm) profiles that will read a distance: they decide how accurate it has to be.
-struct DecayRates {
-  double slowest = kInfinity;
-  double fastest = 0;
-};
-
 template <class Scalar>
 struct MetricSource {
   Metric metric;
-  DecayRates rates;
+  Sensitivity sensitivity;  // of the profiles that read a distance: how accurate it has to be
   const Points& row_points;
   const Points& column_points;
   const View<Scalar>& rows;

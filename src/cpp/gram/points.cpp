@@ -39,6 +39,26 @@ void for_each_centred_nonzero(const Points& points, Index point, Centre centre, 
   for (; next != centre.end(); ++next) visit(next->feature, -next->value);
 }
 
+// The same, scaled.
+template <class Visit>
+void for_each_coordinate(const Points& points, Index point, Centre centre, Visit visit) {
+  const Scaling& scaling = points.scaling();
+  if (!scaling.unit_rows) {
+    for_each_centred_nonzero(points, point, centre, [&](Index feature, double value) {
+      visit(feature, value * scaling.factor(feature));
+    });
+    return;
+  }
+  // Dividing by the largest value first keeps the squares in range.
+  double largest = 0;
+  double squares = 0;
+  const auto for_each = [&](auto each) { for_each_centred_nonzero(points, point, centre, each); };
+  for_each([&](Index, double value) { largest = std::max(largest, std::abs(value)); });
+  for_each([&](Index, double value) { squares += (value / largest) * (value / largest); });
+  const double shrink = 1 / std::sqrt(squares);
+  for_each([&](Index feature, double value) { visit(feature, value / largest * shrink); });
+}
+
 template <class Scalar>
 void set_norms(View<Scalar>& view, Index point, const Scalar* begin, const Scalar* end) {
   using P = Packet<Scalar>;
@@ -65,10 +85,16 @@ void fill_dense(View<Scalar>& view, const Points& points, Centre centre, const J
   for_each_point(points, job, [&](Index point) {
     Scalar* row = view.values.data() + point * features;
     const double* shift = negated_centre.data();
-    if (points.input().is_csr()) std::copy_n(shift, features, row);
-    points.input().for_each_entry(points.input_row(point), [=](Index feature, double value) {
-      row[feature] = static_cast<Scalar>(value + shift[feature]);
-    });
+    if (points.scaling().is_plain() && !points.input().is_csr()) {
+      points.input().for_each_entry(points.input_row(point), [=](Index feature, double value) {
+        row[feature] = static_cast<Scalar>(value + shift[feature]);
+      });
+    } else {
+      std::fill_n(row, features, Scalar{0});
+      for_each_coordinate(points, point, centre, [=](Index feature, double value) {
+        row[feature] = static_cast<Scalar>(value);
+      });
+    }
     set_norms(view, point, row, row + features);
   });
 }
@@ -86,7 +112,7 @@ void fill_sparse(View<Scalar>& view, const Points& points, Centre centre, const 
 
   for_each_point(points, job, [&](Index point) {
     Index at = starts[point];
-    for_each_centred_nonzero(points, point, centre, [&](Index feature, double value) {
+    for_each_coordinate(points, point, centre, [&](Index feature, double value) {
       if (at == starts[point + 1]) return;  // another thread has written to the caller's array
       view.feature_indices[at] = static_cast<FeatureIndex>(feature);
       view.values[at++] = static_cast<Scalar>(value);
@@ -113,8 +139,14 @@ std::unique_ptr<View<Scalar>> build_view(const Points& points, Centre centre, co
 
 }  // namespace
 
-Points::Points(Input input, std::vector<Index> rows, std::shared_ptr<const Frame> frame)
-    : input_(input), rows_(std::move(rows)), frame_(std::move(frame)) {
+Points::Points(Input input, std::vector<Index> rows, std::shared_ptr<const Frame> frame,
+               Scaling scaling)
+    : input_(input),
+      rows_(std::move(rows)),
+      frame_(std::move(frame)),
+      scaling_(std::move(scaling)) {
+  require(scaling_.factors.empty() || std::ssize(scaling_.factors) == input_.features,
+          "Each feature needs a scale.");
   require_within(rows_, input_.rows);
   if (!frame_) frame_ = std::make_shared<Frame>(choose_frame(input_, rows_));
 }

@@ -27,16 +27,26 @@ struct View {
   const Scalar* dense_row(Index point) const { return values.data() + point * features; }
 };
 
+// What a view does to the rows, after centring them.
+struct Scaling {
+  std::vector<double> factors;  // one for each feature, or none
+  bool unit_rows = false;       // each row that is not zero gets length 1
+
+  double factor(Index feature) const { return factors.empty() ? 1 : factors[feature]; }
+  bool is_plain() const { return factors.empty() && !unit_rows; }
+};
+
 // Chosen rows of an input, and the views of them that kernels ask for. Safe to share by threads.
 class Points {
  public:
   // Without a frame, the points choose their own.
-  Points(Input input, std::vector<Index> rows, std::shared_ptr<const Frame> frame);
+  Points(Input input, std::vector<Index> rows, std::shared_ptr<const Frame> frame, Scaling scaling);
 
   Index size() const { return std::ssize(rows_); }
   const Input& input() const { return input_; }
   Index input_row(Index point) const { return rows_[point]; }
   const std::shared_ptr<const Frame>& frame() const { return frame_; }
+  const Scaling& scaling() const { return scaling_; }
 
   // Built on first use.
   template <class Scalar>
@@ -49,6 +59,7 @@ class Points {
   Input input_;
   std::vector<Index> rows_;
   std::shared_ptr<const Frame> frame_;
+  Scaling scaling_;
   mutable std::mutex mutex_;
   mutable std::tuple<Views<float>, Views<double>> views_;
 };

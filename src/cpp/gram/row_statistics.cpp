@@ -26,7 +26,8 @@ std::uint64_t hash_row(const Input& input, Index row) {
 
 bool rows_equal(const Input& input, Index a, Index b) {
   bool equal = true;
-  for_each_difference(input, a, input, b, [&](double gap) { equal = equal && gap == 0; });
+  for_each_pair(input, a, input, b,
+                [&](Index, double first, double second) { equal = equal && first == second; });
   return equal;
 }
 

@@ -9,22 +9,41 @@ enum class Metric : std::uint8_t {
   none,         // 0, for a constant
   dot,          // x·z
   centred_dot,  // (x − c)·(z − c), where c is the centre of the points' frame
+  row_dot,      // x·x
+  column_dot,   // z·z
   squared_l2,   // ‖x − z‖²
   l1,           // ‖x − z‖₁
+  chi2,         // Σ (x − z)² / (x + z), of values that are not negative
 };
 
 constexpr bool is_distance(Metric metric) {
-  return metric == Metric::squared_l2 || metric == Metric::l1;
+  return metric == Metric::squared_l2 || metric == Metric::l1 || metric == Metric::chi2;
 }
 
+constexpr bool is_centred(Metric metric) {
+  return metric == Metric::centred_dot || metric == Metric::squared_l2 || metric == Metric::l1;
+}
+
+// With s = √(γm):
 enum class Profile : std::uint8_t {
-  power,  // (γm + r)^degree; also the linear and the constant kernel
-  tanh,   // tanh(γm + r)
-  decay,  // exp(−γm)
+  power,     // (γm + r)^degree; also the linear and the constant kernel
+  tanh,      // tanh(γm + r)
+  decay,     // exp(−γm)
+  matern,    // exp(−s) times 1 + s + s²/3, cut off after the power `degree`
+  rational,  // (1 + γm)^−degree
+  periodic,  // exp(−r · sin²(πs))
+};
+
+// A metric on one of the program's spaces: the columns and scales in which a leaf sees the rows.
+struct Measure {
+  Metric metric = Metric::dot;
+  Index space = 0;
+
+  bool operator==(const Measure&) const = default;
 };
 
 struct Leaf {
-  Metric metric = Metric::dot;
+  Measure measure;
   Profile profile = Profile::power;
   double gamma = 1;
   double coef0 = 0;  // r
@@ -56,37 +75,98 @@ void raise_to_power(double exponent, Index count, Scalar* values) {
 template <class Scalar>
 void apply_profile(const Leaf& leaf, const Scalar* metrics, Index count, Scalar* values) {
   using P = Packet<Scalar>;
-  const P gamma = P::all(static_cast<Scalar>(leaf.gamma));
-  const P coef0 = P::all(static_cast<Scalar>(leaf.coef0));
-  const auto affine = [=](P m) { return multiply_add(gamma, m, coef0); };
+  const auto all = [](double value) { return P::all(static_cast<Scalar>(value)); };
+  const auto apply = [=](auto profile) { transform_packets(metrics, count, values, profile); };
+  const auto decay = [all](double rate) {
+    return
+        [factor = all(-rate * std::numbers::log2e)](P x) { return exp2_of_negative(factor * x); };
+  };
+  const P gamma = all(leaf.gamma);
+  const auto affine = [gamma, coef0 = all(leaf.coef0)](P m) {
+    return multiply_add(gamma, m, coef0);
+  };
+  // The cap keeps ∞ · 0 out of the profiles that follow.
+  const auto scaled = [gamma, cap = P::all(std::numeric_limits<Scalar>::max())](P m) {
+    return min(gamma * m, cap);
+  };
   switch (leaf.profile) {
     case Profile::power:
-      transform_packets(metrics, count, values, affine);
+      apply(affine);
       raise_to_power(leaf.degree, count, values);
       break;
     case Profile::tanh:
-      transform_packets(metrics, count, values, [=](P m) { return tanh(affine(m)); });
+      apply([=](P m) { return tanh(affine(m)); });
       break;
-    case Profile::decay: {
-      const P rate = P::all(static_cast<Scalar>(-leaf.gamma * std::numbers::log2e));
-      transform_packets(metrics, count, values, [=](P m) { return exp2_of_negative(rate * m); });
+    case Profile::decay:
+      apply(decay(leaf.gamma));
+      break;
+    case Profile::matern: {
+      const P first = all(leaf.degree >= 1 ? 1 : 0);
+      const P second = all(leaf.degree >= 2 ? 1.0 / 3 : 0);
+      apply([=, fall = decay(1)](P m) {
+        const P s = sqrt(scaled(m));
+        return fall(s) * multiply_add(multiply_add(second, s, first), s, P::all(1));
+      });
       break;
     }
+    case Profile::rational:
+      apply([=, fall = decay(leaf.degree)](P m) { return fall(log1p(scaled(m))); });
+      break;
+    case Profile::periodic:
+      apply([=, fall = decay(leaf.coef0)](P m) {
+        const P sine = sin_of_half_turns(nearest_period(sqrt(scaled(m))));
+        return fall(sine * sine);
+      });
+      break;
   }
 }
 
 // An upper bound on |profile(m)| for |m| ≤ largest_metric.
 inline double profile_bound(const Leaf& leaf, double largest_metric) {
   const double argument = std::abs(leaf.gamma) * largest_metric + std::abs(leaf.coef0);
-  switch (leaf.profile) {
-    case Profile::power:
-      return std::pow(argument, leaf.degree);
-    case Profile::tanh:
-      return std::min(argument, 1.0);
-    case Profile::decay:
-      return 1;
+  if (leaf.profile == Profile::power) return std::pow(argument, leaf.degree);
+  return leaf.profile == Profile::tanh ? std::min(argument, 1.0) : 1;
+}
+
+// Upper bounds on how a profile k passes on an error in its distance m.
+struct Sensitivity {
+  double slope = 0;       // |dk/dm|
+  double root_slope = 0;  // |dk/dm| · √m
+  double log_slope = 0;   // |dk/dm| · m
+  double reach = 0;       // the m beyond which k is negligible
+
+  void cover(const Sensitivity& other) {
+    *this = {std::max(slope, other.slope), std::max(root_slope, other.root_slope),
+             std::max(log_slope, other.log_slope), std::max(reach, other.reach)};
   }
-  return kInfinity;
+};
+
+inline Sensitivity profile_sensitivity(const Leaf& leaf) {
+  constexpr double kNegligibleExponent = 60;
+  constexpr double kLogSlope = 1 / std::numbers::e;
+  const double gamma = leaf.gamma;
+  const auto falling = [](double slope, double reach) -> Sensitivity {
+    return {slope, std::sqrt(slope) / 2, kLogSlope, reach};
+  };
+  switch (leaf.profile) {
+    case Profile::decay:
+      return falling(gamma, kNegligibleExponent / gamma);
+    case Profile::matern: {
+      Sensitivity result = falling(gamma, kNegligibleExponent * kNegligibleExponent / gamma);
+      if (leaf.degree == 0) result.slope = kInfinity;
+      return result;
+    }
+    case Profile::rational:
+      return falling(gamma * leaf.degree, kInfinity);
+    case Profile::periodic: {
+      Sensitivity result =
+          falling(leaf.coef0 * std::numbers::pi * std::numbers::pi * gamma, kInfinity);
+      result.log_slope = kInfinity;
+      return result;
+    }
+    default:  // the distance itself, to a share of its value
+      return {kInfinity, kInfinity, 1, kInfinity};
+  }
 }
 
 }  // namespace mercer

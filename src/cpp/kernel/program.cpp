@@ -6,9 +6,33 @@
 namespace mercer {
 namespace {
 
+// A power multiplies the relative error of its base.
+constexpr double kMaxFloat32Exponent = 8;
+
+bool is_fraction(double exponent) { return exponent != std::floor(exponent); }
+
+Index operand_count(Operation operation) { return operation == Operation::normalize ? 3 : 2; }
+
 template <class Value>
 Value combine(Operation operation, Value left, Value right) {
   return operation == Operation::add ? left + right : left * right;
+}
+
+// The operands are consecutive tiles, and the result replaces the first.
+template <class Scalar>
+void operate(Operation operation, Scalar* first, Index tile_size, Index count) {
+  using P = Packet<Scalar>;
+  for (Scalar* at = first; at < first + count; at += P::kSize) {
+    const P left = P::load(at);
+    const P right = P::load(at + tile_size);
+    if (operation == Operation::normalize) {
+      const P length = sqrt(right) * sqrt(P::load(at + 2 * tile_size));
+      // The last term turns a length that is not finite into NaN, which the reader reports.
+      (((left / length) & (P::zero() < length)) + length * P::zero()).store(at);
+    } else {
+      combine(operation, left, right).store(at);
+    }
+  }
 }
 
 }  // namespace
@@ -17,42 +41,53 @@ Program::Program(std::vector<Instruction> instructions) : instructions_(std::mov
   Index height = 0;
   for (const Instruction& instruction : instructions_) {
     if (const Leaf* leaf = std::get_if<Leaf>(&instruction)) {
-      leaves_.push_back(*leaf);
-      const bool is_new = metric_index(leaf->metric) == std::ssize(metrics_);
-      if (is_new && leaf->metric != Metric::none) metrics_.push_back(leaf->metric);
+      add_leaf(*leaf);
       depth_ = std::max(depth_, ++height);
+    } else if (const Power* power = std::get_if<Power>(&instruction)) {
+      takes_roots_ |= is_fraction(power->exponent);
+      needs_float64_ |= is_fraction(power->exponent) || power->exponent > kMaxFloat32Exponent;
     } else {
-      require(--height >= 1, "An operation in the kernel program lacks an operand.");
+      const Operation operation = std::get<Operation>(instruction);
+      height -= operand_count(operation) - 1;
+      takes_roots_ |= operation == Operation::normalize;
+      needs_float64_ |= operation == Operation::normalize;
     }
+    require(height >= 1, "An operation in the kernel program lacks an operand.");
   }
   require(height == 1, "A kernel program must leave exactly one value.");
 }
 
-Index Program::metric_index(Metric metric) const {
-  return std::ranges::find(metrics_, metric) - metrics_.begin();
+void Program::add_leaf(const Leaf& leaf) {
+  leaves_.push_back(leaf);
+  const bool is_new = measure_index(leaf.measure) == std::ssize(measures_);
+  if (is_new && leaf.measure.metric != Metric::none) measures_.push_back(leaf.measure);
+  takes_roots_ |= leaf.profile == Profile::power && is_fraction(leaf.degree);
+  needs_float64_ |= leaf.profile == Profile::periodic;
+}
+
+Index Program::measure_index(Measure measure) const {
+  return std::ranges::find(measures_, measure) - measures_.begin();
 }
 
 template <class Scalar>
 void Program::run(Scalar* tiles, Index tile_size, Index count) const {
-  using P = Packet<Scalar>;
   Index height = 0;
   for (const Instruction& instruction : instructions_) {
     if (const Leaf* leaf = std::get_if<Leaf>(&instruction)) {
       Scalar* values = tiles + height++ * tile_size;
       const Scalar* metrics = values;
-      if (leaf->metric == Metric::none) {
+      if (leaf->measure.metric == Metric::none) {
         std::fill_n(values, count, Scalar{0});
       } else {
-        metrics = tiles + metric_tile(metric_index(leaf->metric)) * tile_size;
+        metrics = tiles + measure_tile(measure_index(leaf->measure)) * tile_size;
       }
       apply_profile(*leaf, metrics, count, values);
+    } else if (const Power* power = std::get_if<Power>(&instruction)) {
+      raise_to_power(power->exponent, count, tiles + (height - 1) * tile_size);
     } else {
       const Operation operation = std::get<Operation>(instruction);
-      const Scalar* right = tiles + --height * tile_size;
-      Scalar* left = tiles + (height - 1) * tile_size;
-      for (Index at = 0; at < count; at += P::kSize) {
-        combine(operation, P::load(left + at), P::load(right + at)).store(left + at);
-      }
+      height -= operand_count(operation) - 1;
+      operate(operation, tiles + (height - 1) * tile_size, tile_size, count);
     }
   }
 }
@@ -60,18 +95,25 @@ void Program::run(Scalar* tiles, Index tile_size, Index count) const {
 template void Program::run(float*, Index, Index) const;
 template void Program::run(double*, Index, Index) const;
 
-double Program::bound(const std::function<double(Metric)>& largest_metric) const {
+double Program::bound(const std::function<double(Measure)>& largest) const {
   std::vector<double> stack;
+  double highest = 0;
   for (const Instruction& instruction : instructions_) {
     if (const Leaf* leaf = std::get_if<Leaf>(&instruction)) {
-      stack.push_back(profile_bound(*leaf, largest_metric(leaf->metric)));
+      stack.push_back(profile_bound(*leaf, largest(leaf->measure)));
+    } else if (const Power* power = std::get_if<Power>(&instruction)) {
+      stack.back() = std::pow(stack.back(), power->exponent);
+    } else if (std::get<Operation>(instruction) == Operation::normalize) {
+      return kInfinity;
     } else {
       const double right = stack.back();
       stack.pop_back();
       stack.back() = combine(std::get<Operation>(instruction), stack.back(), right);
     }
+    highest = std::max(highest, stack.back());
   }
-  return stack.back();
+  // An overflow along the way may not show in the result's bound.
+  return highest < std::numeric_limits<float>::max() ? stack.back() : highest;
 }
 
 }  // namespace mercer

@@ -8,9 +8,17 @@
 
 namespace mercer {
 
-enum class Operation : std::uint8_t { add, multiply };
+enum class Operation : std::uint8_t {
+  add,
+  multiply,
+  normalize,  // k(x, z) / √(k(x, x) · k(z, z)), of these three; 0 where that divides by zero
+};
 
-using Instruction = std::variant<Leaf, Operation>;
+struct Power {
+  double exponent;
+};
+
+using Instruction = std::variant<Leaf, Operation, Power>;
 
 class Program {
  public:
@@ -18,30 +26,39 @@ class Program {
 
   const std::vector<Leaf>& leaves() const { return leaves_; }
 
-  // Each distinct metric once, so that leaves share its tile.
-  const std::vector<Metric>& metrics() const { return metrics_; }
+  // Each distinct measure once, so that leaves share its tile.
+  const std::vector<Measure>& measures() const { return measures_; }
+  Index measure_index(Measure measure) const;
 
   // How many tiles `run` works in.
-  Index tile_count() const { return is_lone_leaf() ? 1 : depth_ + std::ssize(metrics_); }
+  Index tile_count() const { return is_lone_leaf() ? 1 : depth_ + std::ssize(measures_); }
 
-  // The tile that has to hold the values of metrics()[index] when `run` starts.
-  Index metric_tile(Index index) const { return is_lone_leaf() ? 0 : depth_ + index; }
+  // The tile that has to hold the values of measures()[index] when `run` starts.
+  Index measure_tile(Index index) const { return is_lone_leaf() ? 0 : depth_ + index; }
 
   // Leaves `count` kernel values in the first tile. Tile t starts at tiles + t · tile_size.
   template <class Scalar>
   void run(Scalar* tiles, Index tile_size, Index count) const;
 
-  // An upper bound on |k|, from an upper bound on each metric.
-  double bound(const std::function<double(Metric)>& largest_metric) const;
+  // An upper bound on |k|, from an upper bound on each measure.
+  double bound(const std::function<double(Measure)>& largest) const;
+
+  // Whether it takes the root of a value that might be negative.
+  bool takes_roots() const { return takes_roots_; }
+
+  // Whether it would magnify float32's rounding errors, or needs more than its range.
+  bool needs_float64() const { return needs_float64_; }
 
  private:
   bool is_lone_leaf() const { return instructions_.size() == 1; }
-  Index metric_index(Metric metric) const;
+  void add_leaf(const Leaf& leaf);
 
   std::vector<Instruction> instructions_;
   std::vector<Leaf> leaves_;
-  std::vector<Metric> metrics_;
+  std::vector<Measure> measures_;
   Index depth_ = 0;
+  bool takes_roots_ = false;
+  bool needs_float64_ = false;
 };
 
 }  // namespace mercer

@@ -1,4 +1,4 @@
-// exp, tanh, sin and cos on packets. Eigen has no vectorised float64 tanh, sin or cos, and its
+// exp, log, tanh, sin and cos on packets. Eigen has no vectorised float64 tanh, sin or cos, and its
 // exp pays for a range and a division that kernels do not need.
 #pragma once
 
@@ -72,6 +72,14 @@ Packet<Scalar> tanh(Packet<Scalar> x) {
   return abs(expm1 / (expm1 + P::all(2))) | (x & P::all(-Scalar{0}));
 }
 
+// The second term restores what rounding 1 + x has lost.
+template <class Scalar>
+Packet<Scalar> log1p(Packet<Scalar> x) {
+  const auto one = Packet<Scalar>::all(1);
+  const auto sum = one + x;
+  return log(sum) + (x - (sum - one)) / sum;
+}
+
 // Taylor coefficients in x² of cos(πx) (first_power = 0) or sin(πx) / x (1), enough for |x| ≤ ½.
 template <class Scalar>
 constexpr auto half_turn_series(int first_power) {
@@ -85,6 +93,19 @@ constexpr auto half_turn_series(int first_power) {
   return coefficients;
 }
 
+// x less the nearest whole number, which is exact.
+template <class Scalar>
+Packet<Scalar> nearest_period(Packet<Scalar> x) {
+  return x - rint(x);
+}
+
+// sin(πx) for |x| ≤ ½.
+template <class Scalar>
+Packet<Scalar> sin_of_half_turns(Packet<Scalar> x) {
+  static constexpr auto kSin = half_turn_series<Scalar>(1);
+  return polynomial(x * x, kSin) * x;
+}
+
 template <class Scalar>
 struct CosSin {
   Packet<Scalar> cos, sin;
@@ -95,10 +116,9 @@ template <class Scalar>
 CosSin<Scalar> cos_sin_of_turns(Packet<Scalar> turns) {
   using P = Packet<Scalar>;
   static constexpr auto kCos = half_turn_series<Scalar>(0);
-  static constexpr auto kSin = half_turn_series<Scalar>(1);
-  const P rest = turns - P{Eigen::internal::print(turns.raw)};
+  const P rest = nearest_period(turns);
   const P half_cos = polynomial(rest * rest, kCos);
-  const P half_sin = polynomial(rest * rest, kSin) * rest;
+  const P half_sin = sin_of_half_turns(rest);
   const P twice_sin = half_sin + half_sin;
   return {.cos = P::all(1) - twice_sin * half_sin, .sin = twice_sin * half_cos};
 }

@@ -34,6 +34,9 @@ struct Packet {
   friend Packet min(Packet a, Packet b) { return {Eigen::internal::pmin(a.raw, b.raw)}; }
   friend Packet max(Packet a, Packet b) { return {Eigen::internal::pmax(a.raw, b.raw)}; }
   friend Packet abs(Packet a) { return {Eigen::internal::pabs(a.raw)}; }
+  friend Packet sqrt(Packet a) { return {Eigen::internal::psqrt(a.raw)}; }
+  friend Packet log(Packet a) { return {Eigen::internal::plog(a.raw)}; }
+  friend Packet rint(Packet a) { return {Eigen::internal::print(a.raw)}; }
   friend Packet multiply_add(Packet a, Packet b, Packet c) {
     return {Eigen::internal::pmadd(a.raw, b.raw, c.raw)};
   }

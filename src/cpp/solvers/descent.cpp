@@ -10,12 +10,30 @@ constexpr Index kInnerStepsPerVariable = 100;
 constexpr Index kSmallestSet = 256;
 constexpr Index kLargestSet = 1024;
 
+// float32 is given up when its estimated gradient error is this many tolerances, and also this
+// share of the gap.
+constexpr double kMaxFloat32Error = 10;
+constexpr double kMaxFloat32Share = 1e-3;
+
+// A working set that uses all its steps on a gap within this many errors is chasing noise.
+constexpr double kNoiseErrors = 8;
+
+// Without bounds, β counts as infinite once its rounding error is this share of the linear term.
+// A smaller share is enough if many steps have not brought the gap below that term.
+constexpr double kUnboundedError = 1e-4;
+constexpr double kHopelessError = 1e-7;
+constexpr Index kHopelessSteps = 1'000'000;
+
+// A margin below this share of a row's bound times Kᵢᵢ stands for a C so large that the tolerance
+// no longer follows it.
+constexpr double kLeastMargin = 1e-3;
+
 }  // namespace
 
 template <class Scalar>
-Descent<Scalar>::Descent(const Source<Scalar>& source, SolverState& state, double max_error)
+Descent<Scalar>::Descent(const Source<Scalar>& source, SolverState& state, bool is_checked)
     : state_(state),
-      max_error_(max_error),
+      is_checked_(is_checked),
       variables_(state.variables),
       kernel_(source, variables_, state.settings, state.effort, state.job),
       active_(variables_, kernel_),
@@ -27,8 +45,7 @@ std::optional<Stop> Descent<Scalar>::reason_to_stop(double gap, double target) c
   require_no_overflow(gap);
   if (gap <= target) return Stop::converged;
   // Where float64 checks the result, a gap below the error is still progress.
-  const bool is_checked = max_error_ < kInfinity;
-  if (stalled_ || (!is_checked && gap <= gradient_error_)) return Stop::rounding;
+  if (stalled_ || (!is_checked_ && gap <= gradient_error_)) return Stop::rounding;
   if (state_.effort.steps >= state_.settings.max_steps) return Stop::step_limit;
   // One round is always allowed, so that every class pair has a model.
   if (state_.effort.steps > 0 && Clock::now() >= state_.settings.deadline) return Stop::time_limit;
@@ -36,11 +53,39 @@ std::optional<Stop> Descent<Scalar>::reason_to_stop(double gap, double target) c
 }
 
 template <class Scalar>
-void Descent<Scalar>::report_progress(double gap) {
-  state_.first_gap = std::max(state_.first_gap, gap);
-  const double share =
-      std::log(state_.first_gap / gap) / std::log(state_.first_gap / state_.settings.tolerance);
-  if (share > state_.progress && share < 1) state_.progress = share;
+void Descent<Scalar>::load_diagonal() {
+  const std::vector<double> diagonal = kernel_.absolute_diagonal();
+  state_.diagonal = take<double>(diagonal, variables_.position);
+  if (!state_.gap_in_margins) return;
+  double sum = 0;
+  for (Index at = 0; at < variables_.size(); ++at) {
+    sum += (variables_.upper[at] - variables_.lower[at]) * diagonal[at];
+  }
+  state_.least_margin = kLeastMargin * sum / static_cast<double>(variables_.size());
+}
+
+template <class Scalar>
+void Descent<Scalar>::record_move(Index at, double before, double diagonal) {
+  const double beta = variables_.beta[at];
+  moved_.push_back(at);
+  changes_.push_back(beta - before);
+  state_.rounding.weighted_norm_squared += (beta - before) * (beta + before) * diagonal;
+}
+
+template <class Scalar>
+void Descent<Scalar>::move_to(std::span<const double> beta) {
+  moved_.clear();
+  changes_.clear();
+  for (Index at = 0; at < variables_.size(); ++at) {
+    const double before = variables_.beta[at];
+    if (beta[at] == before) continue;
+    if (state_.diagonal.empty()) load_diagonal();
+    variables_.set_beta(at, beta[at]);
+    record_move(at, before, state_.diagonal[variables_.id[at]]);
+  }
+  update_gradient();
+  rounds_ = 0;
+  gradient_error_ = 0;
 }
 
 // A set that holds all the free variables needs the fewest rounds, but its block costs size², which
@@ -75,12 +120,12 @@ void Descent<Scalar>::solve_working_set(Extremes extremes, double target) {
   for (Index member = 0; member < size; ++member)
     before[member] = variables_.beta[positions[member]];
 
-  const double threshold = (extremes.lowest_rise + extremes.highest_fall) / 2;
   const Index max_steps =
       std::min(kInnerStepsPerVariable * size, state_.settings.max_steps - state_.effort.steps);
-  state_.effort.steps +=
-      inner_.solve(variables_, positions, threshold,
-                   std::max(target / 2, kInnerShare * extremes.gap()), max_steps);
+  const Index steps = inner_.solve(variables_, positions, extremes.threshold(),
+                                   std::max(target / 2, kInnerShare * extremes.gap()), max_steps);
+
+  state_.effort.steps += steps;
 
   moved_.clear();
   changes_.clear();
@@ -88,20 +133,19 @@ void Descent<Scalar>::solve_working_set(Extremes extremes, double target) {
   double largest_linear = 0;
   for (Index member = 0; member < size; ++member) {
     const Index at = positions[member];
-    const double beta = variables_.beta[at];
-    if (beta == before[member]) continue;
-    moved_.push_back(at);
-    changes_.push_back(beta - before[member]);
+    if (variables_.beta[at] == before[member]) continue;
     const double diagonal = std::abs(inner_.diagonal(member));
-    state_.weighted_norm_squared += changes_.back() * (beta + before[member]) * diagonal;
+    record_move(at, before[member], diagonal);
     largest_diagonal = std::max(largest_diagonal, diagonal);
     largest_linear = std::max(largest_linear, std::abs(variables_.linear[at]));
   }
-  stalled_ = moved_.empty();
   // Independent errors in the terms of Kβ, where |Kᵢⱼ| ≤ √(KᵢᵢKⱼⱼ), and the rounding of g itself.
-  gradient_error_ =
-      kRoundoff<Scalar> * std::sqrt(std::abs(state_.weighted_norm_squared) * largest_diagonal) +
-      4 * kRoundoff<double> * largest_linear;
+  gradient_error_ = kRoundoff<Scalar> * std::sqrt(std::abs(state_.rounding.weighted_norm_squared) *
+                                                  largest_diagonal) +
+                    4 * kRoundoff<double> * largest_linear;
+  chases_noise_ =
+      steps == kInnerStepsPerVariable * size && extremes.gap() <= kNoiseErrors * gradient_error_;
+  stalled_ = moved_.empty() || chases_noise_;
 }
 
 template <class Scalar>
@@ -123,28 +167,51 @@ void Descent<Scalar>::update_gradient() {
 }
 
 template <class Scalar>
-Stop Descent<Scalar>::run(double target) {
+bool Descent<Scalar>::is_unbounded(double gap, double largest_linear) const {
+  const bool is_far = state_.effort.steps > kHopelessSteps && gap > largest_linear;
+  return !(gradient_error_ <= (is_far ? kHopelessError : kUnboundedError) * largest_linear);
+}
+
+template <class Scalar>
+void Descent<Scalar>::restore() {
+  if (active_.is_whole()) return;
+  active_.restore();
+  block_is_whole_ = false;
+}
+
+template <class Scalar>
+Stop Descent<Scalar>::run(double tolerance) {
+  const bool has_bounds = std::ranges::max(variables_.upper) < kInfinity;
+  double largest_linear = 0;
+  for (const double linear : variables_.linear) {
+    largest_linear = std::max(largest_linear, std::abs(linear));
+  }
+  stalled_ = false;
   while (true) {
     state_.job.check();
     const Extremes extremes = variables_.extremes(active_.size());
+    const double target = tolerance * state_.gap_unit();
     if (const auto stop = reason_to_stop(extremes.gap(), target)) {
       if (active_.is_whole()) return *stop;
-      active_.restore();
+      restore();
       stalled_ = false;
-      block_is_whole_ = false;
       continue;
     }
-    report_progress(extremes.gap());
-    if (state_.settings.shrinking && !block_is_whole_) {
-      active_.shrink(extremes);
-    }
+    state_.report_progress(extremes.gap(), target);
+    if (state_.settings.shrinking && !block_is_whole_) active_.shrink(extremes);
 
     solve_working_set(extremes, target);
-    if (gradient_error_ > max_error_) {
-      lost_gradient_ = true;
-      return Stop::rounding;
-    }
+    if (!has_bounds && is_unbounded(extremes.gap(), largest_linear)) return Stop::unbounded;
+    const double allowed = std::max(kMaxFloat32Error * target, kMaxFloat32Share * extremes.gap());
+    lost_gradient_ = is_checked_ && (chases_noise_ || gradient_error_ > allowed);
+    if (lost_gradient_) return Stop::rounding;
     update_gradient();
+
+    // Steps alone would take for ever to show that β has no limit.
+    if (const double factor = has_bounds ? 1 : best_stretch(variables_); factor > 1) {
+      restore();
+      state_.stretch(factor);
+    }
   }
 }
 

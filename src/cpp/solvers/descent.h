@@ -7,47 +7,38 @@
 
 #include "solvers/active_set.h"
 #include "solvers/inner_smo.h"
+#include "solvers/state.h"
 #include "solvers/working_set.h"
 
 namespace mercer {
 
-// What carries over when one precision hands a problem to the next.
-struct SolverState {
-  const SolverSettings& settings;
-  const Job& job;
-  Progress& progress;
-  Variables variables;
-  Effort effort = {};
-  double first_gap = 0;
-  double weighted_norm_squared = 0;  // Σ βᵢ²|Kᵢᵢ|, which sets the gradient's rounding error
-  double observed_variance = 0;      // of that error: the most that any check has seen
-};
-
-inline void require_no_overflow(double value) {
-  require(std::isfinite(value),
-          "The solver overflowed. Scale the features or targets, or lower C.");
-}
-
 template <class Scalar>
 class Descent {
  public:
-  // If the gradient's rounding error passes `max_error`, a run stops at once and loses it.
-  Descent(const Source<Scalar>& source, SolverState& state, double max_error = kInfinity);
+  // If float64 checks its result, a run whose rounding errors grow too large stops at once, and
+  // loses the gradient.
+  Descent(const Source<Scalar>& source, SolverState& state, bool is_checked = false);
 
-  // Until the gap of all variables is at most `target`, or something else stops it.
-  Stop run(double target);
+  // Sets β, by position, and updates the gradient.
+  void move_to(std::span<const double> beta);
+
+  // Until the gap of all variables is within `tolerance`, or something else stops it.
+  Stop run(double tolerance);
 
   bool lost_gradient() const { return lost_gradient_; }
 
  private:
   std::optional<Stop> reason_to_stop(double gap, double target) const;
+  bool is_unbounded(double gap, double largest_linear) const;
   Index working_size() const;
   void solve_working_set(Extremes extremes, double target);
+  void record_move(Index at, double before, double diagonal);
   void update_gradient();
-  void report_progress(double gap);
+  void restore();
+  void load_diagonal();
 
   SolverState& state_;
-  double max_error_;
+  bool is_checked_;
   Variables& variables_;
   KernelRows<Scalar> kernel_;
   ActiveSet<Scalar> active_;
@@ -59,6 +50,7 @@ class Descent {
   std::vector<Index> moved_;
   std::vector<double> changes_;
   double gradient_error_ = 0;
+  bool chases_noise_ = false;
   bool stalled_ = false;
   bool lost_gradient_ = false;
 };

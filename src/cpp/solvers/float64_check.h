@@ -19,16 +19,20 @@ class Float64Check {
   Float64Check(const Source<double>& source, SolverState& state)
       : source_(source), state_(state), variables_(state.variables), checked_(variables_.size()) {}
 
-  double true_gap(double magnitude) {
-    double margin = kEstimatedErrorSafety * kRoundoff<float> *
-                    std::sqrt(std::abs(state_.weighted_norm_squared) * magnitude);
+  double error_bound(double magnitude) const {
+    return kEstimatedErrorSafety * kRoundoff<float> *
+           std::sqrt(std::abs(state_.rounding.weighted_norm_squared) * magnitude);
+  }
+
+  // Afterwards the variables show their true gap.
+  void settle_gap(double magnitude) {
+    double margin = error_bound(magnitude);
     do {
       margin = std::max(margin, 2 * kObservedErrorSafety * largest_error_);
       const Extremes extremes = variables_.extremes(variables_.size());
       recompute(
           [&](Index at) { return variables_.slack(at, extremes) <= margin + extremes.gap(); });
     } while (kObservedErrorSafety * largest_error_ > margin);
-    return variables_.extremes(variables_.size()).gap();
   }
 
   // The objective holds ½βᵀg, where the unchecked errors add up as independent ones.
@@ -37,13 +41,18 @@ class Float64Check {
     for (Index at = 0; at < variables_.size(); ++at) {
       if (!checked_[at]) squared_norm += variables_.beta[at] * variables_.beta[at];
     }
-    const double deviation = std::sqrt(squared_norm * state_.observed_variance) / 2;
+    const double deviation = std::sqrt(squared_norm * state_.rounding.observed_variance) / 2;
     if (checked_count_ == 0 ||
         4 * deviation > kObjectiveAccuracy * std::abs(variables_.objective())) {
       recompute([&](Index at) { return variables_.beta[at] != 0; });
     }
   }
 
+  void recompute_all() {
+    recompute([](Index) { return true; });
+  }
+
+ private:
   template <class Wanted>
   void recompute(Wanted wanted) {
     std::vector<Index> positions;
@@ -71,11 +80,10 @@ class Float64Check {
     }
     // A later check sees little error where an earlier one has removed it, but the rest keep
     // theirs.
-    state_.observed_variance =
-        std::max(state_.observed_variance, squared_errors_ / std::max(checked_count_, 1.0));
+    double& variance = state_.rounding.observed_variance;
+    variance = std::max(variance, squared_errors_ / std::max(checked_count_, 1.0));
   }
 
- private:
   const Source<double>& source_;
   SolverState& state_;
   Variables& variables_;

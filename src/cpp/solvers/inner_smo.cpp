@@ -33,8 +33,8 @@ template <class Scalar>
 InnerSmo<Scalar>::InnerSmo(Index capacity)
     : block_(capacity * stride(capacity)),
       diagonal_(stride(capacity)),
-      rise_(stride(capacity)),
-      fall_(stride(capacity)),
+      rise_(2 * stride(capacity)),
+      fall_(2 * stride(capacity)),
       change_(stride(capacity)) {}
 
 // An odd number of cache lines, so that a column does not fall into one cache set.
@@ -46,8 +46,10 @@ Index InnerSmo<Scalar>::stride(Index size) {
 
 template <class Scalar>
 void InnerSmo<Scalar>::load_slopes(Index member) {
-  rise_[member] = static_cast<Scalar>(variables_->rise(positions_[member]) - threshold_);
-  fall_[member] = static_cast<Scalar>(variables_->fall(positions_[member]) - threshold_);
+  const Index at = positions_[member];
+  const Index slot = variables_->side(at) * width_ + member;
+  rise_[slot] = static_cast<Scalar>(variables_->rise(at) - threshold_);
+  fall_[slot] = static_cast<Scalar>(variables_->fall(at) - threshold_);
 }
 
 template <class Scalar>
@@ -57,8 +59,8 @@ void InnerSmo<Scalar>::load() {
   stride_ = stride(size);
   std::fill_n(change_.data(), width_, Scalar{0});
   std::fill_n(diagonal_.data(), width_, Scalar{0});
-  std::fill_n(rise_.data(), width_, std::numeric_limits<Scalar>::infinity());
-  std::fill_n(fall_.data(), width_, -std::numeric_limits<Scalar>::infinity());
+  std::fill_n(rise_.data(), 2 * width_, std::numeric_limits<Scalar>::infinity());
+  std::fill_n(fall_.data(), 2 * width_, -std::numeric_limits<Scalar>::infinity());
   for (Index member = 0; member < size; ++member) {
     Scalar* values = block_.data() + member * stride_;
     std::fill(values + size, values + width_, Scalar{0});
@@ -83,14 +85,16 @@ template <class Scalar>
 [[gnu::flatten]] Index InnerSmo<Scalar>::solve_in_pairs(double target, Index max_steps) {
   const Index width = width_;
   const Scalar* diagonal = diagonal_.data();
-  const Scalar* rise = rise_.data();
-  const Scalar* fall = fall_.data();
+  const Index sides = variables_->side_count();
   Scalar* change = change_.data();
   Index up = 0;
   Index down = 0;
   Scalar up_move = 0;
   Scalar down_move = 0;
-  for (Index steps = 0;; ++steps) {
+  Index steps = 0;
+  for (Index side = 0, settled = 0; settled < sides && steps < max_steps; side = sides - 1 - side) {
+    const Scalar* rise = rise_.data() + side * width;
+    const Scalar* fall = fall_.data() + side * width;
     ArgMax<Scalar> steepest;
     const Scalar* up_row = row(up);
     const Scalar* down_row = row(down);
@@ -100,6 +104,8 @@ template <class Scalar>
       moved.store(change + at);
       steepest.add(P::zero() - (moved + P::load(rise + at)));
     }
+    up_move = down_move = 0;
+    ++settled;
     up = steepest.place();
     up_row = row(up);
 
@@ -115,9 +121,8 @@ template <class Scalar>
       widest = max(widest, gap);
       best_gain.add(gap * gap / max(bend, min_curvature));
     }
-    if (!(widest.largest() > target) || steps == max_steps) return steps;
+    if (!(widest.largest() > target) || best_gain.place() >= std::ssize(positions_)) continue;
     down = best_gain.place();
-    if (down >= std::ssize(positions_)) return steps;
 
     const double up_limit = variables_->rise_limit(positions_[up]);
     const double down_limit = variables_->fall_limit(positions_[down]);
@@ -126,10 +131,13 @@ template <class Scalar>
     const double distance =
         std::min({gap / std::max(bend, kMinCurvature), up_limit - variables_->beta[positions_[up]],
                   variables_->beta[positions_[down]] - down_limit});
-    if (!(distance > 0)) return steps;
+    if (!(distance > 0)) continue;
     up_move = move(up, up_limit, distance);
     down_move = move(down, down_limit, distance);
+    settled = 0;
+    ++steps;
   }
+  return steps;
 }
 
 template <class Scalar>
@@ -177,9 +185,9 @@ Index InnerSmo<Scalar>::solve(Variables& variables, Indices positions, double th
                               double target, Index max_steps) {
   variables_ = &variables;
   positions_ = positions;
-  threshold_ = variables.balanced ? threshold : 0;
+  threshold_ = variables.has_sum ? threshold : 0;
   load();
-  return variables.balanced ? solve_in_pairs(target, max_steps) : solve_singly(target, max_steps);
+  return variables.has_sum ? solve_in_pairs(target, max_steps) : solve_singly(target, max_steps);
 }
 
 template class InnerSmo<float>;

@@ -1,7 +1,8 @@
 // SMO on a working set whose whole kernel block is at hand.
 //
 // A step raises the variable with the lowest rise and lowers the partner that promises the most,
-// by the second-order rule of Fan, Chen and Lin (2005). Without Σβ = 0 it moves one variable.
+// by the second-order rule of Fan, Chen and Lin (2005). Without a fixed sum it moves one
+// variable. With a fixed norm, the two sides take turns.
 //
 // Slopes are held as a fixed offset from the working set's threshold, plus their change since the
 // start. Both are of the size of the gap, so float32 resolves them however small the gap is.
@@ -47,7 +48,7 @@ class InnerSmo {
 
   Buffer<Scalar> block_;
   Buffer<Scalar> diagonal_;
-  Buffer<Scalar> rise_;
+  Buffer<Scalar> rise_;  // a row for each side, in which the other side cannot move
   Buffer<Scalar> fall_;
   Buffer<Scalar> change_;
   Variables* variables_ = nullptr;

@@ -6,9 +6,6 @@
 namespace mercer {
 namespace {
 
-// A cheaper entry is computed again faster than it is written to memory and read back.
-constexpr double kMinCachedCost = 64;
-
 // A source over positions, whose strips are runs of consecutive columns. It computes only the
 // rows that the cache lacks, and fills those that the cache has reserved room for.
 template <class Scalar>
@@ -91,8 +88,7 @@ template <class Scalar>
 KernelRows<Scalar>::KernelRows(const Source<Scalar>& source, const Variables& variables,
                                const SolverSettings& settings, Effort& effort, const Job& job)
     : source_(source), variables_(variables), effort_(effort), job_(job) {
-  const bool pays = source.traits().entry_cost >= kMinCachedCost;
-  if (settings.caching == Caching::always || (settings.caching == Caching::automatic && pays)) {
+  if (caches(source, settings)) {
     cache_ = std::make_unique<RowCache<Scalar>>(variables.size(), settings.cache_bytes);
     all_positions_ = all_indices(variables.size());
   }
@@ -157,6 +153,15 @@ void KernelRows<Scalar>::store_block(Indices positions, Index active, Scalar* bl
     }
     for (const Index member : cached) row[member] = block[member * stride + missing[index]];
   }
+}
+
+template <class Scalar>
+std::vector<double> KernelRows<Scalar>::absolute_diagonal() {
+  std::vector<Scalar> values(variables_.size());
+  store_diagonal<Scalar>({source_, variables_.row, variables_.row}, values.data(), job_);
+  std::vector<double> sizes(values.size());
+  std::ranges::transform(values, sizes.begin(), [](Scalar value) { return std::abs(value); });
+  return sizes;
 }
 
 template <class Scalar>

@@ -9,6 +9,15 @@
 
 namespace mercer {
 
+// A cheaper entry is computed again faster than it is written to memory and read back.
+inline constexpr double kMinCachedCost = 64;
+
+template <class Scalar>
+bool caches(const Source<Scalar>& source, const SolverSettings& settings) {
+  if (settings.caching != Caching::automatic) return settings.caching == Caching::always;
+  return source.traits().entry_cost >= kMinCachedCost;
+}
+
 template <class Scalar>
 class KernelRows {
  public:
@@ -17,6 +26,9 @@ class KernelRows {
 
   // Writes K[positions, positions].
   void store_block(Indices positions, Index active, Scalar* block, Index stride);
+
+  // |Kᵢᵢ| of every position.
+  std::vector<double> absolute_diagonal();
 
   // sums[begin:end] += K[positions, begin:end]ᵀ · weights.
   void add_rows(Indices positions, std::span<const double> weights, Index begin, Index end,

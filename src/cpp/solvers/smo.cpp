@@ -1,127 +1,120 @@
-// Chooses the precision of each problem, and spreads the problems over the threads.
-//
-// Automatic precision descends on float32 kernel values and then recomputes in float64 the
-// gradient of every variable that is near enough to the threshold for the difference to matter.
-// If the true gap is still too wide, the descent goes on from the corrected gradient: its steps
-// are now small, and so are their errors. Where that does not settle, float64 takes over.
+// Chooses the sources that the tasks read, and spreads the tasks over the threads.
 #include "solvers/smo.h"
 
-#include "solvers/float64_check.h"
+#include <ranges>
+
+#include "gram/tabulated.h"
+#include "solvers/course.h"
+#include "solvers/kernel_rows.h"
 
 namespace mercer {
 namespace {
 
-// The float32 descent aims a little low, so that its errors seldom cost a second check.
-constexpr double kFloat32Aim = 0.9;
-constexpr int kMaxFloat32Checks = 4;
+// A task computes about this many of its rows, or all if it has fewer, whatever its solution.
+constexpr Index kCertainRows = 256;
 
-// float32 is given up when its estimated gradient error is this many tolerances.
-constexpr double kMaxFloat32Error = 10;
-
-// Empty if float64 has to finish the problem.
-std::optional<Stop> descend_checked(const Source<float>& single, const Source<double>& exact,
-                                    SolverState& state) {
-  const double tolerance = state.settings.tolerance;
-  Descent<float> descent(single, state, kMaxFloat32Error * tolerance);
-  for (int attempt = 0; attempt < kMaxFloat32Checks; ++attempt) {
-    const Stop stop = descent.run(kFloat32Aim * tolerance);
-    if (descent.lost_gradient()) break;
-    const double gap = state.variables.extremes(state.variables.size()).gap();
-    const bool at_limit = stop == Stop::step_limit || stop == Stop::time_limit;
-    if (at_limit && gap > tolerance) return stop;
-    Float64Check check(exact, state);
-    if (check.true_gap(single.traits().magnitude) <= tolerance) {
-      check.settle_objective();
-      return Stop::converged;
-    }
-    if (at_limit) return stop;
-  }
-  return std::nullopt;
-}
-
-struct Sources {
-  std::unique_ptr<Source<float>> single;
-  std::unique_ptr<Source<double>> exact;
-};
-
-Stop descend(const Sources& sources, SolverState& state) {
-  const double tolerance = state.settings.tolerance;
-  if (!sources.exact) return Descent<float>(*sources.single, state).run(tolerance);
-  if (sources.single) {
-    if (const auto stop = descend_checked(*sources.single, *sources.exact, state)) return *stop;
-    Float64Check(*sources.exact, state).recompute([](Index) { return true; });
-  }
-  return Descent<double>(*sources.exact, state).run(tolerance);
-}
-
-DualSolution solve(const Sources& sources, const DualProblem& problem,
-                   const SolverSettings& settings, Progress& progress, const Job& job) {
-  SolverState state = {settings, job, progress, Variables(problem)};
-  const Stop stop = descend(sources, state);
-  progress = 1;
-  const Variables& variables = state.variables;
-  require_no_overflow(variables.objective());
-  std::vector<double> coef(variables.size());
-  for (Index at = 0; at < variables.size(); ++at) coef[variables.id[at]] = variables.beta[at];
-  return {.coef = std::move(coef),
-          .intercept = variables.intercept(),
-          .objective = variables.objective(),
-          .gap = variables.extremes(variables.size()).gap(),
-          .stop = stop,
-          .effort = state.effort};
-}
-
-void validate(const Gram& gram, const DualProblem& problem) {
+void validate(const Submatrix& matrix, const DualProblem& problem, const Course& course) {
   const auto size = problem.rows.size();
+  require(matrix.rows == matrix.columns, "A dual problem needs a square matrix.");
   require(size > 0 && problem.linear.size() == size && problem.lower.size() == size &&
-              problem.upper.size() == size,
+              problem.upper.size() == size &&
+              (problem.start.empty() || problem.start.size() == size),
           "A dual problem needs a row, a linear term and two bounds for each variable.");
-  require_within(problem.rows, std::min(gram.rows(), gram.columns()));
+  require_within(problem.rows, std::ssize(matrix.rows));
+  for (Index index = 0; index < std::ssize(course); ++index) {
+    const Stage& stage = course[index];
+    require(stage.shares.empty() || stage.shares.size() == matrix.rows.size(),
+            "A stage needs a share for each row.");
+    require(index == 0 ? !stage.parent : stage.parent >= 0 && stage.parent < index,
+            "Each stage but the first starts from an earlier one.");
+  }
 }
 
-// Whether each of float32's gradients, squared, is in its range.
-bool suits_float32(const DualProblem& problem) {
-  const double largest = std::ranges::max(
+// Whether each gradient, squared, is in float32's range. Without bounds, only float64 can tell a
+// narrow margin from none.
+bool suits_float32(const DualProblem& problem, double magnitude) {
+  const double largest_linear = std::ranges::max(
       problem.linear | std::views::transform([](double value) { return std::abs(value); }));
-  return 1e-8 < largest && largest < 1e12;
+  const double mass = problem.norm.value_or(problem.sum.value_or(0));
+  const double largest = largest_linear > 0 ? largest_linear : mass * magnitude;
+  return 1e-8 < largest && largest < 1e12 && std::ranges::max(problem.upper) < kInfinity;
+}
+
+Sources choose_sources(const Submatrix& matrix, std::span<const Task> tasks, Precision precision,
+                       const Job& job) {
+  Sources sources = {.rows = matrix.rows, .single = nullptr, .exact = nullptr};
+  if (precision != Precision::float64) sources.single = matrix.gram->float32_source(job);
+  for (const Task& task : tasks) {
+    if (sources.single && !suits_float32(*task.problem, sources.single->traits().magnitude)) {
+      sources.single.reset();
+    }
+  }
+  if (precision != Precision::float32 || !sources.single) {
+    sources.exact = matrix.gram->float64_source(job);
+  }
+  return sources;
+}
+
+// Many small tasks, such as the pairs of many classes, would each compute the same rows again.
+// Where that is dear and there is room, the matrix is computed once for all of them.
+template <class Scalar>
+void share_rows(std::unique_ptr<Source<Scalar>>& source, const Submatrix& matrix,
+                std::span<const Task> tasks, SolverSettings& settings, const Job& job) {
+  if (!source || tasks.size() == 1 || !caches<Scalar>(*source, settings)) return;
+  const Index rows = std::ssize(matrix.rows);
+  double entries = 0;
+  for (const Task& task : tasks) {
+    const Index size = std::ssize(task.problem->rows);
+    entries += static_cast<double>(size * std::min(size, kCertainRows));
+  }
+  const Index room = settings.cache_bytes / kBytes<Scalar> / rows;
+  if (entries < static_cast<double>(rows) * static_cast<double>(rows) || rows > room) return;
+  source = std::make_unique<Tabulated<Scalar>>(*source, matrix, job);
+  settings.cache_bytes -= rows * rows * kBytes<Scalar>;
 }
 
 }  // namespace
 
-std::vector<DualSolution> solve_duals(const Gram& gram, std::span<const DualProblem> problems,
-                                      const SolverSettings& settings, std::span<Progress> progress,
-                                      const Job& job) {
-  for (const DualProblem& problem : problems) validate(gram, problem);
-  Sources sources;
-  if (settings.precision != Precision::float64 && std::ranges::all_of(problems, suits_float32)) {
-    sources.single = gram.float32_source(job);
+std::vector<std::vector<DualSolution>> solve_duals(std::span<const Submatrix> matrices,
+                                                   std::span<const Task> tasks,
+                                                   const SolverSettings& settings,
+                                                   std::span<Progress> progress, const Job& job) {
+  for (const Task& task : tasks) validate(matrices[task.matrix], *task.problem, *task.course);
+  std::vector<Sources> sources;
+  for (const Submatrix& matrix : matrices) {
+    sources.push_back(choose_sources(matrix, tasks, settings.precision, job));
   }
-  if (settings.precision != Precision::float32 || !sources.single) {
-    sources.exact = gram.float64_source(job);
+  SolverSettings rest = settings;
+  if (matrices.size() == 1) {
+    share_rows(sources[0].single, matrices[0], tasks, rest, job);
+    share_rows(sources[0].exact, matrices[0], tasks, rest, job);
   }
+  const bool calls_back = std::ranges::any_of(
+      sources, [](const Sources& each) { return each.exact && each.exact->traits().calls_back; });
 
-  const auto size = [&](Index index) { return static_cast<double>(problems[index].rows.size()); };
-  std::vector<Index> order = all_indices(std::ssize(problems));
+  const auto size = [&](Index index) { return std::ssize(tasks[index].problem->rows); };
+  std::vector<Index> order = all_indices(std::ssize(tasks));
   std::ranges::stable_sort(order, std::greater{}, size);
-  double remaining = 0;
+  Index remaining = 0;
   for (const Index index : order) remaining += size(index);
 
-  // A problem that is a large share of what remains would leave threads idle, so it gets them all.
-  std::vector<DualSolution> solutions(problems.size());
+  std::vector<std::vector<DualSolution>> solutions(tasks.size());
+  const auto solve = [&](Index index, const Job& team) {
+    const auto [matrix, problem, course] = tasks[index];
+    solutions[index] =
+        solve_course(sources[matrix], *problem, *course, rest, progress[index], team);
+  };
+  // A task that is a large share of what remains would leave threads idle, so it gets them all.
   Indices waiting = order;
   while (!waiting.empty() &&
-         (gram.calls_back() || 2 * job.threads() * size(waiting.front()) > remaining)) {
-    const Index index = waiting.front();
-    solutions[index] = solve(sources, problems[index], settings, progress[index], job);
-    remaining -= size(index);
+         (calls_back || size(waiting.front()) * 2 * job.threads() > remaining)) {
+    solve(waiting.front(), job);
+    remaining -= size(waiting.front());
     waiting = waiting.subspan(1);
   }
-  SolverSettings shared = settings;
-  shared.cache_bytes /= job.threads();
-  job.parallel_for(std::ssize(waiting), [&](Index task, int) {
-    const Index index = waiting[task];
-    solutions[index] = solve(sources, problems[index], shared, progress[index], job.serial());
-  });
+  rest.cache_bytes /= job.threads();
+  job.parallel_for(std::ssize(waiting),
+                   [&](Index turn, int) { solve(waiting[turn], job.serial()); });
   return solutions;
 }
 

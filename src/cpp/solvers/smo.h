@@ -1,14 +1,21 @@
 #pragma once
 
-#include "gram/gram.h"
+#include "gram/submatrix.h"
 #include "solvers/dual_problem.h"
 
 namespace mercer {
 
-// Solves independent problems over one square Gram matrix. They share the job's threads and the
-// cache's memory. `progress` has a cell for each problem.
-std::vector<DualSolution> solve_duals(const Gram& gram, std::span<const DualProblem> problems,
-                                      const SolverSettings& settings, std::span<Progress> progress,
-                                      const Job& job);
+struct Task {
+  Index matrix;
+  const DualProblem* problem;
+  const Course* course;
+};
+
+// Solves independent tasks on square matrices. They share the job's threads and the cache's memory.
+// `progress` has a cell for each task, and the result a solution for each of its stages.
+std::vector<std::vector<DualSolution>> solve_duals(std::span<const Submatrix> matrices,
+                                                   std::span<const Task> tasks,
+                                                   const SolverSettings& settings,
+                                                   std::span<Progress> progress, const Job& job);
 
 }  // namespace mercer

@@ -2,10 +2,15 @@
 //
 // With g = Kβ + p, a variable's `rise` is the slope of the objective as it grows (+∞ if it cannot),
 // and its `fall` is the slope as it shrinks (−∞ if it cannot). β is optimal when no fall exceeds
-// any rise. Without Σβ = 0 a variable can also move alone, as if against a partner of slope 0.
+// any rise. Without a fixed sum, a variable can also move alone, as if against a partner of slope
+// 0.
+//
+// With a fixed norm, pairs form only among variables of one sign: a side. ε is then set so that the
+// slopes of both sides lie around one threshold, and the same test of optimality serves.
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <utility>
 
@@ -14,18 +19,26 @@
 namespace mercer {
 
 struct Extremes {
-  double lowest_rise;
-  double highest_fall;
+  double lowest_rise = kInfinity;
+  double highest_fall = -kInfinity;
 
   double gap() const { return std::max(highest_fall - lowest_rise, 0.0); }
+
+  double threshold() const {
+    if (std::isinf(lowest_rise)) return std::isinf(highest_fall) ? 0 : highest_fall;
+    return std::isinf(highest_fall) ? lowest_rise : (lowest_rise + highest_fall) / 2;
+  }
 };
 
 using Swaps = std::vector<std::pair<Index, Index>>;
 
 struct Variables {
-  explicit Variables(const DualProblem& problem);
+  // At β = 0. `matrix_rows` are the Gram's rows that the problem's rows stand for.
+  Variables(const DualProblem& problem, Indices matrix_rows);
 
   Index size() const { return std::ssize(beta); }
+  Index side_count() const { return has_norm ? 2 : 1; }
+  Index side(Index at) const { return has_norm && lower[at] < 0 ? 1 : 0; }
   double rise(Index at) const { return gradient[at] + rise_offset[at]; }
   double fall(Index at) const { return gradient[at] + fall_offset[at]; }
   bool is_free(Index at) const { return rise_offset[at] == fall_offset[at]; }
@@ -45,20 +58,24 @@ struct Variables {
     fall_offset[at] = value <= lower[at] ? -kInfinity : (value > 0 ? epsilon : -epsilon);
   }
 
-  // Over the first `count` positions.
-  Extremes extremes(Index count) const;
+  // Also takes note of changed bounds.
+  void set_epsilon(double value);
+
+  // Over the first `count` positions. With a fixed norm, it first sets ε.
+  Extremes extremes(Index count);
 
   void swap(const Swaps& swaps);
 
   // These need the gradient of every variable.
-  double intercept() const;
+  double threshold(Index of_side) const;
   double objective() const;
 
   double epsilon;
-  bool balanced;
+  bool has_sum;
+  bool has_norm;
   std::vector<Index> id;        // the variable's place in the problem
   std::vector<Index> position;  // the inverse of `id`
-  std::vector<Index> row;
+  std::vector<Index> row;       // of the Gram
   std::vector<double> linear;
   std::vector<double> lower;
   std::vector<double> upper;
@@ -66,6 +83,9 @@ struct Variables {
   std::vector<double> gradient;
   std::vector<double> rise_offset;
   std::vector<double> fall_offset;
+
+ private:
+  std::array<Extremes, 2> extremes_by_side(Index count) const;
 };
 
 }  // namespace mercer

@@ -1,5 +1,6 @@
 """The caller's arrays: checked, put in the forms that native code reads, and never changed."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -16,7 +17,8 @@ Values: TypeAlias = NDArray[np.floating[Any]]
 
 # Anything two-dimensional that a caller may pass: an array, a list, a data frame, a sparse matrix.
 MatrixLike: TypeAlias = Any
-# The same once checked: finite float32 or float64, as a C-ordered array or canonical CSR.
+# The same once checked: finite float32 or float64, as a C-ordered array or canonical CSR. For a
+# kernel written in Python, also any other array, or a data frame.
 Rows: TypeAlias = Any
 
 ROW_FORMAT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "order": "C"}
@@ -92,13 +94,26 @@ def as_dense(X: Rows) -> Values:
 
 def read_only(array: Rows) -> Rows:
     """Locks an array of our own, so that what is derived from it cannot go stale."""
-    (array.data if sparse.issparse(array) else array).flags.writeable = False
+    if not hasattr(array, "iloc"):
+        (array.data if sparse.issparse(array) else array).flags.writeable = False
     return array
+
+
+def is_float_table(X: Rows) -> bool:
+    return X.ndim == 2 and not hasattr(X, "iloc") and X.dtype in (np.float32, np.float64)
+
+
+def is_single(X: Rows) -> bool:
+    return is_float_table(X) and X.dtype == np.float32
+
+
+def take_rows(X: Rows, rows: Indices | slice) -> Rows:
+    return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
 
 
 def batches(X: Rows, outputs: int) -> Iterator[tuple[slice, Rows]]:
     """Runs of rows, few enough that a copy of one with its outputs takes tens of megabytes."""
-    step = max(_BATCH_ENTRIES // (X.shape[1] + outputs), _MIN_BATCH_ROWS)
+    step = max(_BATCH_ENTRIES // (math.prod(X.shape[1:]) + outputs), _MIN_BATCH_ROWS)
     for start in range(0, X.shape[0], step):
         rows = slice(start, start + step)
-        yield rows, X if step >= X.shape[0] else X[rows]
+        yield rows, X if step >= X.shape[0] else take_rows(X, rows)

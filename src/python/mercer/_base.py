@@ -8,9 +8,10 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeAlias, TypeVa
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from mercer._arrays import ROW_FORMAT, MatrixLike, Rows, canonical_if_sparse
+from mercer._objects import object_rows
 from mercer.kernels import Custom, Kernel
 from mercer.kernels._custom import RowByRow
 from mercer.kernels._gamma import Sample
@@ -84,12 +85,33 @@ class KernelEstimator(BaseEstimator):
     def _has_kernel(self, name: str) -> bool:
         return isinstance(self.kernel, str) and self.kernel == name
 
+    def _object_rows(self, X: MatrixLike) -> Rows | None:
+        if isinstance(self.kernel, Kernel):
+            takes_objects = self.kernel._takes_objects()
+        else:
+            takes_objects = callable(self.kernel) and not hasattr(self, "kernel_params")
+        return object_rows(X) if takes_objects else None
+
     def _check_training(self, X: MatrixLike, y: Any = "no_validation", **options: Any) -> Any:
-        return validate_data(self, canonical_if_sparse(X), y, **ROW_FORMAT, **options)
+        """The checked X, and y too if it is given."""
+        rows = self._object_rows(X)
+        if rows is None:
+            return validate_data(self, canonical_if_sparse(X), y, **ROW_FORMAT, **options)
+        has_targets = not (isinstance(y, str) and y == "no_validation")
+        if has_targets:
+            y = validate_data(self, y=y, **options)
+            check_consistent_length(rows, y)
+        self.__dict__.pop("n_features_in_", None)
+        validate_data(self, X if rows.ndim == 2 else rows, skip_check_array=True)
+        return (rows, y) if has_targets else rows
 
     def _check_queries(self, X: MatrixLike) -> Rows:
         check_is_fitted(self)
-        return validate_data(self, canonical_if_sparse(X), reset=False, **ROW_FORMAT)
+        rows = self._object_rows(X)
+        if rows is None:
+            return validate_data(self, canonical_if_sparse(X), reset=False, **ROW_FORMAT)
+        validate_data(self, X if rows.ndim == 2 else rows, reset=False, skip_check_array=True)
+        return rows
 
     def _resolve_kernel(self, sample: Sample) -> Kernel:
         """The kernel object that the arguments describe for these training rows."""

@@ -13,7 +13,7 @@ from mercer._native import core
 from mercer._sources import BlockFunction, product
 from mercer._threads import thread_count
 from mercer.kernels._algebra import Kernel, lazy_matrix, narrowed
-from mercer.kernels._custom import Custom, Precomputed
+from mercer.kernels._custom import as_kernel
 
 
 class Gram(LinearOperator):
@@ -37,19 +37,9 @@ class Gram(LinearOperator):
         *,
         n_jobs: int | None = None,
     ) -> None:
-        if not isinstance(kernel, Kernel):
-            if callable(kernel):
-                kernel = Custom(kernel)
-            elif isinstance(kernel, str) and kernel == "precomputed":
-                kernel = Precomputed()
-            else:
-                raise ValueError(
-                    'kernel must be from mercer.kernels, a function, or "precomputed"; '
-                    f"got {kernel!r}."
-                )
         thread_count(n_jobs)
         self._n_jobs = n_jobs
-        self._matrix, dtype = lazy_matrix(kernel, X, Y)
+        self._matrix, dtype = lazy_matrix(as_kernel(kernel), X, Y)
         super().__init__(dtype, self._matrix.shape)
 
     def to_array(self) -> Values:

@@ -1,10 +1,15 @@
 """Checks of scalar arguments. Each returns the plain value, or says what was expected."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from numbers import Integral, Real
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
+
+# One number, or one for each feature.
+Scales: TypeAlias = float | Sequence[float] | NDArray[Any]
 
 
 def check_real(name: str, value: object, *, at_least: float = -math.inf) -> float:
@@ -18,6 +23,20 @@ def check_positive(name: str, value: object) -> float:
     if not isinstance(value, Real) or not 0 < float(value) < math.inf:
         raise ValueError(f"{name} must be a finite number above 0; got {value!r}.")
     return float(value)
+
+
+def check_fraction(name: str, value: object) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) <= 1:
+        raise ValueError(f"{name} must be above 0 and at most 1; got {value!r}.")
+    return float(value)
+
+
+def check_scales(name: str, value: Any, *, allow_zero: bool = False) -> float | tuple[float, ...]:
+    def check(number: object) -> float:
+        return check_real(name, number, at_least=0) if allow_zero else check_positive(name, number)
+
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return tuple(map(check, value)) if isinstance(value, list | tuple) and value else check(value)
 
 
 def check_integer(name: str, value: object, *, at_least: int) -> int:

@@ -7,33 +7,20 @@ import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from mercer._arrays import Floats, Indices, Rows, Values, as_dense, native_input
+from mercer._arrays import Floats, Indices, Rows, Values, as_dense, take_rows
 from mercer._native import core
+from mercer._programs import Leaf, Space, Steps, compile_steps
 
 BlockFunction: TypeAlias = Callable[[Rows, Rows], ArrayLike]
 
 # From new rows to the matrix k(centres, new rows).
 Against: TypeAlias = Callable[[Rows], core.Gram]
-
-
-class Leaf(NamedTuple):
-    """A metric and a profile, as src/cpp/kernel/profiles.h defines them."""
-
-    metric: str
-    profile: str
-    gamma: float = 1.0
-    coef0: float = 0.0
-    degree: float = 1.0
-
-
-# In postfix order, with "+" and "*" for the operations.
-Steps: TypeAlias = Sequence[Leaf | str]
 
 
 def product(gram: core.Gram, V: Values, threads: int, *, single: bool = False) -> Floats:
@@ -65,24 +52,45 @@ class Source(ABC):
 
     def centres(self, X: Rows, rows: Indices) -> Rows:
         """What a model has to keep of these training rows."""
-        return X[rows]
+        return take_rows(X, rows)
 
 
 class ProgramSource(Source):
     def __init__(self, steps: Steps) -> None:
-        self._program = core.Program(steps)
+        self._program, self._spaces = compile_steps(steps)
+        leaves = [step for step in steps if isinstance(step, Leaf)]
+        self._non_negative = {leaf.space for leaf in leaves if leaf.metric == "chi2"}
 
-    def of_points(self, points: core.Points) -> core.Gram:
+    def points(
+        self, X: Rows, rows: Indices | None = None, anchors: Sequence[core.Points] | None = None
+    ) -> list[core.Points]:
+        """The rows in each space. With `anchors`, they can be compared with those points."""
+        points = []
+        for index, space in enumerate(self._spaces):
+            selected = space.select(X)
+            if space in self._non_negative and (lowest := selected.min()) < 0:
+                raise ValueError(f"Negative values in data passed to a chi² kernel: {lowest:g}.")
+            points.append(space.points(selected, rows, anchors[index] if anchors else None))
+        return points
+
+    def of_points(self, points: Sequence[core.Points]) -> core.Gram:
         return core.Gram.computed(self._program, points, points)
 
     def square(self, X: Rows, rows: Indices | None = None) -> core.Gram:
-        return self.of_points(core.Points(native_input(X), rows, None))
+        return self.of_points(self.points(X, rows))
 
     def against(self, centres: Rows, indices: Indices) -> Against:
-        anchor = core.Points(native_input(centres), None, None)
-        return lambda X: core.Gram.computed(
-            self._program, anchor, core.Points(native_input(X), None, anchor)
-        )
+        anchors = self.points(centres)
+        return lambda X: core.Gram.computed(self._program, anchors, self.points(X, None, anchors))
+
+
+def constant_diagonal(steps: Steps) -> float | None:
+    """k(x, x), if the program has only distances, so that it is the same for every x."""
+    if any(isinstance(step, Leaf) and step.metric.endswith("dot") for step in steps):
+        return None
+    plain = [step._replace(space=Space()) if isinstance(step, Leaf) else step for step in steps]
+    gram = ProgramSource(plain).square(np.zeros((1, 1)))
+    return float(core.diagonal(gram, single=False, threads=1)[0])
 
 
 def evaluate_block(function: BlockFunction, A: Rows, B: Rows) -> Floats:
@@ -107,7 +115,9 @@ class FunctionSource(Source):
     def between(self, X: Rows, Y: Rows | None) -> core.Gram:
         other = X if Y is None else Y
         return core.Gram.callback(
-            lambda rows, columns: evaluate_block(self._function, X[rows], other[columns]),
+            lambda rows, columns: evaluate_block(
+                self._function, take_rows(X, rows), take_rows(other, columns)
+            ),
             X.shape[0],
             other.shape[0],
         )

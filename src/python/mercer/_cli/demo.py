@@ -9,7 +9,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 
 from mercer._estimators.ridge import KernelRidge
-from mercer._estimators.svc import SVC
+from mercer._estimators.svm.classifiers import SVC
 from mercer._features.fourier import RandomFourierFeatures
 from mercer._features.nystroem import Nystroem
 from mercer._info import build_info

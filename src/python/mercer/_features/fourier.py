@@ -11,7 +11,8 @@ from mercer._base import KernelLike, RandomStateLike, all_or_nothing
 from mercer._features.base import FeatureMap
 from mercer._native import core
 from mercer._parameters import check_integer
-from mercer._sources import Leaf, ProgramSource
+from mercer._programs import Leaf
+from mercer._sources import ProgramSource
 from mercer._threads import thread_count
 from mercer.kernels import RBF
 from mercer.kernels._algebra import narrowed
@@ -70,7 +71,9 @@ class RandomFourierFeatures(FeatureMap):
                 "Nystroem takes any kernel."
             )
         random, count = check_random_state(self.random_state), (width + 1) // 2
-        self.frequencies_ = random.normal(0, math.sqrt(2 * kernel.gamma), (count, X.shape[1]))
+        kernel(X[:1])  # checks the number of per-feature scales
+        deviations = np.sqrt(np.multiply(2, kernel.gamma))
+        self.frequencies_ = random.normal(0, deviations, (count, X.shape[1]))
         self.phases_ = np.zeros(count)
         if width % 2:
             self.phases_[-1] = random.uniform(0, math.tau)

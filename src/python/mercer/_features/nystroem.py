@@ -6,7 +6,16 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
-from mercer._arrays import Floats, MatrixLike, Rows, Values, batches, read_only
+from mercer._arrays import (
+    Floats,
+    MatrixLike,
+    Rows,
+    Values,
+    batches,
+    is_single,
+    read_only,
+    take_rows,
+)
 from mercer._base import Derived, KernelLike, RandomStateLike, all_or_nothing
 from mercer._features.base import FeatureMap
 from mercer._native import core
@@ -80,7 +89,7 @@ class Nystroem(FeatureMap):
         with limit_blas(self.n_jobs):
             self.normalization_ = _inverse_square_root(gram, threads) if whiten else None
         self.component_indices_ = read_only(indices)
-        self.components_ = read_only(X[indices])
+        self.components_ = read_only(take_rows(X, indices))
         self._n_features_out = len(indices)
         self._packed: Derived[Against] = Derived()
         return self
@@ -88,13 +97,14 @@ class Nystroem(FeatureMap):
     def transform(self, X: MatrixLike) -> Values:
         """The features of each row, in the dtype of X."""
         X = self._check_queries(X)
+        dtype = np.dtype(np.float32 if is_single(X) else np.float64)
         if self.normalization_ is None:
-            return self._similarities(X, X.dtype)
+            return self._similarities(X, dtype)
         with limit_blas(self.n_jobs):
-            if X.dtype == np.float64:
+            if dtype == np.float64:
                 return self._whitened(X)
             # Whitening magnifies rounding errors, so it works in float64 whatever the input.
-            features = np.empty((X.shape[0], self._n_features_out), X.dtype)
+            features = np.empty((X.shape[0], self._n_features_out), dtype)
             for rows, batch in batches(X, self._n_features_out):
                 features[rows] = self._whitened(batch)
             return features

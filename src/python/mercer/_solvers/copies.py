@@ -24,7 +24,12 @@ class MergedRows:
         else:
             self._order, self._starts = native_input(X).equal_rows(rows, targets, threads)
         self.rows: Indices = self._order[self._starts]
-        self.weights: Floats = np.add.reduceat(weights[self._order], self._starts)
+        self.weights: Floats = self.totals(weights)
+
+    def totals(self, values: Floats) -> Floats:
+        """Sums over the copies of each merged row, along the last axis."""
+        sums: Floats = np.add.reduceat(values[..., self._order], self._starts, axis=-1)
+        return sums
 
     def spread(self, coef: Floats, bounds: Floats) -> tuple[Indices, Floats]:
         """Shares each merged row's column of `coef` among its copies, within each copy's bound.

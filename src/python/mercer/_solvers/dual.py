@@ -1,6 +1,6 @@
-"""The SVM duals, as data for the one native solver (src/cpp/solvers/dual_problem.h):
+"""The SVM duals, as data for the one native solver. src/cpp/solvers/dual_problem.h has the details.
 
-minimise ½βᵀKβ + pᵀβ + ε‖β‖₁ subject to lower ≤ β ≤ upper, and Σβ = 0 if balanced.
+minimise ½βᵀKβ + pᵀβ + ε‖β‖₁ subject to lower ≤ β ≤ upper, and perhaps a fixed Σβ and ‖β‖₁.
 """
 
 import math
@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from mercer._arrays import Floats, Indices
 from mercer._native import core
+from mercer._progress import Progress
 
 
 class DualProblem(NamedTuple):
@@ -21,16 +21,32 @@ class DualProblem(NamedTuple):
     linear: Floats
     lower: Floats
     upper: Floats
-    epsilon: float
-    balanced: bool
+    epsilon: float = 0.0
+    sum: float | None = 0.0
+    norm: float | None = None
+    start: Floats | None = None
+    gap_in_margins: bool = False
+
+
+class Stage(NamedTuple):
+    """A variation of a problem, which starts from the solution of its parent."""
+
+    tolerance: float
+    parent: int | None = None
+    scale: float = 1.0
+    shares: Floats | None = None
+    epsilon: float | None = None
+    is_draft: bool = False
 
 
 class DualSolution(NamedTuple):
-    coef: Floats
+    values: Floats  # β; for a draft, Kβ
     intercept: float
+    epsilon: float
     objective: float
     gap: float
-    stop: str  # "converged", "step_limit", "time_limit" or "rounding"
+    lowest_rise: float
+    stop: str  # "converged", "step_limit", "time_limit", "rounding" or "unbounded"
     steps: int
     entries_computed: int
     entries_from_cache: int
@@ -38,7 +54,6 @@ class DualSolution(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class SolverSettings:
-    tolerance: float
     max_steps: int
     cache_bytes: int
     deadline: float = math.inf  # on the clock of time.monotonic
@@ -52,36 +67,61 @@ class SolverSettings:
 
 
 def classification(
-    positive: Indices, negative: Indices, bounds: Floats, *, intercept: bool
+    positive: Indices, negative: Indices, bounds: Floats, *, intercept: bool = True
 ) -> DualProblem:
     """The soft margin between two sets of rows, with β = yα. `bounds` has each row's C."""
     rows = np.concatenate([positive, negative])
-    signs = np.repeat([1.0, -1.0], [len(positive), len(negative)])
+    signs = np.ones(len(rows))
+    signs[len(positive) :] = -1
     limits = signs * bounds[rows]
-    return DualProblem(rows, -signs, np.minimum(limits, 0), np.maximum(limits, 0), 0.0, intercept)
+    lower, upper = np.minimum(limits, 0), np.maximum(limits, 0)
+    return DualProblem(rows, -signs, lower, upper, sum=0.0 if intercept else None)
+
+
+def nu_classification(
+    positive: Indices, negative: Indices, bounds: Floats, nu: float
+) -> DualProblem:
+    """The margin, −ε, is a result. Dividing β by it gives the soft margin for C = 1 / margin."""
+    problem = classification(positive, negative, bounds)
+    norm = nu * bounds[problem.rows].sum()
+    return problem._replace(linear=np.zeros(len(problem.rows)), norm=norm, gap_in_margins=True)
 
 
 def regression(targets: Floats, bounds: Floats, epsilon: float, *, intercept: bool) -> DualProblem:
     """The ε-insensitive loss on all rows, with β = α − α*."""
-    return DualProblem(np.arange(len(targets)), -targets, -bounds, bounds, epsilon, intercept)
+    rows = np.arange(len(targets))
+    return DualProblem(rows, -targets, -bounds, bounds, epsilon, 0.0 if intercept else None)
+
+
+def nu_regression(targets: Floats, bounds: Floats, nu: float) -> DualProblem:
+    """Each row has the variables α and −α*."""
+    rows = np.arange(len(targets))
+    both = classification(rows, rows, bounds)
+    return both._replace(linear=-np.tile(targets, 2), norm=nu * bounds.sum())
+
+
+def one_class(bounds: Floats, nu: float) -> DualProblem:
+    zeros = np.zeros(len(bounds))
+    return DualProblem(np.arange(len(bounds)), zeros, zeros, bounds, sum=nu * bounds.sum())
 
 
 def solve_duals(
-    gram: core.Gram,
+    grams: Sequence[core.Gram],
     problems: Sequence[DualProblem],
+    courses: Sequence[Sequence[Stage]],
     settings: SolverSettings,
     threads: int,
-    *,
-    progress_label: str | None = None,
-) -> list[DualSolution]:
-    if progress_label is None:
-        results = core.solve_duals(gram, problems, settings, None, threads)
-    else:
-        with tqdm(total=100, desc=progress_label, bar_format="{l_bar}{bar}| {elapsed}") as bar:
+    progress: Progress,
+) -> list[list[list[DualSolution]]]:
+    """Every problem on every matrix, through every course.
 
-            def show(share: float) -> None:
-                bar.update(int(100 * share) - bar.n)
-
-            results = core.solve_duals(gram, problems, settings, show, threads)
-            show(1)
-    return [DualSolution(*fields) for fields in results]
+    The result is indexed by matrix, by stage (of one course after another), and by problem.
+    """
+    results = core.solve_duals(grams, problems, courses, settings, progress, threads)
+    solutions = [DualSolution(*fields) for fields in results]
+    stages = sum(map(len, courses))
+    size = stages * len(problems)
+    return [
+        [solutions[first + stage : first + size : stages] for stage in range(stages)]
+        for first in range(0, len(solutions), size)
+    ]

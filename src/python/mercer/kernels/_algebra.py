@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -11,32 +10,42 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mercer._arrays import MatrixLike, Rows, Values, check_rows
+from mercer._arrays import MatrixLike, Rows, Values, check_rows, is_float_table, is_single
 from mercer._native import core
+from mercer._objects import is_vector, object_rows
 from mercer._parameters import check_real
-from mercer._sources import FunctionSource, Leaf, ProgramSource, Source, Steps, evaluate_block
+from mercer._programs import Leaf, Steps, normalized, on_columns, take_columns
+from mercer._sources import FunctionSource, ProgramSource, Source, constant_diagonal, evaluate_block
 from mercer._threads import thread_count
 
 
 @dataclass(frozen=True)
-class Kernel(ABC):
-    """A function k(x, z) of two rows. `a + b`, `a * b` and `2.0 * a` are kernels too."""
+class Kernel:
+    """A function k(x, z) of two rows. Sums, products and powers of kernels are kernels too."""
 
     # Makes `np.float64(2) * kernel` come to `__rmul__`.
     __array_ufunc__ = None
 
     def __call__(self, X: MatrixLike, Y: MatrixLike | None = None) -> Any:
         """The array of k(x, y) for each row of X and of Y (or X); for two 1-D rows, one number."""
-        if Y is not None and np.ndim(X) == np.ndim(Y) == 1:
+        if Y is not None and is_vector(X) and is_vector(Y):
             return float(self(np.reshape(X, (1, -1)), np.reshape(Y, (1, -1)))[0, 0])
         gram, dtype = lazy_matrix(self, X, Y)
         values = core.to_array(gram, single=dtype == np.float32, threads=thread_count(None))
         return narrowed(values, dtype)
 
     @property
-    @abstractmethod
     def is_positive_definite(self) -> bool:
         """Whether every Gram matrix is known, by construction, to have no negative eigenvalue."""
+        return self._is_definite_on(None)
+
+    def on(self, columns: ArrayLike | slice) -> OnColumns:
+        """This kernel on some columns only: their numbers, a mask, or a slice that has an end."""
+        return OnColumns(kernel=self, columns=_column_numbers(columns))
+
+    def normalized(self) -> Normalized:
+        """k(x, z) / √(k(x, x) · k(z, z)), or 0 where that divides by zero."""
+        return Normalized(kernel=self)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters by name; with `deep`, those of the parts too, such as `k1__gamma`."""
@@ -77,12 +86,34 @@ class Kernel(ABC):
     def __rmul__(self, other: float) -> Product:
         return Product(k1=_as_kernel(other), k2=self)
 
+    def __pow__(self, exponent: float) -> Power:
+        return Power(kernel=self, exponent=exponent)
+
+    def _is_definite_on(self, width: int | None) -> bool:
+        """For rows of this many features, or of any number."""
+        return False
+
     def _steps(self) -> Steps | None:
         """The native program, if the whole expression has one."""
         return None
 
+    def _normalized_steps(self) -> Steps | None:
+        steps = self._steps()
+        return None if steps is None else normalized(steps)
+
+    def _takes_objects(self) -> bool:
+        parts = self.get_params(deep=False).values()
+        return any(isinstance(part, Kernel) and part._takes_objects() for part in parts)
+
+    def _check_rows(self, X: MatrixLike, name: str) -> Rows:
+        objects = object_rows(X, name) if self._takes_objects() else None
+        return check_rows(X, name) if objects is None else objects
+
     def _block(self, A: Rows, B: Rows) -> ArrayLike:
         """The values for a Python function that has this kernel as a part."""
+        if self._steps() is None:
+            raise TypeError(f"{self!r} has no values. Wrap a function in mercer.kernels.Custom.")
+        A, B = (X if is_float_table(X) else check_rows(X, "X") for X in (A, B))
         return core.to_array(self._source().between(A, B), single=False, threads=1)
 
     def _source(self) -> Source:
@@ -94,10 +125,10 @@ def lazy_matrix(
     kernel: Kernel, X: MatrixLike, Y: MatrixLike | None
 ) -> tuple[core.Gram, np.dtype[Any]]:
     """k(X, Y) of unchecked input, and its dtype: float32 only if both sides are."""
-    other = None if Y is None or Y is X else check_rows(Y, "Y")
-    X = check_rows(X, "X")
-    dtype = X.dtype if other is None else np.result_type(X.dtype, other.dtype)
-    return kernel._source().between(X, other), dtype
+    other = None if Y is None or Y is X else kernel._check_rows(Y, "Y")
+    X = kernel._check_rows(X, "X")
+    single = is_single(X) and (other is None or is_single(other))
+    return kernel._source().between(X, other), np.dtype(np.float32 if single else np.float64)
 
 
 def narrowed(values: Values, dtype: np.dtype[Any]) -> Values:
@@ -122,12 +153,14 @@ class Constant(Kernel):
     def __post_init__(self) -> None:
         check_real("value", self.value)
 
-    @property
-    def is_positive_definite(self) -> bool:
+    def _is_definite_on(self, width: int | None) -> bool:
         return self.value >= 0
 
     def _steps(self) -> Steps:
         return [Leaf("none", "power", gamma=0, coef0=self.value)]
+
+    def _block(self, A: Rows, B: Rows) -> ArrayLike:
+        return np.full((A.shape[0], B.shape[0]), self.value)
 
 
 def _as_kernel(operand: object) -> Kernel:
@@ -159,9 +192,8 @@ class _Combination(Kernel):
 
         return f"{show(self.k1)} {self._symbol} {show(self.k2)}"
 
-    @property
-    def is_positive_definite(self) -> bool:
-        return self.k1.is_positive_definite and self.k2.is_positive_definite
+    def _is_definite_on(self, width: int | None) -> bool:
+        return self.k1._is_definite_on(width) and self.k2._is_definite_on(width)
 
     def _steps(self) -> Steps | None:
         first, second = self.k1._steps(), self.k2._steps()
@@ -183,3 +215,116 @@ class Product(_Combination):
     """k1(x, z) · k2(x, z)."""
 
     _symbol = "*"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class _Wrapper(Kernel):
+    kernel: Kernel
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.kernel, Kernel):
+            raise ValueError(f"kernel must be a kernel; got {self.kernel!r}.")
+
+    def _operand(self) -> str:
+        needs_brackets = isinstance(self.kernel, _Combination | Power)
+        return f"({self.kernel!r})" if needs_brackets else repr(self.kernel)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Power(_Wrapper):
+    """kernel(x, z) ** exponent."""
+
+    exponent: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_real("exponent", self.exponent, at_least=0)
+
+    def __repr__(self) -> str:
+        return f"{self._operand()} ** {self.exponent!r}"
+
+    def _is_definite_on(self, width: int | None) -> bool:
+        return self.kernel._is_definite_on(width) and float(self.exponent).is_integer()
+
+    def _steps(self) -> Steps | None:
+        steps = self.kernel._steps()
+        return None if steps is None else [*steps, float(self.exponent)]
+
+    def _block(self, A: Rows, B: Rows) -> ArrayLike:
+        with np.errstate(all="ignore"):  # the caller reports what is not finite
+            return evaluate_block(self.kernel._block, A, B) ** self.exponent
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class OnColumns(_Wrapper):
+    """kernel(x[columns], z[columns])."""
+
+    columns: tuple[int, ...]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "columns", _column_numbers(self.columns))
+
+    def __repr__(self) -> str:
+        return f"{self._operand()}.on({list(self.columns)})"
+
+    def _is_definite_on(self, width: int | None) -> bool:
+        return self.kernel._is_definite_on(len(self.columns))
+
+    def _steps(self) -> Steps | None:
+        steps = self.kernel._steps()
+        return None if steps is None else on_columns(steps, self.columns)
+
+    def _normalized_steps(self) -> Steps | None:
+        return self.kernel.normalized().on(self.columns)._steps()
+
+    def _block(self, A: Rows, B: Rows) -> ArrayLike:
+        return self.kernel._block(take_columns(A, self.columns), take_columns(B, self.columns))
+
+
+def _column_numbers(columns: Any) -> tuple[int, ...]:
+    if isinstance(columns, slice) and min(columns.start or 0, columns.stop or -1) >= 0:
+        columns = range(columns.stop)[columns]
+    numbers = np.atleast_1d(columns)
+    if numbers.ndim == 1 and numbers.dtype == bool:
+        numbers = np.flatnonzero(numbers)
+    if numbers.ndim != 1 or numbers.size == 0 or numbers.dtype.kind not in "iu":
+        raise ValueError(
+            f"columns must be column numbers, a mask or a slice with an end; got {columns!r}."
+        )
+    return tuple(numbers.tolist())
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Normalized(_Wrapper):
+    """kernel(x, z) / √(kernel(x, x) · kernel(z, z)), or 0 where that divides by zero."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        steps = self.kernel._steps()
+        if steps and (diagonal := constant_diagonal(steps)) is not None and diagonal <= 0:
+            raise ValueError(
+                f"{self.kernel!r} cannot be normalised: its diagonal is {diagonal + 0:g}."
+            )
+
+    def __repr__(self) -> str:
+        return f"{self._operand()}.normalized()"
+
+    def _is_definite_on(self, width: int | None) -> bool:
+        return self.kernel._is_definite_on(width)
+
+    def _steps(self) -> Steps | None:
+        return self.kernel._normalized_steps()
+
+    _normalized_steps = _steps
+
+    def _block(self, A: Rows, B: Rows) -> ArrayLike:
+        if self._steps() is not None:
+            return super()._block(A, B)
+        source = self.kernel._source()
+        diagonals = [core.diagonal(source.square(X), single=False, threads=1) for X in (A, B)]
+        if min(diagonal.min() for diagonal in diagonals) < 0:
+            raise ValueError("A kernel with a negative k(x, x) cannot be normalised.")
+        lengths = np.outer(*map(np.sqrt, diagonals))
+        values = evaluate_block(self.kernel._block, A, B)
+        return np.divide(values, lengths, out=np.zeros(values.shape), where=lengths > 0)

@@ -15,7 +15,10 @@ from mercer.kernels._algebra import Kernel
 
 @dataclass(frozen=True)
 class Custom(Kernel):
-    """A kernel written in Python: `function(A, B)` returns the len(A) × len(B) block of values."""
+    """A kernel written in Python: `function(A, B)` returns the len(A) × len(B) block of values.
+
+    Rows that are not numbers, such as strings, arrive as an array of objects, or as a data frame.
+    """
 
     function: BlockFunction
 
@@ -23,9 +26,8 @@ class Custom(Kernel):
         if not callable(self.function):
             raise ValueError(f"function must be callable; got {self.function!r}.")
 
-    @property
-    def is_positive_definite(self) -> bool:
-        return False
+    def _takes_objects(self) -> bool:
+        return True
 
     def _block(self, A: Rows, B: Rows) -> ArrayLike:
         return self.function(A, B)
@@ -35,12 +37,20 @@ class Custom(Kernel):
 class Precomputed(Kernel):
     """What `kernel="precomputed"` stands for."""
 
-    @property
-    def is_positive_definite(self) -> bool:
-        return False
-
     def _source(self) -> Source:
         return StoredSource()
+
+
+def as_kernel(kernel: Kernel | BlockFunction | str) -> Kernel:
+    if isinstance(kernel, Kernel):
+        return kernel
+    if callable(kernel):
+        return Custom(kernel)
+    if isinstance(kernel, str) and kernel == "precomputed":
+        return Precomputed()
+    raise ValueError(
+        f'kernel must be from mercer.kernels, a function, or "precomputed"; got {kernel!r}.'
+    )
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ import numpy as np
 from mercer._arrays import Floats, Indices, Rows, native_input
 from mercer._native import core
 from mercer._parameters import check_choice, check_real
-from mercer._sources import Leaf, ProgramSource
+from mercer._programs import Leaf
+from mercer._sources import ProgramSource
 
 _MEDIAN_SAMPLE_ROWS = 1000
 
@@ -29,13 +30,13 @@ class Sample(NamedTuple):
         return cls(X, np.arange(X.shape[0]), np.ones(X.shape[0]))
 
 
-def choose_gamma(gamma: float | str | None, sample: Sample, *, of_distances: bool) -> float:
+def choose_gamma(gamma: object, sample: Sample, *, of_distances: bool) -> float:
     if gamma is not None and not isinstance(gamma, str):
         return check_real("gamma", gamma, at_least=0)
     rule = check_choice("gamma", "auto" if gamma is None else gamma, ("scale", "median", "auto"))
     if rule == "auto":
         return 1 / int(sample.X.shape[1])
-    spread = _scale(sample, of_distances) if rule == "scale" else _median_squared_distance(sample)
+    spread = _scale(sample, of_distances) if rule == "scale" else median_distance(sample)
     if spread == 0:
         return 1.0
     if not 0 < 1 / spread < math.inf:
@@ -62,10 +63,10 @@ def _scale(sample: Sample, of_distances: bool) -> float:
     return float(within + between)
 
 
-def _median_squared_distance(sample: Sample) -> float:
+def median_distance(sample: Sample, metric: str = "squared_l2") -> float:
     """Over the pairs of different points among some evenly spaced rows."""
     step = math.ceil(len(sample.rows) / _MEDIAN_SAMPLE_ROWS)
-    gram = ProgramSource([Leaf("squared_l2", "power")]).square(sample.X, sample.rows[::step])
+    gram = ProgramSource([Leaf(metric, "power")]).square(sample.X, sample.rows[::step])
     distances = core.to_array(gram, single=False, threads=1)
     first, second = np.nonzero(np.triu(distances))
     if len(first) == 0:

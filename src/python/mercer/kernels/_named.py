@@ -4,7 +4,16 @@ from mercer._parameters import check_choice, check_real
 from mercer.kernels._algebra import Kernel
 from mercer.kernels._custom import Precomputed
 from mercer.kernels._gamma import Sample, choose_gamma
-from mercer.kernels._leaves import RBF, Laplacian, Linear, Polynomial, Sigmoid
+from mercer.kernels._leaves import (
+    RBF,
+    AdditiveChi2,
+    Chi2,
+    Cosine,
+    Laplacian,
+    Linear,
+    Polynomial,
+    Sigmoid,
+)
 
 _KERNELS: dict[str, Kernel] = {
     "linear": Linear(),
@@ -13,6 +22,9 @@ _KERNELS: dict[str, Kernel] = {
     "rbf": RBF(),
     "sigmoid": Sigmoid(),
     "laplacian": Laplacian(),
+    "cosine": Cosine(),
+    "chi2": Chi2(),
+    "additive_chi2": AdditiveChi2(),
     "precomputed": Precomputed(),
 }
 
@@ -31,6 +43,8 @@ def named_kernel(
     arguments = {"degree": 3 if degree is None else degree, "coef0": 1 if coef0 is None else coef0}
     check_real("degree", arguments["degree"], at_least=0)
     check_real("coef0", arguments["coef0"])
+    if gamma is None and isinstance(kernel, Chi2):
+        gamma = 1
     # A rule costs a pass over the data; anything else is checked even if it is not used.
     if "gamma" in used or not (isinstance(gamma, str) and gamma in ("scale", "median")):
         of_distances = isinstance(kernel, RBF | Laplacian)

@@ -1,0 +1,216 @@
+"""What the support vector machines share: the course of a fit, and the fitted function.
+
+A machine says how it reads its targets (`_prepare`) and which dual problems they pose
+(`_problems`). The problems are posed on the merged rows.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from mercer._arrays import (
+    Floats,
+    Indices,
+    MatrixLike,
+    Rows,
+    as_dense,
+    is_float_table,
+    is_single,
+    read_only,
+)
+from mercer._base import Derived
+from mercer._estimators.svm.options import PRECISIONS, SolverOptions
+from mercer._estimators.svm.training import EarlierFit, Matrix, Training
+from mercer._expansion import Expansion, Groups
+from mercer._parameters import check_choice, check_flag
+from mercer._progress import progress_bar
+from mercer._solvers.copies import MergedRows
+from mercer._solvers.dual import DualProblem, DualSolution, SolverSettings, Stage, solve_duals
+from mercer._threads import limit_blas, thread_count
+from mercer.kernels import Linear
+
+
+def check_cost(C: object) -> float:
+    if not isinstance(C, Real) or not float(C) > 0:
+        raise ValueError(f"C must be a number above 0, or inf for a hard margin; got {C!r}.")
+    return float(C)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SupportVectorMachine(SolverOptions):
+    gamma: float | str = "scale"
+    warm_start: bool = False
+
+    _UNBOUNDED = "The problem has no solution."
+
+    @property
+    def coef_(self) -> Rows:
+        """The weight of each feature in each decision function; for the linear kernel only."""
+        check_is_fitted(self)
+        if not isinstance(self._kernel, Linear):
+            raise AttributeError("coef_ is only available when using a linear kernel.")
+        return self._expansion().weights
+
+    def _prepare(self, X: MatrixLike, y: Any, sample_weight: ArrayLike | None) -> Training:
+        raise NotImplementedError
+
+    def _problems(self, training: Training) -> list[DualProblem]:
+        raise NotImplementedError
+
+    def _cost(self) -> float:
+        """What multiplies the weights to give the bounds."""
+        return check_cost(getattr(self, "C", 1.0))
+
+    def _cells(self, training: Training, problems: Sequence[DualProblem]) -> Indices:
+        """Where each variable of each problem goes in the merged rows' flattened `dual_coef_`."""
+        return problems[0].rows
+
+    def _class_names(self) -> list[Any]:
+        return []
+
+    def _course(self, training: Training) -> list[Stage]:
+        return [Stage(self.tol)]
+
+    def _units(self, solutions: Sequence[DualSolution]) -> Floats:
+        """What each problem's solution is divided by, to give the model."""
+        return np.ones(len(solutions))
+
+    def _intercept(self, solution: DualSolution) -> float:
+        return solution.intercept
+
+    def _calibrate(
+        self,
+        training: Training,
+        problems: Sequence[DualProblem],
+        stages: Sequence[Stage],
+        solutions: Sequence[Sequence[DualSolution]],
+    ) -> None:
+        """Uses the stages of the course after the first."""
+
+    def _fit(self, X: MatrixLike, y: Any, sample_weight: ArrayLike | None) -> Self:
+        earlier = self._earlier_model() if check_flag("warm_start", self.warm_start) else None
+        training = self._prepare(X, y, sample_weight)
+        settings = self._settings(len(training.weights))
+        problems = self._problems(training)
+        cells = self._cells(training, problems)
+        if earlier is not None and earlier.classes == self._class_names():
+            problems = earlier.start(problems, training, cells, self._cost())
+        matrix = training.matrix(self._resolve_kernel(training.sample), problems[0])
+        course = self._course(training)
+        solutions, *later_stages = self._solve(matrix, problems, course, settings)
+        if any(solution.stop == "unbounded" for solution in solutions):
+            raise ValueError(self._UNBOUNDED)
+        self._tolerance = course[0].tolerance
+        self._adopt(training, training.weights, matrix, cells, solutions)
+        in_units = [s._replace(gap=gap) for s, gap in zip(solutions, self.kkt_gap_, strict=True)]
+        self._warn_if_stopped(in_units, "The solver")
+        if later_stages:
+            self._calibrate(training, problems, course[1:], later_stages)
+        return self
+
+    def _training(
+        self, X: Rows, labels: Indices, targets: Floats, weights: Floats, class_weights: Floats
+    ) -> Training:
+        # Looking for copies would read all of a precomputed matrix, which a fit seldom has to.
+        can_merge = is_float_table(X) and not self._has_kernel("precomputed")
+        merged = MergedRows(X if can_merge else None, targets, weights, thread_count(self.n_jobs))
+        return Training(X, labels, targets, weights, class_weights, merged)
+
+    def _unlabelled(self, X: Rows, targets: Floats, weights: Floats) -> Training:
+        return self._training(X, np.zeros(len(weights), np.int64), targets, weights, np.ones(1))
+
+    def _solve(
+        self,
+        matrix: Matrix,
+        problems: Sequence[DualProblem],
+        course: Sequence[Stage],
+        settings: SolverSettings,
+    ) -> list[list[DualSolution]]:
+        threads = thread_count(self.n_jobs)
+        with progress_bar(type(self).__name__, self.verbose) as progress:
+            return solve_duals([matrix.gram], problems, [course], settings, threads, progress)[0]
+
+    def _adopt(
+        self,
+        training: Training,
+        weights: Floats,
+        matrix: Matrix,
+        cells: Indices,
+        solutions: Sequence[DualSolution],
+    ) -> None:
+        """Becomes the model of these solutions. `weights` are zero for rows that were held out."""
+        X, labels, classes = training.X, training.labels, len(training.class_weights)
+        shape = (max(classes - 1, 1), len(training.merged.rows))
+        values = np.concatenate([solution.values for solution in solutions])
+        coef: Rows = np.bincount(cells, values, math.prod(shape)).reshape(shape)
+        self._fitted_cost = self._cost()
+        bounds = training.class_weights[labels] * weights
+        bounds[bounds > 0] *= self._fitted_cost
+        support, coef = training.merged.spread(coef, bounds)
+        order = np.lexsort((support, labels[support]))
+
+        self._kernel, units = matrix.kernel, self._units(solutions)
+        self._fitted_units = units
+        self.shape_fit_ = X.shape
+        self.n_support_ = read_only(np.bincount(labels[support], None, classes).astype(np.int32))
+        self.support_ = read_only(support[order].astype(np.int32))
+        self.support_vectors_ = read_only(self._kernel._source().centres(X, support[order]))
+        coef = coef[:, order] / self._by_coefficient(units)
+        self.dual_coef_ = read_only(type(X)(coef) if sparse.issparse(X) else coef)
+        self.intercept_ = np.array([self._intercept(solution) for solution in solutions]) / units
+        self._packed: Derived[Expansion] = Derived()
+        if matrix.origin is not None:
+            self.intercept_ = self.intercept_ - self.coef_ @ matrix.origin
+        read_only(self.intercept_)
+
+        self.objective_ = np.array([solution.objective for solution in solutions]) / units**2
+        self.kkt_gap_ = np.array([solution.gap for solution in solutions]) / units
+        self.fit_status_ = int(any(solution.stop != "converged" for solution in solutions))
+        steps = np.array([solution.steps for solution in solutions], np.int32)
+        self.n_iter_ = steps if classes > 1 else int(steps[0])
+
+    def _earlier_model(self) -> EarlierFit | None:
+        if not hasattr(self, "support_"):
+            return None
+        coef = as_dense(self.dual_coef_) * self._by_coefficient(self._fitted_units)
+        return EarlierFit(self.support_, coef, self._fitted_cost, self._class_names())
+
+    def _groups(self) -> Groups:
+        return Groups(self.n_support_.astype(np.int64), np.zeros((1, 1), np.int64))
+
+    def _by_coefficient(self, of_problems: Floats) -> Floats:
+        """A value for each problem, laid out like `dual_coef_`."""
+        return np.repeat(of_problems[self._groups().outputs], self.n_support_, axis=0).T
+
+    def _expansion(self) -> Expansion:
+        def make() -> Expansion:
+            centres, coef = self.support_vectors_, as_dense(self.dual_coef_).T
+            return Expansion(
+                self._kernel, centres, self.support_, coef, self.intercept_, self._groups()
+            )
+
+        state = (self.support_vectors_, self.support_, self.dual_coef_, self.intercept_)
+        return self._packed.get((*state, self.n_support_), make)
+
+    def _map_decisions(self, X: MatrixLike, convert: Callable[[Floats], Rows]) -> Rows:
+        """Joins what `convert` makes of the decision values of each batch of rows."""
+        X = self._check_queries(X)
+        precision = check_choice("precision", self.precision, PRECISIONS)
+        float32_error = math.inf if precision == "float32" else 0
+        if precision == "auto" and is_single(X):
+            float32_error = self._tolerance / 10  # the model itself is only settled that far
+        with limit_blas(self.n_jobs):
+            decisions = self._expansion().in_batches(X, thread_count(self.n_jobs), float32_error)
+            return np.concatenate([convert(batch) for batch in decisions])
+
+    def _decisions(self, X: MatrixLike) -> Floats:
+        """Of a machine with one problem."""
+        values: Floats = self._map_decisions(X, lambda values: values[:, 0])
+        return values

@@ -1,0 +1,101 @@
+"""The values that a search tries, and its table of results."""
+
+import math
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from itertools import product
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from mercer._arrays import Floats, Values
+from mercer._parameters import check_integer
+from mercer.kernels import RBF, Chi2, Kernel, Laplacian
+from mercer.kernels._gamma import Sample, choose_gamma, median_distance
+
+# The values of each parameter. Points are in the order of scikit-learn's `ParameterGrid`.
+Grid: TypeAlias = Mapping[str, Sequence[Any]]
+
+_METRICS: dict[type[Kernel], str] = {RBF: "squared_l2", Laplacian: "l1", Chi2: "chi2"}
+_SIZE_SAMPLE_ROWS = 200
+
+# Scores that differ by less than this share differ by rounding, and are tied.
+_TIED = 1e-12
+
+
+def axis(
+    name: str,
+    given: Any,
+    usual_range: Callable[[], tuple[float, float]],
+    check: Callable[[Any], float],
+) -> list[float]:
+    """The given values; or, given a count, that many spread geometrically over the usual range."""
+    if isinstance(given, Integral):
+        count = check_integer(name, given, at_least=1)
+        low, high = usual_range()
+        values = np.geomspace(low, high, count) if count > 1 else [math.sqrt(low * high)]
+        # Three digits are easier to read, and do not depend on rounding in the data's statistics.
+        return [float(f"{value:.3g}") for value in values]
+    try:
+        listed = np.atleast_1d(np.asarray(given, dtype=object))
+        if listed.ndim != 1 or len(listed) == 0:
+            raise ValueError(f"got {given!r}.")
+        return [check(value) for value in listed]
+    except ValueError as error:
+        raise ValueError(f"{name} must be a count or a list of values: {error}") from None
+
+
+def gamma_range(kernel: Kernel, sample: Sample) -> tuple[float, float]:
+    if metric := _METRICS.get(type(kernel)):
+        centre = 1 / (median_distance(sample, metric) or 1)
+        return centre / 27, centre * 27
+    # In a dot product a larger gamma mostly acts like a far larger C, which is slow.
+    scale = choose_gamma("scale", sample, of_distances=False)
+    return scale / 16, scale * 2
+
+
+def kernel_spread(matrix_of: Callable[[Any], Values], sample: Sample) -> float:
+    """The variance of the rows in the kernel's feature space. C has the opposite unit."""
+    rows = np.arange(0, len(sample.rows), math.ceil(len(sample.rows) / _SIZE_SAMPLE_ROWS))
+    K, shares = matrix_of(rows), sample.weights[rows] / sample.weights[rows].sum()
+    return float(abs(shares @ K.diagonal() - shares @ K @ shares)) or 1.0
+
+
+def tabulate(grid: Grid, scores: Floats) -> dict[str, Any]:
+    """The keys of `GridSearchCV.cv_results_`, but for times. `scores` is points × folds."""
+    points = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+    means = scores.mean(axis=1)
+    if np.isnan(means).all():
+        raise ValueError("The score is NaN at every point of the grid. Check scoring and cv.")
+    tie = _TIED * (np.abs(means[np.isfinite(means)]).max(initial=0) or 1)
+    ranked = np.where(np.isnan(means), -np.inf, means)
+    better = (ranked[None] > ranked[:, None] + tie).sum(axis=1)
+    return {
+        "params": points,
+        **{f"param_{name}": np.array([point[name] for point in points]) for name in grid},
+        **{f"split{fold}_test_score": column for fold, column in enumerate(scores.T)},
+        "mean_test_score": means,
+        "std_test_score": scores.std(axis=1),
+        "rank_test_score": (better + 1).astype(np.int32),
+    }
+
+
+def warn_if_on_edge(grid: Grid, results: Mapping[str, Any]) -> None:
+    """Unless a point inside the grid ties with the best. Two values make no inside."""
+
+    def edges(point: Mapping[str, Any]) -> list[str]:
+        return [
+            f"{name}={value:g} is the {'largest' if value == max(grid[name]) else 'smallest'} tried"
+            for name, value in point.items()
+            if len(set(grid[name])) > 2
+            and (value == max(grid[name]) or (value == min(grid[name]) and name != "epsilon"))
+        ]
+
+    best = [results["params"][at] for at in np.flatnonzero(results["rank_test_score"] == 1)]
+    if all(map(edges, best)):
+        warnings.warn(
+            f"The best point is on the edge of the grid: {', and '.join(edges(best[0]))}. "
+            "A wider grid may do better.",
+            stacklevel=2,
+        )

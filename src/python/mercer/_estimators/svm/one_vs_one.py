@@ -1,0 +1,196 @@
+"""What the classifiers share: a problem for each pair of classes, votes, and probabilities."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from mercer._arrays import Floats, Indices, MatrixLike, check_weights, read_only
+from mercer._base import RandomStateLike, all_or_nothing
+from mercer._estimators.svm.base import SupportVectorMachine
+from mercer._estimators.svm.training import Training
+from mercer._expansion import Groups
+from mercer._native import core
+from mercer._parameters import check_choice, check_flag, check_real
+from mercer._solvers.dual import DualProblem, DualSolution, Stage
+from mercer._solvers.platt import fit_sigmoids, platt_folds
+from mercer._threads import thread_count
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ClassifierOptions:
+    class_weight: Mapping[Any, float] | str | None = None
+    probability: bool = False
+    decision_function_shape: str = "ovr"
+    break_ties: bool = False
+    random_state: RandomStateLike = None
+
+    def _wants_probabilities(self) -> bool:
+        # "deprecated" is scikit-learn's default, which arrives here with its `get_params`.
+        return str(self.probability) != "deprecated" and check_flag("probability", self.probability)
+
+    def _has_probabilities(self) -> bool:
+        if str(self.probability) != "True":
+            raise AttributeError("predict_proba is not available when probability=False.")
+        return True
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
+    @all_or_nothing
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the labels y. A weight of k counts as k copies of the row."""
+        return self._fit(X, y, sample_weight)
+
+    def decision_function(self, X: MatrixLike) -> Floats:
+        """The signed margin of each row: positive for `classes_[1]` if there are two classes."""
+        scores: Floats = self._map_decisions(X, self._scores)
+        return scores
+
+    def predict(self, X: MatrixLike) -> NDArray[Any]:
+        """The class that wins the most pairs."""
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
+        winners = self._map_decisions(X, self._winners)
+        labels: NDArray[Any] = self.classes_[winners]
+        return labels
+
+    @available_if(ClassifierOptions._has_probabilities)
+    def predict_proba(self, X: MatrixLike) -> Floats:
+        """The probability of each class. Near a boundary, the likeliest may not be `predict`'s."""
+        check_is_fitted(self)
+        if len(self.probA_) == 0:
+            raise NotFittedError("predict_proba needs a fit with probability=True.")
+        count, threads = len(self.classes_), thread_count(self.n_jobs)
+        slopes = -self.probA_ if count == 2 else self.probA_
+        probabilities: Floats = self._map_decisions(
+            X, lambda decisions: core.couple(decisions, slopes, self.probB_, count, threads)
+        )
+        return probabilities
+
+    @available_if(ClassifierOptions._has_probabilities)
+    def predict_log_proba(self, X: MatrixLike) -> Floats:
+        """The logarithm of `predict_proba`."""
+        logarithms: Floats = np.log(self.predict_proba(X))
+        return logarithms
+
+    def _prepare(self, X: MatrixLike, y: Any, sample_weight: ArrayLike | None) -> Training:
+        check_choice("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
+        check_flag("break_ties", self.break_ties)
+        X, y = self._check_training(X, y)
+        labels, weights = self._find_classes(y, check_weights(sample_weight, len(y)))
+        self.probA_, self.probB_ = np.empty(0), np.empty(0)
+        return self._training(X, labels, labels.astype(np.float64), weights, self.class_weight_)
+
+    def _class_names(self) -> list[Any]:
+        return list(self.classes_)
+
+    def _pairs(self) -> list[tuple[int, int]]:
+        # scikit-learn's decision is positive for the first of a pair, but for the second of two.
+        count = len(self.classes_)
+        return [(1, 0)] if count == 2 else list(combinations(range(count), 2))
+
+    def _members(self, training: Training) -> list[Indices]:
+        """The merged rows of each class."""
+        labels = training.merged_labels
+        return np.split(np.arange(len(labels)), np.cumsum(np.bincount(labels))[:-1])
+
+    def _cells(self, training: Training, problems: Sequence[DualProblem]) -> Indices:
+        rows = np.concatenate([problem.rows for problem in problems])
+        own = training.merged_labels[rows]
+        sizes = [len(problem.rows) for problem in problems]
+        other = np.repeat(np.sum(self._pairs(), axis=1), sizes) - own
+        # A row has a coefficient against each of the other classes, in their order.
+        cells: Indices = (other - (other > own)) * len(training.merged_labels) + rows
+        return cells
+
+    def _course(self, training: Training) -> list[Stage]:
+        if not self._wants_probabilities():
+            return [Stage(self.tol)]
+        random = None if self.random_state is None else check_random_state(self.random_state)
+        return [Stage(self.tol), *platt_folds(training.merged_labels, self.tol, random)]
+
+    def _calibrate(
+        self,
+        training: Training,
+        problems: Sequence[DualProblem],
+        stages: Sequence[Stage],
+        solutions: Sequence[Sequence[DualSolution]],
+    ) -> None:
+        slopes, offsets = fit_sigmoids(problems, stages, solutions, training.merged.weights).T
+        # As in LIBSVM, they give the first class's probability, of a decision in its favour.
+        self.probA_ = read_only(slopes * self._fitted_units)
+        self.probB_ = read_only(-offsets if len(self.classes_) == 2 else offsets.copy())
+
+    def _scores(self, decisions: Floats) -> Floats:
+        if len(self.classes_) == 2:
+            return decisions[:, 0]
+        if self.decision_function_shape == "ovo":
+            return decisions
+        votes, margins = core.tally_votes(decisions, len(self.classes_))
+        # The margins are squeezed into (−⅓, ⅓), so they order tied classes and no others.
+        scores: Floats = votes + margins / (3 * (np.abs(margins) + 1))
+        return scores
+
+    def _winners(self, decisions: Floats) -> Indices:
+        if len(self.classes_) == 2:
+            return (decisions[:, 0] >= 0).astype(np.int64)
+        if self.break_ties:
+            scores = self._scores(decisions)
+        else:
+            scores, _ = core.tally_votes(decisions, len(self.classes_))
+        winners: Indices = scores.argmax(axis=1)
+        return winners
+
+    def _groups(self) -> Groups:
+        count = len(self.classes_)
+        pair_of = np.zeros((count, count), np.int64)
+        pair_of[np.triu_indices(count, 1)] = range(count * (count - 1) // 2)
+        others = (pair_of + pair_of.T)[~np.eye(count, dtype=bool)].reshape(count, count - 1)
+        return Groups(np.cumsum(self.n_support_, dtype=np.int64), others)
+
+    def _find_classes(self, y: ArrayLike, weights: Floats) -> tuple[Indices, Floats]:
+        """Sets `classes_` and `class_weight_`, without any class that has no weight.
+
+        Returns each row's class, and its weight, which is zero if its class was left out.
+        """
+        check_classification_targets(y)
+        classes, labels = np.unique(y, return_inverse=True)
+        totals = np.bincount(labels, weights).astype(np.float64)
+        class_weight = self._weight_of_each(classes, totals)
+        kept = totals * class_weight > 0
+        if kept.sum() < 2:
+            raise ValueError(
+                f"A classifier needs at least two classes with a positive weight; got {kept.sum()} "
+                f"class: {classes[kept].tolist()}."
+            )
+        self.classes_, self.class_weight_ = classes[kept], class_weight[kept]
+        return (np.cumsum(kept) - 1)[labels], np.where(kept[labels], weights, 0)
+
+    def _weight_of_each(self, classes: NDArray[Any], totals: Floats) -> Floats:
+        if self.class_weight is None:
+            return np.ones(len(classes))
+        if isinstance(self.class_weight, Mapping):
+            labels = classes.tolist()
+            unknown = self.class_weight.keys() - set(labels)
+            # A fold may lack a class, but an unknown label beside an unweighted one is a slip.
+            if unknown and set(labels) - self.class_weight.keys():
+                raise ValueError(f"class_weight has {list(unknown)}, but the classes are {labels}.")
+            given = [self.class_weight.get(label, 1.0) for label in labels]
+            return np.array([check_real("class_weight", weight, at_least=0) for weight in given])
+        if not (isinstance(self.class_weight, str) and self.class_weight == "balanced"):
+            raise ValueError(
+                f'class_weight must be None, "balanced" or a dict; got {self.class_weight!r}.'
+            )
+        share = totals.sum() / np.count_nonzero(totals)
+        balanced: Floats = np.divide(share, totals, out=np.zeros(len(totals)), where=totals > 0)
+        return balanced

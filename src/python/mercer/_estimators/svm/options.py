@@ -1,0 +1,68 @@
+"""The arguments that every support vector machine, and every search over one, takes."""
+
+import math
+import time
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from mercer._base import KernelEstimator, KernelLike
+from mercer._parameters import check_choice, check_flag, check_integer, check_positive
+from mercer._solvers.dual import DualSolution, SolverSettings
+
+PRECISIONS = ("auto", "float32", "float64")
+
+_MAX_STEPS = int(np.iinfo(np.int32).max)  # n_iter_ is int32, as in scikit-learn
+
+_REMEDIES = {
+    "step_limit": "it ran out of steps. Scale the features, lower C, or raise max_iter",
+    "time_limit": "it ran out of time. Raise max_time",
+    "rounding": "rounding errors hide any further progress. Scale the features, or raise tol",
+}
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SolverOptions(KernelEstimator):
+    kernel: KernelLike = "rbf"
+    degree: int = 3
+    coef0: float = 0.0
+    tol: float = 1e-3
+    shrinking: bool = True
+    cache_size: float = 200
+    max_iter: int = -1
+    max_time: float | None = None
+    precision: str = "auto"
+    verbose: bool | int = False
+    n_jobs: int | None = None
+
+    def _settings(self, row_count: int) -> SolverSettings:
+        """Checks the arguments, and starts the clock."""
+        check_positive("tol", self.tol)
+        max_steps = check_integer("max_iter", self.max_iter, at_least=-1)
+        if max_steps == -1:  # far beyond what a sound problem needs, but not for ever
+            max_steps = max(10_000_000, 20_000 * row_count)
+        seconds = math.inf if self.max_time is None else check_positive("max_time", self.max_time)
+        return SolverSettings(
+            max_steps=min(max_steps, _MAX_STEPS),
+            cache_bytes=int(min(check_positive("cache_size", self.cache_size) * 1e6, 2**62)),
+            deadline=time.monotonic() + seconds,
+            precision=check_choice("precision", self.precision, PRECISIONS),
+            shrinking=check_flag("shrinking", self.shrinking),
+        )
+
+    def _warn_if_stopped(self, solutions: Sequence[DualSolution], subject: str) -> bool:
+        stopped = [solution for solution in solutions if solution.stop != "converged"]
+        if stopped:
+            worst = max(stopped, key=lambda solution: solution.gap)
+            warn_of_convergence(
+                f"{subject} stopped after {worst.steps:,} steps at a KKT gap of {worst.gap:.3g}, "
+                f"above tol={self.tol:g}: {_REMEDIES[worst.stop]}."
+            )
+        return bool(stopped)
+
+
+def warn_of_convergence(message: str) -> None:
+    warnings.warn(message, ConvergenceWarning, stacklevel=2)

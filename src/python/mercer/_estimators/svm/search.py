@@ -1,0 +1,353 @@
+"""Cross-validated choice of an SVM's parameters.
+
+A fold is the problem on all rows with the held-out bounds at zero. So one solver goes from one C to
+the next, and from fold to fold, keeping its solution and its cache.
+"""
+
+import copy
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from mercer._arrays import Floats, Indices, MatrixLike, Values, take_rows
+from mercer._base import all_or_nothing
+from mercer._estimators.svm import grids
+from mercer._estimators.svm.base import SupportVectorMachine
+from mercer._estimators.svm.classifiers import SVC
+from mercer._estimators.svm.one_vs_one import ClassifierOptions
+from mercer._estimators.svm.options import SolverOptions
+from mercer._estimators.svm.regressors import SVR
+from mercer._estimators.svm.training import Matrix, Training
+from mercer._native import core
+from mercer._parameters import check_positive, check_real
+from mercer._progress import Progress, part_of, progress_bar
+from mercer._solvers.dual import DualProblem, DualSolution, SolverSettings, Stage, solve_duals
+from mercer._threads import thread_count
+from mercer.kernels import Kernel
+from mercer.kernels._gamma import choose_gamma
+
+_TASKS_PER_THREAD = 16
+_REFIT_SHARE = 0.05
+
+
+class _Fold(NamedTuple):
+    weights: Floats  # of every row; zero unless it trains
+    test: Indices
+
+
+class _Place(NamedTuple):
+    """Of a stage: its fold, and its place along the grid's axes."""
+
+    fold: int
+    epsilon: int
+    C: int
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Search(SolverOptions):
+    Cs: int | ArrayLike = 7
+    gammas: int | ArrayLike = 7
+    cv: Any = None
+    scoring: Any = None
+    fit_intercept: bool = True
+
+    @all_or_nothing
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Score every point of the grid, and fit the best on all rows.
+
+        The weights count in the scores too. `groups` goes to the splitter.
+        """
+        rows, y = self._check_training(X, y)
+        settings = self._settings(len(y))
+        if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
+            raise ValueError(f"scoring must be one name or one scorer; got {self.scoring!r}.")
+        machine = self._machine()
+        training = machine._prepare(rows, y, sample_weight)
+        self.scorer_ = check_scoring(machine, self.scoring)
+        problems = machine._problems(training)
+        kernels, grid = self._grid(machine, training, problems[0])
+        folds = self._folds(training, y, groups)
+        scorer = _FoldScorer(
+            machine, training, problems, y, self.scorer_, sample_weight is not None
+        )
+        scores = np.empty((len(grid["C"]), len(grid.get("epsilon", [0])), len(kernels), len(folds)))
+
+        with progress_bar(type(self).__name__, self.verbose) as progress:
+            searching = part_of(progress, 0, 1 - _REFIT_SHARE)
+            stopped = []
+            for at, matrix, place, solutions in self._solutions(
+                training, problems, kernels, grid, folds, settings, searching
+            ):
+                point = {"C": grid["C"][place.C]}
+                if "epsilon" in grid:
+                    point["epsilon"] = grid["epsilon"][place.epsilon]
+                score = scorer(point, matrix, folds[place.fold], solutions)
+                scores[place.C, place.epsilon, at, place.fold] = score
+                stopped += [each for each in solutions if each.stop != "converged"]
+            self._warn_if_stopped(stopped, "A fit within the search")
+
+            self.n_splits_ = len(folds)
+            self.cv_results_ = grids.tabulate(grid, scores.reshape(-1, len(folds)))
+            self.best_index_ = int(self.cv_results_["rank_test_score"].argmin())
+            self.best_params_ = dict(self.cv_results_["params"][self.best_index_])
+            self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
+            best = self._machine().set_params(**self.best_params_)
+            if self.max_time is not None:
+                best.max_time = max(settings.seconds, 1e-9)
+            self.best_estimator_ = best.fit(X, y, sample_weight).set_params(max_time=self.max_time)
+        self.n_iter_ = self.best_estimator_.n_iter_
+        grids.warn_if_on_edge(grid, self.cv_results_)
+        return self
+
+    def predict(self, X: MatrixLike) -> NDArray[Any]:
+        """The prediction of `best_estimator_`."""
+        predictions: NDArray[Any] = self._best().predict(X)
+        return predictions
+
+    def _best(self) -> Any:
+        check_is_fitted(self)
+        return self.best_estimator_
+
+    def _machine(self) -> Any:
+        """An unfitted machine with the arguments that it shares with the search."""
+        machine = SVC() if is_classifier(self) else SVR()
+        shared = machine.get_params(deep=False).keys() & self.get_params(deep=False).keys()
+        return machine.set_params(**{name: getattr(self, name) for name in shared - {"verbose"}})
+
+    def _grid(
+        self, machine: SupportVectorMachine, training: Training, problem: DualProblem
+    ) -> tuple[list[Kernel], grids.Grid]:
+        """The kernel for each gamma, and the values of each parameter."""
+        sample = training.sample
+        kernel = copy.copy(machine).set_params(**self._neutral_gamma())._resolve_kernel(sample)
+        is_named, has_gamma = isinstance(self.kernel, str), "gamma" in kernel.get_params()
+        of_distances = type(kernel).__name__ in ("RBF", "Laplacian")
+        gammas = grids.axis(
+            "gammas",
+            self.gammas,
+            lambda: grids.gamma_range(kernel, sample) if is_named and has_gamma else (1, 1),
+            lambda gamma: choose_gamma(gamma, sample, of_distances=of_distances),
+        )
+        is_count = isinstance(self.gammas, int | np.integer)
+        if not (has_gamma or is_named or is_count):
+            raise ValueError(f"gammas has no effect on {self.kernel!r}, which has no gamma.")
+        tunes_gamma = has_gamma and (is_named or not is_count)
+
+        def cost_range() -> tuple[float, float]:
+            unit = self._target_unit(training)
+            if not tunes_gamma:
+                gram = training.matrix(kernel, problem).gram
+                unit /= grids.kernel_spread(partial(_corner, gram), sample)
+            return unit / 4, unit * 1024
+
+        grid = {"C": grids.axis("Cs", self.Cs, cost_range, partial(check_positive, "C"))}
+        grid |= self._other_axes(training)
+        if not tunes_gamma:
+            return [kernel], grid
+        grid["gamma" if is_named else "kernel__gamma"] = gammas
+        return [kernel.with_params(gamma=gamma) for gamma in gammas], grid
+
+    def _neutral_gamma(self) -> dict[str, float]:
+        return {"gamma": 1.0} if isinstance(self.kernel, str) else {}
+
+    def _target_unit(self, training: Training) -> float:
+        return 1.0
+
+    def _other_axes(self, training: Training) -> dict[str, list[float]]:
+        return {}
+
+    def _folds(self, training: Training, y: ArrayLike, groups: ArrayLike | None) -> list[_Fold]:
+        splitter = check_cv(self.cv, y, classifier=is_classifier(self))
+        numbers = np.arange(len(training.weights))
+        folds: list[_Fold] = []
+        for train, test in splitter.split(training.X, y, groups):
+            if len(train) == 0 or len(test) == 0:
+                raise ValueError(f"Split {len(folds)} of cv has no training rows or no test rows.")
+            copies = np.bincount(numbers[np.asarray(train)], minlength=len(numbers))
+            folds.append(_Fold(copies * training.weights, numbers[np.asarray(test)]))
+            if not folds[-1].weights.any():
+                raise ValueError(f"Split {len(folds) - 1} of cv trains on no weight at all.")
+        if not folds:
+            raise ValueError("cv gave no splits. A generator can be used only once.")
+        return folds
+
+    def _solutions(
+        self,
+        training: Training,
+        problems: Sequence[DualProblem],
+        kernels: Sequence[Kernel],
+        grid: grids.Grid,
+        folds: Sequence[_Fold],
+        settings: SolverSettings,
+        progress: Progress,
+    ) -> Iterator[tuple[int, Matrix, _Place, list[DualSolution]]]:
+        """Each kernel's number and matrix, with a stage's place and solutions."""
+        threads = thread_count(self.n_jobs)
+        matrix_of = partial(training.matrix, problem=problems[0])
+        # Where entries are dear the folds share a cache, and threads work within one fit. Where
+        # they are cheap, the threads take whole folds, of several kernels at once.
+        shares_cache = core.is_worth_caching(matrix_of(kernels[0]).gram, threads)
+        courses, places = _courses(training, grid, folds, self.tol, shares_cache)
+        tasks = len(courses) * len(problems)
+        step = 1 if shares_cache else math.ceil(_TASKS_PER_THREAD * threads / tasks)
+        for first in range(0, len(kernels), step):
+            matrices = [matrix_of(kernel) for kernel in kernels[first : first + step]]
+            part = part_of(progress, first / len(kernels), (first + len(matrices)) / len(kernels))
+            grams = [matrix.gram for matrix in matrices]
+            solved = solve_duals(grams, problems, courses, settings, threads, part)
+            for at, (matrix, stages) in enumerate(zip(matrices, solved, strict=True), first):
+                for place, solutions in zip(places, stages, strict=True):
+                    yield at, matrix, place, solutions
+
+
+def _corner(gram: core.Gram, rows: Indices) -> Values:
+    return core.to_array(gram.subset(rows, rows), single=False, threads=1)
+
+
+def _courses(
+    training: Training, grid: grids.Grid, folds: Sequence[_Fold], tol: float, as_one: bool
+) -> tuple[list[list[Stage]], list[_Place]]:
+    """A course for each fold, or one for all. C rises, and each run starts where the last began."""
+    courses: list[list[Stage]] = []
+    places = []
+    for number, fold in enumerate(folds):
+        shares = training.merged.totals(fold.weights) / training.merged.weights
+        if not (as_one and courses):
+            courses.append([])
+        course = courses[-1]
+        for epsilon_at, epsilon in enumerate(grid.get("epsilon", [None])):
+            parent = len(course) - len(grid["C"]) if course else None
+            for C_at in np.argsort(grid["C"]):
+                course.append(Stage(tol, parent, grid["C"][C_at], shares, epsilon))
+                places.append(_Place(number, epsilon_at, C_at))
+                parent = len(course) - 1
+    return courses, places
+
+
+class _FoldScorer:
+    """Scores a stage as the fitted machine that it stands for, so that any scorer works."""
+
+    def __init__(
+        self,
+        machine: Any,
+        training: Training,
+        problems: Sequence[DualProblem],
+        y: NDArray[Any],
+        scorer: Any,
+        is_weighted: bool,
+    ) -> None:
+        self._machine, self._training, self._y = machine, training, y
+        self._cells = machine._cells(training, problems)
+        self._scorer, self._is_weighted = scorer, is_weighted
+
+    def __call__(
+        self, point: dict[str, float], matrix: Matrix, fold: _Fold, solutions: list[DualSolution]
+    ) -> float:
+        model = copy.copy(self._machine)
+        vars(model).update(point, _tolerance=model.tol)
+        if not model._has_kernel("precomputed"):
+            model.kernel, model.degree, model.coef0 = matrix.kernel, SVC.degree, SVC.coef0
+        model._adopt(self._training, fold.weights, matrix, self._cells, solutions)
+        try:
+            return self._score(model, fold.test)
+        except NotFittedError:  # the scorer needs probabilities, which cost folds of their own
+            model.warm_start = True
+            if isinstance(model.class_weight, str):
+                model.class_weight = dict(zip(model.classes_, model.class_weight_, strict=True))
+            return self._score(model.fit(self._training.X, self._y, fold.weights), fold.test)
+
+    def _score(self, model: Any, test: Indices) -> float:
+        X, y = take_rows(self._training.X, test), self._y[test]
+        if self._is_weighted:
+            try:
+                return float(self._scorer(model, X, y, sample_weight=self._training.weights[test]))
+            except TypeError as error:
+                if "sample_weight" not in str(error):
+                    raise
+                warnings.warn("The scorer takes no sample_weight, so it gets none.", stacklevel=2)
+                self._is_weighted = False
+        return float(self._scorer(model, X, y))
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SVCCV(ClassifierMixin, ClassifierOptions, _Search):
+    """An `SVC` whose C and gamma are chosen by cross-validation.
+
+    Parameters
+    ----------
+    Cs, gammas : the values to try; or a count, for that many over a range that suits the data.
+        `gammas` may hold "scale" and "median". A kernel object keeps its own gamma, unless
+        `gammas` has values.
+    cv : a number of folds (5 by default), a scikit-learn splitter, or a list of splits.
+    scoring : the name of a score, or a scorer. Accuracy by default.
+
+    The other parameters are `SVC`'s. "scale", "median" and "balanced" are resolved once, on all
+    rows. It warns if the best point is on the edge of the grid.
+
+    Attributes
+    ----------
+    best_estimator_ : the best `SVC`, fitted on all rows. It makes the predictions.
+    best_params_, best_score_, best_index_, cv_results_, n_splits_, scorer_ : as in `GridSearchCV`.
+    """
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        classes: NDArray[Any] = self._best().classes_
+        return classes
+
+    def decision_function(self, X: MatrixLike) -> Floats:
+        """The decision function of `best_estimator_`."""
+        scores: Floats = self._best().decision_function(X)
+        return scores
+
+    @available_if(ClassifierOptions._has_probabilities)
+    def predict_proba(self, X: MatrixLike) -> Floats:
+        """The probabilities of `best_estimator_`."""
+        probabilities: Floats = self._best().predict_proba(X)
+        return probabilities
+
+    @available_if(ClassifierOptions._has_probabilities)
+    def predict_log_proba(self, X: MatrixLike) -> Floats:
+        """The logarithm of `predict_proba`."""
+        logarithms: Floats = self._best().predict_log_proba(X)
+        return logarithms
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SVRCV(RegressorMixin, _Search):
+    """An `SVR` whose C, gamma and epsilon are chosen by cross-validation.
+
+    `epsilons` is the values to try, or a count. The ranges of C and epsilon follow the targets'
+    standard deviation. The score is R² by default, and all else is as in `SVCCV`.
+    """
+
+    epsilons: int | ArrayLike = 3
+
+    def _target_unit(self, training: Training) -> float:
+        targets, weights = training.targets[training.merged.rows], training.merged.weights
+        deviations = targets - np.average(targets, weights=weights)
+        return math.sqrt(np.average(deviations**2, weights=weights)) or 1.0
+
+    def _other_axes(self, training: Training) -> dict[str, list[float]]:
+        unit, check = self._target_unit(training), partial(check_real, "epsilon", at_least=0)
+        return {
+            "epsilon": grids.axis("epsilons", self.epsilons, lambda: (unit / 50, unit / 2), check)
+        }

@@ -1,0 +1,80 @@
+"""The rows of a fit, their matrix, and the start that an earlier fit gives them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mercer._arrays import Floats, Indices, Rows
+from mercer._native import core
+from mercer._programs import Leaf
+from mercer._solvers.copies import MergedRows
+from mercer._solvers.dual import DualProblem
+from mercer._sources import ProgramSource
+from mercer.kernels import Kernel, Linear
+from mercer.kernels._gamma import Sample
+
+_CENTRED_LINEAR = Leaf("centred_dot", "power")
+
+
+class Matrix(NamedTuple):
+    """Of the merged rows."""
+
+    kernel: Kernel
+    gram: core.Gram
+    origin: Floats | None  # where the intercepts hold, if not at zero
+
+
+class Training(NamedTuple):
+    """The rows of a machine without classes are all in class 0."""
+
+    X: Rows
+    labels: Indices
+    targets: Floats
+    weights: Floats
+    class_weights: Floats
+    merged: MergedRows
+
+    @property
+    def sample(self) -> Sample:
+        return Sample(self.X, self.merged.rows, self.merged.weights)
+
+    @property
+    def merged_labels(self) -> Indices:
+        return self.labels[self.merged.rows]
+
+    def bounds(self, C: float) -> Floats:
+        """Of the merged rows."""
+        return C * self.class_weights[self.merged_labels] * self.merged.weights
+
+    def matrix(self, kernel: Kernel, problem: DualProblem) -> Matrix:
+        if isinstance(kernel, Linear) and problem.sum == 0:
+            # With Σβ = 0 a shift changes only the intercept, and far from the origin x·z would
+            # spend its digits on the shift.
+            source = ProgramSource([_CENTRED_LINEAR])
+            points = source.points(self.X, self.merged.rows)
+            return Matrix(kernel, source.of_points(points), points[0].centre())
+        return Matrix(kernel, kernel._source().square(self.X, self.merged.rows), None)
+
+
+class EarlierFit(NamedTuple):
+    support: Indices
+    coef: Floats  # β, laid out like `dual_coef_`
+    cost: float
+    classes: Any
+
+    def start(
+        self, problems: Sequence[DualProblem], training: Training, cells: Indices, cost: float
+    ) -> list[DualProblem]:
+        """Rows are matched by number. The solver makes any start feasible, so none is wrong."""
+        coef = np.zeros((len(self.coef), len(training.weights)))
+        present = self.support < len(training.weights)
+        coef[:, self.support[present]] = self.coef[:, present]
+        ratio = cost / self.cost if math.isfinite(self.cost) else 1
+        # Whether β should grow with C is for the solver to find, unless its norm has to.
+        if ratio < 1 or problems[0].norm is not None:
+            coef *= ratio
+        ends = np.cumsum([len(problem.rows) for problem in problems])
+        starts = np.split(training.merged.totals(coef).ravel()[cells], ends[:-1])
+        return [each._replace(start=start) for each, start in zip(problems, starts, strict=True)]

@@ -1,0 +1,47 @@
+"""Rows of any type, which only a kernel written in Python can read."""
+
+from numbers import Real
+
+import numpy as np
+from scipy import sparse
+
+from mercer._arrays import MatrixLike, Rows
+
+
+def object_rows(X: MatrixLike, name: str = "X") -> Rows | None:
+    """X as an array or a data frame, or None if it is a table of floats, to be checked as usual.
+
+    Integers stay integers, because they may be codes, but are widened so that sums do not wrap.
+    """
+    if sparse.issparse(X):
+        return None
+    if isinstance(X, str | bytes) or not (hasattr(X, "__len__") or hasattr(X, "__array__")):
+        raise ValueError(f"{name} must be a sequence of rows; got {type(X).__name__}.")
+    try:
+        array = np.asarray(X)
+    except ValueError:  # rows of different lengths
+        array = np.fromiter(X, object)
+    if array.ndim == 0 or len(array) == 0:
+        raise ValueError(f"{name} must be a sequence of at least one row; got 0 samples.")
+    if array.dtype.kind in "biu":
+        return array.astype(np.int64)
+    if array.ndim == 2 and _holds_numbers(array):
+        return None
+    if hasattr(X, "iloc") and X.ndim == 2:
+        return X
+    if isinstance(X, list | tuple) and array.dtype.kind != "f":
+        return np.fromiter(X, object)
+    return array
+
+
+def _holds_numbers(array: Rows) -> bool:
+    if array.dtype == object:
+        return all(isinstance(value, Real) for value in array.flat)
+    return array.dtype.kind in "fc"
+
+
+def is_vector(X: MatrixLike) -> bool:
+    """Whether X is one row of numbers."""
+    if sparse.issparse(X) or hasattr(X, "shape"):
+        return len(X.shape) == 1 and X.dtype.kind in "biuf"
+    return isinstance(X, list | tuple) and all(isinstance(value, Real) for value in X)

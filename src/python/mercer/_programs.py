@@ -1,0 +1,95 @@
+"""A native kernel as plain data: a postfix program, and the spaces in which it sees the rows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+from scipy import sparse
+
+from mercer._arrays import Indices, Rows, native_input
+from mercer._native import core
+
+
+class Space(NamedTuple):
+    """Some columns of the rows, perhaps scaled. Leaves that share a space share its distances."""
+
+    columns: tuple[int, ...] | None = None
+    scales: tuple[float, ...] = ()
+    unit_rows: bool = False
+
+    def select(self, X: Rows) -> Rows:
+        if self.columns is not None:
+            X = take_columns(X, self.columns)
+        if self.scales and len(self.scales) != X.shape[1]:
+            raise ValueError(
+                f"The kernel has {len(self.scales)} per-feature scales, but sees {X.shape[1]} "
+                "features."
+            )
+        return X
+
+    def points(self, X: Rows, rows: Indices | None, anchor: core.Points | None) -> core.Points:
+        """Of rows that have been through `select`."""
+        return core.Points(native_input(X), rows, anchor, self.scales, self.unit_rows)
+
+
+class Leaf(NamedTuple):
+    """A metric and a profile, as src/cpp/kernel/profiles.h defines them."""
+
+    metric: str
+    profile: str
+    gamma: float = 1.0
+    coef0: float = 0.0
+    degree: float = 1.0
+    space: Space = Space()
+
+
+# A string is an operation ("+", "*" or "normalize"), and a float the exponent of a power.
+Steps: TypeAlias = Sequence[Leaf | str | float]
+
+
+def require_columns(columns: Sequence[int], count: int) -> None:
+    for column in (min(columns), max(columns)):
+        if not -count <= column < count:
+            raise ValueError(f"The kernel is on column {column}, but there are {count} columns.")
+
+
+def take_columns(X: Rows, columns: Sequence[int]) -> Rows:
+    require_columns(columns, X.shape[1] if X.ndim > 1 else 0)
+    if hasattr(X, "iloc"):
+        return X.iloc[:, list(columns)]
+    return X[:, list(columns)].sorted_indices() if sparse.issparse(X) else X.take(columns, axis=1)
+
+
+def on_columns(steps: Steps, columns: tuple[int, ...]) -> Steps:
+    def restricted(space: Space) -> Space:
+        if space.columns is None:
+            return space._replace(columns=columns)
+        require_columns(space.columns, len(columns))
+        return space._replace(columns=tuple(columns[inner] for inner in space.columns))
+
+    return [
+        step._replace(space=restricted(step.space)) if isinstance(step, Leaf) else step
+        for step in steps
+    ]
+
+
+def normalized(steps: Steps) -> Steps:
+    """The program of k(x, z) / √(k(x, x) · k(z, z))."""
+
+    def with_itself(dot: str) -> Steps:
+        # A point's distance from itself is zero.
+        return [
+            step._replace(metric=dot if step.metric.endswith("dot") else "none")
+            if isinstance(step, Leaf)
+            else step
+            for step in steps
+        ]
+
+    return [*steps, *with_itself("row_dot"), *with_itself("column_dot"), "normalize"]
+
+
+def compile_steps(steps: Steps) -> tuple[core.Program, list[Space]]:
+    spaces = list(dict.fromkeys(step.space for step in steps if isinstance(step, Leaf)))
+    numbered = [
+        (*step[:5], spaces.index(step.space)) if isinstance(step, Leaf) else step for step in steps
+    ]
+    return core.Program(numbered), spaces

@@ -1,0 +1,102 @@
+"""Checks for people who write a kernel."""
+
+import copy
+import inspect
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mercer._arrays import MatrixLike, take_rows
+from mercer._sources import BlockFunction, evaluate_block
+from mercer.kernels import Custom, Kernel
+from mercer.kernels._custom import as_kernel
+from mercer.kernels._mercer import check_matrix
+
+__all__ = ["check_kernel"]
+
+
+def check_kernel(
+    kernel: Kernel | BlockFunction,
+    X: MatrixLike | None = None,
+    *,
+    positive_definite: bool | None = None,
+) -> None:
+    """Raises an `AssertionError` that names the cause, unless the estimators can rely on a kernel.
+
+    They ask for blocks of any shape, in any order, and keep the values. So a block must have the
+    right shape and finite values, and an entry must depend on its two rows alone. The kernel must
+    be symmetric, and leave its input as it is.
+
+    Parameters
+    ----------
+    kernel : a kernel, or a function of two blocks of rows.
+    X : a few dozen typical rows, of any type. By default, random positive numbers.
+    positive_definite : whether to require that too. By default it is required of a kernel that
+        says it is, and of one with a part written in Python.
+    """
+    kernel = as_kernel(kernel)
+    if positive_definite is None:
+        parts = [kernel, *kernel.get_params().values()]
+        positive_definite = kernel.is_positive_definite or any(isinstance(k, Custom) for k in parts)
+    rows = kernel._check_rows(_default_rows(kernel) if X is None else X, "X")
+
+    def block(down: Any, across: Any) -> Any:
+        A, B = (copy.deepcopy(take_rows(rows, chosen)) for chosen in (down, across))
+        try:
+            values = evaluate_block(kernel._block, A, B).copy()
+        except ValueError as error:
+            raise AssertionError(f"On {len(down)} × {len(across)} rows: {error}") from error
+        if not (_equal(A, take_rows(rows, down)) and _equal(B, take_rows(rows, across))):
+            raise AssertionError("The kernel changes the rows that it is given.")
+        return values
+
+    everything = np.arange(rows.shape[0])
+    K = block(everything, everything)
+    result = check_matrix(K, tol=None)
+    shuffled = np.random.default_rng(0).permutation(everything)
+    some = shuffled[: len(shuffled) // 3 + 1]
+    for down, across in [
+        (shuffled, everything),
+        (some, shuffled),
+        (some[:1], some),
+        (some, some[:1]),
+    ]:
+        error = np.abs(block(down, across) - K[np.ix_(down, across)]).max()
+        if error > 100 * result.tol * np.abs(K).max():
+            raise AssertionError(
+                f"An entry depends on more than its two rows: in a block of {len(down)} × "
+                f"{len(across)}, one differs by {error:.3g} from the whole matrix's."
+            )
+    if not result.is_symmetric or (positive_definite and not result):
+        raise AssertionError(repr(result))
+
+
+def _default_rows(kernel: Kernel) -> MatrixLike:
+    return np.random.default_rng(0).uniform(0.1, 2, (40, _width(kernel) or 4))
+
+
+def _width(kernel: Kernel) -> int:
+    """A number of features that suits the kernel's columns or per-feature scales."""
+    params = kernel.get_params(deep=False)
+    if "columns" in params:
+        return 1 + int(np.abs(params["columns"]).max())
+    widths = [_width(part) for part in params.values() if isinstance(part, Kernel)]
+    widths += [len(scales) for scales in params.values() if isinstance(scales, tuple)]
+    return max(widths, default=0)
+
+
+def _equal(A: Any, B: Any) -> bool:
+    if sparse.issparse(A):
+        return bool((A != B).nnz == 0)
+    if hasattr(A, "equals"):
+        return bool(A.equals(B))
+    return all(map(_same, A, B))
+
+
+def _same(a: Any, b: Any) -> bool:
+    if (
+        inspect.getattr_static(a, "__eq__") is object.__eq__
+    ):  # it equals only itself, and never its copy
+        return True
+    return bool(np.array_equal(a, b) if isinstance(a, np.ndarray) else a == b)

@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+from scipy.special import expit
+from sklearn import svm
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import log_loss
+
+from mercer import SVC, NuSVC
+from mercer._native import core
+from oracles import assert_close
+from samples import CountingRBF, blobs
+
+every_classifier = pytest.mark.parametrize("machine", [SVC, NuSVC])
+
+# scikit-learn is retiring its own probabilities.
+pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
+
+
+@every_classifier
+@pytest.mark.parametrize("classes", [2, 4])
+def test_as_good_as_libsvms_and_the_model_is_unchanged(machine, classes):
+    X, y = blobs(4000, classes, features=8, distance=2)
+    keep = (y != 0) | (np.arange(4000) % 3 > 0)  # uneven classes give the offsets a sign
+    (X, X_test), (y, y_test) = np.split(X[keep], [900]), np.split(y[keep], [900])
+    ours = machine(probability=True).fit(X, y)
+    theirs = getattr(svm, machine.__name__)(probability=True, random_state=0).fit(X, y)
+    losses = [log_loss(y_test, model.predict_proba(X_test)) for model in (ours, theirs)]
+    assert losses[0] <= 1.02 * losses[1]
+    assert_close(ours.probA_, theirs.probA_, 0.15)
+    assert np.array_equal(ours.decision_function(X), machine().fit(X, y).decision_function(X))
+    assert np.array_equal(ours.predict_log_proba(X), np.log(ours.predict_proba(X)))
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_libsvms_sigmoids_give_libsvms_probabilities(classes):
+    X, y = blobs(300, classes, features=4, distance=2)
+    theirs = svm.SVC(probability=True, tol=1e-9, random_state=0).fit(X, y)
+    ours = SVC(probability=True, tol=1e-9).fit(X, y)
+    ours.probA_, ours.probB_ = theirs.probA_, theirs.probB_
+    # For two classes scikit-learn iterates, and stops short of the sigmoid's own value.
+    assert_close(ours.predict_proba(X), theirs.predict_proba(X), 1e-5 if classes > 2 else 5e-3)
+
+
+def test_the_sigmoid_is_the_likeliest(rng):
+    signs = rng.choice([-1, 1], 200, p=[0.7, 0.3])
+    decisions, weights = signs + rng.normal(3, 1, 200), rng.integers(1, 4, 200)
+    positive, negative = weights[signs > 0].sum(), weights[signs < 0].sum()
+    targets = np.where(signs > 0, (positive + 1) / (positive + 2), 1 / (negative + 2))
+
+    def loss(sigmoid):
+        chance = expit(-sigmoid[0] * decisions - sigmoid[1])
+        return -weights @ (targets * np.log(chance) + (1 - targets) * np.log1p(-chance))
+
+    expected = minimize(loss, [0, 0], method="Nelder-Mead", tol=1e-12).x
+    assert_close(core.fit_sigmoid(decisions, signs * weights), expected, 1e-5)
+    assert core.fit_sigmoid(-decisions, signs * weights)[0] == 0
+
+
+@every_classifier
+def test_the_sigmoid_sees_held_out_decisions(machine, rng):
+    X, y = rng.normal(size=(400, 10)), np.arange(400) % 2
+    model = machine(gamma=1, probability=True).fit(X, y)
+    assert model.score(X, y) == 1
+    assert np.abs(model.predict_proba(rng.normal(size=(200, 10))) - 0.5).mean() < 0.08
+
+
+@every_classifier
+@pytest.mark.parametrize("rows", [2, 3, 4, 9, 10, 14])
+def test_a_few_well_separated_rows_favour_their_own_class(machine, rows):
+    X, y = blobs(rows, distance=30)
+    assert (machine(probability=True).fit(X, y).predict_proba(X)[range(rows), y] > 0.5).all()
+
+
+@every_classifier
+def test_weights_are_repetition_and_only_a_seed_changes_the_folds(machine, rng):
+    X, y = blobs(150, classes=3, distance=3)
+    weights = rng.integers(0, 4, 150)
+    copies = rng.permutation(np.repeat(np.arange(150), weights))
+    results = []
+    for seed in (None, 1):
+        model = machine(probability=True, random_state=seed)
+        results.append(model.fit(X, y, weights).predict_proba(X))
+        assert_close(model.fit(X[copies], y[copies]).predict_proba(X), results[-1], 1e-10)
+    assert not np.array_equal(*results)
+
+
+def test_the_folds_share_the_cache():
+    (X, y), kernel = blobs(600, distance=2), CountingRBF()
+    SVC(kernel=kernel, probability=True).fit(X, y)
+    assert kernel.entries <= 1.1 * 600**2
+
+
+def test_probabilities_have_to_be_asked_for():
+    X, y = blobs()
+    model = SVC().fit(X, y)
+    assert not hasattr(model, "predict_proba")
+    with pytest.raises(NotFittedError, match="probability=True"):
+        model.set_params(probability=True).predict_proba(X)
