@@ -11,14 +11,14 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 import mercer
-from bench import workloads
+from bench import family, workloads
 from bench.against_numpy import compare, gram_cases, model_cases
 from bench.cache import compare_caching
 from bench.measure import Stopwatch
 from bench.svm import compare_svms
 from bench.table import Table
 
-SECTIONS = ("gram", "models", "svm", "cache")
+SECTIONS = ("gram", "models", "svm", "cache", "search", "probability", "nu", "sum")
 PEERS = ("numpy", "scipy", "scikit-learn", "scikit-learn-intelex")
 
 
@@ -39,7 +39,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--json", type=Path, default=Path("bench-results.json"))
     options = parser.parse_args()
     reads_files = options.real and set(options.only) != {"gram"}
-    reads_files |= not set(options.workloads or ()) <= set(workloads.GENERATED)
+    reads_files |= not set(options.workloads or ()) <= set(workloads.GENERATED | workloads.SMALL)
     if reads_files and not os.environ.get("MERCER_DATA"):
         parser.error("set MERCER_DATA to the folder of data sets (see docs/performance.md)")
     return options
@@ -58,7 +58,17 @@ def run_section(section: str, options: argparse.Namespace) -> Iterator[Table]:
     if section == "svm":
         usual = workloads.SUITE if real else workloads.GENERATED
         return compare_svms(options.workloads or usual, stopwatch)
-    return compare_caching(("fashion20k", "a9a-hard") if real else ("five-classes",), stopwatch)
+    if section == "cache":
+        return compare_caching(("fashion20k", "a9a-hard") if real else ("five-classes",), stopwatch)
+    if section == "probability":
+        names = ("magic", "ijcnn1", "shuttle", "letter") if real else ("small",)
+        return family.compare_probabilities(names, stopwatch)
+    if section == "nu":
+        return family.compare_nu(("a9a", "magic") if real else ("small",), stopwatch)
+    data = workloads.SVM_WORKLOADS["magic" if real else "small"].load()
+    if section == "search":
+        return family.compare_searches(data.head(5000), 1 if real else 3, stopwatch)
+    return family.compare_sum(data, stopwatch)
 
 
 def main() -> None:

@@ -16,6 +16,7 @@ from bench.table import Table
 from bench.workloads import CACHE_MB, SVM_WORKLOADS, Split
 
 MODULES = {"mercer": "mercer", "scikit-learn": "sklearn.svm", "sklearnex": "sklearnex.svm"}
+LIBRARIES = [name for name, module in MODULES.items() if find_spec(module.partition(".")[0])]
 OURS, SKLEARN = ("mercer", "float64"), ("scikit-learn", "float64")
 
 
@@ -63,7 +64,7 @@ def megabytes(data: Split) -> float:
 
 def compare_svms(names: Iterable[str], stopwatch: Stopwatch) -> Iterator[Table]:
     entrants = [OURS, ("mercer", "float32"), SKLEARN]
-    if find_spec("sklearnex"):
+    if "sklearnex" in LIBRARIES:
         entrants += [("sklearnex", "float64"), ("sklearnex", "float32")]
     details = Table(
         f"SVMs (RBF kernel, cache_size={CACHE_MB})",

@@ -130,4 +130,5 @@ GENERATED = {
     "five-classes": SvmWorkload(partial(generate_classes, 4_000, 200, 5), 10, 0.005),
     "regression": SvmWorkload(partial(generate_regression, 6_000), 10, 0.1, regression=True),
 }
-SVM_WORKLOADS = SUITE | HARD | GENERATED
+SMALL = {"small": SvmWorkload(partial(generate_classes, 3_000, 20, 2), 10, 0.05)}
+SVM_WORKLOADS = SUITE | HARD | GENERATED | SMALL

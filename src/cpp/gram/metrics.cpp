@@ -133,24 +133,32 @@ class StripReader final : public MetricReader<Scalar> {
   Scalar doubt(Scalar size) const {
     if (size <= safe_size_) return 0;
     const double error = error_per_size_ * size;
-    const double excess = error / kAllowedError<Scalar>;
+    const double excess = error * (1 / kAllowedError<Scalar>);
     const auto [slope, root_slope, log_slope, reach] = source_.sensitivity;
     const double root = root_slope * excess;
     return static_cast<Scalar>(std::min({log_slope * excess, root * root, reach}) + 4 * error);
   }
 
+  // Few entries are in doubt, so a row is first searched by whole packets, and then by lane.
   void recompute_doubtful(Indices rows, Scalar* tile) const {
-    for (Index row = 0; row < std::ssize(rows); ++row, tile += stride_) {
+    const Index stride = stride_;
+    const Scalar* column_doubts = column_doubts_.data();
+    for (Index row = 0; row < std::ssize(rows); ++row, tile += stride) {
       const Scalar row_doubt = doubt(row_sizes_[row]);
       if (row_doubt == 0) continue;
       P margin = P::zero();
-      for (Index column = 0; column < stride_; column += P::kSize) {
-        const P limit = min(P::all(row_doubt), P::load(&column_doubts_[column]));
-        margin = min(margin, P::load(tile + column) - limit);
+      for (Index first = 0; first < stride; first += kPanelWidth<Scalar>) {
+        P least = P::zero();
+        for (Index column = first; column < first + kPanelWidth<Scalar>; column += P::kSize) {
+          const P limit = min(P::all(row_doubt), P::load(column_doubts + column));
+          least = min(least, P::load(tile + column) - limit);
+        }
+        margin = min(margin, least);
       }
-      if (margin.smallest() == 0) continue;
-      for (Index column = 0; column < std::ssize(columns_); ++column) {
-        if (tile[column] < std::min(row_doubt, column_doubts_[column])) {
+      for (unsigned lanes = margin.negative_lanes(); lanes != 0; lanes &= lanes - 1) {
+        for (Index column = std::countr_zero(lanes); column < stride; column += P::kSize) {
+          if (tile[column] >= std::min(row_doubt, column_doubts[column])) continue;
+          if (column >= std::ssize(columns_)) break;
           tile[column] = static_cast<Scalar>(direct_distance(rows[row], columns_[column]));
         }
       }
@@ -161,6 +169,12 @@ class StripReader final : public MetricReader<Scalar> {
     const Points& a = source_.row_points;
     const Points& b = source_.column_points;
     double sum = 0;
+    if (source_.metric == Metric::squared_l2 && a.scaling().is_plain()) {  // the usual case
+      for_each_pair(
+          a.input(), a.input_row(row), b.input(), b.input_row(column),
+          [&](Index, double x, double z) { sum += distance_term(Metric::squared_l2, x, z, 1); });
+      return sum;
+    }
     for_each_pair(a.input(), a.input_row(row), b.input(), b.input_row(column),
                   [&](Index feature, double x, double z) {
                     sum += distance_term(source_.metric, x, z, a.scaling().factor(feature));

@@ -53,6 +53,22 @@ struct Packet {
   Scalar smallest() const { return Eigen::internal::predux_min(raw); }
   Scalar largest() const { return Eigen::internal::predux_max(raw); }
 
+  // A bit for each lane that is below zero.
+  unsigned negative_lanes() const {
+#ifdef __AVX512F__
+    if constexpr (sizeof(Scalar) == 4) return _mm512_cmplt_ps_mask(raw, zero().raw);
+    if constexpr (sizeof(Scalar) == 8) return _mm512_cmplt_pd_mask(raw, zero().raw);
+#elif defined(__AVX__)
+    if constexpr (sizeof(Scalar) == 4) return _mm256_movemask_ps((*this < zero()).raw);
+    if constexpr (sizeof(Scalar) == 8) return _mm256_movemask_pd((*this < zero()).raw);
+#else
+    unsigned lanes = 0;
+    const auto values = std::bit_cast<std::array<Scalar, kSize>>(raw);
+    for (Index lane = 0; lane < kSize; ++lane) lanes |= values[lane] < 0 ? 1U << lane : 0;
+    return lanes;
+#endif
+  }
+
   // Shifts the lowest bits of each lane into its exponent field.
   Packet low_bits_as_exponent() const {
     using Word = std::conditional_t<sizeof(Scalar) == 4, std::uint32_t, std::uint64_t>;

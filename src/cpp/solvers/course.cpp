@@ -131,7 +131,7 @@ class CourseSolver {
       Float64Check check(*sources_.exact, state_);
       check.settle_gap(sources_.single->traits().magnitude);
       if (is_within(stage.tolerance)) {
-        check.settle_objective();
+        if (!stage.parent) check.settle_objective();
         return Stop::converged;
       }
       if (at_limit) return stop;

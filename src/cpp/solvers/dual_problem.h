@@ -29,7 +29,8 @@ struct DualProblem {
 };
 
 // A variation of a problem that starts from the solution of an earlier one, and uses its cache: a
-// fold, another C, another ε. Only the first stage of a course keeps the problem's norm.
+// fold, another C, another ε. Only the first stage of a course keeps the problem's norm, and only
+// its objective is checked in float64.
 struct Stage {
   double tolerance = 1e-3;         // on the KKT gap
   std::optional<Index> parent;     // the stage to start from; the first has none

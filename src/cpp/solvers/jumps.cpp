@@ -22,17 +22,21 @@ void shift_side(std::vector<double>& beta, const Variables& variables, Index sid
 
   const double direction = std::copysign(1.0, missing);
   const auto gain = [&](Index at) { return -direction * variables.gradient[at]; };
-  std::ranges::stable_sort(members, std::greater{}, gain);
-  const auto move_towards = [&](Index at, double limit) {
-    const double room = direction * (limit - beta[at]);
-    if (room <= 0 || direction * missing <= rounding) return;
-    const double moved = room <= direction * missing + rounding ? limit : beta[at] + missing;
-    missing -= moved - std::exchange(beta[at], moved);
+  const auto move_towards = [&](auto limit_of) {
+    if (direction * missing <= rounding) return;
+    const auto room = [&](Index at) { return direction * (limit_of(at) - beta[at]); };
+    std::vector<Index> movable = members;
+    std::erase_if(movable, [&](Index at) { return room(at) <= 0; });
+    std::ranges::stable_sort(movable, std::greater{}, gain);
+    for (const Index at : movable) {
+      if (direction * missing <= rounding) return;
+      const bool arrives = room(at) <= direction * missing + rounding;
+      const double moved = arrives ? limit_of(at) : beta[at] + missing;
+      missing -= moved - std::exchange(beta[at], moved);
+    }
   };
-  for (const Index at : members) move_towards(at, 0);
-  for (const Index at : members) {
-    move_towards(at, direction > 0 ? variables.upper[at] : variables.lower[at]);
-  }
+  move_towards([](Index) { return 0.0; });
+  move_towards([&](Index at) { return direction > 0 ? variables.upper[at] : variables.lower[at]; });
 }
 
 double bound_ahead(const Variables& variables, Index at, double beta) {
