@@ -1,23 +1,31 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "gram/store.h"
 #include "gram/submatrix.h"
+#include "gram/sweep.h"
 
 namespace mercer {
 
-// A square source whose values were all computed beforehand. They keep their bits.
+// A symmetric source whose lower triangle was computed beforehand. The values keep their bits.
 template <class Scalar>
 class Tabulated final : public Source<Scalar> {
  public:
   Tabulated(const Source<Scalar>& source, const Submatrix& matrix, const Job& job)
-      : size_(std::ssize(matrix.rows)),
-        magnitude_(source.traits().magnitude),
+      : magnitude_(source.traits().magnitude),
         place_(matrix.gram->rows()),
-        values_(size_ * size_) {
-    for (Index at = 0; at < size_; ++at) place_[matrix.rows[at]] = at;
-    store<Scalar>({source, matrix.rows, matrix.rows}, Part::symmetric, values_.data(), size_, job);
+        values_(entry_count(std::ssize(matrix.rows))) {
+    for (Index at = 0; at < std::ssize(matrix.rows); ++at) place_[matrix.rows[at]] = at;
+    sweep<Scalar>(
+        {source, matrix.rows, matrix.rows}, Cover::lower, job, [&](const Tile<Scalar>& tile) {
+          for (Index row = 0; row < tile.rows; ++row) {
+            const Index down = tile.first_row + row;
+            const Index count = std::min(tile.columns, down + 1 - tile.first_column);
+            copy_values(tile.row(row), count, &values_[entry_count(down) + tile.first_column]);
+          }
+        });
   }
+
+  static Index entry_count(Index rows) { return rows * (rows + 1) / 2; }
 
   SourceTraits traits() const override {
     return {.tile = {.rows = kSumGroupRows, .columns = 256},
@@ -41,9 +49,11 @@ class Tabulated final : public Source<Scalar> {
       const Index stride = tile_stride<Scalar>(std::ssize(columns_));
       Scalar* to = tile_.data();
       for (const Index row : rows) {
-        const Scalar* line = &table_.values_[table_.place_[row] * table_.size_];
+        const Index down = table_.place_[row];
         Scalar* const end = to + stride;
-        for (const Index column : columns_) *to++ = line[column];
+        for (const Index across : columns_) {
+          *to++ = table_.values_[entry_count(std::max(down, across)) + std::min(down, across)];
+        }
         to = std::fill_n(to, end - to, Scalar{0});
       }
       return tile_.data();
@@ -55,7 +65,6 @@ class Tabulated final : public Source<Scalar> {
     std::vector<Index> columns_;
   };
 
-  Index size_;
   double magnitude_;
   std::vector<Index> place_;  // of each of the Gram's rows in the table
   Buffer<Scalar> values_;

@@ -71,11 +71,21 @@ struct Packet {
 
   // Shifts the lowest bits of each lane into its exponent field.
   Packet low_bits_as_exponent() const {
-    using Word = std::conditional_t<sizeof(Scalar) == 4, std::uint32_t, std::uint64_t>;
-    using Words [[gnu::vector_size(sizeof(Raw))]] = Word;
     constexpr int kMantissaBits = std::numeric_limits<Scalar>::digits - 1;
     return {std::bit_cast<Raw>(std::bit_cast<Words>(raw) << kMantissaBits)};
   }
+
+  // 1 / x to 2%, for a positive normal x, at a fraction of a division's cost. Negating the bits
+  // negates the exponent, and a Newton step mends the mantissa.
+  Packet rough_reciprocal() const {
+    constexpr Word kTwiceOne = 2 * std::bit_cast<Word>(Scalar{1});
+    const Packet guess = {std::bit_cast<Raw>(kTwiceOne - std::bit_cast<Words>(raw))};
+    return guess * multiply_add(zero() - *this, guess, all(2));
+  }
+
+ private:
+  using Word = std::conditional_t<sizeof(Scalar) == 4, std::uint32_t, std::uint64_t>;
+  using Words [[gnu::vector_size(sizeof(Raw))]] = Word;
 };
 
 // Reads kSize values at `offset` in each of kSize rows, and writes them as columns of `to`.

@@ -6,6 +6,8 @@
 // are now small, and so are their errors. Where that does not settle, float64 takes over.
 #include "solvers/course.h"
 
+#include <deque>
+
 #include "solvers/float64_check.h"
 #include "solvers/jumps.h"
 
@@ -171,12 +173,39 @@ class CourseSolver {
   std::unique_ptr<Descent<double>> exact_;
 };
 
+// A variable that every stage holds out would only cost a column of the gradient.
+std::vector<Index> used_variables(const DualProblem& problem, const Course& course) {
+  std::vector<Index> used = all_indices(std::ssize(problem.rows));
+  std::erase_if(used, [&](Index id) {
+    return std::ranges::all_of(course, [&](const Stage& stage) {
+      return !stage.is_draft && !stage.shares.empty() && stage.shares[problem.rows[id]] == 0;
+    });
+  });
+  return used;
+}
+
 }  // namespace
 
 std::vector<DualSolution> solve_course(const Sources& sources, const DualProblem& problem,
                                        const Course& course, const SolverSettings& settings,
                                        Progress& progress, const Job& job) {
-  return CourseSolver(sources, problem, settings, progress, job).solve(course);
+  const std::vector<Index> used = used_variables(problem, course);
+  if (used.empty() || used.size() == problem.rows.size()) {
+    return CourseSolver(sources, problem, settings, progress, job).solve(course);
+  }
+  const std::vector<Index> rows = take(problem.rows, used);
+  DualProblem part = problem;
+  part.rows = rows;
+  std::deque<std::vector<double>> arrays;
+  for (auto* values : {&part.linear, &part.lower, &part.upper, &part.start}) {
+    if (!values->empty()) *values = arrays.emplace_back(take<double>(*values, used));
+  }
+  auto solutions = CourseSolver(sources, part, settings, progress, job).solve(course);
+  for (DualSolution& solution : solutions) {
+    const auto values = std::exchange(solution.values, std::vector<double>(problem.rows.size()));
+    for (Index at = 0; at < std::ssize(values); ++at) solution.values[used[at]] = values[at];
+  }
+  return solutions;
 }
 
 }  // namespace mercer

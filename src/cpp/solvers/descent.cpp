@@ -4,11 +4,15 @@ namespace mercer {
 namespace {
 
 // A working set is solved until its gap is this share of the whole problem's.
-constexpr double kInnerShare = 0.25;
+constexpr double kInnerShare = 0.2;
 constexpr Index kInnerStepsPerVariable = 100;
 
 constexpr Index kSmallestSet = 256;
 constexpr Index kLargestSet = 1024;
+
+// A set may be larger if it is all the active variables: up to a block of 16 MB.
+template <class Scalar>
+constexpr Index kLargestWholeSet = std::is_same_v<Scalar, float> ? 2032 : 1440;
 
 // float32 is given up when its estimated gradient error is this many tolerances, and also this
 // share of the gap.
@@ -38,7 +42,7 @@ Descent<Scalar>::Descent(const Source<Scalar>& source, SolverState& state, bool 
       kernel_(source, variables_, state.settings, state.effort, state.job),
       active_(variables_, kernel_),
       working_set_(variables_.size()),
-      inner_(std::min(variables_.size(), kLargestSet)) {}
+      inner_(std::min(variables_.size(), kLargestWholeSet<Scalar>)) {}
 
 template <class Scalar>
 std::optional<Stop> Descent<Scalar>::reason_to_stop(double gap, double target) const {
@@ -100,8 +104,9 @@ Index Descent<Scalar>::working_size() const {
   const Index affordable = std::max(variables_.size() / 4, rounds_ * 16);
   const Index size =
       std::clamp(round_up(std::min(wanted, affordable), 64), kSmallestSet, kLargestSet);
-  // Taking in the last few makes the block serve for every further round.
-  return active <= std::min(size + size / 2, kLargestSet) ? active : size;
+  // Taking in the rest makes the block serve for every further round.
+  const Index whole = std::min(3 * std::max(size, free) / 2, kLargestWholeSet<Scalar>);
+  return active <= whole ? active : size;
 }
 
 template <class Scalar>

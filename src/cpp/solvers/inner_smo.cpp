@@ -119,7 +119,7 @@ template <class Scalar>
       const P bend =
           multiply_add(P::all(-2), P::load(up_row + at), up_diagonal + P::load(diagonal + at));
       widest = max(widest, gap);
-      best_gain.add(gap * gap / max(bend, min_curvature));
+      best_gain.add(gap * gap * max(bend, min_curvature).rough_reciprocal());
     }
     if (!(widest.largest() > target) || best_gain.place() >= std::ssize(positions_)) continue;
     down = best_gain.place();
@@ -163,7 +163,7 @@ template <class Scalar>
       lowest_rise = min(lowest_rise, rises);
       highest_fall = max(highest_fall, falls);
       const P slope = falls - rises;
-      best_gain.add(slope * slope / max(P::load(diagonal + at), min_curvature));
+      best_gain.add(slope * slope * max(P::load(diagonal + at), min_curvature).rough_reciprocal());
     }
     if (!(highest_fall.largest() - lowest_rise.smallest() > target) || steps == max_steps) {
       return steps;

@@ -43,6 +43,13 @@ bool suits_float32(const DualProblem& problem, double magnitude) {
 Sources choose_sources(const Submatrix& matrix, std::span<const Task> tasks, Precision precision,
                        const Job& job) {
   Sources sources = {.rows = matrix.rows, .single = nullptr, .exact = nullptr};
+  // A small problem is one block, which costs no more in float64 than its check would.
+  const auto is_small = [](const Task& task) {
+    return std::ssize(task.problem->rows) <= kCertainRows;
+  };
+  if (precision == Precision::automatic && std::ranges::all_of(tasks, is_small)) {
+    precision = Precision::float64;
+  }
   if (precision != Precision::float64) sources.single = matrix.gram->float32_source(job);
   for (const Task& task : tasks) {
     if (sources.single && !suits_float32(*task.problem, sources.single->traits().magnitude)) {
@@ -62,15 +69,15 @@ void share_rows(std::unique_ptr<Source<Scalar>>& source, const Submatrix& matrix
                 std::span<const Task> tasks, SolverSettings& settings, const Job& job) {
   if (!source || tasks.size() == 1 || !caches<Scalar>(*source, settings)) return;
   const Index rows = std::ssize(matrix.rows);
-  double entries = 0;
+  Index entries = 0;
   for (const Task& task : tasks) {
     const Index size = std::ssize(task.problem->rows);
-    entries += static_cast<double>(size * std::min(size, kCertainRows));
+    entries += size * std::min(size, kCertainRows);
   }
-  const Index room = settings.cache_bytes / kBytes<Scalar> / rows;
-  if (entries < static_cast<double>(rows) * static_cast<double>(rows) || rows > room) return;
+  const Index table = Tabulated<Scalar>::entry_count(rows);
+  if (entries < 2 * table || table > settings.cache_bytes / kBytes<Scalar>) return;
   source = std::make_unique<Tabulated<Scalar>>(*source, matrix, job);
-  settings.cache_bytes -= rows * rows * kBytes<Scalar>;
+  settings.cache_bytes -= table * kBytes<Scalar>;
 }
 
 }  // namespace

@@ -48,6 +48,13 @@ def canonical_if_sparse(X: MatrixLike) -> MatrixLike:
     return X
 
 
+def is_clean(X: MatrixLike) -> bool:
+    """Whether X already is what `check_rows` would return, which takes far longer to find."""
+    if type(X) is not np.ndarray or not (is_float_table(X) and X.flags.c_contiguous and X.size):
+        return False
+    return math.isfinite(X.min()) and math.isfinite(X.max())
+
+
 def check_rows(X: MatrixLike, name: str) -> Rows:
     return check_array(canonical_if_sparse(X), input_name=name, **ROW_FORMAT)
 

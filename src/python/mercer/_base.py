@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from mercer._arrays import ROW_FORMAT, MatrixLike, Rows, canonical_if_sparse
+from mercer._arrays import ROW_FORMAT, MatrixLike, Rows, canonical_if_sparse, is_clean
 from mercer._objects import object_rows
 from mercer.kernels import Custom, Kernel
 from mercer.kernels._custom import RowByRow
@@ -106,6 +106,9 @@ class KernelEstimator(BaseEstimator):
         return (rows, y) if has_targets else rows
 
     def _check_queries(self, X: MatrixLike) -> Rows:
+        width = self.__dict__.get("n_features_in_")
+        if is_clean(X) and X.shape[1] == width and "feature_names_in_" not in self.__dict__:
+            return X
         check_is_fitted(self)
         rows = self._object_rows(X)
         if rows is None:

@@ -41,22 +41,23 @@ class Expansion:
         self._intercept = intercept
         self._groups = groups or Groups(np.array([len(coef)]), np.arange(coef.shape[1])[None])
         self.output_count = len(intercept)
-        by_output = self._coef_by_output()
-        self._largest_coef_sum = float(abs(by_output).sum(axis=1).max())
+        ends, outputs = self._groups
+        output_of = np.repeat(outputs, np.diff(ends, prepend=0), axis=0)
+        sums = np.bincount(output_of.ravel(), np.abs(self._coef).ravel(), 1)
+        self._largest_coef_sum = float(sums.max())
         # A linear kernel collapses to a row of weights for each output, sparse if the centres are.
         self.weights: Rows | None = None
         if isinstance(kernel, Linear):
-            self.weights = read_only(by_output @ centres)
+            self.weights = read_only(self._coef_by_output(output_of) @ centres)
             self._weight_columns = (
                 self.weights.T.tocsr() if sparse.issparse(centres) else self.weights.T
             )
         else:
             self._against = kernel._source().against(centres, indices)
 
-    def _coef_by_output(self) -> sparse.csr_array:
-        ends, outputs = self._groups
+    def _coef_by_output(self, output_of: Indices) -> sparse.csr_array:
         centre, column = np.nonzero(self._coef)
-        output = outputs[np.searchsorted(ends, centre, side="right"), column]
+        output = output_of[centre, column]
         shape = (self.output_count, len(self._coef))
         return sparse.csr_array((self._coef[centre, column], (output, centre)), shape=shape)
 

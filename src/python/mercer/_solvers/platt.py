@@ -11,7 +11,7 @@ from mercer._solvers.dual import DualProblem, DualSolution, Stage
 _FOLDS = 5
 
 # In margins. A sigmoid's two numbers average over far larger noise than this.
-_FOLD_TOLERANCE = 0.1
+_FOLD_TOLERANCE = 0.2
 
 
 def platt_folds(labels: Indices, tol: float, random: np.random.RandomState | None) -> list[Stage]:

@@ -85,9 +85,9 @@ class _Search(SolverOptions):
         problems = machine._problems(training)
         kernels, grid = self._grid(machine, training, problems[0])
         folds = self._folds(training, y, groups)
-        scorer = _FoldScorer(
-            machine, training, problems, y, self.scorer_, sample_weight is not None
-        )
+        is_accuracy = is_classifier(self) and self.scoring in (None, "accuracy")
+        scoring = _accuracy if is_accuracy else self.scorer_
+        scorer = _FoldScorer(machine, training, problems, y, scoring, sample_weight is not None)
         scores = np.empty((len(grid["C"]), len(grid.get("epsilon", [0])), len(kernels), len(folds)))
 
         with progress_bar(type(self).__name__, self.verbose) as progress:
@@ -208,12 +208,15 @@ class _Search(SolverOptions):
         courses, places = _courses(training, grid, folds, self.tol, shares_cache)
         tasks = len(courses) * len(problems)
         step = 1 if shares_cache else math.ceil(_TASKS_PER_THREAD * threads / tasks)
+        # A larger gamma takes longer, and the longest tasks should start first.
+        order = np.argsort(grid.get("gamma", range(len(kernels))))[::-1]
         for first in range(0, len(kernels), step):
-            matrices = [matrix_of(kernel) for kernel in kernels[first : first + step]]
+            numbers = order[first : first + step]
+            matrices = [matrix_of(kernels[number]) for number in numbers]
             part = part_of(progress, first / len(kernels), (first + len(matrices)) / len(kernels))
             grams = [matrix.gram for matrix in matrices]
             solved = solve_duals(grams, problems, courses, settings, threads, part)
-            for at, (matrix, stages) in enumerate(zip(matrices, solved, strict=True), first):
+            for at, matrix, stages in zip(numbers, matrices, solved, strict=True):
                 for place, solutions in zip(places, stages, strict=True):
                     yield at, matrix, place, solutions
 
@@ -240,6 +243,13 @@ def _courses(
                 places.append(_Place(number, epsilon_at, C_at))
                 parent = len(course) - 1
     return courses, places
+
+
+def _accuracy(
+    model: Any, X: MatrixLike, y: ArrayLike, sample_weight: Floats | None = None
+) -> float:
+    """scikit-learn's scorer spends longer checking the labels than a fold's prediction takes."""
+    return float(np.average(model.predict(X) == y, weights=sample_weight))
 
 
 class _FoldScorer:
