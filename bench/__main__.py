@@ -11,15 +11,27 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 import mercer
-from bench import family, workloads
+from bench import family, ridge, workloads
 from bench.against_numpy import compare, gram_cases, model_cases
 from bench.cache import compare_caching
 from bench.measure import Stopwatch
 from bench.svm import compare_svms
 from bench.table import Table
 
-SECTIONS = ("gram", "models", "svm", "cache", "search", "probability", "nu", "sum")
-PEERS = ("numpy", "scipy", "scikit-learn", "scikit-learn-intelex")
+SECTIONS = (
+    "gram",
+    "models",
+    "svm",
+    "cache",
+    "search",
+    "probability",
+    "nu",
+    "sum",
+    "ridge",
+    "large",
+    "scaling",
+)
+PEERS = ("numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "himalaya")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -38,7 +50,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--json", type=Path, default=Path("bench-results.json"))
     options = parser.parse_args()
-    reads_files = options.real and set(options.only) != {"gram"}
+    reads_files = options.real and not set(options.only) <= {"gram", "large", "scaling"}
     reads_files |= not set(options.workloads or ()) <= set(workloads.GENERATED | workloads.SMALL)
     if reads_files and not os.environ.get("MERCER_DATA"):
         parser.error("set MERCER_DATA to the folder of data sets (see docs/performance.md)")
@@ -60,6 +72,14 @@ def run_section(section: str, options: argparse.Namespace) -> Iterator[Table]:
         return compare_svms(options.workloads or usual, stopwatch)
     if section == "cache":
         return compare_caching(("fashion20k", "a9a-hard") if real else ("five-classes",), stopwatch)
+    if section == "ridge":
+        data = workloads.read_kin40k() if real else workloads.generate_regression(10_000)
+        return ridge.compare_ridge(data, 1 if real else 0.1, 3 if real else 1, stopwatch)
+    if section == "large":
+        return ridge.measure_large_exact(100_000 if real else 4000, stopwatch)
+    if section == "scaling":
+        sizes, landmarks = ((200_000, 2_000_000), 1000) if real else ((10_000, 100_000), 200)
+        return ridge.compare_scaling(sizes, landmarks, stopwatch)
     if section == "probability":
         names = ("magic", "ijcnn1", "shuttle", "letter") if real else ("small",)
         return family.compare_probabilities(names, stopwatch)

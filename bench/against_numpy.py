@@ -104,7 +104,9 @@ def nystroem(X: Array, count: int) -> Entrants:
 
 def fourier(X: Array, count: int) -> Entrants:
     return {
-        "mercer": partial(features_of, mercer.RandomFourierFeatures, X, count),
+        "mercer": partial(
+            features_of, partial(mercer.RandomFourierFeatures, sampling="iid"), X, count
+        ),
         "NumPy": lambda: baselines.fourier_features(X, GAMMA, count, seed=0),
         "RBFSampler": partial(features_of, kernel_approximation.RBFSampler, X, count),
     }

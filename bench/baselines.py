@@ -74,3 +74,28 @@ def smo_objective(X: Array, signs: Array, gamma: float, C: float, tol: float = 1
         beta[i] += step
         beta[j] -= step
         gradient += step * (K[i] - K[j])
+
+
+class LandmarkRidge:
+    """Ridge on uniform landmarks, from sums over chunks of rows."""
+
+    def __init__(self, gamma: float, alpha: float, count: int, seed: int) -> None:
+        self.gamma, self.alpha, self.count, self.seed = gamma, alpha, count, seed
+
+    def fit(self, X: Array, y: Array) -> LandmarkRidge:
+        self.landmarks = X[np.random.RandomState(self.seed).permutation(len(X))[: self.count]]
+        system = self.alpha * rbf_matrix(self.landmarks, self.landmarks, self.gamma)
+        sums, norms, step = np.zeros((self.count, 2)), squared_norms(self.landmarks), 8 * CHUNK_ROWS
+        right = np.column_stack([y - y.mean(), np.ones(len(y))])
+        for at in range(0, len(X), step):
+            block = rbf_matrix(X[at : at + step], self.landmarks, self.gamma, norms)
+            system += block.T @ block
+            sums += block.T @ right[at : at + step]
+        means = sums[:, 1] / len(X)
+        self.coef = np.linalg.solve(system - np.outer(means, sums[:, 1]), sums[:, 0])
+        self.intercept = y.mean() - means @ self.coef
+        return self
+
+    def predict(self, X: Array) -> Array:
+        predictions: Array = rbf_product(X, self.landmarks, self.gamma, self.coef) + self.intercept
+        return predictions

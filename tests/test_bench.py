@@ -2,7 +2,7 @@
 
 import pytest
 
-from bench import against_numpy, workloads
+from bench import against_numpy, family, ridge, workloads
 from bench.cache import run_case
 from bench.measure import Stopwatch
 from bench.svm import compare_svms
@@ -28,6 +28,20 @@ def test_the_svm_table_has_each_entrant_at_equal_quality():
     assert len(scores) >= 3
     assert max(scores) - min(scores) < 0.001
     assert [row["workload"] for row in summary.rows] == ["regression", "geometric mean"]
+
+
+def test_the_familys_entrants_agree():
+    stopwatch = Stopwatch(budget=0)
+    [table] = family.compare_nu(["small"], stopwatch)
+    assert max(row["difference"] for row in table.rows) < 0.01
+    [table] = family.compare_probabilities(["small"], stopwatch)
+    assert table.rows[0]["log loss"] == pytest.approx(table.rows[0]["sklearn log loss"], rel=0.02)
+
+
+def test_the_streaming_baseline_is_the_same_model():
+    [table] = ridge.compare_scaling([2000], 50, Stopwatch(budget=0))
+    ours, numpy, _ = (row["test RMSE"] for row in table.rows)
+    assert ours == pytest.approx(numpy, rel=1e-8)
 
 
 def test_the_cache_saves_entries_and_changes_nothing():

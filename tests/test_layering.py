@@ -11,7 +11,17 @@ PACKAGE = SOURCE / "python" / "mercer"
 
 CPP_LAYERS = ["base", "simd", "kernel", "gram", "solvers", "bindings"]
 PYTHON_LAYERS = [
-    *("_cpu", "_core", "_native", "_parameters", "_threads", "_progress", "_info", "_arrays"),
+    *(
+        "_cpu",
+        "_core",
+        "_native",
+        "_parameters",
+        "_threads",
+        "_progress",
+        "_memory",
+        "_info",
+        "_arrays",
+    ),
     *("_objects", "_programs", "_sources", "kernels", "_gram", "testing"),
     *("_expansion", "_solvers", "_base", "_features", "_estimators"),
     *("_cli", "__init__", "__main__"),

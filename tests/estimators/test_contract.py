@@ -13,7 +13,21 @@ from sklearn.utils.estimator_checks import check_estimator
 from sklearn.utils.validation import has_fit_parameter
 
 import oracles
-from mercer import SVC, SVR, KernelRidge, NuSVC, NuSVR, Nystroem, OneClassSVM, RandomFourierFeatures
+from mercer import (
+    SVC,
+    SVR,
+    ExplicitFeatures,
+    KernelRidge,
+    KernelRidgeClassifier,
+    KernelRidgeCV,
+    NuSVC,
+    NuSVR,
+    Nystroem,
+    OneClassSVM,
+    PolynomialCountSketch,
+    RandomFourierFeatures,
+    RBFSampler,
+)
 from mercer.kernels import RBF, Constant, Custom
 from oracles import assert_close
 from samples import blobs, rbf_block, thinned
@@ -27,7 +41,14 @@ ESTIMATORS = [
     KernelRidge(kernel="rbf", fit_intercept=True),
     Nystroem(n_components=10, random_state=0),
     RandomFourierFeatures(random_state=0),
+    KernelRidgeClassifier(),
+    KernelRidgeCV([0.1, 3]),
+    RBFSampler(random_state=0),
+    PolynomialCountSketch(random_state=0),
+    ExplicitFeatures(order=2),
 ]
+WAVES = RandomFourierFeatures | RBFSampler
+POLYNOMIALS = ExplicitFeatures | PolynomialCountSketch
 
 
 def each(condition=lambda estimator: True):
@@ -36,7 +57,8 @@ def each(condition=lambda estimator: True):
 
 
 every_estimator = each()
-with_any_kernel = each(lambda estimator: not isinstance(estimator, RandomFourierFeatures))
+with_any_kernel = each(lambda estimator: not isinstance(estimator, WAVES | POLYNOMIALS))
+with_a_kernel = each(lambda estimator: "kernel" in estimator.get_params())
 with_weights = each(lambda estimator: has_fit_parameter(estimator, "sample_weight"))
 with_targets = each(lambda estimator: get_tags(estimator).target_tags.required)
 
@@ -59,9 +81,11 @@ def output(model, X):
 
 @pytest.mark.filterwarnings("ignore")
 @every_estimator
-@pytest.mark.parametrize("kernel", [{}, {"kernel": RBF(gamma=0.5)}], ids=["default", "object"])
-def test_scikit_learns_checks(prototype, kernel):
-    results = check_estimator(type(prototype)(**kernel), on_fail=None)
+def test_scikit_learns_checks(prototype):
+    model = type(prototype)()
+    results = check_estimator(model, on_fail=None)
+    if "kernel" in model.get_params():
+        results += check_estimator(model.set_params(kernel=RBF(gamma=0.5)), on_fail=None)
     failures = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
     assert len(results) > 40
     if isinstance(prototype, NuSVC):
@@ -136,7 +160,7 @@ def test_the_callers_arrays_are_neither_changed_nor_kept(model, data):
     assert np.array_equal(output(model, copies[0]), expected)
 
 
-@every_estimator
+@each(lambda estimator: not isinstance(estimator, POLYNOMIALS | RBFSampler))
 def test_unix_times_give_the_unshifted_model(model):
     X, y = blobs()
     X = X + 1.7e9 - 1.7e9
@@ -173,7 +197,7 @@ def test_grid_search_over_a_kernels_parts(model, data):
         (lambda X: X[:, 0], "2D array"),
         (lambda X: X[:, :, None], "dim 3"),
         (lambda X: X + 1j, "Complex"),
-        (lambda X: np.full(X.shape, "word"), "could not convert"),
+        (lambda X: np.full(X.shape, "word"), "could not convert|arrays of bytes/strings"),
     ],
 )
 def test_bad_rows_are_named_and_lose_nothing(model, data, spoil, cause):
@@ -222,7 +246,7 @@ def test_each_bad_parameter_is_named(model, data):
                 clone(model).set_params(**{name: value}).fit(*data)
 
 
-@every_estimator
+@with_a_kernel
 def test_gamma_beside_a_kernel_object_is_refused(model, data):
     with pytest.raises(ValueError, match=r"gamma=0\.3 has no effect"):
         model.set_params(kernel=RBF(), gamma=0.3).fit(*data)

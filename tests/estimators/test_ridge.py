@@ -4,10 +4,10 @@ from scipy.linalg import LinAlgWarning
 from sklearn import kernel_ridge, linear_model
 
 import oracles
-from mercer import KernelRidge
+from mercer import KernelRidge, KernelRidgeClassifier
 from mercer.kernels import RBF, Sigmoid
 from oracles import assert_close
-from samples import wave
+from samples import blobs, wave
 
 
 def test_dual_ridge_with_a_linear_kernel_is_primal_ridge():
@@ -63,6 +63,16 @@ def test_sizes_that_take_tiles_and_a_float32_factor(alpha, rng):
     expected = oracles.gram(kernel, queries, X) @ coef + bias
     for ours, theirs in zip(model.predict(queries).T, expected.T, strict=True):
         assert_close(ours, theirs, 1e-6)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_the_classifier_with_a_linear_kernel_is_scikit_learns(classes):
+    X, y = blobs(100, classes, features=3)
+    labels = np.array(list("dacb"))[np.where(np.arange(100) < 20, 0, y)]
+    ours = KernelRidgeClassifier(3, kernel="linear", class_weight="balanced").fit(X, labels)
+    theirs = linear_model.RidgeClassifier(3, class_weight="balanced").fit(X, labels)
+    assert_close(ours.decision_function(X), theirs.decision_function(X), 1e-11)
+    assert np.array_equal(ours.predict(X), theirs.predict(X))
 
 
 def test_a_constant_target():

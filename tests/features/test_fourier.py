@@ -1,12 +1,23 @@
 import numpy as np
 import pytest
+from sklearn import kernel_approximation
 from sklearn.datasets import make_circles
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import oracles
-from mercer import RandomFourierFeatures
-from mercer.kernels import RBF
+from mercer import RandomFourierFeatures, RBFSampler
+from mercer.kernels import (
+    RBF,
+    Constant,
+    Cosine,
+    Custom,
+    Laplacian,
+    Linear,
+    Matern,
+    Periodic,
+    RationalQuadratic,
+)
 from oracles import assert_close
 
 
@@ -21,8 +32,21 @@ def test_features_are_cosines_and_sines(width, dtype, tolerance, rng):
     assert_close(model.transform(X), expected, tolerance)
 
 
-def estimate(X, width, seed):
-    model = RandomFourierFeatures(RBF(gamma=0.3), n_components=width, random_state=seed)
+PLAIN = RBF(gamma=0.3)
+KERNELS = [
+    PLAIN,
+    RBF(length_scale=[1, 2, 4]),
+    Laplacian(gamma=[0.2, 0.5, 0.1]),
+    *(Matern(length_scale=2, nu=nu) for nu in (0.5, 1.5, 2.5)),
+    RationalQuadratic(length_scale=[1, 2, 3], alpha=0.4),
+    3 * RBF(gamma=1) + Laplacian(gamma=0.1) + 0.5,
+    (RBF(gamma=2) + 1).on([0]) * (Matern().on([2, 0]) + 2),
+    ((RBF(gamma=1) + RBF(gamma=0.01)) ** 2).normalized(),
+]
+
+
+def estimate(X, width, seed, kernel=PLAIN, sampling="iid"):
+    model = RandomFourierFeatures(kernel, n_components=width, sampling=sampling, random_state=seed)
     features = model.fit_transform(X)
     return features @ features.T
 
@@ -42,9 +66,62 @@ def test_error_falls_as_the_root_of_the_width(rng):
         assert squared_error == pytest.approx(np.mean((1 - K**2) ** 2) / width, rel=0.2)
 
 
-def test_other_kernels_point_to_nystroem():
+@pytest.mark.parametrize("kernel", KERNELS, ids=repr)
+@pytest.mark.parametrize("sampling", ["iid", "orthogonal", "sobol"])
+def test_every_spectrum_is_unbiased_and_converges(kernel, sampling, rng):
+    X = rng.normal(size=(12, 3))
+    K = oracles.gram(kernel, X)
+    # Twice or half the bandwidth moves some entry by more than 0.08 of the largest.
+    assert_close(
+        np.mean([estimate(X, 64, seed, kernel, sampling) for seed in range(250)], 0), K, 0.03
+    )
+    for width in (400, 40_000):
+        error = np.mean(
+            [(estimate(X, width, seed, kernel, sampling) - K) ** 2 for seed in range(5)]
+        )
+        assert error < 1.5 * K.max() ** 2 / width
+
+
+@pytest.mark.parametrize(("sampling", "features"), [("auto", 32), ("sobol", 2)])
+def test_dependent_sampling_has_less_variance(sampling, features, rng):
+    X = rng.normal(size=(30, features)) / np.sqrt(features)
+    better, plain = (
+        np.var([estimate(X, 256, seed, PLAIN, how) for seed in range(30)], axis=0).mean()
+        for how in (sampling, "iid")
+    )
+    assert better < 0.5 * plain
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        "poly",
+        "precomputed",
+        Cosine(),
+        Periodic().on([0]),
+        RBF() + Linear(),
+        RBF() ** 0.5,
+        Constant(value=-1),
+        Custom(np.dot),
+    ],
+    ids=str,
+)
+def test_other_kernels_point_to_nystroem(kernel):
     with pytest.raises(ValueError, match="Nystroem"):
-        RandomFourierFeatures("poly").fit(np.eye(3))
+        RandomFourierFeatures(kernel).fit(np.eye(3))
+
+
+@pytest.mark.every_isa
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-12), (np.float32, 1e-5)])
+@pytest.mark.parametrize("width", [1, 37, 300])
+def test_the_sampler_is_scikit_learns(dtype, tolerance, width, rng):
+    X = rng.normal(size=(20, 5)).astype(dtype)
+    ours, theirs = (
+        make(gamma="scale", n_components=width, random_state=2).fit(X)
+        for make in (RBFSampler, kernel_approximation.RBFSampler)
+    )
+    assert_close(ours.random_weights_, theirs.random_weights_, tolerance)
+    assert_close(ours.transform(X), theirs.transform(X), tolerance)
 
 
 def test_lets_a_linear_model_separate_circles():

@@ -47,8 +47,9 @@ py::array diagonal(const Submatrix& matrix, bool single, int threads) {
 
 py::array waves(const Submatrix& matrix, const Array<double>& phases, double scale, Index width,
                 bool single, int threads) {
-  require(phases.size() == std::ssize(matrix.columns) && ceil_div(width, 2) == phases.size(),
-          "Each frequency needs a phase, and two features.");
+  require(phases.size() == std::ssize(matrix.columns) && phases.size() <= width &&
+              width <= 2 * phases.size(),
+          "Each frequency needs a phase, and one or two features.");
   return filled(matrix, {std::ssize(matrix.rows), width}, single, threads,
                 [&](auto block, auto* values, const Job& job) {
                   store_waves(block, as_span(phases), scale, values, width, job);

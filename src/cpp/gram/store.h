@@ -61,7 +61,7 @@ void store_diagonal(Block<Scalar> block, Scalar* diagonal, const Job& job) {
 }
 
 // With θ = 2π · (K + phases), each row of `features` is  scale · [cos θ, sin θ],  cut off at
-// `width`, which is twice the block's columns or one fewer.
+// `width`, which leaves room for every cosine.
 template <class Scalar>
 void store_waves(Block<Scalar> block, std::span<const double> phases, double scale,
                  Scalar* features, Index width, const Job& job) {
@@ -71,6 +71,7 @@ void store_waves(Block<Scalar> block, std::span<const double> phases, double sca
   std::ranges::copy(phases, padded_phases.begin());
   const auto put = [amplitude = P::all(static_cast<Scalar>(scale))](P wave, Scalar* to,
                                                                     Index room) {
+    if (room <= 0) return;
     if (room >= P::kSize) return (wave * amplitude).store(to);
     std::array<Scalar, P::kSize> lanes;
     (wave * amplitude).store(lanes.data());

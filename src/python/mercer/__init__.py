@@ -1,13 +1,17 @@
 """Fast kernel methods on one lazy Gram matrix."""
 
 from mercer import kernels, testing
-from mercer._estimators.ridge import KernelRidge
+from mercer._estimators.low_rank.ridge import LowRankRidge, LowRankRidgeCV
+from mercer._estimators.low_rank.svc import LowRankSVC
+from mercer._estimators.ridge import KernelRidge, KernelRidgeClassifier
+from mercer._estimators.ridge_search import KernelRidgeCV
 from mercer._estimators.svm.classifiers import SVC, NuSVC
 from mercer._estimators.svm.one_class import OneClassSVM
 from mercer._estimators.svm.regressors import SVR, NuSVR
 from mercer._estimators.svm.search import SVCCV, SVRCV
-from mercer._features.fourier import RandomFourierFeatures
+from mercer._features.fourier import RandomFourierFeatures, RBFSampler
 from mercer._features.nystroem import Nystroem
+from mercer._features.polynomial import ExplicitFeatures, PolynomialCountSketch
 from mercer._gram import Gram
 from mercer._info import VERSION, build_info
 from mercer.kernels._mercer import check_mercer
@@ -19,12 +23,20 @@ __all__ = [
     "SVCCV",
     "SVR",
     "SVRCV",
+    "ExplicitFeatures",
     "Gram",
     "KernelRidge",
+    "KernelRidgeCV",
+    "KernelRidgeClassifier",
+    "LowRankRidge",
+    "LowRankRidgeCV",
+    "LowRankSVC",
     "NuSVC",
     "NuSVR",
     "Nystroem",
     "OneClassSVM",
+    "PolynomialCountSketch",
+    "RBFSampler",
     "RandomFourierFeatures",
     "build_info",
     "check_mercer",

@@ -22,6 +22,8 @@ MatrixLike: TypeAlias = Any
 Rows: TypeAlias = Any
 
 ROW_FORMAT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "order": "C"}
+# For rows that are read a batch at a time, and may be a memory map that must not be copied.
+LAZY_FORMAT = {"accept_sparse": "csr", "dtype": "numeric"}
 
 _BATCH_ENTRIES = 2**22
 _MIN_BATCH_ROWS = 256
@@ -56,6 +58,8 @@ def is_clean(X: MatrixLike) -> bool:
 
 
 def check_rows(X: MatrixLike, name: str) -> Rows:
+    if is_clean(X):
+        return X
     return check_array(canonical_if_sparse(X), input_name=name, **ROW_FORMAT)
 
 
@@ -68,7 +72,9 @@ def check_targets(y: ArrayLike) -> Floats:
     return targets
 
 
-def check_weights(sample_weight: ArrayLike | None, count: int) -> Floats:
+def check_weights(
+    sample_weight: ArrayLike | None, count: int, *, may_be_zero: bool = False
+) -> Floats:
     if sample_weight is None:
         return np.ones(count)
     if np.isscalar(sample_weight):
@@ -81,7 +87,7 @@ def check_weights(sample_weight: ArrayLike | None, count: int) -> Floats:
     if weights.min() < 0:
         row = weights.argmin()
         raise ValueError(f"sample_weight must not be negative; row {row} has {weights[row]:g}.")
-    if not weights.any():
+    if not (may_be_zero or weights.any()):
         raise ValueError("Every sample weight is zero, so there is nothing to fit.")
     return weights
 

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeAlias, TypeVar
 
 import numpy as np
@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from mercer._arrays import ROW_FORMAT, MatrixLike, Rows, canonical_if_sparse, is_clean
+from mercer._arrays import ROW_FORMAT, MatrixLike, Rows, canonical_if_sparse, check_rows, is_clean
 from mercer._objects import object_rows
 from mercer.kernels import Custom, Kernel
 from mercer.kernels._custom import RowByRow
@@ -19,9 +19,10 @@ from mercer.kernels._named import named_kernel
 
 KernelLike: TypeAlias = str | Kernel | Callable[..., Any]
 RandomStateLike: TypeAlias = int | np.random.RandomState | None
+Form: TypeAlias = Mapping[str, object]
 
 Arguments = ParamSpec("Arguments")
-Estimator = TypeVar("Estimator", bound="KernelEstimator")
+Estimator = TypeVar("Estimator", bound="RowEstimator")
 Value = TypeVar("Value")
 
 
@@ -58,9 +59,47 @@ class Derived(Generic[Value]):
         return type(self), ()
 
 
-class KernelEstimator(BaseEstimator):
-    kernel: KernelLike
+class RowEstimator(BaseEstimator):
     n_features_in_: int
+
+    def _object_rows(self, X: MatrixLike) -> Rows | None:
+        """X, if it is not a table of floats and the kernel can read it anyway."""
+        raise NotImplementedError
+
+    def _check_training(
+        self, X: MatrixLike, y: Any = "no_validation", *, form: Form = ROW_FORMAT, **options: Any
+    ) -> Any:
+        """The checked X, and y too if it is given."""
+        rows = self._object_rows(X)
+        if rows is None:
+            return validate_data(self, canonical_if_sparse(X), y, **form, **options)
+        has_targets = not (isinstance(y, str) and y == "no_validation")
+        if has_targets:
+            y = validate_data(self, y=y, **options)
+            check_consistent_length(rows, y)
+        self.__dict__.pop("n_features_in_", None)
+        validate_data(self, X if rows.ndim == 2 else rows, skip_check_array=True)
+        return (rows, y) if has_targets else rows
+
+    def _check_queries(self, X: MatrixLike, form: Form = ROW_FORMAT) -> Rows:
+        width = self.__dict__.get("n_features_in_")
+        if is_clean(X) and X.shape[1] == width and "feature_names_in_" not in self.__dict__:
+            return X
+        check_is_fitted(self)
+        rows = self._object_rows(X)
+        if rows is None:
+            return validate_data(self, canonical_if_sparse(X), reset=False, **form)
+        validate_data(self, X if rows.ndim == 2 else rows, reset=False, skip_check_array=True)
+        return rows
+
+    def _as_rows(self, X: MatrixLike) -> Rows:
+        """Converts some rows of an input that was checked in `LAZY_FORMAT`."""
+        rows = self._object_rows(X)
+        return check_rows(X, "X") if rows is None else rows
+
+
+class KernelEstimator(RowEstimator):
+    kernel: KernelLike
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. Those of a kernel object, such as `kernel__gamma`, replace the kernel."""
@@ -91,30 +130,6 @@ class KernelEstimator(BaseEstimator):
         else:
             takes_objects = callable(self.kernel) and not hasattr(self, "kernel_params")
         return object_rows(X) if takes_objects else None
-
-    def _check_training(self, X: MatrixLike, y: Any = "no_validation", **options: Any) -> Any:
-        """The checked X, and y too if it is given."""
-        rows = self._object_rows(X)
-        if rows is None:
-            return validate_data(self, canonical_if_sparse(X), y, **ROW_FORMAT, **options)
-        has_targets = not (isinstance(y, str) and y == "no_validation")
-        if has_targets:
-            y = validate_data(self, y=y, **options)
-            check_consistent_length(rows, y)
-        self.__dict__.pop("n_features_in_", None)
-        validate_data(self, X if rows.ndim == 2 else rows, skip_check_array=True)
-        return (rows, y) if has_targets else rows
-
-    def _check_queries(self, X: MatrixLike) -> Rows:
-        width = self.__dict__.get("n_features_in_")
-        if is_clean(X) and X.shape[1] == width and "feature_names_in_" not in self.__dict__:
-            return X
-        check_is_fitted(self)
-        rows = self._object_rows(X)
-        if rows is None:
-            return validate_data(self, canonical_if_sparse(X), reset=False, **ROW_FORMAT)
-        validate_data(self, X if rows.ndim == 2 else rows, reset=False, skip_check_array=True)
-        return rows
 
     def _resolve_kernel(self, sample: Sample) -> Kernel:
         """The kernel object that the arguments describe for these training rows."""

@@ -39,6 +39,14 @@ def check_scales(name: str, value: Any, *, allow_zero: bool = False) -> float | 
     return tuple(map(check, value)) if isinstance(value, list | tuple) and value else check(value)
 
 
+def check_alphas(alpha: Any, target_count: int) -> NDArray[np.float64]:
+    """A penalty for each target."""
+    alphas = [check_real("alpha", each, at_least=0) for each in np.ravel(alpha).tolist()]
+    if len(alphas) not in (1, target_count):
+        raise ValueError(f"alpha has {len(alphas)} values, but y has {target_count} targets.")
+    return np.resize(alphas, target_count)
+
+
 def check_integer(name: str, value: object, *, at_least: int) -> int:
     if not isinstance(value, Integral) or int(value) < at_least:
         raise ValueError(f"{name} must be an integer of at least {at_least}; got {value!r}.")

@@ -1,13 +1,58 @@
+"""What every feature map shares."""
+
+from typing import Any, Self
+
+import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from mercer._base import KernelEstimator
+from mercer._arrays import LAZY_FORMAT, ROW_FORMAT, Floats, MatrixLike, Rows, Values, is_single
+from mercer._base import KernelEstimator, all_or_nothing
+from mercer._memory import require_room
+from mercer._threads import limit_blas, thread_count
+from mercer.kernels._gamma import Sample
 
 
 class FeatureMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):
     """A transformer that takes sparse rows, keeps float32 and names its outputs."""
 
+    n_jobs: int | None
+    _n_features_out: int
+
+    @all_or_nothing
+    def fit(self, X: MatrixLike, y: object = None) -> Self:
+        """Set up the map for rows like those of X."""
+        return self._fit(X, None)
+
+    def transform(self, X: MatrixLike) -> Values:
+        """The features of each row: float32 if X is, and float64 otherwise."""
+        X = self._check_queries(X)
+        dtype = np.dtype(np.float32 if is_single(X) else np.float64)
+        remedy = "Transform fewer rows at a time, or let LowRankRidge or LowRankSVC stream them."
+        require_room((X.shape[0], self._n_features_out), dtype.itemsize, "The features", remedy)
+        with limit_blas(self.n_jobs):
+            return self._features(X, dtype, thread_count(self.n_jobs))
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+    def _fit(self, X: MatrixLike, weights: Floats | None) -> Self:
+        threads = thread_count(self.n_jobs)
+        # A map reads few of the rows, so they are converted only as it asks for them.
+        X = self._check_training(
+            X, form=ROW_FORMAT if self._has_kernel("precomputed") else LAZY_FORMAT
+        )
+        weights = np.ones(X.shape[0]) if weights is None else weights
+        rows = np.flatnonzero(weights)
+        with limit_blas(self.n_jobs):
+            self._n_features_out = self._learn(Sample(X, rows, weights[rows]), threads)
+        return self
+
+    def _learn(self, sample: Sample, threads: int) -> int:
+        """Sets the fitted attributes, and returns the number of features."""
+        raise NotImplementedError
+
+    def _features(self, X: Rows, dtype: np.dtype[Any], threads: int) -> Values:
+        raise NotImplementedError

@@ -1,39 +1,73 @@
-"""Random Fourier features (Rahimi and Recht, 2007), as cos/sin pairs."""
+"""Random Fourier features (Rahimi and Recht, 2007)."""
 
 import math
-from typing import Self
+from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from mercer._arrays import MatrixLike, Values
-from mercer._base import KernelLike, RandomStateLike, all_or_nothing
+from mercer._arrays import Floats, Rows, Values, read_only
+from mercer._base import KernelLike, RandomStateLike
 from mercer._features.base import FeatureMap
+from mercer._features.spectra import Spectrum, require_spectrum, variance_of
+from mercer._memory import require_room
 from mercer._native import core
-from mercer._parameters import check_integer
+from mercer._parameters import check_choice, check_integer
 from mercer._programs import Leaf
 from mercer._sources import ProgramSource
-from mercer._threads import thread_count
-from mercer.kernels import RBF
 from mercer.kernels._algebra import narrowed
-from mercer.kernels._gamma import Sample
+from mercer.kernels._gamma import Sample, choose_gamma
 
 # The native pass takes its angles in turns.
 _TURNS = Leaf("dot", "power", gamma=1 / math.tau)
 
 
-class RandomFourierFeatures(FeatureMap):
-    """Maps x to √(2 / n_components) · [cos(ω·x), ..., sin(ω·x), ...] for random frequencies ω.
+class _Waves(FeatureMap):
+    n_components: int
 
-    ψ(x)·ψ(z) is an unbiased estimate of the RBF kernel, with an error that falls as
-    1 / √n_components.
+    def _width(self, sample: Sample) -> int:
+        width = check_integer("n_components", self.n_components, at_least=1)
+        require_room(
+            (width, sample.X.shape[1]), 8, "The frequencies", "Nystroem keeps rows sparse."
+        )
+        return width
+
+    def _waves(
+        self,
+        X: Rows,
+        frequencies: Values,
+        phases: Values,
+        variance: float,
+        dtype: np.dtype[Any],
+        threads: int,
+    ) -> Values:
+        """A cosine for each frequency, and then as many sines as there is room for."""
+        values = core.waves(
+            ProgramSource([_TURNS]).between(X, np.ascontiguousarray(frequencies)),
+            phases.astype(np.float64) / math.tau,
+            scale=math.sqrt(2 * variance / self._n_features_out),
+            width=self._n_features_out,
+            single=dtype == np.float32,
+            threads=threads,
+        )
+        return narrowed(values, dtype)
+
+
+class RandomFourierFeatures(_Waves):
+    """Maps x to √(2 k(x, x) / n_components) · [cos(ω·x), ..., sin(ω·x), ...] for random ω.
+
+    ψ(x)·ψ(z) is an unbiased estimate of the kernel, with an error that falls as 1 / √n_components.
 
     Parameters
     ----------
-    kernel : "rbf", or an `RBF` kernel object.
-    gamma : a number, "scale", "median" or "auto".
+    kernel : "rbf", "laplacian", or an expression of `RBF`, `Laplacian`, `Matern` and
+        `RationalQuadratic` kernels.
+    gamma : of a named kernel: a number, "scale", "median" or "auto".
     n_components : the number of output columns. If it is odd, the last cosine has no sine, and
         gets a random phase instead.
+    sampling : "iid"; "orthogonal", which has less variance, above all with many features; or
+        "sobol", which has less with few. "auto" is "orthogonal". The frequencies of a Laplacian
+        kernel cannot be orthogonal, and are then independent.
     random_state : seeds the frequencies.
     n_jobs : the number of threads. `None` means every core that the process may use.
 
@@ -49,46 +83,68 @@ class RandomFourierFeatures(FeatureMap):
         *,
         gamma: float | str = "scale",
         n_components: int = 100,
+        sampling: str = "auto",
         random_state: RandomStateLike = None,
         n_jobs: int | None = None,
     ) -> None:
         self.kernel = kernel
         self.gamma = gamma
         self.n_components = n_components
+        self.sampling = sampling
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    @all_or_nothing
-    def fit(self, X: MatrixLike, y: object = None) -> Self:
-        """Draw the frequencies. X gives only their length, and gamma if that is a rule."""
-        width = check_integer("n_components", self.n_components, at_least=1)
-        thread_count(self.n_jobs)
-        X = self._check_training(X)
-        kernel = self._resolve_kernel(Sample.unweighted(X))
-        if not isinstance(kernel, RBF):
-            raise ValueError(
-                f"RandomFourierFeatures approximates the RBF kernel, not {self.kernel!r}. "
-                "Nystroem takes any kernel."
-            )
-        random, count = check_random_state(self.random_state), (width + 1) // 2
-        kernel(X[:1])  # checks the number of per-feature scales
-        deviations = np.sqrt(np.multiply(2, kernel.gamma))
-        self.frequencies_ = random.normal(0, deviations, (count, X.shape[1]))
-        self.phases_ = np.zeros(count)
+    def _learn(self, sample: Sample, threads: int) -> int:
+        sampling = check_choice("sampling", self.sampling, ("auto", "iid", "orthogonal", "sobol"))
+        kernel = self._resolve_kernel(sample)
+        require_spectrum(kernel)
+        kernel(sample.X[:1])  # checks its columns and per-feature scales
+        width, random = self._width(sample), check_random_state(self.random_state)
+        spectrum = Spectrum("orthogonal" if sampling == "auto" else sampling, random)
+        self.frequencies_ = read_only(spectrum.draw(kernel, (width + 1) // 2, sample.X.shape[1]))
+        self.phases_: Floats = np.zeros(len(self.frequencies_))
         if width % 2:
             self.phases_[-1] = random.uniform(0, math.tau)
-        self._n_features_out = width
-        return self
+        self._variance = variance_of(kernel)
+        return width
 
-    def transform(self, X: MatrixLike) -> Values:
-        """The features of each row, in the dtype of X."""
-        X = self._check_queries(X)
-        values = core.waves(
-            ProgramSource([_TURNS]).between(X, self.frequencies_),
-            self.phases_ / math.tau,
-            scale=math.sqrt(2 / self._n_features_out),
-            width=self._n_features_out,
-            single=X.dtype == np.float32,
-            threads=thread_count(self.n_jobs),
-        )
-        return narrowed(values, X.dtype)
+    def _features(self, X: Rows, dtype: np.dtype[Any], threads: int) -> Values:
+        return self._waves(X, self.frequencies_, self.phases_, self._variance, dtype, threads)
+
+
+class RBFSampler(_Waves):
+    """scikit-learn's map of the RBF kernel, √(2 / n_components) · cos(ω·x + phase).
+
+    The same `random_state` gives the same features. `RandomFourierFeatures` has less variance.
+
+    Attributes
+    ----------
+    random_weights_, random_offset_ : a column ω, and a phase, for each feature.
+    """
+
+    kernel = "rbf"
+
+    def __init__(
+        self,
+        *,
+        gamma: float | str = 1.0,
+        n_components: int = 100,
+        random_state: RandomStateLike = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.gamma = gamma
+        self.n_components = n_components
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _learn(self, sample: Sample, threads: int) -> int:
+        deviation = math.sqrt(2 * choose_gamma(self.gamma, sample, of_distances=True))
+        width, random = self._width(sample), check_random_state(self.random_state)
+        dtype = np.float32 if sample.X.dtype == np.float32 else np.float64
+        frequencies = deviation * random.normal(size=(sample.X.shape[1], width))
+        self.random_weights_ = frequencies.astype(dtype, order="F")
+        self.random_offset_ = random.uniform(0, math.tau, width).astype(dtype)
+        return width
+
+    def _features(self, X: Rows, dtype: np.dtype[Any], threads: int) -> Values:
+        return self._waves(X, self.random_weights_.T, self.random_offset_, 1, dtype, threads)

@@ -1,29 +1,37 @@
 """Features from the similarities to a few landmarks."""
 
 import warnings
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from mercer._arrays import (
     Floats,
+    Indices,
     MatrixLike,
     Rows,
     Values,
     batches,
-    is_single,
+    is_float_table,
     read_only,
     take_rows,
 )
-from mercer._base import Derived, KernelLike, RandomStateLike, all_or_nothing
+from mercer._base import Derived, KernelLike, RandomStateLike
 from mercer._features.base import FeatureMap
+from mercer._memory import require_room
 from mercer._native import core
+from mercer._objects import is_vector
 from mercer._parameters import check_choice, check_flag, check_integer
+from mercer._solvers.landmarks import kmeans_landmarks, pivot_landmarks
 from mercer._sources import Against
 from mercer._threads import limit_blas, thread_count
 from mercer.kernels._algebra import narrowed
 from mercer.kernels._gamma import Sample
+
+_POOL_PER_LANDMARK = 10
+_SMALLEST_POOL = 20_000
 
 
 class Nystroem(FeatureMap):
@@ -34,15 +42,18 @@ class Nystroem(FeatureMap):
     kernel : a name, a kernel object, or a function of two single rows and `kernel_params`.
     gamma, coef0, degree : of a named kernel. By default 1 / features, 1 and 3.
     n_components : the number of landmarks, and of output columns.
-    landmarks : "uniform" draws them from the training rows, without replacement.
+    landmarks : "uniform" draws them from the training rows. "rpcholesky" draws each where those
+        before it explain least, and "kmeans" takes cluster means; both look at up to 10 rows a
+        landmark, or 20,000. Or your own: row numbers, or points. Those override `n_components`.
     whiten : False gives the plain similarities [k(z₁, x), ..., k(z_L, x)].
     random_state : seeds the draw.
     n_jobs : the number of threads. `None` means every core that the process may use.
 
     Attributes
     ----------
-    components_, component_indices_ : the landmarks, and their places among the training rows.
-    normalization_ : the inverse square root of the landmarks' matrix; `None` if not whitened.
+    components_, component_indices_ : the landmarks, and their rows, if they are rows.
+    normalization_ : the inverse square root of the landmarks' matrix, computed on first use;
+        `None` if not whitened.
     """
 
     def __init__(
@@ -54,7 +65,7 @@ class Nystroem(FeatureMap):
         degree: float | None = None,
         kernel_params: dict[str, Any] | None = None,
         n_components: int = 100,
-        landmarks: str = "uniform",
+        landmarks: str | MatrixLike = "uniform",
         whiten: bool = True,
         random_state: RandomStateLike = None,
         n_jobs: int | None = None,
@@ -70,66 +81,117 @@ class Nystroem(FeatureMap):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    @all_or_nothing
-    def fit(self, X: MatrixLike, y: object = None) -> Self:
-        """Draw the landmarks from the rows of X."""
-        count = check_integer("n_components", self.n_components, at_least=1)
-        check_choice("landmarks", self.landmarks, ("uniform",))
-        whiten, threads = check_flag("whiten", self.whiten), thread_count(self.n_jobs)
-        X = self._check_training(X)
-        if count > X.shape[0]:
-            warnings.warn(
-                f"n_components={count} is more than the {X.shape[0]} rows, so every row is a "
-                "landmark.",
-                stacklevel=3,
+    @property
+    def normalization_(self) -> Floats | None:
+        check_is_fitted(self)
+        if not self._whitens:
+            return None
+        with limit_blas(self.n_jobs):
+            return self._whitening.get(
+                (self.components_,),
+                lambda: _inverse_square_root(self._own_matrix(thread_count(self.n_jobs))),
             )
-        self._kernel = self._resolve_kernel(Sample.unweighted(X))
-        indices = check_random_state(self.random_state).permutation(X.shape[0])[:count].copy()
-        gram = self._kernel._source().square(X, indices)
-        with limit_blas(self.n_jobs):
-            self.normalization_ = _inverse_square_root(gram, threads) if whiten else None
-        self.component_indices_ = read_only(indices)
-        self.components_ = read_only(take_rows(X, indices))
-        self._n_features_out = len(indices)
+
+    def _learn(self, sample: Sample, threads: int) -> int:
+        self._whitens = check_flag("whiten", self.whiten)
+        self._kernel = self._resolve_kernel(sample)
+        if self._has_kernel("precomputed"):
+            self._kernel._source().square(sample.X)  # checks its shape and symmetry
+        indices, points = self._choose(sample, threads)
+        self.component_indices_ = None if indices is None else read_only(indices)
+        points = points if indices is None else take_rows(sample.X, indices)
+        self.components_ = read_only(self._as_rows(points))
         self._packed: Derived[Against] = Derived()
-        return self
+        self._whitening: Derived[Floats] = Derived()
+        # A kernel that fails should do so now, and not at the first transform.
+        core.diagonal(self._against()(self.components_), single=False, threads=threads)
+        return int(self.components_.shape[0])
 
-    def transform(self, X: MatrixLike) -> Values:
-        """The features of each row, in the dtype of X."""
-        X = self._check_queries(X)
-        dtype = np.dtype(np.float32 if is_single(X) else np.float64)
-        if self.normalization_ is None:
-            return self._similarities(X, dtype)
-        with limit_blas(self.n_jobs):
-            if dtype == np.float64:
-                return self._whitened(X)
+    def _choose(self, sample: Sample, threads: int) -> tuple[Indices | None, Rows]:
+        """The landmarks' rows, or else their points."""
+        count = check_integer("n_components", self.n_components, at_least=1)
+        if not isinstance(self.landmarks, str):
+            return self._given(sample.X)
+        method = check_choice("landmarks", self.landmarks, ("uniform", "kmeans", "rpcholesky"))
+        if count > len(sample.rows):
+            warnings.warn(
+                f"n_components={count} is more than the {len(sample.rows)} rows, so every row is a "
+                "landmark.",
+                stacklevel=2,
+            )
+        random, count = check_random_state(self.random_state), min(count, len(sample.rows))
+        order = random.permutation(len(sample.rows))
+        if method == "uniform":
+            return sample.rows[order[:count]], None
+        pool = np.sort(order[: max(_POOL_PER_LANDMARK * count, _SMALLEST_POOL)])
+        rows, weights = sample.rows[pool], sample.weights[pool]
+        X = self._as_rows(take_rows(sample.X, rows))
+        if method == "rpcholesky":
+            require_room((len(rows), count), 8, "The pivots' factor", 'Use landmarks="uniform".')
+            gram = self._kernel._source().against(X, rows)(X)
+            return rows[pivot_landmarks(gram, weights, count, random, threads)], None
+        if self._has_kernel("precomputed") or not is_float_table(X):
+            raise ValueError('landmarks="kmeans" needs rows of numbers. Use "rpcholesky".')
+        return None, kmeans_landmarks(X, weights, count, random, threads)
+
+    def _given(self, X: Rows) -> tuple[Indices | None, Rows]:
+        if is_vector(self.landmarks):
+            indices, count = np.asarray(self.landmarks), X.shape[0]
+            if (
+                indices.dtype.kind not in "iu"
+                or not len(indices)
+                or not 0 <= indices.min() <= indices.max() < count
+            ):
+                raise ValueError(f"landmarks must be row numbers from 0 to {count - 1}, or points.")
+            return indices.astype(np.int64), None
+        if self._has_kernel("precomputed"):
+            raise ValueError("With a precomputed kernel, landmarks must be row numbers.")
+        try:
+            points = self._as_rows(self.landmarks)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"landmarks must be a method, row numbers or points: {error}"
+            ) from None
+        if points.shape[1:] != X.shape[1:]:
+            raise ValueError(f"landmarks has shape {points.shape}, but X has shape {X.shape}.")
+        return None, points.copy()
+
+    def _against(self) -> Against:
+        landmarks: tuple[Rows, Any] = (self.components_, self.component_indices_)
+        return self._packed.get(landmarks, lambda: self._kernel._source().against(*landmarks))
+
+    def _own_matrix(self, threads: int) -> Floats:
+        return np.asarray(
+            self._similarities(self.components_, np.dtype(np.float64), threads), np.float64
+        )
+
+    def _similarities(self, X: Rows, dtype: np.dtype[Any], threads: int) -> Values:
+        gram = self._against()(X).transposed()
+        return narrowed(core.to_array(gram, single=dtype == np.float32, threads=threads), dtype)
+
+    def _features(self, X: Rows, dtype: np.dtype[Any], threads: int) -> Values:
+        whitening, width = self.normalization_, self._n_features_out
+        if whitening is None:
+            return self._similarities(X, dtype, threads)
+        if dtype == np.float32:
             # Whitening magnifies rounding errors, so it works in float64 whatever the input.
-            features = np.empty((X.shape[0], self._n_features_out), dtype)
-            for rows, batch in batches(X, self._n_features_out):
-                features[rows] = self._whitened(batch)
+            features = np.empty((X.shape[0], width), dtype)
+            for rows, batch in batches(X, width):
+                features[rows] = self._features(batch, np.dtype(np.float64), threads)
             return features
-
-    def _similarities(self, X: Rows, dtype: np.dtype[Any]) -> Values:
-        landmarks = (self.components_, self.component_indices_)
-        against = self._packed.get(landmarks, lambda: self._kernel._source().against(*landmarks))
-        threads = thread_count(self.n_jobs)
-        values = core.to_array(against(X).transposed(), single=dtype == np.float32, threads=threads)
-        return narrowed(values, dtype)
-
-    def _whitened(self, X: Rows) -> Values:
         # All the similarities come first: OpenMP's and BLAS's idle threads spin, so they would
         # slow each other if they took turns.
-        features = self._similarities(X, np.dtype(np.float64))
-        for _, batch in batches(features, self._n_features_out):
-            batch[:] = batch @ self.normalization_
+        features = self._similarities(X, dtype, threads)
+        for _, batch in batches(features, width):
+            batch[:] = batch @ whitening
         return features
 
 
-def _inverse_square_root(gram: core.Gram, threads: int) -> Floats:
+def _inverse_square_root(matrix: Floats) -> Floats:
     """Directions that are lost in rounding, as with repeated landmarks, are dropped."""
-    matrix = core.to_array(gram, lower_only=True, single=False, threads=threads)
     values, vectors = np.linalg.eigh(matrix, UPLO="L")
     kept = np.abs(values) > np.abs(values).max() * np.sqrt(len(values)) * np.finfo(np.float64).eps
     values, vectors = values[kept], vectors[:, kept]
     root: Floats = (vectors * (np.sign(values) / np.sqrt(np.abs(values)))) @ vectors.T
+    root.flags.writeable = False
     return root

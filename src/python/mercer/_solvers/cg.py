@@ -1,11 +1,13 @@
 """Preconditioned conjugate gradients for A·x = b, on all the columns of b at once."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from mercer._arrays import Floats
+from mercer._progress import Progress
 
 Operator: TypeAlias = Callable[[Floats], Floats]
 
@@ -18,7 +20,13 @@ class IterativeSolution(NamedTuple):
 
 
 def conjugate_gradients(
-    multiply: Operator, precondition: Operator, right: Floats, *, tol: float, max_iter: int
+    multiply: Operator,
+    precondition: Operator,
+    right: Floats,
+    *,
+    tol: float,
+    max_iter: int,
+    progress: Progress,
 ) -> IterativeSolution:
     """Stops early, unconverged, if A turns out not to be positive definite."""
     scale = np.abs(right).max(axis=0)
@@ -32,6 +40,7 @@ def conjugate_gradients(
         open_ = errors > tol
         if not open_.any() or n_iter == max_iter:
             break
+        progress(math.log(errors.max()) / math.log(tol) if tol < 1 else 0)
         # Conjugating against the last direction itself tolerates a preconditioner that rounds.
         guess = precondition(residual[:, open_])
         overlap = _dots(guess, image[:, open_]) / curvature[open_]

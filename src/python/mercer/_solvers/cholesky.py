@@ -12,6 +12,7 @@ from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
 from mercer._arrays import Floats, Values
 from mercer._native import core
+from mercer._progress import Progress
 
 _TILE_ROWS = 2048
 
@@ -20,8 +21,14 @@ class NotPositiveDefiniteError(ArithmeticError):
     """The matrix is indefinite, or singular to the precision of the factor."""
 
 
+def factor_entries(size: int) -> float:
+    return size * (size + size / math.ceil(size / _TILE_ROWS)) / 2
+
+
 class Cholesky:
-    def __init__(self, gram: core.Gram, ridge: Floats, *, single: bool, threads: int) -> None:
+    def __init__(
+        self, gram: core.Gram, ridge: Floats, single: bool, threads: int, progress: Progress
+    ) -> None:
         size = len(ridge)
         edges = np.linspace(0, size, math.ceil(size / _TILE_ROWS) + 1).astype(np.int64)
         self._spans = [slice(start, stop) for start, stop in pairwise(edges)]
@@ -45,6 +52,7 @@ class Cholesky:
         for i, rows in enumerate(self._spans):
             self._eliminate_row(i)
             self._factorise_diagonal(i, ridge[rows], size)
+            progress((rows.stop / size) ** 3)
 
     def _eliminate_row(self, i: int) -> None:
         row = self._tiles[i]

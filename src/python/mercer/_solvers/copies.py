@@ -31,6 +31,11 @@ class MergedRows:
         sums: Floats = np.add.reduceat(values[..., self._order], self._starts, axis=-1)
         return sums
 
+    def to_copies(self, values: Floats, out: Floats) -> None:
+        """Writes each merged row's row of `values` to the rows of all its copies."""
+        counts = np.diff(self._starts, append=len(self._order))
+        out[self._order] = np.repeat(values, counts, axis=0)
+
     def spread(self, coef: Floats, bounds: Floats) -> tuple[Indices, Floats]:
         """Shares each merged row's column of `coef` among its copies, within each copy's bound.
 

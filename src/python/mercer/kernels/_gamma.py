@@ -5,8 +5,9 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from mercer._arrays import Floats, Indices, Rows, native_input
+from mercer._arrays import Floats, Indices, Rows, batches, check_rows, is_float_table, native_input
 from mercer._native import core
 from mercer._parameters import check_choice, check_real
 from mercer._programs import Leaf
@@ -25,9 +26,11 @@ class Sample(NamedTuple):
     rows: Indices
     weights: Floats
 
-    @classmethod
-    def unweighted(cls, X: Rows) -> "Sample":
-        return cls(X, np.arange(X.shape[0]), np.ones(X.shape[0]))
+    def some(self, count: int) -> "Sample":
+        """Up to `count` evenly spaced rows, as a matrix of their own."""
+        step = math.ceil(len(self.rows) / count)
+        X = check_rows(self.X[self.rows[::step]], "X")
+        return Sample(X, np.arange(X.shape[0]), self.weights[::step])
 
 
 def choose_gamma(gamma: object, sample: Sample, *, of_distances: bool) -> float:
@@ -44,10 +47,22 @@ def choose_gamma(gamma: object, sample: Sample, *, of_distances: bool) -> float:
     return 1 / spread
 
 
+def _moments(sample: Sample) -> tuple[Indices, Floats, Floats]:
+    """The features that are not all zero, with their means and variances."""
+    X, rows, weights = sample
+    if sparse.issparse(X) or (is_float_table(X) and X.flags.c_contiguous):
+        return native_input(X if is_float_table(X) else X.astype(np.float64)).moments(rows, weights)
+    # Any other array is converted a batch at a time.
+    parts = [(weights[span] / weights.sum(), chosen) for span, chosen in batches(rows, X.shape[1])]
+    means = np.sum([shares @ X[chosen] for shares, chosen in parts], axis=0)
+    variances = np.sum([shares @ (X[chosen] - means) ** 2 for shares, chosen in parts], axis=0)
+    return np.arange(X.shape[1]), means, variances
+
+
 def _scale(sample: Sample, of_distances: bool) -> float:
     """The number of features times the variance of all values."""
     count = sample.X.shape[1]
-    features, means, variances = native_input(sample.X).moments(sample.rows, sample.weights)
+    features, means, variances = _moments(sample)
     with np.errstate(over="ignore", invalid="ignore"):
         mean = means.sum() / count
         within = variances.sum()
@@ -65,13 +80,13 @@ def _scale(sample: Sample, of_distances: bool) -> float:
 
 def median_distance(sample: Sample, metric: str = "squared_l2") -> float:
     """Over the pairs of different points among some evenly spaced rows."""
-    step = math.ceil(len(sample.rows) / _MEDIAN_SAMPLE_ROWS)
-    gram = ProgramSource([Leaf(metric, "power")]).square(sample.X, sample.rows[::step])
+    sample = sample.some(_MEDIAN_SAMPLE_ROWS)
+    gram = ProgramSource([Leaf(metric, "power")]).square(sample.X)
     distances = core.to_array(gram, single=False, threads=1)
     first, second = np.nonzero(np.triu(distances))
     if len(first) == 0:
         return 0.0
-    weights = sample.weights[::step] / sample.weights.max()
+    weights = sample.weights / sample.weights.max()
     pair_weights = weights[first] * weights[second]
     order = np.argsort(distances[first, second])
     ranked, below = distances[first, second][order], np.cumsum(pair_weights[order])

@@ -1,6 +1,6 @@
 """What the classifiers share: a problem for each pair of classes, votes, and probabilities."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, Self
@@ -11,16 +11,16 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._arrays import Floats, Indices, MatrixLike, check_weights, read_only
+from mercer._arrays import Floats, Indices, MatrixLike, read_only
 from mercer._base import RandomStateLike, all_or_nothing
+from mercer._estimators.classes import ClassWeight, find_classes
 from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.training import Training
 from mercer._expansion import Groups
 from mercer._native import core
-from mercer._parameters import check_choice, check_flag, check_real
+from mercer._parameters import check_choice, check_flag
 from mercer._solvers.dual import DualProblem, DualSolution, Stage
 from mercer._solvers.platt import fit_sigmoids, platt_folds
 from mercer._threads import thread_count
@@ -28,7 +28,7 @@ from mercer._threads import thread_count
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ClassifierOptions:
-    class_weight: Mapping[Any, float] | str | None = None
+    class_weight: ClassWeight = None
     probability: bool = False
     decision_function_shape: str = "ovr"
     break_ties: bool = False
@@ -87,7 +87,9 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
         check_choice("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
         check_flag("break_ties", self.break_ties)
         X, y = self._check_training(X, y)
-        labels, weights = self._find_classes(y, check_weights(sample_weight, len(y)))
+        self.classes_, self.class_weight_, labels, weights = find_classes(
+            y, sample_weight, self.class_weight
+        )
         self.probA_, self.probB_ = np.empty(0), np.empty(0)
         return self._training(X, labels, labels.astype(np.float64), weights, self.class_weight_)
 
@@ -157,40 +159,3 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
         pair_of[np.triu_indices(count, 1)] = range(count * (count - 1) // 2)
         others = (pair_of + pair_of.T)[~np.eye(count, dtype=bool)].reshape(count, count - 1)
         return Groups(np.cumsum(self.n_support_, dtype=np.int64), others)
-
-    def _find_classes(self, y: ArrayLike, weights: Floats) -> tuple[Indices, Floats]:
-        """Sets `classes_` and `class_weight_`, without any class that has no weight.
-
-        Returns each row's class, and its weight, which is zero if its class was left out.
-        """
-        check_classification_targets(y)
-        classes, labels = np.unique(y, return_inverse=True)
-        totals = np.bincount(labels, weights).astype(np.float64)
-        class_weight = self._weight_of_each(classes, totals)
-        kept = totals * class_weight > 0
-        if kept.sum() < 2:
-            raise ValueError(
-                f"A classifier needs at least two classes with a positive weight; got {kept.sum()} "
-                f"class: {classes[kept].tolist()}."
-            )
-        self.classes_, self.class_weight_ = classes[kept], class_weight[kept]
-        return (np.cumsum(kept) - 1)[labels], np.where(kept[labels], weights, 0)
-
-    def _weight_of_each(self, classes: NDArray[Any], totals: Floats) -> Floats:
-        if self.class_weight is None:
-            return np.ones(len(classes))
-        if isinstance(self.class_weight, Mapping):
-            labels = classes.tolist()
-            unknown = self.class_weight.keys() - set(labels)
-            # A fold may lack a class, but an unknown label beside an unweighted one is a slip.
-            if unknown and set(labels) - self.class_weight.keys():
-                raise ValueError(f"class_weight has {list(unknown)}, but the classes are {labels}.")
-            given = [self.class_weight.get(label, 1.0) for label in labels]
-            return np.array([check_real("class_weight", weight, at_least=0) for weight in given])
-        if not (isinstance(self.class_weight, str) and self.class_weight == "balanced"):
-            raise ValueError(
-                f'class_weight must be None, "balanced" or a dict; got {self.class_weight!r}.'
-            )
-        share = totals.sum() / np.count_nonzero(totals)
-        balanced: Floats = np.divide(share, totals, out=np.zeros(len(totals)), where=totals > 0)
-        return balanced

@@ -21,9 +21,10 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._arrays import Floats, Indices, MatrixLike, Values, take_rows
+from mercer._arrays import Floats, Indices, MatrixLike, take_rows
 from mercer._base import all_or_nothing
-from mercer._estimators.svm import grids
+from mercer._estimators import grids
+from mercer._estimators.folds import Fold, weighted_folds
 from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.classifiers import SVC
 from mercer._estimators.svm.one_vs_one import ClassifierOptions
@@ -36,15 +37,9 @@ from mercer._progress import Progress, part_of, progress_bar
 from mercer._solvers.dual import DualProblem, DualSolution, SolverSettings, Stage, solve_duals
 from mercer._threads import thread_count
 from mercer.kernels import Kernel
-from mercer.kernels._gamma import choose_gamma
 
 _TASKS_PER_THREAD = 16
 _REFIT_SHARE = 0.05
-
-
-class _Fold(NamedTuple):
-    weights: Floats  # of every row; zero unless it trains
-    test: Indices
 
 
 class _Place(NamedTuple):
@@ -84,7 +79,8 @@ class _Search(SolverOptions):
         self.scorer_ = check_scoring(machine, self.scoring)
         problems = machine._problems(training)
         kernels, grid = self._grid(machine, training, problems[0])
-        folds = self._folds(training, y, groups)
+        splitter = check_cv(self.cv, y, classifier=is_classifier(self))
+        folds = weighted_folds(splitter, rows, y, groups, training.weights)
         is_accuracy = is_classifier(self) and self.scoring in (None, "accuracy")
         scoring = _accuracy if is_accuracy else self.scorer_
         scorer = _FoldScorer(machine, training, problems, y, scoring, sample_weight is not None)
@@ -136,37 +132,20 @@ class _Search(SolverOptions):
         self, machine: SupportVectorMachine, training: Training, problem: DualProblem
     ) -> tuple[list[Kernel], grids.Grid]:
         """The kernel for each gamma, and the values of each parameter."""
-        sample = training.sample
-        kernel = copy.copy(machine).set_params(**self._neutral_gamma())._resolve_kernel(sample)
-        is_named, has_gamma = isinstance(self.kernel, str), "gamma" in kernel.get_params()
-        of_distances = type(kernel).__name__ in ("RBF", "Laplacian")
-        gammas = grids.axis(
-            "gammas",
-            self.gammas,
-            lambda: grids.gamma_range(kernel, sample) if is_named and has_gamma else (1, 1),
-            lambda gamma: choose_gamma(gamma, sample, of_distances=of_distances),
-        )
-        is_count = isinstance(self.gammas, int | np.integer)
-        if not (has_gamma or is_named or is_count):
-            raise ValueError(f"gammas has no effect on {self.kernel!r}, which has no gamma.")
-        tunes_gamma = has_gamma and (is_named or not is_count)
+        kernel, gammas = grids.gamma_axis(machine, self.gammas, training.sample)
 
         def cost_range() -> tuple[float, float]:
             unit = self._target_unit(training)
-            if not tunes_gamma:
-                gram = training.matrix(kernel, problem).gram
-                unit /= grids.kernel_spread(partial(_corner, gram), sample)
+            if not gammas:
+                unit /= grids.kernel_spread(training.matrix(kernel, problem).gram, training.sample)
             return unit / 4, unit * 1024
 
         grid = {"C": grids.axis("Cs", self.Cs, cost_range, partial(check_positive, "C"))}
         grid |= self._other_axes(training)
-        if not tunes_gamma:
+        if not gammas:
             return [kernel], grid
-        grid["gamma" if is_named else "kernel__gamma"] = gammas
+        grid["gamma" if isinstance(self.kernel, str) else "kernel__gamma"] = gammas
         return [kernel.with_params(gamma=gamma) for gamma in gammas], grid
-
-    def _neutral_gamma(self) -> dict[str, float]:
-        return {"gamma": 1.0} if isinstance(self.kernel, str) else {}
 
     def _target_unit(self, training: Training) -> float:
         return 1.0
@@ -174,28 +153,13 @@ class _Search(SolverOptions):
     def _other_axes(self, training: Training) -> dict[str, list[float]]:
         return {}
 
-    def _folds(self, training: Training, y: ArrayLike, groups: ArrayLike | None) -> list[_Fold]:
-        splitter = check_cv(self.cv, y, classifier=is_classifier(self))
-        numbers = np.arange(len(training.weights))
-        folds: list[_Fold] = []
-        for train, test in splitter.split(training.X, y, groups):
-            if len(train) == 0 or len(test) == 0:
-                raise ValueError(f"Split {len(folds)} of cv has no training rows or no test rows.")
-            copies = np.bincount(numbers[np.asarray(train)], minlength=len(numbers))
-            folds.append(_Fold(copies * training.weights, numbers[np.asarray(test)]))
-            if not folds[-1].weights.any():
-                raise ValueError(f"Split {len(folds) - 1} of cv trains on no weight at all.")
-        if not folds:
-            raise ValueError("cv gave no splits. A generator can be used only once.")
-        return folds
-
     def _solutions(
         self,
         training: Training,
         problems: Sequence[DualProblem],
         kernels: Sequence[Kernel],
         grid: grids.Grid,
-        folds: Sequence[_Fold],
+        folds: Sequence[Fold],
         settings: SolverSettings,
         progress: Progress,
     ) -> Iterator[tuple[int, Matrix, _Place, list[DualSolution]]]:
@@ -221,12 +185,8 @@ class _Search(SolverOptions):
                     yield at, matrix, place, solutions
 
 
-def _corner(gram: core.Gram, rows: Indices) -> Values:
-    return core.to_array(gram.subset(rows, rows), single=False, threads=1)
-
-
 def _courses(
-    training: Training, grid: grids.Grid, folds: Sequence[_Fold], tol: float, as_one: bool
+    training: Training, grid: grids.Grid, folds: Sequence[Fold], tol: float, as_one: bool
 ) -> tuple[list[list[Stage]], list[_Place]]:
     """A course for each fold, or one for all. C rises, and each run starts where the last began."""
     courses: list[list[Stage]] = []
@@ -269,7 +229,7 @@ class _FoldScorer:
         self._scorer, self._is_weighted = scorer, is_weighted
 
     def __call__(
-        self, point: dict[str, float], matrix: Matrix, fold: _Fold, solutions: list[DualSolution]
+        self, point: dict[str, float], matrix: Matrix, fold: Fold, solutions: list[DualSolution]
     ) -> float:
         model = copy.copy(self._machine)
         vars(model).update(point, _tolerance=model.tol)

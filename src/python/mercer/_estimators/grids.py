@@ -1,15 +1,19 @@
 """The values that a search tries, and its table of results."""
 
+import copy
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import product
 from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from mercer._arrays import Floats, Values
+from mercer._arrays import Floats
+from mercer._base import KernelEstimator
+from mercer._native import core
 from mercer._parameters import check_integer
 from mercer.kernels import RBF, Chi2, Kernel, Laplacian
 from mercer.kernels._gamma import Sample, choose_gamma, median_distance
@@ -46,7 +50,28 @@ def axis(
         raise ValueError(f"{name} must be a count or a list of values: {error}") from None
 
 
-def gamma_range(kernel: Kernel, sample: Sample) -> tuple[float, float]:
+def gamma_axis(
+    estimator: KernelEstimator, given: Any, sample: Sample
+) -> tuple[Kernel, list[float]]:
+    """The kernel, and the gammas to try in it: none if it has none, or keeps its own."""
+    is_named, is_count = isinstance(estimator.kernel, str), isinstance(given, Integral)
+    # Any number spares a named kernel its rule.
+    kernel = (
+        copy.copy(estimator)
+        .set_params(**{"gamma": 1.0} if is_named else {})
+        ._resolve_kernel(sample)
+    )
+    is_tuned = "gamma" in kernel.get_params() and (is_named or not is_count)
+    if not (is_tuned or is_named or is_count):
+        raise ValueError(f"gammas has no effect on {estimator.kernel!r}, which has no gamma.")
+    check = partial(choose_gamma, sample=sample, of_distances=isinstance(kernel, RBF | Laplacian))
+    gammas = axis(
+        "gammas", given, lambda: _gamma_range(kernel, sample) if is_tuned else (1, 1), check
+    )
+    return kernel, gammas if is_tuned else []
+
+
+def _gamma_range(kernel: Kernel, sample: Sample) -> tuple[float, float]:
     if metric := _METRICS.get(type(kernel)):
         centre = 1 / (median_distance(sample, metric) or 1)
         return centre / 27, centre * 27
@@ -55,10 +80,11 @@ def gamma_range(kernel: Kernel, sample: Sample) -> tuple[float, float]:
     return scale / 16, scale * 2
 
 
-def kernel_spread(matrix_of: Callable[[Any], Values], sample: Sample) -> float:
+def kernel_spread(gram: core.Gram, sample: Sample) -> float:
     """The variance of the rows in the kernel's feature space. C has the opposite unit."""
     rows = np.arange(0, len(sample.rows), math.ceil(len(sample.rows) / _SIZE_SAMPLE_ROWS))
-    K, shares = matrix_of(rows), sample.weights[rows] / sample.weights[rows].sum()
+    K = core.to_array(gram.subset(rows, rows), single=False, threads=1)
+    shares = sample.weights[rows] / sample.weights[rows].sum()
     return float(abs(shares @ K.diagonal() - shares @ K @ shares)) or 1.0
 
 

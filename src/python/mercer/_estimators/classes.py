@@ -1,0 +1,69 @@
+"""A classifier's labels and their weights."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils.multiclass import check_classification_targets
+
+from mercer._arrays import Floats, Indices, check_weights
+from mercer._parameters import check_real
+
+ClassWeight: TypeAlias = Mapping[Any, float] | str | None
+
+
+class Classes(NamedTuple):
+    names: NDArray[Any]
+    class_weights: Floats
+    labels: Indices  # of each row, as a place in `names`
+    weights: Floats  # the sample weights; zero for a row whose class was left out
+
+
+def find_classes(
+    y: NDArray[Any], sample_weight: ArrayLike | None, class_weight: ClassWeight
+) -> Classes:
+    """It leaves out any class that has no weight."""
+    weights = check_weights(sample_weight, len(y))
+    check_classification_targets(y)
+    names, labels = np.unique(y, return_inverse=True)
+    totals = np.bincount(labels, weights).astype(np.float64)
+    factors = _weight_of_each(class_weight, names, totals)
+    kept = totals * factors > 0
+    if kept.sum() < 2:
+        raise ValueError(
+            f"A classifier needs at least two classes with a positive weight; got {kept.sum()} "
+            f"class: {names[kept].tolist()}."
+        )
+    places = np.maximum(np.cumsum(kept) - 1, 0)
+    return Classes(names[kept], factors[kept], places[labels], np.where(kept[labels], weights, 0))
+
+
+def positive_classes(count: int) -> list[int]:
+    """The classes that get a function of their own, against the rest. Of two, the second does."""
+    return [1] if count == 2 else list(range(count))
+
+
+def best_class(names: NDArray[Any], scores: Floats) -> NDArray[Any]:
+    """Of a decision function: a column for each class, or one value for the second of two."""
+    return np.asarray(
+        names[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
+    )
+
+
+def _weight_of_each(class_weight: ClassWeight, classes: NDArray[Any], totals: Floats) -> Floats:
+    if class_weight is None:
+        return np.ones(len(classes))
+    if isinstance(class_weight, Mapping):
+        labels = classes.tolist()
+        unknown = class_weight.keys() - set(labels)
+        # A fold may lack a class, but an unknown label beside an unweighted one is a slip.
+        if unknown and set(labels) - class_weight.keys():
+            raise ValueError(f"class_weight has {list(unknown)}, but the classes are {labels}.")
+        given = [class_weight.get(label, 1.0) for label in labels]
+        return np.array([check_real("class_weight", weight, at_least=0) for weight in given])
+    if not (isinstance(class_weight, str) and class_weight == "balanced"):
+        raise ValueError(f'class_weight must be None, "balanced" or a dict; got {class_weight!r}.')
+    share = totals.sum() / np.count_nonzero(totals)
+    balanced: Floats = np.divide(share, totals, out=np.zeros(len(totals)), where=totals > 0)
+    return balanced

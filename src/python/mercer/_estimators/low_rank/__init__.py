@@ -1,0 +1,1 @@
+"""Linear models on a feature map, which stream over the rows."""

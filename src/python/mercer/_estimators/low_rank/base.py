@@ -1,0 +1,103 @@
+"""What the models on a feature map share: fitting the map, and streaming predictions through it."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from mercer._arrays import LAZY_FORMAT, Floats, MatrixLike, Rows, read_only
+from mercer._base import RowEstimator
+from mercer._estimators.low_rank.bases import MapBasis, basis_of
+from mercer._features.base import FeatureMap
+from mercer._features.nystroem import Nystroem
+from mercer._solvers.design import Design
+from mercer._solvers.moments import LinearModel
+from mercer._threads import limit_blas, thread_count
+
+DEFAULT_LANDMARKS = 1000
+
+
+def _unfrozen(features: Any) -> Any:
+    return features.estimator if isinstance(features, FrozenEstimator) else features
+
+
+class LowRankModel(RowEstimator):
+    features: Any
+    fit_intercept: bool
+    verbose: bool | int
+    n_jobs: int | None
+
+    _basis: MapBasis
+    _is_flat: bool  # whether predictions have no axis for the targets
+
+    @property
+    def coef_(self) -> Floats:
+        """The weight of each output of `features_`, with a row for each function."""
+        check_is_fitted(self)
+        with limit_blas(self.n_jobs):
+            coef = self._basis.map_coef(self._model().coef, thread_count(self.n_jobs)).T
+        weights: Floats = read_only(coef[0] if self._is_flat else coef)
+        return weights
+
+    @property
+    def intercept_(self) -> Floats | float:
+        check_is_fitted(self)
+        intercept: Floats = read_only(self._model().intercept)
+        return float(intercept[0]) if self._is_flat else intercept
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        features = _unfrozen(self.features)
+        tags.input_tags.sparse = True
+        is_frozen = features is not self.features
+        tags.input_tags.pairwise = (
+            isinstance(features, FeatureMap)
+            and features._has_kernel("precomputed")
+            and not is_frozen
+        )
+        return tags
+
+    def _model(self) -> LinearModel:
+        raise NotImplementedError
+
+    def _object_rows(self, X: MatrixLike) -> Rows | None:
+        features = _unfrozen(self.features)
+        return features._object_rows(X) if isinstance(features, FeatureMap) else None
+
+    def _fit_map(
+        self, given: MatrixLike, X: Rows, y: Any, weights: Floats, *, as_mapped: bool = False
+    ) -> Design:
+        """Sets `features_`. X is the checked form of the rows that were `given`."""
+        features = self.features
+        if features is None:
+            count = min(DEFAULT_LANDMARKS, int(np.count_nonzero(weights)))
+            features = Nystroem(
+                gamma="scale", n_components=count, random_state=0, n_jobs=self.n_jobs
+            )
+        if not (hasattr(features, "fit") and hasattr(features, "transform")):
+            raise ValueError(f"features must be a feature map, such as Nystroem; got {features!r}.")
+        features = clone(features)
+        self.features_ = (
+            features._fit(given, weights)
+            if isinstance(features, FeatureMap)
+            else features.fit(X, y)
+        )
+        transformer = _unfrozen(self.features_)
+        if isinstance(transformer, FeatureMap):
+            transformer._check_queries(given, LAZY_FORMAT)
+        threads = thread_count(self.n_jobs)
+        self._basis = basis_of(transformer, X, threads, as_mapped=as_mapped)
+        return Design(self._basis, X, threads)
+
+    def _values(self, X: MatrixLike) -> Floats:
+        """With a column for each function."""
+        X = self._check_queries(X, LAZY_FORMAT)
+        with limit_blas(self.n_jobs):
+            coef, intercept = self._model()
+            values: Floats = (
+                Design(self._basis, X, thread_count(self.n_jobs)).times(coef) + intercept
+            )
+        return values

@@ -1,0 +1,141 @@
+"""The functions in which a model on a feature map is solved.
+
+Whitened landmarks span the same functions as the plain similarities k(x, z), with the penalty
+cᵀ·K·c for the landmarks' own matrix K. So the model needs no inverse square root of K, and predicts
+through one fused product.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from mercer._arrays import Floats, Indices, Rows, as_dense, take_rows
+from mercer._base import Derived
+from mercer._features.base import FeatureMap
+from mercer._features.nystroem import Nystroem
+from mercer._native import core
+from mercer._solvers.design import Basis
+from mercer._solvers.pivoted import greedy_cholesky
+from mercer._sources import Against, product
+
+_FLOAT64 = np.dtype(np.float64)
+
+# Sums of plain similarities square K's condition number. Whitening each block first avoids that,
+# but doubles the work. So it is done where that is little, or where K's pivots span more than this.
+_ALWAYS_WHITENED = 256
+_MAX_PIVOT_RANGE = 1e4
+
+
+class MapBasis(Basis):
+    """The outputs of any fitted transformer."""
+
+    def __init__(self, transformer: Any, X: Rows) -> None:
+        self._transformer = transformer
+        self.width = self.block(take_rows(X, slice(1)), 1).shape[1]
+
+    def block(self, X: Rows, threads: int) -> Floats:
+        if isinstance(own := self._transformer, FeatureMap):
+            return np.asarray(own._features(own._as_rows(X), _FLOAT64, threads), np.float64)
+        block = np.asarray(as_dense(self._transformer.transform(X)), np.float64)
+        if not np.isfinite(block).all():
+            raise ValueError("The feature map returned NaN or infinity.")
+        return block
+
+    def map_coef(self, coef: Floats, threads: int) -> Floats:
+        """The same functions, as weights of the transformer's outputs."""
+        return coef
+
+
+class LandmarkBasis(MapBasis):
+    """The similarities to the landmarks that the others do not explain, perhaps times a matrix."""
+
+    def __init__(self, nystroem: Nystroem, threads: int, *, as_mapped: bool) -> None:
+        """`as_mapped` asks for the very outputs of the map, and not only their span."""
+        self._transformer = nystroem
+        self._kept: Indices = np.arange(nystroem._n_features_out)
+        self._mix: Floats | None = None
+        self._is_triangular = self._penalises_by_kernel = False
+        self._packed: Derived[Against] = Derived()
+        self._packed_coef: Derived[Floats] = Derived()
+        if nystroem._whitens and (as_mapped or not self._factorise(threads)):
+            self._mix = nystroem.normalization_
+        self.width = len(self._kept)
+
+    def _factorise(self, threads: int) -> bool:
+        """False if the landmarks' matrix is indefinite, or zero."""
+        K = self._transformer._own_matrix(threads)
+        size, largest = len(K), np.abs(K.diagonal()).max()
+        factor, order = greedy_cholesky(K.T, np.sqrt(size) * 4e-16 * largest)
+        rank = factor.shape[1]
+        if rank < size:
+            rest = self._transformer._own_matrix(threads)[np.ix_(order[rank:], order[rank:])]
+            if rank == 0 or np.abs(rest - factor[rank:] @ factor[rank:].T).max() > 1e-6 * largest:
+                return False
+        self._kept = order[:rank]
+        if rank > _ALWAYS_WHITENED and factor[rank - 1, -1] ** 2 * _MAX_PIVOT_RANGE > largest:
+            self._penalises_by_kernel = True
+        else:
+            self._mix, self._is_triangular = lapack.dtrtri(factor[:rank], lower=1)[0].T, True
+        return True
+
+    def _gram(self, X: Rows) -> core.Gram:
+        """Kept landmarks × rows."""
+        nystroem, kept = self._transformer, self._kept
+
+        def pack() -> Against:
+            indices = nystroem.component_indices_
+            landmarks = (
+                take_rows(nystroem.components_, kept),
+                None if indices is None else indices[kept],
+            )
+            against: Against = nystroem._kernel._source().against(*landmarks)
+            return against
+
+        return self._packed.get((), pack)(nystroem._as_rows(X))
+
+    def _similarities(self, X: Rows, threads: int) -> Floats:
+        return np.asarray(
+            core.to_array(self._gram(X).transposed(), single=False, threads=threads), np.float64
+        )
+
+    def _of_landmarks(self, coef: Floats) -> Floats:
+        return coef if self._mix is None else self._mix @ coef
+
+    def entry_cost(self, X: Rows, threads: int) -> float:
+        return core.float32_entry_cost(self._gram(take_rows(X, slice(1))), threads)
+
+    def block(self, X: Rows, threads: int) -> Floats:
+        block = self._similarities(X, threads)
+        if self._mix is None:
+            return block
+        if self._is_triangular:
+            return np.asarray(blas.dtrmm(1, self._mix.T, block.T, lower=1, overwrite_b=1).T)
+        return np.asarray(blas.dgemm(1, self._mix.T, block.T).T)
+
+    def penalty(self, threads: int) -> Floats:
+        if not self._penalises_by_kernel:
+            return super().penalty(threads)
+        return self._similarities(take_rows(self._transformer.components_, self._kept), threads)
+
+    def function(self, coef: Floats, threads: int) -> Callable[[Rows], Floats]:
+        folded = self._packed_coef.get((coef,), lambda: self._of_landmarks(coef))
+        return lambda X: product(self._gram(X).transposed(), folded, threads)
+
+    def transposed_times(self, parts: Iterator[tuple[Rows, Floats]], threads: int) -> Floats:
+        sums = np.asarray(sum(product(self._gram(X), V, threads) for X, V in parts))
+        return sums if self._mix is None else self._mix.T @ sums
+
+    def map_coef(self, coef: Floats, threads: int) -> Floats:
+        if not (self._is_triangular or self._penalises_by_kernel):
+            return coef
+        # K^(−½) · K · c, where K·c is the function at the landmarks.
+        at_landmarks = self.function(coef, threads)(self._transformer.components_)
+        return np.asarray(self._transformer.normalization_ @ at_landmarks)
+
+
+def basis_of(transformer: Any, X: Rows, threads: int, *, as_mapped: bool) -> MapBasis:
+    if isinstance(transformer, Nystroem):
+        return LandmarkBasis(transformer, threads, as_mapped=as_mapped)
+    return MapBasis(transformer, X)

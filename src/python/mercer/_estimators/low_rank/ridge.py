@@ -1,0 +1,339 @@
+"""Ridge on a feature map."""
+
+import warnings
+from functools import partial, reduce
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.model_selection import check_cv
+
+from mercer._arrays import LAZY_FORMAT, Floats, MatrixLike, Rows, check_targets, check_weights
+from mercer._base import Derived, all_or_nothing
+from mercer._estimators import grids
+from mercer._estimators.folds import Fold, weighted_folds
+from mercer._estimators.low_rank.base import DEFAULT_LANDMARKS, LowRankModel
+from mercer._estimators.low_rank.bases import LandmarkBasis
+from mercer._features.nystroem import Nystroem
+from mercer._parameters import check_alphas, check_choice, check_flag, check_integer, check_positive
+from mercer._progress import Progress, part_of, progress_bar, unshown
+from mercer._solvers.design import Design
+from mercer._solvers.falkon import is_faster_than_sums, solve_by_cg
+from mercer._solvers.moments import LinearModel, Moments
+from mercer._threads import limit_blas, thread_count
+
+
+class _Unsolved(NamedTuple):
+    """All that the model depends on."""
+
+    moments: Moments
+    alphas: Floats
+    intercept: bool
+    standardize: bool
+
+
+class _Regressor(MultiOutputMixin, RegressorMixin, LowRankModel):
+    standardize: bool
+
+    def predict(self, X: MatrixLike) -> Floats:
+        """The fitted function at each row, in float64."""
+        values = self._values(X)
+        return values[:, 0] if self._is_flat else values
+
+    def _start(
+        self, given: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> tuple[Design, Floats, Floats]:
+        """Fits the map. Returns the features of these rows, their targets and their weights."""
+        check_flag("fit_intercept", self.fit_intercept)
+        standardize = check_flag("standardize", self.standardize)
+        X, y = self._check_training(given, y, form=LAZY_FORMAT, multi_output=True)
+        y = check_targets(y)
+        weights, self._is_flat = check_weights(sample_weight, len(y)), y.ndim == 1
+        return (
+            self._fit_map(given, X, y, weights, as_mapped=standardize),
+            y.reshape(len(y), -1),
+            weights,
+        )
+
+    def _penalty(self, moments: Moments, standardize: bool) -> Floats:
+        # Dividing a feature by its deviation multiplies the penalty on it by its variance.
+        return (
+            moments.variances() if standardize else self._basis.penalty(thread_count(self.n_jobs))
+        )
+
+
+class LowRankRidge(_Regressor):
+    """Minimises Σ wᵢ(yᵢ − ψ(xᵢ)·θ − b)² + alpha · ‖θ‖² for a feature map ψ.
+
+    It reads the rows a block at a time and keeps only sums, so X may be a memory map that is larger
+    than memory.
+
+    Parameters
+    ----------
+    features : the map, of which a clone is fitted; or a `FrozenEstimator`, used as it is. `None` is
+        up to 1,000 uniform landmarks of an RBF kernel with gamma="scale".
+    alpha : the penalty; one number, or one for each target.
+    standardize : whether to give each output of the map unit variance first.
+    fit_intercept : whether there is a b, which is not penalised.
+    solver : "cholesky" solves from the sums. "cg" iterates over the rows instead, which "auto"
+        chooses for many thousands of landmarks.
+    tol : the relative residual at which "cg" stops.
+    verbose : whether to show a progress bar.
+    n_jobs : the number of threads. `None` means every core that the process may use.
+
+    Attributes
+    ----------
+    features_ : the fitted map.
+    coef_, intercept_ : θ and b, for the outputs of `features_` as they are.
+    solver_ : the solver that was used.
+    """
+
+    def __init__(
+        self,
+        features: Any = None,
+        *,
+        alpha: ArrayLike = 1.0,
+        standardize: bool = False,
+        fit_intercept: bool = True,
+        solver: str = "auto",
+        tol: float = 1e-8,
+        verbose: bool | int = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.features = features
+        self.alpha = alpha
+        self.standardize = standardize
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.tol = tol
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    @all_or_nothing
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit one target, or a column for each of several."""
+        tol = check_positive("tol", self.tol)
+        with limit_blas(self.n_jobs), progress_bar(type(self).__name__, self.verbose) as progress:
+            design, targets, weights = self._start(X, y, sample_weight)
+            if self._wants_cg(design):
+                alphas = check_alphas(self.alpha, targets.shape[1])
+                self._state: LinearModel | _Unsolved = solve_by_cg(
+                    design,
+                    targets,
+                    weights,
+                    alphas,
+                    progress,
+                    intercept=self.fit_intercept,
+                    tol=tol,
+                )
+                self.solver_ = "cg"
+            else:
+                self._add(None, design, targets, weights, progress)
+                self._model()
+        return self
+
+    @all_or_nothing
+    def partial_fit(
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Add rows. The result is the model of one `fit` on all rows so far, with the same map.
+
+        The first call fits the map, unless it is frozen. The model is solved when it is next used.
+        """
+        with limit_blas(self.n_jobs), progress_bar(type(self).__name__, self.verbose) as progress:
+            if not hasattr(self, "features_"):
+                self._require_landmarks(X, sample_weight)
+                self._add(None, *self._start(X, y, sample_weight), progress)
+                return self
+            state = self._state
+            if isinstance(state, LinearModel):
+                raise ValueError(
+                    "This model was fitted by conjugate gradients, which keeps no sums to add rows "
+                    'to. Fit it with solver="cholesky".'
+                )
+            if check_flag("standardize", self.standardize) != state.standardize:
+                raise ValueError("standardize cannot change between calls of partial_fit.")
+            self._add(state.moments, *self._next_rows(X, y, sample_weight, state), progress)
+        return self
+
+    def _require_landmarks(self, X: MatrixLike, sample_weight: ArrayLike | None) -> None:
+        count = self._check_training(X, form=LAZY_FORMAT).shape[0]
+        count = np.count_nonzero(check_weights(sample_weight, count))
+        remedy = "Start with a larger chunk, or pass a fitted map in a FrozenEstimator."
+        features = self.features
+        if features is None and count < DEFAULT_LANDMARKS:
+            warnings.warn(f"The first chunk allows only {count} landmarks. {remedy}", stacklevel=4)
+        draws = isinstance(features, Nystroem) and isinstance(features.landmarks, str)
+        if draws and count < check_integer("n_components", features.n_components, at_least=1):
+            raise ValueError(
+                f"The first chunk has {count:,} rows, fewer than the {features.n_components:,} "
+                f"landmarks. {remedy}"
+            )
+
+    def _next_rows(
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, state: _Unsolved
+    ) -> tuple[Design, Floats, Floats]:
+        rows: Rows = self._check_queries(X, LAZY_FORMAT)
+        targets = check_targets(y)
+        expected = (rows.shape[0], len(state.alphas))
+        if targets.ndim == 0 or targets.reshape(len(targets), -1).shape != expected:
+            raise ValueError(
+                f"y has shape {targets.shape}, but the rows and targets are {expected}."
+            )
+        weights = check_weights(sample_weight, len(targets), may_be_zero=True)
+        return (
+            Design(self._basis, rows, thread_count(self.n_jobs)),
+            targets.reshape(expected),
+            weights,
+        )
+
+    def _wants_cg(self, design: Design) -> bool:
+        solver = check_choice("solver", self.solver, ("auto", "cholesky", "cg"))
+        if solver == "cg" and self.standardize:
+            raise ValueError('standardize needs the sums, and so solver="cholesky".')
+        if solver != "auto" or self.standardize or not isinstance(design.basis, LandmarkBasis):
+            return solver == "cg"
+        # A fused product runs at about two thirds of a matrix product's rate.
+        cost = 1.5 * design.basis.entry_cost(design.X, design.threads)
+        return is_faster_than_sums(design.X.shape[0], design.basis.width, cost)
+
+    def _add(
+        self,
+        earlier: Moments | None,
+        design: Design,
+        targets: Floats,
+        weights: Floats,
+        progress: Progress,
+    ) -> None:
+        alphas = check_alphas(self.alpha, targets.shape[1])
+        intercept = check_flag("fit_intercept", self.fit_intercept)
+        moments = earlier.plus() if earlier else design.empty_moments(targets.__getitem__, weights)
+        design.add_to(moments, targets.__getitem__, weights, progress=progress)
+        self._state, self.solver_ = (
+            _Unsolved(moments, alphas, intercept, self.standardize),
+            "cholesky",
+        )
+        self._solved: Derived[LinearModel] = Derived()
+
+    def _model(self) -> LinearModel:
+        if isinstance(self._state, LinearModel):
+            return self._state
+        moments, alphas, intercept, standardize = self._state
+        return self._solved.get(
+            (),
+            lambda: moments.solve(alphas, self._penalty(moments, standardize), intercept=intercept),
+        )
+
+
+class LowRankRidgeCV(_Regressor):
+    """`LowRankRidge` with the alpha of least cross-validated squared error.
+
+    The map is fitted once, on all rows. If the test sets partition the rows, as in k-fold, one pass
+    gives the sums of every fold, and those score every alpha.
+
+    Parameters
+    ----------
+    alphas : the values to try; or a count, for that many from 1e-6 to 100.
+    cv : a number of folds (5 by default), a scikit-learn splitter, or a list of splits.
+
+    The other parameters are `LowRankRidge`'s.
+
+    Attributes
+    ----------
+    alpha_, best_params_ : the choice.
+    best_score_ : minus its mean squared error, averaged over the folds.
+    mse_path_ : that error for each of `alphas_` and each fold.
+    features_, coef_, intercept_ : of the model with that alpha, on all rows.
+    """
+
+    def __init__(
+        self,
+        features: Any = None,
+        alphas: int | ArrayLike = 17,
+        cv: Any = None,
+        *,
+        standardize: bool = False,
+        fit_intercept: bool = True,
+        verbose: bool | int = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.features = features
+        self.alphas = alphas
+        self.cv = cv
+        self.standardize = standardize
+        self.fit_intercept = fit_intercept
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    @all_or_nothing
+    def fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Score every alpha, and solve the best on all rows. `groups` goes to the splitter."""
+        check = partial(check_positive, "alpha")
+        self.alphas_ = np.array(grids.axis("alphas", self.alphas, lambda: (1e-6, 100), check))
+        with limit_blas(self.n_jobs), progress_bar(type(self).__name__, self.verbose) as progress:
+            design, targets, weights = self._start(X, y, sample_weight)
+            folds = weighted_folds(
+                check_cv(self.cv),
+                design.X,
+                targets[:, 0] if self._is_flat else targets,
+                groups,
+                weights,
+            )
+            empty = design.empty_moments(targets.__getitem__, weights)
+
+            def sums(of_rows: Floats, progress: Progress = unshown) -> Moments:
+                return design.add_to(
+                    empty.emptied(), targets.__getitem__, of_rows, progress=progress
+                )
+
+            def tested(fold: Fold) -> Floats:
+                return np.bincount(fold.test, minlength=len(weights)) * weights
+
+            if not all(tested(fold).any() for fold in folds):
+                raise ValueError("A split of cv tests on no weight at all.")
+            edges = np.linspace(0, 0.9, len(folds) + 1)
+            tests = [
+                sums(tested(fold), part_of(progress, *edges[at : at + 2]))
+                for at, fold in enumerate(folds)
+            ]
+            is_partition = np.array_equal(sum(map(tested, folds)), weights)
+            total = reduce(Moments.plus, tests) if is_partition else sums(weights)
+            errors = []
+            for fold, test in zip(folds, tests, strict=True):
+                is_rest = np.array_equal(fold.weights + tested(fold), weights)
+                train = total.plus(test, -1) if is_rest else sums(fold.weights)
+                errors.append(
+                    [
+                        test.mean_squared_errors(model).mean()
+                        for model in self._solve(train, self.alphas_)
+                    ]
+                )
+            self.mse_path_ = np.array(errors).T
+            best = self.mse_path_.mean(axis=1).argmin()
+            self.alpha_, self.best_score_ = (
+                float(self.alphas_[best]),
+                -float(self.mse_path_[best].mean()),
+            )
+            self.best_params_ = {"alpha": self.alpha_}
+            [self._best] = self._solve(total, self.alphas_[[best]])
+        return self
+
+    def _solve(self, moments: Moments, alphas: Floats) -> list[LinearModel]:
+        penalty, count = (
+            self._penalty(moments, self.standardize),
+            len(moments.origin) - moments.width,
+        )
+        return [
+            moments.solve(np.full(count, alpha), penalty, intercept=self.fit_intercept)
+            for alpha in alphas
+        ]
+
+    def _model(self) -> LinearModel:
+        return self._best

@@ -1,0 +1,189 @@
+"""The choice of kernel ridge's parameters by exact leave-one-out."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from mercer._arrays import (
+    Floats,
+    MatrixLike,
+    Rows,
+    check_targets,
+    check_weights,
+    is_float_table,
+    take_rows,
+)
+from mercer._base import KernelEstimator, KernelLike, all_or_nothing
+from mercer._estimators import grids
+from mercer._estimators.ridge import KernelRidge
+from mercer._memory import memory_budget, require_memory
+from mercer._parameters import check_flag, check_positive
+from mercer._progress import part_of, progress_bar
+from mercer._solvers.copies import MergedRows
+from mercer._solvers.leave_one_out import leave_one_out, leave_one_out_bytes
+from mercer._threads import limit_blas, thread_count
+from mercer.kernels import Kernel
+from mercer.kernels._gamma import Sample
+
+
+class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
+    """Kernel ridge with the alpha, and perhaps the gamma, of least leave-one-out squared error.
+
+    The residuals are exact, and come from one reduction of the matrix for each gamma. A row is left
+    out together with its exact copies, so a weight of k still counts as k copies.
+
+    Parameters
+    ----------
+    alphas : the values to try; or a count, for that many from 1e-6 to 100 times the rows' variance
+        in the kernel's feature space.
+    gammas : values to try instead of `gamma`; or a count, for a range that suits the data.
+    alpha_per_target : whether each target gets its own alpha. They share gamma.
+
+    A kernel function gets blocks of rows. The other parameters are `KernelRidge`'s.
+
+    Attributes
+    ----------
+    alpha_, gamma_, best_params_ : the choice. `gamma_` is `None` if the kernel has no gamma.
+    best_estimator_ : the `KernelRidge` with that choice, on all rows. It makes the predictions.
+    loo_residuals_ : y less the leave-one-out prediction, at that choice.
+    best_score_ : minus their weighted mean square.
+    mse_path_ : that mean square for each gamma and each of `alphas_`.
+    """
+
+    def __init__(
+        self,
+        alphas: int | ArrayLike = 17,
+        *,
+        kernel: KernelLike = "rbf",
+        gamma: float | str = "scale",
+        gammas: int | ArrayLike | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        fit_intercept: bool = True,
+        alpha_per_target: bool = False,
+        max_memory: float | None = None,
+        verbose: bool | int = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alphas = alphas
+        self.kernel = kernel
+        self.gamma = gamma
+        self.gammas = gammas
+        self.degree = degree
+        self.coef0 = coef0
+        self.fit_intercept = fit_intercept
+        self.alpha_per_target = alpha_per_target
+        self.max_memory = max_memory
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    @all_or_nothing
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Score every point of the grid, and fit the best on all rows."""
+        rows, y = self._check_training(X, y, multi_output=True)
+        y = check_targets(y)
+        targets, weights = y.reshape(len(y), -1), check_weights(sample_weight, len(y))
+        merged = self._merge(rows, targets, weights)
+        sample = Sample(rows, merged.rows, merged.weights)
+        kernels = self._kernels(sample)
+
+        def alpha_range() -> tuple[float, float]:
+            gram = kernels[len(kernels) // 2]._source().square(rows, merged.rows)
+            spread = grids.kernel_spread(gram, sample)
+            return 1e-6 * spread, 100 * spread
+
+        self.alphas_ = np.array(
+            grids.axis("alphas", self.alphas, alpha_range, partial(check_positive, "alpha"))
+        )
+        with limit_blas(self.n_jobs):
+            kernel, places, residuals = self._search(kernels, sample, targets[merged.rows])
+        self.alpha_ = (
+            self.alphas_[places]
+            if self.alpha_per_target and y.ndim == 2
+            else float(self.alphas_[places[0]])
+        )
+        self.gamma_ = kernel.get_params(deep=False).get("gamma")
+        self.best_params_: dict[str, Any] = {"alpha": self.alpha_}
+        if self.gamma_ is not None:
+            self.best_params_["gamma" if isinstance(self.kernel, str) else "kernel__gamma"] = (
+                self.gamma_
+            )
+        self.best_estimator_ = self._model(kernel).fit(X, y, sample_weight)
+
+        all_residuals = np.empty(targets.shape)
+        merged.to_copies(residuals, all_residuals)
+        if len(unused := np.flatnonzero(weights == 0)):  # no fit saw these
+            predictions = self.best_estimator_._expansion()(
+                take_rows(rows, unused), thread_count(self.n_jobs)
+            )
+            all_residuals[unused] = targets[unused] - predictions
+        self.loo_residuals_ = all_residuals.reshape(y.shape)
+        self.best_score_ = -float(np.average(residuals**2, axis=0, weights=merged.weights).mean())
+        return self
+
+    def predict(self, X: MatrixLike) -> Floats:
+        """The prediction of `best_estimator_`."""
+        check_is_fitted(self)
+        return self.best_estimator_.predict(X)
+
+    def _merge(self, X: Rows, targets: Floats, weights: Floats) -> MergedRows:
+        keys = np.unique(targets, axis=0, return_inverse=True)[1].ravel().astype(np.float64)
+        merged = MergedRows(
+            X if is_float_table(X) else None, keys, weights, thread_count(self.n_jobs)
+        )
+        count = len(merged.rows)
+        if count < 2:
+            raise ValueError("Leave-one-out needs at least two different rows; got 1 sample.")
+        what, remedy = f"Leave-one-out on {count:,} rows", "Use fewer rows, or LowRankRidgeCV."
+        require_memory(leave_one_out_bytes(count), memory_budget(self.max_memory), what, remedy)
+        return merged
+
+    def _kernels(self, sample: Sample) -> list[Kernel]:
+        if self.gammas is None:
+            return [self._resolve_kernel(sample)]
+        if not (isinstance(self.gamma, str) and self.gamma == "scale"):
+            raise ValueError("KernelRidgeCV takes gamma or gammas, not both.")
+        kernel, gammas = grids.gamma_axis(self, self.gammas, sample)
+        return [kernel.with_params(gamma=gamma) for gamma in gammas] or [kernel]
+
+    def _search(
+        self, kernels: list[Kernel], sample: Sample, targets: Floats
+    ) -> tuple[Kernel, Any, Floats]:
+        """The best kernel, the place of each target's best alpha, and the residuals there."""
+        intercept = check_flag("fit_intercept", self.fit_intercept)
+        per_target = check_flag("alpha_per_target", self.alpha_per_target)
+        threads, columns = thread_count(self.n_jobs), np.arange(targets.shape[1])
+        best, least, paths = None, np.inf, []
+        with progress_bar(type(self).__name__, self.verbose) as progress:
+            for done, kernel in enumerate(kernels):
+                gram = kernel._source().square(sample.X, sample.rows)
+                part = part_of(progress, done / len(kernels), (done + 1) / len(kernels))
+                residuals = leave_one_out(
+                    gram, targets, sample.weights, self.alphas_, threads, part, intercept=intercept
+                )
+                errors = np.average(residuals**2, axis=1, weights=sample.weights)
+                paths.append(errors.mean(axis=1))
+                errors[np.isnan(errors)] = np.inf
+                places = (errors if per_target else errors.mean(axis=1, keepdims=True)).argmin(
+                    axis=0
+                )
+                places = np.broadcast_to(places, columns.shape)
+                if (error := errors[places, columns].mean()) < least:
+                    best, least = (kernel, places, residuals[places, :, columns].T), error
+        if best is None:
+            raise ValueError("No alpha gives a finite leave-one-out error. Try larger alphas.")
+        self.mse_path_ = np.array(paths)
+        return best
+
+    def _model(self, kernel: Kernel) -> KernelRidge:
+        shared = ("fit_intercept", "max_memory", "n_jobs")
+        model = KernelRidge(self.alpha_, **{name: getattr(self, name) for name in shared})
+        if not isinstance(self.kernel, str):
+            return model.set_params(kernel=kernel)
+        return model.set_params(
+            kernel=self.kernel, gamma=self.gamma_, degree=self.degree, coef0=self.coef0
+        )

@@ -1,0 +1,194 @@
+"""Features that are polynomials of the rows: all the monomials, or a sketch of them."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy import fft, sparse
+from sklearn.utils import check_random_state
+
+from mercer._arrays import Floats, Rows, Values, as_dense, batches
+from mercer._base import KernelLike, RandomStateLike
+from mercer._features.base import FeatureMap
+from mercer._parameters import check_integer, check_real
+from mercer.kernels import RBF, Linear, Polynomial
+from mercer.kernels._gamma import Sample, choose_gamma
+
+_MAX_MONOMIALS = 10_000_000
+_MAX_DEGREE = 150
+
+
+def _finite(features: Floats, dtype: np.dtype[Any]) -> Floats:
+    if not np.abs(features).max() <= np.finfo(dtype).max:
+        raise ValueError("The polynomial overflows. Scale the features, or lower gamma or degree.")
+    return features
+
+
+class ExplicitFeatures(FeatureMap):
+    """The φ behind a kernel: every monomial of the features, weighted so that φ(x)·φ(z) = k(x, z).
+
+    That is exact for a polynomial kernel. For the RBF kernel it is the Taylor series of
+    exp(2γ x·z), cut off after `order`, which suits rows with γ‖x‖² well below `order`. Monomials
+    are in the order of scikit-learn's `PolynomialFeatures`; degrees of no weight are left out.
+
+    Parameters
+    ----------
+    kernel : "rbf", "poly" or "linear", or such a kernel object.
+    order : the highest degree, for the RBF kernel.
+    gamma, degree, coef0 : of a named kernel.
+    n_jobs : the number of threads. `None` means every core that the process may use.
+    """
+
+    def __init__(
+        self,
+        kernel: KernelLike = "rbf",
+        *,
+        order: int = 3,
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 1.0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.order = order
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.n_jobs = n_jobs
+
+    def _learn(self, sample: Sample, threads: int) -> int:
+        order = check_integer("order", self.order, at_least=0)
+        kernel, width = self._resolve_kernel(sample), sample.X.shape[1]
+        if isinstance(kernel, Linear):
+            kernel = Polynomial(degree=1, coef0=0)
+        if not (isinstance(kernel, RBF | Polynomial) and kernel.is_positive_definite):
+            raise ValueError(
+                f"ExplicitFeatures takes an RBF kernel, or a polynomial one with a whole degree "
+                f"and coef0 ≥ 0; got {kernel!r}. Nystroem takes any kernel."
+            )
+        self._decays = isinstance(kernel, RBF)
+        top = int(kernel.degree) if isinstance(kernel, Polynomial) else order
+        lowest = top if isinstance(kernel, Polynomial) and kernel.coef0 == 0 else 0
+        count = math.comb(width + top, top) if lowest == 0 else math.comb(width + top - 1, top)
+        if count > _MAX_MONOMIALS or top > _MAX_DEGREE:
+            raise ValueError(
+                f"Degree {top} in {width:,} features is too large: it has {count:,} monomials. Use "
+                "PolynomialCountSketch or Nystroem."
+            )
+        # The kernel is Σ weight[n] · (u·v)ⁿ / n! of the rows u and v, multiplied by `_scales`.
+        self._scales = np.sqrt(np.multiply(2 if self._decays else 1, kernel.gamma))
+        self._weights = [1.0] * (top + 1)
+        if isinstance(kernel, Polynomial):
+            self._weights = [
+                math.perm(top, n) * float(kernel.coef0) ** (top - n) for n in range(top + 1)
+            ]
+        else:
+            self._warn_if_far(kernel, sample, top)
+        self._lowest = lowest
+        return count
+
+    def _warn_if_far(self, kernel: RBF, sample: Sample, order: int) -> None:
+        rows = as_dense(sample.some(100).X)
+        kernel(rows[:1])  # checks its per-feature scales
+        typical = np.median(np.square(rows * self._scales).sum(axis=1))
+        if typical > 10 + 4 * order:
+            warnings.warn(
+                f"The Taylor series is about the origin, and 2γ‖x‖² is typically {typical:.3g}, so "
+                f"the features of order {order} are all nearly zero. Centre the rows, or lower "
+                "gamma.",
+                stacklevel=2,
+            )
+
+    def _features(self, X: Rows, dtype: np.dtype[Any], threads: int) -> Values:
+        features = np.empty((X.shape[0], self._n_features_out), dtype)
+        for rows, batch in batches(X, self._n_features_out):
+            with np.errstate(over="ignore", invalid="ignore"):
+                monomials = self._monomials(as_dense(batch).astype(np.float64) * self._scales)
+            features[rows] = _finite(monomials, dtype)
+        return features
+
+    def _monomials(self, U: Floats) -> Floats:
+        """Each is a product of powers uᵏ / √k!."""
+        width = U.shape[1]
+        block = (
+            np.exp(-(U * U).sum(axis=1, keepdims=True) / 2)
+            if self._decays
+            else np.ones((len(U), 1))
+        )
+        # Of each monomial in the block: its first feature, and that feature's power.
+        first, power = np.array([width]), np.array([0])
+        blocks = [block]
+        for _ in self._weights[1:]:
+            starts = np.searchsorted(first, np.arange(width))
+            feature = np.repeat(np.arange(width), len(first) - starts)
+            parent = np.concatenate([np.arange(start, len(first)) for start in starts])
+            first, power = feature, np.where(first[parent] == feature, power[parent] + 1, 1)
+            blocks.append(blocks[-1][:, parent] * U[:, feature] / np.sqrt(power))
+        weighted = [
+            math.sqrt(weight) * each for weight, each in zip(self._weights, blocks, strict=True)
+        ]
+        return np.hstack(weighted[self._lowest :])
+
+
+class PolynomialCountSketch(FeatureMap):
+    """TensorSketch (Pham and Pagh, 2013): an unbiased map of (gamma · x·z + coef0) ** degree.
+
+    Its cost follows the non-zeros, so it suits many features. The arguments and attributes are
+    scikit-learn's, and the same `random_state` gives the same features.
+    """
+
+    kernel = "poly"
+
+    def __init__(
+        self,
+        *,
+        gamma: float | str = 1.0,
+        degree: int = 2,
+        coef0: float = 0.0,
+        n_components: int = 100,
+        random_state: RandomStateLike = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.n_components = n_components
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _learn(self, sample: Sample, threads: int) -> int:
+        width = check_integer("n_components", self.n_components, at_least=1)
+        degree = check_integer("degree", self.degree, at_least=1)
+        self._coef0 = check_real("coef0", self.coef0, at_least=0)
+        self._gamma = choose_gamma(self.gamma, sample, of_distances=False)
+        random = check_random_state(self.random_state)
+        # coef0 is one more feature, the same in every row.
+        shape = (degree, sample.X.shape[1] + (self._coef0 != 0))
+        self.indexHash_ = random.randint(width, size=shape)
+        self.bitHash_ = 2 * random.randint(2, size=shape) - 1
+        return width
+
+    def _features(self, X: Rows, dtype: np.dtype[Any], threads: int) -> Values:
+        (count, inputs), width = X.shape, self._n_features_out
+        hashes = [
+            sparse.csr_array((bits * 1.0, cells, np.arange(len(cells) + 1)), (len(cells), width))
+            for bits, cells in zip(self.bitHash_, self.indexHash_, strict=True)
+        ]
+        sketches = [
+            (
+                math.sqrt(self._gamma) * each[:inputs],
+                math.sqrt(self._coef0) * each[inputs:].sum(axis=0),
+            )
+            for each in hashes
+        ]
+        features = np.empty((count, width), dtype)
+        for rows, batch in batches(X, width):
+            # The sketch of a tensor product is the circular convolution of its factors' sketches.
+            with np.errstate(over="ignore", invalid="ignore"):
+                spectrum = math.prod(
+                    fft.rfft(as_dense(batch @ matrix) + constant, workers=threads)
+                    for matrix, constant in sketches
+                )
+            features[rows] = _finite(fft.irfft(spectrum, width, workers=threads), dtype)
+        return features

@@ -1,0 +1,80 @@
+"""A matrix of features, rows × width, that is computed a block at a time and never held whole."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from mercer._arrays import Floats, Indices, Rows, batches, take_rows
+from mercer._memory import require_room
+from mercer._progress import Progress, unshown
+from mercer._solvers.moments import Moments
+
+# The targets of some rows, a column for each.
+Targets: TypeAlias = Callable[[Indices], Floats]
+
+_ORIGIN_ROWS = 256
+
+
+class Basis(ABC):
+    """Functions φ of a row, and the penalty θᵀ·P·θ on a combination of them."""
+
+    width: int
+
+    @abstractmethod
+    def block(self, X: Rows, threads: int) -> Floats:
+        """φ of each row."""
+
+    def penalty(self, threads: int) -> Floats:
+        """P, or its diagonal."""
+        return np.ones(self.width)
+
+    def function(self, coef: Floats, threads: int) -> Callable[[Rows], Floats]:
+        """From rows to φ·coef."""
+        return lambda X: self.block(X, threads) @ coef
+
+    def transposed_times(self, parts: Iterator[tuple[Rows, Floats]], threads: int) -> Floats:
+        """Σ φ(X)ᵀ·V over the parts (X, V)."""
+        return np.asarray(sum(self.block(X, threads).T @ V for X, V in parts))
+
+
+@dataclass(frozen=True)
+class Design:
+    basis: Basis
+    X: Rows
+    threads: int
+
+    def times(self, coef: Floats) -> Floats:
+        function = self.basis.function(coef, self.threads)
+        return np.concatenate([function(batch) for _, batch in batches(self.X, self.basis.width)])
+
+    def transposed_times(self, V: Floats) -> Floats:
+        parts = ((batch, V[rows]) for rows, batch in batches(self.X, self.basis.width))
+        return self.basis.transposed_times(parts, self.threads)
+
+    def empty_moments(self, targets: Targets, weights: Floats) -> Moments:
+        width = self.basis.width
+        require_room((3, width, width), 8, "The features' sums", "Use fewer features.")
+        rows = np.flatnonzero(weights)
+        rows = rows[:: len(rows) // _ORIGIN_ROWS + 1]
+        features = self.basis.block(take_rows(self.X, rows), self.threads)
+        return Moments(features.mean(axis=0), targets(rows).mean(axis=0))
+
+    def add_to(
+        self,
+        moments: Moments,
+        targets: Targets,
+        weights: Floats,
+        *,
+        sign: float = 1,
+        progress: Progress = unshown,
+    ) -> Moments:
+        """Adds the rows that have any weight, and returns the same moments."""
+        used = np.flatnonzero(weights)
+        for span, rows in batches(used, self.basis.width + np.prod(self.X.shape[1:], dtype=int)):
+            block = self.basis.block(take_rows(self.X, rows), self.threads)
+            moments.add(block, targets(rows), weights[rows], sign)
+            progress(min(span.stop / len(used), 1))
+        return moments
