@@ -74,7 +74,7 @@ def run_section(section: str, options: argparse.Namespace) -> Iterator[Table]:
         return compare_caching(("fashion20k", "a9a-hard") if real else ("five-classes",), stopwatch)
     if section == "ridge":
         data = workloads.read_kin40k() if real else workloads.generate_regression(10_000)
-        return ridge.compare_ridge(data, 1 if real else 0.1, 3 if real else 1, stopwatch)
+        return ridge.compare_ridge(data, 1 if real else 0.1, 5 if real else 1, stopwatch)
     if section == "large":
         return ridge.measure_large_exact(100_000 if real else 4000, stopwatch)
     if section == "scaling":

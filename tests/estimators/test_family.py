@@ -158,6 +158,36 @@ def test_one_class_has_at_most_nu_outliers(nu, dtype, rng):
     assert model.predict([[5, 5]]) == -1
 
 
+def test_one_class_resolves_scores_that_are_tiny_or_nearly_equal(rng):
+    X = rng.normal(size=(3000, 50))
+    spiky = OneClassSVM(nu=1e-4, gamma=0.2).fit(X)
+    assert spiky.offset_ == pytest.approx([1e-4], rel=0.01)  # the matrix is nearly the identity
+    assert spiky.predict(X[:1] + 1000) == -1
+    X = 1e-3 * rng.normal(size=(200, 2))
+    flat = OneClassSVM(nu=0.1, gamma="auto").fit(X)
+    assert 0.08 <= (flat.predict(X) < 0).mean() <= 0.1
+
+
+@pytest.mark.parametrize("machine", [SVR, NuSVR])
+def test_tiny_targets_get_the_scaled_model(machine):
+    X, y = wave()
+    small = machine(C=1e-6, **{"epsilon": 1e-7} if machine is SVR else {}).fit(X, 1e-6 * y)
+    assert_close(1e6 * small.predict(X), machine(tol=1e-9).fit(X, y).predict(X), 0.01)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "chi2", "cosine"])
+def test_a_model_with_no_support_vector_is_its_intercept(kernel):
+    X, y = wave()
+    model = SVR(kernel=kernel, epsilon=100).fit(abs(X), y)
+    assert_close(model.predict(abs(X)), np.full(80, (y.min() + y.max()) / 2), 1e-12)
+
+
+def test_sparse_weights_have_the_container_of_the_rows():
+    X, y = blobs()
+    for container in (sparse.csr_matrix, sparse.csr_array):
+        assert type(SVC(kernel="linear").fit(container(X), y).coef_) is container
+
+
 @pytest.mark.parametrize("fit_intercept", [True, False])
 def test_the_hard_margin_is_the_widest(fit_intercept):
     X, y = blobs(distance=7)

@@ -72,7 +72,7 @@ def test_ridge_equals_ridge_on_the_stored_features(features, options, rng):
     assert_close(queries @ model.coef_.T + model.intercept_, model.predict(X + 0.1), 1e-8)
     if options.get("standardize"):
         deviations = np.sqrt(np.cov(stored.T, aweights=weights, ddof=0).diagonal())
-        deviations[np.ptp(stored, axis=0) == 0] = 1
+        deviations[deviations < 1e-12] = 1
         stored, queries = stored / deviations, queries / deviations
     expected = Ridge(np.array(alphas), fit_intercept=model.fit_intercept, solver="svd").fit(
         stored, Y, weights

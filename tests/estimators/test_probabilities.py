@@ -3,6 +3,7 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn import svm
+from sklearn.datasets import make_classification
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import log_loss
 
@@ -32,6 +33,42 @@ def test_as_good_as_libsvms_and_the_model_is_unchanged(machine, classes):
     assert np.array_equal(ours.predict_log_proba(X), np.log(ours.predict_proba(X)))
 
 
+def categories(rng, count):
+    levels = rng.integers(count, size=4000)
+    return np.eye(count)[levels], (levels % 2 == 1) ^ (rng.random(4000) < 0.1)
+
+
+def rare(share, seed):
+    return make_classification(4000, 10, weights=[1 - share], class_sep=0.7, random_state=seed)
+
+
+@pytest.mark.parametrize(
+    ("make", "arguments"),
+    [
+        (lambda rng: categories(rng, 4), {}),
+        (lambda rng: categories(rng, 60), {}),
+        (lambda rng: rare(0.1, 0), {"kernel": "linear"}),
+        (lambda rng: rare(0.03, 2), {"C": 0.1}),
+        (lambda rng: rare(0.03, 0), {"C": 0.01}),
+    ],
+    ids=["4 rows", "60 rows", "flat", "small C", "tiny C"],
+)
+def test_repeated_rows_and_small_decision_values(make, arguments, rng):
+    X, y = make(rng)
+    ours, theirs = (
+        np.mean(
+            [
+                log_loss(y[800:], model.fit(X[:800], y[:800]).predict_proba(X[800:]))
+                for model in (
+                    machine(probability=True, random_state=seed, **arguments) for seed in range(4)
+                )
+            ]
+        )
+        for machine in (SVC, svm.SVC)
+    )
+    assert ours <= 1.02 * theirs
+
+
 @pytest.mark.parametrize("classes", [2, 5])
 def test_libsvms_sigmoids_give_libsvms_probabilities(classes):
     X, y = blobs(300, classes, features=4, distance=2)
@@ -58,9 +95,12 @@ def test_the_sigmoid_is_the_likeliest(rng):
 
 
 @every_classifier
-def test_the_sigmoid_sees_held_out_decisions(machine, rng):
+@pytest.mark.parametrize("weight", [1, 6, 0.3])
+def test_the_sigmoid_sees_held_out_decisions(machine, weight, rng):
     X, y = rng.normal(size=(400, 10)), np.arange(400) % 2
-    model = machine(gamma=1, probability=True).fit(X, y)
+    model = machine(gamma=1, probability=True).fit(
+        X, y, weight + 3 * (weight < 1) * rng.random(400)
+    )
     assert model.score(X, y) == 1
     assert np.abs(model.predict_proba(rng.normal(size=(200, 10))) - 0.5).mean() < 0.08
 

@@ -123,6 +123,33 @@ def test_a_scorer_may_need_probabilities():
     assert np.array_equal(search.predict_proba(X), reference.predict_proba(X))
 
 
+def test_a_class_of_no_weight_still_counts_in_the_score():
+    X, y = blobs(90, classes=3)
+    options = {"class_weight": {0: 0, 1: 1, 2: 1}}
+    search = SVCCV(Cs=CS, gammas=GAMMAS, **options).fit(X, y, np.ones(90))
+    reference = GridSearchCV(SVC(**options), {"C": CS, "gamma": GAMMAS}).fit(X, y)
+    assert_same_results(search, reference, 1e-12)
+
+
+def test_a_scorer_gets_the_frame_and_the_point_and_may_fail():
+    def scorer(model, X, y):
+        if model.C > 10:
+            raise ValueError("too dear")
+        return model.gamma + 0 * X["a"].sum() + 0 * model.score(X, y)
+
+    X, y = wave()
+    search = SVRCV(Cs=CS, gammas=GAMMAS, epsilons=1, scoring=scorer)
+    with pytest.warns(UserWarning, match="scorer failed: too dear"):
+        search.fit(pd.DataFrame(X, columns=list("abc")), y)
+    assert search.cv_results_["mean_test_score"] == pytest.approx(
+        [*GAMMAS, *GAMMAS, np.nan, np.nan], nan_ok=True
+    )
+    with pytest.raises(ValueError, match="too dear"):
+        search.set_params(Cs=[20]).fit(X, y)
+    with pytest.raises(ValueError, match="Split 0 of cv trains or tests on rows of no weight"):
+        search.fit(X, y, np.arange(80) >= 20)
+
+
 def test_a_fold_may_lack_a_class():
     X, y = blobs(90, classes=3)
     X, y = X[np.argsort(y)], np.sort(y)
@@ -138,11 +165,12 @@ def test_folds_and_costs_share_one_cache():
 
 
 @pytest.mark.filterwarnings("error")
-def test_the_default_grid_follows_the_datas_units():
+@pytest.mark.parametrize("unit", [500, 1e-6])
+def test_the_default_grid_follows_the_datas_units(unit):
     X, y = wave(300)
     frame = pd.DataFrame(1e3 * X + 1e6, columns=list("abc"))
-    search = SVRCV().fit(frame[:200], 500 * y[:200])
-    assert search.score(frame[200:], 500 * y[200:]) > 0.85
+    search = SVRCV().fit(frame[:200], unit * y[:200])
+    assert search.score(frame[200:], unit * y[200:]) > 0.85
     assert list(search.feature_names_in_) == list(search.best_estimator_.feature_names_in_)
 
 

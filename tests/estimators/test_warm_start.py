@@ -90,3 +90,9 @@ def test_to_and_from_the_hard_margin():
     model = SVC(warm_start=True, tol=1e-7)
     for C in (1, np.inf, np.inf, 0.1):
         assert_equals_a_cold_fit(model.set_params(C=C).fit(X, y), X, y)
+
+
+def test_a_huge_start_is_no_sign_of_inseparable_classes():
+    model = SVC(kernel="linear", C=1e4, warm_start=True).fit(*blobs(200, distance=1))
+    X, y = blobs(200, distance=8)
+    assert model.set_params(C=np.inf).fit(1e3 * X, y).score(1e3 * X, y) == 1

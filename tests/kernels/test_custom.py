@@ -89,6 +89,19 @@ def test_integer_codes_stay_integers():
     assert_close(model.decision_function(codes), expected, 1e-7)
 
 
+def test_rows_keep_their_type(rng):
+    bits = rng.random((40, 16)) < 0.5
+    model = SVC(kernel=lambda A, B: np.bitwise_count(A[:, None] & B).sum(axis=2), tol=1e-9)
+    packed, y = np.packbits(bits, axis=1), bits[:, 0]
+    expected = SVC(kernel="linear", tol=1e-9).fit(bits, y).decision_function(bits)
+    assert_close(model.fit(~packed ^ 255, y).decision_function(packed), expected, 1e-7)
+
+    kernel = Custom(lambda A, B: [[sum(map(a.count, b)) for b in B] for a in A])
+    lists = [[1, 2], [1], [3, 4, 4], [3]]
+    assert SVC(kernel=kernel).fit(lists, [0, 0, 1, 1]).predict([[1, 2]]) == 0
+    assert kernel([[1, 2]], lists).tolist() == [[2, 1, 0, 0]]
+
+
 def test_prediction_sees_only_the_support_vectors():
     (X, y), kernel = blobs(300, distance=5), CountingRBF()
     model = SVC(kernel=kernel).fit(X, y)
@@ -137,5 +150,8 @@ def test_check_kernel_names_each_flaw(function, cause):
 
 def test_check_kernel_accepts_sound_kernels(words):
     check_kernel(rbf_block)
+    check_kernel(0.3 * Custom(lambda A, B: A.astype("f4") @ B.astype("f4").T))
+    records = [{"x": row} for row in np.eye(5)]
+    check_kernel(lambda A, B: [[a["x"] @ b["x"] for b in B] for a in A], records)
     check_kernel(Custom(shared_pairs), words[0])
     check_kernel(not_a_kernel, positive_definite=False)

@@ -15,7 +15,7 @@ from samples import blobs, wave
 
 def test_max_iter_leaves_a_feasible_model_and_reports_its_gap():
     X, y = blobs(600, distance=2)
-    with pytest.warns(ConvergenceWarning, match="after 40 steps at a KKT gap of"):
+    with pytest.warns(ConvergenceWarning, match="at step 40 with a KKT gap of"):
         model = SVC(gamma=0.5, max_iter=40).fit(X, y)
     dual = Dual.of_classes(oracles.gram(RBF(gamma=0.5), X), y, 1)
     assert model.n_iter_ == [40]

@@ -8,9 +8,9 @@ namespace mercer {
 namespace {
 
 // The fields of DualProblem and of Stage, in order.
-using ProblemFields =
-    std::tuple<Array<Index>, Array<double>, Array<double>, Array<double>, double,
-               std::optional<double>, std::optional<double>, std::optional<Array<double>>, bool>;
+using ProblemFields = std::tuple<Array<Index>, Array<double>, Array<double>, Array<double>, double,
+                                 std::optional<double>, std::optional<double>,
+                                 std::optional<Array<double>>, std::string>;
 using StageFields = std::tuple<double, std::optional<Index>, double, std::optional<Array<double>>,
                                std::optional<double>, bool>;
 
@@ -19,9 +19,11 @@ std::span<const double> span_or_empty(const std::optional<Array<double>>& array)
 }
 
 DualProblem read_problem(const ProblemFields& fields) {
-  const auto& [rows, linear, lower, upper, epsilon, sum, norm, start, gap_in_margins] = fields;
+  const auto& [rows, linear, lower, upper, epsilon, sum, norm, start, unit] = fields;
+  const auto gap_unit = by_name<GapUnit>(
+      unit, {{"one", GapUnit::one}, {"margin", GapUnit::margin}, {"level", GapUnit::level}});
   return {as_span(rows), as_span(linear),      as_span(lower), as_span(upper), epsilon, sum,
-          norm,          span_or_empty(start), gap_in_margins};
+          norm,          span_or_empty(start), gap_unit};
 }
 
 Course read_course(const std::vector<StageFields>& fields) {
@@ -56,7 +58,7 @@ py::tuple solution_fields(const DualSolution& solution) {
   constexpr std::array kStopNames = {"converged", "step_limit", "time_limit", "rounding",
                                      "unbounded"};
   return py::make_tuple(as_array<double>(solution.values), solution.intercept, solution.epsilon,
-                        solution.objective, solution.gap, solution.lowest_rise,
+                        solution.objective, solution.gap, solution.gap_unit, solution.lowest_rise,
                         kStopNames.at(static_cast<int>(solution.stop)), solution.effort.steps,
                         solution.effort.entries_computed, solution.effort.entries_from_cache);
 }

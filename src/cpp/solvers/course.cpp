@@ -18,6 +18,9 @@ namespace {
 constexpr double kFloat32Aim = 0.9;
 constexpr int kMaxFloat32Checks = 4;
 
+// Of the spread of Kβ. Drafts are for statistics that average over larger noise than this.
+constexpr double kDraftShare = 0.2;
+
 // Where a stage ended, by the variables' places in the problem.
 struct Snapshot {
   std::vector<double> beta;
@@ -33,7 +36,7 @@ class CourseSolver {
                Progress& progress, const Job& job)
       : sources_(sources),
         problem_(problem),
-        state_{settings, job, progress, Variables(problem, sources.rows), problem.gap_in_margins},
+        state_{settings, job, progress, Variables(problem, sources.rows), problem.gap_unit},
         variables_(state_.variables) {
     if (sources.single) {
       single_ = std::make_unique<Descent<float>>(*sources.single, state_, sources.exact != nullptr);
@@ -46,8 +49,9 @@ class CourseSolver {
     std::vector<DualSolution> solutions;
     std::vector<Snapshot> snapshots(course.size());
     for (Index index = 0; index < std::ssize(course); ++index) {
-      const Stage& stage = course[index];
+      Stage stage = course[index];
       if (stage.parent && *stage.parent != index - 1) restore(snapshots[*stage.parent]);
+      if (stage.is_draft) stage.tolerance = std::max(stage.tolerance, kDraftShare * score_spread());
       state_.begin_stage(index);
       enter(stage, index == 0);
       const Stop stop = descend(stage);
@@ -69,6 +73,16 @@ class CourseSolver {
  private:
   std::vector<double> by_id(const std::vector<double>& values) const {
     return take<double>(values, variables_.position);
+  }
+
+  // The standard deviation of Kβ, in the gap's unit; at most 1.
+  double score_spread() const {
+    const auto all = [](const std::vector<double>& values) {
+      return Eigen::Map<const Eigen::ArrayXd>(values.data(), std::ssize(values));
+    };
+    const Eigen::ArrayXd scores = all(variables_.gradient) - all(variables_.linear);
+    const double spread = std::sqrt((scores - scores.mean()).square().mean());
+    return spread > 0 ? std::min(spread / state_.gap_unit({}), 1.0) : 0;
   }
 
   Snapshot snapshot() const {
@@ -142,8 +156,8 @@ class CourseSolver {
   }
 
   bool is_within(double tolerance) {
-    const double gap = variables_.extremes(variables_.size()).gap();
-    return gap <= tolerance * state_.gap_unit();
+    const Extremes extremes = variables_.extremes(variables_.size());
+    return extremes.gap() <= tolerance * state_.gap_unit(extremes);
   }
 
   DualSolution solution(const Stage& stage, Stop stop) {
@@ -160,6 +174,7 @@ class CourseSolver {
             .epsilon = variables_.epsilon + (last - first) / 2,
             .objective = variables_.objective(),
             .gap = extremes.gap(),
+            .gap_unit = state_.gap_unit(extremes),
             .lowest_rise = extremes.lowest_rise,
             .stop = stop,
             .effort = state_.effort};

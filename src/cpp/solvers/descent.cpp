@@ -28,10 +28,6 @@ constexpr double kUnboundedError = 1e-4;
 constexpr double kHopelessError = 1e-7;
 constexpr Index kHopelessSteps = 1'000'000;
 
-// A margin below this share of a row's bound times Kᵢᵢ stands for a C so large that the tolerance
-// no longer follows it.
-constexpr double kLeastMargin = 1e-3;
-
 }  // namespace
 
 template <class Scalar>
@@ -57,18 +53,6 @@ std::optional<Stop> Descent<Scalar>::reason_to_stop(double gap, double target) c
 }
 
 template <class Scalar>
-void Descent<Scalar>::load_diagonal() {
-  const std::vector<double> diagonal = kernel_.absolute_diagonal();
-  state_.diagonal = take<double>(diagonal, variables_.position);
-  if (!state_.gap_in_margins) return;
-  double sum = 0;
-  for (Index at = 0; at < variables_.size(); ++at) {
-    sum += (variables_.upper[at] - variables_.lower[at]) * diagonal[at];
-  }
-  state_.least_margin = kLeastMargin * sum / static_cast<double>(variables_.size());
-}
-
-template <class Scalar>
 void Descent<Scalar>::record_move(Index at, double before, double diagonal) {
   const double beta = variables_.beta[at];
   moved_.push_back(at);
@@ -83,7 +67,10 @@ void Descent<Scalar>::move_to(std::span<const double> beta) {
   for (Index at = 0; at < variables_.size(); ++at) {
     const double before = variables_.beta[at];
     if (beta[at] == before) continue;
-    if (state_.diagonal.empty()) load_diagonal();
+    if (state_.diagonal.empty()) {
+      state_.set_diagonal(take<double>(kernel_.absolute_diagonal(), variables_.position),
+                          std::accumulate(beta.begin(), beta.end(), 0.0));
+    }
     variables_.set_beta(at, beta[at]);
     record_move(at, before, state_.diagonal[variables_.id[at]]);
   }
@@ -195,7 +182,7 @@ Stop Descent<Scalar>::run(double tolerance) {
   while (true) {
     state_.job.check();
     const Extremes extremes = variables_.extremes(active_.size());
-    const double target = tolerance * state_.gap_unit();
+    const double target = tolerance * state_.gap_unit(extremes);
     if (const auto stop = reason_to_stop(extremes.gap(), target)) {
       if (active_.is_whole()) return *stop;
       restore();

@@ -35,7 +35,6 @@ class Descent {
   void record_move(Index at, double before, double diagonal);
   void update_gradient();
   void restore();
-  void load_diagonal();
 
   SolverState& state_;
   bool is_checked_;

@@ -16,6 +16,13 @@
 
 namespace mercer {
 
+// What the tolerance is a share of.
+enum class GapUnit : std::uint8_t {
+  one,
+  margin,  // −ε
+  level,   // the threshold's distance from both 0 and the highest score, if either is under 1
+};
+
 struct DualProblem {
   Indices rows;                    // of the matrix, one for each variable
   std::span<const double> linear;  // p
@@ -25,7 +32,7 @@ struct DualProblem {
   std::optional<double> sum;      // its multiplier is the intercept
   std::optional<double> norm;     // only beside a sum
   std::span<const double> start;  // a guess at β, feasible or not; empty for zero
-  bool gap_in_margins = false;    // the tolerance is relative to the margin, −ε
+  GapUnit gap_unit = GapUnit::one;
 };
 
 // A variation of a problem that starts from the solution of an earlier one, and uses its cache: a
@@ -37,7 +44,7 @@ struct Stage {
   double scale = 1;                // multiplies the bounds
   std::span<const double> shares;  // so do these, by row of the matrix; 0 holds a row out
   std::optional<double> epsilon;
-  bool is_draft = false;  // wanted for Kβ instead of β, and not checked in float64
+  bool is_draft = false;  // wanted for Kβ instead of β, and only to a share of its spread
 };
 
 using Course = std::vector<Stage>;
@@ -73,6 +80,7 @@ struct DualSolution {
   double epsilon = 0;
   double objective = 0;  // without the ε term if the norm is fixed
   double gap = 0;
+  double gap_unit = 1;
   double lowest_rise = 0;  // of the variables that can still grow
   Stop stop = Stop::converged;
   Effort effort;

@@ -4,6 +4,12 @@
 
 namespace mercer {
 
+// A margin below this share of a row's score stands for a C so large that the tolerance no longer
+// follows it. The levels are shares of the top score.
+inline constexpr double kLeastMargin = 1e-3;
+inline constexpr double kLeastLevel = 1e-6;
+inline constexpr double kLeastHeadroom = 1e-9;
+
 // What is known of the gradient's rounding error.
 struct Rounding {
   double weighted_norm_squared = 0;  // Σ βᵢ²|Kᵢᵢ|, from which it is estimated
@@ -16,18 +22,33 @@ struct SolverState {
   const Job& job;
   Progress& progress;
   Variables variables;
-  bool gap_in_margins;
+  GapUnit unit;
 
   Effort effort = {};
   Index stage = 0;
   double first_gap = 0;
   Rounding rounding = {};
   std::vector<double> diagonal = {};  // |Kᵢᵢ| by id, once a stage has started away from zero
-  double least_margin = 0;
+  double row_score = 0;               // the mean of a row's bound times |Kᵢᵢ|
+  double top_score = 0;               // |Σβ| times the mean |Kᵢᵢ|
 
-  // What the tolerance is a share of.
-  double gap_unit() const {
-    return gap_in_margins ? std::max(-variables.epsilon, least_margin) : 1;
+  double gap_unit(Extremes extremes) const {
+    if (unit == GapUnit::margin) return std::max(-variables.epsilon, kLeastMargin * row_score);
+    if (unit == GapUnit::one) return 1;
+    const double level = extremes.threshold();
+    return std::min({1.0, std::max(std::abs(level), kLeastLevel * top_score),
+                     std::max(std::abs(top_score - level), kLeastHeadroom * top_score)});
+  }
+
+  void set_diagonal(std::vector<double> by_id, double sum) {
+    diagonal = std::move(by_id);
+    const double share = 1 / static_cast<double>(variables.size());
+    for (Index at = 0; at < variables.size(); ++at) {
+      const double size = share * diagonal[variables.id[at]];
+      row_score += size * (variables.upper[at] - variables.lower[at]);
+      top_score += size;
+    }
+    top_score *= std::abs(sum);
   }
 
   void begin_stage(Index index) {

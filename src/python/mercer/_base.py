@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from mercer._arrays import ROW_FORMAT, MatrixLike, Rows, canonical_if_sparse, check_rows, is_clean
-from mercer._objects import object_rows
+from mercer._objects import holds_objects, object_rows
 from mercer.kernels import Custom, Kernel
 from mercer.kernels._custom import RowByRow
 from mercer.kernels._gamma import Sample
@@ -62,15 +62,21 @@ class Derived(Generic[Value]):
 class RowEstimator(BaseEstimator):
     n_features_in_: int
 
-    def _object_rows(self, X: MatrixLike) -> Rows | None:
-        """X, if it is not a table of floats and the kernel can read it anyway."""
+    _has_object_rows = False
+
+    def _takes_objects(self) -> bool:
+        """Whether the kernel can read rows that are not a table of floats."""
         raise NotImplementedError
+
+    def _object_rows(self, X: MatrixLike) -> Rows | None:
+        return object_rows(X, as_objects=self._has_object_rows) if self._takes_objects() else None
 
     def _check_training(
         self, X: MatrixLike, y: Any = "no_validation", *, form: Form = ROW_FORMAT, **options: Any
     ) -> Any:
         """The checked X, and y too if it is given."""
-        rows = self._object_rows(X)
+        rows = object_rows(X) if self._takes_objects() else None
+        self._has_object_rows = rows is not None and holds_objects(rows)
         if rows is None:
             return validate_data(self, canonical_if_sparse(X), y, **form, **options)
         has_targets = not (isinstance(y, str) and y == "no_validation")
@@ -124,12 +130,10 @@ class KernelEstimator(RowEstimator):
     def _has_kernel(self, name: str) -> bool:
         return isinstance(self.kernel, str) and self.kernel == name
 
-    def _object_rows(self, X: MatrixLike) -> Rows | None:
+    def _takes_objects(self) -> bool:
         if isinstance(self.kernel, Kernel):
-            takes_objects = self.kernel._takes_objects()
-        else:
-            takes_objects = callable(self.kernel) and not hasattr(self, "kernel_params")
-        return object_rows(X) if takes_objects else None
+            return self.kernel._takes_objects()
+        return callable(self.kernel) and not hasattr(self, "kernel_params")
 
     def _resolve_kernel(self, sample: Sample) -> Kernel:
         """The kernel object that the arguments describe for these training rows."""

@@ -48,7 +48,10 @@ class Expansion:
         # A linear kernel collapses to a row of weights for each output, sparse if the centres are.
         self.weights: Rows | None = None
         if isinstance(kernel, Linear):
-            self.weights = read_only(self._coef_by_output(output_of) @ centres)
+            weights = self._coef_by_output(output_of) @ centres
+            self.weights = read_only(
+                type(centres)(weights) if sparse.issparse(centres) else weights
+            )
             self._weight_columns = (
                 self.weights.T.tocsr() if sparse.issparse(centres) else self.weights.T
             )

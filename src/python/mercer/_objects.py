@@ -8,23 +8,26 @@ from scipy import sparse
 from mercer._arrays import MatrixLike, Rows
 
 
-def object_rows(X: MatrixLike, name: str = "X") -> Rows | None:
+def object_rows(X: MatrixLike, name: str = "X", *, as_objects: bool = False) -> Rows | None:
     """X as an array or a data frame, or None if it is a table of floats, to be checked as usual.
 
-    Integers stay integers, because they may be codes, but are widened so that sums do not wrap.
+    Integers keep their type, because they may be codes or bits. `as_objects` keeps the items of a
+    list as they are, even if they happen to form a table.
     """
     if sparse.issparse(X):
         return None
     if isinstance(X, str | bytes) or not (hasattr(X, "__len__") or hasattr(X, "__array__")):
         raise ValueError(f"{name} must be a sequence of rows; got {type(X).__name__}.")
     try:
-        array = np.asarray(X)
+        array = (
+            np.fromiter(X, object) if as_objects and isinstance(X, list | tuple) else np.asarray(X)
+        )
     except ValueError:  # rows of different lengths
         array = np.fromiter(X, object)
     if array.ndim == 0 or len(array) == 0:
         raise ValueError(f"{name} must be a sequence of at least one row; got 0 samples.")
     if array.dtype.kind in "biu":
-        return array.astype(np.int64)
+        return array
     if array.ndim == 2 and _holds_numbers(array):
         return None
     if hasattr(X, "iloc") and X.ndim == 2:
@@ -32,6 +35,10 @@ def object_rows(X: MatrixLike, name: str = "X") -> Rows | None:
     if isinstance(X, list | tuple) and array.dtype.kind != "f":
         return np.fromiter(X, object)
     return array
+
+
+def holds_objects(rows: Rows) -> bool:
+    return bool(rows.ndim == 1 and rows.dtype == object)
 
 
 def _holds_numbers(array: Rows) -> bool:

@@ -68,7 +68,7 @@ class ProgramSource(Source):
         points = []
         for index, space in enumerate(self._spaces):
             selected = space.select(X)
-            if space in self._non_negative and (lowest := selected.min()) < 0:
+            if space in self._non_negative and X.shape[0] and (lowest := selected.min()) < 0:
                 raise ValueError(f"Negative values in data passed to a chi² kernel: {lowest:g}.")
             points.append(space.points(selected, rows, anchors[index] if anchors else None))
         return points

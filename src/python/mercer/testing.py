@@ -1,7 +1,8 @@
 """Checks for people who write a kernel."""
 
 import copy
-import inspect
+import pickle
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from mercer._arrays import MatrixLike, take_rows
 from mercer._sources import BlockFunction, evaluate_block
 from mercer.kernels import Custom, Kernel
 from mercer.kernels._custom import as_kernel
-from mercer.kernels._mercer import check_matrix
+from mercer.kernels._mercer import check_matrix, default_tolerance
 
 __all__ = ["check_kernel"]
 
@@ -43,17 +44,18 @@ def check_kernel(
 
     def block(down: Any, across: Any) -> Any:
         A, B = (copy.deepcopy(take_rows(rows, chosen)) for chosen in (down, across))
+        before = _contents(A), _contents(B)
         try:
             values = evaluate_block(kernel._block, A, B).copy()
         except ValueError as error:
             raise AssertionError(f"On {len(down)} × {len(across)} rows: {error}") from error
-        if not (_equal(A, take_rows(rows, down)) and _equal(B, take_rows(rows, across))):
+        if (_contents(A), _contents(B)) != before:
             raise AssertionError("The kernel changes the rows that it is given.")
         return values
 
     everything = np.arange(rows.shape[0])
     K = block(everything, everything)
-    result = check_matrix(K, tol=None)
+    result = check_matrix(K, default_tolerance(kernel))
     shuffled = np.random.default_rng(0).permutation(everything)
     some = shuffled[: len(shuffled) // 3 + 1]
     for down, across in [
@@ -86,17 +88,8 @@ def _width(kernel: Kernel) -> int:
     return max(widths, default=0)
 
 
-def _equal(A: Any, B: Any) -> bool:
-    if sparse.issparse(A):
-        return bool((A != B).nnz == 0)
-    if hasattr(A, "equals"):
-        return bool(A.equals(B))
-    return all(map(_same, A, B))
-
-
-def _same(a: Any, b: Any) -> bool:
-    if (
-        inspect.getattr_static(a, "__eq__") is object.__eq__
-    ):  # it equals only itself, and never its copy
-        return True
-    return bool(np.array_equal(a, b) if isinstance(a, np.ndarray) else a == b)
+def _contents(rows: Any) -> bytes | None:
+    """None for rows that cannot be pickled, and so cannot be compared."""
+    with suppress(pickle.PicklingError, AttributeError, TypeError):
+        return pickle.dumps(rows.toarray() if sparse.issparse(rows) else rows)
+    return None

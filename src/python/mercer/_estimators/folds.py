@@ -22,8 +22,10 @@ def weighted_folds(
         if len(train) == 0 or len(test) == 0:
             raise ValueError(f"Split {len(folds)} of cv has no training rows or no test rows.")
         trained = np.bincount(numbers[np.asarray(train)], minlength=len(numbers)) * weights
-        if not trained.any():
-            raise ValueError(f"Split {len(folds)} of cv trains on no weight at all.")
+        if not (trained.any() and weights[np.asarray(test)].any()):
+            raise ValueError(
+                f"Split {len(folds)} of cv trains or tests on rows of no weight alone."
+            )
         folds.append(Fold(trained, numbers[np.asarray(test)]))
     if not folds:
         raise ValueError("cv gave no splits. A generator can be used only once.")

@@ -61,7 +61,7 @@ def gamma_axis(
         .set_params(**{"gamma": 1.0} if is_named else {})
         ._resolve_kernel(sample)
     )
-    is_tuned = "gamma" in kernel.get_params() and (is_named or not is_count)
+    is_tuned = hasattr(kernel, "gamma") and (is_named or not is_count)
     if not (is_tuned or is_named or is_count):
         raise ValueError(f"gammas has no effect on {estimator.kernel!r}, which has no gamma.")
     check = partial(choose_gamma, sample=sample, of_distances=isinstance(kernel, RBF | Laplacian))

@@ -31,6 +31,12 @@ class MergedRows:
         sums: Floats = np.add.reduceat(values[..., self._order], self._starts, axis=-1)
         return sums
 
+    def counts(self, weights: Floats) -> Indices:
+        """How many copies each merged row has. Weights count as copies if they are all whole."""
+        if (weights % 1).any() or weights.max() > 1e12:
+            return np.diff(self._starts, append=len(self._order))
+        return self.weights.astype(np.int64)
+
     def to_copies(self, values: Floats, out: Floats) -> None:
         """Writes each merged row's row of `values` to the rows of all its copies."""
         counts = np.diff(self._starts, append=len(self._order))

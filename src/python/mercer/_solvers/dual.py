@@ -25,7 +25,7 @@ class DualProblem(NamedTuple):
     sum: float | None = 0.0
     norm: float | None = None
     start: Floats | None = None
-    gap_in_margins: bool = False
+    gap_unit: str = "one"  # or "margin" or "level"
 
 
 class Stage(NamedTuple):
@@ -45,6 +45,7 @@ class DualSolution(NamedTuple):
     epsilon: float
     objective: float
     gap: float
+    gap_unit: float
     lowest_rise: float
     stop: str  # "converged", "step_limit", "time_limit", "rounding" or "unbounded"
     steps: int
@@ -84,7 +85,7 @@ def nu_classification(
     """The margin, −ε, is a result. Dividing β by it gives the soft margin for C = 1 / margin."""
     problem = classification(positive, negative, bounds)
     norm = nu * bounds[problem.rows].sum()
-    return problem._replace(linear=np.zeros(len(problem.rows)), norm=norm, gap_in_margins=True)
+    return problem._replace(linear=np.zeros(len(problem.rows)), norm=norm, gap_unit="margin")
 
 
 def regression(targets: Floats, bounds: Floats, epsilon: float, *, intercept: bool) -> DualProblem:
@@ -102,7 +103,9 @@ def nu_regression(targets: Floats, bounds: Floats, nu: float) -> DualProblem:
 
 def one_class(bounds: Floats, nu: float) -> DualProblem:
     zeros = np.zeros(len(bounds))
-    return DualProblem(np.arange(len(bounds)), zeros, zeros, bounds, sum=nu * bounds.sum())
+    return DualProblem(
+        np.arange(len(bounds)), zeros, zeros, bounds, sum=nu * bounds.sum(), gap_unit="level"
+    )
 
 
 def solve_duals(

@@ -77,7 +77,9 @@ class Moments:
         """Of the features; 1 for one that is constant."""
         squares = self.sums.diagonal()[: self.width] / self.weight
         variances = squares - (self.sums[: self.width, -1] / self.weight) ** 2
-        rounding = 64 * _EPS * squares + (64 * _EPS * self.means[: self.width]) ** 2
+        rounding = 64 * _EPS * squares + (64 * _EPS) ** 2 * (
+            self.means[: self.width] ** 2 + variances.max()
+        )
         return np.where(variances > rounding, variances, 1)
 
     def _products(self, rows: slice, columns: slice, centred: bool) -> Floats:

@@ -10,22 +10,31 @@ from mercer._solvers.dual import DualProblem, DualSolution, Stage
 
 _FOLDS = 5
 
-# In margins. A sigmoid's two numbers average over far larger noise than this.
-_FOLD_TOLERANCE = 0.2
+# If this many distinct rows have a common factor in their counts, it is a weight and no chance.
+_ROWS_THAT_SHOW_A_FACTOR = 50
+
+# In margins: decision values that differ by less differ by rounding.
+_FLAT = 1e-10
 
 
-def platt_folds(labels: Indices, tol: float, random: np.random.RandomState | None) -> list[Stage]:
-    """Stratified folds of rows that are sorted by label, as stages to follow the main one."""
-    order = np.arange(len(labels))
-    if random is not None:
-        order = np.lexsort((random.random_sample(len(labels)), labels))
-    fold_of = (order - np.searchsorted(labels, labels)) % _FOLDS
-    # A fold without a large share of a class would say little about the whole model.
-    stays = np.bincount(labels)[labels] < _FOLDS
-    return [
-        Stage(max(tol, _FOLD_TOLERANCE), 0, shares=((fold_of != fold) | stays) * 1.0, is_draft=True)
-        for fold in range(_FOLDS)
-    ]
+def platt_folds(
+    labels: Indices, copies: Indices, tol: float, random: np.random.RandomState | None
+) -> list[Stage]:
+    """Stratified folds of merged rows that are sorted by label, as stages to follow the main one.
+
+    Each class's copies are dealt to the folds in turn, so a row with many is in all of them.
+    """
+    held_out = np.zeros((_FOLDS, len(labels)))
+    for rows in np.split(np.arange(len(labels)), np.cumsum(np.bincount(labels))[:-1]):
+        rows = rows if random is None else random.permutation(rows)
+        counts = copies[rows]
+        if len(rows) >= _ROWS_THAT_SHOW_A_FACTOR:
+            counts = counts // np.gcd.reduce(counts)
+        # A fold without a large share of a class would say little about the whole model.
+        if counts.sum() >= _FOLDS:
+            dealt = (np.cumsum(counts) + np.arange(_FOLDS)[:, None]) // _FOLDS
+            held_out[:, rows] = np.diff(dealt, prepend=0) / counts
+    return [Stage(tol, 0, shares=1 - shares, is_draft=True) for shares in held_out]
 
 
 def fit_sigmoids(
@@ -33,17 +42,20 @@ def fit_sigmoids(
     folds: Sequence[Stage],
     drafts: Sequence[Sequence[DualSolution]],
     weights: Floats,
+    margins: Floats,
 ) -> Floats:
-    """For each problem, A and B of P(positive | f) = 1 / (1 + exp(A·f + B)).
+    """For each problem, A and B of P(positive | f) = 1 / (1 + exp(A·f + B)), with f in margins.
 
     `drafts` is indexed by fold, and then by problem.
     """
-    fold_of = np.array([fold.shares for fold in folds]).argmin(axis=0)
+    tested = 1 - np.array([fold.shares for fold in folds])
+    tested[0, ~tested.any(axis=0)] = 1
+    tested *= weights
 
-    def fit(problem: DualProblem, *solutions: DualSolution) -> tuple[float, float]:
-        by_fold = [solution.values + solution.intercept for solution in solutions]
-        held_out = np.choose(fold_of[problem.rows], by_fold)
-        signs = np.where(problem.upper > 0, 1, -1)
-        return core.fit_sigmoid(held_out, signs * weights[problem.rows])
+    def fit(problem: DualProblem, margin: float, *solutions: DualSolution) -> tuple[float, float]:
+        signed = tested[:, problem.rows] * np.where(problem.upper > 0, 1, -1)
+        decisions = np.array([each.values + each.intercept for each in solutions])[signed != 0]
+        scale = 1 / margin if np.ptp(decisions) > _FLAT * margin else 0
+        return core.fit_sigmoid(scale * decisions, signed[signed != 0])
 
-    return np.array(list(map(fit, problems, *drafts)))
+    return np.array(list(map(fit, problems, margins, *drafts)))

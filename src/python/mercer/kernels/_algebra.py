@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from mercer._arrays import MatrixLike, Rows, Values, check_rows, is_float_table, is_single
 from mercer._native import core
-from mercer._objects import is_vector, object_rows
+from mercer._objects import holds_objects, is_vector, object_rows
 from mercer._parameters import check_real
 from mercer._programs import Leaf, Steps, normalized, on_columns, take_columns
 from mercer._sources import FunctionSource, ProgramSource, Source, constant_diagonal, evaluate_block
@@ -105,8 +105,8 @@ class Kernel:
         parts = self.get_params(deep=False).values()
         return any(isinstance(part, Kernel) and part._takes_objects() for part in parts)
 
-    def _check_rows(self, X: MatrixLike, name: str) -> Rows:
-        objects = object_rows(X, name) if self._takes_objects() else None
+    def _check_rows(self, X: MatrixLike, name: str, *, as_objects: bool = False) -> Rows:
+        objects = object_rows(X, name, as_objects=as_objects) if self._takes_objects() else None
         return check_rows(X, name) if objects is None else objects
 
     def _block(self, A: Rows, B: Rows) -> ArrayLike:
@@ -125,8 +125,11 @@ def lazy_matrix(
     kernel: Kernel, X: MatrixLike, Y: MatrixLike | None
 ) -> tuple[core.Gram, np.dtype[Any]]:
     """k(X, Y) of unchecked input, and its dtype: float32 only if both sides are."""
-    other = None if Y is None or Y is X else kernel._check_rows(Y, "Y")
-    X = kernel._check_rows(X, "X")
+    given = [(X, "X")] if Y is None or Y is X else [(X, "X"), (Y, "Y")]
+    sides = [kernel._check_rows(*side) for side in given]
+    if any(map(holds_objects, sides)):
+        sides = [kernel._check_rows(*side, as_objects=True) for side in given]
+    X, other, *_ = *sides, None
     single = is_single(X) and (other is None or is_single(other))
     return kernel._source().between(X, other), np.dtype(np.float32 if single else np.float64)
 

@@ -42,11 +42,12 @@ class MercerCheck:
         )
 
 
-def check_matrix(K: Values, tol: float | None) -> MercerCheck:
-    if tol is None:  # values that were computed in float32 show it by surviving the trip back
-        with np.errstate(over="ignore"):
-            is_single = np.array_equal(K, K.astype(np.float32)) and (K % 1).any()
-        tol = 1e-5 if is_single else 1e-10
+def default_tolerance(kernel: Kernel) -> float:
+    """A Python function or a stored matrix may have been computed in float32."""
+    return 1e-6 if kernel._steps() is None else 1e-10
+
+
+def check_matrix(K: Values, tol: float) -> MercerCheck:
     eigenvalues = np.linalg.eigvalsh((K + K.T) / 2)
     asymmetry = np.abs(K - K.T).max() / (np.abs(K).max() or 1)
     return MercerCheck(len(K), float(asymmetry), float(eigenvalues[0]), float(eigenvalues[-1]), tol)
@@ -67,12 +68,13 @@ def check_mercer(
     ----------
     kernel : a kernel, a function of two blocks of rows, or "precomputed" if X is the matrix.
     tol : what counts as rounding, relative to the largest entry or eigenvalue. By default 1e-10,
-        or 1e-5 if the function works in float32.
+        or 1e-6 if the kernel is not native.
     max_rows : of a larger X, this many evenly spaced rows are used.
     """
     max_rows = check_integer("max_rows", max_rows, at_least=1)
-    tol = None if tol is None else check_real("tol", tol, at_least=0)
-    gram, _ = lazy_matrix(as_kernel(kernel), X, None)
+    kernel = as_kernel(kernel)
+    tol = default_tolerance(kernel) if tol is None else check_real("tol", tol, at_least=0)
+    gram, _ = lazy_matrix(kernel, X, None)
     count, columns = gram.shape
     if count != columns:
         raise ValueError(f"A precomputed kernel matrix must be square; got {gram.shape}.")

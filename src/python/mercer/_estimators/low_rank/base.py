@@ -63,9 +63,9 @@ class LowRankModel(RowEstimator):
     def _model(self) -> LinearModel:
         raise NotImplementedError
 
-    def _object_rows(self, X: MatrixLike) -> Rows | None:
+    def _takes_objects(self) -> bool:
         features = _unfrozen(self.features)
-        return features._object_rows(X) if isinstance(features, FeatureMap) else None
+        return isinstance(features, FeatureMap) and features._takes_objects()
 
     def _fit_map(
         self, given: MatrixLike, X: Rows, y: Any, weights: Floats, *, as_mapped: bool = False

@@ -296,8 +296,6 @@ class LowRankRidgeCV(_Regressor):
             def tested(fold: Fold) -> Floats:
                 return np.bincount(fold.test, minlength=len(weights)) * weights
 
-            if not all(tested(fold).any() for fold in folds):
-                raise ValueError("A split of cv tests on no weight at all.")
             edges = np.linspace(0, 0.9, len(folds) + 1)
             tests = [
                 sums(tested(fold), part_of(progress, *edges[at : at + 2]))

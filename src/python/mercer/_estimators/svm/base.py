@@ -75,8 +75,11 @@ class SupportVectorMachine(SolverOptions):
     def _class_names(self) -> list[Any]:
         return []
 
+    def _allowed_gap(self, training: Training) -> float:
+        return self.tol
+
     def _course(self, training: Training) -> list[Stage]:
-        return [Stage(self.tol)]
+        return [Stage(self._allowed_gap(training))]
 
     def _units(self, solutions: Sequence[DualSolution]) -> Floats:
         """What each problem's solution is divided by, to give the model."""
@@ -100,14 +103,17 @@ class SupportVectorMachine(SolverOptions):
         settings = self._settings(len(training.weights))
         problems = self._problems(training)
         cells = self._cells(training, problems)
-        if earlier is not None and earlier.classes == self._class_names():
-            problems = earlier.start(problems, training, cells, self._cost())
         matrix = training.matrix(self._resolve_kernel(training.sample), problems[0])
         course = self._course(training)
-        solutions, *later_stages = self._solve(matrix, problems, course, settings)
-        if any(solution.stop == "unbounded" for solution in solutions):
+        attempts = [problems]
+        if earlier is not None and earlier.classes == self._class_names():
+            attempts.insert(0, earlier.start(problems, training, cells, self._cost()))
+        for attempt in attempts:  # a start that is far too large also looks unbounded
+            solutions, *later_stages = self._solve(matrix, attempt, course, settings)
+            if all(solution.stop != "unbounded" for solution in solutions):
+                break
+        else:
             raise ValueError(self._UNBOUNDED)
-        self._tolerance = course[0].tolerance
         self._adopt(training, training.weights, matrix, cells, solutions)
         in_units = [s._replace(gap=gap) for s, gap in zip(solutions, self.kkt_gap_, strict=True)]
         self._warn_if_stopped(in_units, "The solver")
@@ -158,6 +164,8 @@ class SupportVectorMachine(SolverOptions):
 
         self._kernel, units = matrix.kernel, self._units(solutions)
         self._fitted_units = units
+        # How far the model's values are settled.
+        self._tolerance = self._allowed_gap(training) * min(solutions[0].gap_unit / units[0], 1)
         self.shape_fit_ = X.shape
         self.n_support_ = read_only(np.bincount(labels[support], None, classes).astype(np.int32))
         self.support_ = read_only(support[order].astype(np.int32))

@@ -101,8 +101,8 @@ class NuSVC(OneVsOne):
         converged = np.array([solution.stop == "converged" for solution in solutions])
         if (converged & (gaps >= max(self.tol, _MAX_GAP_IN_MARGINS) * margins)).any():
             warn_of_convergence(
-                f"nu={self.nu:g} is too small for classes that overlap this much: the margin "
-                "vanishes, so the model means little. Raise nu."
+                f"nu={self.nu:g} is too small for classes that this kernel hardly tells apart: "
+                "the margin vanishes, so the model means little. Raise nu, or change the kernel."
             )
         units = np.maximum(margins, gaps)
         return np.where(units > 0, units, 1)

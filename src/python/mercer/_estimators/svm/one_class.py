@@ -12,7 +12,7 @@ from mercer._base import all_or_nothing
 from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.training import Training
 from mercer._parameters import check_fraction
-from mercer._solvers.dual import DualProblem, DualSolution, Stage, one_class
+from mercer._solvers.dual import DualProblem, DualSolution, one_class
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -55,12 +55,8 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
     def _problems(self, training: Training) -> list[DualProblem]:
         return [one_class(training.bounds(1), check_fraction("nu", self.nu))]
 
-    def _course(self, training: Training) -> list[Stage]:
-        # Every score is proportional to Σβ, so a small one needs a smaller tolerance.
-        return [Stage(self.tol * min(self.nu * training.merged.weights.sum(), 1))]
-
     def _intercept(self, solution: DualSolution) -> float:
         # Rows on the edge are inliers. They stay so only if the offset is just below all of them.
         lowest = solution.lowest_rise
-        below = lowest - self._tolerance / 5 - 1e-12 * abs(lowest)
+        below = lowest - self.tol * solution.gap_unit / 5 - 1e-12 * abs(lowest)
         return -below if below < -solution.intercept else solution.intercept

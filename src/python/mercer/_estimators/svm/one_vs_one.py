@@ -119,7 +119,8 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
         if not self._wants_probabilities():
             return [Stage(self.tol)]
         random = None if self.random_state is None else check_random_state(self.random_state)
-        return [Stage(self.tol), *platt_folds(training.merged_labels, self.tol, random)]
+        copies = training.merged.counts(training.weights)
+        return [Stage(self.tol), *platt_folds(training.merged_labels, copies, self.tol, random)]
 
     def _calibrate(
         self,
@@ -128,9 +129,10 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
         stages: Sequence[Stage],
         solutions: Sequence[Sequence[DualSolution]],
     ) -> None:
-        slopes, offsets = fit_sigmoids(problems, stages, solutions, training.merged.weights).T
+        weights = training.merged.weights
+        slopes, offsets = fit_sigmoids(problems, stages, solutions, weights, self._fitted_units).T
         # As in LIBSVM, they give the first class's probability, of a decision in its favour.
-        self.probA_ = read_only(slopes * self._fitted_units)
+        self.probA_ = read_only(slopes.copy())
         self.probB_ = read_only(-offsets if len(self.classes_) == 2 else offsets.copy())
 
     def _scores(self, decisions: Floats) -> Floats:

@@ -18,7 +18,7 @@ PRECISIONS = ("auto", "float32", "float64")
 _MAX_STEPS = int(np.iinfo(np.int32).max)  # n_iter_ is int32, as in scikit-learn
 
 _REMEDIES = {
-    "step_limit": "it ran out of steps. Scale the features, lower C, or raise max_iter",
+    "step_limit": "it ran out of steps. Scale the features, {}or raise max_iter",
     "time_limit": "it ran out of time. Raise max_time",
     "rounding": "rounding errors hide any further progress. Scale the features, or raise tol",
 }
@@ -57,9 +57,10 @@ class SolverOptions(KernelEstimator):
         stopped = [solution for solution in solutions if solution.stop != "converged"]
         if stopped:
             worst = max(stopped, key=lambda solution: solution.gap)
+            remedy = _REMEDIES[worst.stop].format("" if hasattr(self, "nu") else "lower C, ")
             warn_of_convergence(
-                f"{subject} stopped after {worst.steps:,} steps at a KKT gap of {worst.gap:.3g}, "
-                f"above tol={self.tol:g}: {_REMEDIES[worst.stop]}."
+                f"{subject} stopped at step {worst.steps:,} with a KKT gap of {worst.gap:.3g}, "
+                f"short of tol={self.tol:g}: {remedy}."
             )
         return bool(stopped)
 

@@ -24,6 +24,10 @@ class _Regressor(RegressorMixin, SupportVectorMachine):
         """The fitted function at each row."""
         return self._decisions(X)
 
+    def _allowed_gap(self, training: Training) -> float:
+        # The gap has the targets' unit, and small ones would all be within tol of each other.
+        return self.tol * min(10 * training.target_deviation, 1)
+
     def _prepare(self, X: MatrixLike, y: Any, sample_weight: ArrayLike | None) -> Training:
         X, y = self._check_training(X, y)
         return self._unlabelled(X, check_targets(y), check_weights(sample_weight, len(y)))

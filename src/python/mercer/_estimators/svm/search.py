@@ -4,9 +4,7 @@ A fold is the problem on all rows with the held-out bounds at zero. So one solve
 the next, and from fold to fold, keeping its solution and its cache.
 """
 
-import copy
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,18 +13,18 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
-from sklearn.exceptions import NotFittedError
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._arrays import Floats, Indices, MatrixLike, take_rows
+from mercer._arrays import Floats, MatrixLike, check_weights
 from mercer._base import all_or_nothing
 from mercer._estimators import grids
 from mercer._estimators.folds import Fold, weighted_folds
 from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.classifiers import SVC
+from mercer._estimators.svm.fold_scorer import FoldScorer, accuracy
 from mercer._estimators.svm.one_vs_one import ClassifierOptions
 from mercer._estimators.svm.options import SolverOptions
 from mercer._estimators.svm.regressors import SVR
@@ -75,22 +73,34 @@ class _Search(SolverOptions):
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
             raise ValueError(f"scoring must be one name or one scorer; got {self.scoring!r}.")
         machine = self._machine()
-        training = machine._prepare(rows, y, sample_weight)
+        training = machine._prepare(X, y, sample_weight)
         self.scorer_ = check_scoring(machine, self.scoring)
         problems = machine._problems(training)
         kernels, grid = self._grid(machine, training, problems[0])
         splitter = check_cv(self.cv, y, classifier=is_classifier(self))
-        folds = weighted_folds(splitter, rows, y, groups, training.weights)
+        rows = (
+            X if hasattr(X, "iloc") else rows
+        )  # splitters and scorers may ask for columns by name
+        weights = check_weights(sample_weight, len(y))
+        folds = weighted_folds(splitter, rows, y, groups, weights)
         is_accuracy = is_classifier(self) and self.scoring in (None, "accuracy")
-        scoring = _accuracy if is_accuracy else self.scorer_
-        scorer = _FoldScorer(machine, training, problems, y, scoring, sample_weight is not None)
+        scoring = accuracy if is_accuracy else self.scorer_
+        scorer = FoldScorer(
+            machine,
+            training,
+            problems,
+            scoring,
+            rows,
+            y,
+            None if sample_weight is None else weights,
+        )
         scores = np.empty((len(grid["C"]), len(grid.get("epsilon", [0])), len(kernels), len(folds)))
 
         with progress_bar(type(self).__name__, self.verbose) as progress:
             searching = part_of(progress, 0, 1 - _REFIT_SHARE)
             stopped = []
             for at, matrix, place, solutions in self._solutions(
-                training, problems, kernels, grid, folds, settings, searching
+                machine, training, problems, kernels, grid, folds, settings, searching
             ):
                 point = {"C": grid["C"][place.C]}
                 if "epsilon" in grid:
@@ -100,6 +110,7 @@ class _Search(SolverOptions):
                 stopped += [each for each in solutions if each.stop != "converged"]
             self._warn_if_stopped(stopped, "A fit within the search")
 
+            scorer.report_failures(scores)
             self.n_splits_ = len(folds)
             self.cv_results_ = grids.tabulate(grid, scores.reshape(-1, len(folds)))
             self.best_index_ = int(self.cv_results_["rank_test_score"].argmin())
@@ -155,6 +166,7 @@ class _Search(SolverOptions):
 
     def _solutions(
         self,
+        machine: SupportVectorMachine,
         training: Training,
         problems: Sequence[DualProblem],
         kernels: Sequence[Kernel],
@@ -169,7 +181,9 @@ class _Search(SolverOptions):
         # Where entries are dear the folds share a cache, and threads work within one fit. Where
         # they are cheap, the threads take whole folds, of several kernels at once.
         shares_cache = core.is_worth_caching(matrix_of(kernels[0]).gram, threads)
-        courses, places = _courses(training, grid, folds, self.tol, shares_cache)
+        courses, places = _courses(
+            training, grid, folds, machine._allowed_gap(training), shares_cache
+        )
         tasks = len(courses) * len(problems)
         step = 1 if shares_cache else math.ceil(_TASKS_PER_THREAD * threads / tasks)
         # A larger gamma takes longer, and the longest tasks should start first.
@@ -203,58 +217,6 @@ def _courses(
                 places.append(_Place(number, epsilon_at, C_at))
                 parent = len(course) - 1
     return courses, places
-
-
-def _accuracy(
-    model: Any, X: MatrixLike, y: ArrayLike, sample_weight: Floats | None = None
-) -> float:
-    """scikit-learn's scorer spends longer checking the labels than a fold's prediction takes."""
-    return float(np.average(model.predict(X) == y, weights=sample_weight))
-
-
-class _FoldScorer:
-    """Scores a stage as the fitted machine that it stands for, so that any scorer works."""
-
-    def __init__(
-        self,
-        machine: Any,
-        training: Training,
-        problems: Sequence[DualProblem],
-        y: NDArray[Any],
-        scorer: Any,
-        is_weighted: bool,
-    ) -> None:
-        self._machine, self._training, self._y = machine, training, y
-        self._cells = machine._cells(training, problems)
-        self._scorer, self._is_weighted = scorer, is_weighted
-
-    def __call__(
-        self, point: dict[str, float], matrix: Matrix, fold: Fold, solutions: list[DualSolution]
-    ) -> float:
-        model = copy.copy(self._machine)
-        vars(model).update(point, _tolerance=model.tol)
-        if not model._has_kernel("precomputed"):
-            model.kernel, model.degree, model.coef0 = matrix.kernel, SVC.degree, SVC.coef0
-        model._adopt(self._training, fold.weights, matrix, self._cells, solutions)
-        try:
-            return self._score(model, fold.test)
-        except NotFittedError:  # the scorer needs probabilities, which cost folds of their own
-            model.warm_start = True
-            if isinstance(model.class_weight, str):
-                model.class_weight = dict(zip(model.classes_, model.class_weight_, strict=True))
-            return self._score(model.fit(self._training.X, self._y, fold.weights), fold.test)
-
-    def _score(self, model: Any, test: Indices) -> float:
-        X, y = take_rows(self._training.X, test), self._y[test]
-        if self._is_weighted:
-            try:
-                return float(self._scorer(model, X, y, sample_weight=self._training.weights[test]))
-            except TypeError as error:
-                if "sample_weight" not in str(error):
-                    raise
-                warnings.warn("The scorer takes no sample_weight, so it gets none.", stacklevel=2)
-                self._is_weighted = False
-        return float(self._scorer(model, X, y))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -312,9 +274,7 @@ class SVRCV(RegressorMixin, _Search):
     epsilons: int | ArrayLike = 3
 
     def _target_unit(self, training: Training) -> float:
-        targets, weights = training.targets[training.merged.rows], training.merged.weights
-        deviations = targets - np.average(targets, weights=weights)
-        return math.sqrt(np.average(deviations**2, weights=weights)) or 1.0
+        return training.target_deviation
 
     def _other_axes(self, training: Training) -> dict[str, list[float]]:
         unit, check = self._target_unit(training), partial(check_real, "epsilon", at_least=0)

@@ -44,6 +44,15 @@ class Training(NamedTuple):
     def merged_labels(self) -> Indices:
         return self.labels[self.merged.rows]
 
+    @property
+    def target_deviation(self) -> float:
+        """The targets' standard deviation, or 1 if they are constant."""
+        targets, weights = self.targets[self.merged.rows], self.merged.weights
+        if np.ptp(targets) == 0:
+            return 1.0
+        deviations = (targets - np.average(targets, weights=weights)) / np.ptp(targets)
+        return float(np.ptp(targets) * math.sqrt(np.average(deviations**2, weights=weights)))
+
     def bounds(self, C: float) -> Floats:
         """Of the merged rows."""
         return C * self.class_weights[self.merged_labels] * self.merged.weights

@@ -1,0 +1,84 @@
+"""Scores a stage of a search as the fitted machine that it stands for, so that any scorer works."""
+
+import copy
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.exceptions import NotFittedError
+
+from mercer._arrays import Floats, Indices, MatrixLike, Rows, take_rows
+from mercer._estimators.folds import Fold
+from mercer._estimators.svm.training import Matrix, Training
+from mercer._solvers.dual import DualProblem, DualSolution
+from mercer.kernels import Kernel
+
+
+def accuracy(model: Any, X: MatrixLike, y: ArrayLike, sample_weight: Floats | None = None) -> float:
+    """scikit-learn's scorer spends longer checking the labels than a fold's prediction takes."""
+    return float(np.average(model.predict(X) == y, weights=sample_weight))
+
+
+class FoldScorer:
+    def __init__(
+        self,
+        machine: Any,
+        training: Training,
+        problems: Sequence[DualProblem],
+        scorer: Any,
+        X: Rows,
+        y: NDArray[Any],
+        weights: Floats | None,
+    ) -> None:
+        self._machine, self._training, self._scorer = machine, training, scorer
+        self._X, self._y, self._weights = X, y, weights
+        self._cells = machine._cells(training, problems)
+        self._failure: ValueError | None = None
+
+    def __call__(
+        self, point: dict[str, float], matrix: Matrix, fold: Fold, solutions: list[DualSolution]
+    ) -> float:
+        """NaN if the scorer refuses the model's predictions."""
+        model = copy.copy(self._machine)
+        vars(model).update(point)
+        if isinstance(model.kernel, Kernel):
+            model.kernel = matrix.kernel
+        elif hasattr(matrix.kernel, "gamma"):
+            model.gamma = matrix.kernel.gamma
+        model._adopt(self._training, fold.weights, matrix, self._cells, solutions)
+        try:
+            try:
+                return self._score(model, fold.test)
+            except NotFittedError:  # the scorer needs probabilities, which cost folds of their own
+                return self._score(self._calibrated(model, fold), fold.test)
+        except ValueError as error:
+            self._failure = error
+            return np.nan
+
+    def report_failures(self, scores: Floats) -> None:
+        if self._failure is None:
+            return
+        if np.isnan(scores.mean(axis=-1)).all():
+            raise self._failure
+        warnings.warn(
+            f"Some scores are NaN, because the scorer failed: {self._failure}", stacklevel=2
+        )
+
+    def _calibrated(self, model: Any, fold: Fold) -> Any:
+        if isinstance(model.class_weight, str):
+            model.class_weight = dict(zip(model.classes_, model.class_weight_, strict=True))
+        return model.set_params(warm_start=True).fit(self._X, self._y, fold.weights)
+
+    def _score(self, model: Any, test: Indices) -> float:
+        X, y = take_rows(self._X, test), self._y[test]
+        if self._weights is not None:
+            try:
+                return float(self._scorer(model, X, y, sample_weight=self._weights[test]))
+            except TypeError as error:
+                if "sample_weight" not in str(error):
+                    raise
+                warnings.warn("The scorer takes no sample_weight, so it gets none.", stacklevel=2)
+                self._weights = None
+        return float(self._scorer(model, X, y))
