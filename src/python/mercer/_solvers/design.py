@@ -1,5 +1,6 @@
 """A matrix of features, rows × width, that is computed a block at a time and never held whole."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from mercer._solvers.moments import Moments
 Targets: TypeAlias = Callable[[Indices], Floats]
 
 _ORIGIN_ROWS = 256
+_PROFILE_COST = 12  # in multiply-adds
 
 
 class Basis(ABC):
@@ -73,8 +75,12 @@ class Design:
     ) -> Moments:
         """Adds the rows that have any weight, and returns the same moments."""
         used = np.flatnonzero(weights)
-        for span, rows in batches(used, self.basis.width + np.prod(self.X.shape[1:], dtype=int)):
-            block = self.basis.block(take_rows(self.X, rows), self.threads)
+        inputs, width = math.prod(self.X.shape[1:]), self.basis.width
+        # OpenMP's and BLAS's idle threads spin, and slow each other when they take turns. So where
+        # the features are a small part of the work, one thread computes them.
+        threads = 1 if 8 * self.threads * (inputs + _PROFILE_COST) < width else self.threads
+        for span, rows in batches(used, width + inputs):
+            block = self.basis.block(take_rows(self.X, rows), threads)
             moments.add(block, targets(rows), weights[rows], sign)
             progress(min(span.stop / len(used), 1))
         return moments

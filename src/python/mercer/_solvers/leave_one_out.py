@@ -16,6 +16,7 @@ from mercer._progress import Progress, part_of
 
 _BAND = 64
 _PANEL = 8 * _BAND
+_BELOW_DIAGONAL = np.tri(_BAND, k=-1, dtype=bool)
 
 
 class _Band(NamedTuple):
@@ -118,19 +119,27 @@ def _inverse_root(block: Floats) -> tuple[Floats, Floats]:
     return vectors / np.sqrt(np.abs(values)), np.sign(values)
 
 
+def _times(Y: Floats, M: Floats, *, transposed: bool) -> Floats:
+    """Y·M or Y·Mᵀ. M is nearly always upper triangular, which halves the work and reuses Y."""
+    if M.shape == (_BAND, _BAND) and not M[_BELOW_DIAGONAL].any():
+        return np.asarray(blas.dtrmm(1, M, Y, side=1, trans_a=transposed, overwrite_b=1))
+    return np.asarray(blas.dgemm(1, Y, M, trans_b=transposed))
+
+
 def _sweep(band: _Band, alpha: float, right: Floats) -> tuple[Floats, Floats]:
     """The diagonal of G, as a column, and G·right."""
     diagonal, solved = np.zeros(len(right)), np.zeros(right.shape, order="F")
-    Y = root = signs = np.empty(0)
+    Y, root, signs = band.Q[:, :_BAND].copy("F"), np.empty(0), np.empty(0)
     for index, block in enumerate(band.diagonal):
         columns = band.Q[:, index * _BAND : (index + 1) * _BAND]
         block = block + alpha * np.eye(len(block))
         if index > 0:
             link = blas.dgemm(1, band.below[index - 1], root)
             block = blas.dgemm(-1, link * signs, link, 1, block, trans_b=1)
-            columns = blas.dgemm(-1, Y, link * signs, 1, columns, trans_b=1)
+            Y = _times(Y, -link * signs, transposed=True)
+            Y += columns
         root, signs = _inverse_root(block)
-        Y = blas.dgemm(1, columns, root)
+        Y = _times(Y, root, transposed=False)
         diagonal += np.einsum("ij,ij->i", Y, Y if signs.min() > 0 else Y * signs)
         along = signs[:, None] * blas.dgemm(1, Y, right, trans_a=1)
         solved = blas.dgemm(1, Y, along, 1, solved, overwrite_c=1)
