@@ -14,6 +14,7 @@ import mercer
 from bench import family, ridge, workloads
 from bench.against_numpy import compare, gram_cases, model_cases
 from bench.cache import compare_caching
+from bench.kernelised import compare_kernelised
 from bench.measure import Stopwatch
 from bench.svm import compare_svms
 from bench.table import Table
@@ -30,6 +31,7 @@ SECTIONS = (
     "ridge",
     "large",
     "scaling",
+    "kernelised",
 )
 PEERS = ("numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "himalaya")
 
@@ -75,6 +77,11 @@ def run_section(section: str, options: argparse.Namespace) -> Iterator[Table]:
     if section == "ridge":
         data = workloads.read_kin40k() if real else workloads.generate_regression(10_000)
         return ridge.compare_ridge(data, 1 if real else 0.1, 5 if real else 1, stopwatch)
+    if section == "kernelised":
+        data = workloads.read_kin40k() if real else workloads.generate_regression(3000)
+        sets = ("letter", "ijcnn1", "magic") if real else ("small",) * 3
+        letters, queries, classes = (workloads.SVM_WORKLOADS[name].load() for name in sets)
+        return compare_kernelised(data, letters, queries, classes, 1 if real else 0.1, stopwatch)
     if section == "large":
         return ridge.measure_large_exact(100_000 if real else 4000, stopwatch)
     if section == "scaling":

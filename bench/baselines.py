@@ -99,3 +99,15 @@ class LandmarkRidge:
     def predict(self, X: Array) -> Array:
         predictions: Array = rbf_product(X, self.landmarks, self.gamma, self.coef) + self.intercept
         return predictions
+
+
+def kernel_kmeans_inertia(X: Array, gamma: float, seeds: Array) -> float:
+    """Lloyd's algorithm on the stored matrix, until no label changes."""
+    K = rbf_matrix(X, X.copy(), gamma)
+    labels = K[:, seeds].argmax(axis=1)
+    while True:
+        shares = np.eye(len(seeds))[labels] / np.bincount(labels, minlength=len(seeds))
+        means = K @ shares
+        distances = 1 - 2 * means + (shares * means).sum(axis=0)
+        if np.array_equal(labels, labels := distances.argmin(axis=1)):
+            return float(distances.min(axis=1).sum())

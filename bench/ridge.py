@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -73,6 +75,8 @@ def mapped(ours: str, theirs: str, count: int, seed: int) -> Entrants:
 
 def run_model(make: Callable[[], Any], data: Split, stopwatch: Stopwatch) -> tuple[Cost, float]:
     """The cost of the fit, and the test RMSE; for a classifier, the share of errors."""
+    # Its least-squares fallback would take hours.
+    warnings.filterwarnings("error", "Singular matrix in solving dual problem")
     model, cost = stopwatch(lambda: make().fit(data.X, data.y))
     errors = model.predict(data.X_test) - data.y_test
     return cost, float(
@@ -99,7 +103,11 @@ def add_case(
 ) -> None:
     ours = 0.0
     for library, make in entrants.items():
-        cost, error = in_own_process(run_model, make, data, stopwatch)
+        try:
+            cost, error = in_own_process(run_model, make, data, stopwatch)
+        except (UserWarning, BrokenProcessPool):  # OpenBLAS's large factorisations, on AVX-512
+            table.add(f"{name}: failed", library, None, None, None, None)
+            continue
         ours = ours or cost.seconds
         table.add(name, library, cost.seconds, cost.megabytes, cost.seconds / ours, error)
 
@@ -107,8 +115,9 @@ def add_case(
 def compare_ridge(data: Split, scale: float, seeds: int, stopwatch: Stopwatch) -> Iterator[Table]:
     """`scale` shrinks every size."""
     table = results_table("Ridge")
-    exact_rows, search_rows, count = (int(size * scale) for size in (20_000, 5000, 4000))
-    add_case(table, f"exact, {exact_rows} rows", exact(), data.head(exact_rows), stopwatch)
+    *exact_rows, search_rows, count = (int(size * scale) for size in (15_000, 20_000, 5000, 4000))
+    for rows in exact_rows:
+        add_case(table, f"exact, {rows} rows", exact(), data.head(rows), stopwatch)
     add_case(table, f"20 α, {search_rows} rows", searches(), data.head(search_rows), stopwatch)
     add_case(table, f"{count} landmarks", mapped("Nystroem", "Nystroem", count, 0), data, stopwatch)
     for seed in range(seeds):

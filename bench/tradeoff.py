@@ -14,7 +14,7 @@ from bench.measure import Stopwatch, in_own_process
 from bench.ridge import exact, low_rank, run_model
 from bench.workloads import read_kin40k
 
-COUNTS = (500, 1000, 2000, 4000, 8000)
+COUNTS = (250, 500, 1000, 2000, 4000)
 EXACT_ROWS = (4500, 9000, 18_000, 36_000)
 MAPS = {
     "uniform landmarks": partial(low_rank, "Nystroem"),

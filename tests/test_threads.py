@@ -3,9 +3,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import mercer
+from mercer._threads import safe_blas
 from samples import blobs, output_of
 
 PRINT_THREADS = "import mercer; print(mercer.build_info()['threads'])"
@@ -49,3 +50,17 @@ def test_python_threads_share_a_model():
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(model.decision_function, [X] * 16))
     assert all(np.array_equal(result, expected) for result in results)
+
+
+def test_only_huge_factorisations_hold_openblas_to_one_thread():
+    def limits():
+        return [
+            each["num_threads"] for each in threadpool_info() if each["internal_api"] == "openblas"
+        ]
+
+    before = limits()
+    with safe_blas(5000):
+        assert limits() == before
+    with safe_blas(20_000):
+        assert limits() == [1] * len(before)
+    assert limits() == before

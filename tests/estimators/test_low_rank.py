@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
@@ -266,3 +267,41 @@ def test_the_default_map_is_exact_on_small_data():
     X, y = wave()
     exact = KernelRidge(kernel="rbf", gamma="scale", fit_intercept=True).fit(X, y)
     assert_close(LowRankRidge().fit(X, y).predict(X + 0.1), exact.predict(X + 0.1), 1e-9)
+
+
+@pytest.mark.parametrize("name", ["landmarks", "fourier"])
+def test_fitting_a_frozen_map_again_leaves_the_model_alone(name):
+    X, y = wave()
+    features = clone(MAPS[name]).fit(X)
+    model = LowRankRidge(FrozenEstimator(features)).fit(X, y)
+    expected = model.predict(X)
+    features.set_params(gamma=3).fit(X[::-1])
+    assert np.array_equal(pickle.loads(pickle.dumps(model)).predict(X), expected)
+
+
+def test_one_long_landmark_hides_no_other():
+    X, y = wave()
+    X[0] *= 100
+    model = LowRankRidge(Nystroem("poly", n_components=80, random_state=0)).fit(X, y)
+    features = ExplicitFeatures("poly", gamma=1 / 3).fit_transform(X)
+    assert_close(
+        model.predict(X[1:]), Ridge(solver="svd").fit(features, y).predict(features[1:]), 1e-4
+    )
+
+
+def test_column_names_reach_the_map():
+    X, y = wave()
+    frame, features = pd.DataFrame(X, columns=list("abc")), MAPS["landmarks"]
+    model = LowRankRidge(make_column_transformer((features, ["c", "a"]))).fit(frame, y)
+    expected = LowRankRidge(features).fit(X[:, [2, 0]], y).predict(X[:, [2, 0]])
+    assert_close(model.predict(frame), expected, 1e-8)
+    with pytest.raises(ValueError, match="columns of X, in their order"):
+        Nystroem(landmarks=frame[list("cba")]).fit(frame)
+
+
+def test_a_cost_beyond_rounding_warns(rng):
+    X, features = rng.normal(size=(300, 4)), Nystroem(n_components=30, random_state=0)
+    large, larger = (LowRankSVC(features, C).fit(X, X[:, 0] > 0) for C in (1e8, 1e10))
+    assert larger.objective_ == pytest.approx(large.objective_, rel=1e-4)
+    with pytest.warns(ConvergenceWarning, match="lost in rounding"):
+        LowRankSVC(features, 1e12).fit(X, X[:, 0] > 0)

@@ -25,7 +25,10 @@ Profile parse_profile(std::string_view name) {
                                  {"decay", Profile::decay},
                                  {"matern", Profile::matern},
                                  {"rational", Profile::rational},
-                                 {"periodic", Profile::periodic}});
+                                 {"periodic", Profile::periodic},
+                                 {"logarithm", Profile::logarithm},
+                                 {"sine_squared", Profile::sine_squared},
+                                 {"sine_slope", Profile::sine_slope}});
 }
 
 Instruction parse(const py::handle& step) {

@@ -1,5 +1,7 @@
 // Reading Gram matrices. `single` asks for float32, which is used where the matrix suits it.
 #include "bindings/common.h"
+#include "gram/inner.h"
+#include "gram/nearest.h"
 #include "gram/product.h"
 #include "gram/store.h"
 #include "gram/submatrix.h"
@@ -96,6 +98,36 @@ Array<double> weighted_sums(const Submatrix& matrix, const Array<double>& weight
   return result;
 }
 
+double inner(const Submatrix& matrix, const Array<double>& weights, bool lower_only, int threads) {
+  require(weights.ndim() == 2 && weights.shape(0) == std::ssize(matrix.rows) &&
+              weights.shape(1) == std::ssize(matrix.columns),
+          "Each entry of the matrix needs a weight.");
+  require(!lower_only || weights.shape(0) == weights.shape(1), "A triangle needs a square matrix.");
+  return without_gil(threads, [&](const Job& job) {
+    const auto source = matrix.gram->float64_source(job);
+    return inner_product({*source, matrix.rows, matrix.columns}, weights.data(), lower_only, job);
+  });
+}
+
+// The scores and the rows, each as columns × count.
+py::tuple lowest(const Submatrix& matrix, const Array<double>& offsets, double factor, Index count,
+                 int threads) {
+  require(offsets.size() == std::ssize(matrix.rows) && 0 < count && count <= offsets.size(),
+          "Each row needs an offset, and there must be enough rows.");
+  const Index columns = std::ssize(matrix.columns);
+  std::vector<Candidate> found(columns * count);
+  without_gil(threads, [&](const Job& job) {
+    const auto source = matrix.gram->float64_source(job);
+    find_lowest({*source, matrix.rows, matrix.columns}, as_span(offsets), factor, count,
+                found.data(), job);
+  });
+  Array<double> scores({columns, count});
+  Array<Index> rows({columns, count});
+  std::ranges::transform(found, scores.mutable_data(), &Candidate::first);
+  std::ranges::transform(found, rows.mutable_data(), &Candidate::second);
+  return py::make_tuple(scores, rows);
+}
+
 // In dense multiply-adds; infinite if the matrix has no float32 form.
 double float32_entry_cost(const Submatrix& matrix, int threads) {
   return without_gil(threads, [&](const Job& job) {
@@ -111,6 +143,9 @@ void bind_reductions(py::module_& module) {
              py::arg("single"), py::arg("threads"));
   module.def("diagonal", &diagonal, py::arg("gram"), py::kw_only(), py::arg("single"),
              py::arg("threads"));
+  module.def("inner", &inner, py::arg("gram"), py::arg("weights"), py::kw_only(),
+             py::arg("lower_only") = false, py::arg("threads"));
+  module.def("lowest", &lowest);
   module.def("float32_entry_cost", &float32_entry_cost);
   module.def("waves", &waves, py::arg("gram"), py::arg("phases"), py::kw_only(), py::arg("scale"),
              py::arg("width"), py::arg("single"), py::arg("threads"));

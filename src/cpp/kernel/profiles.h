@@ -32,6 +32,10 @@ enum class Profile : std::uint8_t {
   matern,    // exp(−s) times 1 + s + s²/3, cut off after the power `degree`
   rational,  // (1 + γm)^−degree
   periodic,  // exp(−r · sin²(πs))
+  // These appear only in the derivatives of the others.
+  logarithm,     // log(1 + γm)
+  sine_squared,  // sin²(πs)
+  sine_slope,    // πs · sin(2πs), which is s times the slope of that
 };
 
 // A metric on one of the program's spaces: the columns and scales in which a leaf sees the rows.
@@ -89,6 +93,10 @@ void apply_profile(const Leaf& leaf, const Scalar* metrics, Index count, Scalar*
   const auto scaled = [gamma, cap = P::all(std::numeric_limits<Scalar>::max())](P m) {
     return min(gamma * m, cap);
   };
+  const auto sine_squared = [scaled](P m) {
+    const P sine = sin_of_half_turns(nearest_period(sqrt(scaled(m))));
+    return sine * sine;
+  };
   switch (leaf.profile) {
     case Profile::power:
       apply(affine);
@@ -113,9 +121,18 @@ void apply_profile(const Leaf& leaf, const Scalar* metrics, Index count, Scalar*
       apply([=, fall = decay(leaf.degree)](P m) { return fall(log1p(scaled(m))); });
       break;
     case Profile::periodic:
-      apply([=, fall = decay(leaf.coef0)](P m) {
-        const P sine = sin_of_half_turns(nearest_period(sqrt(scaled(m))));
-        return fall(sine * sine);
+      apply([=, fall = decay(leaf.coef0)](P m) { return fall(sine_squared(m)); });
+      break;
+    case Profile::logarithm:
+      apply([=](P m) { return log1p(scaled(m)); });
+      break;
+    case Profile::sine_squared:
+      apply(sine_squared);
+      break;
+    case Profile::sine_slope:
+      apply([=](P m) {
+        const P s = sqrt(scaled(m));
+        return all(std::numbers::pi) * s * cos_sin_of_turns(s).sin;
       });
       break;
   }
@@ -125,6 +142,7 @@ void apply_profile(const Leaf& leaf, const Scalar* metrics, Index count, Scalar*
 inline double profile_bound(const Leaf& leaf, double largest_metric) {
   const double argument = std::abs(leaf.gamma) * largest_metric + std::abs(leaf.coef0);
   if (leaf.profile == Profile::power) return std::pow(argument, leaf.degree);
+  if (leaf.profile == Profile::logarithm || leaf.profile == Profile::sine_slope) return kInfinity;
   return leaf.profile == Profile::tanh ? std::min(argument, 1.0) : 1;
 }
 

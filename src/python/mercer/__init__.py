@@ -1,8 +1,14 @@
 """Fast kernel methods on one lazy Gram matrix."""
 
 from mercer import kernels, testing
+from mercer._estimators.gaussian_process import GPRegressor
+from mercer._estimators.kmeans import KernelKMeans
 from mercer._estimators.low_rank.ridge import LowRankRidge, LowRankRidgeCV
 from mercer._estimators.low_rank.svc import LowRankSVC
+from mercer._estimators.mkl import MKLClassifier, MKLRegressor
+from mercer._estimators.neighbors import KernelNeighborsClassifier, KernelNeighborsRegressor
+from mercer._estimators.pca import KernelPCA
+from mercer._estimators.perceptron import KernelPerceptron
 from mercer._estimators.ridge import KernelRidge, KernelRidgeClassifier
 from mercer._estimators.ridge_search import KernelRidgeCV
 from mercer._estimators.svm.classifiers import SVC, NuSVC
@@ -24,13 +30,21 @@ __all__ = [
     "SVR",
     "SVRCV",
     "ExplicitFeatures",
+    "GPRegressor",
     "Gram",
+    "KernelKMeans",
+    "KernelNeighborsClassifier",
+    "KernelNeighborsRegressor",
+    "KernelPCA",
+    "KernelPerceptron",
     "KernelRidge",
     "KernelRidgeCV",
     "KernelRidgeClassifier",
     "LowRankRidge",
     "LowRankRidgeCV",
     "LowRankSVC",
+    "MKLClassifier",
+    "MKLRegressor",
     "NuSVC",
     "NuSVR",
     "Nystroem",

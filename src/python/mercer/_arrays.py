@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from importlib import import_module
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -122,6 +123,16 @@ def is_single(X: Rows) -> bool:
 
 def take_rows(X: Rows, rows: Indices | slice) -> Rows:
     return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
+
+
+def join_rows(first: Rows, second: Rows) -> Rows:
+    if sparse.issparse(first) or sparse.issparse(second):
+        return canonical_if_sparse(
+            sparse.vstack([sparse.csr_array(first), sparse.csr_array(second)])
+        )
+    if hasattr(first, "iloc"):
+        return import_module("pandas").concat([first, second])
+    return np.concatenate([first, second])
 
 
 def batches(X: Rows, outputs: int) -> Iterator[tuple[slice, Rows]]:

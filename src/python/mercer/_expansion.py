@@ -9,6 +9,7 @@ from scipy import sparse
 
 from mercer._arrays import Floats, Indices, Rows, Values, as_dense, batches, read_only
 from mercer._native import core
+from mercer._sources import Source
 from mercer.kernels import Kernel, Linear
 
 _FLOAT32_ROUNDOFF = float(np.finfo(np.float32).eps) / 2
@@ -30,7 +31,7 @@ class Expansion:
 
     def __init__(
         self,
-        kernel: Kernel,
+        kernel: Kernel | Source,
         centres: Rows,
         indices: Indices,
         coef: Values,
@@ -56,7 +57,8 @@ class Expansion:
                 self.weights.T.tocsr() if sparse.issparse(centres) else self.weights.T
             )
         else:
-            self._against = kernel._source().against(centres, indices)
+            source = kernel if isinstance(kernel, Source) else kernel._source()
+            self._against = source.against(centres, indices)
 
     def _coef_by_output(self, output_of: Indices) -> sparse.csr_array:
         centre, column = np.nonzero(self._coef)

@@ -39,6 +39,16 @@ def check_scales(name: str, value: Any, *, allow_zero: bool = False) -> float | 
     return tuple(map(check, value)) if isinstance(value, list | tuple) and value else check(value)
 
 
+def check_bounds(name: str, pair: Any) -> tuple[float, float]:
+    if (
+        np.shape(pair) != (2,)
+        or not all(isinstance(end, Real) for end in pair)
+        or not 0 < pair[0] <= pair[1] < math.inf
+    ):
+        raise ValueError(f"The bounds of {name} must be (low, high), both above 0; got {pair!r}.")
+    return float(pair[0]), float(pair[1])
+
+
 def check_alphas(alpha: Any, target_count: int) -> NDArray[np.float64]:
     """A penalty for each target."""
     alphas = [check_real("alpha", each, at_least=0) for each in np.ravel(alpha).tolist()]

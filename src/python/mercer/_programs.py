@@ -72,19 +72,21 @@ def on_columns(steps: Steps, columns: tuple[int, ...]) -> Steps:
     ]
 
 
+def with_itself(steps: Steps, dot: str) -> Steps:
+    """The program of k(x, x) for "row_dot", or of k(z, z) for "column_dot"."""
+    # A point's distance from itself is zero.
+    return [
+        step._replace(metric=dot if step.metric.endswith("dot") else "none")
+        if isinstance(step, Leaf)
+        else step
+        for step in steps
+    ]
+
+
 def normalized(steps: Steps) -> Steps:
     """The program of k(x, z) / √(k(x, x) · k(z, z))."""
 
-    def with_itself(dot: str) -> Steps:
-        # A point's distance from itself is zero.
-        return [
-            step._replace(metric=dot if step.metric.endswith("dot") else "none")
-            if isinstance(step, Leaf)
-            else step
-            for step in steps
-        ]
-
-    return [*steps, *with_itself("row_dot"), *with_itself("column_dot"), "normalize"]
+    return [*steps, *with_itself(steps, "row_dot"), *with_itself(steps, "column_dot"), "normalize"]
 
 
 def compile_steps(steps: Steps) -> tuple[core.Program, list[Space]]:

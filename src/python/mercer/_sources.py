@@ -84,6 +84,22 @@ class ProgramSource(Source):
         return lambda X: core.Gram.computed(self._program, anchors, self.points(X, None, anchors))
 
 
+class ShiftedLinear(ProgramSource):
+    """(x − c)·(z − c) for a fixed c near the training rows.
+
+    Where a shift changes nothing, this keeps the digits that x·z would spend on it.
+    """
+
+    def __init__(self, X: Rows) -> None:
+        super().__init__([Leaf("centred_dot", "power")])
+        self._anchors = super().points(X)
+
+    def points(
+        self, X: Rows, rows: Indices | None = None, anchors: Sequence[core.Points] | None = None
+    ) -> list[core.Points]:
+        return super().points(X, rows, self._anchors)
+
+
 def constant_diagonal(steps: Steps) -> float | None:
     """k(x, x), if the program has only distances, so that it is the same for every x."""
     if any(isinstance(step, Leaf) and step.metric.endswith("dot") for step in steps):

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
 from numbers import Integral
 
@@ -66,3 +66,18 @@ class _BlasLimit:
 
 
 limit_blas = _BlasLimit()
+
+
+# Beyond this order, OpenBLAS's threaded rank updates and Cholesky factorisations overrun a buffer:
+# they crash, or call a sound matrix singular. On one thread they work in blocks.
+_MAX_THREADED_ORDER = 14_000
+
+
+def safe_blas(order: int) -> AbstractContextManager[object]:
+    """For `syrk`, `potrf` and `potri` on a matrix of this order."""
+    if order <= _MAX_THREADED_ORDER:
+        return nullcontext()
+    limit: AbstractContextManager[object] = (
+        ThreadpoolController().select(internal_api="openblas").limit(limits=1)
+    )
+    return limit

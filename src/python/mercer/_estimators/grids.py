@@ -26,6 +26,7 @@ _SIZE_SAMPLE_ROWS = 200
 
 # Scores that differ by less than this share differ by rounding, and are tied.
 _TIED = 1e-12
+_STEEP = 0.98
 
 
 def axis(
@@ -125,3 +126,16 @@ def warn_if_on_edge(grid: Grid, results: Mapping[str, Any]) -> None:
             "A wider grid may do better.",
             stacklevel=2,
         )
+
+
+def warn_if_alphas_fall_short(given: Any, alphas: Floats, errors: Floats) -> None:
+    """If the range was ours, and the error is still falling steeply at one of its ends."""
+    if not isinstance(given, Integral) or len(alphas) < 3:
+        return
+    for end, inner in ((0, 1), (-1, -2)):
+        if errors[end] == np.nanmin(errors) and errors[end] < _STEEP * errors[inner]:
+            warnings.warn(
+                f"The best alpha, {alphas[end]:g}, is on the edge of the grid. Wider alphas may do "
+                "better.",
+                stacklevel=2,
+            )

@@ -21,12 +21,14 @@ from mercer._base import KernelEstimator, KernelLike, all_or_nothing
 from mercer._estimators import grids
 from mercer._estimators.ridge import KernelRidge
 from mercer._memory import memory_budget, require_memory
+from mercer._native import core
 from mercer._parameters import check_flag, check_positive
 from mercer._progress import part_of, progress_bar
 from mercer._solvers.copies import MergedRows
 from mercer._solvers.leave_one_out import leave_one_out, leave_one_out_bytes
+from mercer._sources import ShiftedLinear
 from mercer._threads import limit_blas, thread_count
-from mercer.kernels import Kernel
+from mercer.kernels import Kernel, Linear
 from mercer.kernels._gamma import Sample
 
 
@@ -92,7 +94,7 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
         kernels = self._kernels(sample)
 
         def alpha_range() -> tuple[float, float]:
-            gram = kernels[len(kernels) // 2]._source().square(rows, merged.rows)
+            gram = self._gram(kernels[len(kernels) // 2], sample)
             spread = grids.kernel_spread(gram, sample)
             return 1e-6 * spread, 100 * spread
 
@@ -150,6 +152,11 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
         kernel, gammas = grids.gamma_axis(self, self.gammas, sample)
         return [kernel.with_params(gamma=gamma) for gamma in gammas] or [kernel]
 
+    def _gram(self, kernel: Kernel, sample: Sample) -> core.Gram:
+        is_shiftable = isinstance(kernel, Linear) and self.fit_intercept
+        source = ShiftedLinear(sample.X) if is_shiftable else kernel._source()
+        return source.square(sample.X, sample.rows)
+
     def _search(
         self, kernels: list[Kernel], sample: Sample, targets: Floats
     ) -> tuple[Kernel, Any, Floats]:
@@ -160,7 +167,7 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
         best, least, paths = None, np.inf, []
         with progress_bar(type(self).__name__, self.verbose) as progress:
             for done, kernel in enumerate(kernels):
-                gram = kernel._source().square(sample.X, sample.rows)
+                gram = self._gram(kernel, sample)
                 part = part_of(progress, done / len(kernels), (done + 1) / len(kernels))
                 residuals = leave_one_out(
                     gram, targets, sample.weights, self.alphas_, threads, part, intercept=intercept
@@ -175,8 +182,11 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
                 if (error := errors[places, columns].mean()) < least:
                     best, least = (kernel, places, residuals[places, :, columns].T), error
         if best is None:
-            raise ValueError("No alpha gives a finite leave-one-out error. Try larger alphas.")
+            raise ValueError(
+                "No alpha has a leave-one-out error. Scale the features, or raise alphas."
+            )
         self.mse_path_ = np.array(paths)
+        grids.warn_if_alphas_fall_short(self.alphas, self.alphas_, np.fmin.reduce(self.mse_path_))
         return best
 
     def _model(self, kernel: Kernel) -> KernelRidge:

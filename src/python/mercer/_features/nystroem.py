@@ -152,6 +152,11 @@ class Nystroem(FeatureMap):
             raise ValueError(
                 f"landmarks must be a method, row numbers or points: {error}"
             ) from None
+        names = getattr(self, "feature_names_in_", None)
+        if names is not None and list(getattr(self.landmarks, "columns", names)) != list(names):
+            raise ValueError(
+                f"landmarks must have the columns of X, in their order: {list(names)}."
+            )
         if points.shape[1:] != X.shape[1:]:
             raise ValueError(f"landmarks has shape {points.shape}, but X has shape {X.shape}.")
         return None, points.copy()

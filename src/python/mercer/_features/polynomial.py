@@ -5,7 +5,7 @@ import warnings
 from typing import Any
 
 import numpy as np
-from scipy import fft, sparse
+from scipy import fft, sparse, special
 from sklearn.utils import check_random_state
 
 from mercer._arrays import Floats, Rows, Values, as_dense, batches
@@ -17,6 +17,7 @@ from mercer.kernels._gamma import Sample, choose_gamma
 
 _MAX_MONOMIALS = 10_000_000
 _MAX_DEGREE = 150
+_LEAST_SHARE = 0.05
 
 
 def _finite(features: Floats, dtype: np.dtype[Any]) -> Floats:
@@ -92,10 +93,12 @@ class ExplicitFeatures(FeatureMap):
         rows = as_dense(sample.some(100).X)
         kernel(rows[:1])  # checks its per-feature scales
         typical = np.median(np.square(rows * self._scales).sum(axis=1))
-        if typical > 10 + 4 * order:
+        if (
+            special.pdtr(order, typical) < _LEAST_SHARE
+        ):  # the share of k(x, x) that the series holds
             warnings.warn(
                 f"The Taylor series is about the origin, and 2γ‖x‖² is typically {typical:.3g}, so "
-                f"the features of order {order} are all nearly zero. Centre the rows, or lower "
+                f"the features of order {order} are nearly zero. Centre the rows, or lower "
                 "gamma.",
                 stacklevel=2,
             )

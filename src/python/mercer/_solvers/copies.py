@@ -4,7 +4,10 @@ The solver then sees the same problem, in the same order, however the rows were 
 or weighted. So a weight of k gives exactly the model of k copies.
 """
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from mercer._arrays import Floats, Indices, Rows, native_input
 from mercer._native import core
@@ -37,7 +40,7 @@ class MergedRows:
             return np.diff(self._starts, append=len(self._order))
         return self.weights.astype(np.int64)
 
-    def to_copies(self, values: Floats, out: Floats) -> None:
+    def to_copies(self, values: NDArray[Any], out: NDArray[Any]) -> None:
         """Writes each merged row's row of `values` to the rows of all its copies."""
         counts = np.diff(self._starts, append=len(self._order))
         out[self._order] = np.repeat(values, counts, axis=0)

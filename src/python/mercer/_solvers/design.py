@@ -17,6 +17,11 @@ from mercer._solvers.moments import Moments
 Targets: TypeAlias = Callable[[Indices], Floats]
 
 _ORIGIN_ROWS = 256
+
+# The allocator reuses a block of this size, but a rank update needs many rows to reach its rate.
+_BLOCK_ENTRIES = 2**21
+_MIN_BLOCK_ROWS = 1024
+
 _PROFILE_COST = 12  # in multiply-adds
 
 
@@ -50,7 +55,10 @@ class Design:
 
     def times(self, coef: Floats) -> Floats:
         function = self.basis.function(coef, self.threads)
-        return np.concatenate([function(batch) for _, batch in batches(self.X, self.basis.width)])
+        values = np.empty((self.X.shape[0], coef.shape[1]))
+        for rows, batch in batches(self.X, self.basis.width):
+            values[rows] = function(batch)
+        return values
 
     def transposed_times(self, V: Floats) -> Floats:
         parts = ((batch, V[rows]) for rows, batch in batches(self.X, self.basis.width))
@@ -79,8 +87,10 @@ class Design:
         # OpenMP's and BLAS's idle threads spin, and slow each other when they take turns. So where
         # the features are a small part of the work, one thread computes them.
         threads = 1 if 8 * self.threads * (inputs + _PROFILE_COST) < width else self.threads
-        for span, rows in batches(used, width + inputs):
+        step = max(_BLOCK_ENTRIES // (width + inputs), _MIN_BLOCK_ROWS)
+        for start in range(0, len(used), step):
+            rows = used[start : start + step]
             block = self.basis.block(take_rows(self.X, rows), threads)
             moments.add(block, targets(rows), weights[rows], sign)
-            progress(min(span.stop / len(used), 1))
+            progress(min((start + step) / len(used), 1))
         return moments

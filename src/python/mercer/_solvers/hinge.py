@@ -4,16 +4,23 @@ A step is ridge on the rows inside the margin, then a line search (Keerthi and D
 sums of those rows are kept, so a step pays only for the rows that enter or leave.
 """
 
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import brentq
+from sklearn.exceptions import ConvergenceWarning
 
-from mercer._arrays import Floats, Indices
+from mercer._arrays import Floats, Indices, batches
 from mercer._progress import Progress, part_of
 from mercer._solvers.design import Design, Targets
 from mercer._solvers.moments import LinearModel, Moments
+
+_LEAST_ALPHA = 1e-14  # as a share of the sums' trace
+
+_LINE_SEARCH_WIDTH = 128  # gives batches that stay in cache
 
 
 class HingeSolution(NamedTuple):
@@ -46,10 +53,21 @@ def one_against_rest(
     edges = np.linspace(0, 1, len(positives) + 2)
     everything = design.empty_moments(signs_of, weights)
     design.add_to(everything, signs_of, weights, progress=part_of(progress, 0, edges[1]))
+    if settings.alpha < _LEAST_ALPHA * everything.sums.diagonal()[: everything.width].sum():
+        warnings.warn(
+            "C is so large that the penalty is lost in rounding, and the fit may stop short of the "
+            "optimum. Lower C, or scale the features.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
     penalty = design.basis.penalty(design.threads)
     for column, positive in enumerate(positives):
         problem = _Problem(
-            design, np.where(labels == positive, 1.0, -1.0), weights, penalty, settings
+            design,
+            np.where(labels == positive, np.int8(1), np.int8(-1)),
+            weights,
+            penalty,
+            settings,
         )
         yield problem.solve(
             everything.plus(), signs_of, column, part_of(progress, *edges[column + 1 : column + 3])
@@ -58,7 +76,7 @@ def one_against_rest(
 
 class _Problem(NamedTuple):
     design: Design
-    signs: Floats
+    signs: NDArray[np.int8]
     weights: Floats
     penalty: Floats
     settings: HingeSettings
@@ -81,11 +99,9 @@ class _Problem(NamedTuple):
             length, promise = self._line_search(coef, step, slack, gain)
             is_exact = np.array_equal(inside, (slack > gain) & (self.weights > 0))
             length = 1 if is_exact else length
-            coef, bias, slack = (
-                coef + length * step,
-                bias + length * bias_step,
-                slack - length * gain,
-            )
+            coef, bias = coef + length * step, bias + length * bias_step
+            slack -= length * gain
+            del gain  # with millions of rows, each such vector counts
             objective = self._product(coef, coef) + self.weights @ np.maximum(slack, 0) ** 2
             if converged := is_exact or promise <= tol * objective:
                 break
@@ -109,15 +125,21 @@ class _Problem(NamedTuple):
         self, coef: Floats, step: Floats, slack: Floats, gain: Floats
     ) -> tuple[float, float]:
         """The best length of the step, and the decrease that Newton's model promises."""
-        along, bend, pull = (
-            self._product(coef, step),
-            self._product(step, step),
-            self.weights * gain,
-        )
+        along, bend = self._product(coef, step), self._product(step, step)
 
-        def half_slope(length: float) -> float:
-            return along + length * bend - float(pull @ np.maximum(slack - length * gain, 0))
+        # brentq leaves its function in a reference cycle, so the vectors must not be captured.
+        def half_slope(length: float, slack: Floats, gain: Floats, weights: Floats) -> float:
+            pull = sum(
+                np.einsum(
+                    "i,i,i", weights[rows], gains, np.maximum(slack[rows] - length * gains, 0)
+                )
+                for rows, gains in batches(gain, _LINE_SEARCH_WIDTH)
+            )
+            return along + length * bend - float(pull)
 
-        if (promise := -half_slope(0)) <= 0:
+        vectors = slack, gain, self.weights
+        if (promise := -half_slope(0, *vectors)) <= 0:
             return 0, 0
-        return (2 if half_slope(2) <= 0 else brentq(half_slope, 0, 2, xtol=1e-14)), promise
+        if half_slope(2, *vectors) <= 0:
+            return 2, promise
+        return brentq(half_slope, 0, 2, vectors, xtol=1e-14), promise

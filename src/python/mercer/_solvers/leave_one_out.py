@@ -5,6 +5,7 @@ That takes only matrix products, so it costs far less than an eigendecomposition
 one sweep over Q: with B + αI = L·S·Lᵀ for signs S, and Y = Q·L⁻ᵀ, G is Y·S·Yᵀ.
 """
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from scipy.linalg import blas, eigh, lapack
 from mercer._arrays import Floats
 from mercer._native import core
 from mercer._progress import Progress, part_of
+
+_LEAST_ALPHA = 1e-14  # as a share of the trace
 
 _BAND = 64
 _PANEL = 8 * _BAND
@@ -41,6 +44,13 @@ def leave_one_out(
 ) -> Floats:
     """For each α, the targets less what the fit without that row predicts. Weights are positive."""
     roots = np.sqrt(weights)[:, None]
+    trace = weights @ np.abs(core.diagonal(gram, single=False, threads=threads))
+    if (lost := alphas < _LEAST_ALPHA * trace).any():
+        warnings.warn(
+            f"An alpha below {_LEAST_ALPHA * trace:.3g} is lost in the rounding of this kernel "
+            f"matrix, so {lost.sum()} are left out. Scaling the features may help.",
+            stacklevel=2,
+        )
     band = _reduce(_scaled_matrix(gram, roots, threads), part_of(progress, 0, 0.7))
     centred = targets - intercept * np.average(targets, axis=0, weights=weights)
     right = np.asfortranarray(np.column_stack([centred * roots, roots]))
@@ -55,6 +65,7 @@ def leave_one_out(
                 diagonal = diagonal - share * of_ones
             residuals[at] = solved / (diagonal * roots)
         progress(0.7 + 0.3 * (at + 1) / len(alphas))
+    residuals[lost] = np.nan
     return residuals
 
 

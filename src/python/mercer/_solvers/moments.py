@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.linalg import LinAlgWarning, blas, eigh, lapack
 
 from mercer._arrays import Floats, Rows
+from mercer._threads import safe_blas
 
 _EPS = float(np.finfo(np.float64).eps)
 
@@ -53,7 +54,8 @@ class Moments:
         z[:, self.width :] = rest
         if (weights != 1).any():
             z *= roots
-        self.sums = blas.dsyrk(sign, z.T, 1, self.sums, overwrite_c=1)
+        with safe_blas(self.width):
+            self.sums = blas.dsyrk(sign, z.T, 1, self.sums, overwrite_c=1)
 
     def emptied(self) -> Self:
         return type(self)(self.origin[: self.width], self.origin[self.width :])
@@ -106,7 +108,8 @@ class Moments:
 
         matrix = system()
         rounding = 4 * np.sqrt(self.width) * _EPS * matrix.diagonal()
-        factor, failed = lapack.dpotrf(matrix, overwrite_a=1, clean=0)
+        with safe_blas(self.width):
+            factor, failed = lapack.dpotrf(matrix, overwrite_a=1, clean=0)
         if not failed and (factor.diagonal() ** 2 > rounding).all():
             return lambda right: np.asarray(lapack.dpotrs(factor, right)[0])
         warn_of_least_squares("The features' system", alpha)

@@ -31,7 +31,8 @@ _MAX_REFINEMENTS = 20
 _ROWS_PER_COST = 100
 _ROWS_PER_CG_STEP = 18
 
-_USUAL_CG_STEPS = 80
+# Conjugate gradients go first only if even a slow run of this many steps would beat the factor.
+_SLOW_CG_STEPS = 200
 _MAX_CG_STEPS = 2000
 _CG_VECTORS = 12
 
@@ -103,7 +104,7 @@ class _System:
             return self._by_cg(), "cg"
 
         affordable_steps = int(size / (_ROWS_PER_CG_STEP * cost))
-        if settings.solver == "auto" and affordable_steps > _USUAL_CG_STEPS:
+        if settings.solver == "auto" and affordable_steps > _SLOW_CG_STEPS:
             attempt = self._iterate(self._preconditioner(), settings.tol, affordable_steps)
             if attempt.converged:
                 return attempt.x, "cg"

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import operator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,10 +14,12 @@ from numpy.typing import ArrayLike
 from mercer._arrays import MatrixLike, Rows, Values, check_rows, is_float_table, is_single
 from mercer._native import core
 from mercer._objects import holds_objects, is_vector, object_rows
-from mercer._parameters import check_real
+from mercer._parameters import check_bounds, check_real
 from mercer._programs import Leaf, Steps, normalized, on_columns, take_columns
 from mercer._sources import FunctionSource, ProgramSource, Source, constant_diagonal, evaluate_block
 from mercer._threads import thread_count
+
+Bounds: TypeAlias = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,9 @@ class Kernel:
 
     # Makes `np.float64(2) * kernel` come to `__rmul__`.
     __array_ufunc__ = None
+
+    # The parameters that are fixed (None) or bounded. They change no value of the kernel.
+    _limits: tuple[tuple[str, Bounds | None], ...] = field(default=(), init=False, repr=False)
 
     def __call__(self, X: MatrixLike, Y: MatrixLike | None = None) -> Any:
         """The array of k(x, y) for each row of X and of Y (or X); for two 1-D rows, one number."""
@@ -49,7 +55,7 @@ class Kernel:
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The parameters by name; with `deep`, those of the parts too, such as `k1__gamma`."""
-        params = {field.name: getattr(self, field.name) for field in fields(self)}
+        params = {each.name: getattr(self, each.name) for each in fields(self) if each.init}
         for name, part in list(params.items()):
             if deep and isinstance(part, Kernel):
                 params |= {f"{name}__{key}": value for key, value in part.get_params().items()}
@@ -69,7 +75,40 @@ class Kernel:
                 params[name] = value
         for name, part_changes in nested.items():
             params[name] = params[name].with_params(**part_changes)
-        return type(self)(**params)
+        return type(self)(**params)._with_limits(self._limits)
+
+    def fixed(self, *names: str) -> Self:
+        """This kernel, with parameters that a Gaussian process leaves alone; by default, all."""
+        everything = (
+            name for name, value in self.get_params().items() if not isinstance(value, Kernel)
+        )
+        return self._limited(dict.fromkeys(names or everything))
+
+    def bounded(self, **bounds: Bounds) -> Self:
+        """This kernel, with the (low, high) within which a Gaussian process learns a parameter."""
+        return self._limited({name: check_bounds(name, pair) for name, pair in bounds.items()})
+
+    def _limited(self, limits: dict[str, Bounds | None]) -> Self:
+        kernel = self
+        for key, limit in limits.items():
+            name, _, rest = key.partition("__")
+            part = kernel.get_params(deep=False).get(name)
+            if rest and isinstance(part, Kernel):
+                kernel = kernel.with_params(**{name: part._limited({rest: limit})})
+            elif (
+                rest or isinstance(part, Kernel) or name.startswith("_") or name not in vars(kernel)
+            ):
+                raise ValueError(
+                    f"{self!r} has no number {key!r}; it has {list(self.get_params())}."
+                )
+            else:
+                kernel = kernel._with_limits(tuple((dict(kernel._limits) | {name: limit}).items()))
+        return kernel
+
+    def _with_limits(self, limits: tuple[tuple[str, Bounds | None], ...]) -> Self:
+        kernel = copy.copy(self)
+        object.__setattr__(kernel, "_limits", limits)
+        return kernel
 
     def __sklearn_clone__(self) -> Self:
         return self

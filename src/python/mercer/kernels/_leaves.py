@@ -119,7 +119,7 @@ class RBF(_Correlation):
 
     def with_params(self, **changes: Any) -> Self:
         if changes and changes.keys() <= {"gamma", "length_scale"}:
-            return type(self)(**changes)
+            return type(self)(**changes)._with_limits(self._limits)
         return super().with_params(**changes)
 
     def _steps(self) -> Steps:

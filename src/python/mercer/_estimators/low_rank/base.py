@@ -67,6 +67,11 @@ class LowRankModel(RowEstimator):
         features = _unfrozen(self.features)
         return isinstance(features, FeatureMap) and features._takes_objects()
 
+    def _for_map(self, given: MatrixLike, X: Rows) -> Rows:
+        """Another library's transformer may ask for the columns of a data frame by name."""
+        is_ours = self.features is None or isinstance(_unfrozen(self.features), FeatureMap)
+        return given if hasattr(given, "iloc") and not is_ours else X
+
     def _fit_map(
         self, given: MatrixLike, X: Rows, y: Any, weights: Floats, *, as_mapped: bool = False
     ) -> Design:
@@ -79,7 +84,7 @@ class LowRankModel(RowEstimator):
             )
         if not (hasattr(features, "fit") and hasattr(features, "transform")):
             raise ValueError(f"features must be a feature map, such as Nystroem; got {features!r}.")
-        features = clone(features)
+        features, X = clone(features), self._for_map(given, X)
         self.features_ = (
             features._fit(given, weights)
             if isinstance(features, FeatureMap)
@@ -94,7 +99,7 @@ class LowRankModel(RowEstimator):
 
     def _values(self, X: MatrixLike) -> Floats:
         """With a column for each function."""
-        X = self._check_queries(X, LAZY_FORMAT)
+        X = self._for_map(X, self._check_queries(X, LAZY_FORMAT))
         with limit_blas(self.n_jobs):
             coef, intercept = self._model()
             values: Floats = (

@@ -5,6 +5,7 @@ cᵀ·K·c for the landmarks' own matrix K. So the model needs no inverse square
 through one fused product.
 """
 
+import copy
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -66,18 +67,24 @@ class LandmarkBasis(MapBasis):
     def _factorise(self, threads: int) -> bool:
         """False if the landmarks' matrix is indefinite, or zero."""
         K = self._transformer._own_matrix(threads)
-        size, largest = len(K), np.abs(K.diagonal()).max()
-        factor, order = greedy_cholesky(K.T, np.sqrt(size) * 4e-16 * largest)
+        # With a unit diagonal, one long landmark cannot make the others look like rounding.
+        size, lengths = len(K), np.sqrt(np.abs(np.where(K.diagonal() == 0, 1, K.diagonal())))
+        K /= lengths
+        K /= lengths[:, None]
+        factor, order = greedy_cholesky(K.T, np.sqrt(size) * 4e-16)
+        lengths = lengths[order]
         rank = factor.shape[1]
         if rank < size:
             rest = self._transformer._own_matrix(threads)[np.ix_(order[rank:], order[rank:])]
-            if rank == 0 or np.abs(rest - factor[rank:] @ factor[rank:].T).max() > 1e-6 * largest:
+            rest /= np.outer(lengths[rank:], lengths[rank:])
+            if rank == 0 or np.abs(rest - factor[rank:] @ factor[rank:].T).max() > 1e-6:
                 return False
         self._kept = order[:rank]
-        if rank > _ALWAYS_WHITENED and factor[rank - 1, -1] ** 2 * _MAX_PIVOT_RANGE > largest:
+        if rank > _ALWAYS_WHITENED and factor[rank - 1, -1] ** 2 * _MAX_PIVOT_RANGE > 1:
             self._penalises_by_kernel = True
         else:
-            self._mix, self._is_triangular = lapack.dtrtri(factor[:rank], lower=1)[0].T, True
+            inverse = lapack.dtrtri(factor[:rank] * lengths[:rank, None], lower=1)[0]
+            self._mix, self._is_triangular = inverse.T, True
         return True
 
     def _gram(self, X: Rows) -> core.Gram:
@@ -136,6 +143,8 @@ class LandmarkBasis(MapBasis):
 
 
 def basis_of(transformer: Any, X: Rows, threads: int, *, as_mapped: bool) -> MapBasis:
+    # A frozen map is shared with its owner, who may fit it again. Ours replace their arrays then.
+    transformer = (copy.copy if isinstance(transformer, FeatureMap) else copy.deepcopy)(transformer)
     if isinstance(transformer, Nystroem):
         return LandmarkBasis(transformer, threads, as_mapped=as_mapped)
     return MapBasis(transformer, X)

@@ -9,19 +9,22 @@ from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.model_selection import check_cv
 
-from mercer._arrays import LAZY_FORMAT, Floats, MatrixLike, Rows, check_targets, check_weights
+from mercer._arrays import LAZY_FORMAT, Floats, MatrixLike, check_targets, check_weights
 from mercer._base import Derived, all_or_nothing
 from mercer._estimators import grids
 from mercer._estimators.folds import Fold, weighted_folds
 from mercer._estimators.low_rank.base import DEFAULT_LANDMARKS, LowRankModel
 from mercer._estimators.low_rank.bases import LandmarkBasis
 from mercer._features.nystroem import Nystroem
+from mercer._memory import require_room
 from mercer._parameters import check_alphas, check_choice, check_flag, check_integer, check_positive
 from mercer._progress import Progress, part_of, progress_bar, unshown
 from mercer._solvers.design import Design
 from mercer._solvers.falkon import is_faster_than_sums, solve_by_cg
 from mercer._solvers.moments import LinearModel, Moments
 from mercer._threads import limit_blas, thread_count
+
+_SOLVERS = ("auto", "cholesky", "cg")
 
 
 class _Unsolved(NamedTuple):
@@ -141,6 +144,8 @@ class LowRankRidge(_Regressor):
 
         The first call fits the map, unless it is frozen. The model is solved when it is next used.
         """
+        check_choice("solver", self.solver, _SOLVERS)
+        check_positive("tol", self.tol)
         with limit_blas(self.n_jobs), progress_bar(type(self).__name__, self.verbose) as progress:
             if not hasattr(self, "features_"):
                 self._require_landmarks(X, sample_weight)
@@ -174,7 +179,7 @@ class LowRankRidge(_Regressor):
     def _next_rows(
         self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, state: _Unsolved
     ) -> tuple[Design, Floats, Floats]:
-        rows: Rows = self._check_queries(X, LAZY_FORMAT)
+        rows = self._for_map(X, self._check_queries(X, LAZY_FORMAT))
         targets = check_targets(y)
         expected = (rows.shape[0], len(state.alphas))
         if targets.ndim == 0 or targets.reshape(len(targets), -1).shape != expected:
@@ -189,7 +194,7 @@ class LowRankRidge(_Regressor):
         )
 
     def _wants_cg(self, design: Design) -> bool:
-        solver = check_choice("solver", self.solver, ("auto", "cholesky", "cg"))
+        solver = check_choice("solver", self.solver, _SOLVERS)
         if solver == "cg" and self.standardize:
             raise ValueError('standardize needs the sums, and so solver="cholesky".')
         if solver != "auto" or self.standardize or not isinstance(design.basis, LandmarkBasis):
@@ -286,6 +291,8 @@ class LowRankRidgeCV(_Regressor):
                 groups,
                 weights,
             )
+            shape = (len(folds) + 5, design.basis.width, design.basis.width)
+            require_room(shape, 8, "The folds' sums", "Use fewer folds or features.")
             empty = design.empty_moments(targets.__getitem__, weights)
 
             def sums(of_rows: Floats, progress: Progress = unshown) -> Moments:
@@ -314,6 +321,7 @@ class LowRankRidgeCV(_Regressor):
                     ]
                 )
             self.mse_path_ = np.array(errors).T
+            grids.warn_if_alphas_fall_short(self.alphas, self.alphas_, self.mse_path_.mean(axis=1))
             best = self.mse_path_.mean(axis=1).argmin()
             self.alpha_, self.best_score_ = (
                 float(self.alphas_[best]),

@@ -1,0 +1,276 @@
+"""Multiple kernel learning: an SVM that also weighs a list of kernels."""
+
+import math
+import operator
+import warnings
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import reduce
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.optimize import nnls
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+
+from mercer._arrays import (
+    Floats,
+    MatrixLike,
+    Rows,
+    as_dense,
+    check_targets,
+    check_weights,
+    is_float_table,
+    take_rows,
+)
+from mercer._base import KernelLike, RowEstimator, all_or_nothing
+from mercer._estimators.classes import ClassWeight, find_classes
+from mercer._estimators.diagonals import own_values
+from mercer._estimators.svm.classifiers import SVC
+from mercer._estimators.svm.regressors import SVR
+from mercer._expansion import Expansion
+from mercer._parameters import check_choice, check_integer, check_positive, check_real
+from mercer._progress import progress_bar
+from mercer._solvers.copies import MergedRows
+from mercer._sources import product
+from mercer._threads import thread_count
+from mercer.kernels import RBF, Kernel
+from mercer.kernels._custom import as_kernel
+from mercer.kernels._gamma import Sample, choose_gamma
+from mercer.kernels._named import named_kernel
+
+_DEFAULT_WIDTHS = (0.1, 1, 10)
+
+# A kernel of less weight is left out of the sum. It can come back, since its weight still grows.
+_NEGLIGIBLE = 1e-9
+
+
+@dataclass(eq=False, repr=False)
+class _MultipleKernels(RowEstimator):
+    kernels: Sequence[KernelLike] | None = None
+    _: KW_ONLY
+    method: str = "lp"
+    p: float = 2.0
+    C: float = 1.0
+    tol: float = 1e-3
+    max_iter: int = 200
+    cache_size: float = 200
+    verbose: bool | int = False
+    n_jobs: int | None = None
+
+    def predict(self, X: MatrixLike) -> NDArray[Any]:
+        """The prediction of `estimator_`."""
+        X = self._check_queries(X)
+        return np.asarray(self.estimator_.predict(X))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _takes_objects(self) -> bool:
+        given = self.kernels if isinstance(self.kernels, list | tuple) else ()
+        return any(as_kernel(each)._takes_objects() for each in given if callable(each))
+
+    def _fit(self, machine: Any, X: Rows, y: NDArray[Any], keys: Floats, weights: Floats) -> Self:
+        """`keys` are the targets, or the classes' numbers."""
+        method = check_choice("method", self.method, ("lp", "align", "uniform"))
+        p, max_iter = (
+            check_real("p", self.p, at_least=1),
+            check_integer("max_iter", self.max_iter, at_least=1),
+        )
+        threads = thread_count(self.n_jobs)
+        # On merged rows, every sum is the same however the rows were repeated or weighted.
+        merged = MergedRows(X if is_float_table(X) else None, keys, weights, threads)
+        X, y, keys, weights = (
+            take_rows(X, merged.rows),
+            y[merged.rows],
+            keys[merged.rows],
+            merged.weights,
+        )
+        kernels = self._listed(Sample(X, np.arange(len(y)), weights))
+        sizes = np.array(
+            [
+                np.average(own_values(each._source(), X, None, threads), weights=weights)
+                for each in kernels
+            ]
+        )
+        if not (sizes >= 0).all():
+            raise ValueError(
+                f"{kernels[sizes.argmin()]!r} has a negative diagonal, so it is no kernel."
+            )
+        self._kernels, self._scales = kernels, 1 / np.where(sizes > 0, sizes, 1)
+        machine.set_params(
+            C=self.C,
+            tol=check_positive("tol", self.tol),
+            cache_size=self.cache_size,
+            n_jobs=self.n_jobs,
+            warm_start=True,
+        )
+
+        mix = np.full(len(kernels), len(kernels) ** (-1 / p if method == "lp" else -1.0))
+        if method == "align":
+            mix = self._aligned(X, self._signal(keys), weights / weights.sum())
+        with progress_bar(type(self).__name__, self.verbose) as progress:
+            for self.n_iter_ in range(1, max_iter + 1):
+                self.weights_, self.kernel_ = mix, self._sum(mix)
+                machine.set_params(kernel=self.kernel_).fit(X, y, weights)
+                self.objective_ = float(machine.objective_.sum())
+                if method != "lp":
+                    break
+                mix, gap = _improved(mix, self._squared_norms(machine), p)
+                if gap <= self.tol * abs(self.objective_):
+                    break
+                progress(math.log(gap / abs(self.objective_)) / math.log(self.tol / 2))
+            else:
+                warnings.warn(
+                    f"The weights were still changing after max_iter={max_iter} fits.",
+                    ConvergenceWarning,
+                    stacklevel=2,
+                )
+        self.estimator_ = machine.set_params(warm_start=False)
+        return self
+
+    def _signal(self, keys: Floats) -> Floats:
+        return keys[:, None]
+
+    def _listed(self, sample: Sample) -> list[Kernel]:
+        if self.kernels is None:
+            gamma = choose_gamma("median", sample, of_distances=True)
+            return [RBF(gamma=gamma * width) for width in _DEFAULT_WIDTHS]
+        if (
+            not isinstance(self.kernels, list | tuple)
+            or not self.kernels
+            or "precomputed" in self.kernels
+        ):
+            raise ValueError(
+                f"kernels must be a list of kernels, names or functions; got {self.kernels!r}."
+            )
+        return [
+            named_kernel(each, sample, gamma="scale", degree=None, coef0=None)
+            if isinstance(each, str)
+            else as_kernel(each)
+            for each in self.kernels
+        ]
+
+    def _sum(self, mix: Floats) -> Kernel:
+        terms = zip(mix, self._scales, self._kernels, strict=True)
+        total: Kernel = reduce(
+            operator.add,
+            (share * scale * kernel for share, scale, kernel in terms if share > _NEGLIGIBLE),
+        )
+        return total
+
+    def _squared_norms(self, machine: Any) -> Floats:
+        """βᵀKβ for each kernel, summed over the pairs of classes."""
+        centres, coef, groups = (
+            machine.support_vectors_,
+            as_dense(machine.dual_coef_).T,
+            machine._groups(),
+        )
+        if len(coef) == 0:
+            return np.zeros(len(self._kernels))
+        outputs, zeros = (
+            np.repeat(groups.outputs, machine.n_support_, axis=0),
+            0 * machine.intercept_,
+        )
+        functions = (
+            Expansion(each, centres, machine.support_, coef, zeros, groups)
+            for each in self._kernels
+        )
+        values = (function(centres, thread_count(self.n_jobs)) for function in functions)
+        norms = [(coef * np.take_along_axis(each, outputs, axis=1)).sum() for each in values]
+        return np.asarray(np.maximum(norms, 0) * self._scales)
+
+    def _aligned(self, X: Rows, signal: Floats, shares: Floats) -> Floats:
+        """The non-negative mix nearest to the centred signal's own matrix (Cortes et al., 2012)."""
+        kernels, threads = self._kernels, thread_count(self.n_jobs)
+        signal = shares[:, None] * (signal - shares @ signal)
+        columns = np.column_stack([shares, signal])
+        images = np.array([product(each._source().square(X), columns, threads) for each in kernels])
+        means, agreement = images[:, :, 0], (images[:, :, 1:] * signal).sum(axis=(1, 2))
+        overlaps = np.outer(means @ shares, means @ shares) - 2 * (means * shares) @ means.T
+        for first, second in zip(*np.tril_indices(len(kernels)), strict=True):
+            both = (kernels[first] * kernels[second])._source().square(X)
+            overlaps[first, second] += shares @ product(both, shares[:, None], threads)[:, 0]
+        values, vectors = np.linalg.eigh(overlaps * np.outer(self._scales, self._scales), UPLO="L")
+        kept = values > 1e-13 * max(values[-1], 1e-3)
+        roots, vectors = np.sqrt(values[kept]), vectors[:, kept]
+        mix = (
+            nnls((vectors * roots).T, (agreement * self._scales) @ vectors / roots)[0]
+            if kept.any()
+            else 0 * values
+        )
+        return np.asarray(mix / mix.sum() if mix.any() else np.full(len(mix), 1 / len(mix)))
+
+
+def _improved(mix: Floats, norms: Floats, p: float) -> tuple[Floats, float]:
+    """The best weights for the present functions (Kloft et al., 2011), and the duality gap."""
+    if not (mix * norms).any():
+        return mix, 0
+    dual_norm = norms.max() * np.linalg.norm(
+        norms / norms.max(), math.inf if p == 1 else p / (p - 1)
+    )
+    better = (mix**2 * norms / norms.max()) ** (1 / (p + 1))
+    return better / np.linalg.norm(better, p), float(dual_norm - mix @ norms) / 2
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class MKLClassifier(ClassifierMixin, _MultipleKernels):
+    """An `SVC` on Σ weights_[m] · kernels[m] / (the mean of that kernel's diagonal).
+
+    Parameters
+    ----------
+    kernels : kernel objects, names, or functions of two blocks. By default, three RBF kernels.
+    method : "lp" finds the weights with the widest margin. "align" matches the kernel to the labels
+        beforehand. "uniform" is the plain average, which is often hard to beat.
+    p : for "lp", the norm in which the weights have length 1. With 1, few kernels are left.
+    tol, max_iter : for "lp", the relative duality gap at which it stops, and the most SVM fits.
+    C, class_weight, cache_size : as in `SVC`.
+
+    Attributes
+    ----------
+    weights_ : of each kernel. All pairs of classes share them.
+    kernel_, estimator_ : the weighted sum, and the SVM on it.
+    objective_ : that SVM's dual objective, summed over the pairs of classes.
+    """
+
+    class_weight: ClassWeight = None
+
+    @all_or_nothing
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the labels y. A weight of k counts as k copies of the row."""
+        X, y = self._check_training(X, y)
+        self.classes_, factors, labels, weights = find_classes(y, sample_weight, self.class_weight)
+        machine = SVC(class_weight=dict(zip(self.classes_.tolist(), factors.tolist(), strict=True)))
+        return self._fit(machine, X, np.asarray(y), labels.astype(np.float64), weights)
+
+    def decision_function(self, X: MatrixLike) -> Floats:
+        """The decision function of `estimator_`."""
+        X = self._check_queries(X)
+        return np.asarray(self.estimator_.decision_function(X))
+
+    def _signal(self, keys: Floats) -> Floats:
+        return np.asarray(np.eye(len(self.classes_))[keys.astype(int)])
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class MKLRegressor(RegressorMixin, _MultipleKernels):
+    """An `SVR`, with its `epsilon`, on a weighted sum of kernels. See `MKLClassifier`."""
+
+    epsilon: float = 0.1
+
+    @all_or_nothing
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the targets y. A weight of k counts as k copies of the row."""
+        X, y = self._check_training(X, y)
+        targets = check_targets(y)
+        return self._fit(
+            SVR(epsilon=self.epsilon),
+            X,
+            targets,
+            targets,
+            check_weights(sample_weight, len(targets)),
+        )

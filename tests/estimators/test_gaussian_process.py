@@ -1,0 +1,200 @@
+import numpy as np
+import pytest
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process import kernels as theirs
+
+import oracles
+from mercer import SVR, GPRegressor
+from mercer._solvers.evidence import Exact, Sparse
+from mercer.kernels import (
+    RBF,
+    Chi2,
+    Constant,
+    Cosine,
+    Custom,
+    Laplacian,
+    Linear,
+    Matern,
+    Periodic,
+    Polynomial,
+    RationalQuadratic,
+    Sigmoid,
+)
+from mercer.kernels._derivatives import parameters, with_values
+from oracles import assert_close
+from samples import rbf_block, wave
+
+SCALES = [0.7, 1.5, 3]
+
+# Each with its number of continuous parameters.
+KERNELS = [
+    (RBF(gamma=0.3), 1),
+    (RBF(length_scale=SCALES), 3),
+    (RBF(gamma=SCALES).on([2, 0, 1]), 3),
+    (Laplacian(gamma=0.4) + Laplacian(gamma=SCALES), 4),
+    *(
+        (Matern(length_scale=scale, nu=nu), np.size(scale))
+        for nu in (0.5, 1.5, 2.5)
+        for scale in (2, SCALES)
+    ),
+    (RationalQuadratic(length_scale=2, alpha=0.6), 2),
+    (RationalQuadratic(length_scale=SCALES, alpha=3), 4),
+    (Periodic(length_scale=0.8, periodicity=0.9).on([1]), 2),
+    (Polynomial(gamma=0.2, coef0=0.7) + Polynomial(degree=1), 4),
+    (Sigmoid(gamma=0.01, coef0=0.1) + 2, 3),
+    (Chi2(gamma=0.5) * (2 * Cosine() + 0.1 * Linear()), 3),
+    ((RBF() + 0.5) ** 3, 2),
+    (RBF() ** 0.5, 1),
+    ((Polynomial(gamma=0.3) + 2 * Matern().on([0])).normalized(), 4),
+]
+
+
+@pytest.mark.every_isa
+@pytest.mark.parametrize(("kernel", "count"), KERNELS, ids=str)
+def test_each_derivative_is_the_oracles_slope(kernel, count, rng):
+    X, chosen = rng.uniform(0, 2, (25, 3)), parameters(kernel)
+    assert len(chosen) == count
+    for each in chosen:
+        up, down = (
+            oracles.gram(with_values(kernel, [each], [each.value * np.exp(step)]), X)
+            for step in (1e-5, -1e-5)
+        )
+        assert_close(each.derivative(X), (up - down) / 2e-5, 1e-7)
+
+
+@pytest.mark.every_isa
+@pytest.mark.parametrize(
+    "kernel",
+    [2 * Matern(length_scale=SCALES) + 0.1 * Linear(), 3 * Custom(rbf_block)],
+    ids=["native", "custom"],
+)
+@pytest.mark.parametrize("inducing", [None, 20])
+def test_the_gradient_is_the_likelihoods_slope(kernel, inducing):
+    X, y = wave(150)
+    Y, chosen = np.column_stack([y, y**2]), parameters(kernel)
+    process = Exact(X, Y, 2) if inducing is None else Sparse(X, Y, np.arange(inducing), 2)
+
+    def evidence(logarithms):
+        *values, noise = np.exp(logarithms)
+        K = (
+            oracles.gram(with_values(kernel, chosen, values), X)
+            if len(chosen) > 1
+            else values[0] * rbf_block(X, X)
+        )
+        Q = (
+            K
+            if inducing is None
+            else K[:, :inducing] @ np.linalg.solve(K[:inducing, :inducing], K[:inducing])
+        )
+        C = Q + noise * np.eye(150)
+        return (
+            -(Y * np.linalg.solve(C, Y)).sum() / 2
+            - np.linalg.slogdet(2 * np.pi * C)[1]
+            - np.trace(K - Q) / noise
+        )
+
+    point = np.log([*(each.value for each in chosen), 0.2])
+    value, slopes = process.evidence(kernel, 0.2, [each.derivative for each in chosen])
+    assert value == pytest.approx(evidence(point), rel=1e-10)
+    assert_close(
+        slopes,
+        [
+            (evidence(point + step) - evidence(point - step)) / 2e-5
+            for step in 1e-5 * np.eye(len(point))
+        ],
+        1e-7,
+    )
+
+
+@pytest.mark.parametrize("normalize_y", [False, True])
+@pytest.mark.parametrize("targets", [1, 2])
+@pytest.mark.parametrize("inducing", [None, 80])
+def test_at_fixed_parameters_it_is_scikit_learns(normalize_y, targets, inducing):
+    X, y = wave()
+    y = 5 * y + 3 if targets == 1 else np.column_stack([y, 9 * y**2])
+    ours = GPRegressor(
+        2 * Matern(length_scale=SCALES),
+        noise=0.05,
+        optimize=False,
+        normalize_y=normalize_y,
+        n_inducing=inducing,
+    ).fit(X, y)
+    reference = GaussianProcessRegressor(
+        2 * theirs.Matern(SCALES), alpha=0.05, optimizer=None, normalize_y=normalize_y
+    ).fit(X, y)
+    assert ours.log_marginal_likelihood_value_ == pytest.approx(
+        reference.log_marginal_likelihood_value_, rel=1e-9
+    )
+    for wanted in ({"return_std": True}, {"return_cov": True}):
+        for actual, expected in zip(
+            *(model.predict(X[:9] + 0.3, **wanted) for model in (ours, reference)), strict=True
+        ):
+            assert_close(actual, expected, 1e-9)
+    draws, (mean, deviation) = (
+        ours.sample_y(X[:9] + 0.3, 20_000),
+        reference.predict(X[:9] + 0.3, return_std=True),
+    )
+    assert_close(draws.mean(axis=-1), mean, 0.02)
+    np.testing.assert_allclose(draws.std(axis=-1), deviation, rtol=0.03)
+
+
+def test_learning_reaches_scikit_learns_likelihood_and_serves_other_models():
+    X, y = wave(200)
+    ours = GPRegressor(1 * RBF(length_scale=[1, 1, 1]), normalize_y=False).fit(X, y)
+    start = 1 * theirs.RBF([1, 1, 1], (1e-9, 1e9)) + theirs.WhiteKernel(0.1)
+    best = GaussianProcessRegressor(start).fit(X, y).log_marginal_likelihood_value_
+    assert ours.log_marginal_likelihood_value_ > best - 0.01
+    assert SVR(kernel=ours.kernel_).fit(X, y).score(X, y) > 0.9
+
+
+@pytest.mark.parametrize("inducing", [None, 60])
+def test_the_defaults_work_on_unscaled_data(inducing):
+    X, y = wave(400)
+    X, y = X * [1e-4, 1e5, 1] + [0, 0, 1e6], 1e4 * y + 1e8
+    model = GPRegressor(n_inducing=inducing, random_state=0).fit(X[:300], y[:300])
+    assert model.score(X[300:], y[300:]) > 0.9
+
+
+def test_the_noise_of_repeated_readings_is_learnt(rng):
+    X = np.repeat(np.linspace(0, 5, 20), 2)[:, None]
+    noise = rng.normal(0, 0.1, 40)
+    model = GPRegressor().fit(X, y := np.sin(X[:, 0]) + noise)
+    assert np.sqrt(model.noise_) * y.std() == pytest.approx(noise.std(), rel=0.2)
+    assert np.abs(model.predict(X + 0.1) - np.sin(X[:, 0] + 0.1)).max() < 0.2
+
+
+def test_a_noise_free_fit_has_no_negative_variance():
+    X = np.linspace(0, 1, 200)[:, None]
+    model = GPRegressor(n_restarts=1, random_state=0).fit(X, np.sin(3 * X[:, 0]))
+    mean, covariance = model.predict(X, return_cov=True)
+    assert_close(mean, np.sin(3 * X[:, 0]), 1e-4)
+    assert covariance.diagonal().min() >= 0 <= model.predict(X, return_std=True)[1].min()
+    with pytest.raises(ValueError, match="Raise noise"):
+        GPRegressor(noise=0, optimize=False).fit(X, X[:, 0])
+
+
+def test_fixed_and_bounded_steer_the_learning():
+    X, y = wave()
+    kernel = (Constant(value=3) * RBF(length_scale=9).bounded(gamma=(0.001, 0.01))).fixed(
+        "k1__value"
+    )
+    model = GPRegressor(kernel, noise=0.3, noise_bounds="fixed").fit(X, y)
+    assert (model.kernel_.k1.value, model.noise_) == (3, 0.3)
+    assert 0.001 <= model.kernel_.k2.gamma <= 0.01 + 1e-15
+    assert model.kernel_.k2.length_scale != 9
+    assert GPRegressor(kernel.fixed()).fit(X, y).kernel_.get_params()["k2__length_scale"] == 9
+    for steer in (
+        lambda: RBF().fixed("width"),
+        lambda: RBF().bounded(gamma=(2, 1)),
+        lambda: kernel.fixed("k1"),
+    ):
+        with pytest.raises(ValueError, match=r"no number|bounds of gamma"):
+            steer()
+
+
+def test_mauna_loa_has_a_period_of_one_year(data_folder):
+    years, level = np.loadtxt(data_folder / "co2_mm_mlo.txt", usecols=(2, 3), unpack=True)
+    seasons = 0.01 * RBF(length_scale=100) * Periodic(periodicity=0.99)
+    kernel = 1 * RBF(length_scale=50) + seasons + 0.001 * RationalQuadratic()
+    model = GPRegressor(kernel, noise=1e-4).fit(years[:500, None], level[:500])
+    assert model.kernel_.k1.k2.k2.periodicity == pytest.approx(1, abs=0.002)

@@ -1,0 +1,237 @@
+"""PCA, k-means, neighbours and the perceptron, against their plain counterparts."""
+
+import pickle
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn import decomposition, neighbors
+from sklearn.base import clone
+from sklearn.cluster import KMeans
+from sklearn.datasets import make_circles
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import Perceptron, SGDClassifier
+from sklearn.metrics import adjusted_rand_score
+from sklearn.utils.estimator_checks import check_estimator
+
+import oracles
+from mercer import (
+    ExplicitFeatures,
+    GPRegressor,
+    KernelKMeans,
+    KernelNeighborsClassifier,
+    KernelNeighborsRegressor,
+    KernelPCA,
+    KernelPerceptron,
+    MKLClassifier,
+    MKLRegressor,
+)
+from mercer.kernels import RBF, Custom, Laplacian, Linear, Matern, Polynomial
+from oracles import assert_close
+from samples import blobs, rbf_block, thinned
+
+MODELS = [
+    KernelPCA(3),
+    KernelKMeans(3, random_state=0),
+    KernelNeighborsClassifier(),
+    KernelNeighborsRegressor(),
+    KernelPerceptron(),
+    GPRegressor(optimize=False),
+]
+with_a_plain_form = pytest.mark.parametrize(
+    "kernel", [Linear(), Polynomial(degree=2, gamma=0.3)], ids=repr
+)
+
+
+def rbf_of_texts(*sides):
+    return rbf_block(*(np.loadtxt(list(side), ndmin=2) for side in sides))
+
+
+def explicit(kernel, X):
+    return ExplicitFeatures(kernel).fit_transform(X)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", [*map(type, MODELS), MKLClassifier, MKLRegressor])
+def test_scikit_learns_checks(kind):
+    results = check_estimator(kind(), on_fail=None)
+    assert len(results) > 40
+    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
+
+
+@pytest.mark.parametrize("prototype", MODELS, ids=lambda model: type(model).__name__)
+def test_every_kind_of_kernel_and_rows_agrees(prototype):
+    X, y = blobs(90, classes=3, features=6)
+    X = thinned(X, 0.8)
+    queries = X[:20] + 0.1
+
+    def result(kernel, rows, new_rows):
+        model = pickle.loads(pickle.dumps(clone(prototype).set_params(kernel=kernel).fit(rows, y)))
+        [method, *_] = [
+            name for name in ("decision_function", "predict", "transform") if hasattr(model, name)
+        ]
+        return getattr(model, method)(new_rows)
+
+    expected = result(RBF(gamma=0.5), X, queries)
+    assert_close(result(RBF(gamma=0.5), sparse.csr_array(X), queries), expected, 1e-9)
+    assert_close(result(Custom(rbf_block), X, queries), expected, 1e-9)
+    if not isinstance(prototype, KernelKMeans):  # its seeds follow the order of the rows' values
+        assert_close(result("precomputed", rbf_block(X, X), rbf_block(queries, X)), expected, 1e-9)
+        texts = ([" ".join(map(str, row)) for row in rows] for rows in (X, queries))
+        assert_close(result(Custom(rbf_of_texts), *texts), expected, 1e-9)
+
+
+@with_a_plain_form
+@pytest.mark.parametrize("solver", ["dense", "arpack"])
+def test_pca_is_pca_of_the_explicit_features(kernel, solver, rng):
+    X = rng.normal(1, 1, size=(300, 5)) * [5, 4, 3, 2, 1]
+    ours = KernelPCA(4, kernel=kernel, eigen_solver=solver).fit(X)
+    plain = decomposition.PCA(4, svd_solver="full").fit(explicit(kernel, X))
+    assert_close(
+        np.abs(ours.transform(X + 1)), np.abs(plain.transform(explicit(kernel, X + 1))), 1e-7
+    )
+    assert_close(ours.explained_variance_ratio_, plain.explained_variance_ratio_, 1e-10)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"n_components": 5},
+        {"n_components": 9, "eigen_solver": "dense"},
+        {"n_components": 5, "gamma": 3},
+    ],
+)
+def test_pca_has_scikit_learns_attributes(arguments, rng):
+    X, arguments = rng.normal(size=(900, 4)), {"kernel": "rbf"} | arguments
+    theirs = decomposition.KernelPCA(**arguments | {"eigen_solver": "dense"}).fit(X)
+    ours = KernelPCA(**theirs.get_params() | {"eigen_solver": "auto"} | arguments)
+    assert_close(ours.fit_transform(X), theirs.transform(X), 1e-6)
+    assert_close(ours.eigenvalues_, theirs.eigenvalues_, 1e-11)
+    assert_close(ours.eigenvectors_, theirs.eigenvectors_, 1e-6)
+    assert_close(ours.transform(X + 1), theirs.transform(X + 1), 1e-6)
+    assert ours.gamma_ == theirs.gamma_
+
+
+@pytest.mark.parametrize("shift", [100, 1e8])
+def test_linear_pca_keeps_the_mean_on_its_way_back(shift):
+    X = blobs()[0] + shift
+    model = KernelPCA(fit_inverse_transform=True, alpha=1e-9).fit(X)
+    assert len(model.eigenvalues_) == 2
+    assert np.abs(model.inverse_transform(model.transform(X)) - X).max() < 1e-6
+
+
+def test_pca_stays_in_max_memory_or_refuses(rng):
+    X = rng.normal(size=(2000, 3))
+    assert KernelPCA(2, kernel="rbf", max_memory=5).fit(X).n_iter_ > 1
+    with pytest.raises(ValueError, match=r"needs 64\.0 MB"):
+        KernelPCA(kernel="rbf", max_memory=5).fit(X)
+    with pytest.raises(ValueError, match="not positive definite"):
+        KernelPCA(kernel="sigmoid", gamma=2).fit(X[:100])
+    with pytest.warns(ConvergenceWarning):
+        KernelPCA(5, kernel="laplacian", max_iter=1).fit(X)
+
+
+@with_a_plain_form
+@pytest.mark.parametrize("options", [{"tol": 0}, {"tol": 0, "max_iter": 2}])
+def test_kmeans_is_kmeans_of_the_explicit_features(kernel, options, rng):
+    (X, _), weights = blobs(500, classes=4, features=3, distance=2), rng.integers(0, 3, 500)
+    weights[:6] = 1
+    features = explicit(kernel, X)
+    plain = KMeans(6, init=features[:6], n_init=1, **options).fit(features, sample_weight=weights)
+    for start in (X[:6], np.arange(6)):
+        ours = KernelKMeans(6, kernel=kernel, init=start, **options).fit(X, sample_weight=weights)
+        assert np.array_equal(ours.labels_, plain.labels_)
+        assert ours.inertia_ == pytest.approx(plain.inertia_, rel=1e-10)
+        assert_close(ours.transform(X + 1), plain.transform(explicit(kernel, X + 1)), 1e-10)
+        assert ours.score(X) == pytest.approx(plain.score(features), rel=1e-10)
+
+
+def test_kmeans_separates_rings_from_any_kind_of_matrix():
+    X, y = make_circles(400, noise=0.04, factor=0.3, random_state=0)
+    model = KernelKMeans(2, gamma=5, random_state=0)
+    assert adjusted_rand_score(y, model.fit_predict(X)) == 1
+    expected, K = np.sort(model.transform(X)), RBF(gamma=5)(X)
+    assert_close(np.sort(model.set_params(kernel="precomputed").fit_transform(K)), expected, 1e-10)
+    with pytest.raises(ValueError, match="needs diagonal="):
+        model.transform(K)
+
+
+def test_kmeans_leaves_no_cluster_empty_and_ignores_a_shift():
+    X, _ = blobs()
+    far = KernelKMeans(3, kernel="linear", init=[[0, 0], [1e3, 0], [2e3, 0]]).fit(X)
+    assert np.bincount(far.labels_).min() > 0
+    near, shifted = (
+        KernelKMeans(3, kernel="linear", init=[0, 1, 2]).fit(X + by) for by in (0, 1e8)
+    )
+    assert_close(shifted.transform(X + 1e8), near.transform(X), 1e-6)
+    with pytest.warns(ConvergenceWarning, match="only 2 distinct rows"):
+        assert len(set(KernelKMeans(3).fit_predict(np.tile(X[:2], (4, 1))))) == 2
+
+
+@pytest.mark.every_isa
+@with_a_plain_form
+@pytest.mark.parametrize("weights", ["uniform", "distance", np.reciprocal])
+@pytest.mark.parametrize("count", [1, 7, 300])
+def test_neighbours_are_those_of_the_explicit_features(kernel, weights, count):
+    X, y = blobs(431, classes=3, features=4, distance=2)
+    (train, test), (plain_train, plain_test) = (
+        np.split(rows, [300]) for rows in (X, explicit(kernel, X))
+    )
+    ours = KernelNeighborsClassifier(count, weights=weights, kernel=kernel).fit(train, y[:300])
+    plain = neighbors.KNeighborsClassifier(count, weights=weights).fit(plain_train, y[:300])
+    assert_close(ours.predict_proba(test), plain.predict_proba(plain_test), 1e-9)
+    for found, expected in [
+        (ours.kneighbors(test), plain.kneighbors(plain_test)),
+        (ours.kneighbors(n_neighbors=3), plain.kneighbors(n_neighbors=3)),
+    ]:
+        assert_close(found[0], expected[0], 1e-9)
+        assert np.array_equal(found[1], expected[1])
+    ours = KernelNeighborsRegressor(count, weights=weights, kernel=kernel).fit(train, train**2)
+    plain = neighbors.KNeighborsRegressor(count, weights=weights).fit(plain_train, train**2)
+    assert_close(ours.predict(test), plain.predict(plain_test), 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "p"),
+    [(RBF(gamma=50), 2), (3 * Matern(length_scale=0.05) + 1, 2), (Laplacian(gamma=40), 1)],
+    ids=str,
+)
+def test_far_neighbours_keep_their_order(kernel, p, rng):
+    X, queries = rng.normal(size=(2, 60, 5))
+    queries[0] = X[0]
+    model = KernelNeighborsRegressor(9, kernel=kernel, weights="distance").fit(X, X[:, 0])
+    distances, rows = model.kneighbors(queries)
+    assert np.array_equal(
+        rows, neighbors.NearestNeighbors(n_neighbors=9, p=p).fit(X).kneighbors(queries)[1]
+    )
+    K = np.take_along_axis(oracles.gram(kernel, queries, X), rows, axis=1)
+    assert_close(distances, np.sqrt(2 * (K[0, 0] - K)), 1e-12)
+    assert model.predict(queries)[0] == X[0, 0]
+
+
+@with_a_plain_form
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("average", [False, True])
+@pytest.mark.parametrize("distance", [2, 12])
+def test_the_perceptron_is_that_of_the_explicit_features(kernel, classes, average, distance):
+    X, y = blobs(600, classes, features=3, distance=distance)
+    features, options = explicit(kernel, X), {"shuffle": False, "tol": None, "max_iter": 3}
+    plain = Perceptron(**options)
+    if average:
+        plain = SGDClassifier(
+            "perceptron", penalty=None, learning_rate="constant", eta0=1, average=True, **options
+        )
+    expected = plain.fit(features, y).decision_function(features)
+    ours = KernelPerceptron(kernel=kernel, average=average, **options)
+    assert_close(ours.fit(X, y).decision_function(X), expected, 1e-9)
+    streamed = clone(ours)
+    for rows in 3 * np.split(np.arange(600), [1, 350]):
+        streamed.partial_fit(X[rows], y[rows], classes=range(classes))
+    assert_close(streamed.decision_function(X), expected, 1e-9)
+    assert len(streamed.support_vectors_) == len(ours.support_vectors_) < 500
+
+
+def test_the_perceptron_learns_xor():
+    X, y = [[-1, -1], [-1, 1], [1, -1], [1, 1]], ["same", "other", "other", "same"]
+    assert KernelPerceptron(kernel="poly", degree=2).fit(X, y).score(X, y) == 1
+    assert KernelPerceptron(kernel="linear").fit(X, y).score(X, y) < 1
