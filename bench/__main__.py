@@ -43,7 +43,9 @@ def parse_arguments() -> argparse.Namespace:
         action="store_true",
         help="full sizes, and the public data sets in the folder $MERCER_DATA",
     )
-    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
+    parser.add_argument(
+        "--only", nargs="+", choices=SECTIONS, help="by default the first four; with --real, all"
+    )
     parser.add_argument(
         "--workloads",
         nargs="+",
@@ -52,6 +54,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--json", type=Path, default=Path("bench-results.json"))
     options = parser.parse_args()
+    options.only = options.only or (SECTIONS if options.real else SECTIONS[:4])
     reads_files = options.real and not set(options.only) <= {"gram", "large", "scaling"}
     reads_files |= not set(options.workloads or ()) <= set(workloads.GENERATED | workloads.SMALL)
     if reads_files and not os.environ.get("MERCER_DATA"):

@@ -163,6 +163,28 @@ def test_the_noise_of_repeated_readings_is_learnt(rng):
     assert np.abs(model.predict(X + 0.1) - np.sin(X[:, 0] + 0.1)).max() < 0.2
 
 
+def test_the_defaults_find_a_fast_wave():
+    X = np.linspace(0, 100, 200)[:, None]
+    assert GPRegressor().fit(X, np.sin(X[:, 0])).score(X + 0.2, np.sin(X[:, 0] + 0.2)) > 0.999
+
+
+@pytest.mark.parametrize(("unit", "noise"), [(1e-4, 0.1), (1e4, 0.1), (1, 0)])
+def test_a_noise_that_starts_far_off_is_still_learnt(unit, noise):
+    X, y = wave()
+    model = GPRegressor(noise=noise, normalize_y=False).fit(X, unit * y)
+    assert np.sqrt(model.noise_) == pytest.approx(0.2 * unit, rel=0.3)
+
+
+def test_the_last_limit_counts_and_lifts_a_zero():
+    X, y = wave()
+    kernel = RBF(length_scale=3).fixed().bounded(gamma=(0.01, 0.02)) + Polynomial(coef0=0).bounded(
+        coef0=(1, 5)
+    )
+    learnt = GPRegressor(kernel).fit(X, y).kernel_
+    assert 0.00999 < learnt.k1.gamma < 0.02001
+    assert 1 <= learnt.k2.coef0 <= 5
+
+
 def test_a_noise_free_fit_has_no_negative_variance():
     X = np.linspace(0, 1, 200)[:, None]
     model = GPRegressor(n_restarts=1, random_state=0).fit(X, np.sin(3 * X[:, 0]))

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn import decomposition, neighbors
 from sklearn.base import clone
 from sklearn.cluster import KMeans
-from sklearn.datasets import make_circles
+from sklearn.datasets import load_digits, make_circles
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Perceptron, SGDClassifier
 from sklearn.metrics import adjusted_rand_score
@@ -118,6 +118,19 @@ def test_linear_pca_keeps_the_mean_on_its_way_back(shift):
     model = KernelPCA(fit_inverse_transform=True, alpha=1e-9).fit(X)
     assert len(model.eigenvalues_) == 2
     assert np.abs(model.inverse_transform(model.transform(X)) - X).max() < 1e-6
+
+
+@pytest.mark.parametrize("count", [2, 3, 5, 10])
+def test_pca_of_nearly_the_identity_has_all_its_components(count):
+    model = KernelPCA(count, kernel="rbf", gamma=1).fit(load_digits().data[:150])
+    assert_close(model.eigenvalues_, np.ones(count), 1e-12)
+
+
+def test_pca_of_float32_values_and_of_chosen_columns(rng):
+    X = rng.normal(size=(80, 3))
+    assert len(KernelPCA(kernel="precomputed").fit(np.float32(X @ X.T)).eigenvalues_) == 3
+    model = KernelPCA(4, kernel=RBF(gamma=0.1).on([2]), alpha=1e-6, fit_inverse_transform=True)
+    assert_close(model.inverse_transform(model.fit_transform(X))[:, 2], X[:, 2], 0.01)
 
 
 def test_pca_stays_in_max_memory_or_refuses(rng):

@@ -12,7 +12,7 @@ from samples import blobs, rbf_block, wave
 
 def scaled(kernel, X):
     K = oracles.gram(kernel, X)
-    return K / K.diagonal().mean()
+    return K / X.var(axis=0).sum() if isinstance(kernel, Linear) else K
 
 
 @pytest.mark.parametrize("p", [1, 2])
@@ -45,6 +45,12 @@ def test_noise_columns_get_almost_no_weight(options, classes, rng):
     model = MKLClassifier([RBF(gamma=0.2).on([at, at + 1]) for at in (0, 2, 4)], **options)
     assert model.fit(X, y).weights_[0] > 0.9
     assert model.score(X, y) > 0.9
+
+
+def test_a_shifted_column_keeps_its_weight(rng):
+    X, kernels = rng.normal(size=(80, 2)), [Linear().on([0]), Linear().on([1])]
+    near, far = (MKLClassifier(kernels, p=1).fit(X + by, X[:, 0] > 0) for by in (0, [100, 0]))
+    assert_close(far.weights_, near.weights_, 0.02)
 
 
 def test_alignment_is_the_nearest_centred_mix():

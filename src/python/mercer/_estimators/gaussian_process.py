@@ -19,7 +19,7 @@ from mercer._parameters import check_bounds, check_flag, check_integer, check_re
 from mercer._progress import progress_bar
 from mercer._solvers.cholesky import NotPositiveDefiniteError
 from mercer._solvers.evidence import Exact, Process, Sparse
-from mercer._solvers.learning import Learnt, learn
+from mercer._solvers.learning import Learnt, learn, likeliest
 from mercer._sources import Against
 from mercer._threads import limit_blas, safe_blas, thread_count
 from mercer.kernels import RBF, Constant, Kernel
@@ -99,7 +99,12 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
                 progress_bar(type(self).__name__, self.verbose) as progress,
             ):
                 if optimize:
-                    learnt = learn(process, learnt, bounds, restarts, random, progress)
+                    first, *others = self._starts(process, learnt, size, bounds)
+                    results = [learn(process, first, bounds, restarts, random, progress)]
+                    results += [
+                        learn(process, each, bounds, 0, random, progress) for each in others
+                    ]
+                    learnt = likeliest(process, results)
                 posterior = process.posterior(*learnt)
         except NotPositiveDefiniteError:
             raise ValueError(
@@ -193,6 +198,10 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
         if self.noise_bounds is None:
             return _LEAST_NOISE * size, max(_MOST_NOISE * size, self.noise)
         is_fixed = isinstance(self.noise_bounds, str) and self.noise_bounds == "fixed"
+        if is_fixed and self.noise == 0:
+            if self.optimize:
+                raise ValueError("Learning with a fixed noise needs one above 0, such as 1e-8.")
+            return 0, 0
         return check_bounds(
             "noise (noise_bounds)", (self.noise,) * 2 if is_fixed else self.noise_bounds
         )
@@ -212,6 +221,21 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
         require_memory(80.0 * count**2, budget, f"n_inducing={count:,}", "Use fewer.")
         return Sparse(X, targets, np.sort(random.permutation(size)[:count]), threads)
 
+    def _starts(self, process: Process, given: Learnt, size: float, bounds: Bounds) -> list[Learnt]:
+        """From a start that is too smooth, or whose noise is far off, learning stays lost."""
+        kernels, noises = [given.kernel], [given.noise]
+        if self._has_kernel("rbf") and str(self.gamma) == "scale":
+            scales = np.asarray(given.kernel.get_params()["k2__length_scale"])
+            kernels += [
+                given.kernel.with_params(k2__length_scale=scales / by) for by in (4, 16, 64)
+            ]
+        if bounds[0] < bounds[1] and not 1e-3 * size <= given.noise <= size:
+            noises.append(0.1 * size)
+        return [
+            likeliest(process, [Learnt(kernel, noise) for kernel in kernels])
+            for noise in np.clip(noises, *bounds).tolist()
+        ]
+
     def _first_kernel(self, X: Rows, size: float) -> Kernel:
         sample = Sample(X, np.arange(X.shape[0]), np.ones(X.shape[0]))
         if self._has_kernel("rbf") and str(self.gamma) == "scale":
@@ -225,7 +249,6 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
 
 
 def _first_scales(sample: Sample) -> Any:
-    """Somewhat short: a start that is too smooth may call everything noise, and stay there."""
     width = sample.X.shape[1]
     if width > _MAX_OWN_SCALES:
         return math.sqrt(median_distance(sample) or 1) / 2

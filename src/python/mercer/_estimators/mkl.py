@@ -91,16 +91,9 @@ class _MultipleKernels(RowEstimator):
             merged.weights,
         )
         kernels = self._listed(Sample(X, np.arange(len(y)), weights))
-        sizes = np.array(
-            [
-                np.average(own_values(each._source(), X, None, threads), weights=weights)
-                for each in kernels
-            ]
-        )
+        sizes = np.array([_size(each, X, weights / weights.sum(), threads) for each in kernels])
         if not (sizes >= 0).all():
-            raise ValueError(
-                f"{kernels[sizes.argmin()]!r} has a negative diagonal, so it is no kernel."
-            )
+            raise ValueError(f"{kernels[sizes.argmin()]!r} is not positive definite.")
         self._kernels, self._scales = kernels, 1 / np.where(sizes > 0, sizes, 1)
         machine.set_params(
             C=self.C,
@@ -206,6 +199,17 @@ class _MultipleKernels(RowEstimator):
         return np.asarray(mix / mix.sum() if mix.any() else np.full(len(mix), 1 / len(mix)))
 
 
+def _size(kernel: Kernel, X: Rows, shares: Floats, threads: int) -> float:
+    """k(x, x) if that is constant. Otherwise the variance, which a shift does not change."""
+    diagonal = own_values(kernel._source(), X, None, threads)
+    mean = float(shares @ diagonal)
+    if np.ptp(diagonal) <= 1e-12 * abs(mean):
+        return mean
+    return mean - float(
+        shares @ product(kernel._source().square(X), shares[:, None], threads)[:, 0]
+    )
+
+
 def _improved(mix: Floats, norms: Floats, p: float) -> tuple[Floats, float]:
     """The best weights for the present functions (Kloft et al., 2011), and the duality gap."""
     if not (mix * norms).any():
@@ -219,7 +223,9 @@ def _improved(mix: Floats, norms: Floats, p: float) -> tuple[Floats, float]:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class MKLClassifier(ClassifierMixin, _MultipleKernels):
-    """An `SVC` on Σ weights_[m] · kernels[m] / (the mean of that kernel's diagonal).
+    """An `SVC` on Σ weights_[m] · kernels[m] / (that kernel's size).
+
+    The size is k(x, x) if that is constant, and otherwise the rows' variance in feature space.
 
     Parameters
     ----------

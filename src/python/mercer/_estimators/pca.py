@@ -28,19 +28,42 @@ from mercer._expansion import Expansion
 from mercer._memory import memory_budget, require_memory
 from mercer._native import core
 from mercer._parameters import check_choice, check_flag, check_integer, check_real
+from mercer._programs import Leaf
 from mercer._progress import progress_bar
 from mercer._solvers.cholesky import NotPositiveDefiniteError
 from mercer._solvers.eigen import block_width, krylov_bytes, largest_eigenpairs
 from mercer._solvers.pivoted import randomly_pivoted_cholesky
 from mercer._sources import ShiftedLinear, Source, product
 from mercer._threads import limit_blas, thread_count
-from mercer.kernels import Linear
+from mercer.kernels import Kernel, Linear
 from mercer.kernels._gamma import Sample
 
 # With fewer rows for each vector of the block, a dense solve is faster.
 _ROWS_PER_VECTOR = 40
 _DEFAULT_TOL = 1e-8
 _DEFAULT_MAX_ITER = 300
+
+
+def _dense_eigenpairs(
+    gram: core.Gram, means: Floats, count: int, threads: int
+) -> tuple[Floats, Floats]:
+    def centred() -> Values:
+        K = core.to_array(gram, single=False, threads=threads)
+        K -= means
+        K -= means.T - means.mean()
+        return K.T
+
+    size = len(means)
+    values, vectors = eigh(centred(), overwrite_a=True, subset_by_index=(size - count, size - 1))
+    if len(values) < count:  # LAPACK's search for a few can miss some in a tight cluster
+        values, vectors = eigh(centred(), overwrite_a=True, driver="ev")
+    return values[::-1][:count], vectors[:, ::-1][:, :count]
+
+
+def _suits_components(kernel: Kernel) -> bool:
+    """Whether it takes any rows, and not only the columns that it was made for."""
+    leaves = [step for step in kernel._steps() or [] if isinstance(step, Leaf)]
+    return all(leaf.space[:2] == (None, ()) and leaf.metric != "chi2" for leaf in leaves)
 
 
 @dataclass(eq=False, repr=False)
@@ -64,7 +87,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     ----------
     eigenvalues_, eigenvectors_, X_fit_, gamma_, dual_coef_, X_transformed_fit_ :
         as in scikit-learn.
-    explained_variance_ratio_ : each component's share of the variance in feature space.
+    explained_variance_ratio_ : each component's share of the variance in feature space. With
+        an indefinite kernel, these can add up to more than 1.
     """
 
     n_components: int | None = None
@@ -106,7 +130,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         diagonal = core.diagonal(gram, single=False, threads=threads)
         with limit_blas(self.n_jobs):
             values, vectors = self._eigenpairs(gram, means, threads)
-        self._keep(values, vectors, 4 * size * np.finfo(np.float64).eps * np.abs(diagonal).max())
+        roundoff = float(np.finfo(X.dtype if self._has_kernel("precomputed") else np.float64).eps)
+        self._keep(values, vectors, 4 * size * roundoff * np.abs(diagonal).max())
         self.explained_variance_ratio_ = self.eigenvalues_ / (diagonal.sum() - means.sum() or 1)
 
         # The centred vectors sum to zero, so a new row's own mean drops out of its projection.
@@ -179,11 +204,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             require_memory(
                 dense_bytes, budget, what, 'Ask for fewer n_components, with eigen_solver="auto".'
             )
-            K = core.to_array(gram, single=False, threads=threads)
-            K -= means
-            K -= means.T - means.mean()
-            values, vectors = eigh(K.T, overwrite_a=True, subset_by_index=(size - count, size - 1))
-            return values[::-1], vectors[:, ::-1]
+            return _dense_eigenpairs(gram, means, count, threads)
 
         def multiply(V: Floats) -> Floats:
             self.n_iter_ += 1
@@ -236,7 +257,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         self.X_transformed_fit_ = read_only(self.eigenvectors_ * np.sqrt(self.eigenvalues_))
         ridge = KernelRidge(
             self.alpha,
-            kernel=self._kernel,
+            kernel=self._kernel if _suits_components(self._kernel) else "rbf",
+            gamma=None if _suits_components(self._kernel) else "median",
             fit_intercept=True,
             max_memory=self.max_memory,
             n_jobs=self.n_jobs,

@@ -33,6 +33,15 @@ class Learnt(NamedTuple):
     noise: float
 
 
+def likeliest(process: Process, candidates: list[Learnt]) -> Learnt:
+    def evidence(candidate: Learnt) -> float:
+        with suppress(NotPositiveDefiniteError):
+            return process.posterior(*candidate).evidence
+        return -np.inf
+
+    return max(candidates, key=evidence) if len(candidates) > 1 else candidates[0]
+
+
 def learn(
     process: Process,
     start: Learnt,

@@ -102,7 +102,8 @@ class Kernel:
                     f"{self!r} has no number {key!r}; it has {list(self.get_params())}."
                 )
             else:
-                kernel = kernel._with_limits(tuple((dict(kernel._limits) | {name: limit}).items()))
+                others = (each for each in kernel._limits if each[0] != name)
+                kernel = kernel._with_limits((*others, (name, limit)))
         return kernel
 
     def _with_limits(self, limits: tuple[tuple[str, Bounds | None], ...]) -> Self:

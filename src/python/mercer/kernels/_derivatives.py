@@ -86,6 +86,8 @@ def parameters(kernel: Kernel) -> list[Parameter]:
     limits, found = _limits(kernel), []
     for name, feature, derivative in _of_leaf(kernel):
         value = np.ravel(getattr(kernel, name))[feature or 0]
+        if value <= 0 and (bounds := limits.get(name)):
+            value = bounds[0]
         if value > 0 and limits.get(name, ()) is not None:
             found.append(Parameter(name, feature, float(value), limits.get(name), derivative))
     return found
@@ -104,13 +106,14 @@ def with_values(kernel: Kernel, chosen: list[Parameter], values: list[float]) ->
 
 def _limits(kernel: Kernel) -> dict[str, Bounds | None]:
     limits = dict(kernel._limits)
-    if isinstance(kernel, RBF):  # it has two names for one parameter
-        if bounds := limits.get("length_scale"):
-            limits.setdefault("gamma", (0.5 / bounds[1] ** 2, 0.5 / bounds[0] ** 2))
-        elif bounds := limits.get("gamma"):
-            limits.setdefault("length_scale", ((2 * bounds[1]) ** -0.5, (2 * bounds[0]) ** -0.5))
-        if None in limits.values():
+    if isinstance(kernel, RBF) and limits:  # of its two names for one parameter, the last counts
+        name, bounds = kernel._limits[-1]
+        if bounds is None:
             return {"gamma": None, "length_scale": None}
+        low, high = bounds
+        if name == "gamma":
+            return {name: bounds, "length_scale": ((2 * high) ** -0.5, (2 * low) ** -0.5)}
+        return {name: bounds, "gamma": (0.5 / high**2, 0.5 / low**2)}
     return limits
 
 
