@@ -26,7 +26,9 @@ class _Regressor(RegressorMixin, SupportVectorMachine):
 
     def _allowed_gap(self, training: Training) -> float:
         # The gap has the targets' unit, and small ones would all be within tol of each other.
-        return self.tol * min(10 * training.target_deviation, 1)
+        # A tol that the caller has already made small enough stays.
+        deviation = training.target_deviation
+        return min(self.tol, deviation * max(10 * self.tol, 1e-8))
 
     def _prepare(self, X: MatrixLike, y: Any, sample_weight: ArrayLike | None) -> Training:
         X, y = self._check_training(X, y)
