@@ -237,7 +237,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
         ]
 
     def _first_kernel(self, X: Rows, size: float) -> Kernel:
-        sample = Sample(X, np.arange(X.shape[0]), np.ones(X.shape[0]))
+        sample = Sample.unweighted(X)
         if self._has_kernel("rbf") and str(self.gamma) == "scale":
             kernel: Kernel = RBF(length_scale=_first_scales(sample))
         else:

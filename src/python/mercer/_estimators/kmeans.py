@@ -17,7 +17,6 @@ from mercer._arrays import (
     MatrixLike,
     Rows,
     check_weights,
-    is_float_table,
     read_only,
     take_rows,
 )
@@ -86,7 +85,7 @@ class KernelKMeans(
         if size < count:
             raise ValueError(f"n_samples={size} should be >= n_clusters={count}.")
         weights = check_weights(sample_weight, size)
-        merged = MergedRows(X if is_float_table(X) else None, np.zeros(size), weights, threads)
+        merged = MergedRows(X, np.zeros(size), weights, threads)
         if len(merged.rows) < count:
             count = len(merged.rows)
             warnings.warn(

@@ -22,7 +22,6 @@ from mercer._arrays import (
     as_dense,
     check_targets,
     check_weights,
-    is_float_table,
     take_rows,
 )
 from mercer._base import KernelLike, RowEstimator, all_or_nothing
@@ -83,7 +82,7 @@ class _MultipleKernels(RowEstimator):
         )
         threads = thread_count(self.n_jobs)
         # On merged rows, every sum is the same however the rows were repeated or weighted.
-        merged = MergedRows(X if is_float_table(X) else None, keys, weights, threads)
+        merged = MergedRows(X, keys, weights, threads)
         X, y, keys, weights = (
             take_rows(X, merged.rows),
             y[merged.rows],

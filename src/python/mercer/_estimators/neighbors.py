@@ -114,7 +114,7 @@ class _Neighbors(KernelEstimator):
         if not callable(self.weights):
             check_choice("weights", self.weights or "uniform", ("uniform", "distance"))
         size = self.n_samples_fit_ = X.shape[0]
-        self._kernel = self._resolve_kernel(Sample(X, np.arange(size), np.ones(size)))
+        self._kernel = self._resolve_kernel(Sample.unweighted(X))
         gram = self._kernel._source().square(X)
         self._diagonal = np.asarray(
             core.diagonal(gram, single=False, threads=thread_count(self.n_jobs)), np.float64

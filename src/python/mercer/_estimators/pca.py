@@ -120,7 +120,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         size = X.shape[0]
         if inverts and (self._has_kernel("precomputed") or self._takes_objects()):
             raise ValueError("fit_inverse_transform needs a kernel that takes rows of numbers.")
-        self._kernel = self._resolve_kernel(Sample(X, np.arange(size), np.ones(size)))
+        self._kernel = self._resolve_kernel(Sample.unweighted(X))
         self.gamma_ = getattr(
             self._kernel, "gamma", 1 / math.prod(X.shape[1:]) if self.gamma is None else self.gamma
         )

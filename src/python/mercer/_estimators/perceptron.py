@@ -192,9 +192,7 @@ class KernelPerceptron(ClassifierMixin, KernelEstimator):
             thread_count(self.n_jobs),
         )
         if is_first:
-            self._kernel = self._resolve_kernel(
-                Sample(X, np.arange(len(signs)), np.ones(len(signs)))
-            )
+            self._kernel = self._resolve_kernel(Sample.unweighted(X))
             values, steps = np.zeros(signs.shape), 0
         else:
             values = self._expansion(self._updates, bias * self._updates.sum(axis=0))(X, threads)

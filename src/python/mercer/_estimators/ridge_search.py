@@ -14,7 +14,6 @@ from mercer._arrays import (
     Rows,
     check_targets,
     check_weights,
-    is_float_table,
     take_rows,
 )
 from mercer._base import KernelEstimator, KernelLike, all_or_nothing
@@ -134,9 +133,7 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
 
     def _merge(self, X: Rows, targets: Floats, weights: Floats) -> MergedRows:
         keys = np.unique(targets, axis=0, return_inverse=True)[1].ravel().astype(np.float64)
-        merged = MergedRows(
-            X if is_float_table(X) else None, keys, weights, thread_count(self.n_jobs)
-        )
+        merged = MergedRows(X, keys, weights, thread_count(self.n_jobs))
         count = len(merged.rows)
         if count < 2:
             raise ValueError("Leave-one-out needs at least two different rows; got 1 sample.")

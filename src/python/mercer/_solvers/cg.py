@@ -1,10 +1,12 @@
 """Preconditioned conjugate gradients for A·x = b, on all the columns of b at once."""
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from mercer._arrays import Floats
 from mercer._progress import Progress
@@ -17,6 +19,15 @@ class IterativeSolution(NamedTuple):
     n_iter: int
     residual: float  # the largest ‖b − A·x‖ / ‖b‖ of any column
     converged: bool
+
+    def warn_if_stopped(self, tol: float, remedy: str) -> None:
+        if not self.converged:
+            warnings.warn(
+                f"Conjugate gradients stopped after {self.n_iter:,} steps at a residual of "
+                f"{self.residual:.3g}, above tol={tol:g}. {remedy}",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
 
 
 def conjugate_gradients(

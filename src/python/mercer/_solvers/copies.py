@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mercer._arrays import Floats, Indices, Rows, native_input
+from mercer._arrays import Floats, Indices, Rows, is_float_table, native_input
 from mercer._native import core
 
 
 class MergedRows:
     """The rows of positive weight, sorted by target, and merged where features and target agree.
 
-    Without X they are only sorted.
+    Without X, or if it is not a table of floats, they are only sorted.
     """
 
     def __init__(self, X: Rows | None, targets: Floats, weights: Floats, threads: int) -> None:
         rows = np.flatnonzero(weights)
-        if X is None:
+        if X is None or not is_float_table(X):
             self._order = rows[np.argsort(targets[rows], kind="stable")]
             self._starts = np.arange(len(rows))
         else:

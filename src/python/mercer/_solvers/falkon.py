@@ -4,10 +4,7 @@ A step costs two fused products, rows × width entries, where the sums cost rows
 of a few rows for each feature are near enough to the true ones to be the preconditioner.
 """
 
-import warnings
-
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from mercer._arrays import Floats
 from mercer._progress import Progress, part_of
@@ -65,13 +62,6 @@ def solve_by_cg(
             progress=part_of(progress, 0.3, 1),
         )
         coef[:, alphas == alpha] = solution.x
-        if not solution.converged:
-            warnings.warn(
-                f"Conjugate gradients stopped after {solution.n_iter:,} steps at a residual of "
-                f"{solution.residual:.3g}, above tol={tol:g}. Raise alpha, or use "
-                'solver="cholesky".',
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+        solution.warn_if_stopped(tol, 'Raise alpha, or use solver="cholesky".')
     bias = (shares * (targets - design.times(coef))).sum(axis=0)
     return LinearModel(coef, intercept * bias)

@@ -162,14 +162,7 @@ class _System:
             not solution.converged and (solution.n_iter < _MAX_CG_STEPS or not self.ridge.any())
         ):
             raise NotPositiveDefiniteError
-        if not solution.converged:
-            warnings.warn(
-                f"Conjugate gradients stopped after {solution.n_iter:,} steps at a residual of "
-                f"{solution.residual:.3g}, above tol={self.settings.tol:g}. Raise alpha or "
-                "max_memory.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+        solution.warn_if_stopped(self.settings.tol, "Raise alpha or max_memory.")
         return solution.x
 
     def _preconditioner(self) -> Operator:

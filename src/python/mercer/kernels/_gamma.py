@@ -26,6 +26,10 @@ class Sample(NamedTuple):
     rows: Indices
     weights: Floats
 
+    @classmethod
+    def unweighted(cls, X: Rows) -> "Sample":
+        return cls(X, np.arange(X.shape[0]), np.ones(X.shape[0]))
+
     def some(self, count: int) -> "Sample":
         """Up to `count` evenly spaced rows, as a matrix of their own."""
         step = math.ceil(len(self.rows) / count)

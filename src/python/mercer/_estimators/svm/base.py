@@ -21,7 +21,6 @@ from mercer._arrays import (
     MatrixLike,
     Rows,
     as_dense,
-    is_float_table,
     is_single,
     read_only,
 )
@@ -125,8 +124,8 @@ class SupportVectorMachine(SolverOptions):
         self, X: Rows, labels: Indices, targets: Floats, weights: Floats, class_weights: Floats
     ) -> Training:
         # Looking for copies would read all of a precomputed matrix, which a fit seldom has to.
-        can_merge = is_float_table(X) and not self._has_kernel("precomputed")
-        merged = MergedRows(X if can_merge else None, targets, weights, thread_count(self.n_jobs))
+        features = None if self._has_kernel("precomputed") else X
+        merged = MergedRows(features, targets, weights, thread_count(self.n_jobs))
         return Training(X, labels, targets, weights, class_weights, merged)
 
     def _unlabelled(self, X: Rows, targets: Floats, weights: Floats) -> Training:

@@ -53,7 +53,7 @@ class SolverOptions(KernelEstimator):
             shrinking=check_flag("shrinking", self.shrinking),
         )
 
-    def _warn_if_stopped(self, solutions: Sequence[DualSolution], subject: str) -> bool:
+    def _warn_if_stopped(self, solutions: Sequence[DualSolution], subject: str) -> None:
         stopped = [solution for solution in solutions if solution.stop != "converged"]
         if stopped:
             worst = max(stopped, key=lambda solution: solution.gap)
@@ -62,7 +62,6 @@ class SolverOptions(KernelEstimator):
                 f"{subject} stopped at step {worst.steps:,} with a KKT gap of {worst.gap:.3g}, "
                 f"short of tol={self.tol:g}: {remedy}."
             )
-        return bool(stopped)
 
 
 def warn_of_convergence(message: str) -> None:
