@@ -11,20 +11,10 @@ PACKAGE = SOURCE / "python" / "mercer"
 
 CPP_LAYERS = ["base", "simd", "kernel", "gram", "solvers", "bindings"]
 PYTHON_LAYERS = [
-    *(
-        "_cpu",
-        "_core",
-        "_native",
-        "_parameters",
-        "_threads",
-        "_progress",
-        "_memory",
-        "_info",
-        "_arrays",
-    ),
-    *("_objects", "_programs", "_sources", "kernels", "_gram", "testing"),
+    *("_cpu", "_core", "_native", "_parameters", "_threads", "_progress", "_memory", "_info"),
+    *("_files", "_arrays", "_objects", "_programs", "_sources", "kernels", "_gram", "testing"),
     *("_expansion", "_solvers", "_base", "_features", "_estimators"),
-    *("_cli", "__init__", "__main__"),
+    *("_tables", "io", "plot", "dask", "_cli", "__init__", "__main__"),
 ]
 PEER_SOLVERS = re.compile(r"sklearn\.(svm|kernel_\w+|metrics\.pairwise|gaussian_process)|sklearnex")
 
@@ -58,5 +48,7 @@ def test_python(path):
     for name in imported_names(path):
         package, *parts = name.split(".")
         assert package != "mercer" or parts[0] in allowed, name
+        assert package not in ("dask", "distributed") or layer == "dask", name
+        assert package != "matplotlib" or layer == "plot", name
         assert not PEER_SOLVERS.match(name)
         assert package != "sklearn" or not any(part.startswith("_") for part in parts), name
