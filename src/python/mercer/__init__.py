@@ -1,6 +1,9 @@
 """Fast kernel methods on one lazy Gram matrix."""
 
-from mercer import kernels, testing
+from importlib import import_module as _import_module
+from types import ModuleType as _ModuleType
+
+from mercer import io, kernels, testing
 from mercer._estimators.gaussian_process import GPRegressor
 from mercer._estimators.kmeans import KernelKMeans
 from mercer._estimators.low_rank.ridge import LowRankRidge, LowRankRidgeCV
@@ -20,6 +23,7 @@ from mercer._features.nystroem import Nystroem
 from mercer._features.polynomial import ExplicitFeatures, PolynomialCountSketch
 from mercer._gram import Gram
 from mercer._info import VERSION, build_info
+from mercer.io._model_files import load, save
 from mercer.kernels._mercer import check_mercer
 
 __version__ = VERSION
@@ -54,6 +58,16 @@ __all__ = [
     "RandomFourierFeatures",
     "build_info",
     "check_mercer",
+    "io",
     "kernels",
+    "load",
+    "save",
     "testing",
 ]
+
+
+def __getattr__(name: str) -> _ModuleType:
+    """The modules that need an extra are imported on first use."""
+    if name in ("dask", "plot"):
+        return _import_module(f"mercer.{name}")
+    raise AttributeError(f"module 'mercer' has no attribute {name!r}")

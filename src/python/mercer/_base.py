@@ -44,15 +44,21 @@ def all_or_nothing(
 
 
 class Derived(Generic[Value]):
-    """Keeps a value made from fitted attributes until one is replaced. It is never saved."""
+    """Keeps a value made from fitted attributes until one is replaced. A copy starts empty."""
 
     def __init__(self) -> None:
         self._entry: tuple[tuple[object, ...], Value] | None = None
 
     def get(self, inputs: tuple[object, ...], make: Callable[[], Value]) -> Value:
+        if (value := self.known(inputs)) is None:
+            value = make()
+            self._entry = inputs, value
+        return value
+
+    def known(self, inputs: tuple[object, ...]) -> Value | None:
         entry = self._entry
         if entry is None or any(old is not new for old, new in zip(entry[0], inputs, strict=True)):
-            entry = self._entry = inputs, make()
+            return None
         return entry[1]
 
     def __reduce__(self) -> tuple[type[Self], tuple[()]]:
@@ -63,6 +69,12 @@ class RowEstimator(BaseEstimator):
     n_features_in_: int
 
     _has_object_rows = False
+
+    def __copy__(self) -> Self:
+        """Shares the attributes, without the detour through the saved state."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
 
     def _takes_objects(self) -> bool:
         """Whether the kernel can read rows that are not a table of floats."""

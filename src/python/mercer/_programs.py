@@ -8,6 +8,8 @@ from scipy import sparse
 from mercer._arrays import Indices, Rows, native_input
 from mercer._native import core
 
+_MAX_STEPS = 10_000
+
 
 class Space(NamedTuple):
     """Some columns of the rows, perhaps scaled. Leaves that share a space share its distances."""
@@ -17,14 +19,17 @@ class Space(NamedTuple):
     unit_rows: bool = False
 
     def select(self, X: Rows) -> Rows:
+        self.require_width(X.shape[1])
+        return X if self.columns is None else take_columns(X, self.columns)
+
+    def require_width(self, width: int) -> None:
         if self.columns is not None:
-            X = take_columns(X, self.columns)
-        if self.scales and len(self.scales) != X.shape[1]:
+            require_columns(self.columns, width)
+            width = len(self.columns)
+        if self.scales and len(self.scales) != width:
             raise ValueError(
-                f"The kernel has {len(self.scales)} per-feature scales, but sees {X.shape[1]} "
-                "features."
+                f"The kernel has {len(self.scales)} per-feature scales, but sees {width} features."
             )
-        return X
 
     def points(self, X: Rows, rows: Indices | None, anchor: core.Points | None) -> core.Points:
         """Of rows that have been through `select`."""
@@ -85,7 +90,11 @@ def with_itself(steps: Steps, dot: str) -> Steps:
 
 def normalized(steps: Steps) -> Steps:
     """The program of k(x, z) / √(k(x, x) · k(z, z))."""
-
+    if 3 * len(steps) > _MAX_STEPS:  # each level of nesting triples the program
+        raise ValueError(
+            f"The normalised kernel would take {3 * len(steps):,} operations for each value; the "
+            f"limit is {_MAX_STEPS:,}."
+        )
     return [*steps, *with_itself(steps, "row_dot"), *with_itself(steps, "column_dot"), "normalize"]
 
 

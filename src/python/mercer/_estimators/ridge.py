@@ -109,13 +109,16 @@ class _Ridge(KernelEstimator):
             values = self._expansion()(X, thread_count(self.n_jobs))
         return values[:, 0] if self.dual_coef_.ndim == 1 else values
 
+    def _primal_weights(self) -> Floats | None:
+        is_as_fitted = self._fitted[0] is self.X_fit_ and self._fitted[1] is self.dual_coef_
+        return self._primal_coef if is_as_fitted else None
+
     def _expansion(self) -> Expansion:
         def make() -> Expansion:
             centres, coef = self.X_fit_, self.dual_coef_.reshape(len(self.dual_coef_), -1)
             # At a small alpha, the weights would lose their digits on the way through the dual.
-            is_as_fitted = self._fitted[0] is self.X_fit_ and self._fitted[1] is self.dual_coef_
-            if self._primal_coef is not None and is_as_fitted:
-                centres, coef = self._primal_coef.T, np.eye(coef.shape[1])
+            if (weights := self._primal_weights()) is not None:
+                centres, coef = weights.T, np.eye(coef.shape[1])
             intercept = np.broadcast_to(self.intercept_, coef.shape[1])
             return Expansion(self._kernel, centres, np.arange(len(coef)), coef, intercept)
 

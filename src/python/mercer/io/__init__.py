@@ -1,1 +1,5 @@
-"""Models on disk: our own files, and LIBSVM's."""
+"""Models on disk: LIBSVM's files here, and our own through `mercer.save` and `mercer.load`."""
+
+from mercer.io import _pickles
+
+_pickles.register()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import operator
 from dataclasses import dataclass, field, fields
 from numbers import Real
@@ -107,8 +106,8 @@ class Kernel:
         return kernel
 
     def _with_limits(self, limits: tuple[tuple[str, Bounds | None], ...]) -> Self:
-        kernel = copy.copy(self)
-        object.__setattr__(kernel, "_limits", limits)
+        kernel = object.__new__(type(self))
+        vars(kernel).update(vars(self), _limits=limits)
         return kernel
 
     def __sklearn_clone__(self) -> Self:

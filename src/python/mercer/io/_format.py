@@ -1,0 +1,19 @@
+"""The version of the saved state, and the classes that have one."""
+
+from mercer._info import VERSION
+from mercer.io._kernels import KERNELS
+from mercer.io._layouts import LAYOUTS
+from mercer.io._records import Recipe
+from mercer.io._table_layouts import TABLE_LAYOUTS
+
+FORMAT = 1
+
+OWN_RECIPES: list[Recipe] = [*KERNELS, *LAYOUTS, *TABLE_LAYOUTS]
+
+
+def require_known_format(version: int, subject: str) -> None:
+    if version > FORMAT:
+        raise ValueError(
+            f"{subject} has format {version}, from a newer mercer: this one ({VERSION}) reads up "
+            f"to format {FORMAT}. Upgrade mercer."
+        )

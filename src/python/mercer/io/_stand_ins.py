@@ -1,0 +1,128 @@
+"""scikit-learn's steps that have private fitted state.
+
+A file holds only what such a step learnt. Loading fits a new one on a small stand-in for the data,
+so that it builds its private state for itself, and then gives it the stored values.
+"""
+
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.dummy import DummyRegressor
+from sklearn.impute import SimpleImputer
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+
+from mercer._memory import require_room
+from mercer.io._fields import State
+
+_BYTES_PER_COLUMN = 200  # a ColumnTransformer keeps Python lists and sets of them
+
+
+def _fit_as(step: Any, X: Any, y: Any = None, **params: Any) -> None:
+    """Fits with other parameters for the moment."""
+    own = {name: getattr(step, name) for name in params}
+    vars(step).update(params)
+    step.fit(X, y)
+    vars(step).update(own)
+
+
+def _zeros(width: int) -> NDArray[Any]:
+    require_room((width,), _BYTES_PER_COLUMN, "The list of columns", "Use fewer.")
+    return np.zeros((1, width))
+
+
+def describe_imputer(step: SimpleImputer) -> State:
+    # The fill values are rounded to the type of the training data, which nothing public tells.
+    dtype = getattr(step, "_fit_dtype", step.statistics_.dtype)
+    indicated = step.indicator_.features_ if step.indicator_ else np.empty(0, np.int64)
+    return {"fill_values": step.statistics_, "type": dtype.type.__name__, "indicated": indicated}
+
+
+def refit_imputer(step: SimpleImputer, learnt: State) -> None:
+    missing, dtype = step.missing_values, np.dtype(learnt["type"].removesuffix("_"))
+    X = np.full((2, len(learnt["fill_values"])), 2 if str(missing) in ("1", "1.0") else 1, dtype)
+    if len(learnt["indicated"]):
+        X[0, learnt["indicated"]] = np.nan if str(missing) == "<NA>" else missing
+    step.fit(X)
+    step.statistics_ = learnt["fill_values"]
+
+
+def describe_encoder(step: OneHotEncoder) -> State:
+    def keys(categories: Any) -> list[str]:  # NaN equals nothing, but prints alike
+        return [] if categories is None else list(map(repr, categories.tolist()))
+
+    rare = None
+    if hasattr(step, "infrequent_categories_"):
+        both = zip(step.categories_, step.infrequent_categories_, strict=True)
+        rare = [np.isin(keys(every), keys(infrequent)) for every, infrequent in both]
+    return {"categories": step.categories_, "infrequent": rare}
+
+
+def refit_encoder(step: OneHotEncoder, learnt: State) -> None:
+    """The infrequent categories are those that the stand-in lacks."""
+    categories, rare = learnt["categories"], learnt["infrequent"]
+    shape = (max(map(len, categories)), len(categories))
+    require_room(shape, 8, "The table of categories", "Encode fewer columns in one step.")
+    X = np.full(shape, object())
+    for column, values in enumerate(categories):
+        common = values if rare is None else values[~rare[column]]
+        X[: len(common), column] = common.astype(object)
+    _fit_as(
+        step,
+        X,
+        categories=[values.astype(object) for values in categories],
+        handle_unknown="ignore",
+        min_frequency=None if rare is None else 1,
+        max_categories=None,
+    )
+    step.categories_ = categories
+
+
+def describe_columns(step: ColumnTransformer) -> State:
+    given = {name: part for name, part, _ in step.transformers} | {"remainder": step.remainder}
+    parts = {
+        name: {
+            "step": given[name] if isinstance(given[name], str) else part,
+            "columns": None if name == "remainder" else columns,
+            "outputs": step.output_indices_[name].stop - step.output_indices_[name].start,
+        }
+        for name, part, columns in step.transformers_
+    }
+    return {"parts": parts, "is_sparse": step.sparse_output_}
+
+
+def refit_columns(step: ColumnTransformer, learnt: State) -> None:
+    def stand_in(part: State) -> Any:
+        if isinstance(part["step"], str):
+            return part["step"]
+        return FunctionTransformer(lambda X: _zeros(part["outputs"]))
+
+    parts, X = learnt["parts"], _zeros(learnt["n_features_in_"])
+    if "feature_names_in_" in learnt:
+        X = import_module("pandas").DataFrame(X, columns=learnt["feature_names_in_"])
+    listed = [(name, stand_in(part), part["columns"]) for name, part in parts.items()]
+    remainder = listed.pop()[1] if "remainder" in parts else "drop"
+    _fit_as(step, X, transformers=listed, remainder=remainder, n_jobs=None, verbose=False)
+    step.transformers_ = [
+        (name, fitted if isinstance(parts[name]["step"], str) else parts[name]["step"], columns)
+        for name, fitted, columns in step.transformers_
+    ]
+    step.sparse_output_ = learnt["is_sparse"]
+
+
+def describe_target(step: TransformedTargetRegressor) -> State:
+    return {
+        "regressor": step.regressor_,
+        "transformer": None if step.transformer is None else step.transformer_,
+        "is_flat": getattr(step, "_training_dim", 1) == 1,  # nothing public tells this either
+    }
+
+
+def refit_target(step: TransformedTargetRegressor, learnt: State) -> None:
+    y = np.zeros(2 if learnt["is_flat"] else (2, 1))
+    _fit_as(step, np.zeros((2, 1)), y, regressor=DummyRegressor(), transformer=None)
+    step.regressor_ = learnt["regressor"]
+    if learnt["transformer"] is not None:
+        step.transformer_ = learnt["transformer"]

@@ -1,0 +1,187 @@
+"""Between Python values and a JSON document with a list of arrays. docs/model-files.md has it all.
+
+What JSON cannot express is an object whose "$" names its type.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from mercer._arrays import canonical_if_sparse
+from mercer.io._fields import State, require
+from mercer.io._records import Recipe
+
+ARRAY_KINDS = "biufUSMm"
+
+# Those that a parameter names as a data type.
+_TYPES = {
+    kind.__name__: kind
+    for kind in (
+        *(int, float, str, object, np.number, np.integer, np.floating),
+        *(np.dtype(code).type for code in "?bhilBHILefd"),
+    )
+}
+
+
+class Encoder:
+    def __init__(self, recipes: Mapping[type, Recipe]) -> None:
+        self._recipes = recipes
+        self.arrays: list[NDArray[Any]] = []
+        self._numbers: dict[int, int] = {}
+
+    def encode(self, value: Any, place: str) -> Any:
+        """`place` says where the value is, for an error."""
+        if isinstance(value, np.bool_ | np.int64 | np.float64 | np.str_):
+            value = value.item()
+        if isinstance(value, float) and not math.isfinite(value):
+            return {"$": "float", "value": str(value)}
+        if value is None or type(value) in (bool, int, float, str):
+            return value
+        if isinstance(value, list | range):
+            return [self.encode(item, place) for item in value]
+        if isinstance(value, Mapping):
+            if all(isinstance(key, str) and key != "$" for key in value):
+                return self._entries(value, place)
+            return {"$": "dict", "items": self.encode(list(map(list, value.items())), place)}
+        if recipe := self._recipes.get(type(value)):
+            return self._object(recipe, value)
+        tag, content = self._tagged(value, place)
+        return {"$": tag, **self._entries(content, place, named=False)}
+
+    def _entries(self, entries: Mapping[str, Any], place: str, named: bool = True) -> State:
+        owner = place.partition("'s ")[0]
+        return {
+            key: self.encode(item, f"{owner}'s {key}" if named else place)
+            for key, item in entries.items()
+        }
+
+    def _object(self, recipe: Recipe, value: Any) -> State:
+        name, state = recipe.kind.__name__, recipe.describe(value)
+        encoded = {"$": name, **self._entries(state, name)}
+        try:
+            recipe.check(state)
+        except ValueError as problem:
+            raise ValueError(
+                f"This {name} is inconsistent, so it cannot be saved: {problem}."
+            ) from None
+        # scikit-learn has no public way to ask what `set_output` chose.
+        if output := getattr(value, "_sklearn_output_config", {}).get("transform"):
+            encoded["output"] = output
+        return encoded
+
+    def _tagged(self, value: Any, place: str) -> tuple[str, State]:
+        if isinstance(value, tuple):
+            return "tuple", {"items": list(value)}
+        if isinstance(value, slice):
+            return "slice", {"items": [value.start, value.stop, value.step]}
+        if isinstance(value, np.random.RandomState):
+            return "random", {"state": value.get_state()}
+        if value is bool or (isinstance(value, type) and value in _TYPES.values()):
+            return "type", {"name": value.__name__}
+        if isinstance(value, np.dtype) and value.type in _TYPES.values():
+            return "type", {"name": value.type.__name__}
+        if type(value).__name__ == "NAType":
+            return "missing", {}
+        if sparse.issparse(value):
+            csr = canonical_if_sparse(value)
+            parts = {name: getattr(csr, name) for name in ("data", "indices", "indptr", "shape")}
+            return "csr_matrix" if sparse.isspmatrix(value) else "csr_array", parts
+        if isinstance(value, np.generic) and value.dtype.kind in ARRAY_KINDS:
+            return "scalar", {"array": np.asarray(value)}
+        if hasattr(value, "__array__") and not isinstance(value, type | np.generic):
+            return self._array(np.asarray(value), place)
+        raise TypeError(_refusal(value, place))
+
+    def _array(self, array: NDArray[Any], place: str) -> tuple[str, State]:
+        if array.dtype.kind in "OT":
+            return "objects", {"shape": array.shape, "items": array.ravel().tolist()}
+        if array.dtype.kind not in ARRAY_KINDS:
+            raise TypeError(
+                f"{place} is an array of {array.dtype}, which a model file cannot hold."
+            )
+        # Parts of a model share arrays. The list keeps each alive, so no id comes twice.
+        if id(array) not in self._numbers:
+            self._numbers[id(array)] = len(self.arrays)
+            self.arrays.append(array)
+        return "array", {"number": self._numbers[id(array)]}
+
+
+def _refusal(value: Any, place: str) -> str:
+    name = getattr(value, "__name__", type(value).__name__)
+    if hasattr(value, "fit") or not callable(value) or hasattr(value, "get_params"):
+        module = getattr(value, "__module__", "builtins").split("._")[0]
+        return (
+            f"A model file cannot hold {name} (from {module}), which is in {place}. It holds "
+            "mercer's own classes and a few of scikit-learn's: see help(mercer.save). Pickle takes "
+            "any."
+        )
+    return (
+        f"A model file cannot hold the Python callable {name}, which is in {place}: loading a "
+        "file never runs code. Use a built-in kernel or a name instead, or pickle the model."
+    )
+
+
+def decode(
+    document: Any, recipes: Mapping[str, Recipe], array: Callable[[int], NDArray[Any]]
+) -> Any:
+    if isinstance(document, list):
+        return [decode(item, recipes, array) for item in document]
+    if not isinstance(document, dict):
+        return document
+    content = {key: decode(item, recipes, array) for key, item in document.items()}
+    match tag := content.pop("$", None):
+        case None:
+            return content
+        case "array":
+            return array(content["number"])
+        case str() if tag in _BUILDERS:
+            return _BUILDERS[tag](**content)
+    require(tag in recipes, f"it holds a {tag!r}, which this version of mercer does not know")
+    output = content.pop("output", None)
+    try:
+        recipes[tag].check(content)
+    except ValueError as problem:
+        raise ValueError(f"its {tag} is inconsistent: {problem}") from None
+    value = recipes[tag].rebuild(content)
+    return value if output is None else value.set_output(transform=output)
+
+
+def _csr(kind: Any) -> Callable[..., Any]:
+    def build(data: Any, indices: Any, indptr: Any, shape: tuple[int, int]) -> Any:
+        require(indices.dtype.kind == indptr.dtype.kind == "i", "a sparse index is not an integer")
+        return canonical_if_sparse(kind((data, indices, indptr), shape=shape))
+
+    return build
+
+
+def _random_state(state: Any) -> np.random.RandomState:
+    # NumPy trusts the position in the generator's table.
+    require(state[0] == "MT19937" and 0 <= state[2] <= len(state[1]), "a random state is unsound")
+    random = np.random.RandomState()
+    random.set_state(state)
+    return random
+
+
+def _missing() -> Any:
+    import pandas
+
+    return pandas.NA
+
+
+_BUILDERS: dict[str, Callable[..., Any]] = {
+    "float": lambda value: float(value),
+    "tuple": lambda items: tuple(items),
+    "slice": lambda items: slice(*items),
+    "dict": lambda items: dict(items),
+    "type": lambda name: _TYPES[name],
+    "scalar": lambda array: array[()],
+    "objects": lambda shape, items: np.fromiter(items, object).reshape(shape),
+    "csr_array": _csr(sparse.csr_array),
+    "csr_matrix": _csr(sparse.csr_matrix),
+    "random": _random_state,
+    "missing": _missing,
+}

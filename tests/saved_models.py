@@ -1,0 +1,179 @@
+"""A small fitted model of every kind that a file can hold, and all that it can be asked.
+
+Running this file writes the fixtures of the present format, which are never written again.
+"""
+
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, OneHotEncoder, StandardScaler
+
+import mercer as m
+from mercer import kernels as k
+
+FIXTURES = Path(__file__).parent / "io" / "fixtures"
+METHODS = ["predict", "decision_function", "predict_proba", "score_samples", "transform"]
+
+# Arithmetic alone, so that no later random generator changes the fixtures' queries.
+_GRID = np.modf(np.outer(np.arange(1, 43), np.sqrt([2, 3, 5])))[0]
+X, QUERIES = 4 * _GRID[:36] - 2, 4 * _GRID[36:] - 2
+VALUES = X[:, 0] * X[:, 1] + X[:, 2]
+TARGETS = {
+    "labels": np.array(["low", "middle", "high"])[np.digitize(VALUES, [-0.7, 0.7])],
+    "two": (VALUES > 0).astype(int),
+    "values": VALUES,
+    "columns": np.column_stack([VALUES, X[:, 0] ** 2]),
+    "none": None,
+}
+
+EVERY_LEAF = (
+    k.RBF(length_scale=[1, 2, 3]).bounded(length_scale=(0.1, 10))
+    + 0.5 * k.Laplacian(gamma=0.3).fixed()
+    + k.Matern(nu=2.5) * k.Periodic(periodicity=3).on([0])
+    + k.RationalQuadratic(alpha=np.float32(0.7)) ** 2
+    + k.Polynomial(degree=2, gamma=0.1).normalized()
+    + 0.1 * (k.Linear() + k.Cosine() + k.Sigmoid(gamma=0.01))
+)
+
+
+def table(rows):
+    frame = pd.DataFrame(rows, columns=["a", "b", "c"])
+    frame.loc[::4, "b"] = np.nan
+    return frame.assign(colour=np.array(["red", "green", "blue"])[np.digitize(rows[:, 2], [-1, 0])])
+
+
+FORMS = {
+    "dense": lambda rows: rows,
+    "single": lambda rows: rows.astype(np.float32),
+    "sparse": lambda rows: sparse.csr_matrix(rows * (rows > -0.5)),
+    "positive": np.abs,
+    "frame": lambda rows: pd.DataFrame(rows, columns=["a", "b", "c"]),
+    "table": table,
+    "precomputed": lambda rows: np.exp(-((rows[:, None] - X) ** 2).sum(axis=2) / 2),
+}
+
+
+def landmarks(**options):
+    return m.Nystroem(n_components=8, random_state=0, **options)
+
+
+def columns():
+    numbers = make_pipeline(SimpleImputer(add_indicator=True), StandardScaler())
+    steps = [("numbers", numbers, ["a", "b"]), ("text", OneHotEncoder(), ["colour"])]
+    return ColumnTransformer(steps, remainder="passthrough")
+
+
+def streamed(model, X, y):
+    return model.partial_fit(X[:20], y[:20]).partial_fit(X[20:], y[20:])
+
+
+# By name: the estimator, its input, its target, and perhaps how to fit it.
+CASES = {
+    "SVC": (m.SVC(probability=True, class_weight={"low": 2}), "frame", "labels"),
+    "SVC-sparse": (m.SVC(kernel="linear"), "sparse", "two"),
+    "SVC-precomputed": (m.SVC(kernel="precomputed"), "precomputed", "labels"),
+    "SVC-chi2": (m.SVC(kernel=k.Chi2() + k.AdditiveChi2()), "positive", "two"),
+    "NuSVC": (m.NuSVC(nu=0.3, probability=True), "single", "two"),
+    "SVR": (m.SVR(kernel=EVERY_LEAF), "dense", "values"),
+    "NuSVR": (m.NuSVR(kernel="poly"), "sparse", "values"),
+    "OneClassSVM": (m.OneClassSVM(nu=0.2), "dense", "none"),
+    "SVCCV": (m.SVCCV(Cs=[1, 9], gammas=2, cv=StratifiedKFold(3)), "dense", "labels"),
+    "SVRCV": (m.SVRCV(Cs=2, gammas=1, epsilons=2, scoring="r2"), "dense", "values"),
+    "MKLClassifier": (m.MKLClassifier([k.RBF(), "linear"]), "frame", "labels"),
+    "MKLRegressor": (m.MKLRegressor(method="align"), "dense", "values"),
+    "KernelRidge": (m.KernelRidge([0.1, 1], kernel="rbf", fit_intercept=True), "dense", "columns"),
+    "KernelRidge-primal": (m.KernelRidge(1e-9), "dense", "values"),
+    "KernelRidgeClassifier": (m.KernelRidgeClassifier(), "sparse", "labels"),
+    "KernelRidgeCV": (m.KernelRidgeCV([0.1, 1], gammas=2), "dense", "values"),
+    "Nystroem": (landmarks(), "dense", "none"),
+    "Nystroem-kmeans": (landmarks(landmarks="kmeans", whiten=False), "sparse", "none"),
+    "RandomFourierFeatures": (
+        m.RandomFourierFeatures(n_components=7, random_state=0),
+        "dense",
+        "none",
+    ),
+    "RBFSampler": (m.RBFSampler(n_components=6, random_state=0), "single", "none"),
+    "ExplicitFeatures": (m.ExplicitFeatures(k.RBF(gamma=[0.1, 0.2, 0.1])), "dense", "none"),
+    "PolynomialCountSketch": (
+        m.PolynomialCountSketch(coef0=1, n_components=8, random_state=0),
+        "dense",
+        "none",
+    ),
+    "LowRankRidge": (m.LowRankRidge(landmarks()), "frame", "columns"),
+    "LowRankRidge-cg": (m.LowRankRidge(landmarks(), solver="cg"), "dense", "values"),
+    "LowRankRidge-streamed": (
+        m.LowRankRidge(FrozenEstimator(landmarks().fit(X)), standardize=True),
+        *("dense", "values", streamed),
+    ),
+    "LowRankRidgeCV": (
+        m.LowRankRidgeCV(m.RBFSampler(n_components=9, random_state=0), [0.1, 1], KFold(3)),
+        *("dense", "values"),
+    ),
+    "LowRankSVC": (m.LowRankSVC(landmarks()), "dense", "labels"),
+    "KernelPCA": (m.KernelPCA(2, kernel="rbf", fit_inverse_transform=True), "dense", "none"),
+    "KernelPCA-linear": (m.KernelPCA(), "dense", "none"),
+    "KernelKMeans": (m.KernelKMeans(3, random_state=0), "dense", "none"),
+    "KernelNeighborsClassifier": (m.KernelNeighborsClassifier(3), "sparse", "labels"),
+    "KernelNeighborsRegressor": (m.KernelNeighborsRegressor(weights="distance"), "dense", "values"),
+    "KernelPerceptron": (m.KernelPerceptron(average=True), "dense", "labels"),
+    "GPRegressor": (m.GPRegressor(optimize=False), "dense", "values"),
+    "GPRegressor-sparse": (
+        m.GPRegressor(n_inducing=9, optimize=False, random_state=0),
+        *("dense", "columns"),
+    ),
+    "Pipeline-columns": (make_pipeline(columns(), m.SVC()), "table", "labels"),
+    "Pipeline-logistic": (
+        make_pipeline(MaxAbsScaler(), landmarks(), LogisticRegression()),
+        *("sparse", "labels"),
+    ),
+    "Pipeline-target": (
+        TransformedTargetRegressor(
+            make_pipeline(MinMaxScaler(), landmarks(), Ridge()), transformer=StandardScaler()
+        ),
+        *("frame", "values"),
+    ),
+}
+
+
+def fitted(name):
+    prototype, form, target, *special = CASES[name]
+    fit = special[0] if special else lambda model, X, y: model.fit(X, y)
+    return fit(clone(prototype), FORMS[form](X), TARGETS[target])
+
+
+def answers(model, name):
+    queries = FORMS[CASES[name][1]](QUERIES)
+    found = {each: getattr(model, each)(queries) for each in METHODS if hasattr(model, each)}
+    if isinstance(model, m.GPRegressor):
+        found["deviation"] = model.predict(queries, return_std=True)[1]
+    if getattr(model, "fit_inverse_transform", False):
+        found["inverse"] = model.inverse_transform(found["transform"])
+    return found
+
+
+def write_fixtures(folder):
+    folder.mkdir(parents=True)
+    expected, own = {}, {}
+    for name in CASES:
+        model = fitted(name)
+        expected |= {f"{name}.{method}": each for method, each in answers(model, name).items()}
+        m.save(model, folder / f"{name}.mercer")
+        if b"sklearn" not in pickle.dumps(model):
+            own[name] = model
+    np.savez(folder / "answers.npz", **expected)
+    (folder / "models.pickle").write_bytes(pickle.dumps(own, protocol=4))
+
+
+if __name__ == "__main__":
+    write_fixtures(FIXTURES / f"format-{sys.argv[1]}")
