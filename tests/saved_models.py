@@ -3,6 +3,7 @@
 Running this file writes the fixtures of the present format, which are never written again.
 """
 
+import io
 import pickle
 import sys
 from pathlib import Path
@@ -160,6 +161,16 @@ def answers(model, name):
     if getattr(model, "fit_inverse_transform", False):
         found["inverse"] = model.inverse_transform(found["transform"])
     return found
+
+
+def as_bytes(model):
+    stream = io.BytesIO()
+    m.save(model, stream)
+    return stream.getvalue()
+
+
+def reloaded(model):
+    return m.load(io.BytesIO(as_bytes(model)))
 
 
 def write_fixtures(folder):

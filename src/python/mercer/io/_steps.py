@@ -67,6 +67,12 @@ class _Unlearnt:
         return [name for name in inspect.signature(self.kind).parameters if name != "memory"]
 
 
+class _Chain(_Unlearnt):
+    def check(self, state: State) -> None:
+        steps = state["params"]["steps"]
+        require(steps and all(len(step) == 2 for step in steps), "its steps are not named pairs")
+
+
 def _is_retired(parameter: object) -> bool:
     return isinstance(parameter, str) and parameter == "deprecated"
 
@@ -129,6 +135,11 @@ class _Coefficients(Reals):
         Reals("features", "targets?", may_be_sparse=True).check(getattr(value, "T", None), sizes)
 
 
+class _Classes(Array):
+    def check(self, value: Any, sizes: Sizes) -> None:
+        Array(max(sizes["targets"], 2)).check(value, sizes)
+
+
 _LINEAR: Fields = {
     **INPUTS,
     "coef_": _Coefficients(),
@@ -155,13 +166,14 @@ _TARGET: Fields = {
 }
 
 STEPS: list[Recipe] = [
-    *map(_Unlearnt, (Pipeline, FrozenEstimator, make_column_selector)),
+    _Chain(Pipeline),
+    *map(_Unlearnt, (FrozenEstimator, make_column_selector)),
     *(_Unlearnt(getattr(model_selection, name)) for name in _SPLITTERS),
     _scaler(StandardScaler, "mean_", "var_", "scale_"),
     _scaler(MinMaxScaler, "min_", "scale_", "data_min_", "data_max_", "data_range_"),
     _scaler(MaxAbsScaler, "scale_", "max_abs_"),
     _Step(Ridge, {**_LINEAR, "solver_": TEXT}),
-    _Step(LogisticRegression, {**_LINEAR, "classes_": Array("classes")}, _require_softmax),
+    _Step(LogisticRegression, {**_LINEAR, "classes_": _Classes()}, _require_softmax),
     _Step(SimpleImputer, _IMPUTER, stand_ins.describe_imputer, stand_ins.refit_imputer),
     _Step(OneHotEncoder, _ENCODER, stand_ins.describe_encoder, stand_ins.refit_encoder),
     _Step(ColumnTransformer, _COLUMNS, stand_ins.describe_columns, stand_ins.refit_columns),

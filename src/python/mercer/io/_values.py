@@ -18,12 +18,10 @@ from mercer.io._records import Recipe
 ARRAY_KINDS = "biufUSMm"
 
 # Those that a parameter names as a data type.
+_GENERAL_TYPES: list[type] = [int, float, str, object, np.number, np.integer, np.floating]
 _TYPES = {
     kind.__name__: kind
-    for kind in (
-        *(int, float, str, object, np.number, np.integer, np.floating),
-        *(np.dtype(code).type for code in "?bhilBHILefd"),
-    )
+    for kind in (*_GENERAL_TYPES, *(np.dtype(code).type for code in "?bhilBHILefd"))
 }
 
 
@@ -113,7 +111,7 @@ class Encoder:
 def _refusal(value: Any, place: str) -> str:
     name = getattr(value, "__name__", type(value).__name__)
     if hasattr(value, "fit") or not callable(value) or hasattr(value, "get_params"):
-        module = getattr(value, "__module__", "builtins").split("._")[0]
+        module = getattr(value, "__module__", type(value).__module__).split("._")[0]
         return (
             f"A model file cannot hold {name} (from {module}), which is in {place}. It holds "
             "mercer's own classes and a few of scikit-learn's: see help(mercer.save). Pickle takes "
