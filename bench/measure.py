@@ -8,15 +8,20 @@ import re
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from importlib import import_module
+from multiprocessing.pool import Pool
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 Result = TypeVar("Result")
 
 MAX_RUNS = 7
+
+# The idle threads of the last case's library spin for up to this long.
+_SPIN_SECONDS = 0.15
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,38 @@ def in_own_process(case: Callable[..., Result], *arguments: Any) -> Result:
     context.set_forkserver_preload(["mercer", "sklearn.svm", "sklearn.kernel_approximation"])
     with ProcessPoolExecutor(1, context) as process:
         return process.submit(case, *arguments).result()
+
+
+class Worker:
+    """A process that serves many short cases, and is replaced when one takes too long."""
+
+    def __init__(self, modules: Iterable[str]) -> None:
+        self._modules = list(modules)
+        self._pool: Pool | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._pool is not None:
+            self._pool.terminate()
+        self._pool = None
+
+    def run(self, seconds: float | None, case: Callable[..., Result], *given: Any) -> Result | None:
+        """None if it was stopped."""
+        if self._pool is None:
+            self._pool = multiprocessing.get_context("spawn").Pool(1)
+            self._pool.map(_load, self._modules)
+        time.sleep(_SPIN_SECONDS)
+        try:
+            return self._pool.apply_async(case, given).get(seconds)
+        except multiprocessing.TimeoutError:
+            self.__exit__()
+            return None
+
+
+def _load(module: str) -> None:
+    import_module(module)
 
 
 def _run(action: Callable[[], Result]) -> tuple[Result, float]:
