@@ -92,6 +92,8 @@ _SVM: Fields = {
     "_fitted_cost": NUMBER,
     "_fitted_units": Figures(_pairs),
     "_tolerance": NUMBER,
+    "_takes_any_width": Sometimes(FLAG),
+    "_calibration": Sometimes(Reals("marks")),
 }
 _ONE_VS_ONE: Fields = {
     **_CLASSES,
@@ -99,12 +101,15 @@ _ONE_VS_ONE: Fields = {
     "class_weight_": Figures("classes"),
     "probA_": Reals("sigmoids"),
     "probB_": Reals("sigmoids"),
+    "_label_order": Sometimes(Integers("classes", below="classes")),
 }
 
 
 def _is_one_vs_one(fitted: State, sizes: Sizes) -> None:
     _is_classifier(fitted, sizes)
     require(sizes["sigmoids"] in (0, _pairs(sizes)), "probA_ does not match the pairs of classes")
+    order = fitted.get("label_order")
+    require(order is None or len(set(order)) == len(order), "label_order repeats a class")
 
 
 def _search(machine: type) -> Fields:

@@ -21,10 +21,12 @@ from mercer._arrays import (
     MatrixLike,
     Rows,
     as_dense,
+    check_rows,
     is_single,
     read_only,
 )
 from mercer._base import Derived
+from mercer._estimators.svm.imported import Importable, widened
 from mercer._estimators.svm.options import PRECISIONS, SolverOptions
 from mercer._estimators.svm.training import EarlierFit, Matrix, Training
 from mercer._expansion import Expansion, Groups
@@ -43,7 +45,7 @@ def check_cost(C: object) -> float:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class SupportVectorMachine(SolverOptions):
+class SupportVectorMachine(Importable, SolverOptions):
     gamma: float | str = "scale"
     warm_start: bool = False
 
@@ -161,6 +163,7 @@ class SupportVectorMachine(SolverOptions):
         support, coef = training.merged.spread(coef, bounds)
         order = np.lexsort((support, labels[support]))
 
+        self._forget_import()
         self._kernel, units = matrix.kernel, self._units(solutions)
         self._fitted_units = units
         # How far the model's values are settled.
@@ -184,7 +187,7 @@ class SupportVectorMachine(SolverOptions):
         self.n_iter_ = steps if classes > 1 else int(steps[0])
 
     def _earlier_model(self) -> EarlierFit | None:
-        if not hasattr(self, "support_"):
+        if not hasattr(self, "support_") or math.isnan(self._fitted_cost):  # NaN if imported
             return None
         coef = as_dense(self.dual_coef_) * self._by_coefficient(self._fitted_units)
         return EarlierFit(self.support_, coef, self._fitted_cost, self._class_names())
@@ -196,25 +199,40 @@ class SupportVectorMachine(SolverOptions):
         """A value for each problem, laid out like `dual_coef_`."""
         return np.repeat(of_problems[self._groups().outputs], self.n_support_, axis=0).T
 
-    def _expansion(self) -> Expansion:
-        def make() -> Expansion:
-            centres, coef = self.support_vectors_, as_dense(self.dual_coef_).T
-            return Expansion(
-                self._kernel, centres, self.support_, coef, self.intercept_, self._groups()
-            )
+    def _expansion_on(self, centres: Rows) -> Expansion:
+        coef, groups = as_dense(self.dual_coef_).T, self._groups()
+        return Expansion(self._kernel, centres, self.support_, coef, self.intercept_, groups)
 
+    def _expansion(self) -> Expansion:
         state = (self.support_vectors_, self.support_, self.dual_coef_, self.intercept_)
-        return self._packed.get((*state, self.n_support_), make)
+        return self._packed.get(
+            (*state, self.n_support_), lambda: self._expansion_on(self.support_vectors_)
+        )
+
+    def _meet(self, X: MatrixLike) -> tuple[Rows, Expansion]:
+        """The checked rows, and the fitted function for rows of their width."""
+        if not self._takes_any_width:
+            return self._check_queries(X), self._expansion()
+        X, width = check_rows(X, "X"), self.n_features_in_
+        if self._has_kernel("precomputed"):
+            if X.shape[1] < width:
+                raise ValueError(
+                    f"X has {X.shape[1]} columns, but needs one for each training row, and row "
+                    f"{width} is a support vector."
+                )
+        elif X.shape[1] > width:
+            return X, self._expansion_on(widened(self.support_vectors_, X.shape[1]))
+        return widened(X, width), self._expansion()
 
     def _map_decisions(self, X: MatrixLike, convert: Callable[[Floats], Rows]) -> Rows:
         """Joins what `convert` makes of the decision values of each batch of rows."""
-        X = self._check_queries(X)
+        X, expansion = self._meet(X)
         precision = check_choice("precision", self.precision, PRECISIONS)
         float32_error = math.inf if precision == "float32" else 0
         if precision == "auto" and is_single(X):
             float32_error = self._tolerance / 10  # the model itself is only settled that far
         with limit_blas(self.n_jobs):
-            decisions = self._expansion().in_batches(X, thread_count(self.n_jobs), float32_error)
+            decisions = expansion.in_batches(X, thread_count(self.n_jobs), float32_error)
             return np.concatenate([convert(batch) for batch in decisions])
 
     def _decisions(self, X: MatrixLike) -> Floats:

@@ -17,6 +17,7 @@ from mercer._arrays import Floats, Indices, MatrixLike, read_only
 from mercer._base import RandomStateLike, all_or_nothing
 from mercer._estimators.classes import ClassWeight, find_classes
 from mercer._estimators.svm.base import SupportVectorMachine
+from mercer._estimators.svm.imported import reordered_pairs
 from mercer._estimators.svm.training import Training
 from mercer._expansion import Groups
 from mercer._native import core
@@ -70,11 +71,7 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
         check_is_fitted(self)
         if len(self.probA_) == 0:
             raise NotFittedError("predict_proba needs a fit with probability=True.")
-        count, threads = len(self.classes_), thread_count(self.n_jobs)
-        slopes = -self.probA_ if count == 2 else self.probA_
-        probabilities: Floats = self._map_decisions(
-            X, lambda decisions: core.couple(decisions, slopes, self.probB_, count, threads)
-        )
+        probabilities: Floats = self._map_decisions(X, self._probabilities)
         return probabilities
 
     @available_if(ClassifierOptions._has_probabilities)
@@ -146,14 +143,31 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
         return scores
 
     def _winners(self, decisions: Floats) -> Indices:
-        if len(self.classes_) == 2:
-            return (decisions[:, 0] >= 0).astype(np.int64)
+        count, order = len(self.classes_), self._label_order
+        if count == 2:
+            tie_goes_to_second = order is None or order[0] == 0
+            is_second = decisions[:, 0] >= 0 if tie_goes_to_second else decisions[:, 0] > 0
+            return is_second.astype(np.int64)
+        winners: Indices
         if self.break_ties:
-            scores = self._scores(decisions)
+            winners = self._scores(decisions).argmax(axis=1)
+        elif order is None:
+            winners = core.tally_votes(decisions, count)[0].argmax(axis=1)
         else:
-            scores, _ = core.tally_votes(decisions, len(self.classes_))
-        winners: Indices = scores.argmax(axis=1)
+            pairs, signs = reordered_pairs(order)
+            votes, _ = core.tally_votes(decisions.take(pairs, axis=1) * signs, count)
+            winners = order[votes.argmax(axis=1)]
         return winners
+
+    def _probabilities(self, decisions: Floats) -> Floats:
+        count, order, threads = len(self.classes_), self._label_order, thread_count(self.n_jobs)
+        if count == 2 or order is None:
+            slopes = -self.probA_ if count == 2 else self.probA_
+            return core.couple(decisions, slopes, self.probB_, count, threads)
+        pairs, signs = reordered_pairs(order)
+        decisions, offsets = decisions.take(pairs, axis=1) * signs, self.probB_[pairs] * signs
+        coupled = core.couple(decisions, self.probA_[pairs], offsets, count, threads)
+        return coupled.take(np.argsort(order), axis=1)
 
     def _groups(self) -> Groups:
         count = len(self.classes_)
