@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
 
@@ -11,6 +12,8 @@ from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
 from mercer._native import core
+
+_is_confined = ContextVar("is_confined", default=False)
 
 
 @cache
@@ -29,7 +32,7 @@ def thread_count(n_jobs: int | None) -> int:
     """`None` and -1 mean every core that the process may use, -2 all but one, and so on."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or an integer other than 0; got {n_jobs!r}.")
-    if not core.has_openmp:
+    if not core.has_openmp or _is_confined.get():
         return 1
     if n_jobs is not None and n_jobs > 0:
         return min(int(n_jobs), _usable_cores())
@@ -37,35 +40,58 @@ def thread_count(n_jobs: int | None) -> int:
     return allowed if n_jobs is None else max(allowed + 1 + int(n_jobs), 1)
 
 
+@cache
+def _libraries(api: str) -> ThreadpoolController:
+    return ThreadpoolController().select(user_api=api)
+
+
 class _BlasLimit:
-    """BLAS has one limit for the whole process: the first caller sets it, the last restores it."""
+    """BLAS has one limit for the whole process: the lowest that any caller holds."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._holders = 0
+        self._held: list[int] = []
+        self._applied: int | None = None
         self._restore = ExitStack()
-        self._blas: ThreadpoolController | None = None
 
     @contextmanager
     def __call__(self, n_jobs: int | None) -> Iterator[None]:
         if n_jobs is None:
             yield
             return
+        threads = thread_count(n_jobs)
         with self._lock:
-            if self._holders == 0:
-                self._blas = self._blas or ThreadpoolController().select(user_api="blas")
-                self._restore.enter_context(self._blas.limit(limits=thread_count(n_jobs)))
-            self._holders += 1
+            self._held.append(threads)
+            self._apply()
         try:
             yield
         finally:
             with self._lock:
-                self._holders -= 1
-                if self._holders == 0:
-                    self._restore.close()
+                self._held.remove(threads)
+                self._apply()
+
+    def _apply(self) -> None:
+        lowest = min(self._held, default=None)
+        if lowest != self._applied:
+            self._restore.close()
+            if lowest is not None:
+                self._restore.enter_context(_libraries("blas").limit(limits=lowest))
+            self._applied = lowest
 
 
 limit_blas = _BlasLimit()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For a task of a scheduler that already runs one on each thread. It overrides any `n_jobs`."""
+    token = _is_confined.set(True)
+    try:
+        # OpenMP's limit belongs to the calling thread.
+        with limit_blas(1), _libraries("openmp").limit(limits=1):
+            yield
+    finally:
+        _is_confined.reset(token)
 
 
 # Beyond this order, OpenBLAS's threaded rank updates and Cholesky factorisations overrun a buffer:

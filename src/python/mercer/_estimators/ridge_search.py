@@ -1,7 +1,7 @@
 """The choice of kernel ridge's parameters by exact leave-one-out."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mercer._arrays import (
     Floats,
+    Indices,
     MatrixLike,
     Rows,
     check_targets,
@@ -17,18 +18,56 @@ from mercer._arrays import (
     take_rows,
 )
 from mercer._base import KernelEstimator, KernelLike, all_or_nothing
-from mercer._estimators import grids
+from mercer._estimators import grids, spreading
 from mercer._estimators.ridge import KernelRidge
 from mercer._memory import memory_budget, require_memory
 from mercer._native import core
 from mercer._parameters import check_flag, check_positive
-from mercer._progress import part_of, progress_bar
+from mercer._progress import Progress, part_of, progress_bar, unshown
 from mercer._solvers.copies import MergedRows
 from mercer._solvers.leave_one_out import leave_one_out, leave_one_out_bytes
 from mercer._sources import ShiftedLinear
 from mercer._threads import limit_blas, thread_count
 from mercer.kernels import Kernel, Linear
 from mercer.kernels._gamma import Sample
+
+
+def _gram(kernel: Kernel, sample: Sample, intercept: bool) -> core.Gram:
+    is_shiftable = isinstance(kernel, Linear) and intercept
+    source = ShiftedLinear(sample.X) if is_shiftable else kernel._source()
+    return source.square(sample.X, sample.rows)
+
+
+class _Outcome(NamedTuple):
+    path: Floats  # the error at each alpha
+    places: Indices  # of each target's best alpha
+    error: float
+    residuals: Floats
+
+
+class _Trial(NamedTuple):
+    """Tries every alpha with one kernel."""
+
+    sample: Sample
+    targets: Floats
+    alphas: Floats
+    intercept: bool
+    per_target: bool
+    n_jobs: int | None
+
+    def run(self, kernel: Kernel, progress: Progress = unshown) -> _Outcome:
+        sample, targets, alphas, intercept, per_target, n_jobs = self
+        gram, threads = _gram(kernel, sample, intercept), thread_count(n_jobs)
+        residuals = leave_one_out(
+            gram, targets, sample.weights, alphas, threads, progress, intercept=intercept
+        )
+        errors = np.average(residuals**2, axis=1, weights=sample.weights)
+        path, columns = errors.mean(axis=1), np.arange(targets.shape[1])
+        errors[np.isnan(errors)] = np.inf
+        places = (errors if per_target else errors.mean(axis=1, keepdims=True)).argmin(axis=0)
+        places = np.broadcast_to(places, columns.shape)
+        error = errors[places, columns].mean()
+        return _Outcome(path, places, error, residuals[places, :, columns].T)
 
 
 class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
@@ -93,7 +132,7 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
         kernels = self._kernels(sample)
 
         def alpha_range() -> tuple[float, float]:
-            gram = self._gram(kernels[len(kernels) // 2], sample)
+            gram = _gram(kernels[len(kernels) // 2], sample, self.fit_intercept)
             spread = grids.kernel_spread(gram, sample)
             return 1e-6 * spread, 100 * spread
 
@@ -149,35 +188,28 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
         kernel, gammas = grids.gamma_axis(self, self.gammas, sample)
         return [kernel.with_params(gamma=gamma) for gamma in gammas] or [kernel]
 
-    def _gram(self, kernel: Kernel, sample: Sample) -> core.Gram:
-        is_shiftable = isinstance(kernel, Linear) and self.fit_intercept
-        source = ShiftedLinear(sample.X) if is_shiftable else kernel._source()
-        return source.square(sample.X, sample.rows)
-
     def _search(
         self, kernels: list[Kernel], sample: Sample, targets: Floats
     ) -> tuple[Kernel, Any, Floats]:
         """The best kernel, the place of each target's best alpha, and the residuals there."""
         intercept = check_flag("fit_intercept", self.fit_intercept)
         per_target = check_flag("alpha_per_target", self.alpha_per_target)
-        threads, columns = thread_count(self.n_jobs), np.arange(targets.shape[1])
+        trial = _Trial(sample, targets, self.alphas_, intercept, per_target, self.n_jobs)
         best, least, paths = None, np.inf, []
         with progress_bar(type(self).__name__, self.verbose) as progress:
-            for done, kernel in enumerate(kernels):
-                gram = self._gram(kernel, sample)
-                part = part_of(progress, done / len(kernels), (done + 1) / len(kernels))
-                residuals = leave_one_out(
-                    gram, targets, sample.weights, self.alphas_, threads, part, intercept=intercept
+            edges = np.linspace(0, 1, len(kernels) + 1)
+            outcomes = (
+                spreading.spread(trial.run, kernels, sample.X, progress)
+                if spreading.has_cluster() and len(kernels) > 1
+                else (
+                    trial.run(kernel, part_of(progress, *edges[at : at + 2]))
+                    for at, kernel in enumerate(kernels)
                 )
-                errors = np.average(residuals**2, axis=1, weights=sample.weights)
-                paths.append(errors.mean(axis=1))
-                errors[np.isnan(errors)] = np.inf
-                places = (errors if per_target else errors.mean(axis=1, keepdims=True)).argmin(
-                    axis=0
-                )
-                places = np.broadcast_to(places, columns.shape)
-                if (error := errors[places, columns].mean()) < least:
-                    best, least = (kernel, places, residuals[places, :, columns].T), error
+            )
+            for kernel, outcome in zip(kernels, outcomes, strict=True):
+                paths.append(outcome.path)
+                if outcome.error < least:
+                    best, least = (kernel, outcome.places, outcome.residuals), outcome.error
         if best is None:
             raise ValueError(
                 "No alpha has a leave-one-out error. Scale the features, or raise alphas."

@@ -6,11 +6,55 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from mercer._arrays import LAZY_FORMAT, ROW_FORMAT, Floats, MatrixLike, Rows, Values, is_single
+from mercer._arrays import (
+    LAZY_FORMAT,
+    ROW_FORMAT,
+    Floats,
+    Indices,
+    MatrixLike,
+    Rows,
+    Values,
+    is_single,
+    take_rows,
+)
 from mercer._base import KernelEstimator, all_or_nothing
 from mercer._memory import require_room
 from mercer._threads import limit_blas, thread_count
 from mercer.kernels._gamma import Sample
+
+
+class Population(Sample):
+    """The rows that a map is drawn from. A map reaches them through the methods below and `some`,
+    so they need not be in memory. `X` then only has their columns, means and variances.
+    """
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of all the rows, with or without weight."""
+        return tuple(self.X.shape)
+
+    @property
+    def is_single(self) -> bool:
+        return is_single(self.X)
+
+    @property
+    def size(self) -> int:
+        """The number of rows that have weight."""
+        return len(self.rows)
+
+    def draw(self, count: int, random: np.random.RandomState) -> Indices:
+        """Up to `count` different places among the rows that have weight, in a random order."""
+        # This is `permutation`, in half the memory.
+        order = np.arange(self.size, dtype=np.min_scalar_type(self.size))
+        random.shuffle(order)
+        return order[:count].astype(np.int64)
+
+    def at(self, places: Indices) -> tuple[Rows, Indices, Floats]:
+        """The rows at these places, their numbers, and their weights."""
+        return self.take(self.rows[places]), self.rows[places], self.weights[places]
+
+    def take(self, numbers: Indices) -> Rows:
+        return take_rows(self.X, numbers)
 
 
 class FeatureMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):
@@ -39,18 +83,20 @@ class FeatureMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstima
         return tags
 
     def _fit(self, X: MatrixLike, weights: Floats | None) -> Self:
-        threads = thread_count(self.n_jobs)
         # A map reads few of the rows, so they are converted only as it asks for them.
         X = self._check_training(
             X, form=ROW_FORMAT if self._has_kernel("precomputed") else LAZY_FORMAT
         )
         weights = np.ones(X.shape[0]) if weights is None else weights
         rows = np.flatnonzero(weights)
+        return self._fit_to(Population(X, rows, weights[rows]))
+
+    def _fit_to(self, sample: Population) -> Self:
         with limit_blas(self.n_jobs):
-            self._n_features_out = self._learn(Sample(X, rows, weights[rows]), threads)
+            self._n_features_out = self._learn(sample, thread_count(self.n_jobs))
         return self
 
-    def _learn(self, sample: Sample, threads: int) -> int:
+    def _learn(self, sample: Population, threads: int) -> int:
         """Sets the fitted attributes, and returns the number of features."""
         raise NotImplementedError
 

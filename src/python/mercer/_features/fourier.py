@@ -8,7 +8,7 @@ from sklearn.utils import check_random_state
 
 from mercer._arrays import Floats, Rows, Values, read_only
 from mercer._base import KernelLike, RandomStateLike
-from mercer._features.base import FeatureMap
+from mercer._features.base import FeatureMap, Population
 from mercer._features.spectra import Spectrum, require_spectrum, variance_of
 from mercer._memory import require_room
 from mercer._native import core
@@ -137,10 +137,10 @@ class RBFSampler(_Waves):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _learn(self, sample: Sample, threads: int) -> int:
+    def _learn(self, sample: Population, threads: int) -> int:
         deviation = math.sqrt(2 * choose_gamma(self.gamma, sample, of_distances=True))
         width, random = self._width(sample), check_random_state(self.random_state)
-        dtype = np.float32 if sample.X.dtype == np.float32 else np.float64
+        dtype = np.float32 if sample.is_single else np.float64
         frequencies = deviation * random.normal(size=(sample.X.shape[1], width))
         self.random_weights_ = frequencies.astype(dtype, order="F")
         self.random_offset_ = random.uniform(0, math.tau, width).astype(dtype)

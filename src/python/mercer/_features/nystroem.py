@@ -19,7 +19,7 @@ from mercer._arrays import (
     take_rows,
 )
 from mercer._base import Derived, KernelLike, RandomStateLike
-from mercer._features.base import FeatureMap
+from mercer._features.base import FeatureMap, Population
 from mercer._memory import require_room
 from mercer._native import core
 from mercer._objects import is_vector
@@ -28,7 +28,6 @@ from mercer._solvers.landmarks import kmeans_landmarks, pivot_landmarks
 from mercer._sources import Against
 from mercer._threads import limit_blas, thread_count
 from mercer.kernels._algebra import narrowed
-from mercer.kernels._gamma import Sample
 
 _POOL_PER_LANDMARK = 10
 _SMALLEST_POOL = 20_000
@@ -92,14 +91,13 @@ class Nystroem(FeatureMap):
                 lambda: _inverse_square_root(self._own_matrix(thread_count(self.n_jobs))),
             )
 
-    def _learn(self, sample: Sample, threads: int) -> int:
+    def _learn(self, sample: Population, threads: int) -> int:
         self._whitens = check_flag("whiten", self.whiten)
         self._kernel = self._resolve_kernel(sample)
         if self._has_kernel("precomputed"):
             self._kernel._source().square(sample.X)  # checks its shape and symmetry
         indices, points = self._choose(sample, threads)
         self.component_indices_ = None if indices is None else read_only(indices)
-        points = points if indices is None else take_rows(sample.X, indices)
         self.components_ = read_only(self._as_rows(points))
         self._packed: Derived[Against] = Derived()
         self._whitening: Derived[Floats] = Derived()
@@ -107,43 +105,45 @@ class Nystroem(FeatureMap):
         core.diagonal(self._against()(self.components_), single=False, threads=threads)
         return int(self.components_.shape[0])
 
-    def _choose(self, sample: Sample, threads: int) -> tuple[Indices | None, Rows]:
-        """The landmarks' rows, or else their points."""
+    def _choose(self, sample: Population, threads: int) -> tuple[Indices | None, Rows]:
+        """The landmarks' row numbers, if they are rows, and their points."""
         count = check_integer("n_components", self.n_components, at_least=1)
         if not isinstance(self.landmarks, str):
-            return self._given(sample.X)
+            return self._given(sample)
         method = check_choice("landmarks", self.landmarks, ("uniform", "kmeans", "rpcholesky"))
-        if count > len(sample.rows):
+        if count > sample.size:
             warnings.warn(
-                f"n_components={count} is more than the {len(sample.rows)} rows, so every row is a "
+                f"n_components={count} is more than the {sample.size} rows, so every row is a "
                 "landmark.",
                 stacklevel=2,
             )
-        random, count = check_random_state(self.random_state), min(count, len(sample.rows))
-        order = random.permutation(len(sample.rows))
+        random, count = check_random_state(self.random_state), min(count, sample.size)
         if method == "uniform":
-            return sample.rows[order[:count]], None
-        pool = np.sort(order[: max(_POOL_PER_LANDMARK * count, _SMALLEST_POOL)])
-        rows, weights = sample.rows[pool], sample.weights[pool]
-        X = self._as_rows(take_rows(sample.X, rows))
+            X, rows, _ = sample.at(sample.draw(count, random))
+            return rows, X
+        pool = sample.draw(max(_POOL_PER_LANDMARK * count, _SMALLEST_POOL), random)
+        X, rows, weights = sample.at(np.sort(pool))
+        X = self._as_rows(X)
         if method == "rpcholesky":
             require_room((len(rows), count), 8, "The pivots' factor", 'Use landmarks="uniform".')
             gram = self._kernel._source().against(X, rows)(X)
-            return rows[pivot_landmarks(gram, weights, count, random, threads)], None
+            pivots = pivot_landmarks(gram, weights, count, random, threads)
+            return rows[pivots], take_rows(X, pivots)
         if self._has_kernel("precomputed") or not is_float_table(X):
             raise ValueError('landmarks="kmeans" needs rows of numbers. Use "rpcholesky".')
         return None, kmeans_landmarks(X, weights, count, random, threads)
 
-    def _given(self, X: Rows) -> tuple[Indices | None, Rows]:
+    def _given(self, sample: Population) -> tuple[Indices | None, Rows]:
         if is_vector(self.landmarks):
-            indices, count = np.asarray(self.landmarks), X.shape[0]
+            indices, count = np.asarray(self.landmarks), sample.shape[0]
             if (
                 indices.dtype.kind not in "iu"
                 or not len(indices)
                 or not 0 <= indices.min() <= indices.max() < count
             ):
                 raise ValueError(f"landmarks must be row numbers from 0 to {count - 1}, or points.")
-            return indices.astype(np.int64), None
+            indices = indices.astype(np.int64)
+            return indices, sample.take(indices)
         if self._has_kernel("precomputed"):
             raise ValueError("With a precomputed kernel, landmarks must be row numbers.")
         try:
@@ -157,8 +157,8 @@ class Nystroem(FeatureMap):
             raise ValueError(
                 f"landmarks must have the columns of X, in their order: {list(names)}."
             )
-        if points.shape[1:] != X.shape[1:]:
-            raise ValueError(f"landmarks has shape {points.shape}, but X has shape {X.shape}.")
+        if points.shape[1:] != sample.shape[1:]:
+            raise ValueError(f"landmarks has shape {points.shape}, but X has shape {sample.shape}.")
         return None, points.copy()
 
     def _against(self) -> Against:

@@ -16,7 +16,7 @@ from mercer._solvers.moments import Moments
 # The targets of some rows, a column for each.
 Targets: TypeAlias = Callable[[Indices], Floats]
 
-_ORIGIN_ROWS = 256
+ORIGIN_ROWS = 256
 
 # The allocator reuses a block of this size, but a rank update needs many rows to reach its rate.
 _BLOCK_ENTRIES = 2**21
@@ -68,7 +68,7 @@ class Design:
         width = self.basis.width
         require_room((3, width, width), 8, "The features' sums", "Use fewer features.")
         rows = np.flatnonzero(weights)
-        rows = rows[:: len(rows) // _ORIGIN_ROWS + 1]
+        rows = rows[:: len(rows) // ORIGIN_ROWS + 1]
         features = self.basis.block(take_rows(self.X, rows), self.threads)
         return Moments(features.mean(axis=0), targets(rows).mean(axis=0))
 

@@ -2,11 +2,14 @@
 
 A step is ridge on the rows inside the margin, then a line search (Keerthi and DeCoste, 2005). The
 sums of those rows are kept, so a step pays only for the rows that enter or leave.
+
+The slack of a row is 1 − y·f, and its gain is what a whole step takes from that. The method reaches
+the rows only through `Examples` and `Margins`, so they may be in memory or on a cluster.
 """
 
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +18,14 @@ from sklearn.exceptions import ConvergenceWarning
 
 from mercer._arrays import Floats, Indices, batches
 from mercer._progress import Progress, part_of
-from mercer._solvers.design import Design, Targets
+from mercer._solvers.design import Design
 from mercer._solvers.moments import LinearModel, Moments
+
+Mask: TypeAlias = NDArray[np.bool_]
+
+LONGEST_STEP = 2.0
+
+_FIRST_SHARE = 0.3  # of the progress, for the sums of all rows
 
 _LEAST_ALPHA = 1e-14  # as a share of the sums' trace
 
@@ -37,22 +46,108 @@ class HingeSettings(NamedTuple):
     max_iter: int
 
 
+class Line(NamedTuple):
+    """The loss along a step is Σ weights · max(0, slack − length · gain)², plus a constant."""
+
+    slack: Floats
+    gain: Floats
+    weights: Floats
+    is_exact: bool  # whether the whole step keeps the same rows inside
+
+
+class Margins(Protocol):
+    """Where the rows stand towards one function, which starts at zero."""
+
+    def inside_sums(self) -> Moments | None:
+        """Of the rows inside the margin, if there are any."""
+
+    def aim(self, step: LinearModel) -> Line: ...
+
+    def move(self, length: float) -> float:
+        """Goes along the step that was aimed at, and returns the loss there."""
+
+
+class Examples(Protocol):
+    def sums(self, progress: Progress) -> Moments:
+        """Of all rows, with a target of ±1 for each function."""
+
+    def margins(self, column: int, sums: Moments) -> Margins:
+        """Of one function. It may change the sums, which are those of all rows."""
+
+
+class LabelledRows(NamedTuple):
+    """`Examples` in memory."""
+
+    design: Design
+    labels: Indices
+    positives: Sequence[int]
+    weights: Floats
+
+    def targets(self, rows: Indices) -> Floats:
+        return np.where(self.labels[rows, None] == self.positives, 1.0, -1.0)
+
+    def sums(self, progress: Progress) -> Moments:
+        empty = self.design.empty_moments(self.targets, self.weights)
+        return self.design.add_to(empty, self.targets, self.weights, progress=progress)
+
+    def margins(self, column: int, sums: Moments) -> Margins:
+        return _KeptMargins(self, column, sums)
+
+    def gains(self, column: int, models: LinearModel) -> Floats:
+        """y·f, with a column for each model."""
+        values = self.design.times(models.coef)
+        values += models.intercept
+        signs: NDArray[np.int8] = 2 * (self.labels == self.positives[column]).view(np.int8) - 1
+        values *= signs[:, None]
+        return values
+
+    def inside(self, slack: Floats, gain: Floats | float = 0) -> Mask:
+        return (slack > gain) & (self.weights > 0)
+
+    def loss(self, slack: Floats) -> float:
+        return float(self.weights @ np.maximum(slack, 0) ** 2)
+
+    def exchange(self, sums: Moments, before: Mask, after: Mask) -> Moments:
+        """Adds the rows that enter, and takes away those that leave."""
+        self.design.add_to(sums, self.targets, self.weights * (after & ~before))
+        return self.design.add_to(sums, self.targets, self.weights * (before & ~after), sign=-1)
+
+
+def starts_afresh(inside: int, changed: int) -> bool:
+    """That is then cheaper, and clears the rounding that taking rows away leaves behind."""
+    return inside < changed
+
+
+class _KeptMargins:
+    def __init__(self, rows: LabelledRows, column: int, sums: Moments) -> None:
+        self._rows, self._column, self._sums = rows, column, sums
+        self._slack = np.ones(len(rows.weights))
+        self._summed = rows.inside(self._slack)
+
+    def inside_sums(self) -> Moments | None:
+        before, inside = self._summed, self._rows.inside(self._slack)
+        if starts_afresh(int(np.count_nonzero(inside)), int(np.count_nonzero(inside != before))):
+            self._sums, before = self._sums.emptied(), np.zeros_like(before)
+        self._rows.exchange(self._sums, before, inside)
+        self._summed = inside
+        return self._sums if inside.any() else None
+
+    def aim(self, step: LinearModel) -> Line:
+        self._gain = self._rows.gains(self._column, step)[:, 0]
+        is_exact = np.array_equal(self._summed, self._rows.inside(self._slack, self._gain))
+        return Line(self._slack, self._gain, self._rows.weights, is_exact)
+
+    def move(self, length: float) -> float:
+        self._slack -= length * self._gain
+        del self._gain  # with millions of rows, each such vector counts
+        return self._rows.loss(self._slack)
+
+
 def one_against_rest(
-    design: Design,
-    labels: Indices,
-    positives: Sequence[int],
-    weights: Floats,
-    settings: HingeSettings,
-    progress: Progress,
+    examples: Examples, penalty: Floats, settings: HingeSettings, progress: Progress
 ) -> Iterator[HingeSolution]:
     """Every row starts inside the margin, so the classes share their first sums."""
-
-    def signs_of(rows: Indices) -> Floats:
-        return np.where(labels[rows, None] == positives, 1.0, -1.0)
-
-    edges = np.linspace(0, 1, len(positives) + 2)
-    everything = design.empty_moments(signs_of, weights)
-    design.add_to(everything, signs_of, weights, progress=part_of(progress, 0, edges[1]))
+    everything = examples.sums(part_of(progress, 0, _FIRST_SHARE))
     if settings.alpha < _LEAST_ALPHA * everything.sums.diagonal()[: everything.width].sum():
         warnings.warn(
             "C is so large that the penalty is lost in rounding, and the fit may stop short of the "
@@ -60,70 +155,51 @@ def one_against_rest(
             ConvergenceWarning,
             stacklevel=2,
         )
-    penalty = design.basis.penalty(design.threads)
-    for column, positive in enumerate(positives):
-        problem = _Problem(
-            design,
-            np.where(labels == positive, np.int8(1), np.int8(-1)),
-            weights,
-            penalty,
-            settings,
-        )
-        yield problem.solve(
-            everything.plus(), signs_of, column, part_of(progress, *edges[column + 1 : column + 3])
-        )
+    count = len(everything.origin) - everything.width
+    newton, edges = _Newton(penalty, settings, count), np.linspace(_FIRST_SHARE, 1, count + 1)
+    for column in range(count):
+        part = part_of(progress, *edges[column : column + 2])
+        yield newton.solve(examples.margins(column, everything.plus()), column, part)
 
 
-class _Problem(NamedTuple):
-    design: Design
-    signs: NDArray[np.int8]
-    weights: Floats
+class _Newton(NamedTuple):
     penalty: Floats
     settings: HingeSettings
+    functions: int
 
-    def solve(
-        self, sums: Moments, targets: Targets, column: int, progress: Progress
-    ) -> HingeSolution:
-        alpha, intercept, tol, max_iter = self.settings
-        coef, bias = np.zeros(sums.width), 0.0
-        slack = np.ones(len(self.signs))  # 1 − y·f
-        inside = self.weights > 0
-        alphas = np.full(len(sums.origin) - sums.width, alpha)
+    def solve(self, margins: Margins, column: int, progress: Progress) -> HingeSolution:
+        _, _, tol, max_iter = self.settings
+        coef, bias = np.zeros(len(self.penalty)), 0.0
         for n_iter in range(1, max_iter + 1):
-            if inside.any():
-                ridge = sums.solve(alphas, self.penalty, intercept=intercept)
-                step, bias_step = ridge.coef[:, column] - coef, ridge.intercept[column] - bias
-            else:
-                step, bias_step = -coef, 0.0
-            gain = self.signs * (self.design.times(step[:, None])[:, 0] + bias_step)
-            length, promise = self._line_search(coef, step, slack, gain)
-            is_exact = np.array_equal(inside, (slack > gain) & (self.weights > 0))
+            step, bias_step = self._step(margins.inside_sums(), column, coef, bias)
+            line = margins.aim(LinearModel(step[:, None], np.array([bias_step])))
+            length, promise = self._line_search(coef, step, line)
+            is_exact = line.is_exact
+            del line  # it holds the gains
             length = 1 if is_exact else length
             coef, bias = coef + length * step, bias + length * bias_step
-            slack -= length * gain
-            del gain  # with millions of rows, each such vector counts
-            objective = self._product(coef, coef) + self.weights @ np.maximum(slack, 0) ** 2
+            objective = self._product(coef, coef) + margins.move(length)
             if converged := is_exact or promise <= tol * objective:
                 break
             progress(1 - 0.7**n_iter)
-            now_inside = (slack > 0) & (self.weights > 0)
-            # Starting afresh also clears the rounding that taking rows away leaves behind.
-            if np.count_nonzero(now_inside) < np.count_nonzero(now_inside != inside):
-                sums, inside = sums.emptied(), np.zeros_like(inside)
-            self.design.add_to(sums, targets, self.weights * (now_inside & ~inside))
-            self.design.add_to(sums, targets, self.weights * (inside & ~now_inside), sign=-1)
-            inside = now_inside
         return HingeSolution(
             LinearModel(coef[:, None], np.array([bias])), objective, n_iter, converged
         )
+
+    def _step(
+        self, sums: Moments | None, column: int, coef: Floats, bias: float
+    ) -> tuple[Floats, float]:
+        if sums is None:
+            return -coef, 0.0
+        alphas = np.full(self.functions, self.settings.alpha)
+        ridge = sums.solve(alphas, self.penalty, intercept=self.settings.intercept)
+        return ridge.coef[:, column] - coef, ridge.intercept[column] - bias
 
     def _product(self, a: Floats, b: Floats) -> float:
         penalised = self.penalty @ b if self.penalty.ndim == 2 else self.penalty * b
         return self.settings.alpha * float(a @ penalised)
 
-    def _line_search(
-        self, coef: Floats, step: Floats, slack: Floats, gain: Floats
-    ) -> tuple[float, float]:
+    def _line_search(self, coef: Floats, step: Floats, line: Line) -> tuple[float, float]:
         """The best length of the step, and the decrease that Newton's model promises."""
         along, bend = self._product(coef, step), self._product(step, step)
 
@@ -137,9 +213,9 @@ class _Problem(NamedTuple):
             )
             return along + length * bend - float(pull)
 
-        vectors = slack, gain, self.weights
+        vectors = line.slack, line.gain, line.weights
         if (promise := -half_slope(0, *vectors)) <= 0:
             return 0, 0
-        if half_slope(2, *vectors) <= 0:
-            return 2, promise
-        return brentq(half_slope, 0, 2, vectors, xtol=1e-14), promise
+        if half_slope(LONGEST_STEP, *vectors) <= 0:
+            return LONGEST_STEP, promise
+        return brentq(half_slope, 0, LONGEST_STEP, vectors, xtol=1e-14), promise

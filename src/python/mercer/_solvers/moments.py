@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.linalg import LinAlgWarning, blas, eigh, lapack
 
 from mercer._arrays import Floats, Rows
+from mercer._solvers.rank_update import add_products
 from mercer._threads import safe_blas
 
 _EPS = float(np.finfo(np.float64).eps)
@@ -54,11 +55,15 @@ class Moments:
         z[:, self.width :] = rest
         if (weights != 1).any():
             z *= roots
-        with safe_blas(self.width):
-            self.sums = blas.dsyrk(sign, z.T, 1, self.sums, overwrite_c=1)
+        self.sums = add_products(self.sums, z, sign)
+
+    @property
+    def origins(self) -> tuple[Floats, Floats]:
+        """Of the features, and of the targets."""
+        return self.origin[: self.width], self.origin[self.width :]
 
     def emptied(self) -> Self:
-        return type(self)(self.origin[: self.width], self.origin[self.width :])
+        return type(self)(*self.origins)
 
     def plus(self, other: Self | None = None, sign: float = 1) -> Self:
         """A copy, with the sums of other rows about the same origin added or taken away."""
@@ -133,7 +138,7 @@ class Moments:
 
     def mean_squared_errors(self, model: LinearModel) -> Floats:
         """Of each target, on these rows."""
-        features, targets = np.split(self.origin, [self.width])
+        features, targets = self.origins
         constants = model.intercept + features @ model.coef - targets
         residual = np.vstack([model.coef, -np.eye(len(targets)), constants])
         errors: Floats = (residual * blas.dsymm(1, self.sums, residual)).sum(axis=0) / self.weight

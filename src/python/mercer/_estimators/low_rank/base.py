@@ -20,7 +20,7 @@ from mercer._threads import limit_blas, thread_count
 DEFAULT_LANDMARKS = 1000
 
 
-def _unfrozen(features: Any) -> Any:
+def unfrozen(features: Any) -> Any:
     return features.estimator if isinstance(features, FrozenEstimator) else features
 
 
@@ -50,7 +50,7 @@ class LowRankModel(RowEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        features = _unfrozen(self.features)
+        features = unfrozen(self.features)
         tags.input_tags.sparse = True
         is_frozen = features is not self.features
         tags.input_tags.pairwise = (
@@ -64,33 +64,40 @@ class LowRankModel(RowEstimator):
         raise NotImplementedError
 
     def _takes_objects(self) -> bool:
-        features = _unfrozen(self.features)
+        features = unfrozen(self.features)
         return isinstance(features, FeatureMap) and features._takes_objects()
 
-    def _for_map(self, given: MatrixLike, X: Rows) -> Rows:
+    def _keeps_frames(self) -> bool:
         """Another library's transformer may ask for the columns of a data frame by name."""
-        is_ours = self.features is None or isinstance(_unfrozen(self.features), FeatureMap)
-        return given if hasattr(given, "iloc") and not is_ours else X
+        return not (self.features is None or isinstance(unfrozen(self.features), FeatureMap))
+
+    def _for_map(self, given: MatrixLike, X: Rows) -> Rows:
+        return given if hasattr(given, "iloc") and self._keeps_frames() else X
+
+    def _unfitted_map(self, row_count: int) -> Any:
+        features = self.features
+        if features is None:
+            count = min(DEFAULT_LANDMARKS, row_count)
+            return Nystroem(gamma="scale", n_components=count, random_state=0, n_jobs=self.n_jobs)
+        if not (hasattr(features, "fit") and hasattr(features, "transform")):
+            raise ValueError(f"features must be a feature map, such as Nystroem; got {features!r}.")
+        return clone(features)
 
     def _fit_map(
         self, given: MatrixLike, X: Rows, y: Any, weights: Floats, *, as_mapped: bool = False
     ) -> Design:
-        """Sets `features_`. X is the checked form of the rows that were `given`."""
-        features = self.features
-        if features is None:
-            count = min(DEFAULT_LANDMARKS, int(np.count_nonzero(weights)))
-            features = Nystroem(
-                gamma="scale", n_components=count, random_state=0, n_jobs=self.n_jobs
-            )
-        if not (hasattr(features, "fit") and hasattr(features, "transform")):
-            raise ValueError(f"features must be a feature map, such as Nystroem; got {features!r}.")
-        features, X = clone(features), self._for_map(given, X)
-        self.features_ = (
+        """X is the checked form of the rows that were `given`."""
+        features, X = self._unfitted_map(int(np.count_nonzero(weights))), self._for_map(given, X)
+        fitted = (
             features._fit(given, weights)
             if isinstance(features, FeatureMap)
             else features.fit(X, y)
         )
-        transformer = _unfrozen(self.features_)
+        return self._adopt_map(fitted, given, X, as_mapped=as_mapped)
+
+    def _adopt_map(self, fitted: Any, given: MatrixLike, X: Rows, *, as_mapped: bool) -> Design:
+        """Sets `features_`, and returns the features of these rows."""
+        self.features_, transformer = fitted, unfrozen(fitted)
         if isinstance(transformer, FeatureMap):
             transformer._check_queries(given, LAZY_FORMAT)
         threads = thread_count(self.n_jobs)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.model_selection import check_cv
 
-from mercer._arrays import LAZY_FORMAT, Floats, MatrixLike, check_targets, check_weights
+from mercer._arrays import LAZY_FORMAT, Floats, MatrixLike, Rows, check_targets, check_weights
 from mercer._base import Derived, all_or_nothing
 from mercer._estimators import grids
 from mercer._estimators.folds import Fold, weighted_folds
@@ -24,7 +24,7 @@ from mercer._solvers.falkon import is_faster_than_sums, solve_by_cg
 from mercer._solvers.moments import LinearModel, Moments
 from mercer._threads import limit_blas, thread_count
 
-_SOLVERS = ("auto", "cholesky", "cg")
+SOLVERS = ("auto", "cholesky", "cg")
 
 
 class _Unsolved(NamedTuple):
@@ -44,14 +44,17 @@ class _Regressor(MultiOutputMixin, RegressorMixin, LowRankModel):
         values = self._values(X)
         return values[:, 0] if self._is_flat else values
 
+    def _check_examples(self, X: MatrixLike, y: ArrayLike) -> tuple[Rows, Floats]:
+        X, y = self._check_training(X, y, form=LAZY_FORMAT, multi_output=True)
+        return X, check_targets(y)
+
     def _start(
         self, given: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None
     ) -> tuple[Design, Floats, Floats]:
         """Fits the map. Returns the features of these rows, their targets and their weights."""
         check_flag("fit_intercept", self.fit_intercept)
         standardize = check_flag("standardize", self.standardize)
-        X, y = self._check_training(given, y, form=LAZY_FORMAT, multi_output=True)
-        y = check_targets(y)
+        X, y = self._check_examples(given, y)
         weights, self._is_flat = check_weights(sample_weight, len(y)), y.ndim == 1
         return (
             self._fit_map(given, X, y, weights, as_mapped=standardize),
@@ -144,7 +147,7 @@ class LowRankRidge(_Regressor):
 
         The first call fits the map, unless it is frozen. The model is solved when it is next used.
         """
-        check_choice("solver", self.solver, _SOLVERS)
+        check_choice("solver", self.solver, SOLVERS)
         check_positive("tol", self.tol)
         with limit_blas(self.n_jobs), progress_bar(type(self).__name__, self.verbose) as progress:
             if not hasattr(self, "features_"):
@@ -194,7 +197,7 @@ class LowRankRidge(_Regressor):
         )
 
     def _wants_cg(self, design: Design) -> bool:
-        solver = check_choice("solver", self.solver, _SOLVERS)
+        solver = check_choice("solver", self.solver, SOLVERS)
         if solver == "cg" and self.standardize:
             raise ValueError('standardize needs the sums, and so solver="cholesky".')
         if solver != "auto" or self.standardize or not isinstance(design.basis, LandmarkBasis):
@@ -212,9 +215,12 @@ class LowRankRidge(_Regressor):
         progress: Progress,
     ) -> None:
         alphas = check_alphas(self.alpha, targets.shape[1])
-        intercept = check_flag("fit_intercept", self.fit_intercept)
         moments = earlier.plus() if earlier else design.empty_moments(targets.__getitem__, weights)
         design.add_to(moments, targets.__getitem__, weights, progress=progress)
+        self._adopt(moments, alphas)
+
+    def _adopt(self, moments: Moments, alphas: Floats) -> None:
+        intercept = check_flag("fit_intercept", self.fit_intercept)
         self._state, self.solver_ = (
             _Unsolved(moments, alphas, intercept, self.standardize),
             "cholesky",

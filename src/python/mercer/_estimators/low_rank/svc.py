@@ -1,6 +1,7 @@
 """A support vector classifier on a feature map."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -8,13 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from mercer._arrays import LAZY_FORMAT, Floats, MatrixLike
+from mercer._arrays import LAZY_FORMAT, Floats, MatrixLike, Rows
 from mercer._base import all_or_nothing
 from mercer._estimators.classes import ClassWeight, best_class, find_classes, positive_classes
 from mercer._estimators.low_rank.base import LowRankModel
 from mercer._parameters import check_flag, check_integer, check_positive
 from mercer._progress import progress_bar
-from mercer._solvers.hinge import HingeSettings, one_against_rest
+from mercer._solvers.hinge import HingeSettings, HingeSolution, LabelledRows, one_against_rest
 from mercer._solvers.moments import LinearModel
 from mercer._threads import limit_blas
 
@@ -66,18 +67,30 @@ class LowRankSVC(ClassifierMixin, LowRankModel):
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the labels y."""
-        settings = HingeSettings(
+        settings = self._settings()
+        rows, y = self._check_examples(X, y)
+        self.classes_, factors, labels, weights = find_classes(y, sample_weight, self.class_weight)
+        positives, costs = positive_classes(len(factors)), factors[labels] * weights
+        with limit_blas(self.n_jobs), progress_bar(type(self).__name__, self.verbose) as progress:
+            design = self._fit_map(X, rows, y, weights)
+            labelled = LabelledRows(design, labels, positives, costs)
+            penalty = design.basis.penalty(design.threads)
+            solutions = list(one_against_rest(labelled, penalty, settings, progress))
+        return self._adopt(solutions)
+
+    def _settings(self) -> HingeSettings:
+        return HingeSettings(
             alpha=0.5 / check_positive("C", self.C),
             intercept=check_flag("fit_intercept", self.fit_intercept),
             tol=check_positive("tol", self.tol),
             max_iter=check_integer("max_iter", self.max_iter, at_least=1),
         )
-        rows, y = self._check_training(X, y, form=LAZY_FORMAT)
-        self.classes_, factors, labels, weights = find_classes(y, sample_weight, self.class_weight)
-        positives, costs = positive_classes(len(factors)), factors[labels] * weights
-        with limit_blas(self.n_jobs), progress_bar(type(self).__name__, self.verbose) as progress:
-            design = self._fit_map(X, rows, y, weights)
-            solutions = list(one_against_rest(design, labels, positives, costs, settings, progress))
+
+    def _check_examples(self, X: MatrixLike, y: ArrayLike) -> tuple[Rows, NDArray[Any]]:
+        rows, labels = self._check_training(X, y, form=LAZY_FORMAT)
+        return rows, labels
+
+    def _adopt(self, solutions: Sequence[HingeSolution]) -> Self:
         self._functions = LinearModel(
             *map(np.hstack, zip(*(each.model for each in solutions), strict=True))
         )
@@ -87,7 +100,7 @@ class LowRankSVC(ClassifierMixin, LowRankModel):
             warnings.warn(
                 f"Newton's method stopped after {self.n_iter_} steps. Raise max_iter, or lower C.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         return self
 

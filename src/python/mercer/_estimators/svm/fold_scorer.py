@@ -21,6 +21,14 @@ def accuracy(model: Any, X: MatrixLike, y: ArrayLike, sample_weight: Floats | No
     return float(np.average(model.predict(X) == y, weights=sample_weight))
 
 
+def report_failure(failure: ValueError | None, scores: Floats) -> None:
+    if failure is None:
+        return
+    if np.isnan(scores.mean(axis=-1)).all():
+        raise failure
+    warnings.warn(f"Some scores are NaN, because the scorer failed: {failure}", stacklevel=2)
+
+
 class FoldScorer:
     def __init__(
         self,
@@ -35,7 +43,7 @@ class FoldScorer:
         self._machine, self._training, self._scorer = machine, training, scorer
         self._X, self._y, self._weights = X, y, weights
         self._cells = machine._cells(training, problems)
-        self._failure: ValueError | None = None
+        self.failure: ValueError | None = None
 
     def __call__(
         self, point: dict[str, float], matrix: Matrix, fold: Fold, solutions: list[DualSolution]
@@ -54,17 +62,8 @@ class FoldScorer:
             except NotFittedError:  # the scorer needs probabilities, which cost folds of their own
                 return self._score(self._calibrated(model, fold), fold.test)
         except ValueError as error:
-            self._failure = error
+            self.failure = error
             return np.nan
-
-    def report_failures(self, scores: Floats) -> None:
-        if self._failure is None:
-            return
-        if np.isnan(scores.mean(axis=-1)).all():
-            raise self._failure
-        warnings.warn(
-            f"Some scores are NaN, because the scorer failed: {self._failure}", stacklevel=2
-        )
 
     def _calibrated(self, model: Any, fold: Fold) -> Any:
         if isinstance(model.class_weight, str):

@@ -1,16 +1,9 @@
-"""Cross-validated choice of an SVM's parameters.
+"""Cross-validated choice of an SVM's parameters."""
 
-A fold is the problem on all rows with the held-out bounds at zero. So one solver goes from one C to
-the next, and from fold to fold, keeping its solution and its cache.
-"""
-
-import math
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.metrics import check_scoring
@@ -21,31 +14,21 @@ from sklearn.utils.validation import check_is_fitted
 from mercer._arrays import Floats, MatrixLike, check_weights
 from mercer._base import all_or_nothing
 from mercer._estimators import grids
-from mercer._estimators.folds import Fold, weighted_folds
+from mercer._estimators.folds import weighted_folds
 from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.classifiers import SVC
-from mercer._estimators.svm.fold_scorer import FoldScorer, accuracy
+from mercer._estimators.svm.fold_scorer import report_failure
 from mercer._estimators.svm.one_vs_one import ClassifierOptions
 from mercer._estimators.svm.options import SolverOptions
 from mercer._estimators.svm.regressors import SVR
-from mercer._estimators.svm.training import Matrix, Training
-from mercer._native import core
+from mercer._estimators.svm.training import Training
+from mercer._estimators.svm.trials import Trials
 from mercer._parameters import check_positive, check_real
-from mercer._progress import Progress, part_of, progress_bar
-from mercer._solvers.dual import DualProblem, DualSolution, SolverSettings, Stage, solve_duals
-from mercer._threads import thread_count
+from mercer._progress import part_of, progress_bar
+from mercer._solvers.dual import DualProblem
 from mercer.kernels import Kernel
 
-_TASKS_PER_THREAD = 16
 _REFIT_SHARE = 0.05
-
-
-class _Place(NamedTuple):
-    """Of a stage: its fold, and its place along the grid's axes."""
-
-    fold: int
-    epsilon: int
-    C: int
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -83,34 +66,23 @@ class _Search(SolverOptions):
         )  # splitters and scorers may ask for columns by name
         weights = check_weights(sample_weight, len(y))
         folds = weighted_folds(splitter, rows, y, groups, weights)
-        is_accuracy = is_classifier(self) and self.scoring in (None, "accuracy")
-        scoring = accuracy if is_accuracy else self.scorer_
-        scorer = FoldScorer(
-            machine,
-            training,
-            problems,
-            scoring,
+        trials = Trials(
+            self._machine(),
+            self.scoring,
             rows,
             y,
             None if sample_weight is None else weights,
+            kernels,
+            grid,
+            folds,
+            settings,
         )
-        scores = np.empty((len(grid["C"]), len(grid.get("epsilon", [0])), len(kernels), len(folds)))
 
         with progress_bar(type(self).__name__, self.verbose) as progress:
             searching = part_of(progress, 0, 1 - _REFIT_SHARE)
-            stopped = []
-            for at, matrix, place, solutions in self._solutions(
-                machine, training, problems, kernels, grid, folds, settings, searching
-            ):
-                point = {"C": grid["C"][place.C]}
-                if "epsilon" in grid:
-                    point["epsilon"] = grid["epsilon"][place.epsilon]
-                score = scorer(point, matrix, folds[place.fold], solutions)
-                scores[place.C, place.epsilon, at, place.fold] = score
-                stopped += [each for each in solutions if each.stop != "converged"]
+            scores, stopped, failure = trials.run(machine, training, problems, searching)
             self._warn_if_stopped(stopped, "A fit within the search")
-
-            scorer.report_failures(scores)
+            report_failure(failure, scores)
             self.n_splits_ = len(folds)
             self.cv_results_ = grids.tabulate(grid, scores.reshape(-1, len(folds)))
             self.best_index_ = int(self.cv_results_["rank_test_score"].argmin())
@@ -163,60 +135,6 @@ class _Search(SolverOptions):
 
     def _other_axes(self, training: Training) -> dict[str, list[float]]:
         return {}
-
-    def _solutions(
-        self,
-        machine: SupportVectorMachine,
-        training: Training,
-        problems: Sequence[DualProblem],
-        kernels: Sequence[Kernel],
-        grid: grids.Grid,
-        folds: Sequence[Fold],
-        settings: SolverSettings,
-        progress: Progress,
-    ) -> Iterator[tuple[int, Matrix, _Place, list[DualSolution]]]:
-        """Each kernel's number and matrix, with a stage's place and solutions."""
-        threads = thread_count(self.n_jobs)
-        matrix_of = partial(training.matrix, problem=problems[0])
-        # Where entries are dear the folds share a cache, and threads work within one fit. Where
-        # they are cheap, the threads take whole folds, of several kernels at once.
-        shares_cache = core.is_worth_caching(matrix_of(kernels[0]).gram, threads)
-        courses, places = _courses(
-            training, grid, folds, machine._allowed_gap(training), shares_cache
-        )
-        tasks = len(courses) * len(problems)
-        step = 1 if shares_cache else math.ceil(_TASKS_PER_THREAD * threads / tasks)
-        # A larger gamma takes longer, and the longest tasks should start first.
-        order = np.argsort(grid.get("gamma", range(len(kernels))))[::-1]
-        for first in range(0, len(kernels), step):
-            numbers = order[first : first + step]
-            matrices = [matrix_of(kernels[number]) for number in numbers]
-            part = part_of(progress, first / len(kernels), (first + len(matrices)) / len(kernels))
-            grams = [matrix.gram for matrix in matrices]
-            solved = solve_duals(grams, problems, courses, settings, threads, part)
-            for at, matrix, stages in zip(numbers, matrices, solved, strict=True):
-                for place, solutions in zip(places, stages, strict=True):
-                    yield at, matrix, place, solutions
-
-
-def _courses(
-    training: Training, grid: grids.Grid, folds: Sequence[Fold], tol: float, as_one: bool
-) -> tuple[list[list[Stage]], list[_Place]]:
-    """A course for each fold, or one for all. C rises, and each run starts where the last began."""
-    courses: list[list[Stage]] = []
-    places = []
-    for number, fold in enumerate(folds):
-        shares = training.merged.totals(fold.weights) / training.merged.weights
-        if not (as_one and courses):
-            courses.append([])
-        course = courses[-1]
-        for epsilon_at, epsilon in enumerate(grid.get("epsilon", [None])):
-            parent = len(course) - len(grid["C"]) if course else None
-            for C_at in np.argsort(grid["C"]):
-                course.append(Stage(tol, parent, grid["C"][C_at], shares, epsilon))
-                places.append(_Place(number, epsilon_at, C_at))
-                parent = len(course) - 1
-    return courses, places
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
