@@ -1,17 +1,36 @@
 """The `mercer` command."""
 
-import argparse
+import importlib
+import os
+import sys
 from collections.abc import Sequence
 
-from mercer._cli.demo import run_demo
-from mercer._info import VERSION
+from mercer._cli.arguments import make_parser
+from mercer._cli.messages import describe_error, one_line_warnings
+
+# As a shell reports a program that a signal ended.
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="mercer", description="Fast kernel methods.")
-    parser.add_argument("--version", action="version", version=f"mercer {VERSION}")
-    commands = parser.add_subparsers(title="commands", dest="command", required=True)
-    demo = commands.add_parser("demo", help="fit each kind of model on handwritten digits")
-    demo.set_defaults(run=run_demo)
-    parser.parse_args(arguments).run()
+    options = make_parser().parse_args(arguments)
+    # A terminal that cannot show a label should not stop the report.
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        command = importlib.import_module(f"mercer._cli.{options.command}")
+        with one_line_warnings():
+            command.run(options)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return _INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        return _PIPE_CLOSED
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        print(f"error: {describe_error(error)}", file=sys.stderr)
+        return 1
     return 0

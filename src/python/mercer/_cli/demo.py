@@ -1,6 +1,7 @@
 """`mercer demo`: the main models, on the digits that come with scikit-learn."""
 
 import time
+from argparse import Namespace
 
 import numpy as np
 from sklearn.datasets import load_digits
@@ -16,7 +17,7 @@ from mercer._info import build_info
 from mercer.kernels import RBF
 
 
-def run_demo() -> None:
+def run(options: Namespace) -> None:
     X, y = load_digits(return_X_y=True)
     X_train, X_test, y_train, y_test = train_test_split(X / 16, y, stratify=y, random_state=0)
     kernel, one_hot = RBF(gamma=0.2), np.eye(10)[y_train]

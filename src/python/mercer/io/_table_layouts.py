@@ -1,5 +1,119 @@
 """What a model file holds of the command's own steps."""
 
+import math
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from mercer._tables.encoders import SparseEncoder, TableEncoder
+from mercer._tables.levels import level_values
+from mercer._tables.models import (
+    SignClassifier,
+    TableClassifier,
+    TableOutlierDetector,
+    TableRegressor,
+)
+from mercer.io._fields import (
+    NUMBER,
+    Array,
+    Count,
+    Field,
+    Fields,
+    Instance,
+    Maybe,
+    Part,
+    Reals,
+    Rebuilt,
+    Sizes,
+    State,
+    require,
+)
 from mercer.io._records import Layout
 
-TABLE_LAYOUTS: list[Layout] = []
+
+class _Levels(Field):
+    def check(self, value: Any, sizes: Sizes) -> None:
+        is_text = isinstance(value, list) and all(isinstance(each, str) for each in value)
+        require(is_text and len(set(value)) == len(value) > 0, "it is not a list of distinct texts")
+
+
+class _EachFeature(Field):
+    def __init__(self, entry: Field) -> None:
+        self._entry = entry
+
+    def check(self, value: Any, sizes: Sizes) -> None:
+        is_whole = isinstance(value, list) and len(value) == sizes["features"]
+        require(is_whole, "it is not a list with an entry for each feature")
+        for entry in value:
+            self._entry.check(entry, sizes)
+
+
+class _Encoder(Instance):
+    """It defines "encoded": the width of its output."""
+
+    def check(self, value: Any, sizes: Sizes) -> None:
+        super().check(value, sizes)
+        require(hasattr(value, "n_features_in_"), "it is not fitted")
+        sizes["encoded"] = value.width
+
+
+_TABLE: Fields = {
+    "n_features_in_": Count("features"),
+    "feature_names_in_": Array("features"),
+    "categories_": _EachFeature(Maybe(_Levels())),
+    "fills_": _EachFeature(Maybe(Instance(float, str))),
+    "offsets_": Reals("features"),
+    "factors_": Reals("features"),
+}
+_SPARSE: Fields = {
+    "n_features_in_": Count("features"),
+    "offsets_": Maybe(Reals("features")),
+    "factors_": Maybe(Reals("features")),
+}
+_MODEL: Fields = {
+    "encoder_": _Encoder(TableEncoder, SparseEncoder),
+    "estimator_": Part(BaseEstimator, "encoded"),
+}
+_CLASSIFIER: Fields = {
+    **_MODEL,
+    "labels_": _Levels(),
+    "classes_": Rebuilt(lambda model: level_values(model.labels_)),
+}
+_SIGNS: Fields = {
+    "n_features_in_": Count("features"),
+    "classes_": Array("classes"),
+    "regressor_": Part(BaseEstimator),
+}
+
+
+def _fills_its_columns(fitted: State, sizes: Sizes) -> None:
+    _Levels().check(fitted["feature_names_in_"].tolist(), sizes)
+    for levels, fill in zip(fitted["categories_"], fitted["fills_"], strict=True):
+        suits = fill in levels if levels else isinstance(fill, float) and math.isfinite(fill)
+        require(fill is None or suits, f"the fill {fill!r} does not suit its column")
+
+
+def _scales_what_it_shifts(fitted: State, sizes: Sizes) -> None:
+    require(fitted["offsets_"] is None or fitted["factors_"] is not None, "factors_ is missing")
+
+
+def _labels_each_class(fitted: State, sizes: Sizes) -> None:
+    classes = getattr(fitted["estimator_"], "classes_", [])
+    is_numbered = np.array_equal(classes, np.arange(len(fitted["labels_"])))
+    require(is_numbered, "labels_ does not match the estimator's classes")
+
+
+def _has_a_unit(fitted: State, sizes: Sizes) -> None:
+    is_sound = math.isfinite(fitted["offset_"]) and 0 < fitted["unit_"] < math.inf
+    require(is_sound, "the target's offset or unit is unsound")
+
+
+TABLE_LAYOUTS: list[Layout] = [
+    Layout(TableEncoder, _TABLE, _fills_its_columns),
+    Layout(SparseEncoder, _SPARSE, _scales_what_it_shifts),
+    Layout(TableClassifier, _CLASSIFIER, _labels_each_class),
+    Layout(TableRegressor, {**_MODEL, "offset_": NUMBER, "unit_": NUMBER}, _has_a_unit),
+    Layout(TableOutlierDetector, _MODEL),
+    Layout(SignClassifier, _SIGNS),
+]

@@ -1,0 +1,136 @@
+"""A model and the file that it is applied to, for `predict` and `score`."""
+
+import warnings
+from argparse import Namespace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import Pipeline
+
+from mercer._cli.data import Data, read_data
+from mercer._cli.libsvm_text import SparseFile
+from mercer._cli.report import labels_of, task_of
+from mercer._cli.running import set_running
+from mercer._cli.source import FileError
+from mercer._cli.table import Table
+from mercer._cli.training_set import CLASSES
+from mercer._tables.encoders import SparseEncoder, TableEncoder, is_mostly_zero, with_width
+from mercer._tables.names import counted
+from mercer.io._libsvm import read_libsvm_model
+from mercer.io._model_files import load
+
+
+class Application(NamedTuple):
+    model: Any
+    data: Data
+    X: Any
+    names: list[str]  # of a table's columns, as the model knows them
+    used: list[int]  # the places of those that it reads
+
+    def predictions(self) -> Any:
+        """For classes, their places among the model's."""
+        predicted = self.model.predict(self.X)
+        if task_of(self.model) != CLASSES:
+            return predicted
+        return pd.Index(self.model.classes_, dtype=object).get_indexer(predicted.astype(object))
+
+    def labels(self) -> list[str]:
+        return labels_of(self.model)
+
+
+def is_libsvm_model(path: str) -> bool:
+    with Path(path).open("rb") as stream:
+        return b"svm_type" in stream.read(16)
+
+
+def open_model(path: str) -> Any:
+    """A LIBSVM model's column j is the index j, as `svm-predict` has it."""
+    return read_libsvm_model(path, zero_based=True) if is_libsvm_model(path) else load(path)
+
+
+def open_predictor(options: Namespace) -> Any:
+    model = open_model(options.model)
+    if not hasattr(model, "predict"):
+        raise FileError(options.model, f"it holds a {type(model).__name__}, which cannot predict.")
+    if options.threads:
+        set_running(model, options.threads)
+    return model
+
+
+def apply(model: Any, options: Namespace) -> Application:
+    encoder = getattr(model, "encoder_", None)
+    names = [*getattr(model, "feature_names_in_", [])]
+    data = read_data(options, names if getattr(encoder, "named", True) else [])
+    if isinstance(data, SparseFile):
+        if names:
+            problem = "it is LIBSVM text, but the model takes a table's columns."
+            raise FileError(data.name, f"{problem} If it is a table, pass --format csv.")
+        return Application(model, data, _sparse_rows(model, data, options), [], [])
+    if is_libsvm_model(options.model):
+        raise FileError(data.name, "it is a table, but a LIBSVM model takes LIBSVM text.")
+    if isinstance(encoder, TableEncoder):
+        return _with_encoder(model, encoder, data)
+    return _without_encoder(model, names, data, getattr(options, "target", None))
+
+
+def _sparse_rows(model: Any, data: SparseFile, options: Namespace) -> Any:
+    first, encoder = options.first_index, getattr(model, "encoder_", None)
+    if isinstance(encoder, SparseEncoder):
+        return data.matrix(encoder.first_index if first is None else first)
+    if is_libsvm_model(options.model):
+        return data.matrix(first or 0)
+    X = data.matrix(data.first_index() if first is None else first)
+    X = with_width(X, getattr(model, "n_features_in_", X.shape[1]))
+    # A scaler that centres refuses sparse rows.
+    is_small = X.shape[0] * X.shape[1] < 1e8
+    return X.toarray() if isinstance(model, Pipeline) and (is_small or not is_mostly_zero(X)) else X
+
+
+def _with_encoder(model: Any, encoder: TableEncoder, table: Table) -> Application:
+    try:
+        names = [*encoder.names_for(table.names if table.named else None, len(table.names))]
+    except ValueError as error:
+        raise FileError(table.name, str(error), table.outline.lines[0]) from None
+    if encoder.named and not table.named:
+        warnings.warn(f"{table.name} has no header, so its columns go by position.", stacklevel=2)
+    used, values, filled = table.match(encoder.features, names), {}, 0
+    for at, name, levels in zip(used, encoder.features, encoder.categories_, strict=True):
+        values[name] = table.numbers(at) if levels is None else table.text(at)
+        filled += table.check_missing(at, values[name], encoder.missing)
+    if filled:
+        warnings.warn(f"Filled {counted(filled, 'missing value')}.", stacklevel=2)
+    return Application(model, table, pd.DataFrame(values), names, used)
+
+
+def _without_encoder(model: Any, names: list[str], table: Table, target: str | None) -> Application:
+    """Of a model from Python, or from a LIBSVM file."""
+    if names and table.named:
+        used = table.match(names, table.names)
+    else:
+        excluded = None if target is None else table.choose_one("--target", target)
+        used = [at for at in range(len(table.names)) if at != excluded]
+        width = getattr(model, "n_features_in_", len(used))
+        if not width <= len(used) <= width + (target is None):
+            problem = f"the model takes {width:,} columns by position, with any target after them"
+            raise FileError(table.name, f"{problem}, but there are {len(table.names):,}.")
+        used = used[:width]
+    if isinstance(model, Pipeline) or isinstance(getattr(model, "regressor_", None), Pipeline):
+        frame = pd.DataFrame({at: _as_pandas_reads(table, at) for at in used})
+    else:
+        frame = pd.DataFrame({at: table.numbers(at) for at in used})
+        for at in used:
+            table.require_complete(at, frame[at].to_numpy(), "Fill it in.")
+    X = frame.set_axis(names, axis=1) if names else frame.to_numpy()
+    return Application(model, table, X, table.names, used)
+
+
+def _as_pandas_reads(table: Table, at: int) -> Any:
+    """A pipeline may have its own ways with text and missing values."""
+    if table.holds_numbers(at):
+        return table.numbers(at)
+    cells = table.text(at).astype(object)
+    if cells.str.lower().isin(["true", "false"]).all():
+        return cells.str.lower() == "true"
+    return cells.mask(cells.isin(["", "NA", "N/A", "NaN", "nan", "null"]), np.nan).infer_objects()

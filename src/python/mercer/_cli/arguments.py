@@ -1,0 +1,151 @@
+"""The command's flags. One that is not given is `None`, so that a needless one can be named."""
+
+import argparse
+import math
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from mercer._info import VERSION
+from mercer._tables.scaling import SCALES
+
+MODELS = ("svc", "nu-svc", "svr", "nu-svr", "one-class", "ridge")
+# The parameters of each.
+KERNELS = {
+    "rbf": ("gamma",),
+    "linear": (),
+    "poly": ("gamma", "degree", "coef0"),
+    "sigmoid": ("gamma", "coef0"),
+    "laplacian": ("gamma",),
+    "cosine": (),
+    "chi2": ("gamma",),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message}. See {self.prog} --help.\n")
+
+
+def _checked(kind: type, wanted: str, is_valid: Callable[[Any], bool]) -> Callable[[str], Any]:
+    def convert(text: str) -> Any:
+        try:
+            if is_valid(value := kind(text)):
+                return value
+        except (ValueError, LookupError):
+            pass
+        raise argparse.ArgumentTypeError(f"expected {wanted}, not {text!r}")
+
+    return convert
+
+
+def _whole(least: int) -> Callable[[str], int]:
+    return _checked(int, f"a whole number from {least}", lambda value: least <= value < 2**32)
+
+
+_POSITIVE = _checked(float, "a number above 0", lambda value: 0 < value < math.inf)
+_NON_NEGATIVE = _checked(float, "a number from 0", lambda value: 0 <= value < math.inf)
+_REAL = _checked(float, "a number", math.isfinite)
+_SHARE = _checked(float, "a number above 0, up to 1", lambda value: 0 < value <= 1)
+_ENCODING = _checked(str, "an encoding, such as cp1251", lambda name: bool("a".encode(name)))
+_CHARACTER = _checked(str, "one character, or tab", lambda text: len(text.encode()) == 1)
+
+_SWITCH: dict[str, Any] = {"action": "store_true", "default": None}
+_COLUMNS: dict[str, Any] = {"action": "append", "metavar": "COLUMNS"}
+
+
+def _gamma(text: str) -> float | str:
+    return text if text in ("scale", "median", "auto") else float(_POSITIVE(text))
+
+
+def _separator(text: str) -> str:
+    return "\t" if text in ("tab", r"\t") else str(_CHARACTER(text))
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="mercer", description="Fast kernel methods.")
+    parser.add_argument("--version", action="version", version=f"mercer {VERSION}")
+    commands = parser.add_subparsers(title="commands", dest="command", required=True)
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        description = f"{purpose[0].upper()}{purpose[1:]}."
+        return commands.add_parser(name, help=purpose, description=description, allow_abbrev=False)
+
+    _add_fit(command("fit", "train a model on a CSV, TSV or LIBSVM file"))
+    _add_predict(command("predict", "write a model's prediction for each row, as CSV"))
+    _add_score(command("score", "compare a model's predictions with a file's targets"))
+    _add_model(command("info", "describe a model"))
+    command("demo", "fit each kind of model on handwritten digits")
+    return parser
+
+
+def _add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="from fit, mercer.save or svm-train")
+
+
+def _add_data(parser: argparse.ArgumentParser, metavar: str) -> None:
+    parser.add_argument("data", metavar=metavar, help="plain, .gz or .bz2; - is standard input")
+    parser.add_argument("--threads", type=_whole(1), metavar="N", help="default: every core")
+    add = parser.add_argument_group("reading", "All of these are detected by default.").add_argument
+    add("--format", choices=("csv", "libsvm"), help="csv is a table with any separator")
+    add("--encoding", type=_ENCODING, help="if it is neither Unicode nor Windows-1252")
+    add("--separator", type=_separator, metavar="CHARACTER", help="or tab")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="a point or a comma")
+    add("--header", type=_whole(1), metavar="LINE", help="the line with the columns' names")
+    add("--no-header", dest="header", action="store_const", const=0, help="columns are 1, 2, ...")
+    add("--first-index", type=int, choices=(0, 1), help="of a LIBSVM file's features")
+
+
+def _add_fit(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", required=True, metavar="MODEL", help="the file to write")
+    listing = "By name or by number from 1, with commas between several."
+    add = parser.add_argument_group("columns", listing).add_argument
+    add("--target", metavar="COLUMN", help="what to predict; default: the last")
+    add("--ignore", **_COLUMNS, help="leave these out")
+    add("--categorical", **_COLUMNS, help="these hold categories, whatever they look like")
+    add("--missing", choices=("error", "fill"), help="fill: the median, or the commonest category")
+    add("--scale", choices=SCALES, help="default: standard, or minmax for a sparse file")
+
+    add = parser.add_argument_group("model").add_argument
+    add("--model", choices=MODELS, help="default: svc for classes, svr for numbers")
+    add("--landmarks", type=_whole(1), metavar="M", help="approximate the kernel with M rows")
+    add("--exact", **_SWITCH, help="fit the exact model, however many rows there are")
+    add("--kernel", choices=KERNELS, default="rbf", help="default: rbf")
+    add("--C", "-C", type=_POSITIVE, help="the cost of an error; default: 1")
+    add("--gamma", type=_gamma, help="a number, scale (the default), median or auto")
+    add("--degree", type=_whole(1), help="of poly; default: 3")
+    add("--coef0", type=_REAL, help="of poly and sigmoid")
+    add("--epsilon", type=_NON_NEGATIVE, help="the error that svr ignores, in the target's units")
+    add("--nu", type=_SHARE, help="of nu-svc, nu-svr and one-class; default: 0.5")
+    add("--alpha", type=_POSITIVE, help="the penalty of ridge; default: 1")
+    add("--class-weight", choices=("balanced",), help="give each class the same total weight")
+    add("--probability", **_SWITCH, help="fit what predict --proba needs")
+
+    add = parser.add_argument_group("cross-validation").add_argument
+    add("--tune", **_SWITCH, help="search for the parameters that no flag fixes")
+    add("--cv", type=_whole(2), metavar="K", help="folds (5); without --tune, only report a score")
+    add("--group", metavar="COLUMN", help="keep the rows that share its value in one fold")
+    add("--scoring", metavar="NAME", help="one of scikit-learn's; default: accuracy or r2")
+    add("--seed", type=_whole(0), help="of the folds and the landmarks; default: 0")
+    _add_data(parser, "TRAIN")
+
+
+def _add_predict(parser: argparse.ArgumentParser) -> None:
+    _add_model(parser)
+    add = parser.add_argument
+    add("-o", "--output", default="-", metavar="OUT.csv", help="default: standard output")
+    add("--proba", **_SWITCH, help="add the probability of each class")
+    add("--keep", **_COLUMNS, help="copy these from the data")
+    add(
+        "--escape",
+        choices=("formulas", "all", "none"),
+        default="formulas",
+        help="which text to protect from a spreadsheet; default: formulas",
+    )
+    _add_data(parser, "DATA")
+
+
+def _add_score(parser: argparse.ArgumentParser) -> None:
+    _add_model(parser)
+    parser.add_argument("--target", metavar="COLUMN", help="default: the training file's")
+    parser.add_argument("--json", **_SWITCH, help="print one JSON object")
+    _add_data(parser, "DATA")

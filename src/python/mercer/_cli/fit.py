@@ -1,0 +1,100 @@
+"""`mercer fit`."""
+
+import time
+import warnings
+from argparse import Namespace
+from dataclasses import replace
+from typing import Any
+
+from sklearn.base import clone
+
+from mercer._arrays import Rows
+from mercer._cli.data import describe_data, read_data
+from mercer._cli.output import require_writable
+from mercer._cli.recipe import Recipe, make_recipe
+from mercer._cli.report import describe_model, print_report
+from mercer._cli.running import set_running
+from mercer._cli.source import FileError
+from mercer._cli.training_set import CLASSES, NUMBERS, OUTLIERS, TrainingSet, read_training_set
+from mercer._cli.tuning import Search, search
+from mercer._tables.models import TableClassifier, TableModel, TableOutlierDetector, TableRegressor
+from mercer._tables.names import counted
+from mercer.io._model_files import save
+
+_MODELS = {CLASSES: TableClassifier, NUMBERS: TableRegressor, OUTLIERS: TableOutlierDetector}
+_OTHER_TASK = {CLASSES: "--model svr is regression", NUMBERS: "--model svc is classification"}
+_MOST_EXACT_ROWS, _MOST_QUICKLY_TUNED_ROWS = 100_000, 15_000
+
+
+def run(options: Namespace) -> None:
+    if options.output == "-":
+        raise ValueError("A model cannot go to standard output. Give -o a file name.")
+    require_writable(options.output, options.data)
+    data = read_data(options, [options.target] if options.target else [])
+    training = read_training_set(data, options)
+    recipe = make_recipe(options, training.task)
+    _check_size(data.name, len(data), recipe, options)
+
+    start = time.perf_counter()
+    model, found = _train(training, recipe, options)
+    seconds = time.perf_counter() - start
+    set_running(model, threads=None)
+    save(model, options.output)
+
+    report = {"read": describe_data(data)}
+    if training.filled:
+        report["filled"] = counted(training.filled, "missing value")
+    report |= describe_model(model)
+    if options.model in (None, "ridge"):
+        is_settled = training.task == CLASSES and model.classes_.dtype.kind in "Ob"
+        report["task"] += ", inferred" + ("" if is_settled else f" ({_OTHER_TASK[training.task]})")
+    if found is not None:
+        name = "tuned" if options.tune else "validated"
+        report[name] = f"{_score_text(found, model)} by {found.method}"
+    print_report(report | {"time": f"{seconds:.2f} s", "saved": options.output})
+
+
+def _check_size(name: str, rows: int, recipe: Recipe, options: Namespace) -> None:
+    is_linear_ridge = (recipe.model, recipe.kernel) == ("ridge", "linear")
+    if recipe.landmarks or options.exact or is_linear_ridge:
+        return
+    remedy = "Use a sample of them" if recipe.task == OUTLIERS else "Pass --landmarks 2000"
+    if rows > _MOST_EXACT_ROWS:
+        problem = (
+            f"its {rows:,} rows are too many for the exact model, whose time grows with their "
+            f"square or faster. {remedy} for an approximation, or insist with --exact."
+        )
+        raise FileError(name, problem)
+    if options.tune and rows > _MOST_QUICKLY_TUNED_ROWS:
+        problem = f"Tuning the exact model on {rows:,} rows may take long."
+        warnings.warn(f"{problem} {remedy} for an approximation.", stacklevel=2)
+
+
+def _train(
+    training: TrainingSet, recipe: Recipe, options: Namespace
+) -> tuple[TableModel, Search | None]:
+    model: Any = _MODELS[training.task](training.encoder, None)
+    found = None
+
+    def train(X: Rows, y: Any) -> Any:
+        nonlocal found, recipe
+        if "epsilon" in recipe.fixed:
+            fixed = recipe.fixed | {"epsilon": recipe.fixed["epsilon"] / model.unit_}
+            recipe = replace(recipe, fixed=fixed)
+        if not (options.tune or options.cv):
+            return recipe.estimator().fit(X, y)
+        if options.tune and not recipe.free():
+            warnings.warn("--tune has nothing to choose: flags fix every parameter.", stacklevel=2)
+        found = search(recipe, options, X, y, training.groups, getattr(model, "labels_", []))
+        return found.estimator
+
+    model._fit(training.X, training.y, train)
+    model.estimator = clone(model.estimator_)
+    return model, found
+
+
+def _score_text(found: Search, model: Any) -> str:
+    if found.scoring.endswith("accuracy"):
+        return f"{found.scoring} {found.score:.2%}"
+    is_error = found.scoring.endswith("error") and getattr(model, "unit_", 1) != 1
+    return f"{found.scoring} {found.score:.4g}" + (" of the standardised target" * is_error)

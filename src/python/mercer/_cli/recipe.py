@@ -1,0 +1,132 @@
+"""From the flags to an estimator."""
+
+import sys
+import warnings
+from argparse import Namespace
+from dataclasses import dataclass
+from typing import Any
+
+from mercer._cli.arguments import KERNELS
+from mercer._cli.data import warn_if_given
+from mercer._cli.training_set import CLASSES, NUMBERS
+from mercer._estimators.low_rank.ridge import LowRankRidge
+from mercer._estimators.low_rank.svc import LowRankSVC
+from mercer._estimators.ridge import KernelRidge, KernelRidgeClassifier
+from mercer._estimators.svm.classifiers import SVC, NuSVC
+from mercer._estimators.svm.one_class import OneClassSVM
+from mercer._estimators.svm.regressors import SVR, NuSVR
+from mercer._features.nystroem import Nystroem
+from mercer._tables.models import SignClassifier
+
+_PARAMETERS = {
+    "svc": ("C",),
+    "nu-svc": ("nu",),
+    "svr": ("C", "epsilon"),
+    "nu-svr": ("C", "nu"),
+    "one-class": ("nu",),
+    "ridge": ("alpha",),
+}
+_MACHINES = {"svc": SVC, "nu-svc": NuSVC, "svr": SVR, "nu-svr": NuSVR, "one-class": OneClassSVM}
+_MACHINE_FLAGS, _KERNEL_FLAGS = ("C", "epsilon", "nu", "alpha"), ("gamma", "degree", "coef0")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    model: str
+    task: str
+    kernel: str
+    landmarks: int | None
+    fixed: dict[str, Any]  # the parameters that flags gave
+    class_weight: str | None
+    probability: bool
+    seed: int
+    threads: int | None
+
+    def free(self) -> list[str]:
+        """The parameters that a search may choose."""
+        names = {*_PARAMETERS[self.model], *KERNELS[self.kernel]} - {"degree", "coef0"}
+        return sorted(names - self.fixed.keys())
+
+    def running(self, *, watched: bool) -> dict[str, Any]:
+        return {"n_jobs": self.threads, "verbose": watched and sys.stderr.isatty()}
+
+    def classifying(self) -> dict[str, Any]:
+        """The arguments of a support vector classifier."""
+        names = ("class_weight", "probability")
+        return {name: getattr(self, name) for name in names} | {"random_state": self.seed}
+
+    def kernel_arguments(self, **chosen: Any) -> dict[str, Any]:
+        values = {"gamma": "scale", **self.fixed, **chosen}
+        given = {name: values[name] for name in KERNELS[self.kernel] if name in values}
+        return {"kernel": self.kernel, **given}
+
+    def features(self, **chosen: Any) -> Nystroem:
+        return Nystroem(
+            n_components=self.landmarks or 0,
+            random_state=self.seed,
+            n_jobs=self.threads,
+            **self.kernel_arguments(**chosen),
+        )
+
+    def estimator(self, *, watched: bool = True, **chosen: Any) -> Any:
+        values = {**self.fixed, **chosen}
+        own = {name: values[name] for name in _PARAMETERS[self.model] if name in values}
+        own |= self.running(watched=watched)
+        if self.landmarks and self.model == "svc":
+            return LowRankSVC(self.features(**chosen), class_weight=self.class_weight, **own)
+        if self.landmarks:
+            ridge = LowRankRidge(self.features(**chosen), **own)
+            return SignClassifier(ridge, self.class_weight) if self.task == CLASSES else ridge
+        own |= self.kernel_arguments(**chosen)
+        if self.model != "ridge":
+            return _MACHINES[self.model](
+                **own, **self.classifying() if self.task == CLASSES else {}
+            )
+        if self.task == CLASSES:
+            return KernelRidgeClassifier(class_weight=self.class_weight, **own)
+        return KernelRidge(fit_intercept=True, **own)
+
+
+def make_recipe(options: Namespace, task: str) -> Recipe:
+    model = _choose_model(options, task)
+    if options.probability and (options.landmarks or model not in ("svc", "nu-svc")):
+        raise ValueError("--probability needs --model svc or nu-svc, without --landmarks.")
+    used = {*_PARAMETERS[model], *KERNELS[options.kernel]}
+    warn_if_given(options, [x for x in _MACHINE_FLAGS if x not in used], f"on --model {model}")
+    unused = [name for name in _KERNEL_FLAGS if name not in used]
+    warn_if_given(options, unused, f"on --kernel {options.kernel}")
+    if task != CLASSES:
+        warn_if_given(options, ["class_weight"], f"on {task}")
+    if not (options.tune or options.cv):
+        warn_if_given(options, ["scoring"], "without --tune or --cv")
+        warn_if_given(options, ["group"], "without --tune or --cv, but to leave its column out")
+        if not (options.landmarks or options.probability):
+            warn_if_given(options, ["seed"], "here, where nothing is random")
+    elif task not in (CLASSES, NUMBERS):
+        raise ValueError("--tune and --cv need a score, which one-class does not have. Set --nu.")
+    return Recipe(
+        model=model,
+        task=task,
+        kernel=options.kernel,
+        landmarks=options.landmarks,
+        fixed={name: value for name in used if (value := getattr(options, name)) is not None},
+        class_weight=options.class_weight,
+        probability=bool(options.probability),
+        seed=options.seed or 0,
+        threads=options.threads,
+    )
+
+
+def _choose_model(options: Namespace, task: str) -> str:
+    if not options.landmarks:
+        return str(options.model or ("svc" if task == CLASSES else "svr"))
+    if options.exact:
+        raise ValueError("--exact and --landmarks exclude each other.")
+    if options.model == "one-class":
+        raise ValueError("--landmarks works with svc and ridge, but not with one-class.")
+    model = "svc" if task == CLASSES and options.model != "ridge" else "ridge"
+    if options.model not in (None, model):
+        warnings.warn(
+            f"With --landmarks, {model} takes the place of {options.model}.", stacklevel=2
+        )
+    return model

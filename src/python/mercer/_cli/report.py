@@ -1,0 +1,119 @@
+"""What `fit` and `info` say of a model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sklearn.base import is_classifier, is_outlier_detector, is_regressor
+from sklearn.pipeline import Pipeline
+
+from mercer._cli.training_set import CLASSES, NUMBERS, OUTLIERS
+from mercer._tables.encoders import SparseEncoder, TableEncoder
+from mercer._tables.models import TableModel
+from mercer._tables.names import counted, listed
+from mercer.kernels import Kernel
+
+_PARAMETERS = ("C", "nu", "epsilon", "alpha", "class_weight", "probability")
+_INNER = ("best_estimator_", "regressor_")
+
+
+def print_report(report: Mapping[str, str]) -> None:
+    width = max(map(len, report)) + 2
+    for name, text in report.items():
+        print(f"{name:<{width}}{text}")
+
+
+def task_of(model: Any) -> str | None:
+    if not (hasattr(model, "predict") and hasattr(model, "__sklearn_tags__")):
+        return None
+    kinds = {CLASSES: is_classifier, NUMBERS: is_regressor, OUTLIERS: is_outlier_detector}
+    return next((task for task, is_kind in kinds.items() if is_kind(model)), None)
+
+
+def labels_of(model: Any) -> list[str]:
+    """Of a classifier's `classes_`."""
+    if isinstance(model, TableModel):
+        return list(model.labels_)
+    labels = model.classes_.tolist()
+    return [str(x).removesuffix(".0") if isinstance(x, float) else str(x) for x in labels]
+
+
+def describe_model(model: Any) -> dict[str, str]:
+    report = {}
+    if task := task_of(model):
+        report["task"] = task
+    encoder = model.encoder_ if isinstance(model, TableModel) else None
+    if isinstance(encoder, TableEncoder) and task != OUTLIERS:
+        report["target"] = f"column {encoder.target!r}"
+    if task == CLASSES and hasattr(model, "classes_"):
+        report["classes"] = f"{len(model.classes_)}: {listed(labels_of(model))}"
+    if encoder is not None:
+        report |= _describe_encoder(encoder)
+    elif hasattr(model, "feature_names_in_"):
+        report["features"] = f"{model.n_features_in_:,}: {listed([*model.feature_names_in_])}"
+    elif hasattr(model, "n_features_in_"):
+        report["features"] = f"{model.n_features_in_:,}"
+    if isinstance(model, Pipeline):
+        report["steps"] = ", ".join(type(step).__name__ for _, step in model.steps)
+    unit = model.unit_ if encoder is not None and task == NUMBERS else 1
+    return report | _describe_estimator(_innermost(model), unit)
+
+
+def _describe_encoder(encoder: TableEncoder | SparseEncoder) -> dict[str, str]:
+    count = encoder.n_features_in_
+    if isinstance(encoder, SparseEncoder):
+        storage = ", kept sparse" if encoder.offsets_ is None else ""
+        features = f"{count:,}, counted from {encoder.first_index}"
+        return {"features": features, "scaling": encoder.scale + storage}
+    report = {"features": f"{count:,}: {listed(encoder.features)}"}
+    if encoder.categorical:
+        width = encoder.width - count + len(encoder.categorical)
+        report["one-hot"] = f"{listed(encoder.categorical)}, as {counted(width, 'column')}"
+    used = {*encoder.features, encoder.target}
+    if ignored := [name for name in encoder.header if name not in used]:
+        report["ignored"] = listed(ignored)
+    filling = ", with missing values filled" if encoder.missing == "fill" else ""
+    return report | {"scaling": encoder.scale + filling}
+
+
+def _innermost(model: Any) -> Any:
+    if isinstance(model, Pipeline):
+        return _innermost(model[-1])
+    if isinstance(model, TableModel):
+        return _innermost(model.estimator_)
+    inner = [getattr(model, name) for name in _INNER if hasattr(model, name)]
+    return _innermost(inner[0]) if inner else model
+
+
+def _describe_estimator(estimator: Any, unit: float) -> dict[str, str]:
+    if isinstance(estimator, Kernel):
+        return {"kernel": _kernel_text(estimator)}
+    values = {name: getattr(estimator, name, None) for name in _PARAMETERS}
+    values["alpha"] = getattr(estimator, "alpha_", values["alpha"])
+    if values["epsilon"] is not None:
+        values["epsilon"] *= unit
+    # Values that are not set, and those that a class has only for form's sake.
+    shown = {name: x for name, x in values.items() if x is not None and x is not False}
+    report = {"model": _call_text(type(estimator).__name__, shown)}
+    features = getattr(estimator, "features_", estimator)
+    if isinstance(kernel := getattr(features, "kernel_", getattr(features, "_kernel", 0)), Kernel):
+        report["kernel"] = _kernel_text(kernel)
+    if hasattr(estimator, "support_"):
+        report["support vectors"] = f"{len(estimator.support_):,}"
+    elif hasattr(features, "components_"):
+        report["landmarks"] = f"{features.components_.shape[0]:,}"
+    elif hasattr(estimator, "X_fit_"):
+        report["support vectors"] = f"{len(estimator.dual_coef_):,} (every row)"
+    return report
+
+
+def _kernel_text(kernel: Kernel) -> str:
+    values = {name: x for name, x in kernel.get_params(deep=False).items() if x is not None}
+    is_simple = all(isinstance(value, int | float) for value in values.values())
+    return _call_text(type(kernel).__name__, values) if is_simple else repr(kernel)
+
+
+def _call_text(name: str, values: Mapping[str, Any]) -> str:
+    texts = [
+        f"{key}={x:.6g}" if isinstance(x, float) else f"{key}={x}" for key, x in values.items()
+    ]
+    return f"{name}({', '.join(texts)})"

@@ -1,0 +1,201 @@
+"""What `fit` makes of a file: the task, the target, and the role of each column."""
+
+import warnings
+from argparse import Namespace
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mercer._cli.data import Data
+from mercer._cli.libsvm_text import SparseFile
+from mercer._cli.numbers import is_missing
+from mercer._cli.source import FileError, quoted
+from mercer._cli.table import Table
+from mercer._tables.encoders import SparseEncoder, TableEncoder, is_mostly_zero
+from mercer._tables.levels import ZERO_PADDED, find_levels, places
+from mercer._tables.names import listed, name_key
+
+CLASSES, NUMBERS, OUTLIERS = "classification", "regression", "outlier detection"
+
+_TASKS = {"svc": CLASSES, "nu-svc": CLASSES, "svr": NUMBERS, "nu-svr": NUMBERS}
+_FEW_VALUES = 20
+_ROW_NAMES = {"id", "index", "row", "#"}
+_NO_TARGET = "A target cannot be filled: complete or remove the row."
+
+
+class TrainingSet(NamedTuple):
+    encoder: TableEncoder | SparseEncoder
+    X: Any
+    task: str
+    y: Any = None
+    groups: Any = None
+    filled: int = 0  # missing values
+
+
+def read_training_set(data: Data, options: Namespace) -> TrainingSet:
+    if len(data) < 2:
+        raise FileError(data.name, "it has one row, which is too few to learn from.")
+    if isinstance(data, SparseFile):
+        return _from_libsvm(data, options)
+    return _from_table(data, options)
+
+
+def _scale(options: Namespace, is_sparse: bool) -> str:
+    # Standardising would blow rare features up, and chi2 takes no negative values.
+    return options.scale or ("minmax" if is_sparse or options.kernel == "chi2" else "standard")
+
+
+def _from_libsvm(data: SparseFile, options: Namespace) -> TrainingSet:
+    first = data.first_index() if options.first_index is None else options.first_index
+    X = data.matrix(first)
+    encoder = SparseEncoder(_scale(options, is_mostly_zero(X)), first)
+    if options.model == "one-class":
+        return TrainingSet(encoder, X, OUTLIERS)
+    labels = data.required_labels()
+    values = np.array(labels, np.float64)
+    if np.ptp(values) == 0:
+        raise FileError(data.name, _constant_target(labels[0]))
+    if (task := _TASKS.get(options.model) or _infer_task(values, labels)) == NUMBERS:
+        return TrainingSet(encoder, X, task, values)
+    _, firsts, codes = np.unique(values, return_index=True, return_inverse=True)
+    if _is_nearly_unique(len(firsts), len(data)):
+        raise FileError(data.name, _too_many_classes(len(firsts), len(data)))
+    return TrainingSet(encoder, X, task, np.array(labels, object)[firsts[codes]])
+
+
+def _from_table(table: Table, options: Namespace) -> TrainingSet:
+    ignored = table.choose("--ignore", options.ignore or [])
+    categorical = table.choose("--categorical", options.categorical or [])
+    group = None if options.group is None else table.choose_one("--group", options.group)
+    unused = {*ignored, group, *(at for at in table.unnamed if _is_padding(table, at, ignored))}
+    columns = [at for at in range(len(table.names)) if at not in unused]
+    target = None
+    if options.target is not None:
+        target = table.choose_one("--target", options.target)
+        if target in ignored:
+            raise table.error("it is the --target, so it cannot be in --ignore.", target)
+    elif options.model != "one-class" and columns:
+        target = columns[-1]
+    if not (features := [at for at in columns if at != target]):
+        problem = "it has no column to learn from. If its lines do have several cells, name the"
+        raise FileError(table.name, f"{problem} --separator.")
+    table.match([table.names[at] for at in (*features, target) if at is not None], table.names)
+
+    task, y = OUTLIERS, None
+    if target is not None and options.model != "one-class":
+        task, y = _read_target(table, target, options, target in categorical)
+    values = {table.names[at]: _read_feature(table, at, at in categorical) for at in features}
+    filled = sum(
+        table.check_missing(at, values[table.names[at]], options.missing) for at in features
+    )
+    encoder = TableEncoder(
+        features=list(values),
+        categorical=[name for name, cells in values.items() if isinstance(cells, pd.Series)],
+        header=table.names,
+        target=None if target is None else table.names[target],
+        named=table.named,
+        missing=options.missing or "error",
+        scale=_scale(options, is_sparse=False),
+    )
+    groups = None
+    if group is not None:
+        table.require_complete(group, cells := table.text(group), "Each row needs its --group.")
+        groups = places(find_levels(cells), cells)
+    return TrainingSet(encoder, pd.DataFrame(values), task, y, groups, filled)
+
+
+def _is_padding(table: Table, at: int, ignored: list[int]) -> bool:
+    """Of a column with no name: it is empty, or the row names that pandas and R write."""
+    if table.is_blank(at):
+        return True
+    is_index = at == 0 and at not in ignored and table.text(at).is_unique
+    if is_index:
+        warnings.warn("Column 1 has no name, and is left out as the rows' names.", stacklevel=2)
+    return bool(is_index)
+
+
+def _read_feature(table: Table, at: int, is_categorical: bool) -> Any:
+    flagged = repr(table.names[at])
+    if table.is_blank(at):
+        raise table.error(f"it has no values. Leave it out with --ignore {flagged}.", at)
+    if is_categorical:
+        return table.text(at)
+    if table.holds_numbers(at):
+        remedy = f"Correct it, or pass --categorical {flagged} or --ignore {flagged}."
+        values = table.numbers(at, remedy)
+        if name_key(table.names[at]) in _ROW_NAMES and len(np.unique(values)) == len(values):
+            problem = f"Column {flagged} is a feature, but seems to number the rows."
+            warnings.warn(f"{problem} Leave it out with --ignore {flagged}.", stacklevel=2)
+        return values
+    cells = table.text(at)
+    known = cells[cells != ""]
+    if all(map(is_missing, known.unique())) and known.nunique() == 1:
+        raise table.error(f"it has no values. Leave it out with --ignore {flagged}.", at)
+    if _is_nearly_unique(count := known.nunique(), len(known)):
+        problem = (
+            f"it has {count:,} different texts in {len(known):,} rows, such as "
+            f"{quoted(known.iloc[0])}, so it says little of new rows. Leave it out with --ignore "
+            f"{flagged}, or insist with --categorical {flagged}."
+        )
+        raise table.error(problem, at)
+    return cells
+
+
+def _read_target(table: Table, at: int, options: Namespace, is_label: bool) -> tuple[str, Any]:
+    task, cells = _TASKS.get(options.model), table.text(at)
+    if is_label and task == NUMBERS:
+        raise table.error(f"it is --categorical, but {options.model} predicts numbers.", at)
+    if task == NUMBERS or (table.holds_numbers(at) and not is_label):
+        remedy = f"Correct it, or pass --categorical {table.names[at]!r} if the target is classes."
+        values = table.numbers(at, "Correct it, or use --model svc." if task == NUMBERS else remedy)
+        table.require_complete(at, values, _NO_TARGET)
+        if np.ptp(values) == 0 and len(find_levels(cells)) == 1:
+            raise table.error(_constant_target(cells.iloc[0]), at)
+        if (task or _infer_task(values, cells.unique())) == NUMBERS:
+            return NUMBERS, values
+    table.require_complete(at, cells, _NO_TARGET)
+    labels = find_levels(cells)
+    if len(labels) == 1:
+        raise table.error(_constant_target(labels[0]), at)
+    if not is_label and _is_nearly_unique(len(labels), len(table)):
+        raise table.error(f"{_too_many_classes(len(labels), len(table))} Is it the --target?", at)
+    if not is_label:
+        _warn_of_odd_labels(labels)
+    return CLASSES, cells
+
+
+def _warn_of_odd_labels(labels: list[str]) -> None:
+    if odd := [label for label in labels if label.lower() in ("na", "n/a", "#n/a", "nan", "?")]:
+        warnings.warn(f"The label {listed(odd)} is read as a class, not as missing.", stacklevel=2)
+    spellings = Counter(map(name_key, labels))
+    if twins := [label for label in labels if len(label) > 1 and spellings[name_key(label)] > 1]:
+        warnings.warn(f"The labels {listed(twins)} are different classes.", stacklevel=2)
+
+
+def _infer_task(values: Any, typed: Any) -> str:
+    """Whole numbers are classes if they are few, or if they number groups of a similar size."""
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) <= 2:
+        return CLASSES
+    if (distinct != np.round(distinct)).any() or 2 * len(distinct) > len(values):
+        return NUMBERS
+    is_numbering = distinct[0] in (0, 1) and (np.diff(distinct) == 1).all()
+    is_even = counts.min() >= max(counts.mean() / 10, 5)
+    are_codes = (is_numbering and is_even) or any(map(ZERO_PADDED.match, typed))
+    return CLASSES if len(distinct) <= _FEW_VALUES or are_codes else NUMBERS
+
+
+def _is_nearly_unique(distinct: int, rows: int) -> bool:
+    return distinct > max(0.9 * rows, 4) or distinct > max(rows / 2, _FEW_VALUES)
+
+
+def _constant_target(label: str) -> str:
+    return (
+        f"every target is {label!r}, but two classes or values are needed. See --model one-class."
+    )
+
+
+def _too_many_classes(count: int, rows: int) -> str:
+    return f"the target has {count:,} values in {rows:,} rows, too many for classes."

@@ -1,0 +1,190 @@
+"""`--tune` and `--cv`: the library's own searches where they apply, and otherwise a plain grid."""
+
+import warnings
+from argparse import Namespace
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from sklearn import model_selection
+from sklearn.metrics import get_scorer, get_scorer_names
+
+from mercer._arrays import Indices, Rows, check_rows
+from mercer._cli.recipe import Recipe
+from mercer._cli.training_set import CLASSES
+from mercer._estimators import grids
+from mercer._estimators.low_rank.ridge import LowRankRidgeCV
+from mercer._estimators.ridge_search import KernelRidgeCV
+from mercer._estimators.svm.classifiers import SVC
+from mercer._estimators.svm.search import SVCCV, SVRCV
+from mercer._memory import memory_budget
+from mercer._progress import progress_bar
+from mercer._solvers.leave_one_out import leave_one_out_bytes
+from mercer._tables.names import counted, listed
+from mercer.kernels._gamma import Sample
+
+Folds: TypeAlias = list[tuple[Indices, Indices]]
+
+_FOLDS, _GAMMAS = 5, 7
+_AXES = {
+    "C": [0.25, 1, 4, 16, 64, 256, 1024],
+    "alpha": [1e-4, 1e-3, 1e-2, 0.1, 1, 10, 100],
+    "nu": [0.05, 0.1, 0.2, 0.35, 0.5, 0.7],
+}
+
+
+class Search(NamedTuple):
+    estimator: Any  # the best, fitted on all rows
+    scoring: str
+    score: float
+    method: str
+
+
+def search(
+    recipe: Recipe, options: Namespace, X: Rows, y: Any, groups: Indices | None, labels: list[str]
+) -> Search:
+    """For classes, y holds places among the `labels`."""
+    is_ridge = recipe.model == "ridge" and recipe.task != CLASSES
+    is_squared = is_ridge and options.tune and options.scoring in (None, "r2")
+    may_leave_one_out = not (recipe.landmarks or options.cv or options.group)
+    if is_squared and may_leave_one_out and leave_one_out_bytes(len(y)) < memory_budget(None):
+        return _leave_one_out(recipe, X, y)
+    folds = _make_folds(options.cv or _FOLDS, recipe.seed, y, groups, labels)
+    scoring = _check_scoring(options.scoring, recipe, y, folds)
+    if is_squared and recipe.landmarks:
+        best, score = _search_landmarks(recipe, X, y, folds)
+        scoring = "r2"
+    elif options.tune and recipe.model in ("svc", "svr") and not recipe.landmarks:
+        best, score = _search_machines(recipe, X, y, folds, scoring)
+    else:
+        grid = _grid(recipe, X) if options.tune else {}
+        best, score = _search_grid(recipe, grid, X, y, folds, scoring)
+    return Search(best, scoring, score, f"{len(folds)} folds")
+
+
+def _make_folds(count: int, seed: int, y: Any, groups: Indices | None, labels: list[str]) -> Folds:
+    most, unit = len(y), "rows"
+    if labels:
+        most, unit = np.bincount(y).max(), "rows in the largest class"
+    if groups is not None and groups.max() < most:
+        most, unit = groups.max() + 1, "groups"
+    if most < 2:
+        raise ValueError(f"Cross-validation needs at least two {unit}.")
+    if most < count:
+        warnings.warn(f"There are only {most} {unit}, and so only {most} folds.", stacklevel=2)
+        count = int(most)
+    if labels and len(rare := np.flatnonzero(np.bincount(y) < count)):
+        warnings.warn(
+            f"Not every fold can test the class {listed([labels[at] for at in rare])}, which has "
+            f"fewer than {count} rows.",
+            stacklevel=2,
+        )
+    kind = f"{'Stratified' if labels else ''}{'' if groups is None else 'Group'}KFold"
+    splitter = getattr(model_selection, kind)(count, shuffle=True, random_state=seed)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of those rare classes
+        folds = [(train, test) for train, test in splitter.split(y, y, groups) if len(test)]
+    usable = [fold for fold in folds if not labels or np.ptp(y[fold[0]]) > 0]
+    if not usable:
+        raise ValueError("Each fold would train on one class alone. Choose another --group.")
+    if left := len(folds) - len(usable):
+        problem = f"Leaving out {counted(left, 'fold')} that would train on one class alone."
+        warnings.warn(problem, stacklevel=2)
+    return usable
+
+
+def _check_scoring(name: str | None, recipe: Recipe, y: Any, folds: Folds) -> str:
+    if name is None:
+        if recipe.task == CLASSES:
+            return "accuracy"
+        # R² of a single row is undefined.
+        return "r2" if min(len(test) for _, test in folds) > 1 else "neg_mean_squared_error"
+    if name not in get_scorer_names():
+        raise ValueError(
+            f"--scoring {name!r} is not one of scikit-learn's, such as accuracy, "
+            "balanced_accuracy, f1_macro, roc_auc, r2 or neg_mean_absolute_error."
+        )
+    # A trial on a few rows spares a long search that could score nothing.
+    rows = np.unique(y, return_index=True)[1][: None if recipe.task == CLASSES else 20]
+    X, targets = np.arange(1.0, 2 * len(rows) + 1)[:, None], np.repeat(y[rows], 2)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            get_scorer(name)(recipe.estimator(watched=False).fit(X, targets), X, targets)
+    except AttributeError:
+        problem = "it needs classes, and perhaps --probability"
+    except ValueError as error:
+        problem = str(error).rstrip(".")
+    else:
+        return name
+    raise ValueError(f"--scoring {name} does not suit this {recipe.task}: {problem}.")
+
+
+def _fixed_axes(recipe: Recipe) -> dict[str, list[Any]]:
+    fixed = recipe.fixed.keys() & {"C", "gamma", "epsilon", "alpha"}
+    return {f"{name}s": [recipe.fixed[name]] for name in fixed}
+
+
+def _search_arguments(recipe: Recipe) -> dict[str, Any]:
+    kernel = {name: value for name, value in recipe.kernel_arguments().items() if name != "gamma"}
+    return {"gammas": _GAMMAS, **kernel, **_fixed_axes(recipe), **recipe.running(watched=True)}
+
+
+def _search_machines(
+    recipe: Recipe, X: Rows, y: Any, folds: Folds, scoring: str
+) -> tuple[Any, float]:
+    arguments = {"cv": folds, "scoring": scoring, **_search_arguments(recipe)}
+    is_classifier = recipe.task == CLASSES
+    found = SVCCV(**arguments, **recipe.classifying()) if is_classifier else SVRCV(**arguments)
+    return found.fit(X, y).best_estimator_, found.best_score_
+
+
+def _leave_one_out(recipe: Recipe, X: Rows, y: Any) -> Search:
+    found = KernelRidgeCV(**_search_arguments(recipe)).fit(X, y)
+    return Search(found.best_estimator_, "r2", 1 + found.best_score_ / y.var(), "leave-one-out")
+
+
+def _search_landmarks(recipe: Recipe, X: Rows, y: Any, folds: Folds) -> tuple[Any, float]:
+    arguments = {"alphas": [recipe.fixed["alpha"]]} if "alpha" in recipe.fixed else {}
+    grid = {name: values for name, values in _grid(recipe, X).items() if name == "gamma"}
+    points, results = list(model_selection.ParameterGrid(grid)), []
+    with progress_bar("Tuning", recipe.running(watched=True)["verbose"]) as progress:
+        for point in points:
+            features = recipe.features(**point)
+            found = LowRankRidgeCV(features, cv=folds, n_jobs=recipe.threads, **arguments)
+            with warnings.catch_warnings():  # a poor gamma often has its alpha on the edge
+                warnings.filterwarnings("ignore", "The best alpha")
+                results.append((found.fit(X, y).best_score_, {"alpha": found.alpha_, **point}))
+            progress(len(results) / len(points))
+    score, best = max(results, key=lambda result: result[0])
+    return recipe.estimator(**best).fit(X, y), 1 + score / y.var()
+
+
+def _grid(recipe: Recipe, X: Rows) -> dict[str, list[float]]:
+    grid = {name: _AXES[name] for name in recipe.free() if name in _AXES}
+    if "gamma" in recipe.free():
+        sample = Sample.unweighted(check_rows(X, "X"))
+        grid["gamma"] = grids.gamma_axis(SVC(kernel=recipe.kernel), _GAMMAS, sample)[1]
+    return grid
+
+
+def _search_grid(
+    recipe: Recipe, grid: dict[str, list[float]], X: Rows, y: Any, folds: Folds, scoring: str
+) -> tuple[Any, float]:
+    points, scorer = list(model_selection.ParameterGrid(grid)), get_scorer(scoring)
+    scores, failures = np.full((len(points), len(folds)), np.nan), []
+    with (
+        progress_bar("Cross-validating", recipe.running(watched=True)["verbose"]) as progress,
+        warnings.catch_warnings(action="ignore"),  # the final fit repeats those that matter
+    ):
+        for at, point in enumerate(points):
+            try:
+                for number, (train, test) in enumerate(folds):
+                    fitted = recipe.estimator(watched=False, **point).fit(X[train], y[train])
+                    scores[at, number] = scorer(fitted, X[test], y[test])
+                    progress((at + (number + 1) / len(folds)) / len(points))
+            except ValueError as failure:  # such as a nu that these classes do not allow
+                failures.append(failure)
+    if len(failures) == len(points):
+        raise failures[0]
+    results = grids.tabulate(dict(sorted(grid.items())), scores)
+    grids.warn_if_on_edge(grid, results)
+    best = results["rank_test_score"].argmin()
+    return recipe.estimator(**points[best]).fit(X, y), float(results["mean_test_score"][best])

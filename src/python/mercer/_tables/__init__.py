@@ -1,0 +1,1 @@
+"""The estimators that the `mercer` command saves. They take a file's columns as they are."""

@@ -1,0 +1,126 @@
+"""An encoder and an estimator, with the target in the terms of the file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, OutlierMixin, RegressorMixin, clone
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
+
+from mercer._arrays import Floats, Indices, MatrixLike, Rows, check_targets
+from mercer._estimators.classes import ClassWeight, best_class, find_classes, positive_classes
+from mercer._tables.levels import find_levels, level_values, places
+from mercer._tables.scaling import dense_scaling
+
+
+@dataclass(eq=False, repr=False)
+class TableModel(BaseEstimator):
+    encoder: Any
+    estimator: Any
+
+    @property
+    def n_features_in_(self) -> int:
+        return int(self.encoder_.n_features_in_)
+
+    @property
+    def feature_names_in_(self) -> NDArray[Any]:
+        return np.asarray(self.encoder_.feature_names_in_)
+
+    def fit(self, X: MatrixLike, y: Any = None) -> Self:
+        """Fit clones of the encoder and the estimator: `encoder_` and `estimator_`."""
+        return self._fit(X, y, clone(self.estimator).fit)
+
+    def _fit(self, X: MatrixLike, y: Any, train: Callable[[Rows, Any], Any]) -> Self:
+        self.encoder_ = clone(self.encoder).fit(X)
+        self.estimator_ = train(self.encoder_.transform(X), self._learn_targets(y))
+        return self
+
+    def _learn_targets(self, y: Any) -> Any:
+        """What the estimator is to predict."""
+        return None
+
+    def _apply(self, method: str, X: MatrixLike) -> NDArray[Any]:
+        check_is_fitted(self, "estimator_")
+        return np.asarray(getattr(self.estimator_, method)(self.encoder_.transform(X)))
+
+
+class TableClassifier(ClassifierMixin, TableModel):
+    """`labels_` are the `classes_` as they were typed. `estimator_` predicts places among them."""
+
+    def predict(self, X: MatrixLike) -> NDArray[Any]:
+        codes = self._apply("predict", X)
+        return np.asarray(self.classes_[codes])
+
+    def decision_function(self, X: MatrixLike) -> Floats:
+        return self._apply("decision_function", X)
+
+    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
+    def predict_proba(self, X: MatrixLike) -> Floats:
+        return self._apply("predict_proba", X)
+
+    def score(self, X: MatrixLike, y: ArrayLike, sample_weight: Any = None) -> float:
+        """The accuracy. A label may be as it was typed, or as pandas reads it."""
+        predicted, actual = self._apply("predict", X), self._codes(y)
+        check_consistent_length(predicted, actual)
+        return float(np.average(predicted == actual, weights=sample_weight))
+
+    def _codes(self, y: ArrayLike) -> Indices:
+        return places(self.labels_, column_or_1d(np.asarray(y, dtype=object)))
+
+    def _learn_targets(self, y: Any) -> Indices:
+        self.labels_ = find_levels(y)
+        self.classes_ = level_values(self.labels_)
+        if ((codes := self._codes(y)) < 0).any():
+            raise ValueError(f"The label at position {(codes < 0).argmax()} is missing.")
+        return codes
+
+
+class TableRegressor(RegressorMixin, TableModel):
+    """`estimator_` predicts (y − `offset_`) / `unit_`: standardised, unless nothing is scaled."""
+
+    def predict(self, X: MatrixLike) -> Floats:
+        return self._apply("predict", X) * self.unit_ + self.offset_
+
+    def _learn_targets(self, y: Any) -> Floats:
+        targets = column_or_1d(check_targets(y))
+        scale = "none" if self.encoder.scale == "none" else "standard"
+        [offset], [factor] = dense_scaling(targets[:, None], scale)
+        self.offset_, self.unit_ = float(offset), float(1 / (factor or 1))
+        return np.asarray((targets - self.offset_) / self.unit_)
+
+
+class TableOutlierDetector(OutlierMixin, TableModel):
+    def predict(self, X: MatrixLike) -> Indices:
+        """1 for an inlier, and −1 for an outlier."""
+        return self._apply("predict", X)
+
+    def decision_function(self, X: MatrixLike) -> Floats:
+        return self._apply("decision_function", X)
+
+    def score_samples(self, X: MatrixLike) -> Floats:
+        return self._apply("score_samples", X)
+
+
+@dataclass(eq=False, repr=False)
+class SignClassifier(ClassifierMixin, BaseEstimator):
+    """A regressor on targets of ±1, for each class against the rest."""
+
+    regressor: Any
+    class_weight: ClassWeight = None
+
+    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
+        self.classes_, factors, labels, _ = find_classes(np.asarray(y), None, self.class_weight)
+        signs = np.where(labels[:, None] == positive_classes(len(factors)), 1.0, -1.0)
+        self.regressor_ = clone(self.regressor).fit(X, signs, factors[labels])
+        self.n_features_in_ = self.regressor_.n_features_in_
+        return self
+
+    def decision_function(self, X: MatrixLike) -> Floats:
+        values: Floats = self.regressor_.predict(X)
+        return values[:, 0] if len(self.classes_) == 2 else values
+
+    def predict(self, X: MatrixLike) -> NDArray[Any]:
+        return best_class(self.classes_, self.decision_function(X))

@@ -1,0 +1,45 @@
+"""Finds columns by name."""
+
+from collections.abc import Sequence
+
+from mercer._tables.levels import plain
+
+_MOST_LISTED = 8
+
+
+def name_key(name: str) -> str:
+    return plain(name).casefold()
+
+
+def find_name(name: str, names: Sequence[str]) -> list[int]:
+    """The places of the name; failing that, of the name in another letter case or spacing."""
+    if exact := [at for at, each in enumerate(names) if each == name]:
+        return exact
+    key = name_key(name)
+    return [at for at, each in enumerate(names) if name_key(each) == key]
+
+
+def match_names(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
+    exact: dict[str, list[int]] = {}
+    loose: dict[str, list[int]] = {}
+    for at, name in enumerate(names):
+        exact.setdefault(name, []).append(at)
+    # A column that is wanted under its own name cannot stand in for another.
+    for name in exact.keys() - set(wanted):
+        loose.setdefault(name_key(name), []).extend(exact[name])
+    found = {name: exact.get(name) or loose.get(name_key(name), []) for name in wanted}
+    if absent := [name for name in wanted if not found[name]]:
+        raise ValueError(f"There is no column {listed(absent)}. The columns are {listed(names)}.")
+    if repeated := [name for name in wanted if len(found[name]) > 1]:
+        raise ValueError(f"More than one column is named {listed(repeated)}. Rename the others.")
+    return [found[name][0] for name in wanted]
+
+
+def listed(names: Sequence[str]) -> str:
+    shown = ", ".join(map(repr, names[:_MOST_LISTED]))
+    more = len(names) - _MOST_LISTED
+    return f"{shown} and {more:,} more" if more > 0 else shown
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

@@ -1,0 +1,47 @@
+"""Each column becomes (x − offset) · factor. One that never varies has a factor of 0."""
+
+from typing import Any
+
+import numpy as np
+
+from mercer._arrays import Floats
+from mercer._parameters import check_choice
+
+SCALES = ("standard", "minmax", "none")
+
+_ROUNDING = 1e-10  # of a mean of many values, as a share of the largest
+
+
+def dense_scaling(X: Floats, scale: str) -> tuple[Floats, Floats]:
+    """The offsets and the factors."""
+    if check_choice("scale", scale, SCALES) == "none":
+        return np.zeros(X.shape[1]), np.ones(X.shape[1])
+    low, high = X.min(axis=0), X.max(axis=0)
+    if scale == "minmax":
+        return low, _inverse(high / 2 - low / 2) / 2
+    # In units of a power of two near the largest value, no square overflows and no digit is lost.
+    unit = np.ldexp(1.0, np.frexp(np.maximum(-low, high))[1] - 1)
+    shrunk = X / unit
+    return shrunk.mean(axis=0) * unit, _inverse(shrunk.std(axis=0) * unit * (low < high))
+
+
+def sparse_factors(X: Any, scale: str) -> Floats:
+    """With no offsets, so that zeros stay zeros: "minmax" divides by the largest magnitude."""
+    rows, width = X.shape
+    largest = np.zeros(width)
+    np.maximum.at(largest, X.indices, np.abs(X.data))
+    factors = _inverse(largest)
+    if check_choice("scale", scale, SCALES) == "minmax":
+        return factors
+    shrunk = X.data * factors[X.indices]
+    means = np.bincount(X.indices, shrunk, width) / rows
+    squares = np.bincount(X.indices, (shrunk - means[X.indices]) ** 2, width)
+    squares += (rows - np.bincount(X.indices, minlength=width)) * means**2
+    deviations = np.sqrt(squares / rows)
+    return factors * _inverse(deviations * (deviations > _ROUNDING))
+
+
+def _inverse(spreads: Floats) -> Floats:
+    varies = spreads >= np.finfo(np.float64).tiny
+    inverse: Floats = np.divide(1, spreads, out=np.zeros(len(spreads)), where=varies)
+    return inverse
