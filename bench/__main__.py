@@ -32,8 +32,9 @@ SECTIONS = (
     "large",
     "scaling",
     "kernelised",
+    "cluster",
 )
-PEERS = ("numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "himalaya")
+PEERS = ("numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "himalaya", "distributed")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -55,7 +56,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--json", type=Path, default=Path("bench-results.json"))
     options = parser.parse_args()
     options.only = options.only or (SECTIONS if options.real else SECTIONS[:4])
-    reads_files = options.real and not set(options.only) <= {"gram", "large", "scaling"}
+    reads_files = options.real and not set(options.only) <= {"gram", "large", "scaling", "cluster"}
     reads_files |= not set(options.workloads or ()) <= set(workloads.GENERATED | workloads.SMALL)
     if reads_files and not os.environ.get("MERCER_DATA"):
         parser.error("set MERCER_DATA to the folder of data sets (see docs/performance.md)")
@@ -90,6 +91,10 @@ def run_section(section: str, options: argparse.Namespace) -> Iterator[Table]:
     if section == "scaling":
         sizes, landmarks = ((200_000, 2_000_000), 1000) if real else ((10_000, 100_000), 200)
         return ridge.compare_scaling(sizes, landmarks, stopwatch)
+    if section == "cluster":
+        from bench import cluster  # only this section needs Dask
+
+        return cluster.measure_cluster(cluster.FULL if real else cluster.QUICK, stopwatch)
     if section == "probability":
         names = ("magic", "ijcnn1", "shuttle", "letter") if real else ("small",)
         return family.compare_probabilities(names, stopwatch)

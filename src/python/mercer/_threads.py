@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
@@ -51,8 +51,7 @@ class _BlasLimit:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._held: list[int] = []
-        self._applied: int | None = None
-        self._restore = ExitStack()
+        self._usual: list[int] = []
 
     @contextmanager
     def __call__(self, n_jobs: int | None) -> Iterator[None]:
@@ -61,6 +60,8 @@ class _BlasLimit:
             return
         threads = thread_count(n_jobs)
         with self._lock:
+            if not self._held:
+                self._usual = [each.num_threads for each in _libraries("blas").lib_controllers]
             self._held.append(threads)
             self._apply()
         try:
@@ -71,12 +72,12 @@ class _BlasLimit:
                 self._apply()
 
     def _apply(self) -> None:
-        lowest = min(self._held, default=None)
-        if lowest != self._applied:
-            self._restore.close()
-            if lowest is not None:
-                self._restore.enter_context(_libraries("blas").limit(limits=lowest))
-            self._applied = lowest
+        limits = [min(self._held)] * len(self._usual) if self._held else self._usual
+        # threadpoolctl ignores other threads until the one that set OpenBLAS's limit has left a
+        # context. The last holder need not be the first, so a context over no library ends here.
+        with _libraries("none").limit():
+            for library, limit in zip(_libraries("blas").lib_controllers, limits, strict=True):
+                library.set_num_threads(limit)
 
 
 limit_blas = _BlasLimit()

@@ -1,0 +1,163 @@
+"""X, y and the weights as chunks of matching rows, however each of them was divided."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from dask.delayed import Delayed
+
+from mercer._arrays import Indices, MatrixLike, canonical_if_sparse, join_rows, take_rows
+from mercer.dask._graphs import Task, is_lazy, reduced, row_parts, send, task
+
+
+class Chunk(NamedTuple):
+    """Unchecked."""
+
+    start: int  # the number of its first row
+    X: MatrixLike
+    y: Any
+    weights: Any
+
+
+class _Span(NamedTuple):
+    """Some rows of a part."""
+
+    length: int  # of the whole part
+    rows: slice
+
+
+class _Divided(NamedTuple):
+    parts: list[Delayed]
+    edges: Indices
+
+    def between(self, start: int, stop: int) -> tuple[list[Delayed], list[_Span]]:
+        first = int(np.searchsorted(self.edges, start, "right")) - 1
+        parts, spans = [], []
+        for at in range(first, int(np.searchsorted(self.edges, stop))):
+            low, high = self.edges[at : at + 2].tolist()
+            if low < high:
+                parts.append(self.parts[at])
+                spans.append(_Span(high - low, slice(max(start - low, 0), stop - low)))
+        return parts, spans
+
+
+class Chunks:
+    """They are X's own, less the empty ones. Nothing is kept: each pass computes them again."""
+
+    def __init__(self, X: Any, y: Any, weights: Any) -> None:
+        given = {"X": X, "y": y, "sample_weight": weights}
+        lazy = _divide({name: values for name, values in given.items() if is_lazy(values)})
+        self.edges: Indices = np.unique(lazy["X"].edges)
+        if self.edges[-1] == 0:
+            raise ValueError("X has 0 samples, so there is nothing to fit.")
+        self._weight = weights if np.isscalar(weights) else None
+        names = list(given)[: 2 if weights is None or np.isscalar(weights) else 3]
+        self._columns = [lazy.get(name) or self._sent(name, given[name]) for name in names]
+        for name, column in zip(names, self._columns, strict=True):
+            self._require_length(name, int(column.edges[-1]))
+
+    def __len__(self) -> int:
+        return len(self.edges) - 1
+
+    def reduce(
+        self,
+        label: str,
+        function: Callable[..., Any] | Mapping[int, Callable[..., Any]],
+        combine: Callable[..., Any],
+        *shared: Delayed,
+    ) -> Any:
+        """One pass of function(chunk, *shared); or of a function for each of some chunks."""
+        functions = dict.fromkeys(range(len(self)), function) if callable(function) else function
+        tasks: list[Task] = []
+        inputs = list(shared)
+        for at, its_function in functions.items():
+            start, stop = self.edges[at : at + 2].tolist()
+            parts, spans = zip(*(each.between(start, stop) for each in self._columns), strict=True)
+            run = partial(_run, its_function, start, spans, self._weight)
+            keys = [[part.key for part in column] for column in parts]
+            tasks.append(task(run, keys, *(each.key for each in shared)))
+            inputs += [part for column in parts for part in column]
+        return reduced(label, tasks, combine, inputs)
+
+    def _sent(self, name: str, values: Any) -> _Divided:
+        values = canonical_if_sparse(values) if hasattr(values, "shape") else np.asarray(values)
+        if values.ndim == 0:
+            raise ValueError(f"{name} must have a value for each row of X; got {values!r}.")
+        self._require_length(name, values.shape[0])
+        parts = [take_rows(values, slice(*ends)) for ends in pairwise(self.edges)]
+        return _Divided(send("values", parts), self.edges)
+
+    def _require_length(self, name: str, length: int) -> None:
+        if length != self.edges[-1]:
+            raise ValueError(
+                f"Found inconsistent numbers of samples: X has {self.edges[-1]:,} rows, but {name} "
+                f"has {length:,}."
+            )
+
+
+def _divide(collections: Mapping[str, Any]) -> dict[str, _Divided]:
+    """Lengths that are not known cost a pass."""
+    # Optimised apart, X and y would each read or shuffle a frame that they share, and two shuffles
+    # need not put the rows in the same order.
+    divided = {name: row_parts(values, optimize=False) for name, values in collections.items()}
+    unknown = [
+        part
+        for parts, lengths in divided.values()
+        for part, length in zip(parts, lengths, strict=True)
+        if math.isnan(length)
+    ]
+    # Parts of the same number are likely to have the same source, so they are counted together.
+    unknown.sort(key=lambda part: part.key[1:] if isinstance(part.key, tuple) else ())
+    tasks = [task(_length, part.key) for part in unknown]
+    counts = reduced("lengths", tasks, _chained, unknown) if unknown else []
+    counted = {part.key: count for part, count in zip(unknown, counts, strict=True)}
+    return {
+        name: _Divided(
+            parts,
+            np.cumsum(
+                [0, *(counted.get(part.key, n) for part, n in zip(parts, lengths, strict=True))],
+                dtype=np.int64,
+            ),
+        )
+        for name, (parts, lengths) in divided.items()
+    }
+
+
+def _length(part: Any) -> list[int]:
+    return [part.shape[0]]
+
+
+def _chained(*lists: list[int]) -> list[int]:
+    return [item for each in lists for item in each]
+
+
+def _run(
+    function: Callable[..., Any],
+    start: int,
+    spans: Sequence[Sequence[_Span]],
+    weight: Any,
+    parts: Sequence[Sequence[Any]],
+    *shared: Any,
+) -> Any:
+    X, y, *weights = (
+        reduce(join_rows, map(_cut, *column)) for column in zip(parts, spans, strict=True)
+    )
+    try:
+        return function(Chunk(start, X, y, weights[0] if weights else weight), *shared)
+    except ValueError as error:
+        error.add_note(f"This is in the chunk of {X.shape[0]:,} rows that starts at row {start:,}.")
+        raise
+
+
+def _cut(part: Any, span: _Span) -> Any:
+    if part.shape[0] != span.length:
+        raise ValueError(
+            f"A chunk has {part.shape[0]:,} rows where {span.length:,} were expected. A fit reads "
+            "the chunks several times: declare their true sizes, and persist any that can change."
+        )
+    part = canonical_if_sparse(part)
+    is_whole = span.rows.start == 0 and span.rows.stop >= span.length
+    return part if is_whole else take_rows(part, span.rows)

@@ -1,0 +1,103 @@
+"""The shapes of task graph that everything else is built from."""
+
+# mypy: allow-untyped-calls
+
+import math
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+import dask
+from dask.base import is_dask_collection, persist
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+
+from mercer._threads import one_thread
+
+# A function, and the keys (or lists of keys) of its arguments.
+Task: TypeAlias = tuple[Any, ...]
+
+# A worker holds a few results for each level of the tree, and each may be width² floats.
+_FAN_IN = 4
+
+_LARGE_GRAPH = "distributed.admin.large-graph-warning-threshold"
+
+
+def new_name(label: str) -> str:
+    return f"mercer-{label}-{uuid.uuid4().hex}"
+
+
+def task(function: Callable[..., Any], *keys: Any) -> Task:
+    return partial(_confined, function), *keys
+
+
+def _confined(function: Callable[..., Any], *arguments: Any) -> Any:
+    # Dask runs a task on each of a worker's threads, so one thread is a task's share.
+    with one_thread():
+        return function(*arguments)
+
+
+def graph_of(name: str, layer: dict[Any, Any], inputs: Iterable[Delayed]) -> HighLevelGraph:
+    # The parts of a collection share one graph, which is merged only once.
+    distinct: dict[int, Any] = {id(each.dask): each for each in inputs}
+    return HighLevelGraph.from_collections(name, layer, list(distinct.values()))
+
+
+def constant(label: str, value: object) -> Delayed:
+    """One node that any number of tasks may use. The value must not be a list or a tuple."""
+    name = new_name(label)
+    return Delayed(name, graph_of(name, {name: value}, []))
+
+
+def send(label: str, values: Sequence[object]) -> list[Delayed]:
+    """Puts values on the cluster for many passes. Unlike scattered data, they outlive a worker."""
+    # The warning about a large graph advises sending the data ahead, which is what this does.
+    warns = dask.config.get(_LARGE_GRAPH, None) is not None
+    with dask.config.set({_LARGE_GRAPH: "1 PB"} if warns else {}):
+        return list(persist(*(constant(label, value) for value in values)))
+
+
+def reduced(
+    label: str, tasks: Sequence[Task], combine: Callable[..., Any], inputs: Iterable[Delayed]
+) -> Any:
+    """Computes the tasks, and combines neighbours in a tree whose shape is fixed by their count."""
+    name, joins = new_name(label), new_name(f"{label}-tree")
+    layer: dict[Any, Task] = {(name, at): each for at, each in enumerate(tasks)}
+    keys = list(layer)
+    while len(keys) > 1:
+        groups = [keys[at : at + _FAN_IN] for at in range(0, len(keys), _FAN_IN)]
+        level = {(joins, len(layer) + at): task(combine, *each) for at, each in enumerate(groups)}
+        layer |= level
+        keys = list(level)
+    return Delayed(keys[0], graph_of(name, layer, inputs), layer=name).compute()
+
+
+def added(*terms: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(sum(column) for column in zip(*terms, strict=True))
+
+
+def is_lazy(value: object) -> bool:
+    return is_dask_collection(value) and hasattr(value, "to_delayed") and hasattr(value, "ndim")
+
+
+def require_lazy(X: Any, remedy: str) -> None:
+    if not is_lazy(X):
+        raise TypeError(
+            f"X must be a Dask array or data frame; got {type(X).__name__}. For rows in memory, "
+            f"{remedy}."
+        )
+
+
+def row_parts(values: Any, *, optimize: bool) -> tuple[list[Delayed], tuple[float, ...]]:
+    """Runs of whole rows, and their lengths, which are NaN where they are not known."""
+    if hasattr(values, "divisions"):
+        parts = values.to_delayed(optimize_graph=optimize)
+        return list(parts), (math.nan,) * len(parts)
+    if values.ndim == 0:
+        raise ValueError("A Dask array must have an axis for the rows; got a scalar.")
+    if split := {axis: -1 for axis in range(1, values.ndim) if values.numblocks[axis] > 1}:
+        if any(math.isnan(values.shape[axis]) for axis in split):
+            values = values.copy().compute_chunk_sizes()
+        values = values.rechunk(split)
+    return list(values.to_delayed(optimize_graph=optimize).ravel()), values.chunks[0]

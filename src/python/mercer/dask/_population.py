@@ -1,0 +1,91 @@
+"""The rows on a cluster, as a feature map draws from them. Only those that it names are fetched."""
+
+import math
+from functools import partial, reduce
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mercer._arrays import Floats, Indices, Rows, check_rows, is_single, join_rows, take_rows
+from mercer._features.base import Population
+from mercer.dask._chunks import Chunk, Chunks
+from mercer.dask._reader import Reader
+from mercer.dask._survey import Survey
+from mercer.kernels._gamma import Sample
+
+# The local fit shuffles every row's number. Up to here that is cheap, and gives the same map.
+_MAX_SHUFFLED = 10_000_000
+
+
+class Fetched(NamedTuple):
+    X: Rows
+    y: NDArray[Any]
+    numbers: Indices
+    weights: Floats
+
+
+class RemotePopulation(Population):
+    _chunks: Chunks
+    _reader: Reader
+    _edges: Indices  # of the chunks, among the rows that have weight
+    _few: Rows
+
+    @classmethod
+    def of(cls, chunks: Chunks, reader: Reader, survey: Survey, few: Rows) -> Self:
+        """`few` is the checked form of the survey's rows."""
+        population = cls(*(survey.outline or Sample.unweighted(few)))
+        population._chunks, population._reader, population._few = chunks, reader, few
+        population._edges = np.concatenate([[0], np.cumsum(survey.counts)])
+        return population
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return int(self._chunks.edges[-1]), *self._few.shape[1:]
+
+    @property
+    def is_single(self) -> bool:
+        return is_single(self._few)
+
+    @property
+    def size(self) -> int:
+        return int(self._edges[-1])
+
+    def draw(self, count: int, random: np.random.RandomState) -> Indices:
+        if self.size <= _MAX_SHUFFLED:
+            return super().draw(count, random)
+        generator = np.random.default_rng(random.randint(2**31, size=4))
+        return generator.choice(self.size, min(count, self.size), replace=False)
+
+    def some(self, count: int) -> Sample:
+        X, _, weights = self.at(np.arange(0, self.size, math.ceil(self.size / count)))
+        return Sample(check_rows(X, "X"), np.arange(len(weights)), weights)
+
+    def at(self, places: Indices) -> tuple[Rows, Indices, Floats]:
+        X, _, numbers, weights = self.fetch(places)
+        return X, numbers, weights
+
+    def take(self, numbers: Indices) -> Rows:
+        return self.fetch(numbers, among_all=True).X
+
+    def fetch(self, places: Indices, *, among_all: bool = False) -> Fetched:
+        edges = self._chunks.edges if among_all else self._edges
+        distinct, order = np.unique(places, return_inverse=True)
+        groups = np.split(distinct, np.searchsorted(distinct, edges[1:-1]))
+        functions = {
+            at: partial(_of_chunk, self._reader, group - edges[at], among_all)
+            for at, group in enumerate(groups)
+            if len(group)
+        }
+        fetched = self._chunks.reduce("draw", functions, _joined)
+        return Fetched(*(take_rows(column, order) for column in fetched))
+
+
+def _of_chunk(reader: Reader, places: Indices, among_all: bool, chunk: Chunk) -> Fetched:
+    X, y, weights, _ = reader(chunk)
+    rows = places if among_all else np.flatnonzero(weights)[places]
+    return Fetched(take_rows(X, rows), y[rows], chunk.start + rows, weights[rows])
+
+
+def _joined(*parts: Fetched) -> Fetched:
+    return Fetched(*(reduce(join_rows, column) for column in zip(*parts, strict=True)))

@@ -1,0 +1,50 @@
+"""Checks a chunk as the local fit checks all rows."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from mercer._arrays import Floats, Indices, Rows, check_weights
+from mercer._estimators.low_rank.base import unfrozen
+from mercer._estimators.low_rank.ridge import LowRankRidge
+from mercer._estimators.low_rank.svc import LowRankSVC
+from mercer._features.nystroem import Nystroem
+from mercer.dask._chunks import Chunk
+
+
+class Checked(NamedTuple):
+    X: Rows  # in the form that the map takes
+    y: NDArray[Any]
+    weights: Floats
+    labels: Indices  # places among the classes, once those are known
+
+
+@dataclass(frozen=True)
+class Reader:
+    """It travels with every task, so it has a blank estimator, which holds no map."""
+
+    blank: LowRankRidge | LowRankSVC
+    keeps_frames: bool
+    classes: NDArray[Any] | None = None  # rows of any other class have no weight
+
+    @classmethod
+    def like(cls, estimator: LowRankRidge | LowRankSVC) -> Self:
+        blank = LowRankSVC() if isinstance(estimator, LowRankSVC) else LowRankRidge()
+        if estimator._takes_objects():
+            blank.features = Nystroem(unfrozen(estimator.features).kernel)
+        return cls(blank, estimator._keeps_frames())
+
+    def __call__(self, chunk: Chunk) -> Checked:
+        X, y = copy.copy(self.blank)._check_examples(chunk.X, chunk.y)
+        if self.keeps_frames and hasattr(chunk.X, "iloc"):
+            X = chunk.X
+        weights = check_weights(chunk.weights, len(y), may_be_zero=True)
+        if self.classes is None:
+            return Checked(X, y, weights, np.empty(0, np.int64))
+        codes, names = pd.factorize(y)
+        labels = pd.Index(self.classes).get_indexer(names)[codes]
+        return Checked(X, y, weights * (labels >= 0), labels)

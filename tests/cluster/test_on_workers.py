@@ -1,0 +1,214 @@
+"""On real worker processes."""
+
+import os
+import signal
+import warnings
+from pathlib import Path
+
+import dask.array as da
+import dask.dataframe as dd
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import get_task_stream
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_info
+
+import mercer.dask
+from mercer import SVC, SVCCV, SVRCV, KernelRidgeCV, LowRankRidge, LowRankSVC, Nystroem
+from mercer._threads import thread_count
+from mercer.kernels import RBF, Custom
+from samples import blobs, rbf_block, wave
+
+UNEVEN = (1, 0, 700, 13, 0, 1286, 1000)
+
+
+def landmarks(count=60, **options):
+    return Nystroem(gamma="scale", n_components=count, random_state=0, **options)
+
+
+def chunked(values, rows):
+    return da.from_array(values, chunks=(rows, *values.shape[1:]))
+
+
+def difference(ours, local, X):
+    method = "decision_function" if hasattr(local, "classes_") else "predict"
+    return np.abs(getattr(ours, method)(X) - getattr(local, method)(X)).max()
+
+
+@pytest.mark.parametrize("chunks", [3000, 170, UNEVEN], ids=["one", "many", "uneven"])
+@pytest.mark.parametrize("standardize", [False, True])
+def test_ridge_is_the_local_model(client, chunks, standardize):
+    X, y = wave(3000, features=8)
+    y += 1000
+    model = LowRankRidge(landmarks(300), alpha=1e-3, standardize=standardize)
+    local = clone(model).fit(X, y)
+    assert mercer.dask.fit(model, chunked(X, chunks), chunked(y, 900)) is model
+    assert np.array_equal(model.features_.component_indices_, local.features_.component_indices_)
+    assert difference(model, local, X) < 1e-6 * y.std()
+
+
+@pytest.mark.parametrize(("classes", "chunks"), [(2, UNEVEN), (3, 1000)])
+def test_the_classifier_is_the_local_model_on_rows_sorted_by_class(client, classes, chunks):
+    X, y = blobs(3000, classes, features=4)
+    order = np.argsort(y)
+    X, y = X[order], np.array(["a", "bb", "ccc"])[y[order]]
+    model = LowRankSVC(landmarks(), C=10)
+    local = clone(model).fit(X, y)
+    mercer.dask.fit(model, chunked(X, chunks), chunked(y, chunks))
+    assert difference(model, local, X) < 1e-5
+    assert model.objective_ == pytest.approx(local.objective_, rel=1e-9)
+    assert np.array_equal(mercer.dask.predict(model, chunked(X, 800)).compute(), local.predict(X))
+
+
+def test_filtered_and_shuffled_parquet(client, tmp_path):
+    X, y = wave(2000)
+    table = pd.DataFrame(X, columns=list("abc")).assign(y=y, w=np.arange(2000) % 3, key=range(2000))
+    dd.from_pandas(table, npartitions=6).to_parquet(tmp_path)
+    frame, table = dd.read_parquet(tmp_path), table[table.key >= 700]
+    frame = frame[frame.key >= 700].shuffle("key")
+    features = Nystroem(gamma="scale", landmarks=table[list("abc")][:40])
+    local = LowRankRidge(features).fit(table[list("abc")], table.y, table.w)
+    model = mercer.dask.fit(LowRankRidge(features), frame[list("abc")], frame.y, frame.w)
+    assert list(model.feature_names_in_) == list("abc")
+    assert difference(model, local, table[list("abc")]) < 1e-6 * y.std()
+
+
+@pytest.mark.parametrize("kind", [LowRankRidge, LowRankSVC])
+def test_a_nan_gives_the_usual_error_and_leaves_the_model(client, kind):
+    X, y = blobs(600)
+    model = kind(landmarks(10)).fit(X, y)
+    before, spoilt = dict(vars(model)), X.copy()
+    spoilt[444, 1] = np.nan
+    with pytest.raises(ValueError, match="Input X contains NaN") as caught:
+        mercer.dask.fit(model, chunked(spoilt, 100), y)
+    assert "starts at row 400" in caught.value.__notes__[0]
+    assert vars(model).keys() == before.keys()
+    assert all(vars(model)[name] is value for name, value in before.items())
+
+
+def test_what_tasks_return_does_not_grow_with_their_rows(client):
+    def largest_result(rows):
+        X = da.random.default_rng(0).normal(size=(4 * rows, 3), chunks=(rows, 3))
+        with get_task_stream(client) as stream:
+            mercer.dask.fit(LowRankSVC(landmarks(20), tol=1e-2), X, X[:, 0] > X[:, 1] ** 2)
+        return max(each["nbytes"] for each in stream.data if "mercer-" in str(each["key"]))
+
+    assert largest_result(50_000) < 1.1 * largest_result(500)
+
+
+def limits():
+    return sorted(each["num_threads"] for each in threadpool_info())
+
+
+def one_threaded_rbf(A, B):
+    if len(A) == 321:  # a whole chunk, which only a task sees
+        assert (thread_count(2), thread_count(None), set(limits())) == (1, 1, {1})
+    return rbf_block(A, B)
+
+
+@pytest.mark.parametrize("on_cluster", [False, True])
+def test_tasks_take_one_thread_and_restore_the_limits(request, on_cluster):
+    X, y = wave(4 * 321)
+    client = request.getfixturevalue("client") if on_cluster else None
+    features = Nystroem(Custom(one_threaded_rbf), n_components=5, n_jobs=2)
+    before = limits()
+    model = mercer.dask.fit(LowRankRidge(features, n_jobs=2), chunked(X, 321), y)
+    mercer.dask.predict(model, chunked(X, 321)).compute()
+    assert (model.n_jobs, model.features_.n_jobs, limits()) == (2, 2, before)
+    if client:
+        assert all(min(each) == min(2, os.cpu_count()) for each in client.run(limits).values())
+
+
+def searched(search, X, y, weights=None):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        search = clone(search).fit(X, y, weights)
+    return search, {(each.category, str(each.message)) for each in caught}
+
+
+def process_number(model, X, y):
+    warnings.warn("from the scorer", RuntimeWarning, stacklevel=1)
+    if model.C == 1:
+        raise ValueError("no score")
+    return os.getpid()
+
+
+@pytest.mark.parametrize(
+    ("search", "features"),
+    [
+        (SVCCV(Cs=3, gammas=3, cv=3), 4),
+        (SVCCV(Cs=2, gammas=2, cv=3, class_weight="balanced", scoring="f1_macro"), 200),
+        (SVCCV(kernel="linear", Cs=2, cv=3, max_iter=5), 4),
+        (SVRCV(kernel=RBF(), Cs=2, gammas=[0.1, 1], epsilons=2, cv=3), 4),
+        (KernelRidgeCV([1e-20, 0.1, 1], gammas=3), 4),
+    ],
+    ids=["by fold", "shared cache", "stopped", "SVR", "ridge"],
+)
+def test_a_spread_search_is_the_local_one(client, search, features):
+    X, y = blobs(150, classes=3, features=features)
+    weights = 1.0 + np.arange(150) % 2
+    local, local_warnings = searched(search, X, y, weights)
+    with joblib.parallel_config(backend="dask"), get_task_stream(client) as stream:
+        spread, its_warnings = searched(search, X, y, weights)
+    assert len(stream.data) > 1
+    assert spread.best_params_ == local.best_params_
+    assert its_warnings == local_warnings
+    if isinstance(search, KernelRidgeCV):
+        np.testing.assert_allclose(spread.mse_path_, local.mse_path_, rtol=1e-9)
+        np.testing.assert_allclose(spread.loo_residuals_, local.loo_residuals_, atol=1e-9)
+        return
+    for key in ("mean_test_score", "split0_test_score", "split2_test_score"):
+        assert np.array_equal(spread.cv_results_[key], local.cv_results_[key])
+    assert search.max_iter < 0 or ConvergenceWarning in dict(its_warnings)
+
+
+def test_the_scorer_runs_on_workers_and_its_troubles_come_back(client):
+    with joblib.parallel_config(backend="dask"):
+        search, caught = searched(SVCCV(Cs=[1, 2], gammas=3, scoring=process_number), *blobs(60))
+    assert set(search.cv_results_["split0_test_score"][3:]) <= set(client.run(os.getpid).values())
+    assert (RuntimeWarning, "from the scorer") in caught
+    assert (UserWarning, "Some scores are NaN, because the scorer failed: no score") in caught
+
+
+def test_predictions_of_an_exact_model(client):
+    X, y = blobs(3000, classes=3)
+    model = SVC().fit(X[:200], y[:200])
+    lazy = mercer.dask.decision_function(model, chunked(X, UNEVEN))
+    assert np.array_equal(lazy.compute(), model.decision_function(X))
+
+
+class FatalRBF:
+    """Kills the worker that is the `call`-th to ask for a block, once."""
+
+    def __init__(self, folder, call):
+        self.folder, self.call, self.client = Path(folder), call, os.getpid()
+
+    def __call__(self, A, B):
+        if os.getpid() != self.client:
+            for number in range(self.call + 1):
+                try:
+                    (self.folder / str(number)).touch(exist_ok=False)
+                except FileExistsError:
+                    continue
+                if number == self.call:
+                    os.kill(os.getpid(), signal.SIGKILL)
+                break
+        return rbf_block(A, B)
+
+
+@pytest.mark.parametrize(("kind", "call"), [(LowRankRidge, 8), (LowRankSVC, 45)])
+def test_a_killed_worker_changes_nothing(client, tmp_path, kind, call):
+    X, y = blobs(1200)
+    client.wait_for_workers(2)
+    workers = set(client.run(os.getpid).values())
+
+    def fitted(function):
+        features = Nystroem(Custom(function), n_components=20, random_state=0)
+        return mercer.dask.fit(kind(features), chunked(X, 100), y)
+
+    undisturbed, disturbed = fitted(rbf_block), fitted(FatalRBF(tmp_path, call))
+    client.wait_for_workers(2)
+    assert len(workers - set(client.run(os.getpid).values())) == 1
+    assert np.array_equal(disturbed.coef_, undisturbed.coef_)
