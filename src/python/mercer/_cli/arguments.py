@@ -110,7 +110,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--landmarks", type=_whole(1), metavar="M", help="approximate the kernel with M rows")
     add("--exact", **_SWITCH, help="fit the exact model, however many rows there are")
     add("--kernel", choices=KERNELS, default="rbf", help="default: rbf")
-    add("--C", "-C", type=_POSITIVE, help="the cost of an error; default: 1")
+    add("--C", type=_POSITIVE, help="the cost of an error; default: 1")
     add("--gamma", type=_gamma, help="a number, scale (the default), median or auto")
     add("--degree", type=_whole(1), help="of poly; default: 3")
     add("--coef0", type=_REAL, help="of poly and sigmoid")

@@ -184,6 +184,8 @@ class _Top:
         cells, others = first.cells[: self._used], [r for r in self._head if r.line > first.line]
         if len(keys) > 1 and keys <= {*cells}:
             return True
+        if not others:
+            return False
         columns = {
             at: {record.cells[at] for record in others if at < len(record.cells)}
             for at in range(self._used)

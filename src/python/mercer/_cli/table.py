@@ -46,8 +46,8 @@ class Table:
         return len(self.outline.lines)
 
     def error(self, problem: str, at: int, row: int | None = None) -> FileError:
-        column = f"{at + 1} ({self.names[at]!r})" if self.named else str(at + 1)
-        return FileError(self.name, problem, 0 if row is None else self.outline.lines[row], column)
+        line = 0 if row is None else self.outline.lines[row]
+        return FileError(self.name, problem, line, self._place(at))
 
     def choose(self, flag: str, given: Sequence[str]) -> list[int]:
         """The columns that a flag lists, by name or by number from 1."""
@@ -77,7 +77,8 @@ class Table:
             return match_names(wanted, names)
         except ValueError as error:
             header = self.outline.header
-            raise FileError(self.name, str(error), header.line if header else 0) from None
+            problem = str(error)[0].lower() + str(error)[1:]
+            raise FileError(self.name, problem, header.line if header else 0) from None
 
     def text(self, at: int) -> Any:
         """As it was typed, but for the spaces around it."""
@@ -106,8 +107,7 @@ class Table:
             values: Floats = self._parsed[at].to_numpy(np.float64)
         else:
             values = self._read_numbers(at)
-        suspects = np.flatnonzero(~np.isfinite(values))
-        if len(suspects):
+        if suspects := np.flatnonzero(~np.isfinite(values)).tolist():
             cells = self.text(at).to_numpy()
             strays = [row for row in suspects if not is_missing(cells[row])]
             if strays:
@@ -132,6 +132,9 @@ class Table:
             shown = f" ({quoted(cell)})" if cell else ""
             others = f", like {count - 1:,} more in this column" if count > 1 else ""
             raise self.error(f"the value is missing{shown}{others}. {remedy}", at, row)
+
+    def _place(self, at: int) -> str:
+        return f"{at + 1} ({self.names[at]!r})" if self.named else str(at + 1)
 
     def _read(self, columns: Sequence[int], dtype: type | None) -> Any:
         try:
@@ -178,6 +181,10 @@ class Table:
             self._load_text(list(self._parsed))
         return is_plain
 
+    @cached_property
+    def _file_evidence(self) -> int:
+        return self._evidence(list(self._parsed))
+
     def _evidence(self, columns: Sequence[int]) -> int:
         self._load_text(columns)
         return sum(self._both_ways(at).evidence() for at in columns if self.holds_numbers(at))
@@ -191,11 +198,15 @@ class Table:
         if not evidence and ambiguous.any():
             cell = self.text(at).iloc[row := ambiguous.argmax()]
             is_usual = "," not in cell and self._is_plain
-            evidence = 1 if is_usual else self._evidence(list(self._parsed))
+            evidence = 1 if is_usual else self._file_evidence
             if not evidence:
                 either = f"{readings.point[row]:g} or {readings.comma[row]:g}"
                 remedy = "Settle it with --decimal . or --decimal ,"
                 raise self.error(f"{quoted(cell)} could be {either}. {remedy}", at, row)
+        if evidence < 0 and self._file_evidence > 0:
+            place = located(self.name, column=self._place(at))
+            problem = "this is read with decimal commas, though the file mostly has points."
+            warnings.warn(f"{place}: {problem} See --categorical.", stacklevel=2)
         return readings.comma if evidence < 0 else readings.point
 
     def _warn_of_totals(self) -> None:

@@ -83,10 +83,10 @@ def _from_table(table: Table, options: Namespace) -> TrainingSet:
         raise FileError(table.name, f"{problem} --separator.")
     table.match([table.names[at] for at in (*features, target) if at is not None], table.names)
 
+    values = {table.names[at]: _read_feature(table, at, at in categorical) for at in features}
     task, y = OUTLIERS, None
     if target is not None and options.model != "one-class":
         task, y = _read_target(table, target, options, target in categorical)
-    values = {table.names[at]: _read_feature(table, at, at in categorical) for at in features}
     filled = sum(
         table.check_missing(at, values[table.names[at]], options.missing) for at in features
     )

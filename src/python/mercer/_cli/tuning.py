@@ -142,7 +142,7 @@ def _leave_one_out(recipe: Recipe, X: Rows, y: Any) -> Search:
 
 
 def _search_landmarks(recipe: Recipe, X: Rows, y: Any, folds: Folds) -> tuple[Any, float]:
-    arguments = {"alphas": [recipe.fixed["alpha"]]} if "alpha" in recipe.fixed else {}
+    arguments: dict[str, Any] = {k: x for k, x in _fixed_axes(recipe).items() if k == "alphas"}
     grid = {name: values for name, values in _grid(recipe, X).items() if name == "gamma"}
     points, results = list(model_selection.ParameterGrid(grid)), []
     with progress_bar("Tuning", recipe.running(watched=True)["verbose"]) as progress:

@@ -134,7 +134,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 f"{counted(is_missing.sum(), 'missing value')}, the first at position "
                 f"{is_missing.argmax()}. Fill them in, or fit the model with --missing fill."
             )
-        return np.where(is_missing, fill, values)
+        return np.asarray(np.where(is_missing, fill, values))
 
 
 def _as_floats(name: str, cells: Any) -> Floats:

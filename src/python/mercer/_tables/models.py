@@ -82,7 +82,7 @@ class TableRegressor(RegressorMixin, TableModel):
     """`estimator_` predicts (y − `offset_`) / `unit_`: standardised, unless nothing is scaled."""
 
     def predict(self, X: MatrixLike) -> Floats:
-        return self._apply("predict", X) * self.unit_ + self.offset_
+        return np.asarray(self._apply("predict", X) * self.unit_ + self.offset_)
 
     def _learn_targets(self, y: Any) -> Floats:
         targets = column_or_1d(check_targets(y))
