@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn import svm
 from sklearn.datasets import dump_svmlight_file
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler, normalize
 
 import mercer
 from mercer.io._libsvm import write_libsvm_model
@@ -35,6 +35,11 @@ def test_sparse_stays_sparse(cli, rows, flags, scaler):
     model, peer = mercer.load("model"), make_pipeline(scaler, svm.SVC(gamma=0.1)).fit(X, y)
     assert sparse.issparse(model.estimator_.support_vectors_)
     np.testing.assert_allclose(model.decision_function(X), peer.decision_function(X), atol=5e-3)
+
+
+def test_rows_of_unit_length_are_scaled_already(cli, rows):
+    write("unit", normalize(rows[0]), rows[1])
+    assert "none, kept sparse" in cli("fit unit -o model")
 
 
 def test_dense_is_shifted(cli, rows):
@@ -94,6 +99,8 @@ def test_rows_without_labels(cli, rows):
     cli("fit train -o model")
     assert cli("predict model bare") == cli("predict model labelled")
     assert "label" in cli.error("score model bare")
+    Path("zeros").write_text("1\n-1\n")
+    assert "2 rows of LIBSVM text" in cli("score model zeros")
 
 
 @pytest.mark.parametrize(

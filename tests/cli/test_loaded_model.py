@@ -21,7 +21,7 @@ def test_takes_what_pandas_reads(cli, people):
         income=people.income.mask(people.index % 9 == 0),
     )
     frame.to_csv("data", index=False)
-    cli("fit data -o model --target label --categorical code --missing fill --probability")
+    cli("fit data -o model --target label --categorical code,city --missing fill --probability")
     result = cli.run("predict model data --proba -o out.csv")
     assert result.err == "warning: Filled 31 missing values.\n"
     raw = pd.read_csv("data").iloc[:, ::-1]

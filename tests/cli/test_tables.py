@@ -49,6 +49,7 @@ SPELLINGS = {
     "quotes and spaces": each_cell(' "{}" '.format),
     "spaces": each_cell("  {} ".format),
     "title": lambda text: f"Survey, 2024\n\n{text}",
+    "title as wide as the table": lambda text: f"Survey, 2024, wave, 3, final\n{text}",
     "padded title": lambda text: f"Survey,,,,\nRows:,60,,,\n,,,,\n{text}",
     "title and decimal commas": lambda text: f"Survey, 2024\n{european(text)}",
     "comments": lambda text: f"# a, b, c, d, e\n# {text}# the end\n",
@@ -198,3 +199,27 @@ def test_rows_that_may_not_be_rows(cli):
     assert "line 5: if this is a row of totals" in cli.warning("fit totals -o model")
     Path("quotes").write_text(ROWS + '1,2,"x\n3,4,y"\n')
     assert "line 22: a quote runs on to line 23" in cli.warning("fit quotes -o model")
+
+
+def test_missing_word_among_text(cli, people):
+    cli("fit people.csv -o model")
+    people.loc[4, "city"] = "NA"
+    people.to_csv("data", index=False)
+    assert "line 6, column 1 ('city'): the value is missing" in cli.error("predict model data")
+    assert "'NA' is read as text" in cli.warning("fit data -o model")
+    cli("predict model data")
+
+
+def test_stray_word_in_the_first_row(cli):
+    Path("data").write_text("a,y\noops,u\n1,v\n2,u\n3,v\n4,u\n")
+    assert "line 2, column 1 ('a'): 'oops'" in cli.error("fit data -o model")
+
+
+def test_long_file_with_decimal_commas(cli, rng):
+    frame = pd.DataFrame({"x": rng.normal(size=2500).round(2), "y": np.arange(2500) % 2})
+    text = european(frame.to_csv(index=False))
+    Path("data").write_text(text)
+    cli("fit data -o model --landmarks 5")
+    assert mercer.load("model").encoder_.offsets_ == pytest.approx([frame.x.mean()])
+    Path("data").write_text(f"{text}1.5;0\n")
+    assert "line 2502, column 1" in cli.error("fit data -o model")

@@ -17,6 +17,7 @@ from mercer._cli.source import FileError
 from mercer._cli.table import Table
 from mercer._cli.training_set import CLASSES
 from mercer._tables.encoders import SparseEncoder, TableEncoder, is_mostly_zero, with_width
+from mercer._tables.levels import NAN_WORDS
 from mercer._tables.names import counted
 from mercer.io._libsvm import read_libsvm_model
 from mercer.io._model_files import load
@@ -62,7 +63,11 @@ def open_predictor(options: Namespace) -> Any:
 def apply(model: Any, options: Namespace) -> Application:
     encoder = getattr(model, "encoder_", None)
     names = [*getattr(model, "feature_names_in_", [])]
-    data = read_data(options, names if getattr(encoder, "named", True) else [])
+    data = read_data(
+        options,
+        names if getattr(encoder, "named", True) else [],
+        expects_libsvm=isinstance(encoder, SparseEncoder) or is_libsvm_model(options.model),
+    )
     if isinstance(data, SparseFile):
         if names:
             problem = "it is LIBSVM text, but the model takes a table's columns."
@@ -97,7 +102,10 @@ def _with_encoder(model: Any, encoder: TableEncoder, table: Table) -> Applicatio
         warnings.warn(f"{table.name} has no header, so its columns go by position.", stacklevel=2)
     used, values, filled = table.match(encoder.features, names), {}, 0
     for at, name, levels in zip(used, encoder.features, encoder.categories_, strict=True):
-        values[name] = table.numbers(at) if levels is None else table.text(at)
+        if levels is None:
+            values[name] = table.numbers(at)
+        else:
+            values[name] = table.text(at).mask(table.text(at).isin(NAN_WORDS - {*levels}), "")
         filled += table.check_missing(at, values[name], encoder.missing)
     if filled:
         warnings.warn(f"Filled {counted(filled, 'missing value')}.", stacklevel=2)
@@ -105,7 +113,7 @@ def _with_encoder(model: Any, encoder: TableEncoder, table: Table) -> Applicatio
 
 
 def _without_encoder(model: Any, names: list[str], table: Table, target: str | None) -> Application:
-    """Of a model from Python, or from a LIBSVM file."""
+    """Of a model that has no names of its own for the columns, or no types."""
     if names and table.named:
         used = table.match(names, table.names)
     else:
@@ -133,4 +141,4 @@ def _as_pandas_reads(table: Table, at: int) -> Any:
     cells = table.text(at).astype(object)
     if cells.str.lower().isin(["true", "false"]).all():
         return cells.str.lower() == "true"
-    return cells.mask(cells.isin(["", "NA", "N/A", "NaN", "nan", "null"]), np.nan).infer_objects()
+    return cells.mask(cells.isin({"", *NAN_WORDS}), np.nan).infer_objects()

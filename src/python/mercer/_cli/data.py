@@ -25,10 +25,11 @@ def warn_if_given(options: Namespace, names: Iterable[str], reason: str) -> None
             warnings.warn(f"--{name.replace('_', '-')} has no effect {reason}.", stacklevel=2)
 
 
-def read_data(options: Namespace, names: Collection[str]) -> Data:
+def read_data(options: Namespace, names: Collection[str], *, expects_libsvm: bool = False) -> Data:
     """`names` are some that a header is likely to hold."""
     source = read_source(options.data, options.encoding)
-    if options.format == "libsvm" or (options.format is None and is_libsvm(source)):
+    is_detected = options.format is None and is_libsvm(source, is_expected=expects_libsvm)
+    if is_detected or options.format == "libsvm":
         warn_if_given(options, _TABLE_FLAGS, "on a LIBSVM file")
         return read_libsvm(source)
     warn_if_given(options, ["first_index"], "on a table")

@@ -74,6 +74,8 @@ def _train(
     training: TrainingSet, recipe: Recipe, options: Namespace
 ) -> tuple[TableModel, Search | None]:
     model: Any = _MODELS[training.task](training.encoder, None)
+    if training.task == NUMBERS:
+        model.standardize = options.scale != "none"
     found = None
 
     def train(X: Rows, y: Any) -> Any:

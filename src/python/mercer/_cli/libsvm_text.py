@@ -23,12 +23,14 @@ def _content(line: str) -> str:
     return line.partition("#")[0].strip()
 
 
-def is_libsvm(source: Source) -> bool:
+def is_libsvm(source: Source, *, is_expected: bool) -> bool:
     lines = list(islice(filter(None, map(_content, source.lines)), _SAMPLE_LINES))
     # A label alone is a row of zeros, which says nothing of the format.
     lines = [line for line in lines if not re.fullmatch(r"[-+.\d]+", line)]
+    if not lines:
+        return is_expected
     rows = sum(bool(_ROW.fullmatch(line)) and "," not in line for line in lines)
-    return bool(lines) and (bool(_START.match(lines[0])) or 2 * rows > len(lines))
+    return bool(_START.match(lines[0])) or 2 * rows > len(lines)
 
 
 @dataclass

@@ -11,6 +11,7 @@ from mercer._cli.source import FileError
 
 _FLAGS = "C|gamma|degree|coef0|epsilon|nu|alpha"
 _TRANSLATIONS = [
+    (r"epsilon=\S+ is the", "--epsilon is the"),  # the figure is in standardised units
     (rf'(?<![\w\'"/-])({_FLAGS})="?([\w.+-]*\w)"?', r"--\1 \2"),
     (rf"(^|[Rr]aise |[Ll]ower |larger |finite )({_FLAGS})\b", r"\1--\2"),
     (r"A wider grid may do better|Wider alphas may do better", "Fix a value past it by its flag"),

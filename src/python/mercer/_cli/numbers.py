@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _TO_POINT = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
 _DECORATED = re.compile(r"[-+(]?[$€£¥]? ?[-+]?\d[\d., ]*(?:[%$€£¥)-])|[-+]?[$€£¥] ?-?\d[\d., ]*")
 _INFINITE = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
+_SAMPLE = 2000
 
 
 def _tidy(cell: str) -> str:
@@ -36,27 +38,33 @@ def looks_numeric(cell: str) -> bool:
     return any(each.fullmatch(cell) for each in (*_PATTERNS.values(), _DECORATED, _INFINITE))
 
 
-class Readings(NamedTuple):
+class Readings:
     """Of the same cells, with each decimal mark. NaN is a cell that is no number."""
 
-    point: Floats
-    comma: Floats
+    def __init__(self, cells: Any) -> None:
+        self._cells = cells
 
-    @classmethod
-    def of(cls, cells: Any) -> "Readings":
-        codes, distinct = pd.factorize(cells)
-        texts = [_tidy(text) for text in distinct]
-        return cls(*(_read(texts, mark)[codes] for mark in ".,"))
+    @cached_property
+    def point(self) -> Floats:
+        return self._read(".")
 
+    @cached_property
+    def comma(self) -> Floats:
+        return self._read(",")
+
+    @cached_property
     def evidence(self) -> int:
-        """The cells that need a decimal point, less those that need a decimal comma."""
+        """Positive if more cells need a decimal point than a decimal comma."""
+        if len(self._cells) > _SAMPLE and (early := Readings(self._cells.iloc[:_SAMPLE]).evidence):
+            return early
         return int(np.isnan(self.comma).sum() - np.isnan(self.point).sum())
 
     def ambiguous(self) -> Any:
         return (self.point != self.comma) & ~np.isnan(self.point) & ~np.isnan(self.comma)
 
-
-def _read(texts: list[str], mark: str) -> Floats:
-    matches, table = _PATTERNS[mark].fullmatch, _TO_POINT[mark]
-    plain = np.array([text.translate(table) if matches(text) else "" for text in texts], object)
-    return np.asarray(pd.to_numeric(plain, errors="coerce"), np.float64)
+    def _read(self, mark: str) -> Floats:
+        codes, distinct = pd.factorize(self._cells)
+        matches, table = _PATTERNS[mark].fullmatch, _TO_POINT[mark]
+        texts = [x.translate(table) if matches(x) else "" for x in map(_tidy, distinct.tolist())]
+        values = pd.to_numeric(np.array(texts, object), errors="coerce")
+        return np.asarray(values[codes], np.float64)

@@ -155,18 +155,19 @@ class _Top:
     def find_header(self, names: Collection[str]) -> Record | None:
         keys = {name_key(name) for name in names}
         full = [record for record in self._head if self._is_full(record)]
-        candidates = []
+        candidates: list[Record] = []
         for record in full:
             numbers, words = self._count(record)
             known = keys & {name_key(cell) for cell in record.cells}
             if 2 * len(known) > len(keys) and (words or not all(map(looks_numeric, known))):
                 return record
-            if numbers >= words:
+            if not words or (candidates and self._shares_text(record)):
                 break
-            candidates.append(record)
-        # A blank line sets a table off from notes above it.
+            if words > numbers:
+                candidates.append(record)
         for above, below in pairwise(candidates[:]):
-            if below.line > above.last_line + 1 or _is_comment(above):
+            is_dated = any(map(looks_numeric, above.cells)) > any(map(looks_numeric, below.cells))
+            if below.line > above.last_line + 1 or _is_comment(above) or is_dated:
                 candidates = candidates[candidates.index(below) :]
         if len(candidates) > 1:
             first, second = candidates[-2].line, candidates[-1].line
@@ -177,7 +178,13 @@ class _Top:
             raise FileError(self._name, problem, first)
         if candidates:
             return candidates[0]
+        if keys and keys == {*map(name_key, self._head[0].cells)}:
+            return self._head[0]
         return full[0] if full and self._is_unlike_the_rows(full[0], keys) else None
+
+    def _shares_text(self, record: Record) -> bool:
+        texts = [at for at in range(self._used) if at not in self._numeric and record.cells[at]]
+        return any(row.cells[at] == record.cells[at] for row in self._rows for at in texts)
 
     def _is_unlike_the_rows(self, first: Record, keys: set[str]) -> bool:
         """For a record with no words above the numbers: the names are numbers, or the rows text."""

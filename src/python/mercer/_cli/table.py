@@ -17,7 +17,8 @@ from mercer._tables.names import counted, find_name, listed, match_names, name_k
 
 _TOTALS = {"total", "totals", "grand total", "sum"}
 # Among this few different numbers, a word that is this common is a category, as in 2, 3, 4, "more".
-_FEW_NUMBERS, _COMMON_WORDS = 10, 0.1
+_FEW_NUMBERS, _COMMON_SHARE, _COMMON_COUNT = 10, 0.2, 3
+_SAMPLE_ROWS = 2000
 
 
 class Table:
@@ -92,14 +93,17 @@ class Table:
         """Whether it is meant to, whatever its stray cells."""
         if self._is_parsed(at):
             return True
-        counts = self.text(at).value_counts()
+        cells = self.text(at)
+        if len(cells) > _SAMPLE_ROWS and all(map(looks_numeric, cells.iloc[:: len(cells) // 100])):
+            return True
+        counts = cells.value_counts()
         counts = counts[[not is_missing(cell) for cell in counts.index]]
         numbers = counts[[looks_numeric(cell) for cell in counts.index]]
         words = counts.sum() - numbers.sum()
         if len(numbers) > _FEW_NUMBERS:
             return bool(numbers.sum() > words or len(numbers) > len(counts) - len(numbers))
-        is_common = words > max(_COMMON_WORDS * counts.sum(), 1)
-        return bool(numbers.sum() > words and not is_common)
+        is_common = words >= max(_COMMON_SHARE * counts.sum(), _COMMON_COUNT)
+        return bool(numbers.sum() >= max(words, 1) and not is_common)
 
     def numbers(self, at: int, remedy: str = "Correct it.") -> Floats:
         """NaN where a value is missing."""
@@ -166,7 +170,7 @@ class Table:
 
     def _both_ways(self, at: int) -> Readings:
         if at not in self._readings:
-            self._readings[at] = Readings.of(self.text(at))
+            self._readings[at] = Readings(self.text(at))
         return self._readings[at]
 
     @cached_property
@@ -187,15 +191,15 @@ class Table:
 
     def _evidence(self, columns: Sequence[int]) -> int:
         self._load_text(columns)
-        return sum(self._both_ways(at).evidence() for at in columns if self.holds_numbers(at))
+        return sum(self._both_ways(at).evidence for at in columns if self.holds_numbers(at))
 
     def _read_numbers(self, at: int) -> Floats:
         """The decimal mark is the one that the column needs, or else the one that the file does."""
         readings = self._both_ways(at)
         if self._decimal:
             return readings.point if self._decimal == "." else readings.comma
-        evidence, ambiguous = readings.evidence(), readings.ambiguous()
-        if not evidence and ambiguous.any():
+        evidence = readings.evidence
+        if not evidence and (ambiguous := readings.ambiguous()).any():
             cell = self.text(at).iloc[row := ambiguous.argmax()]
             is_usual = "," not in cell and self._is_plain
             evidence = 1 if is_usual else self._file_evidence

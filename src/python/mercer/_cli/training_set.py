@@ -3,10 +3,12 @@
 import warnings
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.sparse.linalg import norm
 
 from mercer._cli.data import Data
 from mercer._cli.libsvm_text import SparseFile
@@ -14,7 +16,7 @@ from mercer._cli.numbers import is_missing
 from mercer._cli.source import FileError, quoted
 from mercer._cli.table import Table
 from mercer._tables.encoders import SparseEncoder, TableEncoder, is_mostly_zero
-from mercer._tables.levels import ZERO_PADDED, find_levels, places
+from mercer._tables.levels import NAN_WORDS, ZERO_PADDED, find_levels, places
 from mercer._tables.names import listed, name_key
 
 CLASSES, NUMBERS, OUTLIERS = "classification", "regression", "outlier detection"
@@ -22,6 +24,7 @@ CLASSES, NUMBERS, OUTLIERS = "classification", "regression", "outlier detection"
 _TASKS = {"svc": CLASSES, "nu-svc": CLASSES, "svr": NUMBERS, "nu-svr": NUMBERS}
 _FEW_VALUES = 20
 _ROW_NAMES = {"id", "index", "row", "#"}
+_SELDOM_CATEGORIES = NAN_WORDS - {"None"} | {"?"}
 _NO_TARGET = "A target cannot be filled: complete or remove the row."
 
 
@@ -42,15 +45,20 @@ def read_training_set(data: Data, options: Namespace) -> TrainingSet:
     return _from_table(data, options)
 
 
-def _scale(options: Namespace, is_sparse: bool) -> str:
-    # Standardising would blow rare features up, and chi2 takes no negative values.
-    return options.scale or ("minmax" if is_sparse or options.kernel == "chi2" else "standard")
+def _scale(options: Namespace, X: Any = None) -> str:
+    if options.scale:
+        return str(options.scale)
+    if X is None or not is_mostly_zero(X):
+        return "minmax" if options.kernel == "chi2" else "standard"  # chi2 takes no negative values
+    # Standardising would blow rare features up. Rows of unit length are scaled already.
+    lengths = norm(X, axis=1)
+    return "none" if np.allclose(lengths[lengths > 0], 1, atol=0.01) else "minmax"
 
 
 def _from_libsvm(data: SparseFile, options: Namespace) -> TrainingSet:
     first = data.first_index() if options.first_index is None else options.first_index
     X = data.matrix(first)
-    encoder = SparseEncoder(_scale(options, is_mostly_zero(X)), first)
+    encoder = SparseEncoder(_scale(options, X), first)
     if options.model == "one-class":
         return TrainingSet(encoder, X, OUTLIERS)
     labels = data.required_labels()
@@ -97,7 +105,7 @@ def _from_table(table: Table, options: Namespace) -> TrainingSet:
         target=None if target is None else table.names[target],
         named=table.named,
         missing=options.missing or "error",
-        scale=_scale(options, is_sparse=False),
+        scale=_scale(options),
     )
     groups = None
     if group is not None:
@@ -140,6 +148,7 @@ def _read_feature(table: Table, at: int, is_categorical: bool) -> Any:
             f"{flagged}, or insist with --categorical {flagged}."
         )
         raise table.error(problem, at)
+    _warn_of_missing_words(table.names[at], known.unique())
     return cells
 
 
@@ -162,13 +171,21 @@ def _read_target(table: Table, at: int, options: Namespace, is_label: bool) -> t
     if not is_label and _is_nearly_unique(len(labels), len(table)):
         raise table.error(f"{_too_many_classes(len(labels), len(table))} Is it the --target?", at)
     if not is_label:
-        _warn_of_odd_labels(labels)
+        _warn_of_missing_words(table.names[at], labels)
+        _warn_of_twins(labels)
     return CLASSES, cells
 
 
-def _warn_of_odd_labels(labels: list[str]) -> None:
-    if odd := [label for label in labels if label.lower() in ("na", "n/a", "#n/a", "nan", "?")]:
-        warnings.warn(f"The label {listed(odd)} is read as a class, not as missing.", stacklevel=2)
+def _warn_of_missing_words(name: str, levels: Iterable[str]) -> None:
+    if odd := [level for level in levels if level in _SELDOM_CATEGORIES]:
+        warnings.warn(
+            f"In column {name!r}, {listed(odd)} is read as text, and not as a missing value. Empty "
+            f"those cells, or confirm it with --categorical {name!r}.",
+            stacklevel=2,
+        )
+
+
+def _warn_of_twins(labels: list[str]) -> None:
     spellings = Counter(map(name_key, labels))
     if twins := [label for label in labels if len(label) > 1 and spellings[name_key(label)] > 1]:
         warnings.warn(f"The labels {listed(twins)} are different classes.", stacklevel=2)

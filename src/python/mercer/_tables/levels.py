@@ -16,9 +16,10 @@ from mercer._arrays import Indices
 
 UNSEEN, MISSING = -1, -2
 
-_NAN_WORDS = frozenset({"na", "n/a", "#n/a", "#na", "<na>", "nan", "-nan", "null", "none"})
+# What pandas reads as NaN, even among text.
+NAN_WORDS = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"})
 # In a column of numbers, in any letter case.
-MISSING_WORDS = _NAN_WORDS | {"", "?", "-", "."}
+MISSING_WORDS = frozenset({*map(str.lower, NAN_WORDS), "-nan", "", "?", "-", "."})
 ZERO_PADDED = re.compile(r"[+-]?0\d")
 
 _FLAGS = {"false": False, "true": True}
@@ -80,5 +81,5 @@ def places(levels: Sequence[str], cells: Any) -> Indices:
     by_key[""] = MISSING
     codes, texts = _factorize(cells)
     found = [by_key.get(_key(text), by_value.get(as_number(text), UNSEEN)) for text in texts]
-    of_nan = next((at for at, level in enumerate(levels) if level.lower() in _NAN_WORDS), MISSING)
+    of_nan = next((at for at, level in enumerate(levels) if level in NAN_WORDS), MISSING)
     return np.array([*found, of_nan], np.int64)[codes]

@@ -78,15 +78,18 @@ class TableClassifier(ClassifierMixin, TableModel):
         return codes
 
 
+@dataclass(eq=False, repr=False)
 class TableRegressor(RegressorMixin, TableModel):
-    """`estimator_` predicts (y − `offset_`) / `unit_`: standardised, unless nothing is scaled."""
+    """`estimator_` predicts (y − `offset_`) / `unit_`, which is y itself unless `standardize`."""
+
+    standardize: bool = True
 
     def predict(self, X: MatrixLike) -> Floats:
         return np.asarray(self._apply("predict", X) * self.unit_ + self.offset_)
 
     def _learn_targets(self, y: Any) -> Floats:
         targets = column_or_1d(check_targets(y))
-        scale = "none" if self.encoder.scale == "none" else "standard"
+        scale = "standard" if self.standardize else "none"
         [offset], [factor] = dense_scaling(targets[:, None], scale)
         self.offset_, self.unit_ = float(offset), float(1 / (factor or 1))
         return np.asarray((targets - self.offset_) / self.unit_)
