@@ -144,12 +144,12 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
 
     def _winners(self, decisions: Floats) -> Indices:
         count, order = len(self.classes_), self._label_order
+        winners: Indices
         if count == 2:
             tie_goes_to_second = order is None or order[0] == 0
             is_second = decisions[:, 0] >= 0 if tie_goes_to_second else decisions[:, 0] > 0
-            return is_second.astype(np.int64)
-        winners: Indices
-        if self.break_ties:
+            winners = is_second.astype(np.int64)
+        elif self.break_ties:
             winners = self._scores(decisions).argmax(axis=1)
         elif order is None:
             winners = core.tally_votes(decisions, count)[0].argmax(axis=1)

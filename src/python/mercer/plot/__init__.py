@@ -1,0 +1,22 @@
+"""Pictures of models and kernels. Each function draws on `ax`, or a new figure, and returns it."""
+
+try:
+    import matplotlib  # noqa: F401
+except ImportError as error:
+    raise ImportError(
+        "mercer.plot needs matplotlib, which comes with the plot extra: pip install 'mercer[plot]'."
+    ) from error
+
+from mercer.plot._boundary import decision_boundary
+from mercer.plot._curve import regression_curve
+from mercer.plot._matrices import approximation_error, kernel_matrix, spectrum
+from mercer.plot._search import search_map
+
+__all__ = [
+    "approximation_error",
+    "decision_boundary",
+    "kernel_matrix",
+    "regression_curve",
+    "search_map",
+    "spectrum",
+]

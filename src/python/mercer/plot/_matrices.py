@@ -1,0 +1,193 @@
+"""A kernel matrix, its eigenvalues, and how near a feature map comes to it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import NullLocator
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+
+from mercer._arrays import Floats, Indices, MatrixLike, take_rows
+from mercer._features.base import FeatureMap
+from mercer._gram import Gram
+from mercer._parameters import check_integer
+from mercer.kernels import Kernel
+from mercer.kernels._gamma import Sample
+from mercer.plot import _style
+from mercer.plot._models import Parts, one_each
+
+_MAX_NAMED_CLASSES = 12
+_MAX_TEST_ROWS = 1000
+_USUAL_COUNTS = (8, 16, 32, 64, 128, 256, 512, 1024)
+
+
+def kernel_matrix(
+    kernel: Any,
+    X: MatrixLike,
+    y: ArrayLike | None = None,
+    *,
+    max_rows: int = 1000,
+    ax: Axes | None = None,
+) -> Axes:
+    """The matrix k(X, X) as an image, with its rows sorted by y if that is given.
+
+    `kernel` is a kernel, a function of two blocks, "precomputed", or a fitted model, whose own
+    kernel is drawn. Of more than `max_rows` rows, a fixed random sample is taken.
+    """
+    gram = _gram(kernel, X)
+    rows, name = _some_rows(gram.shape[0], max_rows)
+    if y is not None:
+        labels = one_each(y, gram.shape[0])
+        rows = rows[np.argsort(labels[rows], kind="stable")]
+        name += f", sorted by {getattr(y, 'name', None) or 'y'}"
+    K = gram.subset(rows, rows).to_array()
+
+    ax, reach = _style.axes(ax), np.abs(K).max()
+    if K.min() < 0 < K.max():
+        image = ax.imshow(K, "RdBu_r", vmin=-reach, vmax=reach)
+    else:
+        image = ax.imshow(K, "viridis")
+    ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.05, 1)), label="k(x, z)")
+    ax.set(xlabel=name, ylabel=name)
+    if y is not None:
+        classes, starts, sizes = np.unique(labels[rows], return_index=True, return_counts=True)
+        if len(classes) <= _MAX_NAMED_CLASSES:
+            for axis in (ax.xaxis, ax.yaxis):
+                axis.set_ticks(starts + (sizes - 1) / 2, [str(label) for label in classes])
+                axis.set_ticks(starts[1:] - 0.5, minor=True)
+            ax.tick_params(which="major", length=0)
+            ax.tick_params(which="minor", length=6)
+    return ax
+
+
+def spectrum(
+    kernel: Any,
+    X: MatrixLike,
+    *,
+    label: str | None = None,
+    max_rows: int = 1000,
+    ax: Axes | None = None,
+) -> Axes:
+    """The eigenvalues of k(X, X), largest first, on a log scale. Call it again to add a kernel.
+
+    Negative ones, which show that it is no Mercer kernel, are crosses at their size. Those that
+    are only rounding are left out. `kernel` and `max_rows` are as in `kernel_matrix`.
+    """
+    gram = _gram(kernel, X)
+    rows, name = _some_rows(gram.shape[0], max_rows)
+    K = gram.subset(rows, rows).to_array()
+    values = np.linalg.eigvalsh((K.astype(np.float64) + K.T) / 2)
+    values = values[np.argsort(-np.abs(values))]
+    values = values[np.abs(values) > np.finfo(K.dtype).eps * len(rows) * abs(values[0])]
+    if len(values) == 0:
+        raise ValueError("The kernel matrix is zero, so it has no eigenvalue to draw.")
+
+    ax, ranks = _style.axes(ax), np.arange(1, len(values) + 1)
+    colour = _style.colour(sum(line.get_marker() == "." for line in ax.lines))
+    label = label or (repr(kernel) if isinstance(kernel, Kernel) else "eigenvalues")
+    ax.semilogy(ranks[values > 0], values[values > 0], ".-", color=colour, ms=3, label=label)
+    if (is_negative := values < 0).any():
+        sizes = -values[is_negative]
+        ax.semilogy(ranks[is_negative], sizes, "x", color=colour, ms=4, label="its negative ones")
+    ax.set(xlabel="rank" if name == "rows" else f"rank, on {name}", ylabel="size of the eigenvalue")
+    ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    ax.grid(alpha=0.25)
+    ax.legend(fontsize=8)
+    return ax
+
+
+def approximation_error(
+    maps: Any,
+    X: MatrixLike,
+    *,
+    counts: Sequence[int] | None = None,
+    repeats: int = 3,
+    ax: Axes | None = None,
+) -> Axes:
+    """The relative error ‖K − ΦΦᵀ‖ / ‖K‖ of feature maps, against their number of features.
+
+    `maps` is a map that has `n_components`, such as `Nystroem`; or a list, or a dict by name. Each
+    is fitted for each of `counts`, with the seeds 0 to `repeats` − 1. A line is the mean, and its
+    band the range. The error is on rows that the fit did not see: half of X, or 1,000.
+    """
+    named, repeats = _named_maps(maps), check_integer("repeats", repeats, at_least=1)
+    X = next(iter(named.values()))._as_rows(X)
+    if X.shape[0] < 2 * _USUAL_COUNTS[0]:
+        raise ValueError(f"X must have at least {2 * _USUAL_COUNTS[0]} rows; got {X.shape[0]}.")
+    held_out, _ = _some_rows(X.shape[0], min(X.shape[0] // 2, _MAX_TEST_ROWS))
+    train, test = take_rows(X, np.delete(np.arange(X.shape[0]), held_out)), take_rows(X, held_out)
+    if counts is None:
+        counts = [count for count in _USUAL_COUNTS if count <= train.shape[0]]
+    counts = sorted(check_integer("counts", count, at_least=1) for count in counts)
+    if not counts:
+        raise ValueError("counts must hold at least one number of features.")
+    errors = {name: _errors(each, train, test, counts, repeats) for name, each in named.items()}
+
+    ax = _style.axes(ax)
+    for number, (name, table) in enumerate(errors.items(), len(ax.lines)):
+        colour, marker = _style.colour(number), _style.marker(number)
+        ax.loglog(counts, table.mean(axis=1), color=colour, marker=marker, ms=4, label=name)
+        ax.fill_between(counts, table.min(axis=1), table.max(axis=1), color=colour, alpha=0.2, lw=0)
+    ax.set_xticks(counts, [f"{count:,}" for count in counts])
+    ax.xaxis.set_minor_locator(NullLocator())
+    ax.set(xlabel="number of features", ylabel="relative error of the kernel matrix")
+    ax.grid(alpha=0.25)
+    ax.legend(fontsize=8)
+    return ax
+
+
+def _gram(kernel: Any, X: MatrixLike) -> Gram:
+    if hasattr(kernel, "fit"):
+        parts = Parts(kernel)
+        kernel = getattr(parts.core, "kernel_", getattr(parts.core, "_kernel", None))
+        if not isinstance(kernel, Kernel):
+            raise TypeError(f"{type(parts.core).__name__} keeps no kernel. Pass a kernel object.")
+        X = parts.core._check_queries(parts.inner_rows(X))
+    gram = Gram(kernel, X)
+    if gram.shape[0] != gram.shape[1]:
+        raise ValueError(f"A precomputed kernel matrix must be square; got {gram.shape}.")
+    return gram
+
+
+def _some_rows(count: int, max_rows: int) -> tuple[Indices, str]:
+    """Their numbers, and what to call them."""
+    if count <= check_integer("max_rows", max_rows, at_least=1):
+        return np.arange(count), "rows"
+    rows = np.sort(np.random.default_rng(0).choice(count, max_rows, replace=False))
+    return rows, f"{max_rows:,} of {count:,} rows"
+
+
+def _named_maps(maps: Any) -> dict[str, Any]:
+    if not isinstance(maps, Mapping):
+        listed = maps if isinstance(maps, list | tuple) else [maps]
+        maps = {type(each).__name__: each for each in listed}
+        if len(maps) < len(listed):
+            maps = {" ".join(repr(each).split()): each for each in listed}
+    if not maps:
+        raise ValueError("maps must hold at least one feature map.")
+    for each in maps.values():
+        if not (isinstance(each, FeatureMap) and hasattr(each, "n_components")):
+            raise TypeError(
+                "approximation_error takes mercer's Nystroem, RandomFourierFeatures, RBFSampler or "
+                f"PolynomialCountSketch; got {each!r:.80}."
+            )
+        if each._has_kernel("precomputed"):
+            raise ValueError("approximation_error needs rows and a kernel, not a precomputed one.")
+        if not (getattr(each, "whiten", True) and isinstance(getattr(each, "landmarks", ""), str)):
+            raise ValueError(f"{each!r:.80} must choose its own landmarks, and have whiten=True.")
+    return dict(maps)
+
+
+def _errors(
+    features: Any, train: MatrixLike, test: MatrixLike, counts: Sequence[int], repeats: int
+) -> Floats:
+    """A row for each count, and a column for each seed."""
+    K = features._resolve_kernel(Sample.unweighted(train))(test).astype(np.float64)
+    errors = np.empty((len(counts), repeats))
+    for place, seed in np.ndindex(errors.shape):
+        fitted = clone(features).set_params(n_components=counts[place], random_state=seed)
+        mapped = np.asarray(fitted.fit(train).transform(test), np.float64)
+        errors[place, seed] = np.linalg.norm(K - mapped @ mapped.T)
+    return errors / (float(np.linalg.norm(K)) or 1)

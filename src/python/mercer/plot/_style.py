@@ -1,0 +1,53 @@
+"""The look that the pictures share."""
+
+import math
+from typing import Any
+
+from matplotlib import pyplot
+from matplotlib.axes import Axes
+
+from mercer._arrays import Floats
+
+# Okabe and Ito's colours and a grey, which stay distinct under colour blindness. Shapes help too.
+_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#555555")
+_MARKERS = "os^DvPX<>p"
+INK = "#222222"
+
+_COMPACT: dict[str, Any] = {"columnspacing": 1, "handlelength": 1.4, "handletextpad": 0.4}
+
+
+def axes(ax: Axes | None) -> Axes:
+    return pyplot.subplots(layout="constrained")[1] if ax is None else ax
+
+
+def colour(number: int) -> str:
+    return _COLOURS[number % len(_COLOURS)]
+
+
+def marker(number: int) -> Any:
+    return _MARKERS[number % len(_MARKERS)]
+
+
+def dot_area(count: int) -> float:
+    return min(max(4000 / count, 3), 18)
+
+
+def ring(ax: Axes, x: Floats, y: Floats, area: float) -> None:
+    look: dict[str, Any] = {"facecolors": "none", "edgecolors": INK, "linewidths": 0.6}
+    ax.scatter(x, y, s=3.5 * area, label="support vectors", zorder=3, **look)
+
+
+def size_in_points(ax: Axes) -> tuple[float, float]:
+    return ax.bbox.width * 72 / ax.figure.dpi, ax.bbox.height * 72 / ax.figure.dpi
+
+
+def top_legend(ax: Axes) -> float:
+    """Returns how far to extend the y axis, as a share of its range, so that no data is hidden."""
+    entries = len(ax.get_legend_handles_labels()[0])
+    for columns in sorted({math.ceil(entries / rows) for rows in range(1, entries + 1)})[::-1]:
+        legend = ax.legend(loc="upper center", ncols=columns, fontsize=8, **_COMPACT)
+        box = legend.get_window_extent()
+        if box.width <= 0.95 * ax.bbox.width:
+            break
+    share = min((ax.bbox.y1 - box.y0) / ax.bbox.height, 0.5)
+    return share / (1 - share)
