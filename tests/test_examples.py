@@ -1,0 +1,95 @@
+"""Runs each example as a user would, and checks what it claims."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from matplotlib import image
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def start(name, folder, *arguments):
+    # On a busy machine, BLAS threads that spin make these small problems many times slower.
+    settings = {"MPLBACKEND": "Agg", "OPENBLAS_NUM_THREADS": "1", "MERCER_DATA": str(folder)}
+    return subprocess.run(
+        [sys.executable, "-X", "utf8", "-W", "error", EXAMPLES / f"{name}.py", *arguments],
+        cwd=folder,
+        env=os.environ | settings,
+        capture_output=True,
+        encoding="utf-8",
+        timeout=300,
+        check=False,
+    )
+
+
+@pytest.fixture
+def run(tmp_path):
+    def output(name, *arguments, draws=True):
+        result = start(name, tmp_path, *arguments, *["--picture", "picture.png"] * draws)
+        assert result.returncode == 0, result.stderr
+        assert [path.name for path in tmp_path.iterdir()] == ["picture.png"] * draws
+        assert not draws or image.imread(tmp_path / "picture.png").std() > 0.05
+        return result.stdout
+
+    return output
+
+
+def numbers(pattern, text):
+    """Those that stand for the # in the pattern."""
+    found = re.findall(pattern.replace("#", r"([-+]?\d[-+.\de]*\d|\d)"), text)
+    assert found, text
+    return [float(number) for number in found]
+
+
+def test_kernel_trick(run):
+    text = run("kernel_trick")
+    assert max(numbers("a line scores #%", text)) < 80
+    assert numbers("the kernel #%", text) == [100, 100]
+    assert max(numbers("kernel's by #", text)) < 1e-5
+
+
+def test_tuning(run):
+    smaller, chosen, larger = numbers("test accuracy is #%", run("tuning"))
+    assert chosen > 98
+    assert chosen > max(smaller, larger) + 5
+
+
+def test_approximations(run):
+    landmarks, random, exact = numbers("R² #", run("approximations"))
+    assert 0.97 < random < landmarks < exact < landmarks + 0.005
+
+
+def test_string_kernel(run):
+    letters, substrings = numbers("passes Mercer's test, and scores #%", run("string_kernel"))
+    assert letters < 45
+    assert substrings > 95
+
+
+def test_co2_forecast(run, data_folder):
+    text = run("co2_forecast", (data_folder / "co2_mm_mlo.txt").resolve())
+    assert "NOAA" in text
+    assert numbers("period is #", text) == pytest.approx([1], abs=0.002)
+    assert numbers("off by # ppm", text)[0] < 1.5
+    assert numbers("measurements are # ppm", text)[0] > 0
+
+
+def test_co2_forecast_says_where_to_get_its_data(tmp_path):
+    result = start("co2_forecast", tmp_path)
+    assert result.returncode == 2
+    assert str(tmp_path / "co2_mm_mlo.txt") in result.stderr
+    assert "https://gml.noaa.gov" in result.stderr
+
+
+def test_serving(run):
+    assert "500 requests; 500 match" in run("serving", draws=False)
+
+
+def test_every_example_has_a_test_and_is_in_the_manual():
+    manual = (EXAMPLES.parent / "docs" / "examples.md").read_text(encoding="utf-8")
+    for path in EXAMPLES.glob("*.py"):
+        assert f"test_{path.stem}" in globals()
+        assert path.name in manual
