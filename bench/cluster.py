@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import pickle
 import resource
 import sys
 import time
@@ -12,7 +13,6 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
-import cloudpickle
 import dask.array as da
 import numpy as np
 from distributed import Client, LocalCluster, get_task_stream, wait
@@ -162,7 +162,7 @@ def measure_traffic(sizes: Sizes, tasks: int = 16) -> Table:
                 mercer.dask.fit(model, *lazy_examples(tasks * chunk, chunk))
             sent = sum(client.run(bytes_sent).values()) - before
             result = max(each["nbytes"] for each in stream.data if "-sums-" in str(each["key"]))
-            rows, basis = 8 * chunk * (FEATURES + 1), len(cloudpickle.dumps(model._basis))
+            rows, basis = 8 * chunk * (FEATURES + 1), len(pickle.dumps(model._basis))
             table.add(chunk, rows / 1e6, result / 1e6, sent / tasks / 1e6, basis / 1e6)
     return table
 

@@ -44,10 +44,15 @@ def graph_of(name: str, layer: dict[Any, Any], inputs: Iterable[Delayed]) -> Hig
     return HighLevelGraph.from_collections(name, layer, list(distinct.values()))
 
 
-def constant(label: str, value: object) -> Delayed:
-    """One node that any number of tasks may use. The value must not be a list or a tuple."""
+def constants(label: str, values: Sequence[object]) -> list[Delayed]:
+    """A node for each, which any number of tasks may use. No value may be a list or a tuple."""
     name = new_name(label)
-    return Delayed(name, graph_of(name, {name: value}, []))
+    return _nodes(name, {(name, at): value for at, value in enumerate(values)})
+
+
+def _nodes(name: str, layer: dict[Any, Any]) -> list[Delayed]:
+    graph = graph_of(name, layer, [])
+    return [Delayed(key, graph, layer=name) for key in layer]
 
 
 def send(label: str, values: Sequence[object]) -> list[Delayed]:
@@ -55,7 +60,9 @@ def send(label: str, values: Sequence[object]) -> list[Delayed]:
     # The warning about a large graph advises sending the data ahead, which is what this does.
     warns = dask.config.get(_LARGE_GRAPH, None) is not None
     with dask.config.set({_LARGE_GRAPH: "1 PB"} if warns else {}):
-        return list(persist(*(constant(label, value) for value in values)))
+        sent = persist(*constants(label, values))
+    # Culling a graph takes time in the square of its layers, so they return to one.
+    return _nodes(new_name(label), {each.key: each.dask[each.key] for each in sent})
 
 
 def reduced(

@@ -18,7 +18,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from mercer._arrays import MatrixLike, Rows, canonical_if_sparse, take_rows
 from mercer._estimators.low_rank.ridge import LowRankRidge
-from mercer.dask._graphs import constant, graph_of, new_name, reduced, require_lazy, row_parts, task
+from mercer.dask._graphs import (
+    constants,
+    graph_of,
+    new_name,
+    reduced,
+    require_lazy,
+    row_parts,
+    task,
+)
 
 
 def predict(model: Any, X: Any) -> da.Array:
@@ -53,7 +61,7 @@ def _applied(model: Any, method: str, X: Any) -> da.Array:
         # Dask has merged small files, and the result could then not be assigned to the frame.
         parts, lengths = row_parts(X, optimize=False)
     empty = _empty_output(model, method, X, parts)
-    shared, name = constant("model", _snapshot(model)), new_name(method)
+    [shared], name = constants("model", [_snapshot(model)]), new_name(method)
     of_part, columns = partial(_of_part, method, empty), (0,) * (empty.ndim - 1)
     layer = {
         (name, at, *columns): task(of_part, shared.key, part.key) for at, part in enumerate(parts)
