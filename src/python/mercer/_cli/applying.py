@@ -113,7 +113,7 @@ def _with_encoder(model: Any, encoder: TableEncoder, table: Table) -> Applicatio
 
 
 def _without_encoder(model: Any, names: list[str], table: Table, target: str | None) -> Application:
-    """Of a model that has no names of its own for the columns, or no types."""
+    """Of a model that does not say which columns hold numbers."""
     if names and table.named:
         used = table.match(names, table.names)
     else:

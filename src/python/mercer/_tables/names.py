@@ -8,7 +8,7 @@ _MOST_LISTED = 8
 
 
 def name_key(name: str) -> str:
-    return plain(name).casefold()
+    return plain(name).removeprefix("# ").casefold()  # NumPy writes a header as a comment
 
 
 def find_name(name: str, names: Sequence[str]) -> list[int]:
