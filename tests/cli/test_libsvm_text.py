@@ -128,7 +128,7 @@ def test_libsvm_model_counts_every_feature(cli, rows):
     write("wide", np.c_[X, np.full(80, 2)], y)
     expected = padded.predict(np.c_[X, np.full(80, 2)])
     np.testing.assert_allclose(cli.table("predict model wide").prediction, expected, atol=5e-3)
-    assert "LIBSVM model" in cli("info model")
+    assert "features 10 model SVR" in " ".join(cli("info model").split())
 
 
 def test_svmguide1_tuned(cli, data_folder):

@@ -46,13 +46,10 @@ def is_libsvm_model(path: str) -> bool:
         return b"svm_type" in stream.read(16)
 
 
-def open_model(path: str) -> Any:
-    """A LIBSVM model's column j is the index j, as `svm-predict` has it."""
-    return read_libsvm_model(path, zero_based=True) if is_libsvm_model(path) else load(path)
-
-
 def open_predictor(options: Namespace) -> Any:
-    model = open_model(options.model)
+    """A LIBSVM model's column j is the index j, as `svm-predict` has it."""
+    path = options.model
+    model = read_libsvm_model(path, zero_based=True) if is_libsvm_model(path) else load(path)
     if not hasattr(model, "predict"):
         raise FileError(options.model, f"it holds a {type(model).__name__}, which cannot predict.")
     if options.threads:

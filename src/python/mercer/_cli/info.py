@@ -3,12 +3,14 @@
 from argparse import Namespace
 from pathlib import Path
 
-from mercer._cli.applying import is_libsvm_model, open_model
+from mercer._cli.applying import is_libsvm_model
 from mercer._cli.report import describe_model, print_report
+from mercer.io._libsvm import read_libsvm_model
+from mercer.io._model_files import load
 
 
 def run(options: Namespace) -> None:
-    model = open_model(options.model)
     kind = "LIBSVM" if is_libsvm_model(options.model) else "mercer"
+    model = read_libsvm_model(options.model) if kind == "LIBSVM" else load(options.model)
     size = Path(options.model).stat().st_size
     print_report({"file": f"{options.model}: {kind} model, {size:,} bytes"} | describe_model(model))
