@@ -6,6 +6,7 @@ Running this file writes the fixtures of the present format, which are never wri
 import io
 import pickle
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,13 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, OneHotEncoder, Sta
 
 import mercer as m
 from mercer import kernels as k
+from mercer._tables.encoders import SparseEncoder, TableEncoder
+from mercer._tables.models import (
+    SignClassifier,
+    TableClassifier,
+    TableOutlierDetector,
+    TableRegressor,
+)
 
 FIXTURES = Path(__file__).parent / "io" / "fixtures"
 METHODS = ["predict", "decision_function", "predict_proba", "score_samples", "transform"]
@@ -79,6 +87,17 @@ def streamed(model, X, y):
     return model.partial_fit(X[:20], y[:20]).partial_fit(X[20:], y[20:])
 
 
+def through_libsvm(model, X, y):
+    """With the labels in another order than ours."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "model"
+        m.io.write_libsvm_model(model.fit(X, y), path)
+        path.write_text(path.read_text().replace("label 0 1", "label 7 3"))
+        return m.io.read_libsvm_model(path)
+
+
+ENCODER = TableEncoder(["b", "colour", "a"], ["colour"], missing="fill")
+
 # By name: the estimator, its input, its target, and perhaps how to fit it.
 CASES = {
     "SVC": (m.SVC(probability=True, class_weight={"low": 2}), "frame", "labels"),
@@ -133,6 +152,14 @@ CASES = {
         m.GPRegressor(n_inducing=9, optimize=False, random_state=0),
         *("dense", "columns"),
     ),
+    "SVC-libsvm": (m.SVC(probability=True), "dense", "two", through_libsvm),
+    "command-classes": (TableClassifier(ENCODER, m.SVC(probability=True)), "table", "labels"),
+    "command-signs": (
+        TableClassifier(SparseEncoder(), SignClassifier(m.LowRankRidge(landmarks()))),
+        *("dense", "two"),
+    ),
+    "command-values": (TableRegressor(SparseEncoder("minmax"), m.SVR()), "sparse", "values"),
+    "command-outliers": (TableOutlierDetector(ENCODER, m.OneClassSVM()), "table", "none"),
     "Pipeline-columns": (make_pipeline(columns(), m.SVC()), "table", "labels"),
     "Pipeline-logistic": (
         make_pipeline(MaxAbsScaler(), landmarks(), LogisticRegression()),

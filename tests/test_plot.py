@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler, scale
 import mercer
 from mercer import SVC, SVCCV, SVR, SVRCV, GPRegressor, NuSVR, Nystroem, OneClassSVM, plot
 from mercer._cli import main
-from mercer.io._libsvm import read_libsvm_model, write_libsvm_model
+from mercer.io import read_libsvm_model, write_libsvm_model
 from mercer.kernels import RBF, Custom, Linear, Sigmoid
 from samples import blobs, output_of, rbf_block, wave
 

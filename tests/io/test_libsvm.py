@@ -19,7 +19,7 @@ from sklearn.preprocessing import StandardScaler
 
 import mercer
 from mercer import SVC, SVCCV, SVR, SVRCV, KernelRidge, NuSVC, NuSVR, OneClassSVM
-from mercer.io._libsvm import read_libsvm_model, write_libsvm_model
+from mercer.io import read_libsvm_model, write_libsvm_model
 from mercer.kernels import RBF, Linear, Polynomial, Sigmoid
 from samples import blobs, rbf_block, thinned, wave
 

@@ -19,7 +19,7 @@ from mercer._cli.training_set import CLASSES
 from mercer._tables.encoders import SparseEncoder, TableEncoder, is_mostly_zero, with_width
 from mercer._tables.levels import NAN_WORDS
 from mercer._tables.names import counted
-from mercer.io._libsvm import read_libsvm_model
+from mercer.io import read_libsvm_model
 from mercer.io._model_files import load
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mercer._cli.applying import is_libsvm_model
 from mercer._cli.report import describe_model, print_report
-from mercer.io._libsvm import read_libsvm_model
+from mercer.io import read_libsvm_model
 from mercer.io._model_files import load
 
 
