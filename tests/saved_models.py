@@ -187,7 +187,7 @@ def answers(model, name):
         found["deviation"] = model.predict(queries, return_std=True)[1]
     if getattr(model, "fit_inverse_transform", False):
         found["inverse"] = model.inverse_transform(found["transform"])
-    return found
+    return {key: each.astype(str) if each.dtype == object else each for key, each in found.items()}
 
 
 def as_bytes(model):
