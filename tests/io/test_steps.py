@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, OneHotEncoder, StandardScaler
 
-from mercer import SVR, LowRankRidge
+from mercer import SVR, SVRCV, LowRankRidge
 from saved_models import QUERIES, TARGETS, X, as_bytes, reloaded, table
 
 TABLE = table(X).assign(size=np.arange(36) ** 2 % 7, kind=["x"] * 30 + ["y"] * 4 + ["z", None])
@@ -169,3 +169,37 @@ def test_predictors(model, target):
 
 def test_a_pipelines_cache_is_left_behind(tmp_path):
     assert reloaded(make_pipeline(SVR(), memory=str(tmp_path))).memory is None
+
+
+@pytest.mark.parametrize(
+    "change", [{"scaled": "passthrough"}, {"kept": "drop"}, {"remainder": "passthrough"}], ids=str
+)
+def test_columns_that_changed_after_the_fit_are_saved_as_fitted(change):
+    step = ColumnTransformer([("scaled", StandardScaler(), [0]), ("kept", "passthrough", [1])])
+    expected = step.fit(X).transform(QUERIES)
+    assert_same(reloaded(step.set_params(**change)).transform(QUERIES), expected)
+
+
+def test_a_targets_transformer_outlives_its_parameter():
+    model = TransformedTargetRegressor(SVR(), transformer=StandardScaler())
+    expected = model.fit(X, TARGETS["values"]).predict(QUERIES)
+    assert_same(reloaded(model.set_params(transformer=None)).predict(QUERIES), expected)
+
+
+@pytest.mark.parametrize(
+    ("step", "change"),
+    [
+        (OneHotEncoder(), {"drop": "first"}),
+        (OneHotEncoder(drop="first"), {"drop": None}),
+        (SimpleImputer(), {"strategy": "constant", "fill_value": "text"}),
+    ],
+    ids=str,
+)
+def test_a_step_that_would_not_load_as_itself_is_refused(step, change):
+    with pytest.raises(ValueError, match=r"cannot be saved.*fit it again"):
+        as_bytes(step.fit(X).set_params(**change))
+
+
+def test_a_generator_of_folds_is_refused_with_a_remedy():
+    with pytest.raises(TypeError, match=r"iterator in SVRCV's cv\. Give it a list"):
+        as_bytes(SVRCV(cv=iter([([0], [1])])))

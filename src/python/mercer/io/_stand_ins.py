@@ -15,7 +15,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from mercer._memory import require_room
-from mercer.io._fields import State
+from mercer.io._fields import State, require
 
 _BYTES_PER_COLUMN = 200  # a ColumnTransformer keeps Python lists and sets of them
 
@@ -57,7 +57,11 @@ def describe_encoder(step: OneHotEncoder) -> State:
     if hasattr(step, "infrequent_categories_"):
         both = zip(step.categories_, step.infrequent_categories_, strict=True)
         rare = [np.isin(keys(every), keys(infrequent)) for every, infrequent in both]
-    return {"categories": step.categories_, "infrequent": rare}
+    return {"categories": step.categories_, "infrequent": rare, "dropped": _dropped(step)}
+
+
+def _dropped(step: OneHotEncoder) -> list[int | None] | None:
+    return None if step.drop_idx_ is None else list(step.drop_idx_.tolist())
 
 
 def refit_encoder(step: OneHotEncoder, learnt: State) -> None:
@@ -77,14 +81,19 @@ def refit_encoder(step: OneHotEncoder, learnt: State) -> None:
         min_frequency=None if rare is None else 1,
         max_categories=None,
     )
+    require(_dropped(step) == learnt["dropped"], "it was fitted with another drop")
     step.categories_ = categories
 
 
+def _is_identity(part: Any) -> bool:
+    """What a fit puts in the place of "passthrough", or of no transformer."""
+    return type(part) is FunctionTransformer and part.func is None
+
+
 def describe_columns(step: ColumnTransformer) -> State:
-    given = {name: part for name, part, _ in step.transformers} | {"remainder": step.remainder}
     parts = {
         name: {
-            "step": given[name] if isinstance(given[name], str) else part,
+            "step": "passthrough" if _is_identity(part) else part,
             "columns": None if name == "remainder" else columns,
             "outputs": step.output_indices_[name].stop - step.output_indices_[name].start,
         }
@@ -115,7 +124,7 @@ def refit_columns(step: ColumnTransformer, learnt: State) -> None:
 def describe_target(step: TransformedTargetRegressor) -> State:
     return {
         "regressor": step.regressor_,
-        "transformer": None if step.transformer is None else step.transformer_,
+        "transformer": None if _is_identity(step.transformer_) else step.transformer_,
         "is_flat": getattr(step, "_training_dim", 1) == 1,  # nothing public tells this either
     }
 

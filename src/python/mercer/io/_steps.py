@@ -156,6 +156,7 @@ _ENCODER: Fields = {
     **INPUTS,
     "categories": _ForEachFeature(),
     "infrequent": Maybe(_ForEachFeature()),
+    "dropped": Maybe(Instance(list)),
 }
 _COLUMNS: Fields = {**INPUTS, "parts": Instance(dict), "is_sparse": FLAG}
 _TARGET: Fields = {

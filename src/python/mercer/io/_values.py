@@ -4,7 +4,7 @@ What JSON cannot express is an object whose "$" names its type.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from scipy import sparse
 
 from mercer._arrays import canonical_if_sparse
 from mercer.io._fields import State, require
-from mercer.io._records import Recipe
+from mercer.io._records import Layout, Recipe
 
 ARRAY_KINDS = "biufUSMm"
 
@@ -62,9 +62,12 @@ class Encoder:
         encoded = {"$": name, **self._entries(state, name)}
         try:
             recipe.check(state)
+            if not isinstance(recipe, Layout):  # only a trial shows that such a step will load
+                recipe.rebuild(state)
         except ValueError as problem:
             raise ValueError(
-                f"This {name} is inconsistent, so it cannot be saved: {problem}."
+                f"This {name} is inconsistent, so it cannot be saved: {str(problem).rstrip('.')}. "
+                "If it was changed after its fit, fit it again."
             ) from None
         # scikit-learn has no public way to ask what `set_output` chose.
         if output := getattr(value, "_sklearn_output_config", {}).get("transform"):
@@ -109,6 +112,8 @@ class Encoder:
 
 
 def _refusal(value: Any, place: str) -> str:
+    if isinstance(value, Iterator):
+        return f"A model file cannot hold the iterator in {place}. Give it a list instead."
     name = getattr(value, "__name__", type(value).__name__)
     if hasattr(value, "fit") or not callable(value) or hasattr(value, "get_params"):
         module = getattr(value, "__module__", type(value).__module__).split("._")[0]
