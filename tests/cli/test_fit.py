@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn import svm
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
-from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.model_selection import KFold, StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -89,6 +89,24 @@ def test_cv_alone_reports_a_score(cli, people):
     folds, X = StratifiedKFold(4, shuffle=True, random_state=3), columns().fit_transform(people)
     scores = cross_val_score(svm.SVC(gamma=0.2), X, people.label, cv=folds, scoring="roc_auc")
     assert float(re.search(r"roc_auc (\S+)", report)[1]) == pytest.approx(scores.mean(), abs=1e-3)
+
+
+@pytest.mark.parametrize("tune", ["", "--tune"])
+@pytest.mark.parametrize("error", ["absolute_percentage", "squared_log", "absolute"])
+def test_scores_are_in_the_targets_units(cli, prices, error, tune):
+    scoring = f"neg_mean_{error}_error"
+    flags = f"--C 1 --gamma 0.2 --epsilon 500 --cv 4 --scoring {scoring} {tune}"
+    report = cli.run("fit prices.csv -o model", flags).out
+    y, folds = prices.price, KFold(4, shuffle=True, random_state=0)
+    unit, offset = y.std(ddof=0), y.mean()
+    reference = TransformedTargetRegressor(
+        svm.SVR(gamma=0.2, epsilon=500 / unit),
+        func=lambda y: (y - offset) / unit,
+        inverse_func=lambda y: y * unit + offset,
+    )
+    X = columns().fit_transform(prices)
+    expected = cross_val_score(reference, X, y, cv=folds, scoring=scoring).mean()
+    assert float(re.search(rf"{scoring} (\S+)", report)[1]) == pytest.approx(expected, rel=0.01)
 
 
 def test_groups_stay_in_one_fold(cli, rng):

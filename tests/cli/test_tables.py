@@ -48,6 +48,7 @@ SPELLINGS = {
     "thousands commas": lambda text: grouped(each_cell('"{}"'.format)(text), ","),
     "quotes and spaces": each_cell(' "{}" '.format),
     "spaces": each_cell("  {} ".format),
+    "tabs after the commas": lambda text: text.replace(",", ",\t"),
     "title": lambda text: f"Survey, 2024\n\n{text}",
     "title as wide as the table": lambda text: f"Survey, 2024, wave, 3, final\n{text}",
     "padded title": lambda text: f"Survey,,,,\nRows:,60,,,\n,,,,\n{text}",
@@ -86,6 +87,15 @@ def test_no_header(cli, people, separator):
     assert "by position" in cli.warning("predict named bare")
     predicted = mercer.load("model").predict(pd.read_csv("bare", header=None, sep=separator))
     assert list(predicted) == expected.split()[1:]
+
+
+@pytest.mark.parametrize("features", [["ratio"], ["age", "ratio"]])
+def test_a_row_of_empty_cells_is_not_skipped_in_silence(cli, people, features):
+    people[[*features, "label"]].to_csv("train", index=False)
+    cli("fit train -o model")
+    people.loc[[2, 5], features] = np.nan
+    people[features].to_csv("data", index=False)
+    assert "data, line 4: skipping 2 rows" in cli.warning("predict model data")
 
 
 @pytest.mark.parametrize("names", [[0, 1, 2], [400, 410, "kind"]])

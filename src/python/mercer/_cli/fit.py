@@ -50,7 +50,7 @@ def run(options: Namespace) -> None:
         report["task"] += ", inferred" + ("" if is_settled else f" ({_OTHER_TASK[training.task]})")
     if found is not None:
         name = "tuned" if options.tune else "validated"
-        report[name] = f"{_score_text(found, model)} by {found.method}"
+        report[name] = f"{_score_text(found)} by {found.method}"
     print_report(report | {"time": f"{seconds:.2f} s", "saved": options.output})
 
 
@@ -87,7 +87,7 @@ def _train(
             return recipe.estimator().fit(X, y)
         if options.tune and not recipe.free():
             warnings.warn("--tune has nothing to choose: flags fix every parameter.", stacklevel=2)
-        found = search(recipe, options, X, y, training.groups, getattr(model, "labels_", []))
+        found = search(recipe, options, X, y, training.groups, model)
         return found.estimator
 
     model._fit(training.X, training.y, train)
@@ -95,8 +95,7 @@ def _train(
     return model, found
 
 
-def _score_text(found: Search, model: Any) -> str:
+def _score_text(found: Search) -> str:
     if found.scoring.endswith("accuracy"):
         return f"{found.scoring} {found.score:.2%}"
-    is_error = found.scoring.endswith("error") and getattr(model, "unit_", 1) != 1
-    return f"{found.scoring} {found.score:.4g}" + (" of the standardised target" * is_error)
+    return f"{found.scoring} {found.score:.4g}"

@@ -81,8 +81,18 @@ def find_outline(
         body += own
     if not lines:
         raise FileError(source.name, "it has a header, but no rows.")
+    _warn_of_empty_rows(source.name, text, separator, range(start, lines[-1]))
     titles = sum(record.line < (header.line if header else start) for record in head)
     return Outline(separator, top.width, header, titles, lines, "\n".join(body))
+
+
+def _warn_of_empty_rows(name: str, text: list[str], separator: str, lines: range) -> None:
+    """A spreadsheet saves a blank line as pandas saves a row of missing values."""
+    marks = f'{separator}" '
+    empty = [at for at in lines if text[at - 1].strip(" ") and not text[at - 1].strip(marks)]
+    if empty := [at for at in empty if text[at - 1].strip() != '"']:  # it closes a long cell
+        problem = f"skipping {counted(len(empty), 'row')} with only empty cells, from this one."
+        warnings.warn(f"{located(name, empty[0])}: {problem}", stacklevel=2)
 
 
 def _records(text: Iterable[str], separator: str) -> Iterator[Record]:
@@ -109,6 +119,9 @@ def _find_separator(text: list[str]) -> str:
         return max((count for width, count in widths.items() if width > 1), default=0)
 
     best = max("\t;|,", key=agreement)
+    if best == "\t" and (padded := re.search(r"([;|,]) *\t", sample[-1] if sample else "")):
+        is_padding = sample[-1].count(padded[0]) == sample[-1].count("\t")
+        best = padded[1] if is_padding and agreement(padded[1]) == agreement(best) else best
     if 2 * agreement(best) > len(sample) or not sample:
         return best if sample else ","
     words = sample[-1].split()
@@ -141,6 +154,8 @@ class _Top:
             remedy = "Put quotes around a cell that holds the separator, or name the --separator."
         else:
             remedy = "Complete the line, or remove it."
+            if record is self._head[0]:
+                remedy += " If the table is misread, name its --separator or its --header."
         problem = f"it has {counted(count, 'cell')}, but other lines have {self.width}. {remedy}"
         raise FileError(self._name, problem, record.line, str(min(count, self.width) + 1))
 

@@ -2,13 +2,15 @@
 
 import warnings
 from argparse import Namespace
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from sklearn import model_selection
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from mercer._arrays import Indices, Rows, check_rows
+from mercer._arrays import Floats, Indices, Rows, check_rows
 from mercer._cli.recipe import Recipe
 from mercer._cli.training_set import CLASSES
 from mercer._estimators import grids
@@ -19,6 +21,7 @@ from mercer._estimators.svm.search import SVCCV, SVRCV
 from mercer._memory import memory_budget
 from mercer._progress import progress_bar
 from mercer._solvers.leave_one_out import leave_one_out_bytes
+from mercer._tables.models import TableRegressor
 from mercer._tables.names import counted, listed
 from mercer.kernels._gamma import Sample
 
@@ -39,25 +42,46 @@ class Search(NamedTuple):
     method: str
 
 
+@dataclass
+class _InTargetUnits(RegressorMixin, BaseEstimator):
+    regressor: Any
+    model: Any
+
+    def predict(self, X: Rows) -> Floats:
+        predicted: Floats = self.model._in_units(self.regressor.predict(X))
+        return predicted
+
+
+def _make_scorer(name: str, model: Any) -> Any:
+    """A percentage or logarithmic error means nothing on a standardised target."""
+    scorer = get_scorer(name)
+    if not isinstance(model, TableRegressor):
+        return scorer
+    return lambda regressor, X, y: scorer(_InTargetUnits(regressor, model), X, model._in_units(y))
+
+
 def search(
-    recipe: Recipe, options: Namespace, X: Rows, y: Any, groups: Indices | None, labels: list[str]
+    recipe: Recipe, options: Namespace, X: Rows, y: Any, groups: Indices | None, model: Any
 ) -> Search:
-    """For classes, y holds places among the `labels`."""
+    """X and y are as `model` gives them to its estimator."""
+    labels = getattr(model, "labels_", [])
     is_ridge = recipe.model == "ridge" and recipe.task != CLASSES
     is_squared = is_ridge and options.tune and options.scoring in (None, "r2")
     may_leave_one_out = not (recipe.landmarks or options.cv or options.group)
     if is_squared and may_leave_one_out and leave_one_out_bytes(len(y)) < memory_budget(None):
         return _leave_one_out(recipe, X, y)
     folds = _make_folds(options.cv or _FOLDS, recipe.seed, y, groups, labels)
-    scoring = _check_scoring(options.scoring, recipe, y, folds)
+    scoring = _check_scoring(options.scoring, recipe, y, folds, model)
+    # The searches have their own, faster ways to the default scores.
+    scorer = scoring if scoring in ("accuracy", "r2") else _make_scorer(scoring, model)
     if is_squared and recipe.landmarks:
         best, score = _search_landmarks(recipe, X, y, folds)
         scoring = "r2"
     elif options.tune and recipe.model in ("svc", "svr") and not recipe.landmarks:
-        best, score = _search_machines(recipe, X, y, folds, scoring)
+        best, score = _search_machines(recipe, X, y, folds, scorer)
     else:
         grid = _grid(recipe, X) if options.tune else {}
-        best, score = _search_grid(recipe, grid, X, y, folds, scoring)
+        best, score = _search_grid(recipe, grid, X, y, folds, scorer)
     return Search(best, scoring, score, f"{len(folds)} folds")
 
 
@@ -91,7 +115,7 @@ def _make_folds(count: int, seed: int, y: Any, groups: Indices | None, labels: l
     return usable
 
 
-def _check_scoring(name: str | None, recipe: Recipe, y: Any, folds: Folds) -> str:
+def _check_scoring(name: str | None, recipe: Recipe, y: Any, folds: Folds, model: Any) -> str:
     if name is None:
         if recipe.task == CLASSES:
             return "accuracy"
@@ -107,7 +131,7 @@ def _check_scoring(name: str | None, recipe: Recipe, y: Any, folds: Folds) -> st
     X, targets = np.arange(1.0, 2 * len(rows) + 1)[:, None], np.repeat(y[rows], 2)
     try:
         with warnings.catch_warnings(action="ignore"):
-            get_scorer(name)(recipe.estimator(watched=False).fit(X, targets), X, targets)
+            _make_scorer(name, model)(recipe.estimator(watched=False).fit(X, targets), X, targets)
     except AttributeError:
         problem = "it needs classes, and perhaps --probability"
     except ValueError as error:
@@ -128,7 +152,7 @@ def _search_arguments(recipe: Recipe) -> dict[str, Any]:
 
 
 def _search_machines(
-    recipe: Recipe, X: Rows, y: Any, folds: Folds, scoring: str
+    recipe: Recipe, X: Rows, y: Any, folds: Folds, scoring: Any
 ) -> tuple[Any, float]:
     arguments = {"cv": folds, "scoring": scoring, **_search_arguments(recipe)}
     is_classifier = recipe.task == CLASSES
@@ -166,7 +190,7 @@ def _grid(recipe: Recipe, X: Rows) -> dict[str, list[float]]:
 
 
 def _search_grid(
-    recipe: Recipe, grid: dict[str, list[float]], X: Rows, y: Any, folds: Folds, scoring: str
+    recipe: Recipe, grid: dict[str, list[float]], X: Rows, y: Any, folds: Folds, scoring: Any
 ) -> tuple[Any, float]:
     points, scorer = list(model_selection.ParameterGrid(grid)), get_scorer(scoring)
     scores, failures = np.full((len(points), len(folds)), np.nan), []

@@ -85,7 +85,10 @@ class TableRegressor(RegressorMixin, TableModel):
     standardize: bool = True
 
     def predict(self, X: MatrixLike) -> Floats:
-        return np.asarray(self._apply("predict", X) * self.unit_ + self.offset_)
+        return self._in_units(self._apply("predict", X))
+
+    def _in_units(self, standardised: Floats) -> Floats:
+        return np.asarray(standardised * self.unit_ + self.offset_)
 
     def _learn_targets(self, y: Any) -> Floats:
         targets = column_or_1d(check_targets(y))

@@ -41,7 +41,7 @@ class Parts:
             return outer.regressor_
         if isinstance(outer, TableRegressor):
             offset, unit = outer.offset_, outer.unit_
-            scaler = FunctionTransformer(lambda y: (y - offset) / unit, lambda y: y * unit + offset)
+            scaler = FunctionTransformer(lambda y: (y - offset) / unit, outer._in_units)
             self.target_maps.append(scaler)
         if isinstance(outer, TableModel):
             self.front.append(outer.encoder_)
