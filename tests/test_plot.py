@@ -311,3 +311,10 @@ def test_refusals_leave_no_empty_figure(draw, error, message):
     with pytest.raises(error, match=message):
         draw()
     assert pyplot.get_fignums() == []
+
+
+def test_the_boundary_of_a_kernel_that_takes_no_negative_values():
+    X = X2 - X2.min(axis=0)
+    model = SVC(kernel="chi2").fit(X, Y2)
+    boundary = contours(plot.decision_boundary(model, X, Y2))[0]
+    assert_allclose(model.decision_function(boundary), 0, atol=0.02)

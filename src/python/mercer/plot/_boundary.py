@@ -9,6 +9,7 @@ from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 
 from mercer._arrays import Floats, MatrixLike, as_dense
 from mercer._estimators.low_rank.svc import LowRankSVC
+from mercer._programs import Leaf
 from mercer.plot import _style
 from mercer.plot._models import Parts, Table, one_each, refuse_precomputed
 
@@ -58,7 +59,8 @@ def decision_boundary(
 
     (left, right), (bottom, top) = table.span(0, 0.08), table.span(1, 0.08)
     top += (top - bottom) * _style.top_legend(ax)
-    across, up = np.linspace(left, right, _GRID_POINTS), np.linspace(bottom, top, _GRID_POINTS)
+    start = table.values.min(axis=0) if _refuses_negatives(parts.core) else (left, bottom)
+    across, up = np.linspace(start, (right, top), _GRID_POINTS).T
     grid = table.for_model(np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2))
     if len(known) == 2 and hasattr(model, "decision_function"):
         decisions = np.reshape(model.decision_function(grid), (len(up), len(across)))
@@ -67,6 +69,12 @@ def decision_boundary(
         _draw_regions(ax, across, up, np.reshape(model.predict(grid), (len(up), -1)), classes)
     ax.set(xlim=(left, right), ylim=(bottom, top), xlabel=table.labels[0], ylabel=table.labels[1])
     return ax
+
+
+def _refuses_negatives(core: Any) -> bool:
+    kernel = getattr(getattr(core, "features_", core), "_kernel", None)
+    steps = None if kernel is None else kernel._steps()
+    return any(isinstance(step, Leaf) and step.metric == "chi2" for step in steps or ())
 
 
 def _support_vectors(parts: Parts, table: Table) -> Floats | None:
