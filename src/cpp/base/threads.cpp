@@ -16,6 +16,10 @@ namespace {
 
 constexpr auto kPollInterval = std::chrono::milliseconds(40);
 
+// A waiting thread spins, then yields, then sleeps. On a busy core, yielding costs a whole turn.
+constexpr auto kSpinTime = std::chrono::microseconds(200);
+constexpr auto kYieldTime = std::chrono::milliseconds(3);
+
 // Unwinds the other threads once one has failed. It never leaves parallel_for.
 struct Cancelled : std::exception {};
 
@@ -47,6 +51,55 @@ struct Job::Shared {
   std::atomic<bool> cancelled = false;
 };
 
+// Thread 0 posts work, and any other thread that is awake joins in.
+class Job::Team {
+ public:
+  using Work = std::function<void(int)>;
+
+  // Returns when every thread has left `work`. Meanwhile it polls, so that Ctrl-C is heard.
+  void share(const Work& work, const std::function<void()>& poll) {
+    work_ = &work;
+    announce();
+    work(0);
+    work_ = nullptr;
+    for (const auto start = Clock::now(); joined_ > 0;) {
+      const auto waited = Clock::now() - start;
+      if (waited < kSpinTime) continue;
+      poll();
+      waited < kYieldTime ? std::this_thread::yield() : std::this_thread::sleep_for(kSpinTime);
+    }
+  }
+
+  void stand_by(int thread) {
+    for (int seen = 0; !is_dismissed_;) {
+      const auto start = Clock::now();
+      while (news_ == seen && Clock::now() - start < kYieldTime) std::this_thread::yield();
+      news_.wait(seen);
+      seen = news_;
+      // Joining comes before looking, so thread 0 cannot miss a thread that has seen its work.
+      ++joined_;
+      if (const Work* work = work_) (*work)(thread);
+      --joined_;
+    }
+  }
+
+  void dismiss() {
+    is_dismissed_ = true;
+    announce();
+  }
+
+ private:
+  void announce() {
+    ++news_;
+    news_.notify_all();
+  }
+
+  std::atomic<const Work*> work_ = nullptr;
+  std::atomic<int> news_ = 0;
+  std::atomic<int> joined_ = 0;
+  std::atomic<bool> is_dismissed_ = false;
+};
+
 Job::Job(int threads, std::function<void()> poll)
     : threads_(has_openmp() ? std::max(threads, 1) : 1), shared_(std::make_shared<Shared>()) {
   shared_->poll = std::move(poll);
@@ -74,32 +127,43 @@ void Job::parallel_for(Index count, const std::function<void(Index, int)>& task)
     return;
   }
 
+  if (team_ == nullptr) return with_team([&](const Job& job) { job.parallel_for(count, task); });
+
   std::atomic<Index> next = 0;
-  std::atomic<Index> finished = 0;
   std::exception_ptr failure;
-  const auto poll_until_finished = [&] {
-    const auto spin_until = Clock::now() + std::chrono::milliseconds(2);
-    while (finished < count) {
-      check();
-      if (Clock::now() < spin_until) {
-        std::this_thread::yield();
-      } else {
-        std::this_thread::sleep_for(std::chrono::microseconds(100));
-      }
-    }
-  };
-  run_team(threads_, [&](int thread) {
+  const auto guarded = [&](const auto& work) {
     try {
-      for (Index index = next++; index < count; index = next++) {
-        check();
-        task(index, thread);
-        ++finished;
-      }
-      // At the barrier the calling thread would be deaf to Ctrl-C.
-      if (thread == 0) poll_until_finished();
+      work();
     } catch (...) {
       if (!shared_->cancelled.exchange(true)) failure = std::current_exception();
     }
+  };
+  const auto take_tasks = [&](int thread) {
+    guarded([&] {
+      for (Index index = next++; index < count; index = next++) {
+        check();
+        task(index, thread);
+      }
+    });
+  };
+  team_->share(take_tasks, [&] { guarded([&] { check(); }); });
+  if (failure) std::rethrow_exception(failure);
+}
+
+void Job::with_team(const std::function<void(const Job&)>& body) const {
+  if (threads_ == 1 || team_ != nullptr) return body(*this);
+  Team team;
+  Job job = *this;
+  job.team_ = &team;
+  std::exception_ptr failure;
+  run_team(threads_, [&](int thread) {
+    if (thread != 0) return team.stand_by(thread);
+    try {
+      body(job);
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    team.dismiss();
   });
   if (failure) std::rethrow_exception(failure);
 }

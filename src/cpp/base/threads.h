@@ -30,9 +30,15 @@ class Job {
   // thread < threads(). The first exception stops the other tasks and is rethrown here.
   void parallel_for(Index count, const std::function<void(Index, int)>& task) const;
 
+  // Runs `body` on this thread while the others stand by, for its many short loops. A loop then
+  // waits only for the threads that took part in it, and not for one that has no core just now.
+  void with_team(const std::function<void(const Job&)>& body) const;
+
  private:
   struct Shared;
+  class Team;
   int threads_;
+  Team* team_ = nullptr;
   std::shared_ptr<Shared> shared_;
 };
 
