@@ -47,11 +47,10 @@ def rare(share, seed):
     [
         (lambda rng: categories(rng, 4), {}),
         (lambda rng: categories(rng, 60), {}),
-        (lambda rng: rare(0.1, 0), {"kernel": "linear"}),
         (lambda rng: rare(0.03, 2), {"C": 0.1}),
         (lambda rng: rare(0.03, 0), {"C": 0.01}),
     ],
-    ids=["4 rows", "60 rows", "flat", "small C", "tiny C"],
+    ids=["4 rows", "60 rows", "small C", "tiny C"],
 )
 def test_repeated_rows_and_small_decision_values(make, arguments, rng):
     X, y = make(rng)
@@ -66,6 +65,22 @@ def test_repeated_rows_and_small_decision_values(make, arguments, rng):
         )
         for machine in (SVC, svm.SVC)
     )
+    assert ours <= 1.02 * theirs
+
+
+def test_a_flat_decision_function():
+    """Where w = 0, both solvers calibrate what `tol` leaves over, so one data set is a lottery."""
+    losses = []
+    for seed in range(40):
+        X, y = rare(0.1, seed)
+        models = [
+            machine(kernel="linear", probability=True, random_state=0).fit(X[:800], y[:800])
+            for machine in (SVC, svm.SVC)
+        ]
+        if models[1].decision_function(X).std() < 1e-3:
+            losses.append([log_loss(y[800:], model.predict_proba(X[800:])) for model in models])
+    ours, theirs = np.mean(losses, axis=0)
+    assert len(losses) >= 8
     assert ours <= 1.02 * theirs
 
 

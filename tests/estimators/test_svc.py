@@ -134,3 +134,13 @@ def test_one_class_is_refused():
 def test_a_misspelt_class_weight_is_refused():
     with pytest.raises(ValueError, match=r"class_weight has \['one'\]"):
         SVC(class_weight={"one": 2}).fit(*blobs())
+
+
+@pytest.mark.every_isa
+@pytest.mark.parametrize("count", [1, 2, 8, 9])
+def test_a_few_rows_get_the_bits_of_a_batch(count):
+    X, y = blobs(900, classes=3, features=400)
+    model = SVC(decision_function_shape="ovo").fit(X, y)
+    np.testing.assert_array_equal(
+        model.decision_function(X[:count]), model.decision_function(X)[:count]
+    )

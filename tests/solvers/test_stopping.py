@@ -31,8 +31,15 @@ def test_max_time_leaves_a_usable_model_for_every_pair():
     assert model.score(X, y) > 0.8
 
 
-def test_a_hopeless_problem_ends_by_itself(rng):
+def test_an_unscaled_polynomial_converges(rng):
     X, y = rng.uniform(5, 15, (30, 2)), np.arange(30) % 2
+    model = SVC(kernel="poly", degree=4, gamma=1, C=100).fit(X, y)
+    K = (X.astype(np.longdouble) @ X.T) ** 4
+    assert Dual.of_classes(K, y, 100).kkt_gap(coefficients(model, 30), True) < 1e-2
+
+
+def test_a_hopeless_problem_ends_by_itself(rng):
+    X, y = rng.uniform(50, 150, (30, 2)), np.arange(30) % 2
     with pytest.warns(ConvergenceWarning, match="Scale the features"):
         SVC(kernel="poly", degree=4, gamma=1, C=100).fit(X, y)
 

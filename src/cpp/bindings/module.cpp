@@ -13,5 +13,6 @@ PYBIND11_MODULE(MERCER_MODULE, module) {
   bind_gram(module);
   bind_reductions(module);
   bind_solvers(module);
+  bind_features(module);
   bind_decisions(module);
 }

@@ -1,8 +1,10 @@
 #include "gram/computed.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
+#include "gram/linear.h"
 #include "gram/metrics.h"
 
 namespace mercer {
@@ -28,6 +30,7 @@ class ComputedSource final : public Source<Scalar> {
       metrics_.push_back({measure.metric, sensitivity(measure), down, across,
                           down.view<Scalar>(centred, job), across.view<Scalar>(centred, job)});
     }
+    if (program.is_dot_product()) linear_.emplace(metrics_[0].rows, metrics_[0].columns);
     magnitude_ = program.bound([&](Measure measure) {
       if (measure.metric == Metric::none) return 0.0;
       const auto& source = metrics_[program.measure_index(measure)];
@@ -71,6 +74,8 @@ class ComputedSource final : public Source<Scalar> {
   std::unique_ptr<TileReader<Scalar>> reader(TileShape shape) const override {
     return std::make_unique<Reader>(*this, shape);
   }
+
+  const LinearProduct<Scalar>* linear() const override { return linear_ ? &*linear_ : nullptr; }
 
  private:
   class Reader final : public TileReader<Scalar> {
@@ -128,6 +133,7 @@ class ComputedSource final : public Source<Scalar> {
 
   const Program& program_;
   std::vector<MetricSource<Scalar>> metrics_;
+  std::optional<LinearProduct<Scalar>> linear_;
   double magnitude_;
 };
 

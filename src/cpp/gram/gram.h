@@ -13,13 +13,15 @@ namespace mercer {
 
 struct TileShape {
   Index rows;     // whole sum groups
-  Index columns;  // whole panels
+  Index columns;  // whole panels, or one packet
 };
 
 // The distance between the rows of a tile. The lanes beyond `columns` hold nothing of use.
 template <class Scalar>
 constexpr Index tile_stride(Index columns) {
-  return round_up(columns, kPanelWidth<Scalar>);
+  // A lone query would leave most of a panel idle.
+  return round_up(columns,
+                  columns <= Packet<Scalar>::kSize ? Packet<Scalar>::kSize : kPanelWidth<Scalar>);
 }
 
 template <class Scalar>
@@ -42,11 +44,17 @@ struct SourceTraits {
 };
 
 template <class Scalar>
+class LinearProduct;
+
+template <class Scalar>
 class Source {
  public:
   virtual ~Source() = default;
   virtual SourceTraits traits() const = 0;
   virtual std::unique_ptr<TileReader<Scalar>> reader(TileShape shape) const = 0;
+
+  // Null unless the kernel is a plain dot product.
+  virtual const LinearProduct<Scalar>* linear() const { return nullptr; }
 };
 
 // A source borrows from its Gram, and a reader from its source.

@@ -2,6 +2,7 @@
 // float64. Everything read from here is the same for the same numbers in any of these forms.
 #pragma once
 
+#include <algorithm>
 #include <variant>
 
 #include "base/types.h"
@@ -18,6 +19,17 @@ struct Input {
   const FeatureIndex* feature_indices = nullptr;
 
   bool is_csr() const { return row_starts != nullptr; }
+
+  double at(Index row, Index feature) const {
+    Index place = row * features + feature;
+    if (is_csr()) {
+      const FeatureIndex* end = feature_indices + row_starts[row + 1];
+      const FeatureIndex* found = std::lower_bound(feature_indices + row_starts[row], end, feature);
+      if (found == end || *found != feature) return 0;
+      place = found - feature_indices;
+    }
+    return std::visit([place](const auto* data) -> double { return data[place]; }, values);
+  }
 
   // Calls visit(feature, value) for the stored entries of a row, in order. Some may be zero.
   template <class Visit>

@@ -149,7 +149,8 @@ class StripReader final : public MetricReader<Scalar> {
       P margin = P::zero();
       for (Index first = 0; first < stride; first += kPanelWidth<Scalar>) {
         P least = P::zero();
-        for (Index column = first; column < first + kPanelWidth<Scalar>; column += P::kSize) {
+        for (Index column = first; column < std::min(first + kPanelWidth<Scalar>, stride);
+             column += P::kSize) {
           const P limit = min(P::all(row_doubt), P::load(column_doubts + column));
           least = min(least, P::load(tile + column) - limit);
         }

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "gram/store.h"
 #include "simd/micro_kernels.h"
 
 namespace mercer {
 namespace {
+
+constexpr double kMinSharedStripCost = 3 * kMinParallelCost;
 
 // totals[output][column] += Σ weight · K over the tile's rows [begin, end).
 template <class Scalar>
@@ -35,10 +38,10 @@ template <class Scalar>
 template <class Scalar>
 void add_product(Block<Scalar> block, const Weights& weights, double* sums, const Job& job) {
   std::vector<std::vector<double>> strip_totals(job.threads());
-  sweep<Scalar>(block, Cover::whole_columns, job, [&](const Tile<Scalar>& tile) {
-    const Index stride = tile.stride();
+  const auto add_tile = [&](const Tile<Scalar>& tile) {
+    const Index width = tile.stride();
     std::vector<double>& totals = strip_totals[tile.thread];
-    if (tile.first_row == 0) totals.assign(weights.outputs * stride, 0.0);
+    if (tile.first_row == 0) totals.assign(weights.outputs * width, 0.0);
 
     auto group = std::ranges::upper_bound(weights.groups, tile.first_row, {}, &RowGroup::end);
     for (Index begin = 0; begin < tile.rows;) {
@@ -53,10 +56,22 @@ void add_product(Block<Scalar> block, const Weights& weights, double* sums, cons
     for (Index column = 0; column < tile.columns; ++column) {
       double* line = sums + (tile.first_column + column) * weights.outputs;
       for (Index output = 0; output < weights.outputs; ++output) {
-        line[output] += totals[output * stride + column];
+        line[output] += totals[output * width + column];
       }
     }
-  });
+  };
+
+  const Index rows = std::ssize(block.rows);
+  const Index columns = std::ssize(block.columns);
+  const Index stride = tile_stride<Scalar>(columns);
+  const double cost = block.source.traits().entry_cost * static_cast<double>(rows * stride);
+  if (job.threads() == 1 || stride > Packet<Scalar>::kSize || cost < kMinSharedStripCost) {
+    return sweep<Scalar>(block, Cover::whole_columns, job, add_tile);
+  }
+  // There is only one strip, so the threads share its rows, and one of them sums it afterwards.
+  std::vector<Scalar> values(rows * stride);
+  store(block, Part::all, values.data(), stride, job);
+  add_tile({values.data(), 0, rows, 0, columns, 0});
 }
 
 template void add_product(Block<float>, const Weights&, double*, const Job&);

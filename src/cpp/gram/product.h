@@ -4,6 +4,7 @@
 // number of threads.
 #pragma once
 
+#include "gram/linear.h"
 #include "gram/sweep.h"
 
 namespace mercer {
@@ -30,6 +31,10 @@ void add_product(Block<Scalar> block, const Weights& weights, double* sums, cons
 template <class Scalar>
 void add_product(Block<Scalar> block, std::span<const double> weights, double* sums,
                  const Job& job) {
+  const LinearProduct<Scalar>* linear = block.source.linear();
+  if (linear != nullptr && linear->pays(std::ssize(block.rows), std::ssize(block.columns))) {
+    return linear->add(block.rows, weights, block.columns, sums, job);
+  }
   const Index output = 0;
   const RowGroup all = {.end = std::ssize(weights), .outputs = {&output, 1}};
   add_product(block, {weights.data(), 1, {&all, 1}, 1}, sums, job);

@@ -26,13 +26,19 @@ class DenseStrip {
     width_ = tile_stride<Scalar>(std::ssize(columns));
     for (Index first = 0; first < width_; first += kPanelWidth<Scalar>) {
       const auto points = addresses<kPanelWidth<Scalar>>(columns_, columns.subspan(first));
-      pack_panel(points.data(), columns_.features, panels_.data() + first * depth_);
+      pack_panel(points.data(), std::min(width_, kPanelWidth<Scalar>), columns_.features,
+                 panels_.data() + first * depth_);
     }
   }
 
   template <class Step, class Finish>
   void fold(Indices rows, Step step, Finish finish) const {
     Index first = 0;
+    if (width_ < kPanelWidth<Scalar>) {
+      for (; first < std::ssize(rows); first += kRegisterRows) {
+        fold_group<kRegisterRows, 1>(rows, first, step, finish);
+      }
+    }
     for (; std::ssize(rows) - first > 4; first += kRegisterRows) {
       fold_group<kRegisterRows>(rows, first, step, finish);
     }
@@ -54,7 +60,7 @@ class DenseStrip {
     return rows;
   }
 
-  template <Index kRows, class Step, class Finish>
+  template <Index kRows, Index kPackets = kPanelPackets, class Step, class Finish>
   [[gnu::noinline, gnu::flatten]] void fold_group(Indices rows, Index first, Step step,
                                                   Finish finish) const {
     const auto points = addresses<kRows>(rows_, rows.subspan(first));
@@ -63,10 +69,10 @@ class DenseStrip {
     const Index panel_size = depth_ * kPanelWidth<Scalar>;
     const Scalar* panel = panels_.data();
     for (Index start = 0; start < width; start += kPanelWidth<Scalar>, panel += panel_size) {
-      fold_dense<kRows>(points.data(), features, panel, step,
-                        [=](Index row, Index column, Packet<Scalar> sums) {
-                          finish(first + row, start + column, sums);
-                        });
+      fold_dense<kRows, kPackets>(points.data(), features, panel, step,
+                                  [=](Index row, Index column, Packet<Scalar> sums) {
+                                    finish(first + row, start + column, sums);
+                                  });
     }
   }
 

@@ -52,7 +52,8 @@ void sweep(Block<Scalar> block, Cover cover, const Job& job,
   if (rows == 0 || columns == 0) return;
 
   const SourceTraits traits = block.source.traits();
-  const double cost = traits.entry_cost * static_cast<double>(rows) * static_cast<double>(columns);
+  const double cost = traits.entry_cost * static_cast<double>(rows) *
+                      static_cast<double>(tile_stride<Scalar>(columns));
   const Job team = traits.calls_back || cost < kMinParallelCost ? job.serial() : job;
   const TileShape shape = choose_shape<Scalar>(traits.tile, rows, columns, cover, team.threads());
   const double tile_cost = traits.entry_cost * static_cast<double>(shape.rows * shape.columns);

@@ -10,13 +10,13 @@ namespace mercer {
 template <class Scalar>
 class Tabulated final : public Source<Scalar> {
  public:
-  Tabulated(const Source<Scalar>& source, const Submatrix& matrix, const Job& job)
-      : magnitude_(source.traits().magnitude),
+  Tabulated(std::unique_ptr<Source<Scalar>> source, const Submatrix& matrix, const Job& job)
+      : source_(std::move(source)),
         place_(matrix.gram->rows()),
         values_(entry_count(std::ssize(matrix.rows))) {
     for (Index at = 0; at < std::ssize(matrix.rows); ++at) place_[matrix.rows[at]] = at;
     sweep<Scalar>(
-        {source, matrix.rows, matrix.rows}, Cover::lower, job, [&](const Tile<Scalar>& tile) {
+        {*source_, matrix.rows, matrix.rows}, Cover::lower, job, [&](const Tile<Scalar>& tile) {
           for (Index row = 0; row < tile.rows; ++row) {
             const Index down = tile.first_row + row;
             const Index count = std::min(tile.columns, down + 1 - tile.first_column);
@@ -30,12 +30,14 @@ class Tabulated final : public Source<Scalar> {
   SourceTraits traits() const override {
     return {.tile = {.rows = kSumGroupRows, .columns = 256},
             .entry_cost = kProfileCost,
-            .magnitude = magnitude_};
+            .magnitude = source_->traits().magnitude};
   }
 
   std::unique_ptr<TileReader<Scalar>> reader(TileShape shape) const override {
     return std::make_unique<Reader>(*this, shape);
   }
+
+  const LinearProduct<Scalar>* linear() const override { return source_->linear(); }
 
  private:
   class Reader final : public TileReader<Scalar> {
@@ -65,7 +67,7 @@ class Tabulated final : public Source<Scalar> {
     std::vector<Index> columns_;
   };
 
-  double magnitude_;
+  std::unique_ptr<Source<Scalar>> source_;
   std::vector<Index> place_;  // of each of the Gram's rows in the table
   Buffer<Scalar> values_;
 };

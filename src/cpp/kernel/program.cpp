@@ -65,6 +65,13 @@ void Program::add_leaf(const Leaf& leaf) {
   needs_float64_ |= leaf.profile == Profile::periodic;
 }
 
+bool Program::is_dot_product() const {
+  const auto [measure, profile, gamma, coef0, degree] = leaves_.front();
+  const bool is_dot = measure.metric == Metric::dot || measure.metric == Metric::centred_dot;
+  return is_lone_leaf() && is_dot && profile == Profile::power && gamma == 1 && coef0 == 0 &&
+         degree == 1;
+}
+
 Index Program::measure_index(Measure measure) const {
   return std::ranges::find(measures_, measure) - measures_.begin();
 }

@@ -43,6 +43,8 @@ class Program {
   // An upper bound on |k|, from an upper bound on each measure.
   double bound(const std::function<double(Measure)>& largest) const;
 
+  bool is_dot_product() const;
+
   // Whether it takes the root of a value that might be negative.
   bool takes_roots() const { return takes_roots_; }
 

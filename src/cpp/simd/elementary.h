@@ -33,6 +33,15 @@ inline constexpr std::array<double, 11> kExp2Double = {
     1.525273382983612e-05,  1.540353044173605e-04,  1.3333558146416936e-03, 9.618129107606888e-03,
     5.55041086648216e-02,   2.4022650695910097e-01, std::numbers::ln2};
 
+template <class Scalar>
+Packet<Scalar> exp2_slope(Packet<Scalar> rest) {
+  if constexpr (std::is_same_v<Scalar, float>) {
+    return polynomial(rest, kExp2Float);
+  } else {
+    return polynomial(rest, kExp2Double);
+  }
+}
+
 // 2ˣ = power · (1 + rest · slope), where `power` is the nearest power of two.
 template <class Scalar>
 struct Exp2Parts {
@@ -45,11 +54,7 @@ struct Exp2Parts {
     const P rounded = x + rounder;
     power = rounded.low_bits_as_exponent();
     rest = x - (rounded - rounder);
-    if constexpr (std::is_same_v<Scalar, float>) {
-      slope = polynomial(rest, kExp2Float);
-    } else {
-      slope = polynomial(rest, kExp2Double);
-    }
+    slope = exp2_slope(rest);
   }
 };
 
@@ -58,8 +63,23 @@ template <class Scalar>
 Packet<Scalar> exp2_of_negative(Packet<Scalar> x) {
   using P = Packet<Scalar>;
   constexpr Scalar kLowest = std::numeric_limits<Scalar>::min_exponent + 25;
+#ifdef __AVX512DQ__
+  // The same bits in two thirds of the instructions.
+  const auto of_rest = [](P rest) { return multiply_add(rest, exp2_slope(rest), P::all(1)).raw; };
+  constexpr int kNearest = _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC;
+  if constexpr (std::is_same_v<Scalar, float>) {
+    const P rest = {_mm512_reduce_ps(x.raw, kNearest)};
+    return {_mm512_maskz_scalef_ps(_mm512_cmplt_ps_mask(P::all(kLowest).raw, x.raw), of_rest(rest),
+                                   (x - rest).raw)};
+  } else {
+    const P rest = {_mm512_reduce_pd(x.raw, kNearest)};
+    return {_mm512_maskz_scalef_pd(_mm512_cmplt_pd_mask(P::all(kLowest).raw, x.raw), of_rest(rest),
+                                   (x - rest).raw)};
+  }
+#else
   const Exp2Parts<Scalar> parts(x);
   return (parts.power * multiply_add(parts.rest, parts.slope, P::all(1))) & (P::all(kLowest) < x);
+#endif
 }
 
 // Through e^(−2|x|) − 1, which keeps its relative accuracy near zero.

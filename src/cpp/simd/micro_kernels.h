@@ -11,43 +11,44 @@
 
 namespace mercer {
 
-// Packs kPanelWidth dense points as panel[feature][point]. It reads and writes up to a packet of
+// Packs `width` dense points as panel[feature][point]. It reads and writes up to a packet of
 // features beyond `features`.
 template <class Scalar>
-void pack_panel(const Scalar* const* points, Index features, Scalar* panel) {
+void pack_panel(const Scalar* const* points, Index width, Index features, Scalar* panel) {
   constexpr Index kSize = Packet<Scalar>::kSize;
-  constexpr Index kWidth = kPanelWidth<Scalar>;
   for (Index feature = 0; feature < features; feature += kSize) {
-    for (Index point = 0; point < kWidth; point += kSize) {
-      transpose_square(points + point, feature, panel + feature * kWidth + point, kWidth);
+    for (Index point = 0; point < width; point += kSize) {
+      transpose_square(points + point, feature, panel + feature * width + point, width);
     }
   }
 }
 
-// kRows dense rows against one panel. `finish` takes the row first.
-template <Index kRows, class Scalar, class Step, class Finish>
+// kRows dense rows, whose features are kStep apart, against one panel. `finish` takes the row
+// first.
+template <Index kRows, Index kPackets = kPanelPackets, Index kStep = 1, class Scalar, class Step,
+          class Finish>
 [[gnu::always_inline]] inline void fold_dense(const Scalar* const* rows, Index features,
                                               const Scalar* panel, Step step, Finish finish) {
   using P = Packet<Scalar>;
-  std::array<P, kRows * kPanelPackets> sums;
+  std::array<P, kRows * kPackets> sums;
 #pragma GCC unroll 32
   for (P& sum : sums) sum = P::zero();
 #pragma GCC unroll 2
-  for (Index feature = 0; feature < features; ++feature, panel += kPanelWidth<Scalar>) {
-    std::array<P, kPanelPackets> columns;
+  for (Index feature = 0; feature < features; ++feature, panel += kPackets * P::kSize) {
+    std::array<P, kPackets> columns;
 #pragma GCC unroll 4
-    for (Index packet = 0; packet < kPanelPackets; ++packet) {
+    for (Index packet = 0; packet < kPackets; ++packet) {
       columns[packet] = P::load(panel + packet * P::kSize);
     }
 #pragma GCC unroll 32
-    for (Index at = 0; at < kRows * kPanelPackets; ++at) {
-      const P value = P::all(rows[at / kPanelPackets][feature]);
-      sums[at] = step(sums[at], value, columns[at % kPanelPackets]);
+    for (Index at = 0; at < kRows * kPackets; ++at) {
+      const P value = P::all(rows[at / kPackets][feature * kStep]);
+      sums[at] = step(sums[at], value, columns[at % kPackets]);
     }
   }
 #pragma GCC unroll 32
-  for (Index at = 0; at < kRows * kPanelPackets; ++at) {
-    finish(at / kPanelPackets, at % kPanelPackets * P::kSize, sums[at]);
+  for (Index at = 0; at < kRows * kPackets; ++at) {
+    finish(at / kPackets, at % kPackets * P::kSize, sums[at]);
   }
 }
 
@@ -78,7 +79,7 @@ template <Index kPackets, class Scalar, class Terms, class Step, class Finish>
   }
 }
 
-// One row, given as terms(0) ... terms(count − 1), against `width` columns (whole panels). This
+// One row, given as terms(0) ... terms(count − 1), against `width` columns (as in a tile). This
 // is both a sparse row against a packed strip and a weighted sum of a tile's rows.
 template <class Scalar, class Terms, class Step, class Finish>
 [[gnu::always_inline]] inline void fold_terms(Index count, Terms terms, Index width, Step step,
@@ -87,9 +88,10 @@ template <class Scalar, class Terms, class Step, class Finish>
   for (; column + kRowWidth<Scalar> <= width; column += kRowWidth<Scalar>) {
     fold_packets<kRowPackets, Scalar>(count, terms, column, step, finish);
   }
-  for (; column < width; column += kPanelWidth<Scalar>) {
+  for (; column + kPanelWidth<Scalar> <= width; column += kPanelWidth<Scalar>) {
     fold_packets<kPanelPackets, Scalar>(count, terms, column, step, finish);
   }
+  if (column < width) fold_packets<1, Scalar>(count, terms, column, step, finish);
 }
 
 struct AddProduct {

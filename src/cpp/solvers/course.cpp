@@ -145,7 +145,8 @@ class CourseSolver {
       const bool at_limit = stop == Stop::step_limit || stop == Stop::time_limit;
       if (at_limit && !is_within(stage.tolerance)) return stop;
       Float64Check check(*sources_.exact, state_);
-      check.settle_gap(sources_.single->traits().magnitude);
+      const double unit = state_.gap_unit(variables_.extremes(variables_.size()));
+      check.settle_gap(sources_.single->traits().magnitude, stage.tolerance * unit);
       if (is_within(stage.tolerance)) {
         if (!stage.parent) check.settle_objective();
         return Stop::converged;

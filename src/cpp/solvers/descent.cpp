@@ -7,6 +7,9 @@ namespace {
 constexpr double kInnerShare = 0.2;
 constexpr Index kInnerStepsPerVariable = 100;
 
+// Newton's last digits are cheap, and worth having if no other variable is active.
+constexpr double kWholeNewtonShare = 1e-3;
+
 constexpr Index kSmallestSet = 256;
 constexpr Index kLargestSet = 1024;
 
@@ -38,7 +41,7 @@ Descent<Scalar>::Descent(const Source<Scalar>& source, SolverState& state, bool 
       kernel_(source, variables_, state.settings, state.effort, state.job),
       active_(variables_, kernel_),
       working_set_(variables_.size()),
-      inner_(std::min(variables_.size(), kLargestWholeSet<Scalar>)) {}
+      inner_(std::min(variables_.size(), kLargestWholeSet<Scalar>), state.job) {}
 
 template <class Scalar>
 std::optional<Stop> Descent<Scalar>::reason_to_stop(double gap, double target) const {
@@ -114,9 +117,10 @@ void Descent<Scalar>::solve_working_set(Extremes extremes, double target) {
 
   const Index max_steps =
       std::min(kInnerStepsPerVariable * size, state_.settings.max_steps - state_.effort.steps);
-  const Index steps = inner_.solve(variables_, positions, extremes.threshold(),
-                                   std::max(target / 2, kInnerShare * extremes.gap()), max_steps);
-
+  const auto aim = [&](double share) { return std::max(target / 2, share * extremes.gap()); };
+  const Targets targets = {.pairs = aim(kInnerShare),
+                           .newton = aim(block_is_whole_ ? kWholeNewtonShare : kInnerShare)};
+  const Index steps = inner_.solve(variables_, positions, extremes.threshold(), targets, max_steps);
   state_.effort.steps += steps;
 
   moved_.clear();
@@ -145,10 +149,10 @@ void Descent<Scalar>::update_gradient() {
   const Index active = active_.size();
   double* gradient = variables_.gradient.data();
   if (block_is_whole_) {
+    const WorkingBlock<Scalar> block = {variables_, positions_, inner_.block(),
+                                        inner_.stride(active)};
     for (Index index = 0; index < std::ssize(moved_); ++index) {
-      const Scalar* row = inner_.block() + moved_[index] * inner_.stride(active);
-      const double change = changes_[index];
-      for (Index at = 0; at < active; ++at) gradient[at] += change * row[at];
+      block.add_row(moved_[index], changes_[index], gradient);
     }
     return;
   }

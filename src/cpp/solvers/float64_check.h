@@ -10,6 +10,8 @@ namespace mercer {
 inline constexpr double kEstimatedErrorSafety = 64;
 inline constexpr double kObservedErrorSafety = 8;
 
+inline constexpr Index kSampledVariables = 32;
+
 // The objective is reported to this share of its value.
 inline constexpr double kObjectiveAccuracy = 1e-6;
 
@@ -25,8 +27,9 @@ class Float64Check {
   }
 
   // Afterwards the variables show their true gap.
-  void settle_gap(double magnitude) {
+  void settle_gap(double magnitude, double allowed_gap) {
     double margin = error_bound(magnitude);
+    if (settles_at_the_ends(margin, allowed_gap)) return;
     do {
       margin = std::max(margin, 2 * kObservedErrorSafety * largest_error_);
       const Extremes extremes = variables_.extremes(variables_.size());
@@ -42,8 +45,7 @@ class Float64Check {
       if (!checked_[at]) squared_norm += variables_.beta[at] * variables_.beta[at];
     }
     const double deviation = std::sqrt(squared_norm * state_.rounding.observed_variance) / 2;
-    if (checked_count_ == 0 ||
-        4 * deviation > kObjectiveAccuracy * std::abs(variables_.objective())) {
+    if (4 * deviation > kObjectiveAccuracy * std::abs(variables_.objective())) {
       recompute([&](Index at) { return variables_.beta[at] != 0; });
     }
   }
@@ -53,6 +55,28 @@ class Float64Check {
   }
 
  private:
+  // If the gap leaves room for the errors, only the variables that may set it need a check. A few
+  // others show how large the errors are.
+  bool settles_at_the_ends(double error, double allowed_gap) {
+    const auto support =
+        std::ranges::count_if(variables_.beta, [](double beta) { return beta != 0; });
+    const Index stride = support / kSampledVariables + 1;
+    Index seen = 0;
+    recompute([&](Index at) { return variables_.beta[at] != 0 && seen++ % stride == 0; });
+    while (true) {
+      const Extremes ends = variables_.extremes(variables_.size());
+      const double room = (allowed_gap - ends.gap()) / 2;
+      if (room < 0) return false;
+      const double margin = std::max(error - room, 2 * kObservedErrorSafety * largest_error_);
+      const double before = checked_count_;
+      recompute([&](Index at) {
+        return variables_.rise(at) <= ends.lowest_rise + margin ||
+               variables_.fall(at) >= ends.highest_fall - margin;
+      });
+      if (checked_count_ == before) return true;
+    }
+  }
+
   template <class Wanted>
   void recompute(Wanted wanted) {
     std::vector<Index> positions;
@@ -64,6 +88,7 @@ class Float64Check {
       support.push_back(variables_.row[at]);
       coef.push_back(variables_.beta[at]);
     }
+    if (positions.empty()) return;
     std::vector<double> sums(positions.size());
     const std::vector<Index> columns = take(variables_.row, positions);
     add_product<double>({source_, support, columns}, coef, sums.data(), state_.job);

@@ -3,6 +3,14 @@
 namespace mercer {
 namespace {
 
+// Pair steps crawl once each variable has had this many.
+constexpr Index kBriskStepsPerVariable = 3;
+
+// Newton's method is tried when crawling has cost half its price, and may use twice that price. A
+// failure raises the price, so the work lost on either method is a bounded share of the other's.
+constexpr double kLeastPriceInStepsPerVariable = 4;
+constexpr double kPriceRise = 4;
+
 // The first largest of a run of packets, and where it is.
 template <class Scalar>
 class ArgMax {
@@ -30,12 +38,13 @@ class ArgMax {
 }  // namespace
 
 template <class Scalar>
-InnerSmo<Scalar>::InnerSmo(Index capacity)
+InnerSmo<Scalar>::InnerSmo(Index capacity, const Job& job)
     : block_(capacity * stride(capacity)),
       diagonal_(stride(capacity)),
       rise_(2 * stride(capacity)),
       fall_(2 * stride(capacity)),
-      change_(stride(capacity)) {}
+      change_(stride(capacity)),
+      job_(job) {}
 
 // An odd number of cache lines, so that a column does not fall into one cache set.
 template <class Scalar>
@@ -92,7 +101,7 @@ template <class Scalar>
   Scalar up_move = 0;
   Scalar down_move = 0;
   Index steps = 0;
-  for (Index side = 0, settled = 0; settled < sides && steps < max_steps; side = sides - 1 - side) {
+  for (Index side = 0, settled = 0; settled < sides; side = sides - 1 - side) {
     const Scalar* rise = rise_.data() + side * width;
     const Scalar* fall = fall_.data() + side * width;
     ArgMax<Scalar> steepest;
@@ -104,6 +113,7 @@ template <class Scalar>
       moved.store(change + at);
       steepest.add(P::zero() - (moved + P::load(rise + at)));
     }
+    if (steps == max_steps) break;
     up_move = down_move = 0;
     ++settled;
     up = steepest.place();
@@ -181,13 +191,50 @@ template <class Scalar>
 }
 
 template <class Scalar>
+NewtonResult InnerSmo<Scalar>::try_newton(double target, Index max_steps) {
+  const WorkingBlock<Scalar> block = {*variables_, positions_, block_.data(), stride_};
+  std::vector<double> change(block.size());
+  for (Index member = 0; member < block.size(); ++member) {
+    const double move = variables_->beta[positions_[member]] - start_[member];
+    if (move != 0) block.add_row(member, move, change.data());
+  }
+  const auto result = solve_by_newton(block, change, target, max_steps, 2 * newton_price_, job_);
+  crawled_ = 0;
+  newton_price_ = result.converged ? result.work : kPriceRise * newton_price_;
+  for (Index member = 0; member < block.size(); ++member) {
+    change_[member] = static_cast<Scalar>(change[member]);
+    load_slopes(member);
+  }
+  return result;
+}
+
+template <class Scalar>
 Index InnerSmo<Scalar>::solve(Variables& variables, Indices positions, double threshold,
-                              double target, Index max_steps) {
+                              Targets targets, Index max_steps) {
   variables_ = &variables;
   positions_ = positions;
   threshold_ = variables.has_sum ? threshold : 0;
   load();
-  return variables.has_sum ? solve_in_pairs(target, max_steps) : solve_singly(target, max_steps);
+  start_ = take<double>(variables.beta, positions);
+  const Index size = std::ssize(positions);
+  // Of as many steps as there are variables, in Newton's multiply-adds.
+  const auto run_work = static_cast<double>(size * (kBytes<Scalar> * size + 500));
+  newton_price_ = std::max(newton_price_, kLeastPriceInStepsPerVariable * run_work);
+  Index steps = 0;
+  for (Index run = kBriskStepsPerVariable * size; steps < max_steps; run = size) {
+    job_.check();
+    run = std::min(run, max_steps - steps);
+    const Index taken =
+        variables.has_sum ? solve_in_pairs(targets.pairs, run) : solve_singly(targets.pairs, run);
+    steps += taken;
+    if (taken < run || steps == max_steps) break;
+    crawled_ += run_work;
+    if (2 * crawled_ < newton_price_) continue;
+    const NewtonResult result = try_newton(targets.newton, max_steps - steps);
+    steps += result.steps;
+    if (result.converged) break;
+  }
+  return steps;
 }
 
 template class InnerSmo<float>;

@@ -88,9 +88,10 @@ template <class Scalar>
 KernelRows<Scalar>::KernelRows(const Source<Scalar>& source, const Variables& variables,
                                const SolverSettings& settings, Effort& effort, const Job& job)
     : source_(source), variables_(variables), effort_(effort), job_(job) {
-  if (caches(source, settings)) {
+  if (caches(source, settings) && source.linear() == nullptr) {
     cache_ = std::make_unique<RowCache<Scalar>>(variables.size(), settings.cache_bytes);
     all_positions_ = all_indices(variables.size());
+    has_moved_.resize(variables.size());
   }
 }
 
@@ -164,10 +165,22 @@ std::vector<double> KernelRows<Scalar>::absolute_diagonal() {
   return sizes;
 }
 
+// Most variables that go straight to a bound stay there, and fresh pages cost more than most rows.
+template <class Scalar>
+std::vector<Index> KernelRows<Scalar>::likely_to_return(Indices positions) {
+  std::vector<Index> likely;
+  for (const Index position : positions) {
+    const bool moved_before = std::exchange(has_moved_[variables_.id[position]], 1) != 0;
+    if (moved_before || variables_.is_free(position) || source_.traits().calls_back)
+      likely.push_back(position);
+  }
+  return likely;
+}
+
 template <class Scalar>
 void KernelRows<Scalar>::add_rows(Indices positions, std::span<const double> weights, Index begin,
                                   Index end, Index active, double* sums) {
-  if (cache_) cache_->reserve(positions, begin, end, active);
+  if (cache_) cache_->reserve(likely_to_return(positions), begin, end, active);
   count_entries(positions, begin, end);
   if (cache_) {
     const CachedSource<Scalar> cached(source_, variables_.row, *cache_);

@@ -42,6 +42,7 @@ class KernelRows {
  private:
   void compute_block(Indices positions, Scalar* block, Index stride);
   void cache_whole_rows(Indices positions, Index active);
+  std::vector<Index> likely_to_return(Indices positions);
   void count_entries(Indices positions, Index begin, Index end);
 
   const Source<Scalar>& source_;
@@ -50,6 +51,7 @@ class KernelRows {
   const Job& job_;
   std::unique_ptr<RowCache<Scalar>> cache_;  // null where it does not pay
   std::vector<Index> all_positions_;
+  std::vector<char> has_moved_;  // by id
   std::vector<Scalar> fresh_block_;
 };
 

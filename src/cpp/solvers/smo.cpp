@@ -76,7 +76,7 @@ void share_rows(std::unique_ptr<Source<Scalar>>& source, const Submatrix& matrix
   }
   const Index table = Tabulated<Scalar>::entry_count(rows);
   if (entries < 2 * table || table > settings.cache_bytes / kBytes<Scalar>) return;
-  source = std::make_unique<Tabulated<Scalar>>(*source, matrix, job);
+  source = std::make_unique<Tabulated<Scalar>>(std::move(source), matrix, job);
   settings.cache_bytes -= table * kBytes<Scalar>;
 }
 
@@ -115,7 +115,12 @@ std::vector<std::vector<DualSolution>> solve_duals(std::span<const Submatrix> ma
   Indices waiting = order;
   while (!waiting.empty() &&
          (calls_back || size(waiting.front()) * 2 * job.threads() > remaining)) {
-    solve(waiting.front(), job);
+    const Index index = waiting.front();
+    if (calls_back || size(index) <= kCertainRows) {
+      solve(index, job);
+    } else {
+      job.with_team([&](const Job& team) { solve(index, team); });
+    }
     remaining -= size(waiting.front());
     waiting = waiting.subspan(1);
   }

@@ -58,6 +58,12 @@ def is_clean(X: MatrixLike) -> bool:
     return math.isfinite(X.min()) and math.isfinite(X.max())
 
 
+def is_clean_target(y: Any, count: int) -> bool:
+    if type(y) is not np.ndarray or y.shape != (count,) or not y.flags.c_contiguous:
+        return False
+    return y.dtype.kind in "biuU" or (y.dtype.kind == "f" and bool(np.isfinite(y).all()))
+
+
 def check_rows(X: MatrixLike, name: str) -> Rows:
     if is_clean(X):
         return X
@@ -69,7 +75,8 @@ def check_targets(y: ArrayLike) -> Floats:
         targets = np.asarray(as_dense(y), dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"A regression target must be numeric: {error}.") from None
-    assert_all_finite(targets, input_name="y")
+    if not np.isfinite(targets).all():
+        assert_all_finite(targets, input_name="y")
     return targets
 
 

@@ -10,7 +10,15 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from mercer._arrays import ROW_FORMAT, MatrixLike, Rows, canonical_if_sparse, check_rows, is_clean
+from mercer._arrays import (
+    ROW_FORMAT,
+    MatrixLike,
+    Rows,
+    canonical_if_sparse,
+    check_rows,
+    is_clean,
+    is_clean_target,
+)
 from mercer._objects import holds_objects, object_rows
 from mercer.kernels import Custom, Kernel
 from mercer.kernels._custom import RowByRow
@@ -73,7 +81,7 @@ class RowEstimator(BaseEstimator):
     def __copy__(self) -> Self:
         """Shares the attributes, without the detour through the saved state."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__ = dict(vars(self))
         return twin
 
     def _takes_objects(self) -> bool:
@@ -89,9 +97,13 @@ class RowEstimator(BaseEstimator):
         """The checked X, and y too if it is given."""
         rows = object_rows(X) if self._takes_objects() else None
         self._has_object_rows = rows is not None and holds_objects(rows)
+        has_targets = not (isinstance(y, str) and y == "no_validation")
+        if is_clean(X) and (not has_targets or is_clean_target(y, len(X))):
+            self.n_features_in_ = X.shape[1]
+            self.__dict__.pop("feature_names_in_", None)
+            return (X, y) if has_targets else X
         if rows is None:
             return validate_data(self, canonical_if_sparse(X), y, **form, **options)
-        has_targets = not (isinstance(y, str) and y == "no_validation")
         if has_targets:
             y = validate_data(self, y=y, **options)
             check_consistent_length(rows, y)

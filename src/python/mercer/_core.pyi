@@ -95,3 +95,13 @@ def lowest(
     gram: Gram, offsets: _Floats, factor: float, count: int, threads: int, /
 ) -> tuple[_Floats, _Indices]: ...
 def perceptron_pass(block: _Values, signs: _Floats, values: _Floats, bias: float, /) -> _Floats: ...
+def add_outer_products(
+    sums: _Floats,
+    features: _Floats,
+    extras: _Floats,
+    origin: _Floats,
+    scales: _Floats,
+    sign: float,
+    threads: int,
+) -> None: ...
+def multiply_by_upper(block: _Floats, upper: _Floats, threads: int) -> None: ...

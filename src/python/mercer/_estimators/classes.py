@@ -20,13 +20,23 @@ class Classes(NamedTuple):
     weights: Floats  # the sample weights; zero for a row whose class was left out
 
 
+def distinct_labels(y: NDArray[Any]) -> tuple[NDArray[Any], Indices]:
+    """scikit-learn's check takes longer than a small fit, so it is left for doubtful labels."""
+    if y.ndim == 1 and y.dtype.kind in "biufU":
+        names, labels = np.unique(y, return_inverse=True)
+        are_whole = y.dtype.kind != "f" or all(map(float.is_integer, map(float, names)))
+        if are_whole and 2 * len(names) <= len(y):
+            return names, labels
+    check_classification_targets(y)
+    return np.unique(y, return_inverse=True)
+
+
 def find_classes(
     y: NDArray[Any], sample_weight: ArrayLike | None, class_weight: ClassWeight
 ) -> Classes:
     """It leaves out any class that has no weight."""
     weights = check_weights(sample_weight, len(y))
-    check_classification_targets(y)
-    names, labels = np.unique(y, return_inverse=True)
+    names, labels = distinct_labels(y)
     totals = np.bincount(labels, weights).astype(np.float64)
     factors = _weight_of_each(class_weight, names, totals)
     kept = totals * factors > 0

@@ -65,7 +65,9 @@ class _Ridge(KernelEstimator):
         self._primal_coef = None
         with limit_blas(self.n_jobs), progress_bar(type(self).__name__, self.verbose) as progress:
             if self._is_primal(len(rows), X, settings):
-                model, coef = solve_primal(X, targets, weights, alphas, intercept=intercept)
+                model, coef = solve_primal(
+                    X, targets, weights, alphas, settings.threads, intercept=intercept
+                )
                 self._primal_coef, bias, self.solver_ = model.coef, model.intercept, "primal"
             else:
                 gram, distinct = self._kernel._source().square(X, rows), np.unique(alphas)

@@ -22,8 +22,6 @@ ORIGIN_ROWS = 256
 _BLOCK_ENTRIES = 2**21
 _MIN_BLOCK_ROWS = 1024
 
-_PROFILE_COST = 12  # in multiply-adds
-
 
 class Basis(ABC):
     """Functions φ of a row, and the penalty θᵀ·P·θ on a combination of them."""
@@ -84,13 +82,10 @@ class Design:
         """Adds the rows that have any weight, and returns the same moments."""
         used = np.flatnonzero(weights)
         inputs, width = math.prod(self.X.shape[1:]), self.basis.width
-        # OpenMP's and BLAS's idle threads spin, and slow each other when they take turns. So where
-        # the features are a small part of the work, one thread computes them.
-        threads = 1 if 8 * self.threads * (inputs + _PROFILE_COST) < width else self.threads
         step = max(_BLOCK_ENTRIES // (width + inputs), _MIN_BLOCK_ROWS)
         for start in range(0, len(used), step):
             rows = used[start : start + step]
-            block = self.basis.block(take_rows(self.X, rows), threads)
-            moments.add(block, targets(rows), weights[rows], sign)
+            block = self.basis.block(take_rows(self.X, rows), self.threads)
+            moments.add(block, targets(rows), weights[rows], self.threads, sign)
             progress(min((start + step) / len(used), 1))
         return moments

@@ -7,13 +7,16 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from mercer._arrays import Floats, Indices
 from mercer._native import core
 from mercer._progress import Progress
+
+# The places of a positive and of a negative class.
+Pairs: TypeAlias = Sequence[tuple[int, int]]
 
 
 class DualProblem(NamedTuple):
@@ -68,24 +71,31 @@ class SolverSettings:
 
 
 def classification(
-    positive: Indices, negative: Indices, bounds: Floats, *, intercept: bool = True
-) -> DualProblem:
-    """The soft margin between two sets of rows, with β = yα. `bounds` has each row's C."""
-    rows = np.concatenate([positive, negative])
-    signs = np.ones(len(rows))
-    signs[len(positive) :] = -1
-    limits = signs * bounds[rows]
-    lower, upper = np.minimum(limits, 0), np.maximum(limits, 0)
-    return DualProblem(rows, -signs, lower, upper, sum=0.0 if intercept else None)
+    members: Sequence[Indices], pairs: Pairs, bounds: Floats, *, intercept: bool = True
+) -> list[DualProblem]:
+    """The soft margin between pairs of sets of rows, with β = yα. `bounds` has each row's C."""
+    ones, zeros = np.ones(len(bounds)), np.zeros(len(bounds))
+    # p and the two bounds, of every row in either role.
+    roles = np.array([[-ones, zeros, bounds], [ones, -bounds, zeros]])
+    terms = [roles.take(rows, axis=2) for rows in members]
+    problems = []
+    for positive, negative in pairs:
+        rows = np.concatenate([members[positive], members[negative]])
+        both = np.concatenate([terms[positive][0], terms[negative][1]], axis=1)
+        problems.append(DualProblem(rows, both[0], both[1], both[2], sum=0 if intercept else None))
+    return problems
 
 
 def nu_classification(
-    positive: Indices, negative: Indices, bounds: Floats, nu: float
-) -> DualProblem:
+    members: Sequence[Indices], pairs: Pairs, bounds: Floats, nu: float
+) -> list[DualProblem]:
     """The margin, −ε, is a result. Dividing β by it gives the soft margin for C = 1 / margin."""
-    problem = classification(positive, negative, bounds)
-    norm = nu * bounds[problem.rows].sum()
-    return problem._replace(linear=np.zeros(len(problem.rows)), norm=norm, gap_unit="margin")
+    return [
+        each._replace(
+            linear=np.zeros(len(each.rows)), norm=nu * bounds[each.rows].sum(), gap_unit="margin"
+        )
+        for each in classification(members, pairs, bounds)
+    ]
 
 
 def regression(targets: Floats, bounds: Floats, epsilon: float, *, intercept: bool) -> DualProblem:
@@ -97,7 +107,7 @@ def regression(targets: Floats, bounds: Floats, epsilon: float, *, intercept: bo
 def nu_regression(targets: Floats, bounds: Floats, nu: float) -> DualProblem:
     """Each row has the variables α and −α*."""
     rows = np.arange(len(targets))
-    both = classification(rows, rows, bounds)
+    [both] = classification([rows], [(0, 0)], bounds)
     return both._replace(linear=-np.tile(targets, 2), norm=nu * bounds.sum())
 
 

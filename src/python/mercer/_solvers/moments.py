@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.linalg import LinAlgWarning, blas, eigh, lapack
 
 from mercer._arrays import Floats, Rows
-from mercer._solvers.rank_update import add_products
+from mercer._native import core
 from mercer._threads import safe_blas
 
 _EPS = float(np.finfo(np.float64).eps)
@@ -42,20 +42,18 @@ class Moments:
         self.origin = np.concatenate([feature_origin, target_origin])
         self.sums = np.zeros((len(self.origin) + 1,) * 2, order="F")
 
-    def add(self, features: Rows, targets: Floats, weights: Floats, sign: float = 1) -> None:
+    def add(
+        self, features: Rows, targets: Floats, weights: Floats, threads: int, sign: float = 1
+    ) -> None:
         """Sparse features need an origin of zero."""
-        roots = np.sqrt(weights)[:, None]
-        rest = np.column_stack([targets - self.origin[self.width :], np.ones(len(weights))])
+        roots, rest = np.sqrt(weights), np.column_stack([targets, np.ones(len(weights))])
+        origin = np.append(self.origin, 0)
         if sparse.issparse(features):
-            z = sparse.hstack([features, rest], dtype=np.float64).multiply(roots).tocsr()
+            z = sparse.hstack([features, rest - origin[self.width :]], dtype=np.float64)
+            z = z.multiply(roots[:, None]).tocsr()
             self.sums += sign * (z.T @ z).toarray(order="F")
-            return
-        z = np.empty((len(weights), len(self.sums)))
-        np.subtract(features, self.origin[: self.width], out=z[:, : self.width])
-        z[:, self.width :] = rest
-        if (weights != 1).any():
-            z *= roots
-        self.sums = add_products(self.sums, z, sign)
+        else:
+            core.add_outer_products(self.sums.T, features, rest, origin, roots, sign, threads)
 
     @property
     def origins(self) -> tuple[Floats, Floats]:

@@ -21,19 +21,19 @@ def primal_bytes(features: int) -> float:
 
 
 def solve_primal(
-    X: Rows, targets: Floats, weights: Floats, alphas: Floats, *, intercept: bool
+    X: Rows, targets: Floats, weights: Floats, alphas: Floats, threads: int, *, intercept: bool
 ) -> PrimalSolution:
     count, width = X.shape
     origin = np.average(targets, axis=0, weights=weights)
     if sparse.issparse(X) and X.nnz < _SPARSE_DENSITY * count * width:
         moments = Moments(np.zeros(width), origin)
-        moments.add(X, targets, weights)
+        moments.add(X, targets, weights, threads)
     else:
         moments = Moments(
             sum(weights[rows] @ part for rows, part in batches(X, 0)) / weights.sum(), origin
         )
         for rows, batch in batches(X, 0):
-            moments.add(as_dense(batch), targets[rows], weights[rows])
+            moments.add(as_dense(batch), targets[rows], weights[rows], threads)
     model = moments.solve(alphas, np.ones(width), intercept=intercept)
 
     def times(coef: Floats) -> Floats:

@@ -118,7 +118,8 @@ class LandmarkBasis(MapBasis):
         if self._mix is None:
             return block
         if self._is_triangular:
-            return np.asarray(blas.dtrmm(1, self._mix.T, block.T, lower=1, overwrite_b=1).T)
+            core.multiply_by_upper(block, self._mix, threads)
+            return block
         return np.asarray(blas.dgemm(1, self._mix.T, block.T).T)
 
     def penalty(self, threads: int) -> Floats:

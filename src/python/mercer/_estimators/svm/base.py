@@ -177,7 +177,7 @@ class SupportVectorMachine(Importable, SolverOptions):
         self.intercept_ = np.array([self._intercept(solution) for solution in solutions]) / units
         self._packed: Derived[Expansion] = Derived()
         if matrix.origin is not None:
-            self.intercept_ = self.intercept_ - self.coef_ @ matrix.origin
+            self.intercept_ = self.intercept_ - self._linear_part(matrix.origin, coef)
         read_only(self.intercept_)
 
         self.objective_ = np.array([solution.objective for solution in solutions]) / units**2
@@ -185,6 +185,13 @@ class SupportVectorMachine(Importable, SolverOptions):
         self.fit_status_ = int(any(solution.stop != "converged" for solution in solutions))
         steps = np.array([solution.steps for solution in solutions], np.int32)
         self.n_iter_ = steps if classes > 1 else int(steps[0])
+
+    def _linear_part(self, x: Floats, coef: Floats) -> Floats:
+        """w·x for each problem, without forming w."""
+        outputs = np.repeat(self._groups().outputs, self.n_support_, axis=0).T
+        return np.bincount(outputs.ravel(), (coef * (self.support_vectors_ @ x)).ravel(), 1).astype(
+            np.float64
+        )
 
     def _earlier_model(self) -> EarlierFit | None:
         if not hasattr(self, "support_") or math.isnan(self._fitted_cost):  # NaN if imported

@@ -61,10 +61,7 @@ class SVC(OneVsOne):
     def _problems(self, training: Training) -> list[DualProblem]:
         intercept = check_flag("fit_intercept", self.fit_intercept)
         members, bounds = self._members(training), training.bounds(self._cost())
-        return [
-            classification(members[first], members[second], bounds, intercept=intercept)
-            for first, second in self._pairs()
-        ]
+        return classification(members, self._pairs(), bounds, intercept=intercept)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -90,10 +87,7 @@ class NuSVC(OneVsOne):
                 f"{totals[light]:g} and {totals[heavy]:g}, so the largest feasible nu is "
                 f"{_rounded_down(largest):g}."
             )
-        return [
-            nu_classification(members[first], members[second], bounds, nu)
-            for first, second in self._pairs()
-        ]
+        return nu_classification(members, self._pairs(), bounds, nu)
 
     def _units(self, solutions: Sequence[DualSolution]) -> Floats:
         margins = np.array([-solution.epsilon for solution in solutions])

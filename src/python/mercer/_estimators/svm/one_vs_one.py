@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import combinations
 from typing import Any, Self
 
@@ -170,8 +171,13 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
         return coupled.take(np.argsort(order), axis=1)
 
     def _groups(self) -> Groups:
-        count = len(self.classes_)
-        pair_of = np.zeros((count, count), np.int64)
-        pair_of[np.triu_indices(count, 1)] = range(count * (count - 1) // 2)
-        others = (pair_of + pair_of.T)[~np.eye(count, dtype=bool)].reshape(count, count - 1)
-        return Groups(np.cumsum(self.n_support_, dtype=np.int64), others)
+        return Groups(np.cumsum(self.n_support_, dtype=np.int64), _pairs_of(len(self.classes_)))
+
+
+@lru_cache(maxsize=4)
+def _pairs_of(count: int) -> Indices:
+    """The numbers of the pairs that each class is in."""
+    pair_of = np.zeros((count, count), np.int64)
+    pair_of[np.triu_indices(count, 1)] = range(count * (count - 1) // 2)
+    pairs = (pair_of + pair_of.T)[~np.eye(count, dtype=bool)].reshape(count, count - 1)
+    return np.asarray(read_only(pairs))

@@ -1,0 +1,93 @@
+// The factor L of a positive definite H = L·Lᵀ whose rows come and go, each at a cost of size².
+#pragma once
+
+#include <Eigen/Core>
+#include <utility>
+
+#include "base/types.h"
+
+namespace mercer {
+
+class CholeskyFactor {
+ public:
+  Index size() const { return size_; }
+
+  // Offers H `count` more rows, and returns those that it took. `entry(a, b)` numbers the present
+  // rows first and the offered ones after them. A row is refused if its pivot is below
+  // `least(row)`.
+  template <class Entry, class Least>
+  std::vector<Index> append(Index count, Entry entry, Least least) {
+    const Index old = size_;
+    if (old + count > lower_.rows()) {
+      const Index capacity = round_up(3 * (old + count) / 2, 16) + 8;
+      lower_.conservativeResize(capacity, capacity);
+    }
+    Eigen::MatrixXd rows = Eigen::MatrixXd::NullaryExpr(
+        old, count, [&](Index row, Index offer) { return entry(old + offer, row); });
+    lower_.topLeftCorner(old, old).triangularView<Eigen::Lower>().solveInPlace(rows);
+    std::vector<Index> taken;
+    for (Index offer = 0; offer < count; ++offer) {
+      auto tail = lower_.row(size_).segment(old, size_ - old);
+      for (Index at = 0; at < tail.size(); ++at) {
+        const double known = rows.col(taken[at]).dot(rows.col(offer)) +
+                             lower_.row(old + at).segment(old, at).dot(tail.head(at));
+        tail[at] = (entry(old + offer, old + taken[at]) - known) / lower_(old + at, old + at);
+      }
+      const double pivot =
+          entry(old + offer, old + offer) - rows.col(offer).squaredNorm() - tail.squaredNorm();
+      if (!(pivot > least(offer))) continue;
+      lower_.row(size_).head(old) = rows.col(offer);
+      lower_(size_, size_) = std::sqrt(pivot);
+      taken.push_back(offer);
+      ++size_;
+    }
+    return taken;
+  }
+
+  // Each column of `solved` is L⁻¹b for some b, before and after.
+  void remove(Index gone, Eigen::MatrixXd& solved) {
+    --size_;
+    spare_ = lower_.col(gone).head(size_ + 1);
+    Eigen::RowVectorXd spare_solved = solved.row(gone);
+    for (Index column = 0; column < gone; ++column) {
+      double* values = &lower_(0, column);
+      std::copy(values + gone + 1, values + size_ + 1, values + gone);
+    }
+    // Givens rotations fold the spare column into the later ones, which also move up and left.
+    for (Index column = gone; column < size_; ++column) {
+      const double* from = &lower_(1, column + 1);
+      double* spare = &spare_[1];
+      double* to = &lower_(0, column);
+      const double length = std::sqrt(from[column] * from[column] + spare[column] * spare[column]);
+      const double cos = from[column] / length;
+      const double sin = spare[column] / length;
+      const auto rotate = [=](double value, double& other) {
+        return cos * value + sin * std::exchange(other, cos * other - sin * value);
+      };
+      for (Index row = column; row < size_; ++row) to[row] = rotate(from[row], spare[row]);
+      for (Index at = 0; at < solved.cols(); ++at) {
+        solved(column, at) = rotate(solved(column + 1, at), spare_solved[at]);
+      }
+    }
+  }
+
+  // x ← L⁻¹x.
+  void solve_lower(double* x) const {
+    Eigen::Map<Eigen::VectorXd> vector(x, size_);
+    lower_.topLeftCorner(size_, size_).triangularView<Eigen::Lower>().solveInPlace(vector);
+  }
+
+  // x ← L⁻ᵀx.
+  void solve_upper(double* x) const {
+    Eigen::Map<Eigen::VectorXd> vector(x, size_);
+    const auto upper = lower_.topLeftCorner(size_, size_).transpose();
+    upper.triangularView<Eigen::Upper>().solveInPlace(vector);
+  }
+
+ private:
+  Eigen::MatrixXd lower_;
+  Eigen::VectorXd spare_;
+  Index size_ = 0;
+};
+
+}  // namespace mercer
