@@ -11,7 +11,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 import mercer
-from bench import family, ridge, workloads
+from bench import conditions, family, ridge, sweep, workloads
 from bench.against_numpy import compare, gram_cases, model_cases
 from bench.cache import compare_caching
 from bench.kernelised import compare_kernelised
@@ -32,6 +32,11 @@ SECTIONS = (
     "large",
     "scaling",
     "kernelised",
+    "hard",
+    "resources",
+    "latency",
+    "rates",
+    "sweep",
     "cluster",
 )
 PEERS = ("numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "himalaya", "distributed")
@@ -51,12 +56,20 @@ def parse_arguments() -> argparse.Namespace:
         "--workloads",
         nargs="+",
         choices=workloads.SVM_WORKLOADS,
-        help="for the svm section, instead of its usual ones",
+        help="for the svm and resources sections, instead of their usual ones",
     )
     parser.add_argument("--json", type=Path, default=Path("bench-results.json"))
     options = parser.parse_args()
     options.only = options.only or (SECTIONS if options.real else SECTIONS[:4])
-    reads_files = options.real and not set(options.only) <= {"gram", "large", "scaling", "cluster"}
+    reads_files = options.real and not set(options.only) <= {
+        "gram",
+        "latency",
+        "rates",
+        "sweep",
+        "large",
+        "scaling",
+        "cluster",
+    }
     reads_files |= not set(options.workloads or ()) <= set(workloads.GENERATED | workloads.SMALL)
     if reads_files and not os.environ.get("MERCER_DATA"):
         parser.error("set MERCER_DATA to the folder of data sets (see docs/performance.md)")
@@ -76,6 +89,17 @@ def run_section(section: str, options: argparse.Namespace) -> Iterator[Table]:
     if section == "svm":
         usual = workloads.SUITE if real else workloads.GENERATED
         return compare_svms(options.workloads or usual, stopwatch)
+    if section == "hard":
+        return conditions.compare_hard(("a9a-hard", "fashion") if real else ("small",), stopwatch)
+    if section == "resources":
+        every = [*workloads.SUITE, "a9a-hard", "fashion"] if real else [*workloads.GENERATED]
+        return conditions.compare_resources(options.workloads or every, stopwatch)
+    if section == "latency":
+        return conditions.compare_latency((20, 128, 784), 500 if real else 50)
+    if section == "rates":
+        return conditions.compare_rates(7680 if real else 2048, (128, 256, 784), stopwatch)
+    if section == "sweep":
+        return sweep.compare_shapes(sweep.GRID if real else sweep.GRID[:3], Stopwatch(budget=0.4))
     if section == "cache":
         return compare_caching(("fashion20k", "a9a-hard") if real else ("five-classes",), stopwatch)
     if section == "ridge":

@@ -71,7 +71,9 @@ class Worker:
             self._pool.terminate()
         self._pool = None
 
-    def run(self, seconds: float | None, case: Callable[..., Result], *given: Any) -> Result | None:
+    def call(
+        self, seconds: float | None, case: Callable[..., Result], *given: Any
+    ) -> Result | None:
         """None if it was stopped."""
         if self._pool is None:
             self._pool = multiprocessing.get_context("spawn").Pool(1)

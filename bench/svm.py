@@ -18,6 +18,9 @@ from bench.workloads import CACHE_MB, SVM_WORKLOADS, Split
 MODULES = {"mercer": "mercer", "scikit-learn": "sklearn.svm", "sklearnex": "sklearnex.svm"}
 LIBRARIES = [name for name, module in MODULES.items() if find_spec(module.partition(".")[0])]
 OURS, SKLEARN = ("mercer", "float64"), ("scikit-learn", "float64")
+PEERS = [SKLEARN]
+if "sklearnex" in LIBRARIES:
+    PEERS += [("sklearnex", "float64"), ("sklearnex", "float32")]
 
 
 @dataclass(frozen=True)
@@ -63,9 +66,7 @@ def megabytes(data: Split) -> float:
 
 
 def compare_svms(names: Iterable[str], stopwatch: Stopwatch) -> Iterator[Table]:
-    entrants = [OURS, ("mercer", "float32"), SKLEARN]
-    if "sklearnex" in LIBRARIES:
-        entrants += [("sklearnex", "float64"), ("sklearnex", "float32")]
+    entrants = [OURS, ("mercer", "float32"), *PEERS]
     details = Table(
         f"SVMs (RBF kernel, cache_size={CACHE_MB})",
         {

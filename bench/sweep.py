@@ -2,28 +2,21 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from importlib import import_module
 from statistics import geometric_mean
 
 import numpy as np
 from scipy import sparse
 from sklearn.datasets import make_classification
-from sklearn.exceptions import ConvergenceWarning
 
-from bench.measure import Stopwatch, Worker
-from bench.svm import LIBRARIES, MODULES
+from bench.measure import Stopwatch
+from bench.race import Problem, Race
 from bench.table import Table
 from bench.workloads import CACHE_MB, Split
 
 TEST_ROWS = 2000
 CLOSEST = 5
-
-# A peer is stopped once it has taken this many times mercer's time, and this many seconds.
-PATIENCE = 3
-LEAST_WAIT = 4
 
 
 @dataclass(frozen=True)
@@ -79,48 +72,14 @@ GRID = [
 ]
 
 
-@dataclass(frozen=True)
-class Run:
-    seconds: float
-    score: float
-    converged: bool
-
-
-def run_case(library: str, shape: Shape, data: Split, stopwatch: Stopwatch) -> Run:
-    machine = getattr(import_module(MODULES[library]), "SVC" if shape.classes else "SVR")
-    model = machine(kernel=shape.kernel, C=shape.C, cache_size=CACHE_MB)
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        _, cost = stopwatch(lambda: model.fit(data.X, data.y))
-    stopped = any(issubclass(each.category, ConvergenceWarning) for each in caught or ())
-    return Run(cost.seconds, float(model.score(data.X_test, data.y_test)), not stopped)
-
-
 def compare_shapes(shapes: Iterable[Shape], stopwatch: Stopwatch) -> Iterator[Table]:
-    peers = [("scikit-learn", "float64")]
-    if "sklearnex" in LIBRARIES:
-        peers = [("sklearnex", "float32"), ("sklearnex", "float64"), *peers]
     columns = {"kernel": "<7", "rows": ">6", "features": ">8", "C": ">6g", "density": ">7g"}
-    columns |= {"classes": ">7", "fit s": ">8.4f", "score": ">7.4f", "converged": "<9"}
-    columns |= {"fastest peer": "<20", "its s": ">8.4f", "its score": ">9.4f", "ratio": ">6.1f"}
+    columns |= {"classes": ">7"} | Race.COLUMNS
     table = Table(f"SVM fits of many shapes (cache_size={CACHE_MB})", columns)
-    with Worker(MODULES[library] for library in LIBRARIES) as worker:
+    with Race(stopwatch, patience=3) as race:
         for shape in shapes:
-            data = shape.data()
-            ours = worker.run(None, run_case, "mercer", shape, data, stopwatch)
-            assert ours is not None
-            wait = max(PATIENCE * ours.seconds, LEAST_WAIT)
-            name, best = "all were stopped", Run(wait, float("nan"), False)
-            for library, dtype in peers:
-                # The limit leaves time for the repeats and the score.
-                limit = best.seconds + 2 * stopwatch.budget + 2
-                run = worker.run(limit, run_case, library, shape, data.astype(dtype), stopwatch)
-                if run is not None and run.seconds < best.seconds:
-                    name, best = f"{library} {dtype}", run
-            table.add(
-                *vars(shape).values(),
-                *(ours.seconds, ours.score, "yes" if ours.converged else "no"),
-                *(name, best.seconds, best.score, best.seconds / ours.seconds),
-            )
+            problem = Problem(shape.classes == 0, {"kernel": shape.kernel, "C": shape.C})
+            table.add(*vars(shape).values(), *race.run(problem, shape.data()))
     yield table
 
     mean = geometric_mean(row["ratio"] for row in table.rows)

@@ -1,0 +1,73 @@
+"""One SVM fit against the fastest peer. A peer that can no longer win is stopped."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, ClassVar
+
+from sklearn.exceptions import ConvergenceWarning
+
+from bench.measure import Stopwatch, Worker
+from bench.svm import LIBRARIES, MODULES, PEERS
+from bench.workloads import CACHE_MB, Split
+
+LEAST_WAIT = 4
+SCORED_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Problem:
+    regression: bool
+    options: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Fit:
+    seconds: float
+    score: float
+    converged: bool
+
+
+def machine_of(library: str, problem: Problem) -> Any:
+    machine = getattr(import_module(MODULES[library]), "SVR" if problem.regression else "SVC")
+    return machine(**{"cache_size": CACHE_MB} | problem.options)
+
+
+def run_fit(library: str, problem: Problem, data: Split, stopwatch: Stopwatch) -> Fit:
+    model = machine_of(library, problem)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        _, cost = stopwatch(lambda: model.fit(data.X, data.y))
+    stopped = any(issubclass(each.category, ConvergenceWarning) for each in caught or ())
+    score = model.score(data.X_test[:SCORED_ROWS], data.y_test[:SCORED_ROWS])
+    return Fit(cost.seconds, float(score), not stopped)
+
+
+class Race(Worker):
+    """If every peer is stopped, at `patience` times mercer's time, the ratio is a lower bound."""
+
+    COLUMNS: ClassVar = {
+        **{"fit s": ">8.4f", "score": ">7.4f", "converged": "<9"},
+        **{"fastest peer": "<20", "its s": ">8.4f", "its score": ">9.4f", "ratio": ">6.1f"},
+    }
+
+    def __init__(self, stopwatch: Stopwatch, patience: float) -> None:
+        super().__init__(MODULES[library] for library in LIBRARIES)
+        self._stopwatch, self._patience = stopwatch, patience
+
+    def run(self, problem: Problem, data: Split) -> tuple[Any, ...]:
+        """The values of `COLUMNS`."""
+        ours = self.call(None, run_fit, "mercer", problem, data, self._stopwatch)
+        assert ours is not None
+        wait = max(self._patience * ours.seconds, LEAST_WAIT)
+        name, best = "all were stopped", Fit(wait, math.nan, False)
+        for library, dtype in reversed(PEERS):
+            # The limit leaves time for the repeats, for the score, and for sending the rows.
+            limit = 1.2 * best.seconds + 2 * self._stopwatch.budget + 1
+            fit = self.call(limit, run_fit, library, problem, data.astype(dtype), self._stopwatch)
+            if fit is not None and fit.seconds < best.seconds:
+                name, best = f"{library} {dtype}", fit
+        converged, ratio = "yes" if ours.converged else "no", best.seconds / ours.seconds
+        return ours.seconds, ours.score, converged, name, best.seconds, best.score, ratio
