@@ -1,3 +1,6 @@
+import os
+from unittest import mock
+
 import dask
 import pytest
 from distributed import Client, LocalCluster
@@ -8,7 +11,7 @@ def cluster_client(tmp_path_factory):
     """Two worker processes of two threads each. Their environment does not limit any library."""
     threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "2")
     with (
-        dask.config.set({"distributed.nanny.pre-spawn-environ": threads}),
+        mock.patch.dict(os.environ, threads),  # which also undoes what Dask sets there
         LocalCluster(
             n_workers=2,
             threads_per_worker=2,

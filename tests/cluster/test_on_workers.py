@@ -1,5 +1,6 @@
 """On real worker processes."""
 
+import gc
 import os
 import signal
 import warnings
@@ -11,7 +12,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import get_task_stream
+from distributed import get_task_stream, wait
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_info
@@ -74,6 +75,45 @@ def test_filtered_and_shuffled_parquet(client, tmp_path):
     model = mercer.dask.fit(LowRankRidge(features), frame[list("abc")], frame.y, frame.w)
     assert list(model.feature_names_in_) == list("abc")
     assert difference(model, local, table[list("abc")]) < 1e-6 * y.std()
+
+
+@pytest.mark.parametrize("method", ["disk", "p2p"])
+@pytest.mark.parametrize("step", ["shuffle", "merge"])
+def test_it_warns_of_columns_that_are_shuffled_apart(request, method, step):
+    if method == "p2p":
+        request.getfixturevalue("client")
+    X, y = wave(200)
+    table = pd.DataFrame(X, columns=list("abc")).assign(y=y, key=np.arange(200) % 7)
+    frame, keys = dd.from_pandas(table, 3), dd.from_pandas(pd.DataFrame({"key": range(7)}), 3)
+    if step == "shuffle":
+        frame = frame.shuffle("key", shuffle_method=method)
+    else:
+        frame = frame.merge(keys, on="key", shuffle_method=method, broadcast=False)
+    model = LowRankRidge(Nystroem(landmarks=X[:20]))
+    with pytest.warns(UserWarning, match="X and y do not come from the same shuffle") as caught:
+        mercer.dask.fit(model, frame[list("abc")].values, frame.y.values)
+    assert caught[0].filename == __file__
+    frame = frame.persist()
+    mercer.dask.fit(model, frame[list("abc")].values, frame.y.values)
+    assert difference(model, clone(model).fit(X, y), X) < 1e-6 * y.std()
+
+
+@pytest.mark.parametrize("form", ["array", "frame"])
+def test_persisted_rows_that_only_the_graph_refers_to(client, form):
+    X, y = wave(300)
+    rows = X if form == "array" else pd.DataFrame(X, columns=list("abc"))
+
+    def persisted():
+        lazy = (chunked(X, 70) if form == "array" else dd.from_pandas(rows, 4)).persist()
+        wait(lazy)
+        return lazy
+
+    local = LowRankRidge(landmarks(20)).fit(rows, y)
+    lazy = mercer.dask.predict(local, persisted())
+    gc.collect()
+    client.run(os.getpid)  # lets the scheduler hear of any chunks that were released
+    np.testing.assert_allclose(lazy.compute(), local.predict(rows), atol=1e-10)
+    assert difference(mercer.dask.fit(clone(local), persisted(), y), local, rows) < 1e-6 * y.std()
 
 
 @pytest.mark.parametrize("kind", [LowRankRidge, LowRankSVC])

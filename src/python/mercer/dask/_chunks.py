@@ -1,6 +1,7 @@
 """X, y and the weights as chunks of matching rows, however each of them was divided."""
 
 import math
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from itertools import pairwise
@@ -11,6 +12,9 @@ from dask.delayed import Delayed
 
 from mercer._arrays import Indices, MatrixLike, canonical_if_sparse, join_rows, take_rows
 from mercer.dask._graphs import Task, is_lazy, reduced, row_parts, send, task
+
+# Dask's names for the steps that leave rows in whatever order they arrived.
+_SHUFFLES = ("diskshuffle-", "p2pshuffle-", "hashjoinp2p-")
 
 
 class Chunk(NamedTuple):
@@ -43,6 +47,10 @@ class _Divided(NamedTuple):
                 spans.append(_Span(high - low, slice(max(start - low, 0), stop - low)))
         return parts, spans
 
+    def shuffles(self) -> set[str]:
+        names = {key[0] for key in self.parts[0].dask if isinstance(key, tuple)}
+        return {name for name in names if str(name).startswith(_SHUFFLES)}
+
 
 class Chunks:
     """They are X's own, less the empty ones. Nothing is kept: each pass computes them again."""
@@ -56,8 +64,16 @@ class Chunks:
         self._weight = weights if np.isscalar(weights) else None
         names = list(given)[: 2 if weights is None or np.isscalar(weights) else 3]
         self._columns = [lazy.get(name) or self._sent(name, given[name]) for name in names]
-        for name, column in zip(names, self._columns, strict=True):
+        shuffles = lazy["X"].shuffles()
+        for name, column in zip(names[1:], self._columns[1:], strict=True):
             self._require_length(name, int(column.edges[-1]))
+            if column.shuffles() != shuffles:
+                warnings.warn(
+                    f"X and {name} do not come from the same shuffle or merge, so their rows may "
+                    "be in different orders. Pass columns of one frame as they are, without "
+                    "converting them to arrays, or persist the frame first.",
+                    stacklevel=6,
+                )
 
     def __len__(self) -> int:
         return len(self.edges) - 1

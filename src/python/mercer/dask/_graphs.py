@@ -97,7 +97,10 @@ def require_lazy(X: Any, remedy: str) -> None:
 
 
 def row_parts(values: Any, *, optimize: bool) -> tuple[list[Delayed], tuple[float, ...]]:
-    """Runs of whole rows, and their lengths, which are NaN where they are not known."""
+    """Runs of whole rows, and their lengths, which are NaN where they are not known.
+
+    Only a frame is ever optimised here: an array's graph would lose its persisted chunks.
+    """
     if hasattr(values, "divisions"):
         parts = values.to_delayed(optimize_graph=optimize)
         return list(parts), (math.nan,) * len(parts)
@@ -107,4 +110,4 @@ def row_parts(values: Any, *, optimize: bool) -> tuple[list[Delayed], tuple[floa
         if any(math.isnan(values.shape[axis]) for axis in split):
             values = values.copy().compute_chunk_sizes()
         values = values.rechunk(split)
-    return list(values.to_delayed(optimize_graph=optimize).ravel()), values.chunks[0]
+    return list(values.to_delayed(optimize_graph=False).ravel()), values.chunks[0]
