@@ -104,7 +104,7 @@ void Descent<Scalar>::solve_working_set(Extremes extremes, double target) {
   if (!block_is_whole_) {
     const Index wanted = working_size();
     block_is_whole_ = wanted >= active_.size();
-    positions_ = working_set_.select(variables_, active_.size(), wanted);
+    positions_ = working_set_.select(variables_, active_.size(), wanted, state_.job);
     kernel_.store_block(positions_, active_.size(), inner_.block(),
                         inner_.stride(std::ssize(positions_)));
   }

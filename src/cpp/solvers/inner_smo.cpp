@@ -8,7 +8,7 @@ constexpr Index kBriskStepsPerVariable = 3;
 
 // Newton's method is tried when crawling has cost half its price, and may use twice that price. A
 // failure raises the price, so the work lost on either method is a bounded share of the other's.
-constexpr double kLeastPriceInStepsPerVariable = 4;
+constexpr double kLeastPriceInStepsPerVariable = 8;
 constexpr double kPriceRise = 4;
 
 // The first largest of a run of packets, and where it is.

@@ -3,6 +3,11 @@
 #include <ranges>
 
 namespace mercer {
+namespace {
+
+constexpr Index kMinSharedPositions = 2000;
+
+}  // namespace
 
 void WorkingSet::add(Index position) {
   positions_.push_back(position);
@@ -10,26 +15,35 @@ void WorkingSet::add(Index position) {
 }
 
 // One pass, with a cut-off that tightens whenever the candidates reach twice the count.
-template <class Score>
-void WorkingSet::add_lowest(Index active, Index count, Score score) {
+void WorkingSet::find_lowest(const Variables& variables, Index active, Index end, Index count) {
+  std::vector<Candidate>& candidates = candidates_[end];
+  candidates.clear();
   if (count == 0) return;
   double cutoff = kInfinity;
   const auto keep_lowest = [&] {
-    std::ranges::nth_element(candidates_, candidates_.begin() + count - 1);
-    candidates_.resize(count);
-    cutoff = candidates_.back().first;
+    std::ranges::nth_element(candidates, candidates.begin() + count - 1);
+    candidates.resize(count);
+    cutoff = candidates.back().first;
   };
-  candidates_.clear();
+  const double sign = end == 0 ? 1 : -1;
+  const double* gradient = variables.gradient.data();
+  const double* offsets = (end == 0 ? variables.rise_offset : variables.fall_offset).data();
   for (Index at = 0; at < active; ++at) {
-    if (score(at) >= cutoff || chosen_[at] != 0) continue;
-    candidates_.emplace_back(score(at), at);
-    if (std::ssize(candidates_) == 2 * count) keep_lowest();
+    const double score = sign * (gradient[at] + offsets[at]);
+    if (score >= cutoff || chosen_[at] != 0) continue;
+    candidates.emplace_back(score, at);
+    if (std::ssize(candidates) == 2 * count) keep_lowest();
   }
-  if (std::ssize(candidates_) > count) keep_lowest();
-  for (const auto& candidate : candidates_) add(candidate.second);
+  if (std::ssize(candidates) > count) keep_lowest();
 }
 
-Indices WorkingSet::select(const Variables& variables, Index active, Index size) {
+void WorkingSet::add_candidates(Index end) {
+  for (const auto& [score, position] : candidates_[end]) {
+    if (chosen_[position] == 0) add(position);
+  }
+}
+
+Indices WorkingSet::select(const Variables& variables, Index active, Index size, const Job& job) {
   positions_.clear();
   if (active <= size) {
     positions_ = all_indices(active);
@@ -40,8 +54,14 @@ Indices WorkingSet::select(const Variables& variables, Index active, Index size)
     }
     std::ranges::reverse(positions_);
     const auto room = [&] { return size - std::ssize(positions_); };
-    add_lowest(active, room() / 2, [&](Index at) { return variables.rise(at); });
-    add_lowest(active, room(), [&](Index at) { return -variables.fall(at); });
+    (active < kMinSharedPositions ? job.serial() : job).parallel_for(2, [&](Index end, int) {
+      find_lowest(variables, active, end, (room() + end) / 2);
+    });
+    add_candidates(0);
+    add_candidates(1);
+    // The ends may have overlapped, or the first may have run short.
+    find_lowest(variables, active, 1, room());
+    add_candidates(1);
     for (const Index at : positions_) chosen_[at] = 0;
   }
   last_ids_ = take(variables.id, positions_);

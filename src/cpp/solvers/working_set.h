@@ -11,17 +11,20 @@ class WorkingSet {
   explicit WorkingSet(Index variables) : chosen_(variables) {}
 
   // Up to `size` positions below `active`, the kept ones first.
-  Indices select(const Variables& variables, Index active, Index size);
+  Indices select(const Variables& variables, Index active, Index size, const Job& job);
 
  private:
-  template <class Score>
-  void add_lowest(Index active, Index count, Score score);
+  using Candidate = std::pair<double, Index>;
+
+  // End 0 is of the lowest rises, and end 1 of the highest falls.
+  void find_lowest(const Variables& variables, Index active, Index end, Index count);
+  void add_candidates(Index end);
   void add(Index position);
 
   std::vector<Index> positions_;
   std::vector<Index> last_ids_;
   std::vector<std::uint8_t> chosen_;
-  std::vector<std::pair<double, Index>> candidates_;
+  std::array<std::vector<Candidate>, 2> candidates_;
 };
 
 }  // namespace mercer
