@@ -166,16 +166,17 @@ class StripReader final : public MetricReader<Scalar> {
     }
   }
 
-  double direct_distance(Index row, Index column) const {
+  [[gnu::flatten]] double direct_distance(Index row, Index column) const {
     const Points& a = source_.row_points;
     const Points& b = source_.column_points;
-    double sum = 0;
     if (source_.metric == Metric::squared_l2 && a.scaling().is_plain()) {  // the usual case
+      double sum = 0;
       for_each_pair(
           a.input(), a.input_row(row), b.input(), b.input_row(column),
           [&](Index, double x, double z) { sum += distance_term(Metric::squared_l2, x, z, 1); });
       return sum;
     }
+    double sum = 0;
     for_each_pair(a.input(), a.input_row(row), b.input(), b.input_row(column),
                   [&](Index feature, double x, double z) {
                     sum += distance_term(source_.metric, x, z, a.scaling().factor(feature));
