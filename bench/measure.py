@@ -9,10 +9,9 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from dataclasses import dataclass
 from importlib import import_module
-from multiprocessing.pool import Pool
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -57,31 +56,28 @@ def in_own_process(case: Callable[..., Result], *arguments: Any) -> Result:
 
 
 class Worker:
-    """A process that serves many short cases, and is replaced when one takes too long."""
+    """A process that serves many short cases, and is replaced if one ends it."""
 
     def __init__(self, modules: Iterable[str]) -> None:
         self._modules = list(modules)
-        self._pool: Pool | None = None
+        self._pool: ProcessPoolExecutor | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         if self._pool is not None:
-            self._pool.terminate()
+            self._pool.shutdown()
         self._pool = None
 
-    def call(
-        self, seconds: float | None, case: Callable[..., Result], *given: Any
-    ) -> Result | None:
-        """None if it was stopped."""
+    def call(self, case: Callable[..., Result], *arguments: Any) -> Result | None:
         if self._pool is None:
-            self._pool = multiprocessing.get_context("spawn").Pool(1)
-            self._pool.map(_load, self._modules)
+            self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+            list(self._pool.map(_load, self._modules))
         time.sleep(_SPIN_SECONDS)
         try:
-            return self._pool.apply_async(case, given).get(seconds)
-        except multiprocessing.TimeoutError:
+            return self._pool.submit(case, *arguments).result()
+        except BrokenExecutor:
             self.__exit__()
             return None
 

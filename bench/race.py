@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import signal
 import warnings
 from dataclasses import dataclass
 from importlib import import_module
@@ -36,10 +37,15 @@ def machine_of(library: str, problem: Problem) -> Any:
     return machine(**{"cache_size": CACHE_MB} | problem.options)
 
 
-def run_fit(library: str, problem: Problem, data: Split, stopwatch: Stopwatch) -> Fit:
+def run_fit(
+    library: str, problem: Problem, data: Split, stopwatch: Stopwatch, limit: float = 0
+) -> Fit:
+    """With a limit, the process ends if the fits take longer."""
     model = machine_of(library, problem)
     with warnings.catch_warnings(record=True, action="always") as caught:
+        signal.setitimer(signal.ITIMER_REAL, limit)
         _, cost = stopwatch(lambda: model.fit(data.X, data.y))
+        signal.setitimer(signal.ITIMER_REAL, 0)
     stopped = any(issubclass(each.category, ConvergenceWarning) for each in caught or ())
     score = model.score(data.X_test[:SCORED_ROWS], data.y_test[:SCORED_ROWS])
     return Fit(cost.seconds, float(score), not stopped)
@@ -59,14 +65,14 @@ class Race(Worker):
 
     def run(self, problem: Problem, data: Split) -> tuple[Any, ...]:
         """The values of `COLUMNS`."""
-        ours = self.call(None, run_fit, "mercer", problem, data, self._stopwatch)
+        ours = self.call(run_fit, "mercer", problem, data, self._stopwatch)
         assert ours is not None
         wait = max(self._patience * ours.seconds, LEAST_WAIT)
         name, best = "all were stopped", Fit(wait, math.nan, False)
         for library, dtype in reversed(PEERS):
-            # The limit leaves time for the repeats, for the score, and for sending the rows.
-            limit = 1.2 * best.seconds + 2 * self._stopwatch.budget + 1
-            fit = self.call(limit, run_fit, library, problem, data.astype(dtype), self._stopwatch)
+            # A faster peer ends within this, with its repeats.
+            limit = best.seconds + self._stopwatch.budget + 0.1
+            fit = self.call(run_fit, library, problem, data.astype(dtype), self._stopwatch, limit)
             if fit is not None and fit.seconds < best.seconds:
                 name, best = f"{library} {dtype}", fit
         converged, ratio = "yes" if ours.converged else "no", best.seconds / ours.seconds

@@ -18,8 +18,9 @@ def test_with_room_no_entry_is_evaluated_twice(machine, data):
 
 
 @pytest.mark.parametrize("cache_size", [1e-6, 0.3, 2, 5000])
-def test_what_is_cached_does_not_change_a_bit(cache_size):
-    X, y = blobs(4000, features=70, distance=2.5)
+@pytest.mark.parametrize(("rows", "features"), [(4000, 70), (1300, 1100)])
+def test_what_is_cached_does_not_change_a_bit(cache_size, rows, features):
+    X, y = blobs(rows, features=features, distance=2.5)
     expected = SVC(C=5).fit(X, y)
     model = SVC(C=5, cache_size=cache_size).fit(X, y)
     assert np.array_equal(model.dual_coef_, expected.dual_coef_)

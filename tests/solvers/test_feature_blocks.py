@@ -9,7 +9,7 @@ from oracles import assert_close
 pytestmark = [
     pytest.mark.every_isa,
     pytest.mark.parametrize("rows", [1, 5, 49, 256, 530]),
-    pytest.mark.parametrize("width", [1, 6, 31, 33, 129, 300]),
+    pytest.mark.parametrize("width", [1, 5, 6, 31, 33, 129, 300]),
 ]
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import optimize, sparse
+from sklearn.exceptions import ConvergenceWarning
 
 import oracles
 from mercer import SVC, SVR, NuSVC, NuSVR
@@ -77,3 +78,21 @@ def test_the_least_useful_nu_gives_the_machine_of_a_large_cost():
     nu = np.abs(large.dual_coef_).sum() / (30 * len(y))
     model = NuSVC(kernel="linear", nu=nu, tol=1e-7).fit(X, y)
     assert_close(model.decision_function(X), large.decision_function(X), 1e-3)
+
+
+@pytest.mark.parametrize("max_iter", [1700, 2500, 5000])
+def test_its_steps_count_towards_max_iter(max_iter):
+    X, y = blobs(1500, features=8, distance=1)
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        model = SVC(kernel="linear", C=1e4, max_iter=max_iter).fit(X, y)
+    gap = Dual.of_classes(X @ X.T, y, 1e4).kkt_gap(coefficients(model, len(y)))
+    assert model.n_iter_ == max_iter
+    assert model.kkt_gap_ == pytest.approx([gap], rel=1e-3)
+
+
+def test_a_narrow_hard_margin(rng):
+    X = rng.normal(size=(800, 10))
+    X[:, 0] += 1e-3 * np.sign(X[:, 0])
+    model = SVC(kernel="linear", C=np.inf).fit(X, X[:, 0] > 0)
+    assert (np.sign(X[:, 0]) * model.decision_function(X)).min() == pytest.approx(1, abs=1e-3)
+    assert model.n_iter_ < 30_000

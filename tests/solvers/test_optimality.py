@@ -101,6 +101,8 @@ def test_targets_of_any_scale(scale):
         (SVC(C=10, fit_intercept=False), blobs(3000, features=8, distance=2)),
         (SVC(C=10, cache_size=1), blobs(3000, classes=5, features=80)),
         (SVR(C=3), wave(4000)),
+        (SVC(kernel="linear", C=1e4), blobs(4000, features=8, distance=2)),
+        (SVC(C=3), blobs(900, features=1100)),
     ],
 )
 def test_threads_do_not_change_a_bit(model, data):

@@ -35,7 +35,9 @@ def test_an_unscaled_polynomial_converges(rng):
     X, y = rng.uniform(5, 15, (30, 2)), np.arange(30) % 2
     model = SVC(kernel="poly", degree=4, gamma=1, C=100).fit(X, y)
     K = (X.astype(np.longdouble) @ X.T) ** 4
-    assert Dual.of_classes(K, y, 100).kkt_gap(coefficients(model, 30), True) < 1e-2
+    beta = coefficients(model, 30)
+    rounding = np.finfo(np.float64).eps * (K @ np.abs(beta)).max()  # K reaches 3e10
+    assert Dual.of_classes(K, y, 100).kkt_gap(beta, True) < 1e-3 + rounding
 
 
 def test_a_hopeless_problem_ends_by_itself(rng):

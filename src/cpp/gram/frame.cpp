@@ -9,7 +9,9 @@
 namespace mercer {
 namespace {
 
+// The median only has to be among the rows, and a larger sample would slow a small fit.
 constexpr Index kSampleRows = 63;
+constexpr Index kLeastSampleRows = 15;
 constexpr Index kBand = 16;  // features that are sorted together
 
 // The mean number of non-zeros in a row, or every feature if the rows count as dense.
@@ -56,8 +58,9 @@ void sort_each_row(Table& table) {
 }
 
 std::vector<Frame::Coordinate> sample_median(const Input& input, Indices rows, bool sparse) {
-  const Index count = std::min<Index>(kSampleRows, std::ssize(rows));
-  if (count == 0) return {};
+  if (rows.empty()) return {};
+  const Index wanted = std::clamp((std::ssize(rows) / 8) | 1, kLeastSampleRows, kSampleRows);
+  const Index count = std::min(wanted, std::ssize(rows));
   std::vector<Index> sample(count);
   for (Index draw = 0; draw < count; ++draw) sample[draw] = rows[draw * std::ssize(rows) / count];
   const auto features = sparse ? common_features(input, sample) : all_indices(input.features);

@@ -10,7 +10,8 @@ namespace {
 
 using Centre = std::span<const Frame::Coordinate>;
 
-constexpr Index kEntriesPerTask = Index{1} << 17;
+constexpr Index kEntriesPerTask = Index{1} << 16;
+constexpr Index kGroup = 4;  // a task has whole groups of points, in order
 
 template <class Visit>
 void for_each_point(const Points& points, const Job& job, Visit visit) {
@@ -18,7 +19,7 @@ void for_each_point(const Points& points, const Job& job, Visit visit) {
   const bool walks_nonzeros = input.is_csr() && points.frame()->sparse;
   const Index entries =
       walks_nonzeros ? input.row_starts[input.rows] / (input.rows + 1) : input.features;
-  const Index step = ceil_div(kEntriesPerTask, entries + 1);
+  const Index step = round_up(ceil_div(kEntriesPerTask, entries + 1), kGroup);
   job.parallel_for(ceil_div(points.size(), step), [&](Index task, int) {
     const Index end = std::min((task + 1) * step, points.size());
     for (Index point = task * step; point < end; ++point) visit(point);
@@ -59,17 +60,25 @@ void for_each_coordinate(const Points& points, Index point, Centre centre, Visit
   for_each([&](Index feature, double value) { visit(feature, value / largest * shrink); });
 }
 
-template <class Scalar>
-void set_norms(View<Scalar>& view, Index point, const Scalar* begin, const Scalar* end) {
+// Of consecutive points with `count` values each. One point's sums would wait on each addition.
+template <Index kPoints, class Scalar>
+void set_norms(View<Scalar>& view, Index first, const Scalar* values, Index count) {
   using P = Packet<Scalar>;
-  P squared = P::zero();
-  Scalar l1 = 0;
-  for (const Scalar* value = begin; value != end; ++value) {
-    squared = multiply_add(P::all(*value), P::all(*value), squared);
-    l1 += std::abs(*value);
+  std::array<P, kPoints> squared;
+  squared.fill(P::zero());
+  std::array<P, kPoints> l1 = squared;
+  for (Index at = 0; at < count; ++at) {
+#pragma GCC unroll 4
+    for (Index point = 0; point < kPoints; ++point) {
+      const P value = P::all(values[point * count + at]);
+      squared[point] = multiply_add(value, value, squared[point]);
+      l1[point] = l1[point] + abs(value);
+    }
   }
-  view.squared_norms[point] = squared.first();
-  view.l1_norms[point] = l1;
+  for (Index point = 0; point < kPoints; ++point) {
+    view.squared_norms[first + point] = squared[point].first();
+    view.l1_norms[first + point] = l1[point].first();
+  }
 }
 
 template <class Scalar>
@@ -95,7 +104,11 @@ void fill_dense(View<Scalar>& view, const Points& points, Centre centre, const J
         row[feature] = static_cast<Scalar>(value);
       });
     }
-    set_norms(view, point, row, row + features);
+    if (point % kGroup == kGroup - 1) {
+      set_norms<kGroup>(view, point + 1 - kGroup, row - (kGroup - 1) * features, features);
+    } else if (point >= points.size() / kGroup * kGroup) {
+      set_norms<1>(view, point, row, features);
+    }
   });
 }
 
@@ -118,7 +131,7 @@ void fill_sparse(View<Scalar>& view, const Points& points, Centre centre, const 
       view.values[at++] = static_cast<Scalar>(value);
     });
     require(at == starts[point + 1], "The input changed while it was being read.");
-    set_norms(view, point, view.values.data() + starts[point], view.values.data() + at);
+    set_norms<1>(view, point, view.values.data() + starts[point], at - starts[point]);
   });
 }
 

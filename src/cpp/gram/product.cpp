@@ -9,6 +9,7 @@ namespace mercer {
 namespace {
 
 constexpr double kMinSharedStripCost = 3 * kMinParallelCost;
+constexpr Index kSharedStripBytes = Index{512} << 10;
 
 // totals[output][column] += Σ weight · K over the tile's rows [begin, end).
 template <class Scalar>
@@ -64,14 +65,22 @@ void add_product(Block<Scalar> block, const Weights& weights, double* sums, cons
   const Index rows = std::ssize(block.rows);
   const Index columns = std::ssize(block.columns);
   const Index stride = tile_stride<Scalar>(columns);
-  const double cost = block.source.traits().entry_cost * static_cast<double>(rows * stride);
-  if (job.threads() == 1 || stride > Packet<Scalar>::kSize || cost < kMinSharedStripCost) {
+  const SourceTraits traits = block.source.traits();
+  const double cost = traits.entry_cost * static_cast<double>(rows * stride);
+  const Index widest =
+      traits.entry_cost > kMaxBandedCost ? kRowWidth<Scalar> : Packet<Scalar>::kSize;
+  if (job.threads() == 1 || traits.calls_back || stride > widest || cost < kMinSharedStripCost) {
     return sweep<Scalar>(block, Cover::whole_columns, job, add_tile);
   }
   // There is only one strip, so the threads share its rows, and one of them sums it afterwards.
-  std::vector<Scalar> values(rows * stride);
-  store(block, Part::all, values.data(), stride, job);
-  add_tile({values.data(), 0, rows, 0, columns, 0});
+  const Index band = round_up(kSharedStripBytes / (stride * kBytes<Scalar>), kSumGroupRows);
+  std::vector<Scalar> values(std::min(band, rows) * stride);
+  for (Index first = 0; first < rows; first += band) {
+    const Index height = std::min(band, rows - first);
+    store<Scalar>({block.source, block.rows.subspan(first, height), block.columns}, Part::all,
+                  values.data(), stride, job);
+    add_tile({values.data(), first, height, 0, columns, 0});
+  }
 }
 
 template void add_product(Block<float>, const Weights&, double*, const Job&);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <tuple>
 
 namespace mercer {
@@ -15,11 +16,12 @@ std::uint64_t scramble(std::uint64_t bits) {
   return bits ^ (bits >> 32U);
 }
 
-std::uint64_t hash_row(const Input& input, Index row) {
+[[gnu::flatten]] std::uint64_t hash_row(const Input& input, Index row) {
   std::uint64_t hash = 0;
-  input.for_each_nonzero(row, [&](Index feature, double value) {
-    hash += scramble(std::bit_cast<std::uint64_t>(value) +
-                     static_cast<std::uint64_t>(feature) * kGoldenRatio);
+  input.for_each_entry(row, [&](Index feature, double value) {
+    const std::uint64_t term = scramble(std::bit_cast<std::uint64_t>(value) +
+                                        static_cast<std::uint64_t>(feature) * kGoldenRatio);
+    hash += value != 0 ? term : 0;
   });
   return hash;
 }
@@ -31,20 +33,29 @@ bool rows_equal(const Input& input, Index a, Index b) {
   return equal;
 }
 
-// Σ w, Σ w·(x − shift) and Σ w·(x − shift)² over a feature's non-zeros. The shift is the first of
-// them, which keeps a large offset from cancelling.
+// Σ w, Σ w·(x − shift) and Σ w·(x − shift)² over each feature's non-zeros. The shift is the first
+// of them, which keeps a large offset from cancelling.
 struct ShiftedSums {
-  double shift = 0;
-  double weight = 0;
-  double first = 0;
-  double second = 0;
+  std::vector<double> shift, weight, first, second;
 
-  void add(double value, double value_weight) {
-    if (weight == 0) shift = value;
-    const double gap = value - shift;
-    weight += value_weight;
-    first += value_weight * gap;
-    second += value_weight * gap * gap;
+  explicit ShiftedSums(Index count) : shift(count), weight(count), first(count), second(count) {}
+
+  // It has no branch, so that a dense row is added a packet at a time.
+  void add(Index slot, double value, double value_weight) {
+    const double earlier = shift[slot];
+    const double origin = weight[slot] == 0 ? value : earlier;
+    const double gap = value - origin;
+    shift[slot] = origin;
+    weight[slot] += value_weight;
+    first[slot] += value_weight * gap;
+    second[slot] += value_weight * gap * gap;
+  }
+
+  template <class SlotOf>
+  [[gnu::flatten]] void add_row(const Input& input, Index row, double row_weight, SlotOf slot_of) {
+    input.for_each_entry(row, [=, this](Index feature, double value) {
+      add(slot_of(feature), value, value != 0 ? row_weight : 0);
+    });
   }
 };
 
@@ -93,27 +104,26 @@ FeatureMoments feature_moments(const Input& input, Indices rows, std::span<const
   require(weights.size() == rows.size(), "Each row needs one weight.");
   const std::vector<Index> features = candidate_features(input);
   const bool direct = std::ssize(features) == input.features;
-  std::vector<ShiftedSums> sums(features.size());
+  const auto search = [&](Index feature) {
+    return std::ranges::lower_bound(features, feature) - features.begin();
+  };
+  ShiftedSums sums(std::ssize(features));
   double total = 0;
   for (Index at = 0; at < std::ssize(rows); ++at) {
     if (at % kRowsPerTask == 0) job.check();
     total += weights[at];
-    input.for_each_nonzero(rows[at], [&](Index feature, double value) {
-      const Index slot =
-          direct ? feature : std::ranges::lower_bound(features, feature) - features.begin();
-      sums[slot].add(value, weights[at]);
-    });
+    direct ? sums.add_row(input, rows[at], weights[at], std::identity{})
+           : sums.add_row(input, rows[at], weights[at], search);
   }
 
   FeatureMoments moments;
-  for (Index slot = 0; slot < std::ssize(sums); ++slot) {
-    ShiftedSums& sum = sums[slot];
-    if (sum.weight == 0) continue;
-    sum.add(0, total - sum.weight);
-    const double mean_gap = sum.first / total;
+  for (Index slot = 0; slot < std::ssize(features); ++slot) {
+    if (sums.weight[slot] == 0) continue;
+    sums.add(slot, 0, total - sums.weight[slot]);
+    const double mean_gap = sums.first[slot] / total;
     moments.features.push_back(features[slot]);
-    moments.means.push_back(sum.shift + mean_gap);
-    moments.variances.push_back(std::max(sum.second / total - mean_gap * mean_gap, 0.0));
+    moments.means.push_back(sums.shift[slot] + mean_gap);
+    moments.variances.push_back(std::max(sums.second[slot] / total - mean_gap * mean_gap, 0.0));
   }
   return moments;
 }

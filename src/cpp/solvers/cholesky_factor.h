@@ -17,6 +17,7 @@ class CholeskyFactor {
   // `least(row)`.
   template <class Entry, class Least>
   std::vector<Index> append(Index count, Entry entry, Least least) {
+    if (count == 0) return {};
     const Index old = size_;
     if (old + count > lower_.rows()) {
       const Index capacity = round_up(3 * (old + count) / 2, 16) + 8;
@@ -24,7 +25,7 @@ class CholeskyFactor {
     }
     Eigen::MatrixXd rows = Eigen::MatrixXd::NullaryExpr(
         old, count, [&](Index row, Index offer) { return entry(old + offer, row); });
-    lower_.topLeftCorner(old, old).triangularView<Eigen::Lower>().solveInPlace(rows);
+    if (old > 0) lower_.topLeftCorner(old, old).triangularView<Eigen::Lower>().solveInPlace(rows);
     std::vector<Index> taken;
     for (Index offer = 0; offer < count; ++offer) {
       auto tail = lower_.row(size_).segment(old, size_ - old);

@@ -41,7 +41,8 @@ Descent<Scalar>::Descent(const Source<Scalar>& source, SolverState& state, bool 
       kernel_(source, variables_, state.settings, state.effort, state.job),
       active_(variables_, kernel_),
       working_set_(variables_.size()),
-      inner_(std::min(variables_.size(), kLargestWholeSet<Scalar>), state.job) {}
+      inner_(std::min(variables_.size(), kLargestWholeSet<Scalar>), state.settings.deadline,
+             state.job) {}
 
 template <class Scalar>
 std::optional<Stop> Descent<Scalar>::reason_to_stop(double gap, double target) const {

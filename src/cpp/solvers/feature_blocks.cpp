@@ -28,7 +28,7 @@ class PackedRows {
         groups_(kDepth * round_up(width, kRegisterRows)) {}
 
   void pack(const ScaledRows& rows, Index first, Index begin, Index end) {
-    std::vector<double> line(width_ + kWidth);
+    std::vector<double> line(width_ + std::max(kWidth, kRegisterRows));
     const Index features = rows.feature_count;
     for (Index slot = begin; slot < end; ++slot) {
       const Index row = first + slot;

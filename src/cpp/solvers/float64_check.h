@@ -10,6 +10,9 @@ namespace mercer {
 inline constexpr double kEstimatedErrorSafety = 64;
 inline constexpr double kObservedErrorSafety = 8;
 
+// Where the estimate already proves the gap to be within the tolerance, a check only makes it
+// exact.
+inline constexpr double kEndErrorSafety = 4;
 inline constexpr Index kSampledVariables = 32;
 
 // The objective is reported to this share of its value.
@@ -67,7 +70,7 @@ class Float64Check {
       const Extremes ends = variables_.extremes(variables_.size());
       const double room = (allowed_gap - ends.gap()) / 2;
       if (room < 0) return false;
-      const double margin = std::max(error - room, 2 * kObservedErrorSafety * largest_error_);
+      const double margin = std::max(error - room, kEndErrorSafety * largest_error_);
       const double before = checked_count_;
       recompute([&](Index at) {
         return variables_.rise(at) <= ends.lowest_rise + margin ||

@@ -34,8 +34,11 @@ class NewtonSolver {
     }
   }
 
-  NewtonResult solve(double target, Index max_steps, double budget) {
-    const auto has_time = [&] { return result_.work < budget && result_.steps < max_steps; };
+  NewtonResult solve(NewtonLimits limits) {
+    const auto has_time = [&] {
+      return result_.work < limits.work && result_.steps < limits.steps &&
+             Clock::now() < limits.deadline;
+    };
     for (Index member = 0; member < block_.size() && has_time();) {
       for (; member < block_.size() && size() < factor_.size() + kBatch; ++member) {
         if (variables_.is_free(block_.positions[member])) basis_.push_back(candidate(member, true));
@@ -43,7 +46,7 @@ class NewtonSolver {
       settle_candidates(kIndependent);
     }
     for (bool is_first = true; has_time(); is_first = false) {
-      result_.converged = !(price() > target);
+      result_.converged = !(price() > limits.gap);
       if (result_.converged) break;
       if (!is_first) admit_violators();
       prepare_steps();
@@ -268,14 +271,14 @@ class NewtonSolver {
 }  // namespace
 
 template <class Scalar>
-NewtonResult solve_by_newton(WorkingBlock<Scalar> block, std::span<double> change, double target,
-                             Index max_steps, double budget, const Job& job) {
-  return NewtonSolver<Scalar>(block, change, job).solve(target, max_steps, budget);
+NewtonResult solve_by_newton(WorkingBlock<Scalar> block, std::span<double> change,
+                             NewtonLimits limits, const Job& job) {
+  return NewtonSolver<Scalar>(block, change, job).solve(limits);
 }
 
-template NewtonResult solve_by_newton(WorkingBlock<float>, std::span<double>, double, Index, double,
+template NewtonResult solve_by_newton(WorkingBlock<float>, std::span<double>, NewtonLimits,
                                       const Job&);
-template NewtonResult solve_by_newton(WorkingBlock<double>, std::span<double>, double, Index,
-                                      double, const Job&);
+template NewtonResult solve_by_newton(WorkingBlock<double>, std::span<double>, NewtonLimits,
+                                      const Job&);
 
 }  // namespace mercer

@@ -32,16 +32,23 @@ struct WorkingBlock {
   }
 };
 
+struct NewtonLimits {
+  double gap;
+  Index steps;
+  double work;
+  Clock::time_point deadline;
+};
+
 struct NewtonResult {
   bool converged = false;
   Index steps = 0;
   double work = 0;  // in multiply-adds
 };
 
-// Changes β until the block's gap is at most `target`, or it has used `budget` or `max_steps`.
+// Changes β until the block's gap is within its limit, or another limit is reached.
 // `change` is what the gradient lacks, before and after.
 template <class Scalar>
-NewtonResult solve_by_newton(WorkingBlock<Scalar> block, std::span<double> change, double target,
-                             Index max_steps, double budget, const Job& job);
+NewtonResult solve_by_newton(WorkingBlock<Scalar> block, std::span<double> change,
+                             NewtonLimits limits, const Job& job);
 
 }  // namespace mercer

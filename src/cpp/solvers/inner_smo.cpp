@@ -38,12 +38,13 @@ class ArgMax {
 }  // namespace
 
 template <class Scalar>
-InnerSmo<Scalar>::InnerSmo(Index capacity, const Job& job)
+InnerSmo<Scalar>::InnerSmo(Index capacity, Clock::time_point deadline, const Job& job)
     : block_(capacity * stride(capacity)),
       diagonal_(stride(capacity)),
       rise_(2 * stride(capacity)),
       fall_(2 * stride(capacity)),
       change_(stride(capacity)),
+      deadline_(deadline),
       job_(job) {}
 
 // An odd number of cache lines, so that a column does not fall into one cache set.
@@ -198,7 +199,8 @@ NewtonResult InnerSmo<Scalar>::try_newton(double target, Index max_steps) {
     const double move = variables_->beta[positions_[member]] - start_[member];
     if (move != 0) block.add_row(member, move, change.data());
   }
-  const auto result = solve_by_newton(block, change, target, max_steps, 2 * newton_price_, job_);
+  const auto result =
+      solve_by_newton(block, change, {target, max_steps, 2 * newton_price_, deadline_}, job_);
   crawled_ = 0;
   newton_price_ = result.converged ? result.work : kPriceRise * newton_price_;
   for (Index member = 0; member < block.size(); ++member) {
@@ -227,7 +229,7 @@ Index InnerSmo<Scalar>::solve(Variables& variables, Indices positions, double th
     const Index taken =
         variables.has_sum ? solve_in_pairs(targets.pairs, run) : solve_singly(targets.pairs, run);
     steps += taken;
-    if (taken < run || steps == max_steps) break;
+    if (taken < run || steps == max_steps || Clock::now() >= deadline_) break;
     crawled_ += run_work;
     if (2 * crawled_ < newton_price_) continue;
     const NewtonResult result = try_newton(targets.newton, max_steps - steps);

@@ -24,7 +24,7 @@ struct Targets {
 template <class Scalar>
 class InnerSmo {
  public:
-  InnerSmo(Index capacity, const Job& job);
+  InnerSmo(Index capacity, Clock::time_point deadline, const Job& job);
 
   // Where the caller writes K[positions, positions] before `solve`.
   Scalar* block() { return block_.data(); }
@@ -59,6 +59,7 @@ class InnerSmo {
   Buffer<Scalar> rise_;  // a row for each side, in which the other side cannot move
   Buffer<Scalar> fall_;
   Buffer<Scalar> change_;
+  Clock::time_point deadline_;
   const Job& job_;
   std::vector<double> start_;  // β before the first step
   double newton_price_ = 0;    // the work that it is expected to take

@@ -165,22 +165,64 @@ std::vector<double> KernelRows<Scalar>::absolute_diagonal() {
   return sizes;
 }
 
-// Most variables that go straight to a bound stay there, and fresh pages cost more than most rows.
+// Returns those whose rows are worth keeping. Most variables that go straight to a bound stay
+// there, and fresh pages cost more than a cheap row.
 template <class Scalar>
-std::vector<Index> KernelRows<Scalar>::likely_to_return(Indices positions) {
-  std::vector<Index> likely;
+std::vector<Index> KernelRows<Scalar>::note_moves(Indices positions) {
+  const bool is_dear = source_.traits().entry_cost >= kMinMirroredCost;
+  std::vector<Index> kept;
   for (const Index position : positions) {
     const bool moved_before = std::exchange(has_moved_[variables_.id[position]], 1) != 0;
-    if (moved_before || variables_.is_free(position) || source_.traits().calls_back)
-      likely.push_back(position);
+    if (moved_before || variables_.is_free(position) || is_dear) kept.push_back(position);
   }
-  return likely;
+  return kept;
+}
+
+// Fills the new rows that have room, computing only the columns whose own rows are not cached.
+template <class Scalar>
+void KernelRows<Scalar>::fill_by_symmetry(Indices positions, Index active) {
+  std::vector<Index> empty(positions.begin(), positions.end());
+  std::erase_if(empty, [&](Index at) { return cache_->length(at) > 0 || !cache_->is_growing(at); });
+  std::vector<Index> known;
+  std::vector<Index> unknown;
+  for (Index at = 0; at < active; ++at)
+    (cache_->length(at) >= active ? known : unknown).push_back(at);
+
+  // The few new rows are the side that is packed.
+  const std::vector<Index> rows = take(variables_.row, unknown);
+  const std::vector<Index> columns = take(variables_.row, empty);
+  sweep<Scalar>({source_, rows, columns}, Cover::any_order, job_, [&](const Tile<Scalar>& tile) {
+    for (Index column = 0; column < tile.columns; ++column) {
+      for (Index row = 0; row < tile.rows; ++row) {
+        cache_->set(empty[tile.first_column + column], unknown[tile.first_row + row],
+                    tile.row(row)[column]);
+      }
+    }
+  });
+  constexpr Index kRowsPerTask = 32;
+  job_.parallel_for(ceil_div(std::ssize(known), kRowsPerTask), [&](Index task, int) {
+    const Index end = std::min((task + 1) * kRowsPerTask, std::ssize(known));
+    for (const Index position : empty) {
+      for (Index at = task * kRowsPerTask; at < end; ++at) {
+        cache_->set(position, known[at], cache_->value(known[at], position));
+      }
+    }
+  });
+  cache_->commit(empty);
+  effort_.entries_computed += std::ssize(empty) * std::ssize(unknown);
+  effort_.entries_from_cache -= std::ssize(empty) * std::ssize(unknown);  // they are read next
 }
 
 template <class Scalar>
 void KernelRows<Scalar>::add_rows(Indices positions, std::span<const double> weights, Index begin,
                                   Index end, Index active, double* sums) {
-  if (cache_) cache_->reserve(likely_to_return(positions), begin, end, active);
+  if (cache_) {
+    cache_->reserve(note_moves(positions), begin, end, active);
+    const SourceTraits traits = source_.traits();
+    if (begin == 0 && traits.entry_cost >= kMinMirroredCost && !traits.calls_back) {
+      fill_by_symmetry(positions, end);
+    }
+  }
   count_entries(positions, begin, end);
   if (cache_) {
     const CachedSource<Scalar> cached(source_, variables_.row, *cache_);

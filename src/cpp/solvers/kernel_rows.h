@@ -12,6 +12,9 @@ namespace mercer {
 // A cheaper entry is computed again faster than it is written to memory and read back.
 inline constexpr double kMinCachedCost = 64;
 
+// From this cost, an entry is dearer than finding its mirror image in another row of the cache.
+inline constexpr double kMinMirroredCost = 1000;
+
 template <class Scalar>
 bool caches(const Source<Scalar>& source, const SolverSettings& settings) {
   if (settings.caching != Caching::automatic) return settings.caching == Caching::always;
@@ -42,7 +45,8 @@ class KernelRows {
  private:
   void compute_block(Indices positions, Scalar* block, Index stride);
   void cache_whole_rows(Indices positions, Index active);
-  std::vector<Index> likely_to_return(Indices positions);
+  std::vector<Index> note_moves(Indices positions);
+  void fill_by_symmetry(Indices positions, Index active);
   void count_entries(Indices positions, Index begin, Index end);
 
   const Source<Scalar>& source_;

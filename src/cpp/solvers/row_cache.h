@@ -21,6 +21,9 @@ class RowCache {
   Index length(Index position) const { return rows_[position].length; }
 
   Scalar value(Index position, Index column) const { return *address(rows_[position], column); }
+  void set(Index position, Index column, Scalar value) {
+    *address(rows_[position], column) = value;
+  }
 
   // Makes room, as far as it can, for these rows to grow to `end` columns, and marks them as just
   // used. Only rows that already reach `begin` can grow. Columns from `active` on are the first

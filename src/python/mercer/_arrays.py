@@ -55,7 +55,7 @@ def is_clean(X: MatrixLike) -> bool:
     """Whether X already is what `check_rows` would return, which takes far longer to find."""
     if type(X) is not np.ndarray or not (is_float_table(X) and X.flags.c_contiguous and X.size):
         return False
-    return math.isfinite(X.min()) and math.isfinite(X.max())
+    return math.isfinite(np.einsum("ij->", X))  # unlike `sum`, it does not warn of an overflow
 
 
 def is_clean_target(y: Any, count: int) -> bool:

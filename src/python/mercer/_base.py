@@ -92,7 +92,12 @@ class RowEstimator(BaseEstimator):
         return object_rows(X, as_objects=self._has_object_rows) if self._takes_objects() else None
 
     def _check_training(
-        self, X: MatrixLike, y: Any = "no_validation", *, form: Form = ROW_FORMAT, **options: Any
+        self,
+        X: MatrixLike,
+        y: Any = "no_validation",
+        *,
+        form: Form = ROW_FORMAT,
+        multi_output: bool = False,
     ) -> Any:
         """The checked X, and y too if it is given."""
         rows = object_rows(X) if self._takes_objects() else None
@@ -102,6 +107,7 @@ class RowEstimator(BaseEstimator):
             self.n_features_in_ = X.shape[1]
             self.__dict__.pop("feature_names_in_", None)
             return (X, y) if has_targets else X
+        options = {"multi_output": True} if multi_output else {}
         if rows is None:
             return validate_data(self, canonical_if_sparse(X), y, **form, **options)
         if has_targets:

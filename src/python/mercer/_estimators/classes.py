@@ -24,7 +24,9 @@ def distinct_labels(y: NDArray[Any]) -> tuple[NDArray[Any], Indices]:
     """scikit-learn's check takes longer than a small fit, so it is left for doubtful labels."""
     if y.ndim == 1 and y.dtype.kind in "biufU":
         names, labels = np.unique(y, return_inverse=True)
-        are_whole = y.dtype.kind != "f" or all(map(float.is_integer, map(float, names)))
+        are_whole = y.dtype.kind != "f" or all(
+            each.is_integer() and abs(each) < 2**63 for each in map(float, names)
+        )
         if are_whole and 2 * len(names) <= len(y):
             return names, labels
     check_classification_targets(y)
