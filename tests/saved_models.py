@@ -1,6 +1,6 @@
 """A small fitted model of every kind that a file can hold, and all that it can be asked.
 
-Running this file writes the fixtures of the present format, which are never written again.
+Running this file with a label, such as `2` or `1-name`, writes the fixtures that this format lacks.
 """
 
 import io
@@ -143,6 +143,7 @@ CASES = {
     "LowRankSVC": (m.LowRankSVC(landmarks()), "dense", "labels"),
     "KernelPCA": (m.KernelPCA(2, kernel="rbf", fit_inverse_transform=True), "dense", "none"),
     "KernelPCA-linear": (m.KernelPCA(), "dense", "none"),
+    "KernelKMeans-linear": (m.KernelKMeans(3, kernel="linear", random_state=0), "sparse", "none"),
     "KernelKMeans": (m.KernelKMeans(3, random_state=0), "dense", "none"),
     "KernelNeighborsClassifier": (m.KernelNeighborsClassifier(3), "sparse", "labels"),
     "KernelNeighborsRegressor": (m.KernelNeighborsRegressor(weights="distance"), "dense", "values"),
@@ -174,6 +175,9 @@ CASES = {
 }
 
 
+OWN_CASES = [name for name in CASES if not name.startswith(("Pipeline", "command"))]
+
+
 def fitted(name):
     prototype, form, target, *special = CASES[name]
     fit = special[0] if special else lambda model, X, y: model.fit(X, y)
@@ -190,6 +194,24 @@ def answers(model, name):
     return {key: each.astype(str) if each.dtype == object else each for key, each in found.items()}
 
 
+def all_answers():
+    return {
+        f"{name}.{method}": found
+        for name in OWN_CASES
+        for method, found in answers(fitted(name), name).items()
+    }
+
+
+def assert_alike(found, expected):
+    """BLAS may round differently on another number of threads."""
+    assert found.keys() == expected.keys()
+    for key, values in expected.items():
+        if values.dtype.kind == "f":
+            np.testing.assert_allclose(found[key], values, atol=1e-9, err_msg=key)
+        else:
+            np.testing.assert_array_equal(found[key], values, key)
+
+
 def as_bytes(model):
     stream = io.BytesIO()
     m.save(model, stream)
@@ -201,9 +223,11 @@ def reloaded(model):
 
 
 def write_fixtures(folder):
+    """Into a new folder, because released files are never written again."""
+    known = {path.stem for path in FIXTURES.glob(f"format-{folder.name.split('-')[1]}*/*.mercer")}
     folder.mkdir(parents=True)
     expected, own = {}, {}
-    for name in CASES:
+    for name in [name for name in CASES if name not in known]:
         model = fitted(name)
         expected |= {f"{name}.{method}": each for method, each in answers(model, name).items()}
         m.save(model, folder / f"{name}.mercer")

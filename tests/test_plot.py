@@ -62,7 +62,7 @@ def test_importing_mercer_leaves_matplotlib_alone_and_a_missing_one_is_explained
         except ImportError as error:
             print(error)
     """
-    assert "mercer[plot]" in output_of(code)
+    assert "plot extra" in output_of(code)
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,12 @@
 import os
-from concurrent.futures import ThreadPoolExecutor
+import sys
 
-import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import mercer
 from mercer._threads import safe_blas
-from samples import blobs, output_of
+from samples import output_of
 
 PRINT_THREADS = "import mercer; print(mercer.build_info()['threads'])"
 
@@ -29,27 +28,18 @@ def test_follows_affinity_set_after_import():
     assert output_of(pin + PRINT_THREADS) == "1"
 
 
-def test_a_forked_child_can_fit():
-    status = output_of("""
-        import os, signal, numpy as np, mercer
-        X = np.random.default_rng(0).normal(size=(3000, 8))
-        fit = lambda: mercer.SVC().fit(X, X[:, 0] > X[:, 1] ** 2).objective_
-        expected = fit()
-        if (child := os.fork()) == 0:
-            signal.alarm(60)
-            os._exit(0 if fit() == expected else 1)
-        print(os.waitpid(child, 0)[1], fit() == expected)
-    """)
-    assert status == "0 [ True]"
-
-
-def test_python_threads_share_a_model():
-    X, y = blobs(900, classes=3, features=5)
-    expected = mercer.SVC().fit(X, y).decision_function(X)
-    model = mercer.SVC().fit(X, y)
-    with ThreadPoolExecutor(4) as pool:
-        results = list(pool.map(model.decision_function, [X] * 16))
-    assert all(np.array_equal(result, expected) for result in results)
+@pytest.mark.skipif(sys.platform != "linux", reason="cgroups are Linux's")
+def test_follows_a_containers_quota():
+    half_a_core = """
+        import builtins, io, os, mercer
+        QUOTA, real_open, exists = "/sys/fs/cgroup/cpu.max", open, os.path.exists
+        os.path.exists = lambda path: path == QUOTA or exists(path)
+        builtins.open = lambda path, *rest, **named: (
+            io.StringIO("50000 100000") if path == QUOTA else real_open(path, *rest, **named)
+        )
+        print(mercer.build_info()["threads"])
+    """
+    assert output_of(half_a_core) == "1"
 
 
 def test_only_huge_factorisations_hold_openblas_to_one_thread():

@@ -188,7 +188,7 @@ def test_the_result_takes_more_rows_and_needs_no_dask(tmp_path):
             print(error)
     """).splitlines()
     assert float(prediction) == pytest.approx(model.predict(X[:1])[0])
-    assert "mercer[dask]" in error
+    assert "dask extra" in error
 
 
 MISDECLARED = da.from_delayed(dask.delayed(np.ones)((5, 4)), (600, 4), float)

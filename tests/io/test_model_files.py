@@ -117,7 +117,7 @@ def test_every_released_format_opens(folder):
 
 def test_the_present_format_has_fixtures():
     version = json.loads(zipfile.ZipFile(io.BytesIO(as_bytes(SVC()))).read("model.json"))["format"]
-    assert {path.stem for path in FIXTURES.glob(f"format-{version}/*.mercer")} == set(CASES)
+    assert {path.stem for path in FIXTURES.glob(f"format-{version}*/*.mercer")} == set(CASES)
 
 
 @every_way

@@ -23,17 +23,39 @@ constexpr auto kYieldTime = std::chrono::milliseconds(3);
 // Unwinds the other threads once one has failed. It never leaves parallel_for.
 struct Cancelled : std::exception {};
 
+// The size of the team that OpenMP keeps for this thread.
+thread_local int started_threads = 1;
+
+// libgomp ends the process if it cannot start a thread, as under a limit on memory or processes.
+// So they are tried first, which also leaves their stacks in the C library's cache.
+int startable_threads(int wanted) {
+  if (wanted > started_threads) {
+    std::vector<std::jthread> trials;
+    try {
+      while (started_threads + std::ssize(trials) < wanted) trials.emplace_back([] {});
+    } catch (const std::exception&) {
+      wanted = started_threads + static_cast<int>(trials.size());
+    }
+  }
+  return started_threads = wanted;
+}
+
 // A forked child inherits libgomp's record of a thread pool but not the threads, and would wait
 // for them for ever. Releasing the pool first lets both processes start a new one.
 void release_threads_before_forks() {
 #if defined(_OPENMP) && !defined(__clang__)
-  [[maybe_unused]] static const int registered =
-      pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+  [[maybe_unused]] static const int registered = pthread_atfork(
+      [] {
+        omp_pause_resource_all(omp_pause_soft);
+        started_threads = 1;
+      },
+      nullptr, nullptr);
 #endif
 }
 
 void run_team([[maybe_unused]] int threads, const std::function<void(int)>& member) {
   release_threads_before_forks();
+  threads = startable_threads(threads);
 #ifdef _OPENMP
 #pragma omp parallel num_threads(threads)
   member(omp_get_thread_num());

@@ -8,7 +8,7 @@
 #include <optional>
 #include <string>
 
-#include "base/threads.h"
+#include "bindings/gil.h"
 
 namespace mercer {
 
@@ -41,26 +41,6 @@ Value by_name(std::string_view name,
     if (known == name) return value;
   }
   throw std::invalid_argument("Unknown choice: " + std::string(name));
-}
-
-// A reference that may be dropped without the GIL.
-inline std::shared_ptr<py::object> hold(py::object object) {
-  return {new py::object(std::move(object)), [](py::object* held) {
-            const py::gil_scoped_acquire gil;
-            delete held;
-          }};
-}
-
-// Runs work(job) without the GIL. Ctrl-C stops it, as does an exception from `on_poll`.
-template <class Work>
-auto without_gil(int threads, Work work, const std::function<void()>& on_poll = {}) {
-  const Job job(threads, [&on_poll] {
-    const py::gil_scoped_acquire gil;
-    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-    if (on_poll) on_poll();
-  });
-  const py::gil_scoped_release released;
-  return work(job);
 }
 
 void bind_kernels(py::module_& module);

@@ -27,7 +27,7 @@ std::pair<double, double> sigmoid(const Array<double>& decisions,
                                   const Array<double>& signed_weights) {
   require(decisions.size() > 0 && decisions.size() == signed_weights.size(),
           "Each decision needs a weight.");
-  const py::gil_scoped_release released;
+  const ReleasedGil released;
   const auto [slope, offset] = fit_sigmoid(as_span(decisions), as_span(signed_weights));
   return {slope, offset};
 }

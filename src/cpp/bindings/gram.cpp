@@ -35,17 +35,18 @@ Submatrix stored(const py::array& matrix) {
 Submatrix callback(py::function function, Index row_count, Index column_count) {
   const auto call = [held = hold(std::move(function))](Indices rows, Indices columns,
                                                        Strided<double> block) {
-    const py::gil_scoped_acquire gil;
-    const Array<double> result = (*held)(as_array(rows), as_array(columns));
-    require(result.ndim() == 2 && result.shape(0) == std::ssize(rows) &&
-                result.shape(1) == std::ssize(columns),
-            "A kernel callback returned a block of the wrong shape.");
-    const auto values = result.unchecked<2>();
-    for (Index row = 0; row < std::ssize(rows); ++row) {
-      for (Index column = 0; column < std::ssize(columns); ++column) {
-        block(row, column) = values(row, column);
+    with_gil([&] {
+      const Array<double> result = (*held)(as_array(rows), as_array(columns));
+      require(result.ndim() == 2 && result.shape(0) == std::ssize(rows) &&
+                  result.shape(1) == std::ssize(columns),
+              "A kernel callback returned a block of the wrong shape.");
+      const auto values = result.unchecked<2>();
+      for (Index row = 0; row < std::ssize(rows); ++row) {
+        for (Index column = 0; column < std::ssize(columns); ++column) {
+          block(row, column) = values(row, column);
+        }
       }
-    }
+    });
   };
   return Submatrix::whole(callback_gram(call, row_count, column_count));
 }

@@ -59,7 +59,7 @@ std::shared_ptr<Points> make_points(const HeldInput& held, const std::optional<A
   require(anchor == nullptr || anchor->input().features == held.input.features,
           "Points that share a frame need the same number of features.");
   std::vector<Index> chosen = selection(rows, held.input.rows);
-  const py::gil_scoped_release released;
+  const ReleasedGil released;
   return {new Points(held.input, std::move(chosen), anchor != nullptr ? anchor->frame() : nullptr,
                      {std::move(scales), unit_rows}),
           [arrays = held.arrays](const Points* points) { delete points; }};

@@ -167,10 +167,11 @@ Points::Points(Input input, std::vector<Index> rows, std::shared_ptr<const Frame
 template <class Scalar>
 const View<Scalar>& Points::view(bool centred, const Job& job) const {
   centred = centred && !frame_->centre.empty();
-  const std::scoped_lock lock(mutex_);
-  auto& view = std::get<Views<Scalar>>(views_)[centred ? 1 : 0];
-  if (!view) view = build_view<Scalar>(*this, centred ? Centre(frame_->centre) : Centre(), job);
-  return *view;
+  auto& slot = std::get<Views<Scalar>>(views_)[centred ? 1 : 0].view;
+  const View<Scalar>* known = slot;
+  if (known != nullptr) return *known;
+  auto built = build_view<Scalar>(*this, centred ? Centre(frame_->centre) : Centre(), job);
+  return slot.compare_exchange_strong(known, built.get()) ? *built.release() : *known;
 }
 
 template const View<float>& Points::view(bool, const Job&) const;

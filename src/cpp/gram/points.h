@@ -1,8 +1,8 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <memory>
-#include <mutex>
 #include <tuple>
 
 #include "base/buffer.h"
@@ -53,14 +53,19 @@ class Points {
   const View<Scalar>& view(bool centred, const Job& job) const;
 
  private:
+  // It has no lock, which a forked child could find taken for ever.
   template <class Scalar>
-  using Views = std::array<std::unique_ptr<const View<Scalar>>, 2>;
+  struct Slot {
+    std::atomic<const View<Scalar>*> view = nullptr;
+    ~Slot() { delete view.load(); }
+  };
+  template <class Scalar>
+  using Views = std::array<Slot<Scalar>, 2>;
 
   Input input_;
   std::vector<Index> rows_;
   std::shared_ptr<const Frame> frame_;
   Scaling scaling_;
-  mutable std::mutex mutex_;
   mutable std::tuple<Views<float>, Views<double>> views_;
 };
 

@@ -38,12 +38,14 @@ def canonical_if_sparse(X: MatrixLike) -> MatrixLike:
     """
     if not sparse.issparse(X) or X.ndim != 2:
         return X
-    if X.format in ("csr", "csc"):
-        try:
+    try:
+        if X.format == "coo":
+            X = type(X)((X.data, (X.row, X.col)), shape=X.shape)
+        elif X.format in ("csr", "csc", "bsr"):
             X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
             X.check_format(full_check=True)
-        except ValueError as error:
-            raise ValueError(f"The sparse matrix is malformed: {error}.") from None
+    except ValueError as error:
+        raise ValueError(f"The sparse matrix is malformed: {error}.") from None
     X = X.tocsr()
     if not X.has_canonical_format:
         X = X.copy()
@@ -62,6 +64,15 @@ def is_clean_target(y: Any, count: int) -> bool:
     if type(y) is not np.ndarray or y.shape != (count,) or not y.flags.c_contiguous:
         return False
     return y.dtype.kind in "biuU" or (y.dtype.kind == "f" and bool(np.isfinite(y).all()))
+
+
+def require_known_targets(y: Any) -> None:
+    """Among text, scikit-learn stumbles over `None` and `pandas.NA` instead of naming them."""
+    if getattr(getattr(y, "dtype", None), "kind", "O") != "O" or not hasattr(y, "__len__"):
+        return
+    for place, value in enumerate(np.asarray(y, dtype=object).flat):
+        if value is None or type(value).__name__ == "NAType":
+            raise ValueError(f"Input y contains NaN: the target at position {place} is missing.")
 
 
 def check_rows(X: MatrixLike, name: str) -> Rows:

@@ -18,7 +18,9 @@ from mercer._arrays import (
     check_rows,
     is_clean,
     is_clean_target,
+    require_known_targets,
 )
+from mercer._memory import out_of_memory
 from mercer._objects import holds_objects, object_rows
 from mercer.kernels import Custom, Kernel
 from mercer.kernels._custom import RowByRow
@@ -44,8 +46,13 @@ def all_or_nothing(
         before = dict(self.__dict__)
         try:
             return fit(self, *args, **kwargs)
-        except BaseException:
+        except BaseException as error:
             self.__dict__ = before
+            if type(error) is RuntimeError and isinstance(error.__cause__, StopIteration):
+                raise error.__cause__ from None  # a kernel's own, which a generator has wrapped
+            if type(error) is MemoryError and str(error) in ("", "std::bad_alloc"):
+                shape = getattr(args[0] if args else kwargs.get("X"), "shape", ())
+                raise out_of_memory(type(self).__name__, shape, error) from None
             raise
 
     return guarded
@@ -108,6 +115,8 @@ class RowEstimator(BaseEstimator):
             self.__dict__.pop("feature_names_in_", None)
             return (X, y) if has_targets else X
         options = {"multi_output": True} if multi_output else {}
+        if has_targets:
+            require_known_targets(y)
         if rows is None:
             return validate_data(self, canonical_if_sparse(X), y, **form, **options)
         if has_targets:

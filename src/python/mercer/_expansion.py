@@ -1,7 +1,7 @@
 """The fitted function f(x) = Σ coef[n] · k(centre[n], x) + intercept."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +43,12 @@ class Expansion:
         self._groups = groups or Groups(np.array([len(coef)]), np.arange(coef.shape[1])[None])
         self.output_count = len(intercept)
         ends, outputs = self._groups
+        shapes = (ends[-1], outputs.shape[1]), (outputs.max(initial=-1) + 1,)
+        if (coef.shape, intercept.shape) != shapes or len(ends) != len(outputs):
+            raise ValueError(
+                f"The fitted attributes do not agree: the coefficients have shape {coef.shape} and "
+                f"the intercepts {intercept.shape}, where {shapes[0]} and {shapes[1]} are needed."
+            )
         output_of = np.repeat(outputs, np.diff(ends, prepend=0), axis=0)
         sums = np.bincount(output_of.ravel(), np.abs(self._coef).ravel(), 1)
         self._largest_coef_sum = float(sums.max())
@@ -66,8 +72,14 @@ class Expansion:
         shape = (self.output_count, len(self._coef))
         return sparse.csr_array((self._coef[centre, column], (output, centre)), shape=shape)
 
-    def in_batches(self, X: Rows, threads: int, float32_error: float = 0) -> Iterator[Floats]:
-        """f of consecutive runs of rows, with a column for each output.
+    def __call__(
+        self,
+        X: Rows,
+        threads: int,
+        float32_error: float = 0,
+        convert: Callable[[Floats], Rows] = np.asarray,
+    ) -> Floats:
+        """f of each row, with a column for each output, or what `convert` makes of each batch.
 
         It works in float64, unless the error of float32, about eps · Σ|coef| · max|k|, is within
         `float32_error`.
@@ -75,6 +87,7 @@ class Expansion:
         error_per_magnitude = _FLOAT32_ROUNDOFF * self._largest_coef_sum
         coef_fits_float32 = 1e-15 < self._largest_coef_sum < 1e15
         magnitude = float32_error / error_per_magnitude if coef_fits_float32 else 0
+        parts = []
         for _, batch in batches(X, self.output_count):
             if self.weights is not None:
                 values = np.asarray(as_dense(batch @ self._weight_columns), dtype=np.float64)
@@ -86,7 +99,5 @@ class Expansion:
             values += self._intercept
             if not math.isfinite(values.sum()):
                 raise ValueError("The prediction overflows. Scale the features.")
-            yield values
-
-    def __call__(self, X: Rows, threads: int, float32_error: float = 0) -> Floats:
-        return np.concatenate(list(self.in_batches(X, threads, float32_error)))
+            parts.append(convert(values))
+        return np.concatenate(parts)

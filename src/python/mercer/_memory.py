@@ -13,6 +13,10 @@ _SAFE_SHARE = 0.5
 _ASSUMED_BYTES = 8e9  # where the system does not say
 
 
+class TooLargeError(MemoryError, ValueError):
+    """Refused beforehand, so it is also a bad argument."""
+
+
 def _container_limits(root: Path) -> Iterator[float]:
     """Of this process's control group and each of its ancestors, in either version of cgroups."""
     for line in (root / "proc/self/cgroup").read_text().splitlines():
@@ -52,17 +56,26 @@ def _size(count: float) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"
 
 
+def out_of_memory(what: str, shape: tuple[int, ...], cause: MemoryError) -> MemoryError:
+    data = f" on {' × '.join(f'{size:,}' for size in shape)} values" if shape else ""
+    return MemoryError(
+        f"{what} ran out of memory{data}; this process may use {_size(memory_limit())}. {cause}"
+    )
+
+
 def require_memory(needed: float, budget: float, what: str, remedy: str) -> None:
     if needed > budget:
         allowed = f"{budget / 1e6:,.0f}" if budget >= 1e7 else f"{budget / 1e6:g}"
-        raise ValueError(f"{what} needs {_size(needed)}, but max_memory is {allowed} MB. {remedy}")
+        raise TooLargeError(
+            f"{what} needs {_size(needed)}, but max_memory is {allowed} MB. {remedy}"
+        )
 
 
 def require_room(shape: tuple[int, ...], itemsize: int, what: str, remedy: str) -> None:
     """For one array that could not even be held."""
     needed = math.prod(shape) * itemsize
     if needed > 1e8 and needed > (limit := memory_limit()):
-        raise ValueError(
+        raise TooLargeError(
             f"{what} would be {' × '.join(f'{size:,}' for size in shape)}, or {_size(needed)}, but "
             f"this process may use {_size(limit)}. {remedy}"
         )

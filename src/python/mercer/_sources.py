@@ -85,14 +85,11 @@ class ProgramSource(Source):
 
 
 class ShiftedLinear(ProgramSource):
-    """(x − c)·(z − c) for a fixed c near the training rows.
+    """(x − c)·(z − c), where c is the one row of `origin`."""
 
-    Where a shift changes nothing, this keeps the digits that x·z would spend on it.
-    """
-
-    def __init__(self, X: Rows) -> None:
+    def __init__(self, origin: Rows) -> None:
         super().__init__([Leaf("centred_dot", "power")])
-        self._anchors = super().points(X)
+        self._anchors = super().points(origin)
 
     def points(
         self, X: Rows, rows: Indices | None = None, anchors: Sequence[core.Points] | None = None

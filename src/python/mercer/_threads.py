@@ -52,6 +52,8 @@ class _BlasLimit:
         self._lock = threading.Lock()
         self._held: list[int] = []
         self._usual: list[int] = []
+        if hasattr(os, "register_at_fork"):  # a child has no thread that would release the lock
+            os.register_at_fork(after_in_child=lambda: setattr(self, "_lock", threading.Lock()))
 
     @contextmanager
     def __call__(self, n_jobs: int | None) -> Iterator[None]:

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
-from mercer._arrays import Floats, Indices, check_weights
+from mercer._arrays import Floats, Indices, MatrixLike, check_weights
 from mercer._parameters import check_real
 
 ClassWeight: TypeAlias = Mapping[Any, float] | str | None
@@ -56,11 +57,29 @@ def positive_classes(count: int) -> list[int]:
     return [1] if count == 2 else list(range(count))
 
 
-def best_class(names: NDArray[Any], scores: Floats) -> NDArray[Any]:
-    """Of a decision function: a column for each class, or one value for the second of two."""
-    return np.asarray(
-        names[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
-    )
+def signs_against_rest(labels: Indices, count: int) -> Floats:
+    """Targets of ±1, with a column for each of `positive_classes`."""
+    return np.where(labels[:, None] == positive_classes(count), 1.0, -1.0)
+
+
+class AgainstRest(ClassifierMixin):
+    """A classifier whose `_values` are those of a function for each of `positive_classes`."""
+
+    classes_: NDArray[Any]
+
+    def decision_function(self, X: MatrixLike) -> Floats:
+        """A column for each class; for two classes, one value that is positive for the second."""
+        values: Floats = self._values(X)
+        columns, names = values.reshape(len(values), -1), self.classes_
+        if np.ndim(names) != 1 or columns.shape[1] != len(positive_classes(len(names))):
+            raise ValueError(f"classes_ does not match the model's {columns.shape[1]} functions.")
+        return columns[:, 0] if len(names) == 2 else columns
+
+    def predict(self, X: MatrixLike) -> NDArray[Any]:
+        """The class with the highest value."""
+        scores = self.decision_function(X)
+        places = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        return np.asarray(self.classes_[places])
 
 
 def _weight_of_each(class_weight: ClassWeight, classes: NDArray[Any], totals: Floats) -> Floats:

@@ -22,6 +22,7 @@ from mercer._arrays import (
 )
 from mercer._base import Derived, KernelEstimator, KernelLike, RandomStateLike, all_or_nothing
 from mercer._estimators.diagonals import own_values
+from mercer._estimators.shifts import choose_origin, source_around
 from mercer._expansion import Expansion, Groups
 from mercer._native import core
 from mercer._objects import is_vector
@@ -29,13 +30,11 @@ from mercer._parameters import check_choice, check_integer, check_real
 from mercer._progress import progress_bar
 from mercer._solvers.clusters import Clustering, Lloyd
 from mercer._solvers.copies import MergedRows
-from mercer._sources import ShiftedLinear, Source
+from mercer._sources import Source
 from mercer._threads import thread_count
-from mercer.kernels import Linear
 from mercer.kernels._gamma import Sample
 
 _AUTO_STARTS = 10
-_TYPICAL_ROWS = 63
 
 
 @dataclass(eq=False, repr=False)
@@ -94,7 +93,7 @@ class KernelKMeans(
                 stacklevel=3,
             )
         self._kernel = self._resolve_kernel(Sample(X, merged.rows, merged.weights))
-        self._typical = self._kernel._source().centres(X, merged.rows[:_TYPICAL_ROWS])
+        self._origin = choose_origin(self._kernel, X, merged.rows)
         lloyd = Lloyd(self._source().square(X, merged.rows), merged.weights, count, threads)
         best = min(
             (
@@ -140,11 +139,7 @@ class KernelKMeans(
         return -float(check_weights(sample_weight, len(squares)) @ squares)
 
     def _source(self) -> Source:
-        return (
-            ShiftedLinear(self._typical)
-            if isinstance(self._kernel, Linear)
-            else self._kernel._source()
-        )
+        return source_around(self._kernel, self._origin)
 
     def _starts(self, lloyd: Lloyd, X: Rows, rows: Indices) -> Iterator[Floats]:
         """The merged rows' squared distances to the first centres."""

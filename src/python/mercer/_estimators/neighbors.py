@@ -192,6 +192,8 @@ class KernelNeighborsClassifier(ClassifierMixin, _Neighbors):
     def predict_proba(self, X: MatrixLike, *, diagonal: ArrayLike | None = None) -> Floats:
         """Each class's share of the neighbours' weight."""
         votes = self._votes(X, diagonal)
+        if np.shape(self.classes_) != (self._labels.max() + 1,):  # SciPy trusts the indices
+            raise ValueError("classes_ does not match the labels of the training rows.")
         by_class = (votes.data, self._labels[votes.indices], votes.indptr)
         return np.asarray(
             sparse.csr_array(by_class, (votes.shape[0], len(self.classes_))).toarray()

@@ -24,6 +24,7 @@ from mercer._arrays import (
 )
 from mercer._base import Derived, KernelEstimator, KernelLike, RandomStateLike, all_or_nothing
 from mercer._estimators.ridge import KernelRidge
+from mercer._estimators.shifts import choose_origin, source_around
 from mercer._expansion import Expansion
 from mercer._memory import memory_budget, require_memory
 from mercer._native import core
@@ -33,9 +34,9 @@ from mercer._progress import progress_bar
 from mercer._solvers.cholesky import NotPositiveDefiniteError
 from mercer._solvers.eigen import block_width, krylov_bytes, largest_eigenpairs
 from mercer._solvers.pivoted import randomly_pivoted_cholesky
-from mercer._sources import ShiftedLinear, Source, product
+from mercer._sources import Source, product
 from mercer._threads import limit_blas, thread_count
-from mercer.kernels import Kernel, Linear
+from mercer.kernels import Kernel
 from mercer.kernels._gamma import Sample
 
 # With fewer rows for each vector of the block, a dense solve is faster.
@@ -125,6 +126,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             self._kernel, "gamma", 1 / math.prod(X.shape[1:]) if self.gamma is None else self.gamma
         )
         self.X_fit_ = read_only(self._kernel._source().centres(X, np.arange(size)))
+        self._origin = choose_origin(self._kernel, X, np.arange(size))
         gram = self._source().square(X)
         means = product(gram, np.full((size, 1), 1 / size), threads)
         diagonal = core.diagonal(gram, single=False, threads=threads)
@@ -169,11 +171,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         return tags
 
     def _source(self) -> Source:
-        return (
-            ShiftedLinear(self.X_fit_)
-            if isinstance(self._kernel, Linear)
-            else self._kernel._source()
-        )
+        return source_around(self._kernel, self._origin)
 
     def _make_expansion(self) -> Expansion:
         return Expansion(

@@ -2,11 +2,10 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin
+from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import check_consistent_length
@@ -22,7 +21,11 @@ from mercer._arrays import (
     take_rows,
 )
 from mercer._base import Derived, KernelEstimator, KernelLike, RandomStateLike, all_or_nothing
-from mercer._estimators.classes import best_class, find_classes, positive_classes
+from mercer._estimators.classes import (
+    AgainstRest,
+    find_classes,
+    signs_against_rest,
+)
 from mercer._expansion import Expansion
 from mercer._native import core
 from mercer._parameters import check_flag, check_integer, check_positive, check_real
@@ -70,7 +73,7 @@ class _Pass:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class KernelPerceptron(ClassifierMixin, KernelEstimator):
+class KernelPerceptron(AgainstRest, KernelEstimator):
     """Adds k(x, ·) to a class's function, or takes it away, whenever it errs on a row x.
 
     Each class has a function against the rest. Only the rows on which it erred are kept.
@@ -164,20 +167,13 @@ class KernelPerceptron(ClassifierMixin, KernelEstimator):
         self._end(X, run, is_first=is_first)
         return self
 
-    def decision_function(self, X: MatrixLike) -> Floats:
-        """A column for each class; for two classes, one value that is positive for the second."""
+    def _values(self, X: MatrixLike) -> Floats:
         X = self._check_queries(X)
         state = (self.support_vectors_, self.dual_coef_, self.intercept_)
         expansion = self._packed.get(
             state, lambda: self._expansion(self.dual_coef_.T, self.intercept_)
         )
-        values = expansion(X, thread_count(self.n_jobs))
-        return values[:, 0] if len(self.classes_) == 2 else values
-
-    def predict(self, X: MatrixLike) -> NDArray[Any]:
-        """The class with the highest value."""
-        scores = self.decision_function(X)
-        return best_class(self.classes_, scores)
+        return expansion(X, thread_count(self.n_jobs))
 
     def _order(self, size: int, random: np.random.RandomState) -> Indices:
         return random.permutation(size) if check_flag("shuffle", self.shuffle) else np.arange(size)
@@ -186,7 +182,7 @@ class KernelPerceptron(ClassifierMixin, KernelEstimator):
         return Expansion(self._kernel, self.support_vectors_, self._support, coef, intercept)
 
     def _begin(self, X: Rows, labels: Indices, *, is_first: bool) -> _Pass:
-        signs = np.where(labels[:, None] == positive_classes(len(self.classes_)), 1.0, -1.0)
+        signs = signs_against_rest(labels, len(self.classes_))
         bias, threads = (
             float(check_flag("fit_intercept", self.fit_intercept)),
             thread_count(self.n_jobs),

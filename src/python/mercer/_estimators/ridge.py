@@ -4,8 +4,8 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
+from numpy.typing import ArrayLike
+from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from mercer._arrays import (
@@ -18,7 +18,12 @@ from mercer._arrays import (
     read_only,
 )
 from mercer._base import Derived, KernelEstimator, KernelLike, all_or_nothing
-from mercer._estimators.classes import ClassWeight, best_class, find_classes, positive_classes
+from mercer._estimators.classes import (
+    AgainstRest,
+    ClassWeight,
+    find_classes,
+    signs_against_rest,
+)
 from mercer._expansion import Expansion
 from mercer._memory import memory_budget, require_memory
 from mercer._parameters import check_alphas, check_choice, check_flag, check_positive
@@ -121,7 +126,7 @@ class _Ridge(KernelEstimator):
             # At a small alpha, the weights would lose their digits on the way through the dual.
             if (weights := self._primal_weights()) is not None:
                 centres, coef = weights.T, np.eye(coef.shape[1])
-            intercept = np.broadcast_to(self.intercept_, coef.shape[1])
+            intercept = np.atleast_1d(self.intercept_)
             return Expansion(self._kernel, centres, np.arange(len(coef)), coef, intercept)
 
         return self._packed.get((self.X_fit_, self.dual_coef_, self.intercept_), make)
@@ -199,7 +204,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, _Ridge):
         return self._values(X)
 
 
-class KernelRidgeClassifier(ClassifierMixin, _Ridge):
+class KernelRidgeClassifier(AgainstRest, _Ridge):
     """Kernel ridge on targets of ±1, for each class against the rest.
 
     `class_weight` is a weight for each label, or "balanced". A kernel function gets blocks of rows.
@@ -240,16 +245,7 @@ class KernelRidgeClassifier(ClassifierMixin, _Ridge):
         """Fit the labels y. A weight of k counts as k copies of the row."""
         X, y = self._check_training(X, y)
         self.classes_, factors, labels, weights = find_classes(y, sample_weight, self.class_weight)
-        signs = np.where(labels[:, None] == positive_classes(len(factors)), 1.0, -1.0)
+        signs = signs_against_rest(labels, len(factors))
         return self._fit(
             X, signs[:, 0] if len(factors) == 2 else signs, factors[labels] * weights, weights
         )
-
-    def decision_function(self, X: MatrixLike) -> Floats:
-        """A column for each class; for two classes, one value that is positive for the second."""
-        return self._values(X)
-
-    def predict(self, X: MatrixLike) -> NDArray[Any]:
-        """The class with the highest value."""
-        scores = self._values(X)
-        return best_class(self.classes_, scores)

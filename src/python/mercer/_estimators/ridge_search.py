@@ -20,22 +20,21 @@ from mercer._arrays import (
 from mercer._base import KernelEstimator, KernelLike, all_or_nothing
 from mercer._estimators import grids, spreading
 from mercer._estimators.ridge import KernelRidge
+from mercer._estimators.shifts import choose_origin, source_around
 from mercer._memory import memory_budget, require_memory
 from mercer._native import core
 from mercer._parameters import check_flag, check_positive
 from mercer._progress import Progress, part_of, progress_bar, unshown
 from mercer._solvers.copies import MergedRows
 from mercer._solvers.leave_one_out import leave_one_out, leave_one_out_bytes
-from mercer._sources import ShiftedLinear
 from mercer._threads import limit_blas, thread_count
-from mercer.kernels import Kernel, Linear
+from mercer.kernels import Kernel
 from mercer.kernels._gamma import Sample
 
 
 def _gram(kernel: Kernel, sample: Sample, intercept: bool) -> core.Gram:
-    is_shiftable = isinstance(kernel, Linear) and intercept
-    source = ShiftedLinear(sample.X) if is_shiftable else kernel._source()
-    return source.square(sample.X, sample.rows)
+    origin = choose_origin(kernel, sample.X, sample.rows) if intercept else None
+    return source_around(kernel, origin).square(sample.X, sample.rows)
 
 
 class _Outcome(NamedTuple):

@@ -101,9 +101,10 @@ class Nystroem(FeatureMap):
         self.components_ = read_only(self._as_rows(points))
         self._packed: Derived[Against] = Derived()
         self._whitening: Derived[Floats] = Derived()
+        self._n_features_out = int(self.components_.shape[0])
         # A kernel that fails should do so now, and not at the first transform.
         core.diagonal(self._against()(self.components_), single=False, threads=threads)
-        return int(self.components_.shape[0])
+        return self._n_features_out
 
     def _choose(self, sample: Population, threads: int) -> tuple[Indices | None, Rows]:
         """The landmarks' row numbers, if they are rows, and their points."""
@@ -163,6 +164,8 @@ class Nystroem(FeatureMap):
 
     def _against(self) -> Against:
         landmarks: tuple[Rows, Any] = (self.components_, self.component_indices_)
+        if self.components_.shape[0] != self._n_features_out:
+            raise ValueError(f"components_ must have the fit's {self._n_features_out} landmarks.")
         return self._packed.get(landmarks, lambda: self._kernel._source().against(*landmarks))
 
     def _own_matrix(self, threads: int) -> Floats:

@@ -10,7 +10,7 @@ from mercer._arrays import Floats
 from mercer._progress import Progress, part_of
 from mercer._solvers.cg import conjugate_gradients
 from mercer._solvers.design import Design
-from mercer._solvers.moments import LinearModel
+from mercer._solvers.moments import LinearModel, times_penalty
 
 _ROWS_PER_FEATURE = 4
 _USUAL_STEPS = 40
@@ -50,7 +50,7 @@ def solve_by_cg(
     for alpha in np.unique(alphas):
 
         def multiply(V: Floats, alpha: float = alpha) -> Floats:
-            penalised = penalty @ V if penalty.ndim == 2 else penalty[:, None] * V
+            penalised = times_penalty(penalty, V)
             return weighted(design.times(V)) + alpha * penalised
 
         solution = conjugate_gradients(

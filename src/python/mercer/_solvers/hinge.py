@@ -19,7 +19,7 @@ from sklearn.exceptions import ConvergenceWarning
 from mercer._arrays import Floats, Indices, batches
 from mercer._progress import Progress, part_of
 from mercer._solvers.design import Design
-from mercer._solvers.moments import LinearModel, Moments
+from mercer._solvers.moments import LinearModel, Moments, times_penalty
 
 Mask: TypeAlias = NDArray[np.bool_]
 
@@ -196,7 +196,7 @@ class _Newton(NamedTuple):
         return ridge.coef[:, column] - coef, ridge.intercept[column] - bias
 
     def _product(self, a: Floats, b: Floats) -> float:
-        penalised = self.penalty @ b if self.penalty.ndim == 2 else self.penalty * b
+        penalised = times_penalty(self.penalty, b)
         return self.settings.alpha * float(a @ penalised)
 
     def _line_search(self, coef: Floats, step: Floats, line: Line) -> tuple[float, float]:

@@ -141,3 +141,8 @@ class Moments:
         residual = np.vstack([model.coef, -np.eye(len(targets)), constants])
         errors: Floats = (residual * blas.dsymm(1, self.sums, residual)).sum(axis=0) / self.weight
         return errors
+
+
+def times_penalty(penalty: Floats, coef: Floats) -> Floats:
+    """A penalty is a matrix, or the diagonal of one."""
+    return np.asarray(penalty @ coef if penalty.ndim == 2 else (penalty * coef.T).T)

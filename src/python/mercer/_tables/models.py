@@ -11,7 +11,12 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 from mercer._arrays import Floats, Indices, MatrixLike, Rows, check_targets
-from mercer._estimators.classes import ClassWeight, best_class, find_classes, positive_classes
+from mercer._estimators.classes import (
+    AgainstRest,
+    ClassWeight,
+    find_classes,
+    signs_against_rest,
+)
 from mercer._tables.levels import find_levels, level_values, places
 from mercer._tables.scaling import dense_scaling
 
@@ -111,7 +116,7 @@ class TableOutlierDetector(OutlierMixin, TableModel):
 
 
 @dataclass(eq=False, repr=False)
-class SignClassifier(ClassifierMixin, BaseEstimator):
+class SignClassifier(AgainstRest, BaseEstimator):
     """A regressor on targets of ±1, for each class against the rest."""
 
     regressor: Any
@@ -119,14 +124,10 @@ class SignClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         self.classes_, factors, labels, _ = find_classes(np.asarray(y), None, self.class_weight)
-        signs = np.where(labels[:, None] == positive_classes(len(factors)), 1.0, -1.0)
+        signs = signs_against_rest(labels, len(factors))
         self.regressor_ = clone(self.regressor).fit(X, signs, factors[labels])
         self.n_features_in_ = self.regressor_.n_features_in_
         return self
 
-    def decision_function(self, X: MatrixLike) -> Floats:
-        values: Floats = self.regressor_.predict(X)
-        return values[:, 0] if len(self.classes_) == 2 else values
-
-    def predict(self, X: MatrixLike) -> NDArray[Any]:
-        return best_class(self.classes_, self.decision_function(X))
+    def _values(self, X: MatrixLike) -> Floats:
+        return np.asarray(self.regressor_.predict(X))

@@ -3,7 +3,7 @@
 try:
     import dask  # noqa: F401
 except ImportError as error:
-    raise ImportError('mercer.dask needs Dask: pip install "mercer[dask]"') from error
+    raise ImportError("mercer.dask needs Dask, which comes with mercer's dask extra.") from error
 
 from mercer.dask._fit import fit
 from mercer.dask._predict import decision_function, predict, predict_proba, transform

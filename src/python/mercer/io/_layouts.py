@@ -298,6 +298,7 @@ _LOW_RANK_SVC: Fields = {
 
 # The other methods
 
+_ORIGIN: Fields = {"_origin": Maybe(Reals(1, "features", may_be_sparse=True))}
 _PCA: Fields = {
     **_KERNEL,
     "_n_features_out": Count("outputs"),
@@ -309,6 +310,7 @@ _PCA: Fields = {
     "n_iter_": Count(),
     "_coef": Reals("rows", "outputs"),
     "_offsets": Reals("outputs"),
+    **_ORIGIN,
     "_is_single": FLAG,
     "_way_back": Maybe(Part(KernelRidge, "outputs")),
     "X_transformed_fit_": Sometimes(Reals("rows", "outputs")),
@@ -319,7 +321,7 @@ _KMEANS: Fields = {
     "_n_features_out": Count("outputs"),
     "_rows": Integers("rows", below="stored rows"),
     "_centres": Centres("rows"),
-    "_typical": Centres("typical rows"),
+    **_ORIGIN,
     "_shares": Reals("rows"),
     "_sizes": Integers("clusters", total="rows"),
     "_norms": Reals("clusters"),

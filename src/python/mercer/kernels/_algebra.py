@@ -20,6 +20,10 @@ from mercer._threads import thread_count
 
 Bounds: TypeAlias = tuple[float, float]
 
+# Python's recursion limit has to leave room for printing, copying and saving an expression.
+_MAX_DEPTH = 64
+_MAX_PARTS = 10_000
+
 
 @dataclass(frozen=True)
 class Kernel:
@@ -30,6 +34,10 @@ class Kernel:
 
     # The parameters that are fixed (None) or bounded. They change no value of the kernel.
     _limits: tuple[tuple[str, Bounds | None], ...] = field(default=(), init=False, repr=False)
+
+    # Of the expression's tree.
+    _depth = 1
+    _part_count = 1
 
     def __call__(self, X: MatrixLike, Y: MatrixLike | None = None) -> Any:
         """The array of k(x, y) for each row of X and of Y (or X); for two 1-D rows, one number."""
@@ -114,19 +122,29 @@ class Kernel:
         return self
 
     def __add__(self, other: Kernel | float) -> Sum:
-        return Sum(k1=self, k2=_as_kernel(other))
+        return Sum._of(self, _as_kernel(other))
 
     def __radd__(self, other: float) -> Sum:
-        return Sum(k1=_as_kernel(other), k2=self)
+        return Sum._of(_as_kernel(other), self)
 
     def __mul__(self, other: Kernel | float) -> Product:
-        return Product(k1=self, k2=_as_kernel(other))
+        return Product._of(self, _as_kernel(other))
 
     def __rmul__(self, other: float) -> Product:
-        return Product(k1=_as_kernel(other), k2=self)
+        return Product._of(_as_kernel(other), self)
 
     def __pow__(self, exponent: float) -> Power:
         return Power(kernel=self, exponent=exponent)
+
+    def _measure(self, *parts: Kernel) -> None:
+        depth = 1 + max(part._depth for part in parts)
+        count = 1 + sum(part._part_count for part in parts)
+        if depth > _MAX_DEPTH or count > _MAX_PARTS:
+            raise ValueError(
+                f"This kernel would have {count:,} parts, nested {depth} deep. The limits are "
+                f"{_MAX_PARTS:,} and {_MAX_DEPTH}."
+            )
+        vars(self).update(_depth=depth, _part_count=count)
 
     def _is_definite_on(self, width: int | None) -> bool:
         """For rows of this many features, or of any number."""
@@ -226,6 +244,27 @@ class _Combination(Kernel):
     def __post_init__(self) -> None:
         if not (isinstance(self.k1, Kernel) and isinstance(self.k2, Kernel)):
             raise ValueError(f"k1 and k2 must be kernels; got {self.k1!r} and {self.k2!r}.")
+        self._measure(self.k1, self.k2)
+
+    @classmethod
+    def _of(cls, first: Kernel, second: Kernel) -> Self:
+        """A long chain is regrouped in halves, so that any number of terms stays shallow."""
+        joined = cls(k1=first, k2=second)
+        return joined if joined._depth <= _MAX_DEPTH // 2 else cls._in_halves(joined._terms())
+
+    @classmethod
+    def _in_halves(cls, terms: list[Kernel]) -> Any:
+        if len(terms) == 1:
+            return terms[0]
+        middle = len(terms) // 2
+        return cls(k1=cls._in_halves(terms[:middle]), k2=cls._in_halves(terms[middle:]))
+
+    def _terms(self) -> list[Kernel]:
+        return [
+            term
+            for part in (self.k1, self.k2)
+            for term in (part._terms() if isinstance(part, type(self)) else [part])
+        ]
 
     def __repr__(self) -> str:
         def show(part: Kernel) -> str:
@@ -243,7 +282,7 @@ class _Combination(Kernel):
 
     def _block(self, A: Rows, B: Rows) -> ArrayLike:
         combine = {"+": operator.add, "*": operator.mul}[self._symbol]
-        block: ArrayLike = combine(*(evaluate_block(k._block, A, B) for k in (self.k1, self.k2)))
+        block: ArrayLike = combine(*[evaluate_block(k._block, A, B) for k in (self.k1, self.k2)])
         return block
 
 
@@ -266,6 +305,7 @@ class _Wrapper(Kernel):
     def __post_init__(self) -> None:
         if not isinstance(self.kernel, Kernel):
             raise ValueError(f"kernel must be a kernel; got {self.kernel!r}.")
+        self._measure(self.kernel)
 
     def _operand(self) -> str:
         needs_brackets = isinstance(self.kernel, _Combination | Power)

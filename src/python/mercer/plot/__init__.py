@@ -4,7 +4,7 @@ try:
     import matplotlib  # noqa: F401
 except ImportError as error:
     raise ImportError(
-        "mercer.plot needs matplotlib, which comes with the plot extra: pip install 'mercer[plot]'."
+        "mercer.plot needs matplotlib, which comes with mercer's plot extra."
     ) from error
 
 from mercer.plot._boundary import decision_boundary

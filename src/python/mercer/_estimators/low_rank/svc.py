@@ -6,12 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from mercer._arrays import LAZY_FORMAT, Floats, MatrixLike, Rows
+from mercer._arrays import LAZY_FORMAT, MatrixLike, Rows
 from mercer._base import all_or_nothing
-from mercer._estimators.classes import ClassWeight, best_class, find_classes, positive_classes
+from mercer._estimators.classes import (
+    AgainstRest,
+    ClassWeight,
+    find_classes,
+    positive_classes,
+)
 from mercer._estimators.low_rank.base import LowRankModel
 from mercer._parameters import check_flag, check_integer, check_positive
 from mercer._progress import progress_bar
@@ -20,7 +24,7 @@ from mercer._solvers.moments import LinearModel
 from mercer._threads import limit_blas
 
 
-class LowRankSVC(ClassifierMixin, LowRankModel):
+class LowRankSVC(AgainstRest, LowRankModel):
     """Minimises ½‖θ‖² + C · Σ wᵢ max(0, 1 − yᵢ(ψ(xᵢ)·θ + b))², for each class against the rest.
 
     It reads the rows a block at a time, in a few passes for each class.
@@ -103,16 +107,6 @@ class LowRankSVC(ClassifierMixin, LowRankModel):
                 stacklevel=4,
             )
         return self
-
-    def decision_function(self, X: MatrixLike) -> Floats:
-        """A column for each class; for two classes, one value that is positive for the second."""
-        values = self._values(X)
-        return values[:, 0] if len(self.classes_) == 2 else values
-
-    def predict(self, X: MatrixLike) -> NDArray[Any]:
-        """The class with the highest value."""
-        scores = self.decision_function(X)
-        return best_class(self.classes_, scores)
 
     def _model(self) -> LinearModel:
         return self._functions

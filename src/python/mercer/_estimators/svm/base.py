@@ -37,6 +37,8 @@ from mercer._solvers.dual import DualProblem, DualSolution, SolverSettings, Stag
 from mercer._threads import limit_blas, thread_count
 from mercer.kernels import Linear
 
+_MAX_ROWS = 2**31 - 1  # support_ is int32, as in scikit-learn
+
 
 def check_cost(C: object) -> float:
     if not isinstance(C, Real) or not float(C) > 0:
@@ -125,6 +127,8 @@ class SupportVectorMachine(Importable, SolverOptions):
     def _training(
         self, X: Rows, labels: Indices, targets: Floats, weights: Floats, class_weights: Floats
     ) -> Training:
+        if len(weights) > _MAX_ROWS:
+            raise ValueError(f"X has {len(weights):,} rows, but an SVM takes up to {_MAX_ROWS:,}.")
         # Looking for copies would read all of a precomputed matrix, which a fit seldom has to.
         features = None if self._has_kernel("precomputed") else X
         merged = MergedRows(features, targets, weights, thread_count(self.n_jobs))
@@ -212,9 +216,8 @@ class SupportVectorMachine(Importable, SolverOptions):
 
     def _expansion(self) -> Expansion:
         state = (self.support_vectors_, self.support_, self.dual_coef_, self.intercept_)
-        return self._packed.get(
-            (*state, self.n_support_), lambda: self._expansion_on(self.support_vectors_)
-        )
+        groups = (self.n_support_, vars(self).get("classes_"))
+        return self._packed.get(state + groups, lambda: self._expansion_on(self.support_vectors_))
 
     def _meet(self, X: MatrixLike) -> tuple[Rows, Expansion]:
         """The checked rows, and the fitted function for rows of their width."""
@@ -239,8 +242,7 @@ class SupportVectorMachine(Importable, SolverOptions):
         if precision == "auto" and is_single(X):
             float32_error = self._tolerance / 10  # the model itself is only settled that far
         with limit_blas(self.n_jobs):
-            decisions = expansion.in_batches(X, thread_count(self.n_jobs), float32_error)
-            return np.concatenate([convert(batch) for batch in decisions])
+            return expansion(X, thread_count(self.n_jobs), float32_error, convert)
 
     def _decisions(self, X: MatrixLike) -> Floats:
         """Of a machine with one problem."""

@@ -33,7 +33,7 @@ class SVC(OneVsOne):
     decision_function_shape : "ovr" for a column per class, "ovo" for one per pair of classes.
     break_ties : whether tied votes go to the widest margins, instead of the first class.
     tol : the largest KKT gap that counts as converged.
-    max_iter : the most pair updates for each pair of classes. -1 is a generous automatic limit.
+    max_iter : the most steps for each pair of classes. -1 is a generous automatic limit.
     max_time : seconds after which the whole fit stops, with a usable model and a warning.
     warm_start : whether a fit starts from the last one's solution, matching rows by number.
     precision : of the kernel values. "auto" uses float32 and checks the result in float64.
@@ -47,7 +47,7 @@ class SVC(OneVsOne):
     classes_, class_weight_, support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_,
     probA_, probB_ : with the shapes and signs of scikit-learn's `SVC`.
     objective_, kkt_gap_, n_iter_ : for each pair of classes, the dual objective (with LIBSVM's
-        sign), the final gap and the number of pair updates.
+        sign), the final gap and the number of steps, of SMO or of Newton's method.
     """
 
     C: float = 1.0

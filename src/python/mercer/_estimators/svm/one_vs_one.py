@@ -21,11 +21,15 @@ from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.imported import reordered_pairs
 from mercer._estimators.svm.training import Training
 from mercer._expansion import Groups
+from mercer._memory import require_room
 from mercer._native import core
 from mercer._parameters import check_choice, check_flag
 from mercer._solvers.dual import DualProblem, DualSolution, Stage
 from mercer._solvers.platt import fit_sigmoids, platt_folds
 from mercer._threads import thread_count
+
+_MAX_CLASSES = 2048
+_BYTES_PER_VARIABLE = 100
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -88,6 +92,7 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
         self.classes_, self.class_weight_, labels, weights = find_classes(
             y, sample_weight, self.class_weight
         )
+        _require_few_classes(len(self.classes_), len(labels))
         self.probA_, self.probB_ = np.empty(0), np.empty(0)
         return self._training(X, labels, labels.astype(np.float64), weights, self.class_weight_)
 
@@ -162,6 +167,8 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
 
     def _probabilities(self, decisions: Floats) -> Floats:
         count, order, threads = len(self.classes_), self._label_order, thread_count(self.n_jobs)
+        if not np.shape(self.probA_) == np.shape(self.probB_) == decisions.shape[1:]:
+            raise ValueError("probA_ and probB_ must have one value for each pair of classes.")
         if count == 2 or order is None:
             slopes = -self.probA_ if count == 2 else self.probA_
             return core.couple(decisions, slopes, self.probB_, count, threads)
@@ -172,6 +179,13 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
 
     def _groups(self) -> Groups:
         return Groups(np.cumsum(self.n_support_, dtype=np.int64), _pairs_of(len(self.classes_)))
+
+
+def _require_few_classes(count: int, rows: int) -> None:
+    remedy = "If y is a quantity, use SVR. KernelRidgeClassifier and LowRankSVC take more classes."
+    if count > _MAX_CLASSES:
+        raise ValueError(f"y has {count:,} classes, but the limit is {_MAX_CLASSES:,}. {remedy}")
+    require_room((count - 1, rows), _BYTES_PER_VARIABLE, "The pairs' variables", remedy)
 
 
 @lru_cache(maxsize=4)

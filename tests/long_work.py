@@ -1,0 +1,55 @@
+"""For each estimator, a call that takes seconds. `prepare` is outside that time."""
+
+import numpy as np
+
+import mercer as m
+from mercer.kernels import RBF, Custom
+
+
+def rows(count, features=20):
+    X = np.random.default_rng(0).normal(size=(count, features))
+    return X, (X[:, 0] * X[:, 1] > X[:, 2]).astype(int)
+
+
+def landmarks(count=1000, **options):
+    return m.Nystroem(n_components=count, random_state=0, **options)
+
+
+def fit(model, count):
+    X, y = rows(count)
+    return lambda: model.fit(X, y)
+
+
+def use(model, method, count, queries):
+    X, call = rows(queries)[0], getattr(model.fit(*rows(count)), method)
+    return lambda: call(X)
+
+
+def of_gram(read, count):
+    gram = m.Gram(RBF(), rows(count, 100)[0])
+    return lambda: read(gram)
+
+
+LONG_WORK = {
+    "SVC": lambda: fit(m.SVC(C=100), 200_000),
+    "SVC, linear": lambda: fit(m.SVC(kernel="linear", C=1e4), 200_000),
+    "SVC, Newton": lambda: fit(m.SVC(kernel="poly", C=1e6, degree=2, coef0=1, gamma=1e-3), 50_000),
+    "SVC, in Python": lambda: fit(m.SVC(kernel=Custom(lambda A, B: A @ B.T)), 50_000),
+    "NuSVC": lambda: fit(m.NuSVC(probability=True), 200_000),
+    "SVR": lambda: fit(m.SVR(), 200_000),
+    "NuSVR": lambda: fit(m.NuSVR(), 200_000),
+    "OneClassSVM": lambda: fit(m.OneClassSVM(), 200_000),
+    "SVCCV": lambda: fit(m.SVCCV(), 30_000),
+    "MKLClassifier": lambda: fit(m.MKLClassifier(), 100_000),
+    "KernelRidge": lambda: fit(m.KernelRidge(kernel="rbf", solver="cg"), 50_000),
+    "LowRankRidge": lambda: fit(m.LowRankRidge(landmarks()), 500_000),
+    "LowRankSVC": lambda: fit(m.LowRankSVC(landmarks(300)), 500_000),
+    "Nystroem": lambda: fit(landmarks(3000, landmarks="kmeans"), 100_000),
+    "KernelPCA": lambda: fit(m.KernelPCA(5, kernel="rbf"), 100_000),
+    "KernelKMeans": lambda: fit(m.KernelKMeans(), 100_000),
+    "KernelPerceptron": lambda: fit(m.KernelPerceptron(), 200_000),
+    "GPRegressor": lambda: fit(m.GPRegressor(n_inducing=200), 50_000),
+    "SVC.predict": lambda: use(m.SVC(C=0.01), "predict", 10_000, 500_000),
+    "neighbours": lambda: use(m.KernelNeighborsClassifier(), "predict", 100_000, 100_000),
+    "Gram @ v": lambda: of_gram(lambda gram: gram @ np.ones(100_000), 100_000),
+}
