@@ -11,6 +11,7 @@ set(MERCER_VARIANTS "" CACHE STRING "Instruction sets to build; empty for all of
 option(MERCER_OPENMP "Use OpenMP if the compiler has it" ON)
 option(MERCER_UNITY "Compile the bindings as one unit" ON)
 option(MERCER_WERROR "Treat warnings as errors" OFF)
+option(MERCER_SANITIZE "Check the extension with AddressSanitizer and UBSan" OFF)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
@@ -75,6 +76,11 @@ foreach(variant IN LISTS variants)
     ${flags_${variant}} -ffp-contract=off -fno-math-errno -fvisibility-inlines-hidden)
   if(MERCER_OPENMP AND OpenMP_CXX_FOUND)
     target_link_libraries(${module} PRIVATE OpenMP::OpenMP_CXX)
+  endif()
+  if(MERCER_SANITIZE)  # at -O3, the instrumented loops take many times as long to compile
+    target_compile_options(${module} PRIVATE
+      -O1 -g1 -UNDEBUG -D_GLIBCXX_ASSERTIONS -fsanitize=address,undefined -fno-sanitize-recover=all)
+    target_link_options(${module} PRIVATE -fsanitize=address,undefined)
   endif()
   install(TARGETS ${module} DESTINATION mercer)
 endforeach()

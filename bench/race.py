@@ -17,6 +17,7 @@ from bench.workloads import CACHE_MB, Split
 
 LEAST_WAIT = 4
 SCORED_ROWS = 2000
+ALL_STOPPED = "all were stopped"
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Race(Worker):
         ours = self.call(run_fit, "mercer", problem, data, self._stopwatch)
         assert ours is not None
         wait = max(self._patience * ours.seconds, LEAST_WAIT)
-        name, best = "all were stopped", Fit(wait, math.nan, False)
+        name, best = ALL_STOPPED, Fit(wait, math.nan, False)
         for library, dtype in reversed(PEERS):
             # A faster peer ends within this, with its repeats.
             limit = best.seconds + self._stopwatch.budget + 0.1

@@ -17,6 +17,8 @@ from bench.workloads import CACHE_MB, Split
 
 TEST_ROWS = 2000
 CLOSEST = 5
+KERNELS = ("rbf", "linear", "poly", "sigmoid")
+TITLE = f"SVM fits of many shapes (cache_size={CACHE_MB})"
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ VARIATIONS = [
 ]
 GRID = [
     replace(shape, kernel=kernel)
-    for kernel in ("rbf", "linear", "poly", "sigmoid")
+    for kernel in KERNELS
     for shape in VARIATIONS
 ]
 
@@ -75,7 +77,7 @@ GRID = [
 def compare_shapes(shapes: Iterable[Shape], stopwatch: Stopwatch) -> Iterator[Table]:
     columns = {"kernel": "<7", "rows": ">6", "features": ">8", "C": ">6g", "density": ">7g"}
     columns |= {"classes": ">7"} | Race.COLUMNS
-    table = Table(f"SVM fits of many shapes (cache_size={CACHE_MB})", columns)
+    table = Table(TITLE, columns)
     with Race(stopwatch, patience=3) as race:
         for shape in shapes:
             problem = Problem(shape.classes == 0, {"kernel": shape.kernel, "C": shape.C})

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bench import against_numpy, family, ridge, workloads
+from bench import against_numpy, family, ridge, sweep, workloads
 from bench.cache import run_case
 from bench.measure import Stopwatch
 from bench.svm import compare_svms
@@ -28,6 +28,14 @@ def test_the_svm_table_has_each_entrant_at_equal_quality():
     assert len(scores) >= 3
     assert max(scores) - min(scores) < 0.001
     assert [row["workload"] for row in summary.rows] == ["regression", "geometric mean"]
+
+
+def test_a_race_is_between_fits_of_equal_quality():
+    shapes = [sweep.Shape(rows=200), sweep.Shape("linear", 200, 300, density=0.1, classes=0)]
+    table, closest = sweep.compare_shapes(shapes, Stopwatch(budget=0))
+    assert len(table.rows) == len(closest.rows) == 2
+    for row in table.rows:
+        assert row["score"] == pytest.approx(row["its score"], abs=0.005)
 
 
 def test_the_familys_entrants_agree():

@@ -1,17 +1,70 @@
+"""Every code block of the manual runs, every link resolves, and the API reference is current."""
+
+import json
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+from docs.make_api import reference
+
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run_and_links_resolve(page, tmp_path, monkeypatch):
+def run_shell(commands):
+    result = subprocess.run(
+        ["bash", "-euo", "pipefail", "-c", commands], capture_output=True, text=True, check=False
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout + result.stderr
+
+
+@every_page
+def test_code_blocks_run(page, tmp_path, monkeypatch):
+    """A `text` block is what the shell block before it prints."""
     monkeypatch.chdir(tmp_path)
-    text, names = page.read_text(encoding="utf-8"), {}
-    for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        exec(example, names)
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (page.parent / target).exists(), target
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    names, printed = {}, ""
+    for language, code in BLOCK.findall(page.read_text(encoding="utf-8")):
+        if language == "python":
+            exec(code, names)
+        elif language == "sh":
+            printed = run_shell(code)
+        elif language == "text":
+            assert code in printed
+        else:
+            assert language == "json"
+            json.loads(code)
+
+
+@every_page
+def test_no_block_escapes_by_being_indented(page):
+    """The README's two install mercer, so .ci/run has those."""
+    prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
+    indented = re.findall(r"\n\n {4}(.*)", prose)
+    assert [line for line in indented if not line.startswith("python3 -m venv")] == []
+
+
+@every_page
+def test_links_resolve(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / (path or page.name)
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
+            assert anchor in {re.sub(r"[^\w-]", "", each.replace(" ", "-")) for each in headings}
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"\]\(([^)#]+\.md)", (ROOT / "README.md").read_text("utf-8"))
+    assert {ROOT / path for path in listed} | {ROOT / "README.md"} == set(PAGES)
+
+
+def test_the_api_reference_is_current():
+    assert (ROOT / "docs/api.md").read_text("utf-8") == reference(), "Run docs/make_api.py."
