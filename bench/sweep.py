@@ -67,11 +67,7 @@ VARIATIONS = [
     Shape(C=100, classes=0),
     Shape(rows=20_000, features=200, C=0.01),
 ]
-GRID = [
-    replace(shape, kernel=kernel)
-    for kernel in KERNELS
-    for shape in VARIATIONS
-]
+GRID = [replace(shape, kernel=kernel) for kernel in KERNELS for shape in VARIATIONS]
 
 
 def compare_shapes(shapes: Iterable[Shape], stopwatch: Stopwatch) -> Iterator[Table]:
