@@ -6,6 +6,16 @@
 namespace mercer {
 namespace {
 
+constexpr double kMaxLinearRowsPerCost = 4;
+constexpr Index kRowsPerTask = 32;
+
+void for_rows(Index count, const Job& job, const auto& visit) {
+  job.parallel_for(ceil_div(count, kRowsPerTask), [&](Index task, int) {
+    const Index end = std::min((task + 1) * kRowsPerTask, count);
+    for (Index row = task * kRowsPerTask; row < end; ++row) visit(row);
+  });
+}
+
 // A source over positions, whose strips are runs of consecutive columns. It computes only the
 // rows that the cache lacks, and fills those that the cache has reserved room for.
 template <class Scalar>
@@ -88,7 +98,11 @@ template <class Scalar>
 KernelRows<Scalar>::KernelRows(const Source<Scalar>& source, const Variables& variables,
                                const SolverSettings& settings, Effort& effort, const Job& job)
     : source_(source), variables_(variables), effort_(effort), job_(job) {
-  if (caches(source, settings) && source.linear() == nullptr) {
+  // A linear product needs no rows, but each round's block would be computed anew. With so many
+  // features, the whole matrix costs less than those blocks.
+  const bool is_wide =
+      kMaxLinearRowsPerCost * source.traits().entry_cost >= static_cast<double>(variables.size());
+  if (caches(source, settings) && (source.linear() == nullptr || is_wide)) {
     cache_ = std::make_unique<RowCache<Scalar>>(variables.size(), settings.cache_bytes);
     all_positions_ = all_indices(variables.size());
     has_moved_.resize(variables.size());
@@ -141,19 +155,20 @@ void KernelRows<Scalar>::store_block(Indices positions, Index active, Scalar* bl
   fresh_block_.resize(fresh * fresh);
   compute_block(take(positions, missing), fresh_block_.data(), fresh);
   effort_.entries_from_cache += size * size - fresh * fresh;
-  for (const Index member : cached) {
+  for_rows(std::ssize(cached), job_, [&](Index index) {
+    const Index member = cached[index];
     Scalar* row = block + member * stride;
     for (Index other = 0; other < size; ++other) {
       row[other] = cache_->value(positions[member], positions[other]);
     }
-  }
-  for (Index index = 0; index < fresh; ++index) {
+  });
+  for_rows(fresh, job_, [&](Index index) {
     Scalar* row = block + missing[index] * stride;
     for (Index other = 0; other < fresh; ++other) {
       row[missing[other]] = fresh_block_[index * fresh + other];
     }
     for (const Index member : cached) row[member] = block[member * stride + missing[index]];
-  }
+  });
 }
 
 template <class Scalar>
@@ -199,7 +214,6 @@ void KernelRows<Scalar>::fill_by_symmetry(Indices positions, Index active) {
       }
     }
   });
-  constexpr Index kRowsPerTask = 32;
   job_.parallel_for(ceil_div(std::ssize(known), kRowsPerTask), [&](Index task, int) {
     const Index end = std::min((task + 1) * kRowsPerTask, std::ssize(known));
     for (const Index position : empty) {
