@@ -17,6 +17,9 @@ constexpr Index kLargestSet = 1024;
 template <class Scalar>
 constexpr Index kLargestWholeSet = std::is_same_v<Scalar, float> ? 2032 : 1440;
 
+// So may any set, once the rounds have been through the variables this many times.
+constexpr Index kCrawlingPasses = 40;
+
 // float32 is given up when its estimated gradient error is this many tolerances, and also this
 // share of the gap.
 constexpr double kMaxFloat32Error = 10;
@@ -93,8 +96,9 @@ Index Descent<Scalar>::working_size() const {
   for (Index at = 0; at < active; ++at) free += variables_.is_free(at) ? 1 : 0;
   const Index wanted = std::max(2 * free, variables_.size() / 64);
   const Index affordable = std::max(variables_.size() / 4, rounds_ * 16);
-  const Index size =
-      std::clamp(round_up(std::min(wanted, affordable), 64), kSmallestSet, kLargestSet);
+  const bool crawls = rounds_ * kLargestSet > kCrawlingPasses * variables_.size();
+  const Index size = std::clamp(round_up(std::min(wanted, affordable), 64), kSmallestSet,
+                                crawls ? kLargestWholeSet<Scalar> : kLargestSet);
   // Taking in the rest makes the block serve for every further round.
   const Index whole = std::min(3 * std::max(size, free) / 2, kLargestWholeSet<Scalar>);
   return active <= whole ? active : size;
