@@ -241,7 +241,7 @@ class FatalRBF:
 @pytest.mark.parametrize(("kind", "call"), [(LowRankRidge, 8), (LowRankSVC, 45)])
 def test_a_killed_worker_changes_nothing(client, tmp_path, kind, call):
     X, y = blobs(1200)
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=60)
     workers = set(client.run(os.getpid).values())
 
     def fitted(function):
@@ -249,6 +249,6 @@ def test_a_killed_worker_changes_nothing(client, tmp_path, kind, call):
         return mercer.dask.fit(kind(features), chunked(X, 100), y)
 
     undisturbed, disturbed = fitted(rbf_block), fitted(FatalRBF(tmp_path, call))
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=60)
     assert len(workers - set(client.run(os.getpid).values())) == 1
     assert np.array_equal(disturbed.coef_, undisturbed.coef_)

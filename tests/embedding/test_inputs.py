@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.base import clone, is_classifier
+from sklearn.decomposition import KernelPCA
 
+import mercer as m
 from saved_models import CASES, METHODS, OWN_CASES, TARGETS, X, answers, fitted
 
 ESTIMATORS = [name for name in OWN_CASES if "-" not in name]
@@ -75,7 +77,26 @@ def spoiled(kind, part, place, value):
     return matrix
 
 
+def spoiled_lists(part, change):
+    matrix = sparse.lil_array(WHOLE)
+    getattr(matrix, part)[3] = change(getattr(matrix, part)[3])
+    return matrix
+
+
+def too_many_diagonals():
+    matrix = sparse.dia_array(WHOLE)
+    matrix.data = np.tile(matrix.data, (50, 1))
+    return matrix
+
+
 MALFORMED = [
+    spoiled(lambda X: sparse.csr_array(X.shape), "indptr", 3, 10**8),
+    spoiled(lambda X: sparse.csc_array(X.shape), "indptr", 2, 10**8),
+    spoiled(sparse.csr_array, "indptr", -1, 0),
+    spoiled(sparse.csr_array, "indptr", -1, -1),
+    spoiled_lists("rows", lambda row: [*row[:-1], 10**8]),
+    spoiled_lists("data", lambda row: row * 10_000),
+    too_many_diagonals(),
     spoiled(sparse.csr_array, "indices", 5, 10**6),
     spoiled(sparse.csr_matrix, "indices", 5, -7),
     spoiled(sparse.csr_array, "indptr", 3, 10**6),
@@ -96,6 +117,42 @@ def test_malformed_sparse_indices_are_refused(name):
             clone(prototype).fit(matrix, TARGETS[target])
         with pytest.raises(ValueError, match="malformed"):
             (model.predict if hasattr(model, "predict") else model.transform)(matrix)
+
+
+@pytest.mark.parametrize("kind", [m.KernelRidge, m.LowRankRidge, m.KernelNeighborsRegressor])
+def test_malformed_sparse_targets_are_refused(kind):
+    for matrix in MALFORMED:
+        with pytest.raises(ValueError, match="malformed"):
+            kind().fit(WHOLE, matrix)
+
+
+def test_attributes_with_indices_out_of_range_are_refused():
+    sketch = m.PolynomialCountSketch(random_state=0).fit(X)
+    sketch.indexHash_ = sketch.indexHash_ + 100
+    with pytest.raises(ValueError, match="exceeds"):
+        sketch.transform(X)
+    machine = m.SVC(kernel="linear").fit(sparse.csr_array(X), TARGETS["labels"])
+    machine.support_vectors_ = machine.support_vectors_.copy()
+    machine.support_vectors_.indices[3] = 10**8
+    with pytest.raises(ValueError, match="malformed"):
+        machine.predict(X)
+
+
+def test_assigned_components_are_used_as_in_scikit_learn():
+    scores = []
+    for kind in (m.KernelPCA, KernelPCA):
+        model = kind(4, kernel="rbf").fit(X)
+        model.transform(X)
+        model.eigenvalues_ = 4 * model.eigenvalues_[:2]
+        model.eigenvectors_ = model.eigenvectors_[:, :2]
+        scores.append(model.transform(X + 0.1))
+    np.testing.assert_allclose(*scores, atol=1e-10)
+
+
+@pytest.mark.parametrize("scale", [1e160, 1e-170])
+def test_targets_whose_squares_leave_float64_are_refused(scale):
+    with pytest.raises(ValueError, match="Scale the targets"):
+        m.GPRegressor().fit(X, scale * TARGETS["values"])
 
 
 def misshapen(array):
@@ -134,6 +191,6 @@ def test_a_classifier_refuses_quantities_and_missing_labels(name):
     with pytest.raises(ValueError, match="continuous"):
         clone(CASES[name][0]).fit(X, TARGETS["values"])
     labels = [*TARGETS["labels"][:-1], None]
-    for y in (labels, pd.Series(labels, dtype="string")):
+    for y in (labels, pd.Series(labels, dtype="string"), [*map(str, labels[:-1]), np.nan]):
         with pytest.raises(ValueError, match="position 35 is missing"):
             clone(CASES[name][0]).fit(X, y)

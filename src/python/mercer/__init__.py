@@ -6,7 +6,8 @@ from types import ModuleType as _ModuleType
 from mercer import io, kernels, testing
 from mercer._estimators.gaussian_process import GPRegressor
 from mercer._estimators.kmeans import KernelKMeans
-from mercer._estimators.low_rank.ridge import LowRankRidge, LowRankRidgeCV
+from mercer._estimators.low_rank.ridge import LowRankRidge
+from mercer._estimators.low_rank.ridge_search import LowRankRidgeCV
 from mercer._estimators.low_rank.svc import LowRankSVC
 from mercer._estimators.mkl import MKLClassifier, MKLRegressor
 from mercer._estimators.neighbors import KernelNeighborsClassifier, KernelNeighborsRegressor
@@ -22,11 +23,12 @@ from mercer._features.fourier import RandomFourierFeatures, RBFSampler
 from mercer._features.nystroem import Nystroem
 from mercer._features.polynomial import ExplicitFeatures, PolynomialCountSketch
 from mercer._gram import Gram
-from mercer._info import VERSION, build_info
+from mercer._info import VERSION as _VERSION
+from mercer._info import build_info
 from mercer.io._model_files import load, save
 from mercer.kernels._mercer import check_mercer
 
-__version__ = VERSION
+__version__ = _VERSION
 
 __all__ = [
     "SVC",

@@ -30,22 +30,39 @@ _BATCH_ENTRIES = 2**22
 _MIN_BATCH_ROWS = 256
 
 
+def _verified(X: MatrixLike) -> MatrixLike:
+    """The same matrix, once its parts are known to agree with each other and with its shape."""
+    if X.format == "lil":
+        lengths = [len(row) for row in X.rows]
+        if len(lengths) != X.shape[0] or lengths != [len(row) for row in X.data]:
+            raise ValueError("its rows and its data differ in length")
+        X = X.tocsr()
+    if X.format == "coo":
+        return type(X)((X.data, X.coords), shape=X.shape)
+    if X.format == "dia":
+        return type(X)((X.data, X.offsets), shape=X.shape)
+    if X.format in ("csr", "csc", "bsr"):
+        if (np.diff(X.indptr) < 0).any():  # SciPy skips this if the last entry is 0
+            raise ValueError("indptr must not decrease")
+        X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
+        X.check_format(full_check=True)
+    return X
+
+
 def canonical_if_sparse(X: MatrixLike) -> MatrixLike:
     """Sparse input as CSR with sorted, distinct indices.
 
     It comes before any other conversion, because SciPy trusts the indices, and sums repeated
     entries in place.
     """
-    if not sparse.issparse(X) or X.ndim != 2:
+    if not sparse.issparse(X):
         return X
     try:
-        if X.format == "coo":
-            X = type(X)((X.data, (X.row, X.col)), shape=X.shape)
-        elif X.format in ("csr", "csc", "bsr"):
-            X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
-            X.check_format(full_check=True)
-    except ValueError as error:
+        X = _verified(X)
+    except (ValueError, OverflowError) as error:
         raise ValueError(f"The sparse matrix is malformed: {error}.") from None
+    if X.ndim != 2:
+        return X
     X = X.tocsr()
     if not X.has_canonical_format:
         X = X.copy()
@@ -67,11 +84,12 @@ def is_clean_target(y: Any, count: int) -> bool:
 
 
 def require_known_targets(y: Any) -> None:
-    """Among text, scikit-learn stumbles over `None` and `pandas.NA` instead of naming them."""
+    """Among text, scikit-learn stumbles over `None` and `pandas.NA`, and takes NaN for a word."""
     if getattr(getattr(y, "dtype", None), "kind", "O") != "O" or not hasattr(y, "__len__"):
         return
     for place, value in enumerate(np.asarray(y, dtype=object).flat):
-        if value is None or type(value).__name__ == "NAType":
+        is_nan = isinstance(value, float | np.floating) and math.isnan(value)
+        if is_nan or value is None or type(value).__name__ == "NAType":
             raise ValueError(f"Input y contains NaN: the target at position {place} is missing.")
 
 
@@ -83,7 +101,7 @@ def check_rows(X: MatrixLike, name: str) -> Rows:
 
 def check_targets(y: ArrayLike) -> Floats:
     try:
-        targets = np.asarray(as_dense(y), dtype=np.float64)
+        targets = np.asarray(as_dense(canonical_if_sparse(y)), dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"A regression target must be numeric: {error}.") from None
     if not np.isfinite(targets).all():
@@ -155,7 +173,8 @@ def join_rows(first: Rows, second: Rows) -> Rows:
 
 def batches(X: Rows, outputs: int) -> Iterator[tuple[slice, Rows]]:
     """Runs of rows, few enough that a copy of one with its outputs takes tens of megabytes."""
-    step = max(_BATCH_ENTRIES // (math.prod(X.shape[1:]) + outputs), _MIN_BATCH_ROWS)
+    least = min(_MIN_BATCH_ROWS, 2 * _BATCH_ENTRIES // (outputs + 1) + 1)
+    step = max(_BATCH_ENTRIES // (math.prod(X.shape[1:]) + outputs), least)
     for start in range(0, X.shape[0], step):
         rows = slice(start, start + step)
         yield rows, X if step >= X.shape[0] else take_rows(X, rows)

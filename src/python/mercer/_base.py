@@ -116,6 +116,7 @@ class RowEstimator(BaseEstimator):
             return (X, y) if has_targets else X
         options = {"multi_output": True} if multi_output else {}
         if has_targets:
+            y = canonical_if_sparse(y)
             require_known_targets(y)
         if rows is None:
             return validate_data(self, canonical_if_sparse(X), y, **form, **options)

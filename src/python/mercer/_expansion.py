@@ -7,7 +7,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mercer._arrays import Floats, Indices, Rows, Values, as_dense, batches, read_only
+from mercer._arrays import (
+    Floats,
+    Indices,
+    Rows,
+    Values,
+    as_dense,
+    batches,
+    canonical_if_sparse,
+    read_only,
+)
 from mercer._native import core
 from mercer._sources import Source
 from mercer.kernels import Kernel, Linear
@@ -38,6 +47,7 @@ class Expansion:
         intercept: Floats,
         groups: Groups | None = None,
     ) -> None:
+        centres = canonical_if_sparse(centres)
         self._coef = np.ascontiguousarray(coef, dtype=np.float64)
         self._intercept = intercept
         self._groups = groups or Groups(np.array([len(coef)]), np.arange(coef.shape[1])[None])

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
@@ -46,35 +46,42 @@ def _libraries(api: str) -> ThreadpoolController:
 
 
 class _BlasLimit:
-    """BLAS has one limit for the whole process: the lowest that any caller holds."""
+    """BLAS has one limit for the whole process: the lowest of its own and those being held."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._held: list[int] = []
+        self._held: list[tuple[int, int]] = []  # a limit, and the thread that holds it
         self._usual: list[int] = []
-        if hasattr(os, "register_at_fork"):  # a child has no thread that would release the lock
-            os.register_at_fork(after_in_child=lambda: setattr(self, "_lock", threading.Lock()))
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget_other_threads)
+
+    def _forget_other_threads(self) -> None:
+        """A forked child lacks them, so they would never release anything."""
+        self._lock = threading.Lock()
+        if self._held:
+            self._held = [hold for hold in self._held if hold[1] == threading.get_ident()]
+            self._apply()
 
     @contextmanager
     def __call__(self, n_jobs: int | None) -> Iterator[None]:
         if n_jobs is None:
             yield
             return
-        threads = thread_count(n_jobs)
+        hold = thread_count(n_jobs), threading.get_ident()
         with self._lock:
             if not self._held:
                 self._usual = [each.num_threads for each in _libraries("blas").lib_controllers]
-            self._held.append(threads)
+            self._held.append(hold)
             self._apply()
         try:
             yield
         finally:
             with self._lock:
-                self._held.remove(threads)
+                self._held.remove(hold)
                 self._apply()
 
     def _apply(self) -> None:
-        limits = [min(self._held)] * len(self._usual) if self._held else self._usual
+        limits = [min([usual, *(limit for limit, _ in self._held)]) for usual in self._usual]
         # threadpoolctl ignores other threads until the one that set OpenBLAS's limit has left a
         # context. The last holder need not be the first, so a context over no library ends here.
         with _libraries("none").limit():
@@ -104,9 +111,7 @@ _MAX_THREADED_ORDER = 14_000
 
 def safe_blas(order: int) -> AbstractContextManager[object]:
     """For `syrk`, `potrf` and `potri` on a matrix of this order."""
-    if order <= _MAX_THREADED_ORDER:
-        return nullcontext()
-    limit: AbstractContextManager[object] = (
-        ThreadpoolController().select(internal_api="openblas").limit(limits=1)
+    is_openblas = any(
+        each.internal_api == "openblas" for each in _libraries("blas").lib_controllers
     )
-    return limit
+    return limit_blas(1 if order > _MAX_THREADED_ORDER and is_openblas else None)

@@ -14,7 +14,7 @@ from mercer._arrays import Floats, Indices, Rows, check_rows
 from mercer._cli.recipe import Recipe
 from mercer._cli.training_set import CLASSES
 from mercer._estimators import grids
-from mercer._estimators.low_rank.ridge import LowRankRidgeCV
+from mercer._estimators.low_rank.ridge_search import LowRankRidgeCV
 from mercer._estimators.ridge_search import KernelRidgeCV
 from mercer._estimators.svm.classifiers import SVC
 from mercer._estimators.svm.search import SVCCV, SVRCV

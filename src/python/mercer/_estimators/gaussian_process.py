@@ -188,6 +188,11 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
 
     def _standardised(self, y: Floats) -> Floats:
         self._is_flat, targets = y.ndim == 1, y.reshape(len(y), -1)
+        largest = np.abs(targets).max(axis=0)
+        if extreme := [size for size in largest if size and not 1e-100 < size < 1e100]:
+            raise ValueError(
+                f"A target of size {extreme[0]:.3g} has no variance in float64. Scale the targets."
+            )
         self._offset, self._scale = np.zeros(targets.shape[1]), np.ones(targets.shape[1])
         if check_flag("normalize_y", self.normalize_y):
             self._offset = targets.mean(axis=0)

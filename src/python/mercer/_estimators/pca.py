@@ -135,10 +135,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         roundoff = float(np.finfo(X.dtype if self._has_kernel("precomputed") else np.float64).eps)
         self._keep(values, vectors, 4 * size * roundoff * np.abs(diagonal).max())
         self.explained_variance_ratio_ = self.eigenvalues_ / (diagonal.sum() - means.sum() or 1)
-
-        # The centred vectors sum to zero, so a new row's own mean drops out of its projection.
-        self._coef = (self.eigenvectors_ - self.eigenvectors_.mean(axis=0)) * self._inverse_roots()
-        self._offsets = -(means * self._coef).sum(axis=0)
+        self._means = means[:, 0]
         self._is_single = is_single(X)
         self._packed: Derived[Expansion] = Derived()
         self._way_back = self._learn_way_back(X) if inverts else None
@@ -155,7 +152,9 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         dtype = np.float32 if is_single(X) else np.float64
         if self._n_features_out == 0:
             return np.empty((X.shape[0], 0), dtype)
-        expansion = self._packed.get((self.X_fit_,), self._make_expansion)
+        expansion = self._packed.get(
+            (self.X_fit_, self.eigenvalues_, self.eigenvectors_), self._make_expansion
+        )
         return np.asarray(expansion(X, thread_count(self.n_jobs)), dtype)
 
     def inverse_transform(self, X: MatrixLike) -> Floats:
@@ -170,13 +169,24 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.eigenvalues_)
+
     def _source(self) -> Source:
         return source_around(self._kernel, self._origin)
 
     def _make_expansion(self) -> Expansion:
-        return Expansion(
-            self._source(), self.X_fit_, np.arange(len(self._coef)), self._coef, self._offsets
-        )
+        values, vectors = self.eigenvalues_, np.ascontiguousarray(self.eigenvectors_)
+        if vectors.shape != (len(self._means), *values.shape):
+            raise ValueError(
+                f"The fitted attributes do not agree: eigenvectors_ has shape {vectors.shape}, and "
+                f"eigenvalues_ {values.shape}, for {len(self._means)} rows."
+            )
+        # The centred vectors sum to zero, so a new row's own mean drops out of its projection.
+        coef = (vectors - vectors.mean(axis=0)) * np.where(values > 0, values, np.inf) ** -0.5
+        offsets = -(self._means[:, None] * coef).sum(axis=0)
+        return Expansion(self._source(), self.X_fit_, np.arange(len(coef)), coef, offsets)
 
     def _eigenpairs(self, gram: core.Gram, means: Floats, threads: int) -> tuple[Floats, Floats]:
         size, budget = len(means), memory_budget(self.max_memory)
@@ -245,11 +255,6 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             read_only(values),
             read_only(vectors * np.sign(largest)),
         )
-        self._n_features_out = len(values)
-
-    def _inverse_roots(self) -> Floats:
-        values = self.eigenvalues_
-        return np.asarray(np.where(values > 0, values, np.inf) ** -0.5)
 
     def _learn_way_back(self, X: Rows) -> KernelRidge:
         self.X_transformed_fit_ = read_only(self.eigenvectors_ * np.sqrt(self.eigenvalues_))

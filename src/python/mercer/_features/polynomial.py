@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -106,32 +107,31 @@ class ExplicitFeatures(FeatureMap):
     def _features(self, X: Rows, dtype: np.dtype[Any], threads: int) -> Values:
         features = np.empty((X.shape[0], self._n_features_out), dtype)
         for rows, batch in batches(X, self._n_features_out):
+            end = 0
             with np.errstate(over="ignore", invalid="ignore"):
-                monomials = self._monomials(as_dense(batch).astype(np.float64) * self._scales)
-            features[rows] = _finite(monomials, dtype)
+                for degree, run in self._monomials(
+                    as_dense(batch).astype(np.float64) * self._scales
+                ):
+                    if degree >= self._lowest:
+                        start, end = end, end + run.shape[1]
+                        weighted = math.sqrt(self._weights[degree]) * run
+                        features[rows, start:end] = _finite(weighted, dtype)
         return features
 
-    def _monomials(self, U: Floats) -> Floats:
-        """Each is a product of powers uᵏ / √k!."""
-        width = U.shape[1]
-        block = (
-            np.exp(-(U * U).sum(axis=1, keepdims=True) / 2)
-            if self._decays
-            else np.ones((len(U), 1))
-        )
-        # Of each monomial in the block: its first feature, and that feature's power.
-        first, power = np.array([width]), np.array([0])
-        blocks = [block]
-        for _ in self._weights[1:]:
-            starts = np.searchsorted(first, np.arange(width))
-            feature = np.repeat(np.arange(width), len(first) - starts)
-            parent = np.concatenate([np.arange(start, len(first)) for start in starts])
-            first, power = feature, np.where(first[parent] == feature, power[parent] + 1, 1)
-            blocks.append(blocks[-1][:, parent] * U[:, feature] / np.sqrt(power))
-        weighted = [
-            math.sqrt(weight) * each for weight, each in zip(self._weights, blocks, strict=True)
-        ]
-        return np.hstack(weighted[self._lowest :])
+    def _monomials(self, U: Floats) -> Iterator[tuple[int, Floats]]:
+        """Products of powers uᵏ / √k!, in runs that share a degree and a first feature."""
+        lengths = (U * U).sum(axis=1, keepdims=True)
+        runs = [np.exp(-lengths / 2) if self._decays else np.ones_like(lengths)]
+        yield 0, runs[0]
+        powers = [np.zeros(0)] * U.shape[1]  # of each run's first feature
+        for degree in range(1, len(self._weights)):
+            parents, runs = np.hstack(runs), []
+            for feature, known in enumerate(powers):
+                powers[feature] = np.ones(parents.shape[1])
+                powers[feature][: len(known)] += known
+                runs.append(parents * U[:, feature, None] / np.sqrt(powers[feature]))
+                yield degree, runs[-1]
+                parents = parents[:, len(known) :]
 
 
 class PolynomialCountSketch(FeatureMap):
@@ -175,7 +175,7 @@ class PolynomialCountSketch(FeatureMap):
     def _features(self, X: Rows, dtype: np.dtype[Any], threads: int) -> Values:
         (count, inputs), width = X.shape, self._n_features_out
         hashes = [
-            sparse.csr_array((bits * 1.0, cells, np.arange(len(cells) + 1)), (len(cells), width))
+            sparse.csr_array((bits * 1.0, (np.arange(len(cells)), cells)), (len(cells), width))
             for bits, cells in zip(self.bitHash_, self.indexHash_, strict=True)
         ]
         sketches = [

@@ -12,7 +12,8 @@ from sklearn.metrics import check_scoring
 from mercer._estimators.gaussian_process import GPRegressor
 from mercer._estimators.kmeans import KernelKMeans
 from mercer._estimators.low_rank.bases import LandmarkBasis, MapBasis
-from mercer._estimators.low_rank.ridge import LowRankRidge, LowRankRidgeCV, _Unsolved
+from mercer._estimators.low_rank.ridge import LowRankRidge, _Unsolved
+from mercer._estimators.low_rank.ridge_search import LowRankRidgeCV
 from mercer._estimators.low_rank.svc import LowRankSVC
 from mercer._estimators.mkl import MKLClassifier, MKLRegressor
 from mercer._estimators.neighbors import KernelNeighborsClassifier, KernelNeighborsRegressor
@@ -301,15 +302,13 @@ _LOW_RANK_SVC: Fields = {
 _ORIGIN: Fields = {"_origin": Maybe(Reals(1, "features", may_be_sparse=True))}
 _PCA: Fields = {
     **_KERNEL,
-    "_n_features_out": Count("outputs"),
     "eigenvalues_": Reals("outputs"),
     "eigenvectors_": Reals("rows", "outputs"),
     "explained_variance_ratio_": Figures("outputs"),
     "X_fit_": Centres("rows"),
     "gamma_": AnyOf(NUMBER, Instance(tuple, str)),
     "n_iter_": Count(),
-    "_coef": Reals("rows", "outputs"),
-    "_offsets": Reals("outputs"),
+    "_means": Reals("rows"),
     **_ORIGIN,
     "_is_single": FLAG,
     "_way_back": Maybe(Part(KernelRidge, "outputs")),
