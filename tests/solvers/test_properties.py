@@ -14,6 +14,8 @@ from samples import thinned
 
 pytestmark = pytest.mark.every_isa
 
+TOL = 1 / 1009  # on whole rows, the gap can equal a round number
+
 
 @st.composite
 def problems(draw, sizes):
@@ -51,10 +53,10 @@ def test_any_problem_ends_feasible_and_within_tol(
         else Dual.of_classes(K, y, C * weights)
     )
     model = (mercer.SVR if is_regression else mercer.SVC)(
-        kernel=kernel, C=C, fit_intercept=bias, shrinking=shrinking
+        kernel=kernel, C=C, tol=TOL, fit_intercept=bias, shrinking=shrinking
     )
     beta = coefficients(model.fit(X, y, weights), len(y))
-    assert dual.kkt_gap(beta, bias) <= 1e-3
+    assert dual.kkt_gap(beta, bias) <= TOL
     assert model.objective_[0] == pytest.approx(dual.objective(beta), rel=2e-6, abs=1e-12)
 
     objective, order = model.objective_, np.random.default_rng(0).permutation(len(y))
