@@ -26,24 +26,38 @@ struct Cancelled : std::exception {};
 // The size of the team that OpenMP keeps for this thread.
 thread_local int started_threads = 1;
 
+// In a forked child of a process that has used LLVM's OpenMP.
+bool has_lost_pool = false;
+
+// Threads 1 to count - 1, as far as they can be started.
+std::vector<std::jthread> start_threads(int count, const std::function<void(int)>& member) {
+  std::vector<std::jthread> threads;
+  try {
+    for (int thread = 1; thread < count; ++thread) threads.emplace_back(member, thread);
+  } catch (const std::exception&) {
+    return threads;
+  }
+  return threads;
+}
+
 // libgomp ends the process if it cannot start a thread, as under a limit on memory or processes.
 // So they are tried first, which also leaves their stacks in the C library's cache.
-int startable_threads(int wanted) {
+[[maybe_unused]] int startable_threads(int wanted) {
   if (wanted > started_threads) {
-    std::vector<std::jthread> trials;
-    try {
-      while (started_threads + std::ssize(trials) < wanted) trials.emplace_back([] {});
-    } catch (const std::exception&) {
-      wanted = started_threads + static_cast<int>(trials.size());
-    }
+    const auto trials = start_threads(wanted - started_threads + 1, [](int) {});
+    wanted = started_threads + static_cast<int>(trials.size());
   }
   return started_threads = wanted;
 }
 
-// A forked child inherits libgomp's record of a thread pool but not the threads, and would wait
-// for them for ever. Releasing the pool first lets both processes start a new one.
-void release_threads_before_forks() {
-#if defined(_OPENMP) && !defined(__clang__)
+// A forked child inherits the record of a thread pool but not the threads, and would wait for them
+// for ever. libgomp can release its pool first, and both processes then start a new one. LLVM's
+// runtime mends itself only if it was idle, so its children do without it.
+void prepare_for_forks() {
+#if defined(_OPENMP) && defined(__clang__)
+  [[maybe_unused]] static const int registered =
+      pthread_atfork(nullptr, nullptr, [] { has_lost_pool = true; });
+#elif defined(_OPENMP)
   [[maybe_unused]] static const int registered = pthread_atfork(
       [] {
         omp_pause_resource_all(omp_pause_soft);
@@ -53,11 +67,14 @@ void release_threads_before_forks() {
 #endif
 }
 
-void run_team([[maybe_unused]] int threads, const std::function<void(int)>& member) {
-  release_threads_before_forks();
-  threads = startable_threads(threads);
+void run_team(int threads, const std::function<void(int)>& member) {
+  prepare_for_forks();
+  if (has_lost_pool) {
+    const auto others = start_threads(threads, member);
+    return member(0);
+  }
 #ifdef _OPENMP
-#pragma omp parallel num_threads(threads)
+#pragma omp parallel num_threads(startable_threads(threads))
   member(omp_get_thread_num());
 #else
   member(0);
