@@ -57,7 +57,7 @@ EVERY_LEAF = (
 
 
 def table(rows):
-    frame = pd.DataFrame(rows, columns=["a", "b", "c"])
+    frame = pd.DataFrame(rows, columns=["a", "b", "c"], copy=True)
     frame.loc[::4, "b"] = np.nan
     return frame.assign(colour=np.array(["red", "green", "blue"])[np.digitize(rows[:, 2], [-1, 0])])
 
