@@ -1,7 +1,6 @@
 """Ctrl-C and exceptions stop any work, and leave the estimator as it was."""
 
 import copy
-import gc
 import signal
 import sys
 import threading
@@ -35,7 +34,6 @@ def test_signals_are_heard_and_other_threads_run(name):
 
     before, thread = signal.signal(signal.SIGALRM, on_alarm), threading.Thread(target=other)
     thread.start()
-    gc.freeze()  # or a collection might go through all that the other tests have left
     try:
         heard[0] = time.thread_time()
         signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
@@ -45,7 +43,6 @@ def test_signals_are_heard_and_other_threads_run(name):
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
-        gc.unfreeze()
         done.set()
         thread.join()
     assert np.diff(heard).max() < 0.2

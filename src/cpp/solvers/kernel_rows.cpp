@@ -21,8 +21,9 @@ void for_rows(Index count, const Job& job, const auto& visit) {
 template <class Scalar>
 class CachedSource final : public Source<Scalar> {
  public:
-  CachedSource(const Source<Scalar>& source, Indices gram_rows, RowCache<Scalar>& cache)
-      : source_(source), gram_rows_(gram_rows), cache_(cache) {}
+  CachedSource(const Source<Scalar>& source, Indices gram_rows, RowCache<Scalar>& cache,
+               const Job& job)
+      : source_(source), gram_rows_(gram_rows), cache_(cache), job_(job) {}
 
   SourceTraits traits() const override { return source_.traits(); }
 
@@ -37,6 +38,7 @@ class CachedSource final : public Source<Scalar> {
         : fresh_(source.source_.reader(shape)),
           gram_rows_(source.gram_rows_),
           cache_(source.cache_),
+          job_(source.job_),
           tile_(shape.rows * shape.columns) {
       std::fill_n(tile_.data(), shape.rows * shape.columns, Scalar{0});
     }
@@ -57,6 +59,7 @@ class CachedSource final : public Source<Scalar> {
         } else {
           std::copy_n(fresh, width_, to);
           if (cache_.is_growing(position)) cache_.write(position, begin_, width_, fresh);
+          if (begin_ == 0) job_.check();  // each row may wait for a fresh huge page
           fresh += stride;
         }
         to += stride;
@@ -80,6 +83,7 @@ class CachedSource final : public Source<Scalar> {
     std::unique_ptr<TileReader<Scalar>> fresh_;
     Indices gram_rows_;
     RowCache<Scalar>& cache_;
+    const Job& job_;
     Buffer<Scalar> tile_;
     std::vector<Index> missing_;
     Index begin_ = 0;
@@ -90,6 +94,7 @@ class CachedSource final : public Source<Scalar> {
   const Source<Scalar>& source_;
   Indices gram_rows_;
   RowCache<Scalar>& cache_;
+  const Job& job_;
 };
 
 }  // namespace
@@ -133,7 +138,7 @@ void KernelRows<Scalar>::cache_whole_rows(Indices positions, Index active) {
   std::vector<Index> growing(positions.begin(), positions.end());
   std::erase_if(growing, [&](Index position) { return !cache_->is_growing(position); });
   count_entries(growing, 0, variables_.size());
-  const CachedSource<Scalar> cached(source_, variables_.row, *cache_);
+  const CachedSource<Scalar> cached(source_, variables_.row, *cache_, job_);
   sweep<Scalar>({cached, growing, all_positions_}, Cover::any_order, job_, [](const auto&) {});
   cache_->commit(growing);
 }
@@ -208,6 +213,7 @@ void KernelRows<Scalar>::fill_by_symmetry(Indices positions, Index active) {
   const std::vector<Index> columns = take(variables_.row, empty);
   sweep<Scalar>({source_, rows, columns}, Cover::any_order, job_, [&](const Tile<Scalar>& tile) {
     for (Index column = 0; column < tile.columns; ++column) {
+      if (tile.first_row == 0) job_.check();  // as in CachedSource
       for (Index row = 0; row < tile.rows; ++row) {
         cache_->set(empty[tile.first_column + column], unknown[tile.first_row + row],
                     tile.row(row)[column]);
@@ -239,7 +245,7 @@ void KernelRows<Scalar>::add_rows(Indices positions, std::span<const double> wei
   }
   count_entries(positions, begin, end);
   if (cache_) {
-    const CachedSource<Scalar> cached(source_, variables_.row, *cache_);
+    const CachedSource<Scalar> cached(source_, variables_.row, *cache_, job_);
     const Indices columns = Indices(all_positions_).subspan(begin, end - begin);
     add_product<Scalar>({cached, positions, columns}, weights, sums + begin, job_);
     cache_->commit(positions);
