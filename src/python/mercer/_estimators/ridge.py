@@ -1,6 +1,7 @@
 """Exact kernel ridge, for regression and for classes."""
 
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -35,14 +36,20 @@ from mercer.kernels import Linear
 from mercer.kernels._gamma import Sample
 
 
+@dataclass(eq=False, repr=False)
 class _Ridge(KernelEstimator):
-    alpha: ArrayLike
-    fit_intercept: bool
-    solver: str
-    tol: float
-    max_memory: float | None
-    verbose: bool | int
-    n_jobs: int | None
+    alpha: ArrayLike = 1
+    _: KW_ONLY
+    kernel: KernelLike = "linear"
+    gamma: float | str | None = None
+    degree: float = 3
+    coef0: float = 1
+    fit_intercept: bool = False
+    solver: str = "auto"
+    tol: float = 1e-10
+    max_memory: float | None = None
+    verbose: bool | int = False
+    n_jobs: int | None = None
 
     @property
     def coef_(self) -> Floats:
@@ -132,6 +139,7 @@ class _Ridge(KernelEstimator):
         return self._packed.get((self.X_fit_, self.dual_coef_, self.intercept_), make)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class KernelRidge(MultiOutputMixin, RegressorMixin, _Ridge):
     """Minimises Σ wᵢ(yᵢ − f(xᵢ))² + alpha · ‖f‖², to float64 accuracy.
 
@@ -156,34 +164,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, _Ridge):
     solver_ : the solver that was used; "lstsq" if the system was singular or indefinite.
     """
 
-    def __init__(
-        self,
-        alpha: ArrayLike = 1,
-        *,
-        kernel: KernelLike = "linear",
-        gamma: float | str | None = None,
-        degree: float = 3,
-        coef0: float = 1,
-        kernel_params: dict[str, Any] | None = None,
-        fit_intercept: bool = False,
-        solver: str = "auto",
-        tol: float = 1e-10,
-        max_memory: float | None = None,
-        verbose: bool | int = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.alpha = alpha
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.kernel_params = kernel_params
-        self.fit_intercept = fit_intercept
-        self.solver = solver
-        self.tol = tol
-        self.max_memory = max_memory
-        self.verbose = verbose
-        self.n_jobs = n_jobs
+    kernel_params: dict[str, Any] | None = None
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -204,6 +185,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, _Ridge):
         return self._values(X)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class KernelRidgeClassifier(AgainstRest, _Ridge):
     """Kernel ridge on targets of ±1, for each class against the rest.
 
@@ -211,34 +193,10 @@ class KernelRidgeClassifier(AgainstRest, _Ridge):
     The other parameters and the attributes are those of `KernelRidge`.
     """
 
-    def __init__(
-        self,
-        alpha: ArrayLike = 1.0,
-        *,
-        kernel: KernelLike = "rbf",
-        gamma: float | str = "scale",
-        degree: float = 3,
-        coef0: float = 1,
-        class_weight: ClassWeight = None,
-        fit_intercept: bool = True,
-        solver: str = "auto",
-        tol: float = 1e-10,
-        max_memory: float | None = None,
-        verbose: bool | int = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.alpha = alpha
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.class_weight = class_weight
-        self.fit_intercept = fit_intercept
-        self.solver = solver
-        self.tol = tol
-        self.max_memory = max_memory
-        self.verbose = verbose
-        self.n_jobs = n_jobs
+    kernel: KernelLike = "rbf"
+    gamma: float | str = "scale"
+    class_weight: ClassWeight = None
+    fit_intercept: bool = True
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
