@@ -127,6 +127,12 @@ class RowEstimator(BaseEstimator):
         validate_data(self, X if rows.ndim == 2 else rows, skip_check_array=True)
         return (rows, y) if has_targets else rows
 
+    def _with_input_of(self, other: "RowEstimator") -> Self:
+        """As if this estimator had checked the training rows that the other has."""
+        learnt = vars(other).keys() & {"n_features_in_", "feature_names_in_", "_has_object_rows"}
+        self.__dict__.update({name: vars(other)[name] for name in learnt})
+        return self
+
     def _check_queries(self, X: MatrixLike, form: Form = ROW_FORMAT) -> Rows:
         width = self.__dict__.get("n_features_in_")
         if is_clean(X) and X.shape[1] == width and "feature_names_in_" not in self.__dict__:

@@ -61,7 +61,7 @@ class SupportVectorMachine(Importable, SolverOptions):
             raise AttributeError("coef_ is only available when using a linear kernel.")
         return self._expansion().weights
 
-    def _prepare(self, X: MatrixLike, y: Any, sample_weight: ArrayLike | None) -> Training:
+    def _prepare(self, X: Rows, y: Any, sample_weight: ArrayLike | None) -> Training:
         raise NotImplementedError
 
     def _problems(self, training: Training) -> list[DualProblem]:
@@ -100,7 +100,7 @@ class SupportVectorMachine(Importable, SolverOptions):
     ) -> None:
         """Uses the stages of the course after the first."""
 
-    def _fit(self, X: MatrixLike, y: Any, sample_weight: ArrayLike | None) -> Self:
+    def _fit(self, X: Rows, y: Any, sample_weight: ArrayLike | None) -> Self:
         earlier = self._earlier_model() if check_flag("warm_start", self.warm_start) else None
         training = self._prepare(X, y, sample_weight)
         settings = self._settings(len(training.weights))

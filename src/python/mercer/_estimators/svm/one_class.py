@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 
-from mercer._arrays import Floats, Indices, MatrixLike, check_weights
+from mercer._arrays import Floats, Indices, MatrixLike, Rows, check_weights
 from mercer._base import all_or_nothing
 from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.training import Training
@@ -33,7 +33,7 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
     @all_or_nothing
     def fit(self, X: MatrixLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the rows of X. A weight of k counts as k copies of the row."""
-        return self._fit(X, y, sample_weight)
+        return self._fit(self._check_training(X), y, sample_weight)
 
     def decision_function(self, X: MatrixLike) -> Floats:
         """Negative for an outlier."""
@@ -48,8 +48,7 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
         """1 for an inlier, and −1 for an outlier."""
         return np.where(self._decisions(X) < 0, -1, 1)
 
-    def _prepare(self, X: MatrixLike, y: Any, sample_weight: ArrayLike | None) -> Training:
-        X = self._check_training(X)
+    def _prepare(self, X: Rows, y: Any, sample_weight: ArrayLike | None) -> Training:
         return self._unlabelled(X, np.zeros(X.shape[0]), check_weights(sample_weight, X.shape[0]))
 
     def _problems(self, training: Training) -> list[DualProblem]:

@@ -14,7 +14,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._arrays import Floats, Indices, MatrixLike, read_only
+from mercer._arrays import Floats, Indices, MatrixLike, Rows, read_only
 from mercer._base import RandomStateLike, all_or_nothing
 from mercer._estimators.classes import ClassWeight, find_classes
 from mercer._estimators.svm.base import SupportVectorMachine
@@ -55,6 +55,7 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the labels y. A weight of k counts as k copies of the row."""
+        X, y = self._check_training(X, y)
         return self._fit(X, y, sample_weight)
 
     def decision_function(self, X: MatrixLike) -> Floats:
@@ -85,10 +86,9 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
         logarithms: Floats = np.log(self.predict_proba(X))
         return logarithms
 
-    def _prepare(self, X: MatrixLike, y: Any, sample_weight: ArrayLike | None) -> Training:
+    def _prepare(self, X: Rows, y: Any, sample_weight: ArrayLike | None) -> Training:
         check_choice("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
         check_flag("break_ties", self.break_ties)
-        X, y = self._check_training(X, y)
         self.classes_, self.class_weight_, labels, weights = find_classes(
             y, sample_weight, self.class_weight
         )

@@ -6,7 +6,7 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from mercer._arrays import Floats, MatrixLike, check_targets, check_weights
+from mercer._arrays import Floats, MatrixLike, Rows, check_targets, check_weights
 from mercer._base import all_or_nothing
 from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.training import Training
@@ -18,6 +18,7 @@ class _Regressor(RegressorMixin, SupportVectorMachine):
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the targets y. A weight of k counts as k copies of the row."""
+        X, y = self._check_training(X, y)
         return self._fit(X, y, sample_weight)
 
     def predict(self, X: MatrixLike) -> Floats:
@@ -30,8 +31,7 @@ class _Regressor(RegressorMixin, SupportVectorMachine):
         deviation = training.target_deviation
         return min(self.tol, deviation * max(10 * self.tol, 1e-8))
 
-    def _prepare(self, X: MatrixLike, y: Any, sample_weight: ArrayLike | None) -> Training:
-        X, y = self._check_training(X, y)
+    def _prepare(self, X: Rows, y: Any, sample_weight: ArrayLike | None) -> Training:
         return self._unlabelled(X, check_targets(y), check_weights(sample_weight, len(y)))
 
 

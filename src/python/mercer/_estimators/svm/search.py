@@ -55,21 +55,20 @@ class _Search(SolverOptions):
         settings = self._settings(len(y))
         if not (self.scoring is None or isinstance(self.scoring, str) or callable(self.scoring)):
             raise ValueError(f"scoring must be one name or one scorer; got {self.scoring!r}.")
-        machine = self._machine()
-        training = machine._prepare(X, y, sample_weight)
+        machine = self._machine()._with_input_of(self)
+        training = machine._prepare(rows, y, sample_weight)
         self.scorer_ = check_scoring(machine, self.scoring)
         problems = machine._problems(training)
         kernels, grid = self._grid(machine, training, problems[0])
         splitter = check_cv(self.cv, y, classifier=is_classifier(self))
-        rows = (
-            X if hasattr(X, "iloc") else rows
-        )  # splitters and scorers may ask for columns by name
+        # Splitters and scorers may ask for columns by name.
+        table = X if hasattr(X, "iloc") else rows
         weights = check_weights(sample_weight, len(y))
-        folds = weighted_folds(splitter, rows, y, groups, weights)
+        folds = weighted_folds(splitter, table, y, groups, weights)
         trials = Trials(
             self._machine(),
             self.scoring,
-            rows,
+            table,
             y,
             None if sample_weight is None else weights,
             kernels,
@@ -88,10 +87,11 @@ class _Search(SolverOptions):
             self.best_index_ = int(self.cv_results_["rank_test_score"].argmin())
             self.best_params_ = dict(self.cv_results_["params"][self.best_index_])
             self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
-            best = self._machine().set_params(**self.best_params_)
+            best = self._machine()._with_input_of(self).set_params(**self.best_params_)
             if self.max_time is not None:
                 best.max_time = max(settings.seconds, 1e-9)
-            self.best_estimator_ = best.fit(X, y, sample_weight).set_params(max_time=self.max_time)
+            best._fit(rows, y, sample_weight)
+            self.best_estimator_ = best.set_params(max_time=self.max_time)
         self.n_iter_ = self.best_estimator_.n_iter_
         grids.warn_if_on_edge(grid, self.cv_results_)
         return self

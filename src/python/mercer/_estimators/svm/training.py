@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +28,8 @@ class Matrix(NamedTuple):
     origin: Floats | None  # where the intercepts hold, if not at zero
 
 
-class Training(NamedTuple):
+@dataclass(frozen=True)
+class Training:
     """The rows of a machine without classes are all in class 0."""
 
     X: Rows
@@ -44,7 +47,7 @@ class Training(NamedTuple):
     def merged_labels(self) -> Indices:
         return self.labels[self.merged.rows]
 
-    @property
+    @cached_property
     def target_deviation(self) -> float:
         """The targets' standard deviation, or 1 if they are constant."""
         targets, weights = self.targets[self.merged.rows], self.merged.weights

@@ -103,7 +103,8 @@ class Trials:
     def _score_afar(self, end: float, part: _Part) -> Outcome:
         settings = replace(self.settings, deadline=time.monotonic() + end - time.time())
         machine = copy.copy(self.unfitted)
-        training = machine._prepare(self.X, self.y, self.weights)
+        X, y = machine._check_training(self.X, self.y)
+        training = machine._prepare(X, y, self.weights)
         return replace(self, settings=settings)._score(
             machine, training, machine._problems(training), part, unshown
         )
