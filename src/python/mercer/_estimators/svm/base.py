@@ -118,8 +118,9 @@ class SupportVectorMachine(Importable, SolverOptions):
         else:
             raise ValueError(self._UNBOUNDED)
         self._adopt(training, training.weights, matrix, cells, solutions)
-        in_units = [s._replace(gap=gap) for s, gap in zip(solutions, self.kkt_gap_, strict=True)]
-        self._warn_if_stopped(in_units, "The solver")
+        if self.fit_status_:
+            gaps = zip(solutions, self.kkt_gap_, strict=True)
+            self._warn_if_stopped([each._replace(gap=gap) for each, gap in gaps], "The solver")
         if later_stages:
             self._calibrate(training, problems, course[1:], later_stages)
         return self
