@@ -17,6 +17,9 @@ enum class Part : std::uint8_t {
 // Above this cost, an entry is dearer to compute than to copy across the diagonal.
 inline constexpr double kMirrorCost = 48;
 
+// With rows this long, one tile may wait for so many fresh huge pages that Ctrl-C goes unheard.
+inline constexpr Index kLongRow = 4096;
+
 // Copies the part of a tile that is below its strip's diagonal square to its mirror image.
 template <class Scalar>
 void store_mirrored(const Tile<Scalar>& tile, Scalar* matrix, Index stride) {
@@ -42,8 +45,10 @@ template <class Scalar>
 void store(Block<Scalar> block, Part part, Scalar* matrix, Index stride, const Job& job) {
   const bool mirror = part == Part::symmetric && block.source.traits().entry_cost > kMirrorCost;
   const Cover cover = mirror || part == Part::lower ? Cover::lower : Cover::any_order;
-  sweep<Scalar>(block, cover, job, [=](const Tile<Scalar>& tile) {
+  sweep<Scalar>(block, cover, job, [=, &job](const Tile<Scalar>& tile) {
+    const bool opens_long_rows = tile.first_column == 0 && stride > kLongRow;
     for (Index row = 0; row < tile.rows; ++row) {
+      if (opens_long_rows) job.check();
       copy_values(tile.row(row), tile.columns,
                   matrix + (tile.first_row + row) * stride + tile.first_column);
     }

@@ -10,6 +10,7 @@ from mercer._native import core
 from mercer._solvers.cholesky import NotPositiveDefiniteError
 
 _BLOCK = 128
+_DEPTH = 256  # the factor's columns in one product; Ctrl-C is heard between products
 
 # As shares of the largest diagonal entry: a residual that is only rounding, and one that is too
 # negative to be that.
@@ -57,16 +58,18 @@ def randomly_pivoted_cholesky(
         count = min(_BLOCK, rank // 12 + 1, rank - done)
         drawn = np.unique(random.choice(len(chances), count, p=chances / chances.sum()))
         columns = core.to_array(gram.subset(drawn, None), single=False, threads=threads).T
-        if done:
-            known = factor[:, :done]
+        for first in range(0, done, _DEPTH):
+            known = factor[:, first : min(first + _DEPTH, done)]
             columns = blas.dgemm(-1, known, known[drawn], 1, columns, trans_b=1, overwrite_c=1)
         floor = max(_ROUNDING * largest / 2, 1e-6 * residual[drawn].max())
         corner, order = greedy_cholesky(columns[drawn], floor)
         kept = order[: corner.shape[1]]
         if len(kept) == 0:
             break
-        new = blas.dtrsm(1, corner[: len(kept)], columns[:, kept], side=1, lower=1, trans_a=1)
-        factor[:, done : done + len(kept)] = new
+        new = factor[:, done : done + len(kept)]
+        for place, column in enumerate(kept):  # fresh pages are slow, and Ctrl-C is heard between
+            new[:, place] = columns[:, column]
+        blas.dtrsm(1, corner[: len(kept)], new, side=1, lower=1, trans_a=1, overwrite_b=1)
         residual -= np.einsum("ij,ij->i", new, new)
         pivots = np.concatenate([pivots, drawn[kept]])
         residual[pivots] = 0
