@@ -64,15 +64,19 @@ void raise_to_power(double exponent, Index count, Scalar* values) {
     }
     return;
   }
-  const auto whole = static_cast<unsigned>(exponent);
-  transform_packets(values, count, values, [whole](P base) {
-    P result = base;
-    for (unsigned bit = std::bit_floor(whole) / 2; bit != 0; bit /= 2) {
-      result = result * result;
-      if ((whole & bit) != 0) result = result * base;
-    }
-    return result;
-  });
+  const auto raise = [=](auto whole) {
+    transform_packets(values, count, values, [whole](P base) {
+      P result = base;
+      for (unsigned bit = std::bit_floor(unsigned{whole}) / 2; bit != 0; bit /= 2) {
+        result = result * result;
+        if ((whole & bit) != 0) result = result * base;
+      }
+      return result;
+    });
+  };
+  // With the usual degree as a constant, the loop over its bits compiles away.
+  if (exponent == 3) return raise(std::integral_constant<unsigned, 3>{});
+  raise(static_cast<unsigned>(exponent));
 }
 
 // `values` may be `metrics` itself.
