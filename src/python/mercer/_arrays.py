@@ -1,10 +1,10 @@
 """The caller's arrays: checked, put in the forms that native code reads, and never changed."""
 
 import math
-from collections.abc import Iterator
-from importlib import import_module
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
@@ -142,15 +142,30 @@ def as_dense(X: Rows) -> Values:
     return dense
 
 
+def is_frame(X: MatrixLike) -> bool:
+    """Whether X is a data frame or a series in memory: of pandas, polars or PyArrow."""
+    if isinstance(X, np.ndarray) or sparse.issparse(X):
+        return False
+    return nw.dependencies.is_into_dataframe(X) or nw.dependencies.is_into_series(X)
+
+
 def read_only(array: Rows) -> Rows:
     """Locks an array of our own, so that what is derived from it cannot go stale."""
-    if not hasattr(array, "iloc"):
-        (array.data if sparse.issparse(array) else array).flags.writeable = False
+    if sparse.issparse(array):
+        # SciPy sorts the entries in place before most operations, unless they are sorted already.
+        array.sum_duplicates()
+        # Much of SciPy and scikit-learn refuses 64-bit indices.
+        if max(array.nnz, *array.shape) <= np.iinfo(np.int32).max:
+            array.indices = array.indices.astype(np.int32, copy=False)
+            array.indptr = array.indptr.astype(np.int32, copy=False)
+        array.data.flags.writeable = False
+    elif not is_frame(array):
+        array.flags.writeable = False
     return array
 
 
 def is_float_table(X: Rows) -> bool:
-    return X.ndim == 2 and not hasattr(X, "iloc") and X.dtype in (np.float32, np.float64)
+    return not is_frame(X) and X.ndim == 2 and X.dtype in (np.float32, np.float64)
 
 
 def is_single(X: Rows) -> bool:
@@ -158,7 +173,26 @@ def is_single(X: Rows) -> bool:
 
 
 def take_rows(X: Rows, rows: Indices | slice) -> Rows:
-    return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
+    if not is_frame(X):
+        return X[rows]
+    # Unlike narwhals, pandas allows a name to repeat.
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
+    return nw.from_native(X, allow_series=True)[rows].to_native()
+
+
+def frame_columns(X: Rows, columns: Sequence[int]) -> Rows:
+    """The columns of a data frame that are at these places."""
+    if hasattr(X, "iloc"):
+        return X.iloc[:, list(columns)]
+    return nw.from_native(X, eager_only=True)[:, list(columns)].to_native()
+
+
+def column_names(X: MatrixLike) -> list[Any] | None:
+    """Return the names of the columns of a data frame, or None for any other input."""
+    if not is_frame(X) or len(getattr(X, "shape", ())) != 2:
+        return None
+    return list(X.columns if hasattr(X, "iloc") else nw.from_native(X, eager_only=True).columns)
 
 
 def join_rows(first: Rows, second: Rows) -> Rows:
@@ -167,7 +201,9 @@ def join_rows(first: Rows, second: Rows) -> Rows:
             sparse.vstack([sparse.csr_array(first), sparse.csr_array(second)])
         )
     if hasattr(first, "iloc"):
-        return import_module("pandas").concat([first, second])
+        return nw.get_native_namespace(first).concat([first, second])
+    if is_frame(first):
+        return nw.concat([nw.from_native(first), nw.from_native(second)]).to_native()
     return np.concatenate([first, second])
 
 

@@ -5,7 +5,7 @@ from numbers import Real
 import numpy as np
 from scipy import sparse
 
-from mercer._arrays import MatrixLike, Rows
+from mercer._arrays import MatrixLike, Rows, is_frame
 
 
 def object_rows(X: MatrixLike, name: str = "X", *, as_objects: bool = False) -> Rows | None:
@@ -30,7 +30,7 @@ def object_rows(X: MatrixLike, name: str = "X", *, as_objects: bool = False) -> 
         return array
     if array.ndim == 2 and _holds_numbers(array):
         return None
-    if hasattr(X, "iloc") and X.ndim == 2:
+    if is_frame(X) and array.ndim == 2:
         return X
     if isinstance(X, list | tuple) and array.dtype.kind != "f":
         return np.fromiter(X, object)
@@ -38,7 +38,7 @@ def object_rows(X: MatrixLike, name: str = "X", *, as_objects: bool = False) -> 
 
 
 def holds_objects(rows: Rows) -> bool:
-    return bool(rows.ndim == 1 and rows.dtype == object)
+    return isinstance(rows, np.ndarray) and rows.ndim == 1 and rows.dtype == object
 
 
 def _holds_numbers(array: Rows) -> bool:
@@ -49,6 +49,8 @@ def _holds_numbers(array: Rows) -> bool:
 
 def is_vector(X: MatrixLike) -> bool:
     """Whether X is one row of numbers."""
+    if is_frame(X):
+        return len(getattr(X, "shape", [0])) == 1 and np.asarray(X).dtype.kind in "biuf"
     if sparse.issparse(X) or hasattr(X, "shape"):
         return len(X.shape) == 1 and X.dtype.kind in "biuf"
     return isinstance(X, list | tuple) and all(isinstance(value, Real) for value in X)

@@ -90,7 +90,7 @@ class Encoder:
         if sparse.issparse(value):
             csr = canonical_if_sparse(value)
             parts = {name: getattr(csr, name) for name in ("data", "indices", "indptr", "shape")}
-            return "csr_matrix" if sparse.isspmatrix(value) else "csr_array", parts
+            return "csr_array" if isinstance(value, sparse.sparray) else "csr_matrix", parts
         if isinstance(value, np.generic) and value.dtype.kind in ARRAY_KINDS:
             return "scalar", {"array": np.asarray(value)}
         if hasattr(value, "__array__") and not isinstance(value, type | np.generic):
@@ -153,9 +153,11 @@ def decode(
     return value if output is None else value.set_output(transform=output)
 
 
-def _csr(kind: Any) -> Callable[..., Any]:
+def _csr(name: str) -> Callable[..., Any]:
     def build(data: Any, indices: Any, indptr: Any, shape: tuple[int, int]) -> Any:
         require(indices.dtype.kind == indptr.dtype.kind == "i", "a sparse index is not an integer")
+        # SciPy is retiring its matrix classes, so each is looked up only when a file asks for it.
+        kind = getattr(sparse, name, sparse.csr_array)
         return canonical_if_sparse(kind((data, indices, indptr), shape=shape))
 
     return build
@@ -183,8 +185,8 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "type": lambda name: _TYPES[name],
     "scalar": lambda array: array[()],
     "objects": lambda shape, items: np.fromiter(items, object).reshape(shape),
-    "csr_array": _csr(sparse.csr_array),
-    "csr_matrix": _csr(sparse.csr_matrix),
+    "csr_array": _csr("csr_array"),
+    "csr_matrix": _csr("csr_matrix"),
     "random": _random_state,
     "missing": _missing,
 }
