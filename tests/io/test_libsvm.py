@@ -1,3 +1,5 @@
+import copy
+import io
 import pickle
 import re
 import shutil
@@ -19,9 +21,11 @@ from sklearn.preprocessing import StandardScaler
 
 import mercer
 from mercer import SVC, SVCCV, SVR, SVRCV, KernelRidge, NuSVC, NuSVR, OneClassSVM
+from mercer._cli import main
 from mercer.io import read_libsvm_model, write_libsvm_model
 from mercer.kernels import RBF, Linear, Polynomial, Sigmoid
 from samples import blobs, rbf_block, thinned, wave
+from saved_models import reloaded
 
 MACHINES = [SVC, NuSVC, OneClassSVM, SVR, NuSVR]  # in the order of svm-train's -s
 KERNELS = ["linear", "poly", "rbf", "sigmoid", "precomputed"]  # and of its -t
@@ -103,10 +107,16 @@ def problem(machine, kernel="rbf", labels=(7, -2, 30, 3)):
 
 
 def assert_agree(model, libsvm, X):
-    assert_allclose(model.predict(X), libsvm.predict(X).values, rtol=0, atol=1e-9)
     if hasattr(model, "predict_proba"):
-        expected = libsvm.predict(X, probabilities=True).probabilities
-        assert_allclose(model.predict_proba(X), expected, rtol=0, atol=PRINTED)
+        expected = libsvm.predict(X, probabilities=True)
+        assert_allclose(model.predict_proba(X), expected.probabilities, rtol=0, atol=PRINTED)
+        assert_array_equal(model.predict(X), expected.values)
+    voter = copy.deepcopy(getattr(model, "best_estimator_", model))
+    if hasattr(voter, "break_ties") and not np.isnan(voter.kkt_gap_).all():
+        voter.break_ties = False  # as an imported model has it
+    if hasattr(voter, "probability"):
+        voter.probability = False
+    assert_allclose(voter.predict(X), libsvm.predict(X).values, rtol=0, atol=1e-9)
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
@@ -146,6 +156,87 @@ def test_svm_predict_reads_what_we_wrote(libsvm, machine, kernel):
     for name in ("dual_coef_", "intercept_", "support_vectors_", "n_support_"):
         assert_array_equal(getattr(back, name), getattr(model, name), strict=True)
     assert vars(model).keys() <= vars(back).keys() | {"_has_object_rows"}
+
+
+def odd_problem(name):
+    """Training rows, their targets, and more rows. There are 8 rows of each label."""
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(64, 2)), np.resize([3.0, -7, 5], 24)
+    X[:24, 0] += y / 3
+    match name:
+        case "one label":
+            y[:] = 4
+        case "two labels":
+            y = np.resize([5.0, 2], 24)
+        case "fractional and huge labels":
+            y = np.resize([2.7, -0.5, 2e9], 24)
+        case "equal rows in two classes":
+            X[:24][y != 5] = 1
+        case "zeros":
+            X[:24] = 0
+        case "nan":
+            X[0, 0] = np.nan
+        case "one row":
+            return X[:1], y[:1], X[24:]
+    return X[:24], y, X[24:]
+
+
+ODD_FITS = [
+    *(("one label", f"-s {s} -b {b}") for s in (0, 1, 3, 4) for b in (0, 1)),
+    *(("one row", f"-s {s} -b {int(s != 2)}") for s in range(5)),
+    *((name, f"-s {s} -n 1 -b {int(s != 2)}") for s in (1, 2, 4) for name in ("", "two labels")),
+    *(("", f"-b 1 {weights}") for weights in ("-w3 0", "-w5 0", "-w3 0 -w5 0", "-w-7 9")),
+    *(("two labels", f"-b 1 -w{label} 0") for label in (5, 2)),
+    ("fractional and huge labels", "-b 1"),
+    ("equal rows in two classes", "-s 1 -b 1"),
+    *(("zeros", f"-s {s}") for s in range(5)),
+    *(("nan", f"-s {s} -b {int(s != 2)}") for s in range(5)),
+    ("", "-d 0 -c 0.01 -b 1"),
+    ("", "-s 3 -p 100 -b 1"),
+]
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize(("data", "options"), ODD_FITS)
+def test_degenerate_models_predict_as_svm_predict_does(libsvm, capsys, data, options, kernel):
+    X, y, queries = odd_problem(data)
+    if kernel == "precomputed":
+        libsvm.is_precomputed, X, queries = True, rbf_block(X, X), rbf_block(queries, X)
+    libsvm.train(X, y, f"{options} -t {KERNELS.index(kernel)}")
+    model = read_libsvm_model(libsvm.model)
+    assert_agree(model, libsvm, queries)
+    files = [str(libsvm.model), str(libsvm.data)]
+    for flags in ([], ["--proba"])[: 1 + hasattr(model, "predict_proba")]:
+        expected = libsvm.predict(queries, probabilities=bool(flags)).values
+        assert main(["predict", *files, *flags]) == 0
+        printed = pd.read_csv(io.StringIO(capsys.readouterr().out))
+        assert_allclose(printed.prediction, expected, rtol=0, atol=1e-9)
+    assert main(["info", files[0]]) == main(["score", *files, "--json"]) == 0
+    write_libsvm_model(model, libsvm.model)
+    assert_agree(model, libsvm, queries)
+    if np.isfinite(model.intercept_).all():
+        assert_agree(reloaded(model), libsvm, queries)
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+def test_a_precomputed_kernel_in_libsvms_layout(libsvm, capsys, tmp_path, machine):
+    K, y, queries = problem(machine, "precomputed")
+    libsvm.is_precomputed = True
+    libsvm.train(K, y, f"-s {MACHINES.index(machine)} -t 4")
+    model, expected = read_libsvm_model(libsvm.model), libsvm.predict(queries).values
+    with_serials = load_svmlight_file(libsvm.data)[0]
+    for X in (with_serials, with_serials.toarray()):
+        assert_allclose(model.predict(X), expected, atol=1e-9)
+    mercer.save(read_libsvm_model(libsvm.model, n_features=len(K)), tmp_path / "saved")
+    libsvm.data.write_text(re.sub(r" 0:\d+", " 0:0", libsvm.data.read_text()))
+    for file in (libsvm.model, tmp_path / "saved"):
+        assert main(["predict", str(file), str(libsvm.data)]) == 0
+        assert_allclose(np.loadtxt(capsys.readouterr().out.split()[1:]), expected, atol=1e-9)
+    libsvm.data.write_text("1 0:1 1:0.5 2:0.5\n")
+    assert main(["predict", str(libsvm.model), str(libsvm.data)]) == 1
+    assert "its rows have 2 kernel values" in capsys.readouterr().err
+    with pytest.warns(UserWarning, match="zero_based has no effect"):
+        read_libsvm_model(libsvm.model, zero_based=True)
 
 
 @pytest.mark.parametrize("labels", [(-1, 1), (1, -1), (0, 1), (5, 2), (2.0, 1.0, 0.0)], ids=str)
@@ -340,7 +431,6 @@ def test_the_published_heart_model(libsvm, data_folder):
         (SVC(), ["no", "yes"], ValueError, "label 'no'"),
         (SVC(), ["1", "2"], ValueError, "label '1'"),
         (SVC(), [1, 2**31], ValueError, "label 2147483648"),
-        (SVC(break_ties=True), [1, 2, 3], ValueError, "break_ties"),
         (SVC(kernel="laplacian"), [0, 1], ValueError, "'laplacian'"),
         (SVC(kernel=RBF() + Linear()), [0, 1], ValueError, r"RBF.* \+ Linear"),
         (SVC(kernel=RBF().on([0])), [0, 1], ValueError, r"on\(\[0\]\)"),
@@ -377,17 +467,18 @@ def test_an_unfitted_model_is_refused(path, model):
         ("gamma 0.5", "gamma -1", "line 3: gamma is negative"),
         ("gamma 0.5", "gamma 0,5", "line 3: '0,5'"),
         ("gamma 0.5", "gamma 1\ngamma 2", "line 4: gamma is given twice"),
-        ("nr_class 3", "nr_class 1", "line 4: .* two classes"),
+        ("nr_class 3", "nr_class 0", "line 4: .* needs a class"),
+        ("nr_class 3", "nr_class 1", "line 5: one class has no support vectors"),
         ("nr_class 3", "nr_class 2000000000", "line 7: label has 3 values"),
         ("total_sv 3", "total_sv -3", "line 5: total_sv must be"),
         ("total_sv 3", "total_sv 4", "line 10: nr_sv does not add up"),
-        ("rho 0.25", "rho nan", "line 6: 'nan'"),
+        ("rho 0.25", "rho none", "line 6: 'none'"),
         ("rho 0.25", "rho", "line 6: rho has 2 values, not 3"),
         ("7 -2 3", "7 -2 7", "line 7: a label is given twice"),
         ("7 -2 3", "7 -2 3.5", "line 7: '3.5'"),
         ("probB 0.1 0.2 0.3\n", "", "without probB"),
         ("nr_sv 1 1 1", "nr_sv 3 1 -1", "line 10: nr_sv must be"),
-        ("-1 1 2:-1", "-1 2:-1", "line 13: '2:-1' is not a finite coefficient"),
+        ("-1 1 2:-1", "-1 2:-1", "line 13: '2:-1' is not a coefficient"),
         ("-1 1 2:-1", "-1 1 1 2:-1", "line 13: '1' is not index:value"),
         ("2:-1", "2:1e999", "line 13: a number is too large"),
         ("2:-1", "-2:1", "line 13: '-2:1'"),

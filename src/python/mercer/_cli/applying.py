@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 
 from mercer._cli.data import Data, read_data
 from mercer._cli.libsvm_text import SparseFile
@@ -41,15 +42,27 @@ class Application(NamedTuple):
         return labels_of(self.model)
 
 
-def is_libsvm_model(path: str) -> bool:
+def _first_lines(path: str) -> bytes:
     with Path(path).open("rb") as stream:
-        return b"svm_type" in stream.read(16)
+        return stream.read(64)
+
+
+def is_libsvm_model(path: str) -> bool:
+    return b"svm_type" in _first_lines(path)[:16]
+
+
+def _read_as_svm_predict(path: str, with_probabilities: bool) -> Any:
+    """The model's column j is the index j. Without probabilities its label is the vote."""
+    is_precomputed = b"precomputed" in _first_lines(path)
+    model = read_libsvm_model(path, zero_based="auto" if is_precomputed else True)
+    if hasattr(model, "probability") and not with_probabilities:
+        model.probability = False
+    return model
 
 
 def open_predictor(options: Namespace) -> Any:
-    """A LIBSVM model's column j is the index j, as `svm-predict` has it."""
-    path = options.model
-    model = read_libsvm_model(path, zero_based=True) if is_libsvm_model(path) else load(path)
+    path, wants_probabilities = options.model, bool(getattr(options, "proba", False))
+    model = _read_as_svm_predict(path, wants_probabilities) if is_libsvm_model(path) else load(path)
     if not hasattr(model, "predict"):
         raise FileError(options.model, f"it holds a {type(model).__name__}, which cannot predict.")
     if options.threads:
@@ -81,6 +94,8 @@ def _sparse_rows(model: Any, data: SparseFile, options: Namespace) -> Any:
     first, encoder = options.first_index, getattr(model, "encoder_", None)
     if isinstance(encoder, SparseEncoder):
         return data.matrix(encoder.first_index if first is None else first)
+    if get_tags(model).input_tags.pairwise:
+        return _kernel_values(model, data, first)
     if is_libsvm_model(options.model):
         return data.matrix(first or 0)
     X = data.matrix(data.first_index() if first is None else first)
@@ -88,6 +103,22 @@ def _sparse_rows(model: Any, data: SparseFile, options: Namespace) -> Any:
     # A scaler that centres refuses sparse rows.
     is_small = X.shape[0] * X.shape[1] < 1e8
     return X.toarray() if isinstance(model, Pipeline) and (is_small or not is_mostly_zero(X)) else X
+
+
+def _kernel_values(model: Any, data: SparseFile, first_index: int | None) -> Any:
+    """Index j holds the value against training row j, and index 0 the row's own serial number."""
+    X, width = data.indexed, model.n_features_in_
+    takes_any_width = getattr(model, "_takes_any_width", False)
+    if first_index is None:
+        first_index = 1 if takes_any_width or X.shape[1] != width else data.first_index()
+    count = X.shape[1] - first_index
+    if count < width or (count > width and not takes_any_width):
+        problem = (
+            f"its rows have {counted(count, 'kernel value')}, but the model's precomputed kernel "
+            f"needs one for each training row: {'at least ' * takes_any_width}{width:,}."
+        )
+        raise FileError(data.name, problem)
+    return X[:, first_index : first_index + width]
 
 
 def _with_encoder(model: Any, encoder: TableEncoder, table: Table) -> Application:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from numbers import Real
 from pathlib import Path
 from typing import Any, Literal
@@ -21,6 +22,7 @@ from mercer._estimators.svm.regressors import SVR, NuSVR
 from mercer._files import PathLike, replacing
 from mercer._memory import require_room
 from mercer._parameters import check_flag, check_integer
+from mercer.io._libsvm_degenerate import with_finite_numbers
 from mercer.io._libsvm_text import KERNEL_PARAMETERS, LARGEST_INT, Contents, lines_of, parse
 from mercer.kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
 from mercer.kernels._custom import Precomputed
@@ -50,6 +52,9 @@ def read_libsvm_model(
 ) -> Any:
     """The `SVC`, `NuSVC`, `SVR`, `NuSVR` or `OneClassSVM` that predicts as `svm-predict` does.
 
+    A classifier with probabilities predicts as `svm-predict -b 1` does. After
+    `set_params(probability=False)` it predicts as `-b 0` does.
+
     Parameters
     ----------
     path : a file from `svm-train`. A damaged one is a `ValueError` that names the line.
@@ -59,7 +64,7 @@ def read_libsvm_model(
     """
     name = os.fspath(path)
     with Path(path).open("rb") as stream:
-        contents = parse(stream, name)
+        contents = with_finite_numbers(parse(stream, name))
     parameters = contents.kernel_parameters
     kernel_name = "poly" if contents.kernel_type == "polynomial" else contents.kernel_type
     model: Any = _MACHINES[contents.svm_type]().set_params(kernel=kernel_name, **parameters)
@@ -70,8 +75,8 @@ def read_libsvm_model(
         model._label_order = read_only(np.argsort(order))
         model.classes_, model.class_weight_ = contents.labels, np.full(len(order), math.nan)
         model.probA_, model.probB_ = read_only(contents.probA), read_only(contents.probB)
-        model.probability = len(contents.probA) > 0
-    elif len(contents.probA):
+        model.probability, model.break_ties = contents.has_probabilities, False
+    elif contents.has_probabilities:
         model._calibration = read_only(contents.probA)
     _adopt_vectors(model, contents.vectors, name, n_features, zero_based)
     _adopt_coefficients(model, contents)
@@ -81,9 +86,10 @@ def read_libsvm_model(
 def write_libsvm_model(model: Any, path: PathLike, *, zero_based: bool = False) -> None:
     """Write a support vector machine, or a search's best, as a file for `svm-predict`.
 
-    Another estimator is a `TypeError`, and a kernel, label or option that LIBSVM lacks is a
-    `ValueError`. `zero_based` is for data files whose first column has the index 0, not 1. If
-    writing fails, an older file stays as it was.
+    Another estimator is a `TypeError`, and a kernel or label that LIBSVM lacks is a `ValueError`.
+    `zero_based` is for data files whose first column has the index 0, not 1. `svm-predict` gives
+    tied votes to the first label, as `break_ties=False` does. If writing fails, an older file stays
+    as it was.
     """
     svm_type, model = _machine_of(model)
     kernel_type, parameters = _kernel_of(model)
@@ -96,8 +102,9 @@ def write_libsvm_model(model: Any, path: PathLike, *, zero_based: bool = False) 
     probA = np.empty(0) if model._calibration is None else model._calibration
     if isinstance(model, OneVsOne):
         labels, probA, probB = _labels_of(model), model.probA_, model.probB_
+    calibrated = len(probA) > 0 or (len(labels) == 1 and model.probability)
     contents = Contents(
-        svm_type, kernel_type, parameters, rho, labels, counts, probA, probB, coef, vectors
+        svm_type, kernel_type, parameters, rho, labels, counts, calibrated, probA, probB, coef, vectors
     )
     if model._label_order is not None:
         contents = _reordered(contents, model._label_order)
@@ -113,6 +120,13 @@ def _sign(model: Any) -> float:
 def _across_the_edge(rho: Floats, direction: float) -> Floats:
     """LIBSVM's inliers have a score above rho, and ours one of at least the next float."""
     return np.nextafter(rho, direction)
+
+
+def _warn_that_rows_count_from_one() -> None:
+    warnings.warn(
+        "zero_based has no effect on a precomputed kernel, whose rows LIBSVM counts from 1.",
+        stacklevel=4,
+    )
 
 
 def _reordered(contents: Contents, order: Indices) -> Contents:
@@ -146,6 +160,8 @@ def _adopt_vectors(
 ) -> None:
     is_precomputed = isinstance(model._kernel, Precomputed)
     if is_precomputed:
+        if zero_based != "auto":
+            _warn_that_rows_count_from_one()
         support = vectors.data.astype(np.int32) - 1
         width = int(support.max(initial=0)) + 1
     else:
@@ -254,11 +270,6 @@ def _is_integer(value: Any) -> bool:
 
 
 def _labels_of(model: OneVsOne) -> Indices:
-    if model.break_ties and len(model.classes_) > 2:
-        raise ValueError(
-            "A LIBSVM model cannot hold break_ties=True: its tied votes go to the first label. "
-            "Call set_params(break_ties=False) first, or use mercer.save."
-        )
     for label, shown in zip(model.classes_, model.classes_.tolist(), strict=True):
         if model.classes_.dtype.kind in "mM" or not _is_integer(label):
             raise ValueError(
@@ -271,6 +282,8 @@ def _labels_of(model: OneVsOne) -> Indices:
 def _vectors_of(model: Any, first_index: int) -> sparse.csr_array:
     count = len(model.support_)
     if isinstance(model._kernel, Precomputed):
+        if first_index == 0:
+            _warn_that_rows_count_from_one()
         entries = model.support_ + 1.0, np.zeros(count, np.int64), np.arange(count + 1)
         return sparse.csr_array(entries, shape=(count, 1))
     vectors = sparse.csr_array(model.support_vectors_)

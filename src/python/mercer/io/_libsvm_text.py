@@ -34,7 +34,7 @@ _KEYS = {
     *("label", "probA", "probB", "prob_density_marks", "nr_sv"),
 }
 
-_REAL = re.compile(r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?", re.ASCII)
+_REAL = re.compile(r"[-+]?(?:(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?|inf|nan)", re.ASCII)
 _INTEGER = re.compile(r"[-+]?\d{1,10}", re.ASCII)
 _ENTRY = re.compile(rf"\d{{1,10}}:{_REAL.pattern}", re.ASCII)
 _ENTRIES = re.compile(rf"(?:{_ENTRY.pattern}(?: |\Z))*+", re.ASCII)
@@ -49,6 +49,7 @@ class Contents(NamedTuple):
     rho: Floats
     labels: Indices  # empty unless it is a classifier
     counts: Indices  # of each class's support vectors, or of all
+    has_probabilities: bool  # with one label, their lines are there but empty
     probA: Floats  # or, unless it is a classifier, the line in `_CALIBRATIONS`
     probB: Floats
     coef: Floats  # a row for each support vector, and a column for each other class
@@ -63,14 +64,15 @@ def lines_of(contents: Contents) -> Iterator[str]:
         "rho": contents.rho,
     }
     if contents.svm_type in CLASSIFIERS:
-        header |= {"label": contents.labels, "probA": contents.probA, "probB": contents.probB}
+        header["label"] = contents.labels
+        if contents.has_probabilities:
+            header |= {"probA": contents.probA, "probB": contents.probB}
         header["nr_sv"] = contents.counts
-    else:
+    elif contents.has_probabilities:
         header[_CALIBRATIONS[contents.svm_type][0]] = contents.probA
     yield f"svm_type {contents.svm_type}\nkernel_type {contents.kernel_type}\n"
     for key, values in header.items():
-        if text := " ".join(f"{value:.17g}" for value in values):
-            yield f"{key} {text}\n"
+        yield "".join([key, *(f" {value:.17g}" for value in values), "\n"])
     yield "SV\n"
     vectors = contents.vectors
     for coef, start, end in zip(contents.coef, vectors.indptr, vectors.indptr[1:], strict=False):
@@ -97,9 +99,11 @@ class _Line(NamedTuple):
             if not form.fullmatch(word):
                 raise self.error(f"{word[:40]!r} is not {what}")
 
-    def finite(self, words: list[str]) -> Floats:
+    def numbers(self, words: list[str]) -> Floats:
+        """A degenerate fit writes inf and nan, but never digits that overflow."""
         numbers = np.array(words, np.float64)
-        self.require(np.isfinite(numbers).all(), "a number is too large for float64")
+        for at in np.flatnonzero(np.isinf(numbers)):
+            self.require(words[at].endswith("inf"), "a number is too large for float64")
         return numbers
 
     def values(self, count: int) -> list[str]:
@@ -113,8 +117,8 @@ class _Line(NamedTuple):
         return word
 
     def reals(self, count: int) -> Floats:
-        self.require_form(self.values(count), _REAL, "a finite number")
-        return self.finite(self.words[1:])
+        self.require_form(self.values(count), _REAL, "a number")
+        return self.numbers(self.words[1:])
 
     def integers(self, count: int, least: int = 0) -> Indices:
         self.require_form(self.values(count), _INTEGER, "a 32-bit integer")
@@ -170,22 +174,23 @@ def parse(stream: Iterable[bytes], file: str) -> Contents:
     labels, counts, probA, probB = np.empty(0, np.int64), np.array([total]), *np.empty((2, 0))
     pairs = math.comb(classes, 2)
     if svm_type in CLASSIFIERS:
-        header["nr_class"].require(classes >= 2, f"a classifier needs two classes, not {classes}")
+        header["nr_class"].require(classes >= 1, "a classifier needs a class")
+        header["total_sv"].require(classes > 1 or not total, "one class has no support vectors")
         labels = header["label"].integers(classes, least=-LARGEST_INT - 1)
         header["label"].require(len(set(labels)) == classes, "a label is given twice")
         counts = header["nr_sv"].integers(classes)
         header["nr_sv"].require(counts.sum() == total, f"nr_sv does not add up to {total:,}")
-        if "probA" in header or "probB" in header:
+        if calibrated := "probA" in header or "probB" in header:
             probA, probB = header["probA"].reals(pairs), header["probB"].reals(pairs)
     else:
         header["nr_class"].require(classes == 2, f"nr_class must be 2 for {svm_type}")
         key, count = _CALIBRATIONS[svm_type]
-        if key in header:
+        if calibrated := key in header:
             probA = header[key].reals(count)
     rho = header["rho"].reals(pairs)
     coef, vectors = _support_vectors(lines, total, classes - 1, kernel_type == "precomputed")
     return Contents(
-        svm_type, kernel_type, parameters, rho, labels, counts, probA, probB, coef, vectors
+        svm_type, kernel_type, parameters, rho, labels, counts, calibrated, probA, probB, coef, vectors
     )
 
 
@@ -217,11 +222,11 @@ def _support_vector(line: _Line, columns: int) -> tuple[Floats, Floats, Floats]:
     """Its coefficients, indices and values."""
     coef, entries = line.words[:columns], line.words[columns:]
     line.require(len(coef) == columns, f"it has {len(coef):,} coefficients, not {columns:,}")
-    line.require_form(coef, _REAL, "a finite coefficient")
+    line.require_form(coef, _REAL, "a coefficient")
     text = " ".join(entries)
     if not _ENTRIES.fullmatch(text):  # far faster than a match for each
         line.require_form(entries, _ENTRY, "index:value")
-    indices, values = line.finite(text.replace(":", " ").split()).reshape(-1, 2).T
+    indices, values = line.numbers(text.replace(":", " ").split()).reshape(-1, 2).T
     line.require((indices[1:] > indices[:-1]).all(), "the indices do not rise")
     line.require(indices.max(initial=0) <= LARGEST_INT, "an index is not a 32-bit integer")
-    return line.finite(coef), indices, values.copy()
+    return line.numbers(coef), indices, values.copy()

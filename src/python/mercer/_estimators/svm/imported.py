@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from mercer._arrays import Floats, Indices, Rows
+from mercer._arrays import Floats, Indices, Rows, as_dense
 
 
 class Importable:
@@ -22,12 +22,33 @@ class Importable:
             vars(self).pop(name, None)
 
 
+def pair_numbers(first: Indices, second: Indices, count: int) -> Indices:
+    """The places of these pairs of classes in the order (0, 1), (0, 2), ..., (1, 2), ..."""
+    low, high = np.minimum(first, second), np.maximum(first, second)
+    numbers: Indices = low * (2 * count - low - 3) // 2 + high - 1
+    return numbers
+
+
 def reordered_pairs(order: Indices) -> tuple[Indices, Floats]:
     """For each pair of the classes in this order: its old number, and −1 if it is turned round."""
     count = len(order)
     first, second = (order[side] for side in np.triu_indices(count, 1))
-    low, high = np.minimum(first, second), np.maximum(first, second)
-    return low * (2 * count - low - 3) // 2 + high - 1, np.where(first < second, 1.0, -1.0)
+    return pair_numbers(first, second, count), np.where(first < second, 1.0, -1.0)
+
+
+def kernel_values(X: Rows, width: int) -> Rows:
+    """The columns of X that hold a precomputed kernel, of which the model needs `width`.
+
+    LIBSVM's data files put a serial number first, and so does a matrix that is read from one.
+    """
+    if X.shape[1] < width:
+        raise ValueError(
+            f"X has {X.shape[1]} columns, but needs one for each training row, and row {width} is "
+            "a support vector."
+        )
+    first = as_dense(X[:, :1])[:, 0]
+    counts_rows = len(first) > 1 and first[0] % 1 == 0 and (np.diff(first) == 1).all()
+    return X[:, 1:] if counts_rows and X.shape[1] > width else X
 
 
 def widened(X: Rows, width: int) -> Rows:
