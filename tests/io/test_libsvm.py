@@ -201,7 +201,7 @@ ODD_FITS = [
 def test_degenerate_models_predict_as_svm_predict_does(libsvm, capsys, data, options, kernel):
     X, y, queries = odd_problem(data)
     if kernel == "precomputed":
-        libsvm.is_precomputed, X, queries = True, rbf_block(X, X), rbf_block(queries, X)
+        libsvm.is_precomputed, X, queries = True, X @ X.T, queries @ np.nan_to_num(X).T
     libsvm.train(X, y, f"{options} -t {KERNELS.index(kernel)}")
     model = read_libsvm_model(libsvm.model)
     assert_agree(model, libsvm, queries)
