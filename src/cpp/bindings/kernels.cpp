@@ -42,6 +42,18 @@ Instruction parse(const py::handle& step) {
   return Leaf{{parse_metric(metric), space}, parse_profile(profile), gamma, coef0, degree};
 }
 
+// The constant, and for each dot product its space, whether it is centred, and its factor.
+py::object linear_form(const Program& program) {
+  const auto form = program.linear_form();
+  if (!form) return py::none();
+  py::list terms;
+  for (const Measure measure : program.measures()) {
+    terms.append(py::make_tuple(measure.space, is_centred(measure.metric),
+                                form->factors[program.measure_index(measure)]));
+  }
+  return py::make_tuple(form->constant, terms);
+}
+
 }  // namespace
 
 void bind_kernels(py::module_& module) {
@@ -50,7 +62,8 @@ void bind_kernels(py::module_& module) {
         std::vector<Instruction> instructions;
         for (const auto& step : steps) instructions.push_back(parse(step));
         return std::make_shared<Program>(std::move(instructions));
-      }));
+      }))
+      .def("linear_form", &linear_form);
 }
 
 }  // namespace mercer

@@ -72,6 +72,30 @@ Array<double> centre_of(const Points& points) {
   return centre;
 }
 
+py::tuple centre_entries(const Points& points) {
+  std::vector<Index> features;
+  std::vector<double> values;
+  for (const auto [feature, value] : points.frame()->centre) {
+    features.push_back(feature);
+    values.push_back(value);
+  }
+  return py::make_tuple(as_array<Index>(features), as_array<double>(values));
+}
+
+// A view that keeps its points alive: a dense array, or the three arrays of a CSR matrix.
+py::object coordinates(const py::object& owner, bool centred, int threads) {
+  const auto& points = owner.cast<const Points&>();
+  const View<double>& view =
+      *without_gil(threads, [&](const Job& job) { return &points.view<double>(centred, job); });
+  if (!points.frame()->sparse) {
+    return Array<double>({points.size(), view.features}, view.values.data(), owner);
+  }
+  const Index count = view.row_starts.back();
+  return py::make_tuple(Array<double>(count, view.values.data(), owner),
+                        Array<FeatureIndex>(count, view.feature_indices.data(), owner),
+                        as_array<Index>(view.row_starts));
+}
+
 py::tuple equal_rows(const HeldInput& held, const Array<Index>& rows, const Array<double>& keys,
                      int threads) {
   const EqualRows groups = without_gil(threads, [&](const Job& job) {
@@ -98,7 +122,9 @@ void bind_points(py::module_& module) {
       .def("moments", &moments);
   py::class_<Points, std::shared_ptr<Points>>(module, "Points", py::module_local())
       .def(py::init(&make_points))
-      .def("centre", &centre_of);
+      .def("centre", &centre_of)
+      .def("centre_entries", &centre_entries)
+      .def("coordinates", &coordinates);
 }
 
 }  // namespace mercer

@@ -5,6 +5,7 @@
 #include "gram/product.h"
 #include "gram/store.h"
 #include "gram/submatrix.h"
+#include "solvers/perceptron.h"
 
 namespace mercer {
 namespace {
@@ -128,6 +129,26 @@ py::tuple lowest(const Submatrix& matrix, const Array<double>& offsets, double f
   return py::make_tuple(scores, rows);
 }
 
+// `steps`, `values` and the result have a line for each function.
+Array<double> count_steps(const Array<double>& block, const Array<double>& steps,
+                          const Array<double>& values, const Array<double>& weights, double bias) {
+  const Index size = weights.size();
+  require(steps.ndim() == 2 && steps.shape(1) == size && values.size() == steps.size() &&
+              block.size() == size * size,
+          "Each row of the block needs a weight, and a step and a value for each function.");
+  std::vector<double> changing(values.data(), values.data() + values.size());
+  Array<double> counts({steps.shape(0), size});
+  double* first_count = counts.mutable_data();
+  without_gil(1, [&](const Job& job) {
+    for (Index first = 0; first < steps.size(); first += size) {
+      job.check();
+      perceptron_visit(block.data(), as_span(weights), steps.data() + first, bias, &changing[first],
+                       first_count + first);
+    }
+  });
+  return counts;
+}
+
 // In dense multiply-adds; infinite if the matrix has no float32 form.
 double float32_entry_cost(const Submatrix& matrix, int threads) {
   return without_gil(threads, [&](const Job& job) {
@@ -146,6 +167,7 @@ void bind_reductions(py::module_& module) {
   module.def("inner", &inner, py::arg("gram"), py::arg("weights"), py::kw_only(),
              py::arg("lower_only") = false, py::arg("threads"));
   module.def("lowest", &lowest);
+  module.def("perceptron_visit", &count_steps);
   module.def("float32_entry_cost", &float32_entry_cost);
   module.def("waves", &waves, py::arg("gram"), py::arg("phases"), py::kw_only(), py::arg("scale"),
              py::arg("width"), py::arg("single"), py::arg("threads"));

@@ -30,7 +30,6 @@ class ComputedSource final : public Source<Scalar> {
       metrics_.push_back({measure.metric, sensitivity(measure), down, across,
                           down.view<Scalar>(centred, job), across.view<Scalar>(centred, job)});
     }
-    if (program.is_dot_product()) linear_.emplace(metrics_[0].rows, metrics_[0].columns);
     magnitude_ = program.bound([&](Measure measure) {
       if (measure.metric == Metric::none) return 0.0;
       const auto& source = metrics_[program.measure_index(measure)];
@@ -41,6 +40,14 @@ class ComputedSource final : public Source<Scalar> {
       }
       return is_distance(measure.metric) ? kInfinity : std::sqrt(down) * std::sqrt(across);
     });
+    // Only the tiles are checked for an overflow.
+    if (const auto form = program.linear_form(); form && std::isfinite(magnitude_)) {
+      linear_.emplace(form->constant);
+      for (Index index = 0; index < std::ssize(metrics_); ++index) {
+        const auto& source = metrics_[index];
+        linear_->add_term({form->factors[index], source.rows, source.columns});
+      }
+    }
   }
 
   bool points_in_range() const {

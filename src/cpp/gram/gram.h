@@ -53,7 +53,7 @@ class Source {
   virtual SourceTraits traits() const = 0;
   virtual std::unique_ptr<TileReader<Scalar>> reader(TileShape shape) const = 0;
 
-  // Null unless the kernel is a plain dot product.
+  // Null unless the kernel is a sum of dot products and a constant.
   virtual const LinearProduct<Scalar>* linear() const { return nullptr; }
 };
 

@@ -10,6 +10,9 @@ namespace mercer {
 
 using Candidate = std::pair<double, Index>;  // a score, and its row
 
+// With more, the heaps take far longer than the tile, by whose cost a sweep polls.
+inline constexpr Index kManyCandidates = 64;
+
 // `lowest` is columns × count. Each line ends sorted, with ties in the order of the rows.
 inline void find_lowest(Block<double> block, std::span<const double> offsets, double factor,
                         Index count, Candidate* lowest, const Job& job) {
@@ -24,6 +27,7 @@ inline void find_lowest(Block<double> block, std::span<const double> offsets, do
       limits.resize(tile.stride(), -kInfinity);
     }
     Candidate* heaps = lowest + tile.first_column * count;
+    if (count > kManyCandidates) job.check();
     for (Index row = 0; row < tile.rows; ++row) {
       const P offset = P::all(offsets[tile.first_row + row]);
       const double* values = tile.row(row);
@@ -44,6 +48,7 @@ inline void find_lowest(Block<double> block, std::span<const double> offsets, do
     }
     if (tile.first_row + tile.rows < std::ssize(block.rows)) return;
     for (Index column = 0; column < tile.columns; ++column) {
+      if (count > kManyCandidates) job.check();
       std::ranges::sort_heap(std::span(heaps + column * count, count));
     }
   });

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "gram/linear.h"
 #include "gram/store.h"
 #include "simd/micro_kernels.h"
 
@@ -9,6 +10,8 @@ namespace mercer {
 namespace {
 
 constexpr double kMinSharedStripCost = 3 * kMinParallelCost;
+// With more weights in a row, the sums take far longer than the tile, by whose cost a sweep polls.
+constexpr Index kManyWeights = 64;
 constexpr Index kSharedStripBytes = Index{512} << 10;
 
 // totals[output][column] += Σ weight · K over the tile's rows [begin, end).
@@ -38,6 +41,10 @@ template <class Scalar>
 
 template <class Scalar>
 void add_product(Block<Scalar> block, const Weights& weights, double* sums, const Job& job) {
+  const LinearProduct<Scalar>* linear = block.source.linear();
+  if (linear != nullptr && linear->pays(block, weights)) {
+    return linear->add(block.rows, weights, block.columns, sums, job);
+  }
   std::vector<std::vector<double>> strip_totals(job.threads());
   const auto add_tile = [&](const Tile<Scalar>& tile) {
     const Index width = tile.stride();
@@ -50,6 +57,7 @@ void add_product(Block<Scalar> block, const Weights& weights, double* sums, cons
       const Index end =
           std::min({round_up(begin + 1, kSumGroupRows), tile.rows, group->end - tile.first_row});
       add_rows(tile, begin, end, weights, group->outputs, totals.data());
+      if (weights.per_row > kManyWeights) job.check();
       begin = end;
     }
 

@@ -18,6 +18,25 @@ Value combine(Operation operation, Value left, Value right) {
   return operation == Operation::add ? left + right : left * right;
 }
 
+bool is_constant(const LinearForm& form) {
+  return std::ranges::all_of(form.factors, [](double factor) { return factor == 0; });
+}
+
+// Combines `right` into `left`, unless the result is not linear.
+bool absorb(Operation operation, LinearForm& left, const LinearForm& right) {
+  const bool adds = operation == Operation::add;
+  if (operation == Operation::normalize || !(adds || is_constant(left) || is_constant(right))) {
+    return false;
+  }
+  for (Index at = 0; at < std::ssize(left.factors); ++at) {
+    double& factor = left.factors[at];
+    factor = adds ? factor + right.factors[at]
+                  : factor * right.constant + left.constant * right.factors[at];
+  }
+  left.constant = combine(operation, left.constant, right.constant);
+  return true;
+}
+
 // The operands are consecutive tiles, and the result replaces the first.
 template <class Scalar>
 void operate(Operation operation, Scalar* first, Index tile_size, Index count) {
@@ -65,11 +84,26 @@ void Program::add_leaf(const Leaf& leaf) {
   needs_float64_ |= leaf.profile == Profile::periodic;
 }
 
-bool Program::is_dot_product() const {
-  const auto [measure, profile, gamma, coef0, degree] = leaves_.front();
-  const bool is_dot = measure.metric == Metric::dot || measure.metric == Metric::centred_dot;
-  return is_lone_leaf() && is_dot && profile == Profile::power && gamma == 1 && coef0 == 0 &&
-         degree == 1;
+std::optional<LinearForm> Program::linear_form() const {
+  if (measures_.empty()) return std::nullopt;
+  std::vector<LinearForm> stack;
+  for (const Instruction& instruction : instructions_) {
+    if (const Leaf* leaf = std::get_if<Leaf>(&instruction)) {
+      const Metric metric = leaf->measure.metric;
+      const bool is_dot = metric == Metric::dot || metric == Metric::centred_dot;
+      if (leaf->profile != Profile::power || leaf->degree != 1) return std::nullopt;
+      if (!is_dot && metric != Metric::none) return std::nullopt;
+      stack.push_back({leaf->coef0, std::vector<double>(measures_.size())});
+      if (is_dot) stack.back().factors[measure_index(leaf->measure)] = leaf->gamma;
+    } else if (const Power* power = std::get_if<Power>(&instruction)) {
+      if (power->exponent != 1) return std::nullopt;
+    } else {
+      const LinearForm right = std::move(stack.back());
+      stack.pop_back();
+      if (!absorb(std::get<Operation>(instruction), stack.back(), right)) return std::nullopt;
+    }
+  }
+  return stack.back();
 }
 
 Index Program::measure_index(Measure measure) const {

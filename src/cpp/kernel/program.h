@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <variant>
 
 #include "kernel/profiles.h"
@@ -19,6 +20,12 @@ struct Power {
 };
 
 using Instruction = std::variant<Leaf, Operation, Power>;
+
+// k(x, z) = constant + Σ factors[m] · (the dot product that is the program's measure m).
+struct LinearForm {
+  double constant = 0;
+  std::vector<double> factors;
+};
 
 class Program {
  public:
@@ -43,7 +50,8 @@ class Program {
   // An upper bound on |k|, from an upper bound on each measure.
   double bound(const std::function<double(Measure)>& largest) const;
 
-  bool is_dot_product() const;
+  // Nothing unless the kernel is such a sum of at least one dot product.
+  std::optional<LinearForm> linear_form() const;
 
   // Whether it takes the root of a value that might be negative.
   bool takes_roots() const { return takes_roots_; }

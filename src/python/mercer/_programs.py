@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
-from scipy import sparse
-
 from mercer._arrays import Indices, Rows, native_input
+from mercer._columns import require_columns, take_columns
 from mercer._native import core
 
 _MAX_STEPS = 10_000
@@ -51,19 +50,6 @@ class Leaf(NamedTuple):
 Steps: TypeAlias = Sequence[Leaf | str | float]
 
 
-def require_columns(columns: Sequence[int], count: int) -> None:
-    for column in (min(columns), max(columns)):
-        if not -count <= column < count:
-            raise ValueError(f"The kernel is on column {column}, but there are {count} columns.")
-
-
-def take_columns(X: Rows, columns: Sequence[int]) -> Rows:
-    require_columns(columns, X.shape[1] if X.ndim > 1 else 0)
-    if hasattr(X, "iloc"):
-        return X.iloc[:, list(columns)]
-    return X[:, list(columns)].sorted_indices() if sparse.issparse(X) else X.take(columns, axis=1)
-
-
 def on_columns(steps: Steps, columns: tuple[int, ...]) -> Steps:
     def restricted(space: Space) -> Space:
         if space.columns is None:
@@ -73,6 +59,16 @@ def on_columns(steps: Steps, columns: tuple[int, ...]) -> Steps:
 
     return [
         step._replace(space=restricted(step.space)) if isinstance(step, Leaf) else step
+        for step in steps
+    ]
+
+
+def centred(steps: Steps) -> Steps:
+    """The program with each dot product taken around the centre of the points' frame."""
+    return [
+        step._replace(metric="centred_dot")
+        if isinstance(step, Leaf) and step.metric == "dot" and not step.space.unit_rows
+        else step
         for step in steps
     ]
 

@@ -7,7 +7,7 @@ import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,7 @@ from scipy import sparse
 
 from mercer._arrays import Floats, Indices, Rows, Values, as_dense, take_rows
 from mercer._native import core
-from mercer._programs import Leaf, Space, Steps, compile_steps
+from mercer._programs import Leaf, Space, Steps, centred, compile_steps
 
 BlockFunction: TypeAlias = Callable[[Rows, Rows], ArrayLike]
 
@@ -31,7 +31,17 @@ def product(gram: core.Gram, V: Values, threads: int, *, single: bool = False) -
     return core.weighted_sums(gram.transposed(), V, ends, columns, outputs, magnitude, threads)
 
 
+class LinearFeatures(NamedTuple):
+    """A kernel as k(x, z) = φ(x)·φ(z) + constant, where φ(x) is about as long as x."""
+
+    of: Callable[[Rows], Rows]
+    constant: float
+
+
 class Source(ABC):
+    # Whether it has `linear_features`.
+    is_linear = False
+
     @abstractmethod
     def square(self, X: Rows, rows: Indices | None = None) -> core.Gram:
         """The matrix of some training rows with themselves."""
@@ -54,12 +64,18 @@ class Source(ABC):
         """What a model has to keep of these training rows."""
         return take_rows(X, rows)
 
+    def linear_features(self, centres: Rows) -> LinearFeatures:
+        """For the centres, and for rows that are compared with them."""
+        raise NotImplementedError
+
 
 class ProgramSource(Source):
     def __init__(self, steps: Steps) -> None:
         self._program, self._spaces = compile_steps(steps)
         leaves = [step for step in steps if isinstance(step, Leaf)]
         self._non_negative = {leaf.space for leaf in leaves if leaf.metric == "chi2"}
+        self._constant, self._terms = self._program.linear_form() or (0.0, [])
+        self.is_linear = bool(self._terms) and all(factor >= 0 for *_, factor in self._terms)
 
     def points(
         self, X: Rows, rows: Indices | None = None, anchors: Sequence[core.Points] | None = None
@@ -83,12 +99,33 @@ class ProgramSource(Source):
         anchors = self.points(centres)
         return lambda X: core.Gram.computed(self._program, anchors, self.points(X, None, anchors))
 
+    def linear_features(self, centres: Rows) -> LinearFeatures:
+        anchors = self.points(centres)
+
+        def term(X: Rows, index: int, is_centred: bool, factor: float) -> Rows:
+            space = self._spaces[index]
+            X = space.select(X)
+            if is_centred or space.scales or space.unit_rows:
+                view = space.points(X, None, anchors[index]).coordinates(is_centred, 1)
+                X = sparse.csr_array(view, X.shape) if isinstance(view, tuple) else view
+            return X if factor == 1 else X.astype(np.float64, copy=False) * math.sqrt(factor)
+
+        def features(X: Rows) -> Rows:
+            parts = [term(X, *each) for each in self._terms]
+            if len(parts) == 1:
+                return parts[0]
+            if any(map(sparse.issparse, parts)):
+                return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
+            return np.hstack(parts)
+
+        return LinearFeatures(features, self._constant)
+
 
 class ShiftedLinear(ProgramSource):
-    """(x − c)·(z − c), where c is the one row of `origin`."""
+    """A linear kernel of x − c and z − c, where c is the one row of `origin`."""
 
-    def __init__(self, origin: Rows) -> None:
-        super().__init__([Leaf("centred_dot", "power")])
+    def __init__(self, steps: Steps, origin: Rows) -> None:
+        super().__init__(centred(steps))
         self._anchors = super().points(origin)
 
     def points(
