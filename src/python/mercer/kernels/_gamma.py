@@ -1,22 +1,36 @@
 """The rules that choose gamma from the training rows. A weight counts as that many copies."""
 
+import functools
 import math
-import warnings
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils.extmath import row_norms
 
-from mercer._arrays import Floats, Indices, Rows, batches, check_rows, is_float_table, native_input
+from mercer._arrays import (
+    Floats,
+    Indices,
+    Rows,
+    batches,
+    check_rows,
+    is_float_table,
+    native_input,
+    take_rows,
+)
 from mercer._native import core
 from mercer._parameters import check_choice, check_real
 from mercer._programs import Leaf
+from mercer._scales import outlying_rows, quantile
 from mercer._sources import ProgramSource
 
-_MEDIAN_SAMPLE_ROWS = 1000
+_SAMPLE_ROWS = 1000
+_GLIMPSE_ROWS = 24
 
-# "scale" is suspect once the columns' offsets make it this many times too small.
-_OFFSET_WARNING_RATIO = 100
+# "scale" is scikit-learn's value until wild rows make it this many times too small,
+_WILD_RATIO = 10
+# or until the columns' offsets, or the unit of another distance, put it this far out.
+_GROSS_RATIO = 100
 
 
 class Sample(NamedTuple):
@@ -30,20 +44,58 @@ class Sample(NamedTuple):
     def unweighted(cls, X: Rows) -> "Sample":
         return cls(X, np.arange(X.shape[0]), np.ones(X.shape[0]))
 
+    @property
+    def size(self) -> int:
+        """The number of rows that have weight."""
+        return len(self.rows)
+
+    def at(self, places: Indices) -> tuple[Rows, Indices, Floats]:
+        """The rows at these places, their numbers, and their weights."""
+        return take_rows(self.X, self.rows[places]), self.rows[places], self.weights[places]
+
     def some(self, count: int) -> "Sample":
         """Up to `count` evenly spaced rows, as a matrix of their own."""
-        step = math.ceil(len(self.rows) / count)
-        X = check_rows(self.X[self.rows[::step]], "X")
-        return Sample(X, np.arange(X.shape[0]), self.weights[::step])
+        return self._gathered(np.arange(0, self.size, math.ceil(self.size / count)))
+
+    def scattered(self, count: int) -> "Sample":
+        """As `some`, but at uneven steps, which no period in the rows can match."""
+        return self._gathered(_scattered_places(self.size, count))
+
+    def glimpse(self) -> Rows:
+        """A few rows from all over, which cost next to nothing to get."""
+        return self.scattered(_GLIMPSE_ROWS).X
+
+    def _gathered(self, places: Indices) -> "Sample":
+        X, _, weights = self.at(places)
+        return Sample(check_rows(X, "X"), np.arange(len(weights)), weights)
 
 
-def choose_gamma(gamma: object, sample: Sample, *, of_distances: bool) -> float:
+@functools.lru_cache(maxsize=8)
+def _scattered_places(size: int, count: int) -> Indices:
+    """One place in each of `count` equal runs. The golden ratio says where in its run it is."""
+    edges = np.arange(min(size, count) + 1) * size // min(size, count)
+    shares = np.arange(len(edges) - 1) * (math.sqrt(5) - 1) / 2 % 1
+    places: Indices = edges[:-1] + (shares * np.diff(edges)).astype(np.int64)
+    return places
+
+
+def choose_gamma(
+    gamma: object, sample: Sample, *, of_distances: bool, metric: str = "squared_l2"
+) -> float:
+    """`of_distances` says that gamma multiplies the distance `metric`, and not a dot product."""
     if gamma is not None and not isinstance(gamma, str):
         return check_real("gamma", gamma, at_least=0)
     rule = check_choice("gamma", "auto" if gamma is None else gamma, ("scale", "median", "auto"))
     if rule == "auto":
         return 1 / int(sample.X.shape[1])
-    spread = _scale(sample, of_distances) if rule == "scale" else median_distance(sample)
+    if rule == "median":
+        spread = median_distance(sample, metric)
+    else:
+        spread = _scale(sample, of_distances)
+        if metric != "squared_l2":  # a variance has another unit, so it suits some data only
+            distance = _median_among(sample.scattered(4 * _GLIMPSE_ROWS), metric)
+            if distance and not distance / _GROSS_RATIO < spread < distance * _GROSS_RATIO:
+                spread = median_distance(sample, metric)
     if spread == 0:
         return 1.0
     if not 0 < 1 / spread < math.inf:
@@ -58,42 +110,66 @@ def _moments(sample: Sample) -> tuple[Indices, Floats, Floats]:
         return native_input(X if is_float_table(X) else X.astype(np.float64)).moments(rows, weights)
     # Any other array is converted a batch at a time.
     parts = [(weights[span] / weights.sum(), chosen) for span, chosen in batches(rows, X.shape[1])]
-    means = np.sum([shares @ X[chosen] for shares, chosen in parts], axis=0)
-    variances = np.sum([shares @ (X[chosen] - means) ** 2 for shares, chosen in parts], axis=0)
+    total = functools.partial(np.einsum, "i,ij->j")
+    means = np.sum([total(shares, X[chosen]) for shares, chosen in parts], axis=0)
+    variances = np.sum([total(shares, (X[at] - means) ** 2) for shares, at in parts], axis=0)
     return np.arange(X.shape[1]), means, variances
 
 
+def robust_moments(sample: Sample) -> tuple[Indices, Floats, Floats]:
+    """As `_moments`, but of a sample without the wild rows, if those swamp the variances."""
+    moments = _moments(sample)
+    with np.errstate(over="ignore", invalid="ignore"):
+        variance = moments[2].sum()
+        # Half a squared distance estimates the variance, so a few of them clear ordinary data.
+        few = sample.glimpse()
+        steps = np.sort(row_norms(few[1:] - few[:-1], squared=True))
+        if len(steps) == 0 or variance < _WILD_RATIO / 4 * steps[len(steps) // 2] / 2:
+            return moments
+        X, rows, weights = sample.scattered(_SAMPLE_ROWS)
+        to_others = _distances(X, "squared_l2", _scattered_places(len(rows), _GLIMPSE_ROWS))
+        kept = ~outlying_rows(np.median(to_others, axis=0), weights)
+        trimmed = _moments(Sample(X, rows[kept], weights[kept]))
+        bulk = trimmed[2].sum()
+    # Who standardises heavy tails expects scikit-learn's value, and gets it while it is of any use.
+    is_standardised = np.allclose(moments[2][moments[2] > 0], 1, rtol=0.25)
+    ratio = _GROSS_RATIO if is_standardised else _WILD_RATIO
+    return trimmed if bulk > 0 and not variance <= ratio * bulk else moments
+
+
 def _scale(sample: Sample, of_distances: bool) -> float:
-    """The number of features times the variance of all values."""
-    count = sample.X.shape[1]
-    features, means, variances = _moments(sample)
+    """The number of features times the variance of all values, less what would swamp it."""
+    count = int(sample.X.shape[1])
+    _, means, variances = robust_moments(sample)
     with np.errstate(over="ignore", invalid="ignore"):
         mean = means.sum() / count
         within = variances.sum()
         between = np.square(means - mean).sum() + (count - len(means)) * mean**2
-    if of_distances and 0 < _OFFSET_WARNING_RATIO * within < between < math.inf:
-        farthest = np.abs(means).argmax()
-        warnings.warn(
-            f'gamma="scale" is {between / within:.3g} times too small for the distances between '
-            f"these rows, because column {features[farthest]} has a mean of {means[farthest]:.6g}, "
-            'far from the others. Standardise the features, or use gamma="median".',
-            stacklevel=2,
-        )
-    return float(within + between)
+        # No distance depends on the columns' offsets.
+        is_shifted = of_distances and 0 < _GROSS_RATIO * within < between
+    return float(within if is_shifted else within + between)
 
 
 def median_distance(sample: Sample, metric: str = "squared_l2") -> float:
     """Over the pairs of different points among some evenly spaced rows."""
-    sample = sample.some(_MEDIAN_SAMPLE_ROWS)
-    gram = ProgramSource([Leaf(metric, "power")]).square(sample.X)
-    distances = core.to_array(gram, single=False, threads=1)
+    return _median_among(sample.some(_SAMPLE_ROWS), metric)
+
+
+def _median_among(sample: Sample, metric: str) -> float:
+    distances = _distances(sample.X, metric)
     first, second = np.nonzero(np.triu(distances))
     if len(first) == 0:
         return 0.0
     weights = sample.weights / sample.weights.max()
-    pair_weights = weights[first] * weights[second]
-    order = np.argsort(distances[first, second])
-    ranked, below = distances[first, second][order], np.cumsum(pair_weights[order])
-    half = below[-1] / 2
-    middle = np.searchsorted(below, [half * (1 - 1e-12), half * (1 + 1e-12)])
-    return float(ranked[middle].mean())
+    return float(quantile(distances[first, second], weights[first] * weights[second], 0.5))
+
+
+def _distances(X: Rows, metric: str, rows: Indices | None = None) -> Floats:
+    """From these rows, or from all, to all."""
+    gram = _distance_source(metric).square(X)
+    return core.to_array(gram if rows is None else gram.subset(rows, None), single=False, threads=1)
+
+
+@functools.cache
+def _distance_source(metric: str) -> ProgramSource:
+    return ProgramSource([Leaf(metric, "power")])

@@ -28,6 +28,16 @@ _KERNELS: dict[str, Kernel] = {
     "precomputed": Precomputed(),
 }
 
+# The distance that a kernel's gamma multiplies.
+METRICS: dict[type[Kernel], str] = {RBF: "squared_l2", Laplacian: "l1", Chi2: "chi2"}
+
+
+def gamma_for(kernel: Kernel, gamma: object, sample: Sample) -> float:
+    """Return the number, or the value of the rule for this kind of kernel."""
+    if metric := METRICS.get(type(kernel)):
+        return choose_gamma(gamma, sample, of_distances=True, metric=metric)
+    return choose_gamma(gamma, sample, of_distances=False)
+
 
 def named_kernel(
     name: object,
@@ -47,6 +57,5 @@ def named_kernel(
         gamma = 1
     # A rule costs a pass over the data; anything else is checked even if it is not used.
     if "gamma" in used or not (isinstance(gamma, str) and gamma in ("scale", "median")):
-        of_distances = isinstance(kernel, RBF | Laplacian)
-        arguments["gamma"] = choose_gamma(gamma, sample, of_distances=of_distances)
+        arguments["gamma"] = gamma_for(kernel, gamma, sample)
     return kernel.with_params(**{key: arguments[key] for key in used})
