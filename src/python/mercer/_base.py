@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeAlias, TypeVar
 
@@ -23,13 +24,16 @@ from mercer._arrays import (
 from mercer._memory import out_of_memory
 from mercer._objects import holds_objects, object_rows
 from mercer.kernels import Custom, Kernel
-from mercer.kernels._custom import RowByRow
+from mercer.kernels._custom import RowByRow, as_kernel
 from mercer.kernels._gamma import Sample
 from mercer.kernels._named import named_kernel
+from mercer.kernels._translation import translated
 
 KernelLike: TypeAlias = str | Kernel | Callable[..., Any]
 RandomStateLike: TypeAlias = int | np.random.RandomState | None
 Form: TypeAlias = Mapping[str, object]
+
+_ARGUMENTS = ("gamma", "degree", "coef0")
 
 Arguments = ParamSpec("Arguments")
 Estimator = TypeVar("Estimator", bound="RowEstimator")
@@ -159,7 +163,7 @@ class KernelEstimator(RowEstimator):
         if not isinstance(params.get("kernel", self.kernel), Kernel):
             nested = [key for key in params if key.startswith(prefix)]
             if nested and not hasattr(params.get("kernel", self.kernel), "set_params"):
-                raise ValueError(f"{nested[0]} needs a kernel object from mercer.kernels.")
+                raise ValueError(f"{nested[0]} needs a kernel object, such as mercer.kernels.RBF().")
         else:
             keys = [key for key in params if key.startswith(prefix)]
             if changes := {key.removeprefix(prefix): params.pop(key) for key in keys}:
@@ -177,25 +181,75 @@ class KernelEstimator(RowEstimator):
         return isinstance(self.kernel, str) and self.kernel == name
 
     def _takes_objects(self) -> bool:
-        if isinstance(self.kernel, Kernel):
-            return self.kernel._takes_objects()
+        if isinstance(kernel := translated(self.kernel), Kernel):
+            return kernel._takes_objects()
         return callable(self.kernel) and not hasattr(self, "kernel_params")
 
     def _resolve_kernel(self, sample: Sample) -> Kernel:
         """The kernel object that the arguments describe for these training rows."""
-        arguments = {name: getattr(self, name, None) for name in ("gamma", "degree", "coef0")}
-        if isinstance(self.kernel, Kernel):
-            signature = inspect.signature(type(self).__init__).parameters
-            for name, value in arguments.items():
-                if name in signature and value != signature[name].default:
-                    raise ValueError(
-                        f"{name}={value!r} has no effect on the kernel object {self.kernel!r}. "
-                        "Set it on the kernel instead."
-                    )
-            return self.kernel
         if not callable(self.kernel):
-            return named_kernel(self.kernel, sample, **arguments)
+            return self._named_kernel(sample)
+        return as_kernel(self._given_kernel())
+
+    def _given_kernel(self) -> Kernel:
+        """The kernel of an object or a function, with any white noise that it has."""
+        kernel, unused = translated(self.kernel), self._kernel_arguments()
+        if isinstance(self.kernel, Kernel):
+            for name in [name for name in _ARGUMENTS if name in unused]:
+                raise ValueError(
+                    f"{name}={unused[name]!r} has no effect on the kernel object {kernel!r}. "
+                    "Set it on the kernel instead."
+                )
+        if isinstance(kernel, Kernel):
+            _warn_of(unused, f"the kernel object {self.kernel!r}. Set it on the kernel instead.")
+            return kernel
+        params = unused.pop("kernel_params", {})
+        _warn_of(unused, "a kernel function.")
         # scikit-learn's classes with `kernel_params` pass single rows, and the others blocks.
-        if hasattr(self, "kernel_params"):
-            return Custom(RowByRow(self.kernel, dict(self.kernel_params or {})))
-        return Custom(self.kernel)
+        return Custom(RowByRow(kernel, dict(params)) if hasattr(self, "kernel_params") else kernel)
+
+    def _named_kernel(self, sample: Sample) -> Kernel:
+        arguments = {name: getattr(self, name, None) for name in _ARGUMENTS}
+        given, defaults = self._kernel_arguments(), _defaults(type(self))
+        params, spare = given.pop("kernel_params", {}), {}
+        # As in scikit-learn, `kernel_params` fill in only where all three are unset by default.
+        fills_in = all(defaults.get(name) is None for name in _ARGUMENTS)
+        for name, value in params.items():
+            if fills_in and name in arguments and arguments[name] is None:
+                arguments[name] = given[name] = value
+            elif name not in arguments or arguments[name] != value:
+                spare[name] = value
+        kernel = named_kernel(self.kernel, sample, **arguments)
+        unused = {name: value for name, value in given.items() if not hasattr(kernel, name)}
+        is_slip = "gamma" in unused and self.kernel == "linear" == defaults.get("kernel")
+        hint = ', which is the default. Did you mean kernel="rbf"?' if is_slip else "."
+        _warn_of(unused, f"the {self.kernel} kernel{hint}")
+        _warn_of(
+            {"kernel_params": spare} if spare else {},
+            f"the {self.kernel} kernel, which follows the arguments gamma, degree and coef0.",
+        )
+        return kernel
+
+    def _kernel_arguments(self) -> dict[str, Any]:
+        """Those that the caller has set. Neither None nor "scale" asks for a particular gamma."""
+        defaults, given = _defaults(type(self)), {}
+        for name in _ARGUMENTS:
+            value = getattr(self, name) if name in defaults else None
+            is_usual = value is None or np.array_equal(value, defaults[name])
+            if not (is_usual or str(value) == "scale"):
+                given[name] = value
+        params = getattr(self, "kernel_params", None)
+        if not (params is None or isinstance(params, Mapping)):
+            raise ValueError(f"kernel_params must be a dictionary or None; got {params!r}.")
+        return given | ({"kernel_params": params} if params else {})
+
+
+@functools.cache
+def _defaults(kind: type[Any]) -> dict[str, Any]:
+    return {name: each.default for name, each in inspect.signature(kind.__init__).parameters.items()}
+
+
+def _warn_of(unused: Mapping[str, Any], kernel: str) -> None:
+    """This is no error, because a grid over several kernels passes every argument to each."""
+    for name, value in unused.items():
+        warnings.warn(f"{name}={value!r} has no effect on {kernel}", stacklevel=3)

@@ -9,8 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from mercer._arrays import MatrixLike, take_rows
-from mercer._sources import BlockFunction, evaluate_block
-from mercer.kernels import Custom, Kernel
+from mercer._sources import BlockFunction
+from mercer.kernels import Kernel
+from mercer.kernels._blocks import Block, Side, values_of
 from mercer.kernels._custom import as_kernel
 from mercer.kernels._mercer import check_matrix, default_tolerance
 
@@ -38,15 +39,14 @@ def check_kernel(
     """
     kernel = as_kernel(kernel)
     if positive_definite is None:
-        parts = [kernel, *kernel.get_params().values()]
-        positive_definite = kernel.is_positive_definite or any(isinstance(k, Custom) for k in parts)
+        positive_definite = kernel.is_positive_definite or kernel._steps() is None
     rows = kernel._check_rows(_default_rows(kernel) if X is None else X, "X")
 
     def block(down: Any, across: Any) -> Any:
         A, B = (copy.deepcopy(take_rows(rows, chosen)) for chosen in (down, across))
         before = _contents(A), _contents(B)
         try:
-            values = evaluate_block(kernel._block, A, B).copy()
+            values = values_of(kernel, Block(Side.of(A), Side.of(B))).copy()
         except ValueError as error:
             raise AssertionError(f"On {len(down)} × {len(across)} rows: {error}") from error
         if (_contents(A), _contents(B)) != before:

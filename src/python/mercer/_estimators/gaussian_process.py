@@ -23,7 +23,7 @@ from mercer._solvers.learning import Learnt, learn, likeliest
 from mercer._sources import Against
 from mercer._threads import limit_blas, safe_blas, thread_count
 from mercer.kernels import RBF, Constant, Kernel
-from mercer.kernels._algebra import Bounds
+from mercer.kernels._limits import Bounds
 from mercer.kernels._gamma import Sample, median_distance
 
 # Each scale costs a pass over the matrix at every step.

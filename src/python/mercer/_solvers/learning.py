@@ -14,7 +14,7 @@ from mercer._progress import Progress, part_of
 from mercer._solvers.cholesky import NotPositiveDefiniteError
 from mercer._solvers.evidence import Process
 from mercer.kernels import Kernel
-from mercer.kernels._algebra import Bounds
+from mercer.kernels._limits import Bounds
 from mercer.kernels._derivatives import parameters, with_values
 
 # A parameter without bounds may move by this factor. A restart draws it within a smaller one.

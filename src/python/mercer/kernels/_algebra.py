@@ -5,20 +5,20 @@ from __future__ import annotations
 import operator
 from dataclasses import dataclass, field, fields
 from numbers import Real
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mercer._arrays import MatrixLike, Rows, Values, check_rows, is_float_table, is_single
+from mercer._arrays import Floats, MatrixLike, Rows, Values, check_rows, is_float_table, is_single
 from mercer._native import core
 from mercer._objects import holds_objects, is_vector, object_rows
-from mercer._parameters import check_bounds, check_real
-from mercer._programs import Leaf, Steps, normalized, on_columns, take_columns
-from mercer._sources import FunctionSource, ProgramSource, Source, constant_diagonal, evaluate_block
+from mercer._parameters import check_real
+from mercer._programs import Leaf, Steps, normalized, on_columns
+from mercer._sources import ProgramSource, Source, constant_diagonal
 from mercer._threads import thread_count
-
-Bounds: TypeAlias = tuple[float, float]
+from mercer.kernels._blocks import BlockSource, Pairs, ratio
+from mercer.kernels._limits import Limit, check_limit, require_learnable
 
 # Python's recursion limit has to leave room for printing, copying and saving an expression.
 _MAX_DEPTH = 64
@@ -33,7 +33,7 @@ class Kernel:
     __array_ufunc__ = None
 
     # The parameters that are fixed (None) or bounded. They change no value of the kernel.
-    _limits: tuple[tuple[str, Bounds | None], ...] = field(default=(), init=False, repr=False)
+    _limits: tuple[tuple[str, Limit], ...] = field(default=(), init=False, repr=False)
 
     # Of the expression's tree.
     _depth = 1
@@ -91,11 +91,16 @@ class Kernel:
         )
         return self._limited(dict.fromkeys(names or everything))
 
-    def bounded(self, **bounds: Bounds) -> Self:
-        """This kernel, with the (low, high) within which a Gaussian process learns a parameter."""
-        return self._limited({name: check_bounds(name, pair) for name, pair in bounds.items()})
+    def bounded(self, **bounds: ArrayLike) -> Self:
+        """This kernel, with the (low, high) within which a Gaussian process learns a parameter.
 
-    def _limited(self, limits: dict[str, Bounds | None]) -> Self:
+        A vector of scales takes one pair, or a pair for each feature.
+        """
+        for name, limit in bounds.items():
+            require_learnable(name, limit)
+        return self._limited(bounds)
+
+    def _limited(self, limits: dict[str, Any]) -> Self:
         kernel = self
         for key, limit in limits.items():
             name, _, rest = key.partition("__")
@@ -110,10 +115,10 @@ class Kernel:
                 )
             else:
                 others = (each for each in kernel._limits if each[0] != name)
-                kernel = kernel._with_limits((*others, (name, limit)))
+                kernel = kernel._with_limits((*others, (name, check_limit(key, limit, getattr(kernel, name)))))
         return kernel
 
-    def _with_limits(self, limits: tuple[tuple[str, Bounds | None], ...]) -> Self:
+    def _with_limits(self, limits: tuple[tuple[str, Limit], ...]) -> Self:
         kernel = object.__new__(type(self))
         vars(kernel).update(vars(self), _limits=limits)
         return kernel
@@ -159,23 +164,41 @@ class Kernel:
         return None if steps is None else normalized(steps)
 
     def _takes_objects(self) -> bool:
-        parts = self.get_params(deep=False).values()
-        return any(isinstance(part, Kernel) and part._takes_objects() for part in parts)
+        return any(part._takes_objects() for part in self._parts().values())
+
+    def _parts(self) -> dict[str, Kernel]:
+        params = self.get_params(deep=False)
+        return {name: part for name, part in params.items() if isinstance(part, Kernel)}
 
     def _check_rows(self, X: MatrixLike, name: str, *, as_objects: bool = False) -> Rows:
         objects = object_rows(X, name, as_objects=as_objects) if self._takes_objects() else None
         return check_rows(X, name) if objects is None else objects
 
+    def _values(self, pairs: Pairs) -> Floats:
+        """The values within an expression that is not native. A leaf leaves them to `pairs`."""
+        return pairs.leaf(self)
+
     def _block(self, A: Rows, B: Rows) -> ArrayLike:
-        """The values for a Python function that has this kernel as a part."""
+        """A leaf's k(a, b) for all rows of A and of B."""
+        return core.to_array(self._leaf_gram(A, B), single=False, threads=1)
+
+    def _diagonal(self, X: Rows) -> ArrayLike:
+        """A leaf's k(x, x)."""
+        return core.diagonal(self._leaf_gram(X), single=False, threads=1)
+
+    def _with_noise(self, X: Rows, diagonal: Floats) -> Floats:
+        """A leaf's k(x, x) with the white noise that some of scikit-learn's kernels add to it."""
+        return diagonal
+
+    def _leaf_gram(self, *sides: Rows) -> core.Gram:
         if self._steps() is None:
             raise TypeError(f"{self!r} has no values. Wrap a function in mercer.kernels.Custom.")
-        A, B = (X if is_float_table(X) else check_rows(X, "X") for X in (A, B))
-        return core.to_array(self._source().between(A, B), single=False, threads=1)
+        X, Y, *_ = *(X if is_float_table(X) else check_rows(X, "X") for X in sides), None
+        return self._source().between(X, Y)
 
     def _source(self) -> Source:
         steps = self._steps()
-        return FunctionSource(self._block) if steps is None else ProgramSource(steps)
+        return BlockSource(self) if steps is None else ProgramSource(steps)
 
 
 def lazy_matrix(
@@ -222,11 +245,20 @@ class Constant(Kernel):
     def _block(self, A: Rows, B: Rows) -> ArrayLike:
         return np.full((A.shape[0], B.shape[0]), self.value)
 
+    def _diagonal(self, X: Rows) -> ArrayLike:
+        return np.full(X.shape[0], self.value)
+
+
+def _translated(operand: object) -> Any:
+    from mercer.kernels._translation import translated  # it builds on this module
+
+    return operand if isinstance(operand, Kernel) else translated(operand)
+
 
 def _as_kernel(operand: object) -> Kernel:
     if isinstance(operand, Real):
         return Constant(value=float(operand))
-    if not isinstance(operand, Kernel):
+    if not isinstance(operand := _translated(operand), Kernel):
         raise TypeError(
             f"A kernel combines with a kernel or a number, not {operand!r}. "
             "Wrap a function in mercer.kernels.Custom."
@@ -242,6 +274,7 @@ class _Combination(Kernel):
     _symbol: ClassVar[str]
 
     def __post_init__(self) -> None:
+        vars(self).update(k1=_translated(self.k1), k2=_translated(self.k2))
         if not (isinstance(self.k1, Kernel) and isinstance(self.k2, Kernel)):
             raise ValueError(f"k1 and k2 must be kernels; got {self.k1!r} and {self.k2!r}.")
         self._measure(self.k1, self.k2)
@@ -280,10 +313,10 @@ class _Combination(Kernel):
         first, second = self.k1._steps(), self.k2._steps()
         return None if first is None or second is None else [*first, *second, self._symbol]
 
-    def _block(self, A: Rows, B: Rows) -> ArrayLike:
+    def _values(self, pairs: Pairs) -> Floats:
         combine = {"+": operator.add, "*": operator.mul}[self._symbol]
-        block: ArrayLike = combine(*[evaluate_block(k._block, A, B) for k in (self.k1, self.k2)])
-        return block
+        values: Floats = combine(self.k1._values(pairs), self.k2._values(pairs))
+        return values
 
 
 class Sum(_Combination):
@@ -303,6 +336,7 @@ class _Wrapper(Kernel):
     kernel: Kernel
 
     def __post_init__(self) -> None:
+        vars(self).update(kernel=_translated(self.kernel))
         if not isinstance(self.kernel, Kernel):
             raise ValueError(f"kernel must be a kernel; got {self.kernel!r}.")
         self._measure(self.kernel)
@@ -332,9 +366,10 @@ class Power(_Wrapper):
         steps = self.kernel._steps()
         return None if steps is None else [*steps, float(self.exponent)]
 
-    def _block(self, A: Rows, B: Rows) -> ArrayLike:
+    def _values(self, pairs: Pairs) -> Floats:
+        base = self.kernel._values(pairs)
         with np.errstate(all="ignore"):  # the caller reports what is not finite
-            return evaluate_block(self.kernel._block, A, B) ** self.exponent
+            return base**self.exponent
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -360,8 +395,8 @@ class OnColumns(_Wrapper):
     def _normalized_steps(self) -> Steps | None:
         return self.kernel.normalized().on(self.columns)._steps()
 
-    def _block(self, A: Rows, B: Rows) -> ArrayLike:
-        return self.kernel._block(take_columns(A, self.columns), take_columns(B, self.columns))
+    def _values(self, pairs: Pairs) -> Floats:
+        return self.kernel._values(pairs.on(self.columns))
 
 
 def _column_numbers(columns: Any) -> tuple[int, ...]:
@@ -400,13 +435,10 @@ class Normalized(_Wrapper):
 
     _normalized_steps = _steps
 
-    def _block(self, A: Rows, B: Rows) -> ArrayLike:
+    def _values(self, pairs: Pairs) -> Floats:
         if self._steps() is not None:
-            return super()._block(A, B)
-        source = self.kernel._source()
-        diagonals = [core.diagonal(source.square(X), single=False, threads=1) for X in (A, B)]
-        if min(diagonal.min() for diagonal in diagonals) < 0:
+            return pairs.leaf(self)
+        a, b = pairs.ends(self.kernel)
+        if min(a.min(), b.min()) < 0:
             raise ValueError("A kernel with a negative k(x, x) cannot be normalised.")
-        lengths = np.outer(*map(np.sqrt, diagonals))
-        values = evaluate_block(self.kernel._block, A, B)
-        return np.divide(values, lengths, out=np.zeros(values.shape), where=lengths > 0)
+        return ratio(self.kernel._values(pairs), np.sqrt(a) * np.sqrt(b))

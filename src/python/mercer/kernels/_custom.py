@@ -8,9 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from mercer._arrays import Rows, as_dense
-from mercer._sources import BlockFunction, Source, StoredSource
+from mercer._arrays import Rows, as_dense, is_float_table, take_rows
+from mercer._sources import BlockFunction, Source, StoredSource, evaluate_block
 from mercer.kernels._algebra import Kernel
+
+# A function of a table of floats is usually vectorised, so a call costs more than a few entries.
+_DIAGONAL_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,16 @@ class Custom(Kernel):
     def _block(self, A: Rows, B: Rows) -> ArrayLike:
         return self.function(A, B)
 
+    def _diagonal(self, X: Rows) -> ArrayLike:
+        return block_diagonal(self.function, X)
+
+
+def block_diagonal(function: BlockFunction, X: Rows) -> ArrayLike:
+    """k(x, x), from single rows where the function has to loop over them anyway."""
+    step = _DIAGONAL_ROWS if is_float_table(X) and not isinstance(function, RowByRow) else 1
+    runs = (take_rows(X, slice(first, first + step)) for first in range(0, X.shape[0], step))
+    return np.concatenate([evaluate_block(function, run, run).diagonal().copy() for run in runs])
+
 
 @dataclass(frozen=True)
 class Precomputed(Kernel):
@@ -42,8 +55,10 @@ class Precomputed(Kernel):
 
 
 def as_kernel(kernel: Kernel | BlockFunction | str) -> Kernel:
-    if isinstance(kernel, Kernel):
-        return kernel
+    from mercer.kernels._translation import translated, without_noise  # it builds on this module
+
+    if isinstance(kernel := translated(kernel), Kernel):
+        return without_noise(kernel)
     if callable(kernel):
         return Custom(kernel)
     if isinstance(kernel, str) and kernel == "precomputed":

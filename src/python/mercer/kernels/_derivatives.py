@@ -6,13 +6,14 @@ gamma times its distance, and s = √u.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from mercer._arrays import Floats
 from mercer._programs import Leaf, Space, Steps, with_itself
 from mercer.kernels._algebra import (
-    Bounds,
     Constant,
     Kernel,
     Normalized,
@@ -21,6 +22,8 @@ from mercer.kernels._algebra import (
     Product,
     Sum,
 )
+from mercer.kernels._blocks import Pairs, ratio
+from mercer.kernels._foreign import Foreign
 from mercer.kernels._leaves import (
     RBF,
     Chi2,
@@ -31,11 +34,12 @@ from mercer.kernels._leaves import (
     RationalQuadratic,
     Sigmoid,
 )
+from mercer.kernels._limits import Bounds, Limit, bounds_at, usable_bounds
 
 
 class Parameter(NamedTuple):
     path: str  # as `with_params` takes it
-    feature: int | None  # its place, in a vector of scales
+    feature: int | None  # its place in a vector of scales; None for a number, or the whole vector
     value: float
     bounds: Bounds | None
     derivative: Kernel
@@ -53,11 +57,52 @@ def _of(*steps: Leaf | str | float) -> Kernel:
     return _Program(steps)
 
 
-def parameters(kernel: Kernel) -> list[Parameter]:
-    """Those that are positive and not fixed. Degrees, exponents and `nu` are not among them."""
+@dataclass(frozen=True)
+class _Ratio(Kernel):
+    """above / below, or 0 where that divides by zero."""
+
+    above: Kernel
+    below: Kernel
+
+    def _steps(self) -> Steps | None:
+        above, below = self.above._steps(), self.below._steps()
+        return None if above is None or below is None else [*above, *below, *below, "normalize"]
+
+    def _values(self, pairs: Pairs) -> Floats:
+        return ratio(self.above._values(pairs), self.below._values(pairs))
+
+
+@dataclass(frozen=True)
+class _NormalizedSlope(Kernel):
+    """With a = k(x, x) and b = k(z, z): (dk − k · (da / a + db / b) / 2) / √(ab)."""
+
+    kernel: Kernel
+    slope: Kernel
+
+    def _steps(self) -> Steps | None:
+        k, dk = self.kernel._steps(), self.slope._steps()
+        if k is None or dk is None:
+            return None
+        a, b, da, db = (with_itself(s, dot) for s in (k, dk) for dot in ("row_dot", "column_dot"))
+        shares = _Ratio(_of(*da), _of(*a)) + _Ratio(_of(*db), _of(*b))
+        change = self.slope + -0.5 * self.kernel * shares
+        return [*(change._steps() or ()), *a, *b, "normalize"]
+
+    def _values(self, pairs: Pairs) -> Floats:
+        (a, b), (da, db) = pairs.ends(self.kernel), pairs.ends(self.slope)
+        shares = ratio(da, a) + ratio(db, b)
+        change = self.slope._values(pairs) - self.kernel._values(pairs) * shares / 2
+        return ratio(change, np.sqrt(a) * np.sqrt(b))
+
+
+def parameters(kernel: Kernel, *, tied: bool = False) -> list[Parameter]:
+    """Those that are positive and not fixed. Degrees, exponents and `nu` are not among them.
+
+    With `tied`, a vector of scales is one parameter, whose value is the first of them.
+    """
 
     def within(name: str) -> Iterator[Parameter]:
-        for each in parameters(getattr(kernel, name)):
+        for each in parameters(getattr(kernel, name), tied=tied):
             yield each._replace(path=f"{name}__{each.path}")
 
     match kernel:
@@ -71,62 +116,60 @@ def parameters(kernel: Kernel) -> list[Parameter]:
         case Power(kernel=base, exponent=exponent) if exponent >= 1:
             slope = exponent * base ** (exponent - 1)
             return [each._replace(derivative=each.derivative * slope) for each in within("kernel")]
-        case Power(kernel=base, exponent=exponent) if steps := base._steps():
-            slope = _of(*steps, float(exponent), *steps, *steps, "normalize") * exponent
+        case Power(kernel=base, exponent=exponent):
+            slope = _Ratio(kernel, base) * exponent
             return [each._replace(derivative=each.derivative * slope) for each in within("kernel")]
         case OnColumns(columns=columns):
             return [
                 each._replace(derivative=each.derivative.on(columns)) for each in within("kernel")
             ]
-        case Normalized(kernel=inner) if steps := inner._steps():
+        case Normalized(kernel=inner):
             return [
-                each._replace(derivative=_of_normalized(kernel, steps, each))
+                each._replace(derivative=_NormalizedSlope(inner, each.derivative))
                 for each in within("kernel")
             ]
+        case Foreign():
+            found = []
+            for place, (value, pair, slope) in enumerate(kernel.hyperparameters()):
+                bounds = usable_bounds(pair, value)
+                found.append(Parameter("theta_values", place, value or bounds[0], bounds, slope))
+            return found
     limits, found = _limits(kernel), []
-    for name, feature, derivative in _of_leaf(kernel):
+    for name, feature, derivative in _of_leaf(kernel, tied):
         value = np.ravel(getattr(kernel, name))[feature or 0]
-        if value <= 0 and (bounds := limits.get(name)):
-            value = bounds[0]
+        own = bounds_at(limits.get(name), feature)
+        if value <= 0 and own:
+            value = own[0]
         if value > 0 and limits.get(name, ()) is not None:
-            found.append(Parameter(name, feature, float(value), limits.get(name), derivative))
+            found.append(Parameter(name, feature, float(value), own, derivative))
     return found
 
 
 def with_values(kernel: Kernel, chosen: list[Parameter], values: list[float]) -> Kernel:
-    current = kernel.get_params()
     changes: dict[str, Any] = {}
     for (path, feature, *_), value in zip(chosen, values, strict=True):
-        if feature is None:
-            changes[path] = value
+        current = changes[path] if path in changes else attrgetter(path.replace("__", "."))(kernel)
+        if feature is not None:
+            changes.setdefault(path, list(current))[feature] = value
         else:
-            changes.setdefault(path, list(current[path]))[feature] = value
+            changes[path] = np.divide(current, current[0]) * value if np.ndim(current) else value
     return kernel.with_params(**changes)
 
 
-def _limits(kernel: Kernel) -> dict[str, Bounds | None]:
+def _limits(kernel: Kernel) -> dict[str, Limit]:
     limits = dict(kernel._limits)
     if isinstance(kernel, RBF) and limits:  # of its two names for one parameter, the last counts
         name, bounds = kernel._limits[-1]
         if bounds is None:
             return {"gamma": None, "length_scale": None}
-        low, high = bounds
+        ends = np.flip(bounds, axis=-1)
         if name == "gamma":
-            return {name: bounds, "length_scale": ((2 * high) ** -0.5, (2 * low) ** -0.5)}
-        return {name: bounds, "gamma": (0.5 / high**2, 0.5 / low**2)}
+            return {name: bounds, "length_scale": ((2 * ends) ** -0.5).tolist()}
+        return {name: bounds, "gamma": (0.5 / ends / ends).tolist()}
     return limits
 
 
-def _of_normalized(kernel: Kernel, steps: Steps, inner: Parameter) -> Kernel:
-    """With a = k(x, x) and b = k(z, z): dk / √(ab), less half the kernel times da / a + db / b."""
-    slope = inner.derivative._steps() or []
-    a, b = (with_itself(steps, dot) for dot in ("row_dot", "column_dot"))
-    shares = _of(*with_itself(slope, "row_dot"), *a, *a, "normalize")
-    shares += _of(*with_itself(slope, "column_dot"), *b, *b, "normalize")
-    return _of(*slope, *a, *b, "normalize") + -0.5 * kernel * shares
-
-
-def _of_leaf(kernel: Kernel) -> Iterator[tuple[str, int | None, Kernel]]:
+def _of_leaf(kernel: Kernel, tied: bool) -> Iterator[tuple[str, int | None, Kernel]]:
     [leaf, *rest] = kernel._steps() or [""]
     if rest or not isinstance(leaf, Leaf):
         return
@@ -134,10 +177,13 @@ def _of_leaf(kernel: Kernel) -> Iterator[tuple[str, int | None, Kernel]]:
     match kernel:
         case Constant():
             yield "value", None, kernel
-        case Polynomial() | Sigmoid() if leaf.degree >= 1:
+        case Polynomial() | Sigmoid():
             slope: Kernel = 1 + -1 * kernel**2
             if isinstance(kernel, Polynomial):
-                slope = leaf.degree * _of(leaf._replace(degree=leaf.degree - 1))
+                lower = _of(leaf._replace(degree=leaf.degree - 1))
+                if leaf.degree < 1:
+                    lower = _Ratio(kernel, _of(leaf._replace(degree=1)))
+                slope = leaf.degree * lower
             yield "gamma", None, slope * u
             yield "coef0", None, slope * leaf.coef0
         case Periodic():
@@ -151,7 +197,7 @@ def _of_leaf(kernel: Kernel) -> Iterator[tuple[str, int | None, Kernel]]:
             # u is proportional to gamma, and to the inverse square of a length scale.
             factor, slope = _slope(leaf)
             factor *= 1 if name == "gamma" else -2
-            for feature, part in _parts(leaf):
+            for feature, part in _parts(leaf, tied):
                 yield name, feature, slope * _of(part._replace(gamma=factor * part.gamma))
             if isinstance(kernel, RationalQuadratic):
                 logarithm = _of(leaf._replace(profile="logarithm"))
@@ -170,10 +216,11 @@ def _slope(leaf: Leaf) -> tuple[float, Kernel]:
     return -0.5, _of(leaf, u, one, "normalize")  # exp(−s) / s
 
 
-def _parts(leaf: Leaf) -> Iterator[tuple[int | None, Leaf]]:
+def _parts(leaf: Leaf, tied: bool) -> Iterator[tuple[int | None, Leaf]]:
     """The share of u that each scale has."""
     plain = leaf._replace(profile="power", degree=1)
-    if not leaf.space.scales:
+    if tied or not leaf.space.scales:
         yield None, plain
+        return
     for feature, scale in enumerate(leaf.space.scales):
         yield feature, plain._replace(space=Space((feature,), (scale,)))

@@ -1,0 +1,53 @@
+"""The limits within which a Gaussian process learns a parameter."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from mercer._parameters import check_bounds
+
+Bounds: TypeAlias = tuple[float, float]
+
+# One pair, a pair for each feature, or None for a fixed parameter.
+Limit: TypeAlias = Bounds | tuple[Bounds, ...] | None
+
+# A parameter without bounds may move by this factor.
+FREE_RANGE = 1e10
+
+_NEVER_LEARNT = ("degree", "exponent", "nu", "columns", "function")
+
+
+def require_learnable(key: str, limit: object) -> None:
+    name = key.rpartition("__")[2]
+    if name in _NEVER_LEARNT:
+        raise ValueError(
+            f"{key} takes no bounds, because a Gaussian process never learns {name}. "
+            "Compare some values of it with GridSearchCV."
+        )
+    if limit is None:
+        check_bounds(key, limit)
+
+
+def check_limit(name: str, limit: Any, value: object) -> Limit:
+    if limit is None:
+        return None
+    if np.ndim(np.asarray(limit, object)) == 2 and np.shape(value) == (len(limit),):
+        return tuple(check_bounds(name, pair) for pair in limit)
+    return check_bounds(name, limit)
+
+
+def bounds_at(limit: Any, feature: int | None) -> Bounds | None:
+    if limit is None:
+        return None
+    is_shared = np.ndim(limit) == 1
+    if not is_shared and (feature is None or feature >= len(limit)):
+        raise ValueError(f"The kernel has {len(limit)} pairs of bounds, but not as many scales.")
+    low, high = limit if is_shared else limit[feature]
+    return low, high
+
+
+def usable_bounds(pair: Any, value: float) -> Bounds:
+    """scikit-learn's bounds may be 0 or infinite, which leaves that side free."""
+    low, high = map(float, pair)
+    middle = min(max(value, low), high) or min(high, 1)
+    return low if low > 0 else middle / FREE_RANGE, high if high < np.inf else middle * FREE_RANGE
