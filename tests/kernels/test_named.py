@@ -53,7 +53,7 @@ def test_equals_scikit_learns(kernel, reference, rng):
 
 
 @pytest.mark.parametrize("name", ["cosine", "chi2", "additive_chi2"])
-@pytest.mark.filterwarnings("ignore:.*(singular|Singular)")
+@pytest.mark.filterwarnings("ignore:.*(singular|Singular|has no effect on)")
 def test_names_in_an_estimator(name, rng):
     X, y = rng.uniform(size=(30, 3)), rng.normal(size=30)
     ours, reference = (

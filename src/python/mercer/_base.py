@@ -128,7 +128,7 @@ class RowEstimator(BaseEstimator):
             y = validate_data(self, y=y, **options)
             check_consistent_length(rows, y)
         self.__dict__.pop("n_features_in_", None)
-        validate_data(self, X if rows.ndim == 2 else rows, skip_check_array=True)
+        validate_data(self, X if len(rows.shape) == 2 else rows, skip_check_array=True)
         return (rows, y) if has_targets else rows
 
     def _with_input_of(self, other: "RowEstimator") -> Self:
@@ -145,7 +145,7 @@ class RowEstimator(BaseEstimator):
         rows = self._object_rows(X)
         if rows is None:
             return validate_data(self, canonical_if_sparse(X), reset=False, **form)
-        validate_data(self, X if rows.ndim == 2 else rows, reset=False, skip_check_array=True)
+        validate_data(self, X if len(rows.shape) == 2 else rows, reset=False, skip_check_array=True)
         return rows
 
     def _as_rows(self, X: MatrixLike) -> Rows:
@@ -163,7 +163,9 @@ class KernelEstimator(RowEstimator):
         if not isinstance(params.get("kernel", self.kernel), Kernel):
             nested = [key for key in params if key.startswith(prefix)]
             if nested and not hasattr(params.get("kernel", self.kernel), "set_params"):
-                raise ValueError(f"{nested[0]} needs a kernel object, such as mercer.kernels.RBF().")
+                raise ValueError(
+                    f"{nested[0]} needs a kernel object, such as mercer.kernels.RBF()."
+                )
         else:
             keys = [key for key in params if key.startswith(prefix)]
             if changes := {key.removeprefix(prefix): params.pop(key) for key in keys}:
@@ -246,7 +248,9 @@ class KernelEstimator(RowEstimator):
 
 @functools.cache
 def _defaults(kind: type[Any]) -> dict[str, Any]:
-    return {name: each.default for name, each in inspect.signature(kind.__init__).parameters.items()}
+    return {
+        name: each.default for name, each in inspect.signature(kind.__init__).parameters.items()
+    }
 
 
 def _warn_of(unused: Mapping[str, Any], kernel: str) -> None:

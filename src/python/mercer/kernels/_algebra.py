@@ -115,7 +115,9 @@ class Kernel:
                 )
             else:
                 others = (each for each in kernel._limits if each[0] != name)
-                kernel = kernel._with_limits((*others, (name, check_limit(key, limit, getattr(kernel, name)))))
+                kernel = kernel._with_limits(
+                    (*others, (name, check_limit(key, limit, getattr(kernel, name))))
+                )
         return kernel
 
     def _with_limits(self, limits: tuple[tuple[str, Limit], ...]) -> Self:
