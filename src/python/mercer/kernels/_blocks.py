@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import numpy as np
 
 from mercer._arrays import Floats, Indices, Rows, take_rows
+from mercer._columns import take_columns
 from mercer._native import core
-from mercer._programs import take_columns
 from mercer._sources import Against, Source, evaluate_block
 
 if TYPE_CHECKING:
