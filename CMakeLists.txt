@@ -8,13 +8,13 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 set(MERCER_VARIANTS "" CACHE STRING "Instruction sets to build; empty for all of this platform's")
-option(MERCER_OPENMP "Use OpenMP if the compiler has it" ON)
 option(MERCER_UNITY "Compile the bindings as one unit" ON)
 option(MERCER_WERROR "Treat warnings as errors" OFF)
 option(MERCER_SANITIZE "Check the extension with AddressSanitizer and UBSan" OFF)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
+find_package(Threads REQUIRED)
 
 # The cmeel-eigen wheel keeps Eigen's headers in a prefix of its own, beside the Python packages.
 execute_process(
@@ -22,13 +22,6 @@ execute_process(
           "from importlib.metadata import distribution as d; print(d('cmeel-eigen').locate_file(''))"
   OUTPUT_VARIABLE eigen_site OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 set(eigen_headers "${eigen_site}/cmeel.prefix/include/eigen3")
-
-if(MERCER_OPENMP)
-  find_package(OpenMP COMPONENTS CXX)
-endif()
-if(NOT (MERCER_OPENMP AND OpenMP_CXX_FOUND))
-  message(WARNING "Building without OpenMP: mercer will run on one thread.")
-endif()
 
 set(flags_baseline "")
 set(flags_avx2 -mavx2 -mfma)
@@ -74,9 +67,7 @@ foreach(variant IN LISTS variants)
   target_compile_options(${module} PRIVATE
     -Wall -Wextra -Wshadow $<$<BOOL:${MERCER_WERROR}>:-Werror>
     ${flags_${variant}} -ffp-contract=off -fno-math-errno -fvisibility-inlines-hidden)
-  if(MERCER_OPENMP AND OpenMP_CXX_FOUND)
-    target_link_libraries(${module} PRIVATE OpenMP::OpenMP_CXX)
-  endif()
+  target_link_libraries(${module} PRIVATE Threads::Threads)
   if(MERCER_SANITIZE)  # at -O3, the instrumented loops take many times as long to compile
     target_compile_options(${module} PRIVATE
       -O1 -g1 -UNDEBUG -D_GLIBCXX_ASSERTIONS -fsanitize=address,undefined -fno-sanitize-recover=all)

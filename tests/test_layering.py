@@ -9,14 +9,17 @@ import pytest
 SOURCE = Path(__file__).parents[1] / "src"
 PACKAGE = SOURCE / "python" / "mercer"
 
-CPP_LAYERS = ["base", "simd", "kernel", "gram", "solvers", "bindings"]
+CPP_LAYERS = ["base", "simd", "linalg", "kernel", "gram", "solvers", "bindings"]
 PYTHON_LAYERS = [
-    *("_cpu", "_core", "_native", "_parameters", "_threads", "_progress", "_memory", "_info"),
-    *("_files", "_arrays", "_objects", "_programs", "_sources", "kernels", "_gram", "testing"),
+    *("_cpu", "_core", "_native", "_parameters", "_cgroups", "_memory", "_runtimes", "_threads"),
+    *("_progress", "_info", "_files", "_arrays", "_linalg", "_scales"),
+    *("_objects", "_columns", "_programs", "_sources", "kernels", "_gram", "testing"),
     *("_expansion", "_solvers", "_base", "_features", "_estimators"),
     *("_tables", "io", "plot", "dask", "_cli", "__init__", "__main__"),
 ]
-PEER_SOLVERS = re.compile(r"sklearn\.(svm|kernel_\w+|metrics\.pairwise|gaussian_process)|sklearnex")
+PEER_SOLVERS = re.compile(
+    r"sklearn\.(svm|kernel_\w+|metrics\.pairwise|gaussian_process(?!\.kernels))|sklearnex"
+)
 
 CPP_FILES = sorted((SOURCE / "cpp").glob("*/*"))
 PYTHON_FILES = sorted(PACKAGE.rglob("*.py"))
@@ -38,7 +41,7 @@ def test_cpp(path):
     assert set(re.findall(r'#include "(\w+)/', text)) <= set(allowed)
     assert layer == "bindings" or "pybind11" not in text
     assert layer == "simd" or "Eigen::internal" not in text
-    assert path.name == "threads.cpp" or "#pragma omp" not in text
+    assert "#pragma omp" not in text
 
 
 @pytest.mark.parametrize("path", PYTHON_FILES, ids=lambda path: str(path.relative_to(PACKAGE)))

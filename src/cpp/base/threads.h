@@ -1,4 +1,4 @@
-// Threads and cancellation: the only place that uses OpenMP.
+// Parallel loops, and their cancellation.
 #pragma once
 
 #include <chrono>
@@ -41,10 +41,5 @@ class Job {
   Team* team_ = nullptr;
   std::shared_ptr<Shared> shared_;
 };
-
-bool has_openmp();
-
-// OpenMP's current limit, which follows OMP_NUM_THREADS and threadpoolctl.
-int openmp_thread_limit();
 
 }  // namespace mercer

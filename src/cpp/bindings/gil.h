@@ -12,7 +12,7 @@ namespace mercer {
 namespace py = pybind11;
 
 // At exit, Python ends a daemon thread that asks for the GIL by unwinding its stack, which would
-// abort the process in a destructor or an OpenMP region. Such a thread waits here instead.
+// abort the process in a destructor or a parallel loop. Such a thread waits here instead.
 template <class Action>
 void or_wait_for_exit(Action action) {
   try {

@@ -1,3 +1,4 @@
+#include "base/thread_pool.h"
 #include "bindings/common.h"
 #include "simd/packet.h"
 
@@ -5,14 +6,15 @@ PYBIND11_MODULE(MERCER_MODULE, module) {
   using namespace mercer;
   module.attr("simd_width") = 8 * sizeof(Packet<float>);
   module.attr("compiler") = MERCER_COMPILER;
-  module.attr("has_openmp") = has_openmp();
-  module.def("openmp_thread_limit", &openmp_thread_limit);
+  module.def("allow_cpus", &allow_cpus);
+  allocate_thread_storage();
 
   bind_kernels(module);
   bind_points(module);
   bind_gram(module);
   bind_reductions(module);
   bind_solvers(module);
+  bind_linalg(module);
   bind_features(module);
   bind_decisions(module);
 }

@@ -3,6 +3,7 @@
 from typing import TypedDict
 
 from mercer._native import ISA, core
+from mercer._runtimes import openmp_runtimes
 from mercer._threads import thread_count
 
 VERSION = "0.1.0"
@@ -21,13 +22,14 @@ def build_info() -> BuildInfo:
     """Describe the native code in use.
 
     `isa` is its instruction set, `simd_width` the bits in one of its registers, and `threads` what
-    `n_jobs=None` means now. A build without `openmp` always runs on one thread.
+    `n_jobs=None` means now. `openmp` says whether the process has an OpenMP runtime, whose
+    settings mercer's own threads follow.
     """
     return {
         "version": VERSION,
         "isa": ISA,
         "simd_width": core.simd_width,
         "threads": thread_count(None),
-        "openmp": core.has_openmp,
+        "openmp": bool(openmp_runtimes()),
         "compiler": core.compiler,
     }

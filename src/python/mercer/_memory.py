@@ -1,13 +1,16 @@
 """How much memory a call may use, and the refusal when it needs more."""
 
 import math
+import mmap
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
+from mercer._cgroups import memory_quota
 from mercer._parameters import check_positive
+
+if sys.platform != "win32":
+    import resource
 
 _SAFE_SHARE = 0.5
 _ASSUMED_BYTES = 8e9  # where the system does not say
@@ -17,32 +20,35 @@ class TooLargeError(MemoryError, ValueError):
     """Refused beforehand, so it is also a bad argument."""
 
 
-def _container_limits(root: Path) -> Iterator[float]:
-    """Of this process's control group and each of its ancestors, in either version of cgroups."""
-    for line in (root / "proc/self/cgroup").read_text().splitlines():
-        _, controllers, name = line.split(":", 2)
-        if controllers and "memory" not in controllers.split(","):
-            continue
-        mount, file = ("memory", "memory.limit_in_bytes") if controllers else ("", "memory.max")
-        group = Path(name.lstrip("/"))
-        for folder in (group, *group.parents):
-            with suppress(OSError, ValueError):  # not mounted here, or "max"
-                yield int((root / "sys/fs/cgroup" / mount / folder / file).read_text())
+def _process_limit() -> float:
+    """Return the cap that `ulimit` has put on the process's address space or data, in bytes."""
+    if sys.platform == "win32":
+        return math.inf
+    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    return min((each for each in limits if each != resource.RLIM_INFINITY), default=math.inf)
 
 
 def memory_limit(root: Path = Path("/")) -> float:
     """The least of the machine's memory, the container's limit and the process's own, in bytes."""
     if sys.platform == "win32":
         return _ASSUMED_BYTES
-    import resource
+    machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min(machine, _process_limit(), memory_quota(root))
 
-    limits: list[float] = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA):
-        soft, _ = resource.getrlimit(kind)
-        limits.append(math.inf if soft == resource.RLIM_INFINITY else soft)
-    with suppress(OSError):
-        limits.extend(_container_limits(root))
-    return min(limits)
+
+def is_address_space_capped() -> bool:
+    return _process_limit() < math.inf
+
+
+def require_address_space(count: int, what: str) -> None:
+    """Raise `MemoryError` unless this many bytes can be mapped now."""
+    try:
+        mmap.mmap(-1, count, access=mmap.ACCESS_COPY).close()
+    except OSError:
+        raise MemoryError(
+            f"{what} needs {_size(count)} of free address space, and this process, which may use "
+            f"{_size(memory_limit())}, has less. Raise its limit."
+        ) from None
 
 
 def memory_budget(max_memory: float | None) -> float:

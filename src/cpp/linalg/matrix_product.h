@@ -1,0 +1,22 @@
+// The product of dense matrices, on which the factorisations are built.
+//
+// It stands in for BLAS, whose threads would compete with ours and which cannot be limited for one
+// call alone. Each entry adds its terms in one order, so the number of threads changes no bit.
+#pragma once
+
+#include "base/threads.h"
+#include "linalg/matrix_view.h"
+
+namespace mercer {
+
+enum class Triangle : std::uint8_t { both, lower, upper };
+
+// C += scale · A·B, in one triangle of C or in both. C shares no entry with A or B.
+template <class Scalar>
+void add_matrix_product(MatrixView<Scalar> C, MatrixView<Scalar> A, MatrixView<Scalar> B,
+                        std::type_identity_t<Scalar> scale, Triangle triangle, const Job& job);
+
+// The job, or one thread of it if so few multiply-adds would be done before another had joined.
+Job suited_to(double multiply_adds, const Job& job);
+
+}  // namespace mercer

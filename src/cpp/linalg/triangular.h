@@ -1,0 +1,30 @@
+// Cholesky factors and triangular systems. Every function works in place, and neither reads nor
+// writes the other triangle.
+//
+// Each halves its matrix until it is small, so nearly all the work is in matrix products.
+#pragma once
+
+#include "linalg/matrix_product.h"
+
+namespace mercer {
+
+// B ← T⁻¹·B, where T is the lower or the upper triangle.
+template <class Scalar>
+void solve_triangular(MatrixView<Scalar> T, MatrixView<Scalar> B, Triangle triangle,
+                      const Job& job);
+
+// The lower triangle of A becomes L, with L·Lᵀ = A. False if A is not positive definite.
+template <class Scalar>
+bool cholesky(MatrixView<Scalar> A, const Job& job);
+
+// L ← L⁻¹.
+void invert_lower(MatrixView<double> L, const Job& job);
+
+// L ← the lower triangle of (L·Lᵀ)⁻¹.
+void invert_cholesky(MatrixView<double> L, const Job& job);
+
+// The same as `cholesky`, but each step takes the largest pivot that is left, until none is above
+// `floor`. It permutes `order` as it does the rows, and returns the number of columns of L.
+Index pivoted_cholesky(MatrixView<double> A, double floor, std::span<Index> order, const Job& job);
+
+}  // namespace mercer

@@ -1,0 +1,144 @@
+"""Dense linear algebra, on mercer's own threads.
+
+Products, Cholesky factors and triangular solves are native. They take float64 or float32 views in
+any layout, release the GIL, hear Ctrl-C, and give the same bits on any number of threads. The
+in-place functions neither read nor write the other triangle.
+
+The other factorisations are NumPy's. Unlike SciPy's, they release the GIL.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mercer._arrays import Floats, Indices
+from mercer._native import core
+from mercer._runtimes import blas_limit
+
+# LAPACK's threads wait for each other at every column, which ruins a small job on busy cores.
+_MIN_THREADED_ORDER = 2500
+
+
+def _as_matrix(array: NDArray[Any]) -> NDArray[Any]:
+    return array[:, None] if array.ndim == 1 else array
+
+
+def _readable(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    return array if array.dtype == dtype and array.flags.aligned else array.astype(dtype)
+
+
+def add_product(
+    C: NDArray[Any],
+    A: NDArray[Any],
+    B: NDArray[Any],
+    threads: int,
+    scale: float = 1,
+    lower: bool = False,
+) -> None:
+    """Add scale·A·B to C, or to its lower triangle. C must share no entry with A or B."""
+    A, B = _readable(A, C.dtype), _readable(B, C.dtype)
+    core.add_product(_as_matrix(C), A, _as_matrix(B), scale, lower, threads)
+
+
+def matmul(A: NDArray[Any], B: NDArray[Any], threads: int) -> NDArray[Any]:
+    """Return A @ B, where each is a matrix or a vector. It is float32 only if both are."""
+    left, right = np.atleast_2d(A), _as_matrix(B)
+    dtype = np.float32 if A.dtype == B.dtype == np.float32 else np.float64
+    C = np.zeros((len(left), right.shape[1]), dtype)
+    add_product(C, left, right, threads)
+    return C.reshape(A.shape[:-1] + B.shape[1:])
+
+
+def cholesky(A: NDArray[Any], threads: int) -> bool:
+    """Replace A's lower triangle by its factor L. Return False if A is not positive definite."""
+    return core.cholesky(A, threads)
+
+
+def solve_lower(
+    L: NDArray[Any], B: NDArray[Any], threads: int, transposed: bool = False
+) -> NDArray[Any]:
+    """Replace B by L⁻¹·B, or by L⁻ᵀ·B, and return it."""
+    L = _readable(L, B.dtype)
+    core.solve_triangular(L.T if transposed else L, _as_matrix(B), transposed, threads)
+    return B
+
+
+def solve_cholesky(L: NDArray[Any], B: NDArray[Any], threads: int) -> NDArray[Any]:
+    """Return (L·Lᵀ)⁻¹·B."""
+    return solve_lower(L, solve_lower(L, np.array(B, L.dtype), threads), threads, transposed=True)
+
+
+def invert_lower(L: Floats, threads: int) -> Floats:
+    """Replace L by its inverse, and return it."""
+    core.invert_lower(L, threads)
+    return L
+
+
+def invert_cholesky(L: Floats, threads: int) -> Floats:
+    """Replace L by the lower triangle of (L·Lᵀ)⁻¹, and return it."""
+    core.invert_cholesky(L, threads)
+    return L
+
+
+def pivoted_cholesky(A: NDArray[Any], floor: float, threads: int) -> tuple[Floats, Indices]:
+    """Take the largest pivot until none is above `floor`, and return the factor and its rows' order.
+
+    It reads A's lower triangle, and overwrites A if that is in Fortran order.
+    """
+    factor = np.asfortranarray(A, np.float64)
+    rank, order = core.pivoted_cholesky(factor, floor, threads)
+    for column in range(1, rank):
+        factor[:column, column] = 0
+    return factor[:, :rank], order
+
+
+def _lapack(routine: Any, A: NDArray[Any], threads: int, **options: Any) -> Any:
+    with blas_limit(threads if min(A.shape) >= _MIN_THREADED_ORDER else 1, is_needed=True):
+        return routine(A, **options)
+
+
+def eigh(A: NDArray[Any], threads: int) -> tuple[Floats, Floats]:
+    """Return the rising eigenvalues of A's lower triangle, and the eigenvectors as columns.
+
+    Beside A, it needs four more matrices of that size.
+    """
+    values, vectors = _lapack(np.linalg.eigh, A, threads)
+    return values, vectors
+
+
+def eigvalsh(A: NDArray[Any], threads: int) -> Floats:
+    """Return the rising eigenvalues of A's lower triangle."""
+    return np.asarray(_lapack(np.linalg.eigvalsh, A, threads))
+
+
+def qr(A: NDArray[Any]) -> tuple[Floats, Floats]:
+    """Return the thin factors Q and R."""
+    Q, R = _lapack(np.linalg.qr, A, 1)
+    return Q, R
+
+
+def svd(A: NDArray[Any], threads: int = 1) -> tuple[Floats, Floats, Floats]:
+    """Return the thin factors U, s and Vᵀ."""
+    U, s, Vt = _lapack(np.linalg.svd, A, threads, full_matrices=False)
+    return U, s, Vt
+
+
+class Reflections(NamedTuple):
+    """A = (I − V·T·Vᵀ)·[R; 0], with V lower and T and R upper triangular."""
+
+    V: Floats
+    T: Floats
+    R: Floats
+
+
+def householder(A: Floats) -> Reflections:
+    """Return the QR factorisation of a panel, with Q as a block of reflections."""
+    packed, scales = _lapack(np.linalg.qr, A, 1, mode="raw")
+    count = len(scales)
+    V, R = np.array(packed.T[:, :count], order="F"), np.triu(packed.T[:count])
+    V[:count] = np.tril(V[:count], -1) + np.eye(count)
+    # With S = diag(scales) and U the strict upper triangle of VᵀV, T is (I + S·U)⁻¹·S.
+    system = matmul(V.T, V, 1) * scales
+    np.fill_diagonal(system, 1)
+    return Reflections(V, solve_lower(system, np.diag(scales), 1, transposed=True), R)
