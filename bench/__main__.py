@@ -14,6 +14,9 @@ import mercer
 from bench import conditions, family, ridge, sweep, workloads
 from bench.against_numpy import compare, gram_cases, model_cases
 from bench.cache import compare_caching
+from bench.contention import compare_contention
+from bench.estimators import Size
+from bench.growth import measure_growth
 from bench.kernelised import compare_kernelised
 from bench.measure import Stopwatch
 from bench.svm import compare_svms
@@ -37,6 +40,8 @@ SECTIONS = (
     "latency",
     "rates",
     "sweep",
+    "contention",
+    "growth",
     "cluster",
 )
 PEERS = ("numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "himalaya", "distributed")
@@ -66,6 +71,8 @@ def parse_arguments() -> argparse.Namespace:
         "latency",
         "rates",
         "sweep",
+        "contention",
+        "growth",
         "large",
         "scaling",
         "cluster",
@@ -100,6 +107,10 @@ def run_section(section: str, options: argparse.Namespace) -> Iterator[Table]:
         return conditions.compare_rates(7680 if real else 2048, (128, 256, 784), stopwatch)
     if section == "sweep":
         return sweep.compare_shapes(sweep.GRID if real else sweep.GRID[:3], Stopwatch(budget=0.4))
+    if section == "contention":
+        return compare_contention((100, 500, 2000) if real else (100,), stopwatch.budget / 4)
+    if section == "growth":
+        return measure_growth(Size(300, 5, 5, 2000) if real else Size(110), Stopwatch(budget=0.2))
     if section == "cache":
         return compare_caching(("fashion20k", "a9a-hard") if real else ("five-classes",), stopwatch)
     if section == "ridge":

@@ -1,12 +1,20 @@
+"""How many threads mercer takes, and what it does to other libraries' limits."""
+
+import math
 import os
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import mercer
-from mercer._threads import limit_blas, safe_blas
+from mercer import _runtimes
+from mercer._cgroups import cpu_quota
+from mercer._threads import limit_blas, serial_blas
 from samples import output_of
 
 PRINT_THREADS = "import mercer; print(mercer.build_info()['threads'])"
@@ -43,41 +51,140 @@ def test_follows_a_containers_quota():
     assert output_of(half_a_core) == "1"
 
 
+@pytest.mark.parametrize(
+    ("groups", "files", "expected"),
+    [
+        ("0::/a/b", {"a/cpu.max": "150000 100000", "a/b/cpu.max": "max 100000"}, 1.5),
+        ("0::/a/b", {"a/cpu.max": "800000 100000", "a/b/cpu.max": "20000 10000"}, 2),
+        ("0::/elsewhere", {"cpu.max": "300000 100000"}, 3),
+        (
+            "4:memory:/m\n3:cpu,cpuacct:/a/b",
+            {"cpu/a/cpu.cfs_quota_us": "50000", "cpu/a/cpu.cfs_period_us": "100000"}
+            | {"cpu/a/b/cpu.cfs_quota_us": "-1", "cpu/a/b/cpu.cfs_period_us": "100000"},
+            0.5,
+        ),
+        ("0::/a", {"b/cpu.max": "100000 100000"}, math.inf),
+    ],
+)
+def test_the_quota_of_a_nested_group(tmp_path, groups, files, expected):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (files | {"proc/self/cgroup": groups}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert cpu_quota(tmp_path) == expected
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.parametrize("first", ["import mercer", "import ctypes; ctypes.CDLL('libgomp.so.1')"])
+@pytest.mark.parametrize("binding", [{"OMP_PROC_BIND": "spread"}, {"OMP_PLACES": "threads"}])
+def test_openmps_binding_takes_no_core_away(first, binding):
+    program = f"""
+        {first}
+        import os, numpy as np, mercer, threadpoolctl
+        before = set(os.listdir("/proc/self/task"))
+        mercer.kernels.RBF()(np.eye(1000))
+        ours = set(os.listdir("/proc/self/task")) - before
+        print(mercer.build_info()["threads"], [os.sched_getaffinity(int(each)) for each in ours])
+        with threadpoolctl.threadpool_limits(1):
+            print(mercer.build_info()["threads"])
+    """
+    threads = mercer.build_info()["threads"]
+    helpers = [os.sched_getaffinity(0)] * (threads - 1)
+    assert output_of(program, **binding) == f"{threads} {helpers}\n1"
+
+
 def limits():
-    return [each["num_threads"] for each in threadpool_info() if each["internal_api"] == "openblas"]
+    return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
 
 
-def test_only_huge_factorisations_hold_openblas_to_one_thread():
-    before = limits()
-    with safe_blas(5000):
-        assert limits() == before
-    with safe_blas(20_000):
-        assert limits() == [1] * len(before)
-    assert limits() == before
+@pytest.fixture
+def two_blas_threads():
+    """Whatever the machine has, so that a limit of one shows."""
+    with threadpool_limits(2, user_api="blas"):
+        assert limits() == {2}
+        yield
 
 
-def test_overlapping_factorisations_keep_the_limit_until_the_last_ends():
-    before, first, second = limits(), ExitStack(), ExitStack()
-    first.enter_context(safe_blas(20_000))
-    with second, limit_blas(2):
-        second.enter_context(safe_blas(20_000))
-        first.close()
-        assert set(limits()) == {1}
-    assert limits() == before
+@pytest.mark.usefixtures("two_blas_threads")
+def test_overlapping_calls_keep_the_limit_until_the_last_ends():
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        threads = {first: ExitStack(), second: ExitStack()}
+        before = [thread.submit(limits).result() for thread in threads]
+        for thread, stack in threads.items():
+            thread.submit(stack.enter_context, limit_blas(1)).result()
+        for thread, stack in threads.items():
+            assert thread.submit(limits).result() == {1}
+            thread.submit(stack.close).result()
+        assert [thread.submit(limits).result() for thread in threads] == before
+    assert limits() == {2}
+
+
+@pytest.mark.parametrize("api", ["mkl", "openblas"])
+def test_a_limit_that_belongs_to_a_thread_is_restored_in_that_thread(api):
+    own = threading.local()
+
+    def read():
+        return getattr(own, "limit", 0) or 8
+
+    def write(limit):
+        before, own.limit = getattr(own, "limit", 0), limit
+        return before
+
+    functions = SimpleNamespace(
+        MKL_Get_Max_Threads=read,
+        MKL_Set_Num_Threads_Local=write,
+        omp_get_max_threads=read,
+        omp_set_num_threads=write,
+    )
+    library = _runtimes._as_blas(
+        SimpleNamespace(
+            internal_api=api, threading_layer="openmp", dynlib=functions, get_num_threads=read
+        )
+    )
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        restores = {each: each.submit(library.lower, 1).result() for each in (first, second)}
+        assert read() == 8
+        for thread, restore in restores.items():
+            assert thread.submit(read).result() == 1
+            thread.submit(restore).result()
+            assert thread.submit(read).result() == 8
 
 
 @pytest.mark.parametrize("n_jobs", [-1, 2])
 def test_n_jobs_never_raises_the_limit_of_blas(n_jobs):
     with threadpool_limits(1, user_api="blas"), limit_blas(n_jobs):
-        assert set(limits()) == {1}
+        assert limits() == {1}
+
+
+@pytest.mark.usefixtures("two_blas_threads")
+def test_a_limit_that_the_program_sets_meanwhile_stays():
+    with serial_blas():
+        threadpool_limits(3, user_api="blas")
+    assert limits() == {3}
+
+
+@pytest.mark.usefixtures("two_blas_threads")
+@pytest.mark.parametrize(("n_jobs", "expected"), [(None, {2}), (1, {1})])
+def test_a_python_kernel_gets_the_threads_that_n_jobs_allows(n_jobs, expected):
+    seen = set()
+
+    def kernel(A, B):
+        seen.update(limits())
+        return A @ B.T
+
+    X = [[0.0], [1.0]]
+    mercer.SVC(kernel=kernel, n_jobs=n_jobs).fit(X, [0, 1]).predict(X)
+    mercer.Gram(kernel, X, n_jobs=n_jobs).to_array()
+    assert seen == expected
 
 
 def test_a_forked_child_drops_the_limits_that_other_threads_hold():
     program = """
         import os, threading, warnings
-        from threadpoolctl import threadpool_info
+        from threadpoolctl import threadpool_info, threadpool_limits
         from mercer._threads import limit_blas
         warnings.simplefilter("ignore", DeprecationWarning)
+        threadpool_limits(2)
         before, meeting = threadpool_info(), threading.Barrier(2)
         def hold():
             with limit_blas(1):

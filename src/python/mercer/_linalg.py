@@ -82,7 +82,7 @@ def invert_cholesky(L: Floats, threads: int) -> Floats:
 
 
 def pivoted_cholesky(A: NDArray[Any], floor: float, threads: int) -> tuple[Floats, Indices]:
-    """Take the largest pivot until none is above `floor`, and return the factor and its rows' order.
+    """Take the largest pivot until none is above `floor`. Return the factor and its rows' order.
 
     It reads A's lower triangle, and overwrites A if that is in Fortran order.
     """
