@@ -5,7 +5,7 @@ from scipy.sparse.linalg import cg, eigsh
 
 import oracles
 from mercer import Gram
-from mercer.kernels import RBF
+from mercer.kernels import RBF, Cosine, Linear, Polynomial
 from oracles import assert_close
 from samples import output_of, rbf_block
 
@@ -113,3 +113,25 @@ def test_bad_input_is_named(action, cause):
 def test_a_subset_beyond_the_matrix_is_refused():
     with pytest.raises(IndexError, match="out of bounds"):
         Gram(KERNEL, ROWS).subset([3])
+
+
+@pytest.mark.every_isa
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        Linear(),
+        Cosine(),
+        Polynomial(degree=1, gamma=0.3, coef0=2),
+        (Linear().on([0, 3]) + 1) * -3 + 2 * Cosine() ** 1,
+        (Linear() + 1) * (Cosine() + 2),  # not linear
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize(("features", "density"), [(37, 1), (300, 0.05), (40_000, 1e-4)])
+@pytest.mark.parametrize("outputs", [1, 7])
+def test_a_linear_product_is_that_of_the_matrix(kernel, features, density, outputs, rng):
+    X = sparse.random_array((700, features), density=density, format="csr", rng=rng)
+    V = rng.normal(size=(450, outputs))
+    products = [Gram(kernel, X, X[250:], n_jobs=threads) @ V for threads in (1, 2, 3)]
+    assert_close(products[0], kernel(X, X[250:]) @ V, 1e-13)
+    assert all(np.array_equal(products[0], each) for each in products)

@@ -1,7 +1,8 @@
 """The fitted function f(x) = Σ coef[n] · k(centre[n], x) + intercept."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,9 @@ from mercer._arrays import (
     canonical_if_sparse,
     read_only,
 )
+from mercer._columns import UsedColumns
+from mercer._linalg import cholesky, matmul, solve_lower
+from mercer._memory import require_room
 from mercer._native import core
 from mercer._sources import Source
 from mercer.kernels import Kernel, Linear
@@ -29,6 +33,48 @@ class Groups(NamedTuple):
 
     ends: Indices
     outputs: Indices
+
+
+class LinearWeights:
+    """What an expansion with a linear kernel collapses to: a weight for each feature and output."""
+
+    def __init__(self, source: Source, centres: Rows, coef: sparse.csr_array) -> None:
+        """`coef` has a row for each output. The weights are sparse if the features are."""
+        self._features = source.linear_features(centres)
+        self.workspace = self._features.workspace
+        if self.workspace:
+            self._columns = UsedColumns(self._features.of(centres[:1]))
+            parts = batches(centres, self.workspace)
+            weights = np.sum([coef[:, rows] @ self._features.of(X) for rows, X in parts], axis=0).T
+        else:
+            features = self._features.of(centres)
+            self._columns = UsedColumns(features)
+            weights = times(coef, self._columns.narrow(features), 1).T
+        self.matrix: Rows = weights.tocsr() if sparse.issparse(weights) else weights
+        self._constants = self._features.constant * coef.sum(axis=1)
+
+    def by_output(self) -> Rows:
+        weights = self.matrix.T
+        return self._columns.widen(weights.tocsr() if sparse.issparse(weights) else weights)
+
+    def orthogonalise(self, threads: int) -> None:
+        """Takes from each output's weights their part along those of the earlier outputs."""
+        self.matrix = np.array(as_dense(self.matrix), order="F")
+        overlaps = matmul(self.matrix.T, self.matrix, threads)
+        overlaps[np.diag_indices_from(overlaps)] += overlaps.diagonal() == 0
+        if cholesky(overlaps, threads):
+            solve_lower(overlaps / overlaps.diagonal(), self.matrix.T, threads)
+
+    def __call__(self, X: Rows, threads: int) -> Floats:
+        features = self._columns.narrow(self._features.of(X))
+        values = np.asarray(as_dense(times(features, self.matrix, threads)), np.float64)
+        if self._features.constant:
+            values += self._constants
+        return values
+
+
+def times(A: Rows, B: Rows, threads: int) -> Rows:
+    return A @ B if sparse.issparse(A) or sparse.issparse(B) else matmul(A, B, threads)
 
 
 class Expansion:
@@ -59,28 +105,33 @@ class Expansion:
                 f"The fitted attributes do not agree: the coefficients have shape {coef.shape} and "
                 f"the intercepts {intercept.shape}, where {shapes[0]} and {shapes[1]} are needed."
             )
-        output_of = np.repeat(outputs, np.diff(ends, prepend=0), axis=0)
-        sums = np.bincount(output_of.ravel(), np.abs(self._coef).ravel(), 1)
-        self._largest_coef_sum = float(sums.max())
-        # A linear kernel collapses to a row of weights for each output, sparse if the centres are.
-        self.weights: Rows | None = None
-        if isinstance(kernel, Linear):
-            weights = self._coef_by_output(output_of) @ centres
-            self.weights = read_only(
-                type(centres)(weights) if sparse.issparse(centres) else weights
-            )
-            self._weight_columns = (
-                self.weights.T.tocsr() if sparse.issparse(centres) else self.weights.T
-            )
+        self._centre_type = type(centres) if isinstance(kernel, Linear) else None
+        source = kernel if isinstance(kernel, Source) else kernel._source()
+        self.linear: LinearWeights | None = None
+        if self._centre_type or (source.is_linear and self.output_count <= len(coef)):
+            self.linear = LinearWeights(source, centres, self._coef_by_output())
         else:
-            source = kernel if isinstance(kernel, Source) else kernel._source()
             self._against = source.against(centres, indices)
 
-    def _coef_by_output(self, output_of: Indices) -> sparse.csr_array:
+    @cached_property
+    def weights(self) -> Rows | None:
+        """For the kernel x·z, a row for each output, which is sparse if the centres are."""
+        if self._centre_type is None or self.linear is None:
+            return None
+        weights = self.linear.by_output()
+        return read_only(self._centre_type(weights) if sparse.issparse(weights) else weights)
+
+    def _coef_by_output(self) -> sparse.csr_array:
         centre, column = np.nonzero(self._coef)
-        output = output_of[centre, column]
+        output = self._groups.outputs[np.searchsorted(self._groups.ends, centre, "right"), column]
         shape = (self.output_count, len(self._coef))
         return sparse.csr_array((self._coef[centre, column], (output, centre)), shape=shape)
+
+    @cached_property
+    def _largest_coef_sum(self) -> float:
+        ends, outputs = self._groups
+        sums = [np.abs(run).sum(axis=0) for run in np.split(self._coef, ends[:-1])]
+        return float(np.bincount(outputs.ravel(), np.ravel(sums), 1).max())
 
     def __call__(
         self,
@@ -94,20 +145,37 @@ class Expansion:
         It works in float64, unless the error of float32, about eps · Σ|coef| · max|k|, is within
         `float32_error`.
         """
-        error_per_magnitude = _FLOAT32_ROUNDOFF * self._largest_coef_sum
-        coef_fits_float32 = 1e-15 < self._largest_coef_sum < 1e15
-        magnitude = float32_error / error_per_magnitude if coef_fits_float32 else 0
-        parts = []
-        for _, batch in batches(X, self.output_count):
-            if self.weights is not None:
-                values = np.asarray(as_dense(batch @ self._weight_columns), dtype=np.float64)
+        magnitude = 0.0
+        if float32_error and 1e-15 < self._largest_coef_sum < 1e15:
+            magnitude = float32_error / (_FLOAT32_ROUNDOFF * self._largest_coef_sum)
+
+        def part(batch: Rows) -> Rows:
+            if self.linear is not None:
+                values = self.linear(batch, threads)
             else:
                 gram, (ends, outputs) = self._against(batch), self._groups
                 values = core.weighted_sums(
                     gram, self._coef, ends, outputs, self.output_count, magnitude, threads
                 )
-            values += self._intercept
             if not math.isfinite(values.sum()):
                 raise ValueError("The prediction overflows. Scale the features.")
-            parts.append(convert(values))
-        return np.concatenate(parts)
+            values += self._intercept
+            return convert(values)
+
+        width = self.output_count + (self.linear.workspace if self.linear else 0)
+        parts = ((rows, part(batch)) for rows, batch in batches(X, width))
+        return np.asarray(joined(parts, X.shape[0]))
+
+
+def joined(parts: Iterable[tuple[slice, Rows]], count: int) -> Rows:
+    """One array of `count` rows from those of its batches, which are never all held at once."""
+    result = None
+    for rows, part in parts:
+        if len(part) == count:
+            return part
+        if result is None:
+            shape = (count, *part.shape[1:])
+            require_room(shape, part.itemsize, "The result", "Pass fewer rows at a time.")
+            result = np.empty(shape, part.dtype)
+        result[rows] = part
+    return result

@@ -32,10 +32,11 @@ def product(gram: core.Gram, V: Values, threads: int, *, single: bool = False) -
 
 
 class LinearFeatures(NamedTuple):
-    """A kernel as k(x, z) = φ(x)·φ(z) + constant, where φ(x) is about as long as x."""
+    """A kernel as k(x, z) = φ(x)·φ(z) + constant."""
 
     of: Callable[[Rows], Rows]
     constant: float
+    workspace: int = 0  # the numbers that `of` needs for a row, if far more than the row has
 
 
 class Source(ABC):
