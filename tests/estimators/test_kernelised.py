@@ -136,7 +136,7 @@ def test_pca_of_float32_values_and_of_chosen_columns(rng):
 def test_pca_stays_in_max_memory_or_refuses(rng):
     X = rng.normal(size=(2000, 3))
     assert KernelPCA(2, kernel="rbf", max_memory=5).fit(X).n_iter_ > 1
-    with pytest.raises(ValueError, match=r"needs 64\.0 MB"):
+    with pytest.raises(ValueError, match=r"needs 160\.0 MB"):
         KernelPCA(kernel="rbf", max_memory=5).fit(X)
     with pytest.raises(ValueError, match="not positive definite"):
         KernelPCA(kernel="sigmoid", gamma=2).fit(X[:100])
@@ -164,7 +164,8 @@ def test_kmeans_separates_rings_from_any_kind_of_matrix():
     model = KernelKMeans(2, gamma=5, random_state=0)
     assert adjusted_rand_score(y, model.fit_predict(X)) == 1
     expected, K = np.sort(model.transform(X)), RBF(gamma=5)(X)
-    assert_close(np.sort(model.set_params(kernel="precomputed").fit_transform(K)), expected, 1e-10)
+    model.set_params(kernel="precomputed", gamma="scale")
+    assert_close(np.sort(model.fit_transform(K)), expected, 1e-10)
     with pytest.raises(ValueError, match="needs diagonal="):
         model.transform(K)
 
@@ -242,6 +243,75 @@ def test_the_perceptron_is_that_of_the_explicit_features(kernel, classes, averag
         streamed.partial_fit(X[rows], y[rows], classes=range(classes))
     assert_close(streamed.decision_function(X), expected, 1e-9)
     assert len(streamed.support_vectors_) == len(ours.support_vectors_) < 500
+
+
+def test_the_default_perceptron_is_steady_and_still_separates(rng):
+    X = rng.normal(size=(2000, 4))
+    y = X[:, 0] + rng.normal(size=2000) > 0
+    for seed in range(5):
+        model = KernelPerceptron(kernel="linear", random_state=seed)
+        assert model.fit(X[:1000], y[:1000]).score(X[1000:], X[1000:, 0] > 0) > 0.9
+        rows = X[np.abs(X[:, 0] - 0.5) > 0.05][:300]
+        assert model.set_params(n_iter_no_change=1000).fit(rows, rows[:, 0] > 0.5).n_iter_ < 1000
+        assert model.score(rows, rows[:, 0] > 0.5) == 1
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        KernelPCA(4, kernel="rbf", fit_inverse_transform=True),
+        KernelPCA(2, kernel="rbf", eigen_solver="arpack", tol=1e-12),
+        KernelPCA(),
+        KernelNeighborsClassifier(7),
+        KernelNeighborsClassifier(100, kernel="poly", weights="distance"),
+        KernelNeighborsRegressor(weights="distance"),
+        KernelPerceptron(),
+        KernelPerceptron(kernel="linear", shuffle=False, tol=None, max_iter=4),
+    ],
+    ids=str,
+)
+def test_a_weight_is_so_many_copies(model, rng):
+    (X, y), weights = blobs(90, classes=3, features=3, distance=2), rng.integers(0, 5, 90)
+    weighted = clone(model).fit(X, y, sample_weight=weights)
+    repeated = clone(model).fit(X.repeat(weights, axis=0), y.repeat(weights))
+    for method in ("transform", "predict", "predict_proba", "decision_function"):
+        if hasattr(model, method):
+            assert_close(
+                getattr(weighted, method)(X + 0.1), getattr(repeated, method)(X + 0.1), 1e-9
+            )
+    if getattr(model, "fit_inverse_transform", False):
+        scores = repeated.transform(X)
+        assert_close(weighted.inverse_transform(scores), repeated.inverse_transform(scores), 1e-8)
+
+
+def test_a_stream_takes_weights_and_batches_without_any(rng):
+    (X, y), weights = blobs(200, distance=2), rng.integers(0, 4, 200)
+    weighted, repeated = (KernelPerceptron(gamma=1) for _ in range(2))
+    for rows in np.split(np.arange(200), 4):
+        weighted.partial_fit(X[rows], y[rows], [0, 1], weights[rows])
+        weighted.partial_fit(X, 1 - y, sample_weight=np.zeros(200))
+        repeated.partial_fit(X[rows.repeat(weights[rows])], y[rows.repeat(weights[rows])], [0, 1])
+    assert_close(weighted.decision_function(X), repeated.decision_function(X), 1e-9)
+
+
+def test_a_row_of_no_weight_is_no_neighbour():
+    X = np.array([[0.0], [1], [3], [7]])
+    model = KernelNeighborsRegressor(1).fit(X, X[:, 0], [1, 0, 1, 1])
+    assert model.kneighbors(X + 0.1, return_distance=False).ravel().tolist() == [0, 0, 2, 3]
+    assert model.kneighbors(return_distance=False).ravel().tolist() == [2, 0, 0, 2]
+    with pytest.raises(ValueError, match="too many for n_samples = 3"):
+        model.kneighbors(X, 4)
+
+
+def test_pca_follows_copy_x_and_iterated_power(rng):
+    X = rng.normal(size=(400, 6))
+    assert not np.shares_memory(KernelPCA(2).fit(X).X_fit_, X)
+    assert np.shares_memory(KernelPCA(2, copy_X=False).fit(X).X_fit_, X)
+    assert X.flags.writeable
+    model = KernelPCA(2, kernel="laplacian", gamma=2, eigen_solver="randomized")
+    assert model.fit(X).n_iter_ > model.set_params(iterated_power=1).fit(X).n_iter_ == 4
+    with pytest.warns(UserWarning, match="iterated_power has no effect"):
+        model.set_params(eigen_solver="dense").fit(X)
 
 
 def test_the_perceptron_learns_xor():

@@ -1,7 +1,7 @@
 """k-means in a kernel's feature space."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
@@ -22,13 +22,15 @@ from mercer._arrays import (
 )
 from mercer._base import Derived, KernelEstimator, KernelLike, RandomStateLike, all_or_nothing
 from mercer._estimators.diagonals import own_values
+from mercer._estimators.distances import NEAR
 from mercer._estimators.shifts import choose_origin, source_around
 from mercer._expansion import Expansion, Groups
+from mercer._memory import require_room
 from mercer._native import core
 from mercer._objects import is_vector
 from mercer._parameters import check_choice, check_integer, check_real
 from mercer._progress import progress_bar
-from mercer._solvers.clusters import Clustering, Lloyd
+from mercer._solvers.clusters import Clustering, Lloyd, without_rounding
 from mercer._solvers.copies import MergedRows
 from mercer._sources import Source
 from mercer._threads import thread_count
@@ -92,8 +94,10 @@ class KernelKMeans(
                 ConvergenceWarning,
                 stacklevel=3,
             )
+        shape = (3, len(merged.rows), count)
+        require_room(shape, 8, "The distances to the clusters", "Ask for fewer n_clusters.")
         self._kernel = self._resolve_kernel(Sample(X, merged.rows, merged.weights))
-        self._origin = choose_origin(self._kernel, X, merged.rows)
+        self._origin = choose_origin(self._kernel, X, merged.rows, near=NEAR)
         lloyd = Lloyd(self._source().square(X, merged.rows), merged.weights, count, threads)
         best = min(
             (
@@ -106,7 +110,7 @@ class KernelKMeans(
         labels = np.empty(size, np.int32)
         merged.to_copies(best.labels, labels)
         if len(unused := np.flatnonzero(weights == 0)):
-            labels[unused] = self._relative_distances(take_rows(X, unused)).argmin(axis=1)
+            labels[unused] = self._nearest(take_rows(X, unused))
         self.labels_, self.inertia_, self.n_iter_ = labels, best.inertia, best.n_iter
         return self
 
@@ -120,7 +124,7 @@ class KernelKMeans(
 
     def predict(self, X: MatrixLike) -> Indices:
         """The cluster whose mean is nearest."""
-        return np.asarray(self._relative_distances(self._check_queries(X)).argmin(axis=1), np.int32)
+        return self._nearest(self._check_queries(X))
 
     def transform(self, X: MatrixLike, *, diagonal: ArrayLike | None = None) -> Floats:
         """The distance to each cluster's mean. A precomputed kernel needs the rows' `diagonal`."""
@@ -135,8 +139,11 @@ class KernelKMeans(
         diagonal: ArrayLike | None = None,
     ) -> float:
         """Minus the inertia of these rows."""
-        squares = self._distances(X, diagonal).min(axis=1) ** 2
-        return -float(check_weights(sample_weight, len(squares)) @ squares)
+        X = self._check_queries(X)
+        weights = check_weights(sample_weight, X.shape[0])
+        own = own_values(self._source(), X, diagonal, thread_count(self.n_jobs))
+        nearest = self._relative_distances(X, lambda values: values.min(axis=1))
+        return -float((weights * without_rounding(nearest + own, own)).sum())
 
     def _source(self) -> Source:
         return source_around(self._kernel, self._origin)
@@ -194,18 +201,23 @@ class KernelKMeans(
         self._sizes, self._norms = np.bincount(best.members), best.norms
         self._packed: Derived[Expansion] = Derived()
 
-    def _relative_distances(self, X: Rows) -> Floats:
-        """The squared distances, less k(x, x). Spare clusters repeat the others."""
+    def _nearest(self, X: Rows) -> Indices:
+        return np.asarray(self._relative_distances(X, lambda part: part.argmin(axis=1)), np.int32)
+
+    def _relative_distances(self, X: Rows, convert: Callable[[Floats], Rows]) -> Floats:
+        """Joins what `convert` makes of each batch's squared distances, less k(x, x)."""
 
         def make() -> Expansion:
             groups = Groups(np.cumsum(self._sizes), np.arange(len(self._sizes))[:, None])
             coef = -2 * self._shares[:, None]
             return Expansion(self._source(), self._centres, self._rows, coef, self._norms, groups)
 
-        values = self._packed.get((), make)(X, thread_count(self.n_jobs))
-        return values[:, np.arange(self._n_features_out) % len(self._sizes)]
+        return self._packed.get((), make)(X, thread_count(self.n_jobs), convert=convert)
 
     def _distances(self, X: MatrixLike, diagonal: ArrayLike | None) -> Floats:
         X = self._check_queries(X)
-        own = own_values(self._source(), X, diagonal, thread_count(self.n_jobs))
-        return np.asarray(np.sqrt(np.maximum(self._relative_distances(X) + own[:, None], 0)))
+        own = own_values(self._source(), X, diagonal, thread_count(self.n_jobs))[:, None]
+        columns = np.arange(self._n_features_out) % len(self._sizes)  # spare clusters repeat others
+        squares = self._relative_distances(X, lambda values: values.take(columns, axis=1))
+        squares += own
+        return np.sqrt(without_rounding(squares, own), out=squares)

@@ -1,8 +1,8 @@
 """Nearest neighbours by the distance in feature space, √(k(x, x) − 2k(x, z) + k(z, z))."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,51 +18,36 @@ from mercer._arrays import (
     Rows,
     batches,
     check_targets,
+    check_weights,
     read_only,
     take_rows,
 )
 from mercer._base import Derived, KernelEstimator, KernelLike, all_or_nothing
 from mercer._estimators.diagonals import own_values
+from mercer._estimators.distances import NEAR, feature_squares, ranking_metric
+from mercer._estimators.shifts import choose_origin, source_around
+from mercer._expansion import joined
+from mercer._memory import require_room
 from mercer._native import core
 from mercer._parameters import check_choice, check_integer
-from mercer._programs import Leaf, Space, Steps
-from mercer._sources import Against, ProgramSource, constant_diagonal
+from mercer._sources import Against, ProgramSource, Source
 from mercer._threads import thread_count
-from mercer.kernels import Kernel
 from mercer.kernels._gamma import Sample
 
-_FALLING = ("decay", "matern", "rational")
+_ARRAYS_PER_NEIGHBOR = 8
+_BAD_WEIGHTS = "weights must return a finite weight for each distance, and not only zeros."
 _ROUNDING = 8 * np.finfo(np.float64).eps
 
 
-def _ranking_metric(kernel: Kernel) -> Leaf | None:
-    """A distance that puts rows in the kernel's order, and still does where 2 − 2k rounds to 2."""
-    steps = kernel._steps() or []
-    leaves = [step for step in steps if isinstance(step, Leaf) and step.metric != "none"]
-    if len({(leaf.metric, leaf.space) for leaf in leaves}) != 1 or not kernel.is_positive_definite:
-        return None
-    leaf = leaves[0]
-    if len(steps) == 1 and leaf[:5] == Leaf("dot", "power")[:5] and not leaf.space.unit_rows:
-        return Leaf("squared_l2", "power", space=leaf.space)
-    falls = all(each.profile in _FALLING for each in leaves)
-    return Leaf(leaf.metric, "power", space=leaf.space) if falls else None
+class _Index(NamedTuple):
+    """The training rows of positive weight, ready to be searched."""
 
-
-def _squares_at(steps: Steps, metrics: Floats, threads: int) -> Floats:
-    """The squared distances in feature space, of pairs with these values of the ranking metric."""
-    if (own := constant_diagonal(steps)) is None:  # the linear kernel
-        return metrics
-    # On one feature, the L1 distance from zero is the value itself.
-    profile = [
-        step._replace(metric="none" if step.metric == "none" else "l1", space=Space())
-        if isinstance(step, Leaf)
-        else step
-        for step in steps
-    ]
-    gram = ProgramSource(profile).between(np.zeros((1, 1)), metrics.reshape(-1, 1))
-    return np.asarray(
-        2 * (own - core.to_array(gram, single=False, threads=threads)).reshape(metrics.shape)
-    )
+    source: Source
+    against: Against
+    rows: Indices
+    offsets: Floats  # their k(x, x), unless the source is a metric
+    is_metric: bool  # whether the source is a ranking metric, and not the kernel
+    places: float  # how many neighbours they can stand for
 
 
 @dataclass(eq=False, repr=False)
@@ -93,70 +78,111 @@ class _Neighbors(KernelEstimator):
         count = check_integer(
             "n_neighbors", self.n_neighbors if n_neighbors is None else n_neighbors, at_least=1
         )
-        if count + (X is None) > self.n_samples_fit_:
-            raise ValueError(
-                f"n_neighbors={count} is too many for n_samples = {self.n_samples_fit_}."
-            )
-        if X is not None:
-            distances, rows = self._nearest(
-                self._check_queries(X), count, return_distance, diagonal
-            )
-            return (distances, rows) if return_distance else rows
-        diagonal = self._diagonal if self._has_kernel("precomputed") else None
-        distances, rows = self._nearest(self._X, count + 1, True, diagonal)
-        others = rows != np.arange(len(rows))[:, None]
-        others[others.all(axis=1), -1] = False  # its copies have crowded the row out
-        distances, rows = distances[others].reshape(-1, count), rows[others].reshape(-1, count)
+        self._require_rows(count, np.count_nonzero(self._weights) - (X is None))
+        queries = self._X if X is None else self._check_queries(X)
+        if X is None and self._has_kernel("precomputed"):
+            diagonal = self._diagonal
+        shape = (queries.shape[0], count)
+        require_room(shape, 8 + 8 * return_distance, "The neighbours", "Ask for fewer at a time.")
+        distances, rows = np.empty(shape if return_distance else 0), np.empty(shape, np.int64)
+        found = self._nearest(queries, count + (X is None), return_distance, diagonal)
+        for batch, near, places in found:
+            wanted = np.ones(places.shape, bool)
+            if X is None:
+                wanted = places != batch.start + np.arange(len(places))[:, None]
+                wanted[wanted.all(axis=1), -1] = False  # its copies have crowded the row out
+            rows[batch] = places[wanted].reshape(-1, count)
+            if return_distance:
+                distances[batch] = near[wanted].reshape(-1, count)
         return (distances, rows) if return_distance else rows
 
-    def _remember(self, X: Rows) -> None:
+    def _require_rows(self, count: int, available: float) -> None:
+        if count > available:
+            used = np.count_nonzero(self._weights)
+            raise ValueError(f"n_neighbors={count} is too many for n_samples = {used}.")
+
+    def _remember(self, X: Rows, weights: Floats) -> None:
         check_integer("n_neighbors", self.n_neighbors, at_least=1)
         if not callable(self.weights):
             check_choice("weights", self.weights or "uniform", ("uniform", "distance"))
         size = self.n_samples_fit_ = X.shape[0]
-        self._kernel = self._resolve_kernel(Sample.unweighted(X))
+        used, self._weights = np.flatnonzero(weights), weights.copy()
+        self._kernel = self._resolve_kernel(Sample(X, used, weights[used]))
         gram = self._kernel._source().square(X)
         self._diagonal = np.asarray(
             core.diagonal(gram, single=False, threads=thread_count(self.n_jobs)), np.float64
         )
         self._X = read_only(take_rows(X, np.arange(size)))
-        self._packed: Derived[Against] = Derived()
+        self._packed: Derived[_Index] = Derived()
+
+    def _index(self) -> _Index:
+        def make() -> _Index:
+            metric, used = ranking_metric(self._kernel), np.flatnonzero(self._weights)
+            source: Source = self._kernel._source() if metric is None else ProgramSource([metric])
+            centres = self._X if len(used) == len(self._weights) else take_rows(self._X, used)
+            offsets = self._diagonal[used] if metric is None else np.zeros(len(used))
+            origin = None if metric else choose_origin(self._kernel, self._X, used, near=NEAR)
+            if origin is not None:
+                source = source_around(self._kernel, origin)
+                offsets = own_values(source, centres, None, thread_count(self.n_jobs))
+            places = float(np.maximum(self._weights[used], 1).sum())
+            return _Index(
+                source, source.against(centres, used), used, offsets, bool(metric), places
+            )
+
+        return self._packed.get((), make)
 
     def _nearest(
-        self, X: Rows, count: int, measures: bool, diagonal: ArrayLike | None
-    ) -> tuple[Floats, Indices]:
-        threads, metric = thread_count(self.n_jobs), _ranking_metric(self._kernel)
-        source = self._kernel._source() if metric is None else ProgramSource([metric])
-        against = self._packed.get(
-            (), lambda: source.against(self._X, np.arange(self.n_samples_fit_))
-        )
-        offsets, factor = (self._diagonal, -2) if metric is None else (0 * self._diagonal, 1)
-        found = [
-            core.lowest(against(batch), offsets, factor, count, threads)
-            for _, batch in batches(X, count)
-        ]
-        scores, rows = (np.concatenate(part) for part in zip(*found, strict=True))
-        if not measures:
-            return scores, rows
-        if metric is not None:
-            squares = _squares_at(self._kernel._steps() or [], scores, threads)
-        else:
-            own = own_values(self._kernel._source(), X, diagonal, threads)[:, None]
-            squares = scores + own
-            squares[squares <= _ROUNDING * np.abs(own + self._diagonal[rows])] = 0
-        return np.sqrt(np.maximum(squares, 0)), rows
+        self, X: Rows, count: int, measures: bool, diagonal: ArrayLike | None, outputs: int = 0
+    ) -> Iterator[tuple[slice, Floats, Indices]]:
+        """For each batch of X: its place, the distances if it `measures` them, and the rows."""
+        threads, index = thread_count(self.n_jobs), self._index()
+        if diagonal is not None or (measures and not index.is_metric):
+            own = own_values(index.source, X, diagonal, threads)[:, None]
+        factor = 1 if index.is_metric else -2
+        for batch, queries in batches(X, _ARRAYS_PER_NEIGHBOR * count + outputs):
+            gram = index.against(queries)
+            scores, places = core.lowest(gram, index.offsets, factor, count, threads)
+            rows = index.rows[places]
+            if measures and index.is_metric:
+                scores = feature_squares(self._kernel._steps() or [], scores, threads)
+            elif measures:
+                scores += own[batch]
+                scores[scores <= _ROUNDING * np.abs(own[batch] + index.offsets[places])] = 0
+            yield batch, np.sqrt(np.maximum(scores, 0)) if measures else scores, rows
 
-    def _votes(self, X: MatrixLike, diagonal: ArrayLike | None) -> sparse.csr_array:
-        """The weight of each training row for each row of X. They add up to 1."""
-        if self.weights in ("uniform", None):
-            rows = self.kneighbors(X, return_distance=False)
-            weights = np.ones(rows.shape)
-        else:
-            distances, rows = self.kneighbors(X, diagonal=diagonal)
-            weights = self._weigh(distances)
-        shares = (weights / weights.sum(axis=1, keepdims=True)).ravel()
-        starts = np.arange(0, rows.size + 1, rows.shape[1])
-        return sparse.csr_array((shares, rows.ravel(), starts), (len(rows), self.n_samples_fit_))
+    def _tally(
+        self,
+        X: MatrixLike,
+        diagonal: ArrayLike | None,
+        combine: Callable[[Floats, Indices], NDArray[Any]],
+        outputs: int,
+    ) -> NDArray[Any]:
+        """Joins what `combine` makes of each batch's neighbours and their shares of the vote.
+
+        The nearest rows fill `n_neighbors` places. A row takes as many as its weight, and at least
+        one. It votes with its weight, or with the part of that for which there was room.
+        """
+        X = self._check_queries(X)
+        count, index = check_integer("n_neighbors", self.n_neighbors, at_least=1), self._index()
+        self._require_rows(count, index.places)
+        measures = self.weights not in ("uniform", None)
+
+        def parts() -> Iterator[tuple[slice, NDArray[Any]]]:
+            for batch, distances, rows in self._nearest(
+                X, min(count, len(index.rows)), measures, diagonal, outputs
+            ):
+                weights = self._weights[rows]
+                places = np.maximum(weights, 1)
+                before = np.cumsum(np.minimum(places, count), axis=1) - np.minimum(places, count)
+                votes = np.clip(count - before, 0, places) * np.minimum(weights, 1)
+                if measures:
+                    votes *= self._weigh(distances)
+                if not (totals := votes.sum(axis=1, keepdims=True)).all():
+                    raise ValueError(_BAD_WEIGHTS)
+                yield batch, combine(votes / totals, rows)
+
+        return np.asarray(joined(parts(), X.shape[0]))
 
     def _weigh(self, distances: Floats) -> Floats:
         if not callable(self.weights):  # a row at no distance takes all the weight
@@ -164,13 +190,16 @@ class _Neighbors(KernelEstimator):
                 distances[:, :1] == 0, distances == 0, 1 / np.maximum(distances, 1e-300)
             )
         weights = np.asarray(self.weights(distances), np.float64)
-        if weights.shape != distances.shape or not (
-            np.isfinite(weights).all() and weights.sum(axis=1).all()
-        ):
-            raise ValueError(
-                "weights must return a finite weight for each distance, and not only zeros."
-            )
+        if weights.shape != distances.shape or not np.isfinite(weights).all():
+            raise ValueError(_BAD_WEIGHTS)
         return weights
+
+
+def _as_matrix(shares: Floats, columns: Indices, width: int) -> sparse.csr_array:
+    starts = np.arange(0, columns.size + 1, columns.shape[1])
+    matrix = sparse.csr_array((shares.ravel(), columns.ravel(), starts), (len(columns), width))
+    matrix.sum_duplicates()
+    return matrix
 
 
 class KernelNeighborsClassifier(ClassifierMixin, _Neighbors):
@@ -181,42 +210,65 @@ class KernelNeighborsClassifier(ClassifierMixin, _Neighbors):
     """
 
     @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
-        """Keep the rows and their labels."""
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Keep the rows and their labels. A weight of k counts as k copies of the row.
+
+        A row with a weight below 1 counts as one neighbour, whose vote is that much smaller.
+        """
         X, y = self._check_training(X, y)
         check_classification_targets(y)
-        self.classes_, self._labels = np.unique(y, return_inverse=True)
-        self._remember(X)
+        weights = check_weights(sample_weight, len(y))
+        self.classes_ = np.unique(y[weights > 0])
+        self._labels = np.where(weights > 0, np.searchsorted(self.classes_, y), 0)
+        self._remember(X, weights)
         return self
 
     def predict_proba(self, X: MatrixLike, *, diagonal: ArrayLike | None = None) -> Floats:
         """Each class's share of the neighbours' weight."""
-        votes = self._votes(X, diagonal)
-        if np.shape(self.classes_) != (self._labels.max() + 1,):  # SciPy trusts the indices
-            raise ValueError("classes_ does not match the labels of the training rows.")
-        by_class = (votes.data, self._labels[votes.indices], votes.indptr)
-        return np.asarray(
-            sparse.csr_array(by_class, (votes.shape[0], len(self.classes_))).toarray()
-        )
+        count = self._class_count()
+
+        def shares(votes: Floats, rows: Indices) -> Floats:
+            return np.asarray(_as_matrix(votes, self._labels[rows], count).toarray())
+
+        return self._tally(X, diagonal, shares, count)
 
     def predict(self, X: MatrixLike, *, diagonal: ArrayLike | None = None) -> NDArray[Any]:
         """The class with the largest share."""
-        winners = self.predict_proba(X, diagonal=diagonal).argmax(axis=1)
-        return np.asarray(self.classes_[winners])
+        count = self._class_count()
+
+        def winners(votes: Floats, rows: Indices) -> Indices:
+            shares = _as_matrix(votes, self._labels[rows], count)
+            starts = shares.indptr[:-1]
+            largest = np.repeat(np.maximum.reduceat(shares.data, starts), np.diff(shares.indptr))
+            return np.minimum.reduceat(
+                np.where(shares.data == largest, shares.indices, count), starts
+            )
+
+        return np.asarray(self.classes_[self._tally(X, diagonal, winners, 1)])
+
+    def _class_count(self) -> int:
+        check_is_fitted(self)
+        if np.shape(self.classes_) != (self._labels.max() + 1,):  # SciPy trusts the indices
+            raise ValueError("classes_ does not match the labels of the training rows.")
+        return len(self.classes_)
 
 
 class KernelNeighborsRegressor(MultiOutputMixin, RegressorMixin, _Neighbors):
     """The mean target of the nearest training rows. See `KernelNeighborsClassifier`."""
 
     @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
-        """Keep the rows and their targets."""
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Keep the rows and their targets. A weight of k counts as k copies of the row."""
         X, y = self._check_training(X, y, multi_output=True)
         self._targets = check_targets(y).copy()
-        self._remember(X)
+        self._remember(X, check_weights(sample_weight, X.shape[0]))
         return self
 
     def predict(self, X: MatrixLike, *, diagonal: ArrayLike | None = None) -> Floats:
         """The weighted mean of the neighbours' targets."""
-        votes = self._votes(X, diagonal)
-        return np.asarray(votes @ self._targets)
+        check_is_fitted(self)
+
+        def means(votes: Floats, rows: Indices) -> Floats:
+            return np.asarray(_as_matrix(votes, rows, self.n_samples_fit_) @ self._targets)
+
+        return self._tally(X, diagonal, means, self._targets[0].size)

@@ -1,12 +1,12 @@
 """Kernel principal component analysis."""
 
 import math
-from contextlib import suppress
+import warnings
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.linalg import eigh
+from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
@@ -14,51 +14,44 @@ from sklearn.utils.validation import check_is_fitted
 
 from mercer._arrays import (
     Floats,
+    Indices,
     MatrixLike,
     Rows,
     Values,
     as_dense,
+    batches,
     check_rows,
+    check_weights,
     is_single,
     read_only,
+    take_rows,
 )
 from mercer._base import Derived, KernelEstimator, KernelLike, RandomStateLike, all_or_nothing
+from mercer._columns import UsedColumns
+from mercer._estimators.distances import NEAR
 from mercer._estimators.ridge import KernelRidge
 from mercer._estimators.shifts import choose_origin, source_around
 from mercer._expansion import Expansion
+from mercer._linalg import matmul, qr
 from mercer._memory import memory_budget, require_memory
-from mercer._native import core
 from mercer._parameters import check_choice, check_flag, check_integer, check_real
 from mercer._programs import Leaf
 from mercer._progress import progress_bar
-from mercer._solvers.cholesky import NotPositiveDefiniteError
-from mercer._solvers.eigen import block_width, krylov_bytes, largest_eigenpairs
-from mercer._solvers.pivoted import randomly_pivoted_cholesky
-from mercer._sources import Source, product
+from mercer._solvers.components import CentredMatrix, Components, ComponentSettings, solver_bytes
+from mercer._solvers.eigen import block_width
+from mercer._sources import Source
 from mercer._threads import limit_blas, thread_count
 from mercer.kernels import Kernel
 from mercer.kernels._gamma import Sample
 
-# With fewer rows for each vector of the block, a dense solve is faster.
+# With fewer rows or features for each vector of the block, a direct solve is faster.
 _ROWS_PER_VECTOR = 40
 _DEFAULT_TOL = 1e-8
 _DEFAULT_MAX_ITER = 300
 
-
-def _dense_eigenpairs(
-    gram: core.Gram, means: Floats, count: int, threads: int
-) -> tuple[Floats, Floats]:
-    def centred() -> Values:
-        K = core.to_array(gram, single=False, threads=threads)
-        K -= means
-        K -= means.T - means.mean()
-        return K.T
-
-    size = len(means)
-    values, vectors = eigh(centred(), overwrite_a=True, subset_by_index=(size - count, size - 1))
-    if len(values) < count:  # LAPACK's search for a few can miss some in a tight cluster
-        values, vectors = eigh(centred(), overwrite_a=True, driver="ev")
-    return values[::-1][:count], vectors[:, ::-1][:, :count]
+# The way back holds this many tables like X, and its solver this many vectors.
+_WAY_BACK_TABLES = 4
+_WAY_BACK_VECTORS = 16
 
 
 def _suits_components(kernel: Kernel) -> bool:
@@ -76,12 +69,15 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     n_components : how many to keep. `None` keeps all that have any variance.
     kernel : a name, a kernel object, or a function of two single rows and `kernel_params`.
     fit_inverse_transform, alpha : whether to learn a way back by kernel ridge, and its penalty.
-    eigen_solver : "dense" stores the matrix. "arpack" and "randomized" both mean a block Lanczos
-        method that does not. "auto" takes that for few components, or to stay in `max_memory`.
+    eigen_solver : "dense" stores the matrix, or the features of a linear kernel if they are fewer
+        than the rows. "arpack" and "randomized" both mean a block Lanczos method that does not.
+        "auto" takes that for few components, or to stay in `max_memory`.
     tol, max_iter, random_state : of that method: the relative residual (0 means 1e-8), the most
-        products, and the seed of its start.
+        products, and the seed of its start. `None` is the seed 0, so that a fit can be repeated.
+    iterated_power : with "randomized", stop after this many products and two more, even if the
+        components have not reached `tol`. "auto" goes on until they have.
     remove_zero_eig : whether to drop components of no variance.
-    iterated_power, copy_X : scikit-learn's; they have no effect.
+    copy_X : whether `X_fit_` is a copy. Otherwise it may share X, which must then not change.
     max_memory : for the solver, in MB. By default, half of what the process may use.
 
     Attributes
@@ -113,49 +109,42 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     n_jobs: int | None = None
 
     @all_or_nothing
-    def fit(self, X: MatrixLike, y: object = None) -> Self:
-        """Find the components of the rows of X."""
+    def fit(self, X: MatrixLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Find the components of the rows of X. A weight of k counts as k copies of the row."""
         inverts = check_flag("fit_inverse_transform", self.fit_inverse_transform)
         check_real("alpha", self.alpha, at_least=0)
-        X, threads = self._check_training(X), thread_count(self.n_jobs)
-        size = X.shape[0]
+        check_flag("remove_zero_eig", self.remove_zero_eig)
+        X = self._check_training(X)
         if inverts and (self._has_kernel("precomputed") or self._takes_objects()):
             raise ValueError("fit_inverse_transform needs a kernel that takes rows of numbers.")
-        self._kernel = self._resolve_kernel(Sample.unweighted(X))
+        self._weights = check_weights(sample_weight, X.shape[0]).copy()
+        rows = np.flatnonzero(self._weights)
+        self._kernel = self._resolve_kernel(Sample(X, rows, self._weights[rows]))
         self.gamma_ = getattr(
             self._kernel, "gamma", 1 / math.prod(X.shape[1:]) if self.gamma is None else self.gamma
         )
-        self.X_fit_ = read_only(self._kernel._source().centres(X, np.arange(size)))
-        self._origin = choose_origin(self._kernel, X, np.arange(size))
-        gram = self._source().square(X)
-        means = product(gram, np.full((size, 1), 1 / size), threads)
-        diagonal = core.diagonal(gram, single=False, threads=threads)
-        with limit_blas(self.n_jobs):
-            values, vectors = self._eigenpairs(gram, means, threads)
-        roundoff = float(np.finfo(X.dtype if self._has_kernel("precomputed") else np.float64).eps)
-        self._keep(values, vectors, 4 * size * roundoff * np.abs(diagonal).max())
-        self.explained_variance_ratio_ = self.eigenvalues_ / (diagonal.sum() - means.sum() or 1)
-        self._means = means[:, 0]
-        self._is_single = is_single(X)
-        self._packed: Derived[Expansion] = Derived()
+        self._origin = choose_origin(self._kernel, X, rows, near=NEAR, for_features=True)
+        features = self._linear_features(X, rows)
+        settings = self._settings(X, len(rows), None if features is None else features.shape[1])
+        self.X_fit_, self._is_single = self._kept_rows(X), is_single(X)
+        with limit_blas(self.n_jobs), progress_bar(type(self).__name__, self.verbose) as progress:
+            gram = self._source().square(X, rows)
+            matrix = CentredMatrix(gram, features, self._weights[rows], settings)
+            self._keep(matrix.components(progress), matrix, X, rows, settings)
         self._way_back = self._learn_way_back(X) if inverts else None
         return self
 
-    def fit_transform(self, X: MatrixLike, y: object = None) -> Values:
+    def fit_transform(
+        self, X: MatrixLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> Values:
         """Fit, and return the components of the same rows."""
-        scores = self.fit(X).eigenvectors_ * np.sqrt(self.eigenvalues_)
+        scores = self.fit(X, y, sample_weight).eigenvectors_ * np.sqrt(self.eigenvalues_)
         return np.asarray(scores, np.float32 if self._is_single else np.float64)
 
     def transform(self, X: MatrixLike) -> Values:
         """The components of each row: float32 if X is, and float64 otherwise."""
         X = self._check_queries(X)
-        dtype = np.float32 if is_single(X) else np.float64
-        if self._n_features_out == 0:
-            return np.empty((X.shape[0], 0), dtype)
-        expansion = self._packed.get(
-            (self.X_fit_, self.eigenvalues_, self.eigenvectors_), self._make_expansion
-        )
-        return np.asarray(expansion(X, thread_count(self.n_jobs)), dtype)
+        return self._scores(X, np.float32 if is_single(X) else np.float64)
 
     def inverse_transform(self, X: MatrixLike) -> Floats:
         """Rows that have about these components."""
@@ -176,85 +165,142 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     def _source(self) -> Source:
         return source_around(self._kernel, self._origin)
 
-    def _make_expansion(self) -> Expansion:
+    def _scores(self, X: Rows, dtype: type[np.floating[Any]]) -> Values:
+        if self._n_features_out == 0:
+            return np.empty((X.shape[0], 0), dtype)
+        expansion, mean = self._packed.get(
+            (self.X_fit_, self.eigenvalues_, self.eigenvectors_), self._make_expansion
+        )
+        threads = thread_count(self.n_jobs)
+        return expansion(X, threads, convert=lambda values: np.asarray(values - mean, dtype))
+
+    def _make_expansion(self) -> tuple[Expansion, Floats]:
+        """The projections on the components, and their mean over the training rows."""
         values, vectors = self.eigenvalues_, np.ascontiguousarray(self.eigenvectors_)
-        if vectors.shape != (len(self._means), *values.shape):
+        shapes = {vectors.shape, (vectors if self._coef is None else self._coef).shape}
+        if shapes != {(len(self._means), *values.shape)}:
             raise ValueError(
                 f"The fitted attributes do not agree: eigenvectors_ has shape {vectors.shape}, and "
                 f"eigenvalues_ {values.shape}, for {len(self._means)} rows."
             )
-        # The centred vectors sum to zero, so a new row's own mean drops out of its projection.
-        coef = (vectors - vectors.mean(axis=0)) * np.where(values > 0, values, np.inf) ** -0.5
-        offsets = -(self._means[:, None] * coef).sum(axis=0)
-        return Expansion(self._source(), self.X_fit_, np.arange(len(coef)), coef, offsets)
+        threads, shares = thread_count(self.n_jobs), self._weights / self._weights.sum()
+        if (coef := self._coef) is None:
+            # The centred vectors sum to zero, so a new row's own mean drops out of its projection.
+            coef = vectors - matmul(shares, vectors, threads)
+            coef *= self._weights[:, None]
+            coef *= np.where(values > 0, values, np.inf) ** -0.5
+        rows, zeros = np.arange(len(coef)), np.zeros(len(values))
+        expansion = Expansion(self._source(), self.X_fit_, rows, coef, zeros)
+        if self._offsets is not None:
+            return expansion, -self._offsets
+        if expansion.linear is None:
+            return expansion, matmul(self._means, coef, threads)
+        # Rounding leaves a little of each large component in the small ones.
+        expansion.linear.orthogonalise(threads)
+        parts = batches(self.X_fit_, len(values))
+        sums = [matmul(shares[batch], expansion(X, threads), threads) for batch, X in parts]
+        return expansion, np.sum(sums, axis=0)
 
-    def _eigenpairs(self, gram: core.Gram, means: Floats, threads: int) -> tuple[Floats, Floats]:
-        size, budget = len(means), memory_budget(self.max_memory)
+    def _kept_rows(self, X: Rows) -> Rows:
+        is_shareable = isinstance(X, np.ndarray) and not self._has_kernel("precomputed")
+        if not check_flag("copy_X", self.copy_X) and is_shareable:
+            return read_only(X.view())
+        return read_only(self._kernel._source().centres(X, np.arange(X.shape[0])))
+
+    def _linear_features(self, X: Rows, rows: Indices) -> Rows | None:
+        if not (source := self._source()).is_linear:
+            return None
+        X = X if len(rows) == X.shape[0] else take_rows(X, rows)
+        linear = source.linear_features(X)
+        if 8.0 * 2 * len(rows) * linear.workspace > memory_budget(self.max_memory):
+            return None
+        features = linear.of(X)
+        return UsedColumns(features, always=True).narrow(features)
+
+    def _settings(self, X: Rows, size: int, width: int | None) -> ComponentSettings:
+        """Chooses the solver, or refuses the fit. `width` is that of a linear kernel's features."""
         solver = check_choice(
             "eigen_solver", self.eigen_solver, ("auto", "dense", "arpack", "randomized")
         )
-        count = (
-            size
-            if self.n_components is None
-            else min(check_integer("n_components", self.n_components, at_least=1), size)
-        )
-        tol = check_real("tol", self.tol, at_least=0) or _DEFAULT_TOL
         max_iter = check_integer("max_iter", self.max_iter or _DEFAULT_MAX_ITER, at_least=1)
-        dense_bytes, width = 8.0 * size * (size + count), block_width(count)
-        is_dense = (
-            size < _ROWS_PER_VECTOR * width and dense_bytes <= budget
-            if solver == "auto"
-            else solver == "dense"
+        if is_cut := str(self.iterated_power) != "auto":
+            products = check_integer("iterated_power", self.iterated_power, at_least=0) + 2
+            if solver != "randomized":
+                warnings.warn(
+                    f"iterated_power has no effect on eigen_solver={solver!r}; it is for "
+                    '"randomized".',
+                    stacklevel=4,
+                )
+            is_cut = solver == "randomized" and products <= max_iter
+            max_iter = products if is_cut else max_iter
+        rank = size if width is None else min(size, width)
+        wanted = rank if self.n_components is None else self._wanted(size)
+        count, budget = max(min(wanted, rank), 1), memory_budget(self.max_memory)
+        direct = "factor" if rank < size else "dense"
+        needs = {way: solver_bytes(way, size, rank, count) for way in (direct, "lanczos")}
+        is_small = rank < _ROWS_PER_VECTOR * block_width(count)
+        method = direct if solver == "dense" or (solver == "auto" and is_small) else "lanczos"
+        if solver == "auto" and needs[method] > budget:
+            method = min(needs, key=needs.__getitem__)
+        if 4 * block_width(count) > rank:  # a few blocks would span everything
+            method = direct
+        what = f"KernelPCA of {wanted:,} components on {size:,} rows"
+        remedy = 'Ask for fewer n_components, with eigen_solver="auto".'
+        require_memory(max(needs[method], 8.0 * 5 * size * wanted), budget, what, remedy)
+        if self.fit_inverse_transform:
+            columns = _WAY_BACK_TABLES * X.shape[1] + _WAY_BACK_VECTORS + wanted
+            what = f"fit_inverse_transform on {X.shape[0]:,} rows of {X.shape[1]:,} features"
+            require_memory(8.0 * X.shape[0] * columns, budget, what, "Fit it on fewer rows.")
+        return ComponentSettings(
+            method=method,
+            count=count,
+            tol=check_real("tol", self.tol, at_least=0) or _DEFAULT_TOL,
+            max_iter=max_iter,
+            must_settle=not is_cut,
+            random=check_random_state(self.random_state or 0),
+            roundoff=float(np.finfo(np.float32 if is_single(X) else np.float64).eps),
+            is_stored=self._has_kernel("precomputed"),
+            memory=budget,
+            threads=thread_count(self.n_jobs),
         )
-        what = f"KernelPCA of {count:,} components on {size:,} rows"
-        self.n_iter_ = 1
-        if is_dense or 4 * width > size:
-            require_memory(
-                dense_bytes, budget, what, 'Ask for fewer n_components, with eigen_solver="auto".'
-            )
-            return _dense_eigenpairs(gram, means, count, threads)
 
-        def multiply(V: Floats) -> Floats:
-            self.n_iter_ += 1
-            image = product(gram, V - V.mean(axis=0), threads)
-            return np.asarray(image - image.mean(axis=0))
+    def _wanted(self, size: int) -> int:
+        return min(check_integer("n_components", self.n_components, at_least=1), size)
 
-        require_memory(krylov_bytes(size, count), budget, what, "Ask for fewer n_components.")
-        start = self._start(gram, width, threads)
-        with progress_bar(type(self).__name__, self.verbose) as progress:
-            return largest_eigenpairs(
-                multiply, start, count, tol=tol, max_iter=max_iter, progress=progress
-            )
+    def _keep(
+        self,
+        found: Components,
+        matrix: CentredMatrix,
+        X: Rows,
+        rows: Indices,
+        settings: ComponentSettings,
+    ) -> None:
+        keeps_zeros = self.n_components is not None and not self.remove_zero_eig
+        spare = self._wanted(len(rows)) - len(found.values) if keeps_zeros else 0
+        values, vectors = np.pad(found.values, (0, spare)), found.vectors
+        if spare:  # any other directions will do
+            others = settings.random.normal(size=(len(rows), spare))
+            vectors = np.hstack([vectors, qr(np.hstack([vectors, others]))[0][:, -spare:]])
+        vectors = vectors / np.sqrt(self._weights[rows, None])
+        signs = np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))])
 
-    def _start(self, gram: core.Gram, width: int, threads: int) -> Floats:
-        """The components of a low-rank approximation, which save the first few products."""
-        size, random = gram.shape[0], check_random_state(self.random_state or 0)
-        start = random.normal(size=(size, width))
-        with suppress(NotPositiveDefiniteError):
-            factor = randomly_pivoted_cholesky(
-                gram, min(16 * width, size), np.ones(size), random, threads
-            ).factor
-            factor -= factor.mean(axis=0)
-            best = factor @ np.linalg.eigh(factor.T @ factor)[1][:, : -width - 1 : -1]
-            # A little of every direction stays, in case the approximation has missed one.
-            start[:, : best.shape[1]] *= 1e-4 * np.sqrt(np.mean(best**2, axis=0)) + 1e-100
-            start[:, : best.shape[1]] += best
-        return np.asarray(start)
+        def for_every_row(table: Floats) -> Floats:
+            full = np.zeros((X.shape[0], len(values)))
+            full[rows, : table.shape[1]] = table
+            full *= signs
+            return full
 
-    def _keep(self, values: Floats, vectors: Floats, rounding: float) -> None:
-        if values.min() < -max(1e-5 * values.max(), rounding):
-            raise ValueError(
-                f"The kernel is not positive definite on these rows: an eigenvalue is "
-                f"{values.min():.3g}. Ask for fewer n_components."
-            )
-        values = np.where(values > max(1e-12 * values.max(), rounding), values, 0)
-        if check_flag("remove_zero_eig", self.remove_zero_eig) or self.n_components is None:
-            values, vectors = values[values > 0], vectors[:, values > 0]
-        largest = vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))]
-        self.eigenvalues_, self.eigenvectors_ = (
-            read_only(values),
-            read_only(vectors * np.sign(largest)),
-        )
+        self.eigenvalues_, self.eigenvectors_ = read_only(values), for_every_row(vectors)
+        self.explained_variance_ratio_ = values / (matrix.trace or 1)
+        self.n_iter_, self._means = matrix.n_iter, np.zeros(X.shape[0])
+        self._means[rows] = matrix.means
+        self._coef = None if found.coef is None else for_every_row(found.coef)
+        self._offsets = None if found.offsets is None else np.pad(found.offsets, (0, spare)) * signs
+        self._packed: Derived[tuple[Expansion, Floats]] = Derived()
+        if len(unused := np.flatnonzero(self._weights == 0)):
+            scores = self._scores(take_rows(X, unused), np.float64)
+            self.eigenvectors_[unused] = scores * np.where(values > 0, values, np.inf) ** -0.5
+        read_only(self.eigenvectors_)
 
     def _learn_way_back(self, X: Rows) -> KernelRidge:
         self.X_transformed_fit_ = read_only(self.eigenvectors_ * np.sqrt(self.eigenvalues_))
@@ -266,5 +312,5 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             max_memory=self.max_memory,
             n_jobs=self.n_jobs,
         )
-        self.dual_coef_ = ridge.fit(self.X_transformed_fit_, as_dense(X)).dual_coef_
+        self.dual_coef_ = ridge.fit(self.X_transformed_fit_, as_dense(X), self._weights).dual_coef_
         return ridge

@@ -15,6 +15,7 @@ from mercer._arrays import (
     Indices,
     MatrixLike,
     Rows,
+    check_weights,
     is_float_table,
     join_rows,
     read_only,
@@ -26,50 +27,26 @@ from mercer._estimators.classes import (
     find_classes,
     signs_against_rest,
 )
+from mercer._estimators.shifts import choose_origin, source_around
 from mercer._expansion import Expansion
+from mercer._memory import require_room
 from mercer._native import core
 from mercer._parameters import check_flag, check_integer, check_positive, check_real
 from mercer._progress import progress_bar
+from mercer._scales import outlying_rows, typical
 from mercer._solvers.copies import MergedRows
-from mercer._sources import product
+from mercer._solvers.perceptron import Perceptron, Visits
+from mercer._sources import Source
 from mercer._threads import thread_count
 from mercer.kernels._gamma import Sample
 
-_BLOCK_ROWS = 256
-
-
-class _Pass:
-    """Epochs over some rows. It keeps the functions' values at all of them up to date."""
-
-    def __init__(
-        self, gram: core.Gram, signs: Floats, values: Floats, bias: float, steps: int, threads: int
-    ) -> None:
-        self._gram, self._signs, self._values = gram, signs, values
-        self._bias, self._threads, self.steps = bias, threads, steps
-        # Each row's updates, and their sum weighted by the steps before them, for the average.
-        self.updates, self.delays = np.zeros((2, *signs.shape))
-
-    def epoch(self, order: Indices) -> int:
-        """Returns the number of rows on which it erred."""
-        mistakes = 0
-        for first in range(0, len(order), _BLOCK_ROWS):
-            rows = order[first : first + _BLOCK_ROWS]
-            signs, values = self._signs[rows], self._values[rows]
-            if (signs * values <= 0).any():
-                block = core.to_array(
-                    self._gram.subset(rows, rows), single=False, threads=self._threads
-                )
-                updates = core.perceptron_pass(block, signs.T, values.T, self._bias).T
-                self.updates[rows] += updates
-                self.delays[rows] += updates * (self.steps + np.arange(len(rows)))[:, None]
-                erred = updates.any(axis=1)
-                self._values += product(
-                    self._gram.subset(None, rows[erred]), updates[erred], self._threads
-                )
-                self._values += self._bias * updates.sum(axis=0)
-                mistakes += int(erred.sum())
-            self.steps += len(rows)
-        return mistakes
+# The intercept's step is 1, as in the plain perceptron, while a typical k(x, x) is in this range.
+# A linear kernel depends most on the intercept, so its range is narrower.
+_SMALLEST, _LARGEST_LINEAR, _LARGEST = 0.1, 500, 1e5
+# Rows are far from zero if their typical k(x, x) is this many times that around one of them.
+_FAR = 100
+# Other kernels are slower around a row, so they wait until it is this share of k(x, x).
+_NEAR = 1e-3
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -82,7 +59,9 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
     ----------
     kernel, gamma, degree, coef0 : as in `SVC`.
     average : whether to predict with the mean of the functions after every row, which is steadier
-        where the classes overlap.
+        where the classes overlap. Once the last function makes no mistake, neither does the mean.
+    fit_intercept : whether the functions have a constant term. Its step follows the size of the
+        kernel's values, and rows that are far from zero in feature space are taken around one.
     max_iter : the most epochs. It stops after one with no mistake.
     tol, n_iter_no_change : it also stops when the share of mistakes has not fallen by `tol` in this
         many epochs, unless `tol` is `None`.
@@ -100,7 +79,7 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
     degree: float = 3
     coef0: float = 1
     fit_intercept: bool = True
-    average: bool = False
+    average: bool = True
     max_iter: int = 1000
     tol: float | None = 1e-3
     n_iter_no_change: int = 5
@@ -111,18 +90,19 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
     n_jobs: int | None = None
 
     @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
-        """Fit the labels y, from nothing."""
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the labels y, from nothing. A weight of k counts as k copies of the row."""
         max_iter = check_integer("max_iter", self.max_iter, at_least=1)
         patience = check_integer("n_iter_no_change", self.n_iter_no_change, at_least=1)
         tol = None if self.tol is None else check_real("tol", self.tol, at_least=0)
         X, y = self._check_training(X, y)
-        self.classes_, _, labels, _ = find_classes(y, None, None)
-        run, random = self._begin(X, labels, is_first=True), check_random_state(self.random_state)
+        self.classes_, _, labels, weights = find_classes(y, sample_weight, None)
+        visits, run = self._begin(X, labels, weights, is_first=True)
+        random = check_random_state(self.random_state)
         fewest, stale = np.inf, 0
         with progress_bar(type(self).__name__, self.verbose) as progress:
             for self.n_iter_ in range(1, max_iter + 1):
-                share = run.epoch(self._order(len(y), random)) / len(y)
+                share = run.epoch(self._order(len(visits.rows), random))
                 stale, fewest = (
                     0 if tol is None or share < fewest - tol else stale + 1,
                     min(share, fewest),
@@ -138,12 +118,20 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
                         stacklevel=3,
                     )
         if tol is None:  # the remaining epochs would change nothing but the average
-            run.steps = max_iter * len(y)
-        self._end(X, run, is_first=True)
+            run.time = max_iter * float(visits.weights.sum())
+        elif share == 0 and self.average:
+            run.settle_average()
+        self._end(X, visits, run, is_first=True)
         return self
 
     @all_or_nothing
-    def partial_fit(self, X: MatrixLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
+    def partial_fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """One epoch over more rows. The first call needs all the `classes`, and settles gamma."""
         if self._has_kernel("precomputed"):
             raise ValueError("partial_fit cannot take a precomputed kernel.")
@@ -161,10 +149,13 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
             raise ValueError(
                 f"y has the labels {unknown.tolist()}, which are not among the classes."
             )
-        run = self._begin(X, np.searchsorted(self.classes_, y), is_first=is_first)
-        run.epoch(self._order(X.shape[0], check_random_state(self.random_state)))
+        weights = check_weights(sample_weight, len(y), may_be_zero=not is_first)
         self.n_iter_ += 1
-        self._end(X, run, is_first=is_first)
+        if weights.any():
+            labels = np.searchsorted(self.classes_, y)
+            visits, run = self._begin(X, labels, weights, is_first=is_first)
+            run.epoch(self._order(len(visits.rows), check_random_state(self.random_state)))
+            self._end(X, visits, run, is_first=is_first)
         return self
 
     def _values(self, X: MatrixLike) -> Floats:
@@ -178,29 +169,67 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
     def _order(self, size: int, random: np.random.RandomState) -> Indices:
         return random.permutation(size) if check_flag("shuffle", self.shuffle) else np.arange(size)
 
+    def _source(self) -> Source:
+        return source_around(self._kernel, self._origin)
+
     def _expansion(self, coef: Floats, intercept: Floats) -> Expansion:
-        return Expansion(self._kernel, self.support_vectors_, self._support, coef, intercept)
+        return Expansion(self._source(), self.support_vectors_, self._support, coef, intercept)
 
-    def _begin(self, X: Rows, labels: Indices, *, is_first: bool) -> _Pass:
-        signs = signs_against_rest(labels, len(self.classes_))
-        bias, threads = (
-            float(check_flag("fit_intercept", self.fit_intercept)),
-            thread_count(self.n_jobs),
-        )
+    def _visits(self, X: Rows, labels: Indices, weights: Floats) -> Visits:
+        rows = np.flatnonzero(weights)
+        if check_flag("shuffle", self.shuffle):
+            # Merged rows have one order, however their copies were given.
+            merged = MergedRows(X, labels.astype(np.float64), weights, thread_count(self.n_jobs))
+            if (merged.weights != 1).any() or len(merged.rows) < len(rows):
+                return Visits.spread(merged.rows, merged.weights)
+        return Visits(rows, weights[rows])
+
+    def _diagonal(self, source: Source, X: Rows, rows: Indices) -> Floats:
+        threads = thread_count(self.n_jobs)
+        return np.abs(core.diagonal(source.square(X, rows), single=False, threads=threads))
+
+    def _settle_kernel(self, X: Rows, visits: Visits) -> None:
+        self._kernel = self._resolve_kernel(Sample(X, *visits))
+        self._origin, self._bias = None, 0.0
+        if not check_flag("fit_intercept", self.fit_intercept):
+            return
+        size = typical(self._diagonal(self._source(), X, visits.rows))
+        if (origin := choose_origin(self._kernel, X, visits.rows, near=_NEAR)) is not None:
+            around = typical(self._diagonal(source_around(self._kernel, origin), X, visits.rows))
+            if 0 < _FAR * around < size:
+                self._origin, size = origin, around
+        largest = _LARGEST_LINEAR if self._source().is_linear else _LARGEST
+        self._bias = 1.0 if size == 0 or _SMALLEST <= size <= largest else size
+
+    def _begin(
+        self, X: Rows, labels: Indices, weights: Floats, *, is_first: bool
+    ) -> tuple[Visits, Perceptron]:
+        check_flag("average", self.average)
+        check_positive("eta0", self.eta0)
+        visits, threads = self._visits(X, labels, weights), thread_count(self.n_jobs)
+        shape = (5, len(visits.rows), len(self.classes_))
+        require_room(shape, 8, "The perceptron's values", "Use partial_fit on fewer rows.")
+        steps = signs_against_rest(labels[visits.rows], len(self.classes_))
         if is_first:
-            self._kernel = self._resolve_kernel(Sample.unweighted(X))
-            values, steps = np.zeros(signs.shape), 0
+            self._settle_kernel(X, visits)
+            values, self._steps = np.zeros(steps.shape), 0.0
         else:
-            values = self._expansion(self._updates, bias * self._updates.sum(axis=0))(X, threads)
-            steps = self._steps
-        return _Pass(self._kernel._source().square(X), signs, values, bias, steps, threads)
+            last = self._expansion(self._updates, self._bias * self._updates.sum(axis=0))
+            values = last(X, threads)[visits.rows]
+        gram = self._source().square(X, visits.rows)
+        # One full step along a far outlier would outweigh all the other steps.
+        sizes = np.abs(core.diagonal(gram, single=False, threads=threads)) + self._bias
+        if (is_wild := outlying_rows(sizes)).any():
+            steps[is_wild] *= np.sqrt(typical(sizes) / sizes[is_wild, None])
+        run = Perceptron(gram, visits.weights, steps, values, self._bias, self._steps, threads)
+        return visits, run
 
-    def _end(self, X: Rows, run: _Pass, *, is_first: bool) -> None:
-        erred = np.flatnonzero(run.updates.any(axis=1))
-        rows, sums = (
-            self._kernel._source().centres(X, erred),
-            np.array([run.updates, run.delays])[:, erred],
-        )
+    def _end(self, X: Rows, visits: Visits, run: Perceptron, *, is_first: bool) -> None:
+        places = np.flatnonzero(run.updates.any(axis=1))
+        starts = np.flatnonzero(np.diff(visits.rows[places], prepend=-1))
+        erred = visits.rows[places[starts]]
+        sums = np.add.reduceat([run.updates[places], run.delays[places]], starts, axis=1)
+        rows = self._kernel._source().centres(X, erred)
         if not is_first:
             rows = join_rows(self.support_vectors_, rows)
             sums = np.concatenate([[self._updates, self._delays], sums], axis=1)
@@ -215,9 +244,9 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
         self._support: Indices = erred
         self._updates: Floats = sums[0]
         self._delays: Floats = sums[1]
-        self._steps: int = run.steps
-        coef = sums[0] - check_flag("average", self.average) * sums[1] / run.steps
+        self._steps = run.time
+        coef = self.eta0 * (sums[0] - sums[1] / run.time if self.average else sums[0])
         self.support_vectors_: Rows = read_only(rows)
-        self.dual_coef_: Floats = read_only(check_positive("eta0", self.eta0) * coef.T)
-        self.intercept_: Floats = read_only(self.fit_intercept * self.dual_coef_.sum(axis=1))
+        self.dual_coef_: Floats = read_only(coef.T)
+        self.intercept_: Floats = read_only(self._bias * self.dual_coef_.sum(axis=1))
         self._packed: Derived[Expansion] = Derived()

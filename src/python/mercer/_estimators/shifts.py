@@ -1,27 +1,135 @@
-"""For methods that no shift of the rows changes: a linear kernel around one of the rows.
+"""For methods that no shift in feature space changes: the kernel around one of the rows, o.
 
-Far from zero, x·z would spend its digits on the shift. A model keeps its origin, since its offsets
+That is (φ(x) − φ(o))·(φ(z) − φ(o)). Where the rows are far from zero in feature space and near
+each other, k(x, z) would spend its digits on the shift. A model keeps its origin, since its offsets
 hold for that origin alone.
 """
+
+import itertools
+import math
 
 import numpy as np
 from sklearn.utils.extmath import row_norms
 
-from mercer._arrays import Indices, Rows, read_only, take_rows
-from mercer._sources import ShiftedLinear, Source
-from mercer.kernels import Cosine, Kernel
+from mercer._arrays import Floats, Indices, Rows, as_dense, read_only, take_rows
+from mercer._estimators.distances import feature_squares, ranking_metric
+from mercer._native import core
+from mercer._programs import Leaf
+from mercer._sources import FunctionSource, LinearFeatures, ProgramSource, ShiftedLinear, Source
+from mercer.kernels import Cosine, Kernel, Linear, Polynomial
 
 _SAMPLE_ROWS = 64
+_MAX_DEGREE = 16
+_MAX_MONOMIALS = 2000
+# Columns whose sizes differ by this factor give a polynomial kernel components that K cannot hold.
+_UNEVEN = 300
 
 
-def choose_origin(kernel: Kernel, X: Rows, rows: Indices) -> Rows | None:
-    """A row of median length, which is no outlier and is as sparse as the others."""
-    if not kernel._source().is_linear or isinstance(kernel, Cosine):
+def choose_origin(
+    kernel: Kernel, X: Rows, rows: Indices, *, near: float = 0, for_features: bool = False
+) -> Rows | None:
+    """A row of median length, which is no outlier and is as sparse as the others.
+
+    A kernel that is not linear is slower around a row. It gets one only if a typical squared
+    distance in feature space is below `near` · k(o, o), or, `for_features`, if its explicit
+    features hold more than its matrix can.
+    """
+    is_linear = kernel._source().is_linear and not isinstance(kernel, Cosine)
+    if not (is_linear or (near and (_is_whole_power(kernel) or ranking_metric(kernel)))):
         return None
-    sample = rows[:: max(len(rows) // _SAMPLE_ROWS, 1)]
-    order = np.argsort(row_norms(take_rows(X, sample).astype(np.float64)), kind="stable")
-    return read_only(take_rows(X, sample[order[[len(order) // 2]]]))
+    sample = take_rows(X, rows[:: max(len(rows) // _SAMPLE_ROWS, 1)])
+    order = np.argsort(row_norms(sample.astype(np.float64)), kind="stable")
+    origin = read_only(take_rows(sample, order[[len(order) // 2]]))
+    if is_linear or (for_features and _has_uneven_monomials(kernel, sample)):
+        return origin
+    K, middle = _values(kernel._source(), sample, None), order[len(order) // 2]
+    squares = K.diagonal() - 2 * K[middle] + K[middle, middle]
+    differs = _values(ProgramSource([Leaf("l1", "power")]), origin, sample)[0] > 0
+    is_near = differs.any() and np.median(squares[differs]) < near * K[middle, middle]
+    return origin if is_near else None
 
 
 def source_around(kernel: Kernel, origin: Rows | None) -> Source:
-    return kernel._source() if origin is None else ShiftedLinear(kernel._steps() or [], origin)
+    if origin is None:
+        return kernel._source()
+    if kernel._source().is_linear:
+        return ShiftedLinear(kernel._steps() or [], origin)
+    if isinstance(kernel, Polynomial) and _is_whole_power(kernel):
+        return _ShiftedPolynomial(kernel, origin)
+    if (leaf := ranking_metric(kernel)) is None:
+        raise ValueError(f"The kernel {kernel!r} cannot be taken around a row.")
+    metric, steps = ProgramSource([leaf]), kernel._steps() or []
+
+    def block(A: Rows, B: Rows) -> Floats:
+        down, across, between = (
+            feature_squares(steps, _values(metric, *sides), 1)
+            for sides in ((origin, A), (origin, B), (A, B))
+        )
+        return np.asarray((down.T + across - between) / 2)
+
+    return FunctionSource(block)
+
+
+def _values(source: Source, A: Rows, B: Rows | None) -> Floats:
+    return np.asarray(core.to_array(source.between(A, B), single=False, threads=1), np.float64)
+
+
+def _is_whole_power(kernel: Kernel) -> bool:
+    is_power = isinstance(kernel, Polynomial) and 2 <= kernel.degree <= _MAX_DEGREE
+    return is_power and kernel.is_positive_definite
+
+
+def _has_few_monomials(kernel: Polynomial, width: int) -> bool:
+    return math.comb(width + int(kernel.degree), int(kernel.degree)) <= _MAX_MONOMIALS
+
+
+def _has_uneven_monomials(kernel: Kernel, sample: Rows) -> bool:
+    if not (isinstance(kernel, Polynomial) and _has_few_monomials(kernel, sample.shape[1])):
+        return False
+    sizes = math.sqrt(kernel.gamma) * np.quantile(np.abs(as_dense(sample)), 0.75, axis=0)
+    sizes = np.append(sizes, math.sqrt(kernel.coef0))
+    return bool(sizes.max() > _UNEVEN * sizes[sizes > 0].min(initial=np.inf))
+
+
+class _ShiftedPolynomial(FunctionSource):
+    """It builds up the differences of the powers one degree at a time, so that nothing cancels."""
+
+    def __init__(self, kernel: Polynomial, origin: Rows) -> None:
+        super().__init__(self._block)
+        self._kernel, self._origin, self._dot = kernel, origin, Linear()._source()
+        self._shifted = ShiftedLinear(Linear()._steps(), origin)
+        self.is_linear = _has_few_monomials(kernel, origin.shape[1])
+
+    def _block(self, A: Rows, B: Rows) -> Floats:
+        # γx·z + r = a + p + q + s, where p depends on x − o, q on z − o, and s on both.
+        gamma, origin = self._kernel.gamma, self._origin
+        shift = self._shifted.linear_features(origin).of
+        a = gamma * _values(self._dot, origin, None) + self._kernel.coef0
+        p, q = (gamma * _values(self._dot, origin, shift(X)) for X in (A, B))
+        p, s = p.T, gamma * _values(self._shifted, A, B)
+        base, (power, down, across, mixed) = a + p + q + s, (a, p, q, s)
+        with np.errstate(all="ignore"):  # the caller reports what is not finite
+            for _ in range(int(self._kernel.degree) - 1):
+                mixed = mixed * base + (power + down + across) * s + down * q + across * p
+                down, across = down * (a + p) + power * p, across * (a + q) + power * q
+                power = power * a
+        return np.asarray(mixed)
+
+    def linear_features(self, centres: Rows) -> LinearFeatures:
+        kernel, origin = self._kernel, as_dense(self._origin).astype(np.float64)
+        degree, root = int(kernel.degree), math.sqrt(kernel.gamma)
+        start = np.append(root * origin, math.sqrt(kernel.coef0))
+        terms = list(itertools.combinations_with_replacement(range(len(start)), degree))
+        repeats = [math.prod(map(math.factorial, map(term.count, set(term)))) for term in terms]
+        scales = np.sqrt(math.factorial(degree) / np.array(repeats, np.float64))
+
+        def features(X: Rows) -> Floats:
+            moves = np.pad(root * (as_dense(X) - origin), ((0, 0), (0, 1)))
+            changes, at_origin = np.zeros((len(moves), len(terms))), scales
+            for columns in np.transpose(terms):
+                changes *= (start + moves)[:, columns]
+                changes += at_origin * moves[:, columns]
+                at_origin = at_origin * start[columns]
+            return changes
+
+        return LinearFeatures(features, 0.0, 3 * len(terms))

@@ -10,7 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from mercer._arrays import Floats, Indices
+from mercer._linalg import matmul
 from mercer._native import core
+
+_ROUNDING = 8 * float(np.finfo(np.float64).eps)
+# Sums are made afresh once this many times as much has left a cluster as it still holds.
+_MOST_TURNOVER = 1e3
+
+
+def without_rounding(squares: Floats, own: Floats) -> Floats:
+    """In place, zeroes the squared distances that are within the rounding of their k(x, x)."""
+    squares[squares <= _ROUNDING * np.abs(own)] = 0
+    return squares
 
 
 class Clustering(NamedTuple):
@@ -30,7 +41,10 @@ class Lloyd:
     def distances_to(self, rows: Indices) -> Floats:
         """Squared, with a column for each of these rows."""
         block = core.to_array(self._gram.subset(None, rows), single=False, threads=self._threads)
-        return np.asarray(np.maximum(self.diagonal[:, None] - 2 * block + self.diagonal[rows], 0))
+        block *= -2
+        block += self.diagonal[:, None]
+        block += self.diagonal[rows]
+        return np.asarray(np.maximum(block, 0, out=block), np.float64)
 
     def random_seeds(self, random: np.random.RandomState) -> Indices:
         return random.choice(self._rows, self._count, False, self._weights / self._weights.sum())
@@ -42,26 +56,30 @@ class Lloyd:
             trials = 2 + int(math.log(self._count)) if number else 1
             drawn = random.choice(self._rows, trials, p=chances / chances.sum())
             distances = np.minimum(self.distances_to(drawn), nearest[:, None])
-            best = (self._weights @ distances).argmin()
+            best = matmul(self._weights, distances, self._threads).argmin()
             seeds.append(drawn[best])
             nearest = distances[:, best]
             chances = self._weights * nearest if nearest.any() else self._weights
         return np.array(seeds)
 
     def run(self, distances: Floats, max_iter: int, tol: float) -> Clustering:
-        """From the squared distances to some first centres. `tol` is a share of the variance."""
+        """From the squared distances to some first centres, which it overwrites.
+
+        `tol` is a share of the variance.
+        """
         weights, rows = self._weights, self._rows
         labels = self._without_empty(distances)
         sums = self._sums(rows, labels[:, None], weights[:, None])
-        variance = (
-            weights @ self.diagonal - weights @ sums.sum(axis=1) / weights.sum()
-        ) / weights.sum()
-        previous = None
+        variance = np.average(self.diagonal - sums.sum(axis=1) / weights.sum(), weights=weights)
+        masses = weights * np.sqrt(np.abs(self.diagonal))
+        previous, departed = None, np.zeros(self._count)
         for n_iter in range(1, max_iter + 1):
             members, totals = labels, np.bincount(labels, weights, self._count)
             shares = weights / totals[members]
             norms = np.bincount(members, shares * sums[rows, members], self._count) / totals
-            distances = sums * (-2 / totals) + norms + self.diagonal[:, None]
+            distances = np.multiply(sums, -2 / totals, out=distances)
+            distances += norms
+            distances += self.diagonal[:, None]
             labels = self._without_empty(distances, members)
             moved = np.flatnonzero(labels != members)
             shift = math.inf
@@ -72,9 +90,14 @@ class Lloyd:
             if len(moved) == 0 or n_iter == max_iter or (tol > 0 and shift <= tol * variance):
                 break
             previous = members, shares, norms
-            routes = np.column_stack([members[moved], labels[moved]])
-            sums += self._sums(moved, routes, weights[moved, None] * [-1, 1])
-        inertia = weights @ np.maximum(distances[rows, labels], 0)
+            # A heavy or far row leaves its rounding behind in the sums of its old cluster.
+            departed += np.bincount(members[moved], masses[moved], self._count)
+            if (departed > _MOST_TURNOVER * np.bincount(labels, masses, self._count)).any():
+                sums, departed = self._sums(rows, labels[:, None], weights[:, None]), 0 * departed
+            else:
+                routes = np.column_stack([members[moved], labels[moved]])
+                sums += self._sums(moved, routes, weights[moved, None] * [-1, 1])
+        inertia = (weights * without_rounding(distances[rows, labels], self.diagonal)).sum()
         return Clustering(members, norms, labels, float(inertia), n_iter)
 
     def _sums(self, rows: Indices, clusters: Indices, weights: Floats) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from mercer._arrays import Floats
+from mercer._linalg import eigh, matmul, qr
 from mercer._progress import Progress
 from mercer._solvers.cg import Operator
 
@@ -24,26 +25,43 @@ def krylov_bytes(size: int, count: int) -> float:
 
 
 def largest_eigenpairs(
-    multiply: Operator, start: Floats, count: int, *, tol: float, max_iter: int, progress: Progress
+    multiply: Operator,
+    start: Floats,
+    count: int,
+    *,
+    tol: float,
+    error: float,
+    max_iter: int,
+    must_settle: bool,
+    progress: Progress,
+    threads: int,
 ) -> tuple[Floats, Floats]:
-    """Block Lanczos with thick restarts, until each residual is within tol of its eigenvalue."""
+    """Block Lanczos with thick restarts, until each residual is within tol of its eigenvalue.
+
+    `error` is that of the products, in the root of an eigenvalue.
+    """
+
+    def times(A: Floats, B: Floats) -> Floats:
+        return matmul(A, B, threads)
+
     size, width = len(start), block_width(count)
     capacity = min(_BLOCKS_BEFORE_RESTART * width, size)
     basis, image = np.empty((2, capacity, size))  # a vector in each row
     used, block = 0, start.T
     for _ in range(max_iter):
         for _ in range(2):  # once leaves the rounding of what it took away
-            block = np.linalg.qr((block - block @ basis[:used].T @ basis[:used]).T)[0].T
+            block = qr((block - times(times(block, basis[:used].T), basis[:used])).T)[0].T
         block = block[: capacity - used]
         basis[used : used + len(block)], image[used : used + len(block)] = (
             block,
             multiply(block.T).T,
         )
         used += len(block)
-        values, mixes = np.linalg.eigh(basis[:used] @ image[:used].T)
-        floor, values, mixes = _ROUNDING * np.abs(values).max(), values[::-1], mixes.T[::-1]
-        vectors = mixes[:width] @ basis[:used]
-        residuals = mixes[:width] @ image[:used] - values[:width, None] * vectors
+        values, mixes = eigh(times(basis[:used], image[:used].T), threads)
+        largest, values, mixes = np.abs(values).max(), values[::-1], mixes.T[::-1].copy()
+        floor = _ROUNDING * largest + error * (error + math.sqrt(largest))
+        vectors = times(mixes[:width], basis[:used])
+        residuals = times(mixes[:width], image[:used]) - values[:width, None] * vectors
         errors = np.linalg.norm(residuals, axis=1)
         is_open = errors > tol * np.abs(values[:width]) + floor
         if used == size or not is_open[:count].any():
@@ -52,12 +70,15 @@ def largest_eigenpairs(
         block = residuals[is_open]
         if used + len(block) > capacity and capacity < size:
             kept = mixes[: 3 * width]
-            basis[: len(kept)], image[: len(kept)] = kept @ basis[:used], kept @ image[:used]
+            for table in (basis, image):
+                table[: len(kept)] = times(kept, table[:used])
             used = len(kept)
     else:
-        warnings.warn(
-            f"The eigenvectors are not settled after {max_iter} products. Raise max_iter or tol.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
+        if must_settle:
+            warnings.warn(
+                f"The eigenvectors are not settled after {max_iter} products. Raise max_iter or "
+                "tol.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
     return values[:count], vectors[:count].T

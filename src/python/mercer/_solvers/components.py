@@ -1,0 +1,246 @@
+"""The largest eigenpairs of a centred kernel matrix.
+
+With S the roots of the rows' weights, that matrix is P·S·K·S·P, where P removes the direction of
+S·1. Its eigenvalues may span more than float64 resolves at once. They are then found in stages,
+and P also removes the eigenvectors of the earlier stages.
+"""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mercer._arrays import Floats, Rows, as_dense
+from mercer._expansion import times
+from mercer._linalg import add_product, eigh, matmul, qr, solve_lower
+from mercer._native import core
+from mercer._progress import Progress
+from mercer._scales import outlying_rows
+from mercer._solvers.cholesky import NotPositiveDefiniteError
+from mercer._solvers.eigen import block_width, krylov_bytes, largest_eigenpairs
+from mercer._solvers.factors import (
+    EPSILON,
+    RESOLVED,
+    Singular,
+    column_noise,
+    singular_triples,
+    whole_factor,
+)
+from mercer._solvers.pivoted import randomly_pivoted_cholesky
+from mercer._sources import product
+
+_MAX_FACTOR_RANK = 4096
+_SAMPLE_ROWS = 64
+
+
+def dense_bytes(size: int) -> float:
+    """The matrix, LAPACK's copy of it, its workspace and the eigenvectors."""
+    return 8.0 * 5 * size**2
+
+
+def factor_bytes(size: int, rank: int, count: int) -> float:
+    return 8.0 * (size * (3 * rank + 2 * count) + 7 * rank**2)
+
+
+def solver_bytes(method: str, size: int, rank: int, count: int) -> float:
+    if method == "factor":
+        return factor_bytes(size, rank, count)
+    return dense_bytes(size) if method == "dense" else krylov_bytes(size, count)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ComponentSettings:
+    method: str  # "factor" of the linear features, "dense" or "lanczos"
+    count: int
+    tol: float
+    max_iter: int
+    must_settle: bool  # whether to warn if `max_iter` products are too few
+    random: np.random.RandomState
+    roundoff: float  # of the data
+    is_stored: bool  # whether the data is the matrix itself
+    memory: float
+    threads: int
+
+
+class Components(NamedTuple):
+    """A new row x has the components k(x, rows)·coef + offsets."""
+
+    values: Floats
+    vectors: Floats
+    # Given only where the eigenvectors' rounding would spoil them.
+    coef: Floats | None = None
+    offsets: Floats | None = None
+
+
+class CentredMatrix:
+    def __init__(
+        self, gram: core.Gram, features: Rows | None, weights: Floats, settings: ComponentSettings
+    ) -> None:
+        """`features` are those of a linear kernel."""
+        self._gram, self._features, self._settings = gram, features, settings
+        self._threads, self._weights = settings.threads, weights
+        self._roots, self._shares = np.sqrt(weights)[:, None], weights / weights.sum()
+        self._removed = np.sqrt(self._shares)[:, None]
+        self.means = product(gram, self._shares[:, None], self._threads)[:, 0]
+        self._diagonal = core.diagonal(gram, single=False, threads=self._threads)
+        self.trace = float((weights * (self._diagonal - self.means)).sum())
+        self.n_iter = 1
+
+    def components(self, progress: Progress) -> Components:
+        """At most `count`. Those whose eigenvalue is only rounding are left out."""
+        settings = self._settings
+        if settings.method == "factor":
+            found, _ = self._of_factor(np.array(as_dense(self._features), np.float64))
+            return Components(found.squares, found.left)
+        values, vectors = self._dense() if settings.method == "dense" else self._lanczos(progress)
+        roundoff = settings.roundoff if settings.is_stored else EPSILON
+        sizes = np.abs(self._diagonal)
+        rounding = 4 * roundoff * self._weights.sum() * sizes.max()
+        if (least := values[: settings.count].min()) < -max(1e-5 * values[0], rounding):
+            raise ValueError(
+                f"The kernel is not positive definite on these rows: an eigenvalue is "
+                f"{least:.3g}. Ask for fewer n_components."
+            )
+        if self._features is not None:
+            floor = (4 * settings.roundoff) ** 2 * self._weights.sum() * np.median(sizes)
+            return self._in_stages(values, vectors, floor, progress)
+        floor = 4 * roundoff * (self._weights * sizes).sum()
+        if least < RESOLVED * values[0] and (is_wild := outlying_rows(sizes)).any():
+            if (found := self._of_whole_factor(roundoff)) is not None:
+                return found
+            floor = 4 * roundoff * (self._weights * sizes)[~is_wild].sum()
+            return self._with_offsets(self._in_stages(values, vectors, floor, progress), ~is_wild)
+        end = np.count_nonzero(values[: settings.count] > max(1e-12 * values[0], floor))
+        return Components(values[:end], vectors[:, :end])
+
+    def _of_factor(self, factor: Floats) -> tuple[Singular, Floats]:
+        """It overwrites the factor, and also returns its mean row."""
+        noise = column_noise(factor, self._settings.roundoff) * math.sqrt(self._weights.mean())
+        mean = matmul(self._shares, factor, self._threads)
+        factor -= mean
+        factor *= self._roots
+        used = np.flatnonzero(factor.any(axis=0))
+        count = min(self._settings.count, len(factor) - 1)
+        if len(used) == factor.shape[1]:
+            return singular_triples(factor, count, noise, self._threads), mean
+        found = singular_triples(factor[:, used], count, noise[used], self._threads)
+        right = np.zeros((len(mean), len(found.squares)))
+        right[used] = found.right
+        return found._replace(right=right), mean
+
+    def _of_whole_factor(self, roundoff: float) -> Components | None:
+        size, count, most = len(self.means), self._settings.count, _MAX_FACTOR_RANK
+        while most and factor_bytes(size, min(most, size), count) > self._settings.memory:
+            most = 3 * most // 4
+        whole = whole_factor(self._gram, self._diagonal, min(most, size), roundoff, self._threads)
+        if whole is None:
+            return None
+        factor, pivots = whole
+        corner = np.tril(factor[pivots])
+        found, mean = self._of_factor(factor)
+        coef = np.zeros(found.left.shape)
+        coef[pivots] = solve_lower(corner, found.right.copy(), self._threads, transposed=True)
+        return Components(found.squares, found.left, coef, -matmul(mean, found.right, 1))
+
+    def _with_offsets(self, found: Components, is_usual: Floats) -> Components:
+        """The rows' mean is mostly the outliers', so the offsets come from some usual rows."""
+        rows = np.flatnonzero(is_usual)
+        rows, lengths = rows[:: len(rows) // _SAMPLE_ROWS + 1], np.sqrt(found.values)
+        coef = found.vectors * self._roots / lengths
+        values = product(self._gram.subset(rows, None), coef, self._threads)
+        offsets = np.median(found.vectors[rows] / self._roots[rows] * lengths - values, axis=0)
+        return found._replace(coef=coef, offsets=offsets)
+
+    def _in_stages(
+        self, values: Floats, vectors: Floats, floor: float, progress: Progress
+    ) -> Components:
+        """From the eigenpairs of the first stage."""
+        count, found = self._settings.count, np.empty(0)
+        # The error that a product leaves in an eigenvalue's root, once the largest are removed.
+        error = 64 * EPSILON * math.sqrt((self._weights * np.abs(self._diagonal)).sum())
+        floor = max(floor, error**2)
+        while len(values) and values[0] > floor:
+            end = np.count_nonzero(values[: count - len(found)] > max(RESOLVED * values[0], floor))
+            found, new = np.append(found, values[:end]), vectors[:, :end]
+            if self._settings.method == "lanczos" and len(found) < count:
+                new = qr(self._multiply(new))[0]  # its tolerance would leak into the next stage
+            self._removed = np.hstack([self._removed, new])
+            if len(found) == count or end == len(vectors):
+                break
+            if self._settings.method == "lanczos":
+                values, vectors = self._lanczos(progress, count - len(found), error)
+            else:
+                rest = self._project(vectors[:, end:])
+                values, mixes = self._descending(matmul(rest.T, self._multiply(rest), 1))
+                vectors = matmul(rest, mixes, self._threads)
+        return Components(found, self._removed[:, 1:])
+
+    def _project(self, V: Floats) -> Floats:
+        V = np.array(V, order="C")
+        for _ in range(min(self._removed.shape[1], 2)):  # once leaves the rounding of what it took
+            overlaps = matmul(self._removed.T, V, self._threads)
+            add_product(V, self._removed, overlaps, self._threads, scale=-1)
+        return V
+
+    def _multiply(self, V: Floats) -> Floats:
+        V, F, threads = self._project(V), self._features, self._threads
+        V *= self._roots
+        if F is None:
+            V = product(self._gram, V, threads)
+        else:
+            step = max(int(self._settings.memory / 64 / F.shape[1]), 1)
+            for first in range(0, V.shape[1], step):
+                part = V[:, first : first + step]
+                part[:] = times(F, times(F.T, part, threads), threads)
+        V *= self._roots
+        return self._project(V)
+
+    def _descending(self, matrix: Floats) -> tuple[Floats, Floats]:
+        values, vectors = eigh(matrix, self._threads)
+        return values[::-1], vectors[:, ::-1]
+
+    def _dense(self) -> tuple[Floats, Floats]:
+        K = core.to_array(self._gram, single=False, threads=self._threads)
+        K -= self.means[:, None]
+        K -= self.means - (self._shares * self.means).sum()
+        K *= self._roots
+        K *= self._roots.T
+        return self._descending(K)
+
+    def _lanczos(self, progress: Progress, count: int = 0, error: float = 0) -> tuple[Floats, ...]:
+        def multiply(V: Floats) -> Floats:
+            self.n_iter += 1
+            return self._multiply(V)
+
+        settings, count = self._settings, count or self._settings.count
+        start = settings.random.normal(size=(len(self.means), block_width(count)))
+        if self._removed.shape[1] == 1:
+            with suppress(NotPositiveDefiniteError):
+                self._improve(start)
+        return largest_eigenpairs(
+            multiply,
+            start,
+            count,
+            tol=settings.tol,
+            error=error,
+            max_iter=settings.max_iter,
+            must_settle=settings.must_settle,
+            progress=progress,
+            threads=self._threads,
+        )
+
+    def _improve(self, start: Floats) -> None:
+        """Adds the components of a low-rank approximation, which save the first few products."""
+        (size, width), threads = start.shape, self._threads
+        factor = randomly_pivoted_cholesky(
+            self._gram, min(16 * width, size), self._weights, self._settings.random, threads
+        ).factor
+        factor -= matmul(self._shares, factor, threads)
+        factor *= self._roots
+        mixes = self._descending(matmul(factor.T, factor, threads))[1][:, :width]
+        best = matmul(factor, mixes, threads)
+        # A little of every direction stays, in case the approximation has missed one.
+        start[:, : best.shape[1]] *= 1e-4 * np.sqrt(np.mean(best**2, axis=0)) + 1e-100
+        start[:, : best.shape[1]] += best
