@@ -3,22 +3,26 @@
 import gc
 import os
 import signal
+import time
 import warnings
 from pathlib import Path
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import get_task_stream, wait
+from distributed import Client, KilledWorker, LocalCluster, get_task_stream, wait
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import cross_val_score
 from threadpoolctl import threadpool_info
 
 import mercer.dask
 from mercer import SVC, SVCCV, SVRCV, KernelRidgeCV, LowRankRidge, LowRankSVC, Nystroem
+from mercer._estimators import spreading
 from mercer._threads import thread_count
 from mercer.kernels import RBF, Custom
 from samples import blobs, rbf_block, wave
@@ -109,11 +113,26 @@ def test_persisted_rows_that_only_the_graph_refers_to(client, form):
         return lazy
 
     local = LowRankRidge(landmarks(20)).fit(rows, y)
-    lazy = mercer.dask.predict(local, persisted())
-    gc.collect()
-    client.run(os.getpid)  # lets the scheduler hear of any chunks that were released
-    np.testing.assert_allclose(lazy.compute(), local.predict(rows), atol=1e-10)
+    for prepare in (lambda lazy: lazy, lambda lazy: dask.optimize(lazy)[0]):
+        lazy = prepare(mercer.dask.predict(local, persisted()))
+        gc.collect()
+        client.run(os.getpid)  # lets the scheduler hear of any chunks that were released
+        np.testing.assert_allclose(lazy.compute(), local.predict(rows), atol=1e-10)
     assert difference(mercer.dask.fit(clone(local), persisted(), y), local, rows) < 1e-6 * y.std()
+
+
+@pytest.mark.parametrize("kind", [LowRankRidge, LowRankSVC])
+@pytest.mark.parametrize("form", ["array", "split array", "frame"])
+def test_persisted_rows_that_were_optimised(client, kind, form):
+    X, y = blobs(300, features=2)
+    lazy = da.from_array(X, (70, 1 if form == "split array" else 2))
+    if form == "frame":
+        X, lazy = pd.DataFrame(X, columns=["a", "b"]), dd.from_dask_array(lazy, ["a", "b"])
+    persisted = dask.persist(lazy, chunked(y, 110))
+    rows, targets = dask.optimize(*persisted)
+    local = kind(landmarks(10)).fit(X, y)
+    assert difference(mercer.dask.fit(clone(local), rows, targets), local, X) < 1e-5
+    np.testing.assert_allclose(mercer.dask.predict(local, rows).compute(), local.predict(X))
 
 
 @pytest.mark.parametrize("kind", [LowRankRidge, LowRankSVC])
@@ -252,3 +271,71 @@ def test_a_killed_worker_changes_nothing(client, tmp_path, kind, call):
     client.wait_for_workers(2, timeout=60)
     assert len(workers - set(client.run(os.getpid).values())) == 1
     assert np.array_equal(disturbed.coef_, undisturbed.coef_)
+
+
+def test_a_search_sends_its_rows_again_to_a_new_worker(client, tmp_path):
+    """The rows are enough for Dask to warn of a large graph."""
+    X, fatal = blobs(40, features=35_000)[0], FatalRBF(tmp_path, 0)
+    client.wait_for_workers(2, timeout=60)
+    with joblib.parallel_config(backend="dask"):
+        sums = spreading.spread(lambda row: fatal(X[[row]], X).sum(), [0, 1], X, float)
+    assert (tmp_path / "0").exists()
+    assert sums == pytest.approx(rbf_block(X[:2], X).sum(axis=1))
+    client.wait_for_workers(2, timeout=60)
+
+
+def test_a_search_within_a_task(client):
+    X, y = blobs(90)
+    search = SVCCV(Cs=[1], gammas=[0.1, 1], cv=2)
+    with warnings.catch_warnings(action="ignore"):
+        expected = cross_val_score(search, X, y, cv=5)
+        with joblib.parallel_config(backend="dask"):
+            assert np.array_equal(cross_val_score(search, X, y, cv=5, n_jobs=-1), expected)
+
+
+class Fatal:
+    """A scorer that kills its worker."""
+
+    def __init__(self):
+        self.client = os.getpid()
+
+    def __call__(self, *arguments):
+        assert os.getpid() != self.client
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+@pytest.fixture
+def lone_worker(tmp_path):
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        LocalCluster(
+            n_workers=1,
+            threads_per_worker=2,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            local_directory=tmp_path,
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+        joblib.parallel_config(backend="dask", client=client, wait_for_workers_timeout=60),
+    ):
+        yield client
+
+
+def test_a_search_fails_when_dask_gives_up_on_a_task(lone_worker):
+    search = SVCCV(Cs=[1], gammas=[1, 2], cv=2, scoring=Fatal())
+    with pytest.raises(KilledWorker):
+        search.fit(*blobs(40))
+    assert not hasattr(search, "cv_results_")
+
+
+def test_a_search_fails_when_its_workers_do_not_return(lone_worker, monkeypatch):
+    def lose_workers(share):
+        lone_worker.cluster.scale(0)
+
+    monkeypatch.setattr(spreading, "_SECONDS_WITHOUT_WORKERS", 0)
+    with (
+        joblib.parallel_config(backend="dask", client=lone_worker, wait_for_workers_timeout=0.5),
+        pytest.raises(TimeoutError, match="has had no worker"),
+    ):
+        spreading.spread(time.sleep, [0, 5, 5], np.zeros(1), lose_workers)

@@ -1,13 +1,18 @@
-"""Runs the parts of a search on a cluster, while joblib's active backend is Dask's."""
+"""Runs the parts of a search on a cluster, while joblib's active backend is Dask's.
 
+The tasks go straight to that backend's client. joblib itself never hears that Dask has given up on
+a task, and it scatters large arguments, which are then lost with their worker.
+"""
+
+import math
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, Generic, TypeAlias, TypeVar
 
-from joblib import Parallel, delayed
-from joblib.parallel import get_active_backend
+from joblib import parallel_config
 from scipy import sparse
 
 from mercer._arrays import Rows
@@ -18,41 +23,78 @@ Part = TypeVar("Part")
 Result = TypeVar("Result")
 Warned: TypeAlias = list[tuple[type[Warning], str]]
 
-_MAX_RESENT_BYTES = 2**22
+_POLL_SECONDS = 1
+# Long enough for a worker that was killed to start again.
+_SECONDS_WITHOUT_WORKERS = 60
+
+
+def _dask_backend() -> Any:
+    with parallel_config() as config:
+        backend = config["backend"]
+    is_dask = any(kind.__name__ == "DaskDistributedBackend" for kind in type(backend).__mro__)
+    return backend if is_dask and config["n_jobs"] != 1 else None
 
 
 def has_cluster() -> bool:
-    backend, _ = get_active_backend()
-    return any(kind.__name__ == "DaskDistributedBackend" for kind in type(backend).__mro__)
+    return _dask_backend() is not None
 
 
 def spread(
     function: Callable[[Part], Result], parts: Sequence[Part], X: Rows, progress: Progress
 ) -> list[Result]:
     """A task for each part, whose warnings are given again here. The function holds the rows X."""
-    parcel, results, warned = _Parcel(function, X), [], []
-    parallel = Parallel(batch_size=1, pre_dispatch="all", return_as="generator")
-    for result, its_warnings in parallel(delayed(_run)(parcel, part) for part in parts):
-        results.append(result)
-        warned += its_warnings
-        progress(len(results) / len(parts))
-    for category, message in dict.fromkeys(warned):
+    backend, futures, outcomes = _dask_backend(), [], {}
+    client, options = backend.client, backend.submit_kwargs | {"pure": False}
+    backend.effective_n_jobs(-1)  # raises if no worker comes
+    try:
+        # As the result of a task, the rows can be sent again. That is worth a large graph, so
+        # Dask's warning of one is dropped.
+        with _recorder.recording():
+            futures.append(client.submit(_Parcel(function, X).delivered, **options))
+        futures += [client.submit(_run, futures[0], part, **options) for part in parts]
+        with backend.retrieval_context():  # within a task, it frees the worker's thread
+            for at, future in _as_completed(futures[1:], backend):
+                outcomes[at] = future.result()
+                progress(len(outcomes) / len(parts))
+    finally:
+        if len(outcomes) < len(parts) and client.status == "running":
+            client.cancel(futures)
+    results, warned = zip(*(outcomes[at] for at in range(len(parts))), strict=True)
+    for category, message in dict.fromkeys(each for listed in warned for each in listed):
         warnings.warn(message, category, stacklevel=2)
-    return results
+    return list(results)
+
+
+def _as_completed(futures: Sequence[Any], backend: Any) -> Iterator[tuple[int, Any]]:
+    """Each future with its place, once it has succeeded, failed or been cancelled."""
+    patience = max(_SECONDS_WITHOUT_WORKERS, backend.wait_for_workers_timeout or math.inf)
+    pending, had_workers = dict(enumerate(futures)), time.monotonic()
+    while pending:
+        with suppress(TimeoutError):
+            next(iter(pending.values())).exception(timeout=_POLL_SECONDS)
+        done = [at for at, future in pending.items() if future.done()]
+        yield from ((at, pending.pop(at)) for at in done)
+        if done or backend.client.nthreads():
+            had_workers = time.monotonic()
+        elif time.monotonic() - had_workers > patience:
+            raise TimeoutError(
+                f"The Dask cluster has had no worker for {patience:g} seconds, so the search "
+                'cannot go on. To wait longer, pass wait_for_workers_timeout with backend="dask".'
+            )
 
 
 class _Parcel(Generic[Part, Result]):
-    """joblib scatters an argument that says it is large, and sends any other with each task.
-
-    Scattered data is sent once, but is lost with its worker. So small rows claim no size.
-    """
+    """Dask does not look inside it, but counts its size towards a worker's memory."""
 
     def __init__(self, function: Callable[[Part], Result], X: Rows) -> None:
         self.function = function
-        self._bytes = 8 * int(X.nnz if sparse.issparse(X) else X.size)
+        self._bytes = 8 * int(X.nnz if sparse.issparse(X) else math.prod(X.shape))
 
     def __sizeof__(self) -> int:
-        return self._bytes if self._bytes > _MAX_RESENT_BYTES else 0
+        return self._bytes
+
+    def delivered(self) -> "_Parcel[Part, Result]":
+        return self
 
 
 class _Recorder:

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from dask.delayed import Delayed
+from scipy import sparse
 
 from mercer._arrays import Indices, MatrixLike, canonical_if_sparse, join_rows, take_rows
-from mercer.dask._graphs import Task, is_lazy, reduced, row_parts, send, task
+from mercer.dask._graphs import Call, is_lazy, reduced, row_parts, send
 
 # Dask's names for the steps that leave rows in whatever order they arrived.
 _SHUFFLES = ("diskshuffle-", "p2pshuffle-", "hashjoinp2p-")
@@ -87,19 +88,19 @@ class Chunks:
     ) -> Any:
         """One pass of function(chunk, *shared); or of a function for each of some chunks."""
         functions = dict.fromkeys(range(len(self)), function) if callable(function) else function
-        tasks: list[Task] = []
+        calls = []
         inputs = list(shared)
         for at, its_function in functions.items():
             start, stop = self.edges[at : at + 2].tolist()
             parts, spans = zip(*(each.between(start, stop) for each in self._columns), strict=True)
             run = partial(_run, its_function, start, spans, self._weight)
             keys = [[part.key for part in column] for column in parts]
-            tasks.append(task(run, keys, *(each.key for each in shared)))
+            calls.append(Call(run, [keys, *(each.key for each in shared)]))
             inputs += [part for column in parts for part in column]
-        return reduced(label, tasks, combine, inputs)
+        return reduced(label, calls, combine, inputs)
 
     def _sent(self, name: str, values: Any) -> _Divided:
-        values = canonical_if_sparse(values) if hasattr(values, "shape") else np.asarray(values)
+        values = canonical_if_sparse(values) if sparse.issparse(values) else np.asarray(values)
         if values.ndim == 0:
             raise ValueError(f"{name} must have a value for each row of X; got {values!r}.")
         self._require_length(name, values.shape[0])
@@ -127,8 +128,8 @@ def _divide(collections: Mapping[str, Any]) -> dict[str, _Divided]:
     ]
     # Parts of the same number are likely to have the same source, so they are counted together.
     unknown.sort(key=lambda part: part.key[1:] if isinstance(part.key, tuple) else ())
-    tasks = [task(_length, part.key) for part in unknown]
-    counts = reduced("lengths", tasks, _chained, unknown) if unknown else []
+    calls = [Call(_length, [part.key]) for part in unknown]
+    counts = reduced("lengths", calls, _chained, unknown) if unknown else []
     counted = {part.key: count for part, count in zip(unknown, counts, strict=True)}
     return {
         name: _Divided(

@@ -6,17 +6,15 @@ import math
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import dask
 from dask.base import is_dask_collection, persist
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import List, Task, TaskRef
 
 from mercer._threads import one_thread
-
-# A function, and the keys (or lists of keys) of its arguments.
-Task: TypeAlias = tuple[Any, ...]
 
 # A worker holds a few results for each level of the tree, and each may be width² floats.
 _FAN_IN = 4
@@ -28,8 +26,34 @@ def new_name(label: str) -> str:
     return f"mercer-{label}-{uuid.uuid4().hex}"
 
 
-def task(function: Callable[..., Any], *keys: Any) -> Task:
-    return partial(_confined, function), *keys
+class Call(NamedTuple):
+    function: Callable[..., Any]
+    keys: Sequence[Any]  # of the arguments; a list of keys gives a list of values
+
+    def task(self, key: Any) -> Task:
+        return Task(key, partial(_confined, self.function), *map(_reference, self.keys))
+
+
+def _reference(key: Any) -> Any:
+    # A bare key is looked up only if it is in the graph, and `dask.optimize` takes the keys of
+    # persisted chunks out of it.
+    return List(*map(_reference, key)) if isinstance(key, list) else TaskRef(key)
+
+
+class Anchored:
+    """A function that keeps persisted chunks on the cluster for as long as a graph holds it.
+
+    `dask.optimize` drops a graph's own references to them. The anchor stays with the caller.
+    """
+
+    def __init__(self, function: Callable[..., Any], anchor: object = None) -> None:
+        self._function, self._anchor = function, anchor
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._function(*arguments)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Callable[..., Any]]]:
+        return type(self), (self._function,)
 
 
 def _confined(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -66,17 +90,18 @@ def send(label: str, values: Sequence[object]) -> list[Delayed]:
 
 
 def reduced(
-    label: str, tasks: Sequence[Task], combine: Callable[..., Any], inputs: Iterable[Delayed]
+    label: str, calls: Sequence[Call], combine: Callable[..., Any], inputs: Iterable[Delayed]
 ) -> Any:
-    """Computes the tasks, and combines neighbours in a tree whose shape is fixed by their count."""
+    """Makes the calls, and combines neighbours in a tree whose shape is fixed by their count."""
     name, joins = new_name(label), new_name(f"{label}-tree")
-    layer: dict[Any, Task] = {(name, at): each for at, each in enumerate(tasks)}
-    keys = list(layer)
+    named = {(name, at): call for at, call in enumerate(calls)}
+    keys = list(named)
     while len(keys) > 1:
         groups = [keys[at : at + _FAN_IN] for at in range(0, len(keys), _FAN_IN)]
-        level = {(joins, len(layer) + at): task(combine, *each) for at, each in enumerate(groups)}
-        layer |= level
+        level = {(joins, len(named) + at): Call(combine, each) for at, each in enumerate(groups)}
+        named |= level
         keys = list(level)
+    layer = {key: call.task(key) for key, call in named.items()}
     return Delayed(keys[0], graph_of(name, layer, inputs), layer=name).compute()
 
 

@@ -19,13 +19,14 @@ from sklearn.utils.validation import check_is_fitted
 from mercer._arrays import MatrixLike, Rows, canonical_if_sparse, take_rows
 from mercer._estimators.low_rank.ridge import LowRankRidge
 from mercer.dask._graphs import (
+    Anchored,
+    Call,
     constants,
     graph_of,
     new_name,
     reduced,
     require_lazy,
     row_parts,
-    task,
 )
 
 
@@ -62,9 +63,11 @@ def _applied(model: Any, method: str, X: Any) -> da.Array:
         parts, lengths = row_parts(X, optimize=False)
     empty = _empty_output(model, method, X, parts)
     [shared], name = constants("model", [_snapshot(model)]), new_name(method)
-    of_part, columns = partial(_of_part, method, empty), (0,) * (empty.ndim - 1)
+    of_part = Anchored(partial(_of_part, method, empty), X)
+    keys = [(name, at) + (0,) * (empty.ndim - 1) for at in range(len(parts))]
     layer = {
-        (name, at, *columns): task(of_part, shared.key, part.key) for at, part in enumerate(parts)
+        key: Call(of_part, [shared.key, part.key]).task(key)
+        for key, part in zip(keys, parts, strict=True)
     }
     chunks = (lengths, *((size,) for size in empty.shape[1:]))
     return da.Array(graph_of(name, layer, [shared, *parts]), name, chunks, meta=empty)
@@ -93,7 +96,7 @@ def _empty_output(model: Any, method: str, X: Any, parts: list[Delayed]) -> Rows
     with suppress(Exception), warnings.catch_warnings(action="ignore"):
         return _output(model, method, _row_of_ones(X))[:0].copy()
     for part in parts:
-        row = reduced("first-row", [task(_first_row, part.key)], _first_row, [part])
+        row = reduced("first-row", [Call(_first_row, [part.key])], _first_row, [part])
         if row.shape[0]:
             return _output(model, method, row)[:0].copy()
     raise ValueError("X has 0 samples.")

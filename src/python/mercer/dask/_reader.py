@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mercer._arrays import Floats, Indices, Rows, check_weights
+from mercer._arrays import Floats, Indices, Rows, check_weights, is_frame
 from mercer._estimators.low_rank.base import unfrozen
 from mercer._estimators.low_rank.ridge import LowRankRidge
 from mercer._estimators.low_rank.svc import LowRankSVC
@@ -40,7 +40,7 @@ class Reader:
 
     def __call__(self, chunk: Chunk) -> Checked:
         X, y = copy.copy(self.blank)._check_examples(chunk.X, chunk.y)
-        if self.keeps_frames and hasattr(chunk.X, "iloc"):
+        if self.keeps_frames and is_frame(chunk.X):
             X = chunk.X
         weights = check_weights(chunk.weights, len(y), may_be_zero=True)
         if self.classes is None:

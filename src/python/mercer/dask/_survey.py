@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.multiclass import check_classification_targets
 
-from mercer._arrays import Floats, Indices, MatrixLike, Rows, join_rows, take_rows
+from mercer._arrays import Floats, Indices, MatrixLike, Rows, is_frame, join_rows, take_rows
 from mercer._estimators.classes import Classes, ClassWeight, find_classes
 from mercer._estimators.low_rank.svc import LowRankSVC
 from mercer._solvers.design import ORIGIN_ROWS
@@ -52,7 +52,7 @@ def _of_chunk(reader: Reader, share: float, outlined: bool, chunk: Chunk) -> Sur
         check_classification_targets(_twice(labels))
     return Survey(
         np.array([len(rows)]),
-        take_rows(chunk.X if hasattr(chunk.X, "iloc") else X, few),
+        take_rows(chunk.X if is_frame(chunk.X) else X, few),
         y[few],
         _outline(Sample(X, rows, weights[rows])) if outlined and len(rows) else None,
         labels,
