@@ -128,8 +128,8 @@ def test_persisted_rows_that_were_optimised(client, kind, form):
     lazy = da.from_array(X, (70, 1 if form == "split array" else 2))
     if form == "frame":
         X, lazy = pd.DataFrame(X, columns=["a", "b"]), dd.from_dask_array(lazy, ["a", "b"])
-    persisted = dask.persist(lazy, chunked(y, 110))
-    rows, targets = dask.optimize(*persisted)
+    persisted = lazy.persist(), chunked(y, 110).persist()
+    [rows], [targets] = map(dask.optimize, persisted)
     local = kind(landmarks(10)).fit(X, y)
     assert difference(mercer.dask.fit(clone(local), rows, targets), local, X) < 1e-5
     np.testing.assert_allclose(mercer.dask.predict(local, rows).compute(), local.predict(X))
@@ -305,9 +305,9 @@ class Fatal:
 
 
 @pytest.fixture
-def lone_worker(tmp_path):
+def lone_worker(request, tmp_path):
     with (
-        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        dask.config.set({"distributed.scheduler.allowed-failures": request.param}),
         LocalCluster(
             n_workers=1,
             threads_per_worker=2,
@@ -322,6 +322,7 @@ def lone_worker(tmp_path):
         yield client
 
 
+@pytest.mark.parametrize("lone_worker", [0], indirect=True)
 def test_a_search_fails_when_dask_gives_up_on_a_task(lone_worker):
     search = SVCCV(Cs=[1], gammas=[1, 2], cv=2, scoring=Fatal())
     with pytest.raises(KilledWorker):
@@ -329,6 +330,7 @@ def test_a_search_fails_when_dask_gives_up_on_a_task(lone_worker):
     assert not hasattr(search, "cv_results_")
 
 
+@pytest.mark.parametrize("lone_worker", [3], indirect=True)
 def test_a_search_fails_when_its_workers_do_not_return(lone_worker, monkeypatch):
     def lose_workers(share):
         lone_worker.cluster.scale(0)
@@ -338,4 +340,4 @@ def test_a_search_fails_when_its_workers_do_not_return(lone_worker, monkeypatch)
         joblib.parallel_config(backend="dask", client=lone_worker, wait_for_workers_timeout=0.5),
         pytest.raises(TimeoutError, match="has had no worker"),
     ):
-        spreading.spread(time.sleep, [0, 5, 5], np.zeros(1), lose_workers)
+        spreading.spread(time.sleep, [0, 2, 2, 2, 2], np.zeros(1), lose_workers)

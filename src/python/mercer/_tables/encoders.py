@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._arrays import Floats, MatrixLike, Rows, as_dense, check_rows
+from mercer._arrays import Floats, MatrixLike, Rows, as_dense, check_rows, column_names
 from mercer._memory import require_room
 from mercer._parameters import check_choice
 from mercer._tables.levels import MISSING, MISSING_WORDS, UNSEEN, find_levels, places
@@ -104,6 +104,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def _columns(self, X: MatrixLike) -> list[Any]:
         import pandas as pd
 
+        if not isinstance(X, pd.DataFrame) and (given := column_names(X)):
+            X = pd.DataFrame({name: np.asarray(X[name]) for name in given})
         frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(as_dense(X))
         is_named = any(isinstance(name, str) for name in frame.columns)
         names = self.names_for([*map(str, frame.columns)] if is_named else None, frame.shape[1])

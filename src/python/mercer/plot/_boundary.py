@@ -64,7 +64,13 @@ def decision_boundary(
     grid = table.for_model(np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2))
     if len(known) == 2 and hasattr(model, "decision_function"):
         decisions = np.reshape(model.decision_function(grid), (len(up), len(across)))
-        _draw_sides(ax, across, up, -decisions if is_one_class else decisions, has_margins)
+        sides = -decisions if is_one_class else decisions
+        if hasattr(parts.core, "probA_") and hasattr(model, "predict_proba"):
+            sides = model.predict_proba(grid)[:, 1].reshape(sides.shape) - 0.5  # as `predict` goes
+        _draw_sides(ax, across, up, sides)
+        if has_margins:
+            look = {"colors": _style.INK, "linewidths": 0.8, "linestyles": "--"}
+            ax.contour(across, up, decisions, [-1, 1], **look)
     else:
         _draw_regions(ax, across, up, np.reshape(model.predict(grid), (len(up), -1)), classes)
     ax.set(xlim=(left, right), ylim=(bottom, top), xlabel=table.labels[0], ylabel=table.labels[1])
@@ -85,14 +91,10 @@ def _support_vectors(parts: Parts, table: Table) -> Floats | None:
     return None if support is None else table.values[support]
 
 
-def _draw_sides(ax: Axes, across: Floats, up: Floats, decisions: Floats, margins: bool) -> None:
+def _draw_sides(ax: Axes, across: Floats, up: Floats, decisions: Floats) -> None:
     beyond, colours = np.abs(decisions).max() + 1, [_style.colour(0), _style.colour(1)]
     ax.contourf(across, up, decisions, [-beyond, 0, beyond], colors=colours, alpha=_TINT)
     ax.contour(across, up, decisions, [0], colors=_style.INK, linewidths=1.3)
-    if margins:
-        ax.contour(
-            across, up, decisions, [-1, 1], colors=_style.INK, linewidths=0.8, linestyles="--"
-        )
 
 
 def _draw_regions(

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
@@ -11,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._arrays import Floats, Indices, MatrixLike, as_dense, check_rows, take_rows
+from mercer._arrays import Floats, Indices, MatrixLike, as_dense, check_rows, column_names, is_frame, take_rows
 from mercer._estimators.mkl import MKLClassifier, MKLRegressor
 from mercer._tables.models import TableModel, TableRegressor
 
@@ -85,9 +86,11 @@ class Table:
         self._fitted_names = getattr([*parts.front, parts.core][0], "feature_names_in_", None)
         if self._fitted_names is None:
             self._fitted_names = getattr(parts.whole, "feature_names_in_", None)
-        if isinstance(X, pd.Series):
+        if is_frame(X) and hasattr(X, "to_frame") and column_names(X) is None:
             X = X.to_frame()
-        names = list(X.columns) if isinstance(X, pd.DataFrame) else self._fitted_names
+        names = column_names(X) or self._fitted_names
+        # A step of a pipeline may take the frames of only one library.
+        self._library = pd if column_names(X) is None else nw.get_native_namespace(X)
         self.values = np.asarray(
             as_dense(check_rows(np.reshape(X, (-1, 1)) if np.ndim(X) == 1 else X, "X")), np.float64
         )
@@ -105,7 +108,9 @@ class Table:
         """With column names only if the model was fitted with them."""
         if self._fitted_names is None:
             return rows
-        return pd.DataFrame(rows, columns=self._names)
+        if self._library is pd:
+            return pd.DataFrame(rows, columns=self._names)
+        return nw.from_numpy(rows, self._names, backend=self._library).to_native()
 
     def span(self, column: int, margin: float) -> tuple[float, float]:
         low, high = self.values[:, column].min(), self.values[:, column].max()
