@@ -11,7 +11,7 @@ ESTIMATORS = [
     if isinstance(kind, type) and issubclass(kind, BaseEstimator)
 ]
 
-_SMALL = {"random_state": 0, "n_components": 6, "n_clusters": 3, "Cs": [1, 10], "nu": 0.3}
+_SMALL = {"random_state": 0, "n_components": 6, "n_clusters": 3, "Cs": [1, 10]}
 
 
 def small(kind):

@@ -84,7 +84,7 @@ def has_weights(kind):
 
 
 @each_form
-@pytest.mark.parametrize("kind", filter(has_weights, ESTIMATORS), ids=lambda kind: kind.__name__)
+@pytest.mark.parametrize("kind", [*filter(has_weights, ESTIMATORS)], ids=lambda x: x.__name__)
 def test_selectors_keep_the_features_with_the_largest_weights(kind, form):
     model, rows = linear(kind), form(THINNED)
     y = np.zeros(len(X)) if target_for(model) is None else target_for(model)

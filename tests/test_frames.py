@@ -3,6 +3,7 @@
 import inspect
 from functools import partial
 
+import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -10,10 +11,12 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import is_regressor
 from sklearn.compose import make_column_transformer
 from sklearn.model_selection import GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.utils import get_tags
 
 import mercer
 import mercer.plot
@@ -21,6 +24,8 @@ from estimator_list import ESTIMATORS, small, target_for
 from mercer.kernels import RBF, Custom, Linear
 from saved_models import METHODS, TARGETS, fitted, reloaded, table
 from saved_models import X as ROWS
+
+matplotlib.use("Agg")
 
 NUMBERS = {name: ROWS[:, at] for at, name in enumerate("abc")}
 MIXED = NUMBERS | {"word": [["ab", "bc", "abc"][at % 3] for at in range(len(ROWS))]}
@@ -81,20 +86,25 @@ def test_partial_fit(kind):
     def run(library):
         (frame, column), model = library, small(kind)
         X, y = frame(NUMBERS), column(target_for(model))
+        if "features" in model.get_params():
+            model.set_params(features=small(mercer.Nystroem))
         classes = {"classes": y.unique()} if hasattr(kind, "decision_function") else {}
         return answers(model.partial_fit(X[:20], y[:20], **classes).partial_fit(X[20:], y[20:]), X)
 
     assert_as_with_pandas(run)
 
 
-@each_estimator([kind for kind in ESTIMATORS if kind().__sklearn_tags__().target_tags.multi_output])
+def takes_several_targets(kind):
+    return is_regressor(kind()) and get_tags(kind()).target_tags.multi_output
+
+
+@each_estimator(list(filter(takes_several_targets, ESTIMATORS)))
 def test_a_frame_of_targets(kind):
     def run(library):
         X, targets = library[0](NUMBERS), dict(zip("uv", TARGETS["columns"].T, strict=True))
         return answers(small(kind).fit(X, library[0](targets)), X)
 
-    if hasattr(kind, "predict") and not hasattr(kind, "decision_function"):
-        assert_as_with_pandas(run)
+    assert_as_with_pandas(run)
 
 
 def same_word(frame_type, A, B):
@@ -191,7 +201,7 @@ def test_kernels_and_the_lazy_matrix():
         gram = mercer.Gram(words.normalized() * Linear().on([0]), mixed, mixed[:5])
         return {
             "matrix": RBF().on([2, 0])(X, X[:4]),
-            "diagonal": Linear().diag(X),
+            "diagonal": mercer.Gram(Linear(), X).diagonal(),
             "one row": np.asarray(RBF()(library[1](ROWS[0]), library[1](ROWS[1]))),
             "words": gram.subset(library[1]([4, 1])).to_array(),
             "product": mercer.Gram(RBF(), X) @ library[1](WEIGHTS),

@@ -31,8 +31,7 @@ def run(options: Namespace) -> None:
     ]
 
     info = build_info()
-    threads = f"threads: {info['threads']}" + ("" if info["openmp"] else " (built without OpenMP)")
-    print(f"mercer {info['version']}, instruction set: {info['isa']}, {threads}")
+    print(f"mercer {info['version']}, instruction set: {info['isa']}, threads: {info['threads']}")
     print(f"Handwritten digits: {len(y_train):,} to train, {len(y_test):,} to test, {kernel}\n")
     print(f"{'model':<26}{'accuracy':>9}{'fit':>11}{'predict':>11}")
     for name, model, targets in models:

@@ -12,7 +12,9 @@ from sklearn.base import clone
 from mercer._arrays import Floats, Indices, MatrixLike, take_rows
 from mercer._features.base import FeatureMap
 from mercer._gram import Gram
+from mercer._linalg import add_product, eigvalsh
 from mercer._parameters import check_integer
+from mercer._threads import thread_count
 from mercer.kernels import Kernel
 from mercer.kernels._gamma import Sample
 from mercer.plot import _style
@@ -78,7 +80,7 @@ def spectrum(
     gram = _gram(kernel, X)
     rows, name = _some_rows(gram.shape[0], max_rows)
     K = gram.subset(rows, rows).to_array()
-    values = np.linalg.eigvalsh((K.astype(np.float64) + K.T) / 2)
+    values = eigvalsh((K.astype(np.float64) + K.T) / 2, thread_count(None))
     values = values[np.argsort(-np.abs(values))]
     values = values[np.abs(values) > np.finfo(K.dtype).eps * len(rows) * abs(values[0])]
     if len(values) == 0:
@@ -189,5 +191,11 @@ def _errors(
     for place, seed in np.ndindex(errors.shape):
         fitted = clone(features).set_params(n_components=counts[place], random_state=seed)
         mapped = np.asarray(fitted.fit(train).transform(test), np.float64)
-        errors[place, seed] = np.linalg.norm(K - mapped @ mapped.T)
-    return errors / (float(np.linalg.norm(K)) or 1)
+        residual = K.copy()
+        add_product(residual, mapped, mapped.T, thread_count(features.n_jobs), scale=-1)
+        errors[place, seed] = _norm(residual)
+    return errors / (_norm(K) or 1)
+
+
+def _norm(matrix: Floats) -> float:
+    return float(np.sqrt(np.einsum("ij,ij->", matrix, matrix)))
