@@ -68,6 +68,7 @@ def test_error_falls_as_the_root_of_the_width(rng):
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=repr)
 @pytest.mark.parametrize("sampling", ["iid", "orthogonal", "sobol"])
+@pytest.mark.filterwarnings("ignore:.*has no effect on a Laplacian")
 def test_every_spectrum_is_unbiased_and_converges(kernel, sampling, rng):
     X = rng.normal(size=(12, 3))
     K = oracles.gram(kernel, X)

@@ -1,17 +1,28 @@
 """A classifier's labels and their weights."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
-from mercer._arrays import Floats, Indices, MatrixLike, check_weights
+from mercer._arrays import (
+    Floats,
+    Indices,
+    MatrixLike,
+    canonical_if_sparse,
+    check_weights,
+    is_frame,
+    take_rows,
+)
 from mercer._parameters import check_real
 
 ClassWeight: TypeAlias = Mapping[Any, float] | str | None
+
+_MAX_SCORES = 2**21  # that `predict` holds at a time
 
 
 class Classes(NamedTuple):
@@ -77,9 +88,25 @@ class AgainstRest(ClassifierMixin):
 
     def predict(self, X: MatrixLike) -> NDArray[Any]:
         """The class with the highest value."""
-        scores = self.decision_function(X)
-        places = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
-        return np.asarray(self.classes_[places])
+        count = len(getattr(self, "classes_", ()))
+        places = []
+        for part in _in_parts(X, _MAX_SCORES // (count + 1) + 1):
+            scores = self.decision_function(part)
+            places.append((scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1))
+        return np.asarray(self.classes_[np.concatenate(places)])
+
+
+def _in_parts(X: MatrixLike, size: int) -> Iterator[MatrixLike]:
+    """Runs of rows that are not yet checked. An input that cannot be sliced is one run."""
+    count = len(X) if isinstance(X, list) else 0
+    if (isinstance(X, np.ndarray) and X.ndim) or sparse.issparse(X) or is_frame(X):
+        count = X.shape[0] if hasattr(X, "shape") else 0
+    if count <= size:
+        yield X
+        return
+    X = canonical_if_sparse(X)
+    for start in range(0, count, size):
+        yield take_rows(X, slice(start, start + size))
 
 
 def _weight_of_each(class_weight: ClassWeight, classes: NDArray[Any], totals: Floats) -> Floats:

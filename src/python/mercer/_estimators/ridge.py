@@ -1,8 +1,9 @@
 """Exact kernel ridge, for regression and for classes."""
 
-import warnings
+import math
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,12 +12,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from mercer._arrays import (
     Floats,
+    Indices,
     MatrixLike,
     Rows,
     as_dense,
     check_targets,
     check_weights,
     read_only,
+    take_rows,
 )
 from mercer._base import Derived, KernelEstimator, KernelLike, all_or_nothing
 from mercer._estimators.classes import (
@@ -25,12 +28,14 @@ from mercer._estimators.classes import (
     find_classes,
     signs_against_rest,
 )
-from mercer._expansion import Expansion
-from mercer._memory import memory_budget, require_memory
+from mercer._expansion import Expansion, Groups
+from mercer._features.monomial_form import MonomialExpansion, Monomials
+from mercer._memory import memory_budget, require_memory, require_room
 from mercer._parameters import check_alphas, check_choice, check_flag, check_positive
-from mercer._progress import part_of, progress_bar
-from mercer._solvers.primal import primal_bytes, solve_primal
-from mercer._solvers.ridge import RidgeSettings, solve_ridge
+from mercer._progress import Progress, progress_bar
+from mercer._solvers.far_rows import LinearModel
+from mercer._solvers.primal import primal_bytes, qr_bytes, solve_by_qr, solve_primal
+from mercer._solvers.ridge import LostDigitsError, RidgeSettings, solve_ridge
 from mercer._threads import limit_blas, thread_count
 from mercer.kernels import Linear
 from mercer.kernels._gamma import Sample
@@ -57,7 +62,9 @@ class _Ridge(KernelEstimator):
         check_is_fitted(self)
         if not isinstance(self._kernel, Linear):
             raise AttributeError("coef_ is only available when using a linear kernel.")
-        weights = as_dense(self._expansion().weights)
+        shape = (np.size(self.intercept_), self.n_features_in_)
+        require_room(shape, 8, "coef_", "Use dual_coef_ and X_fit_, which stay sparse.")
+        weights = as_dense(cast(Expansion, self._expansion()).weights)
         return np.asarray(weights[0] if self.dual_coef_.ndim == 1 else weights)
 
     def _fit(self, X: Rows, y: Floats, weights: Floats, sample_weights: Floats) -> Self:
@@ -73,48 +80,78 @@ class _Ridge(KernelEstimator):
         alphas = check_alphas(self.alpha, targets.shape[1])
         rows = np.flatnonzero(weights)
         self._kernel = self._resolve_kernel(Sample(X, rows, sample_weights[rows]))
-        coef, bias = np.zeros(targets.shape), np.zeros(targets.shape[1])
         self._primal_coef = None
+        vars(self).pop("_primal_offset", None)
         with limit_blas(self.n_jobs), progress_bar(type(self).__name__, self.verbose) as progress:
-            if self._is_primal(len(rows), X, settings):
+            if self._is_primal(len(rows), X, len(alphas), settings):
                 model, coef = solve_primal(
-                    X, targets, weights, alphas, settings.threads, intercept=intercept
+                    X,
+                    targets,
+                    weights,
+                    alphas,
+                    settings.memory,
+                    settings.threads,
+                    intercept=intercept,
                 )
                 self._primal_coef, bias, self.solver_ = model.coef, model.intercept, "primal"
+            elif len(rows) == len(y):
+                coef, bias = self._solve(X, rows, targets, weights, alphas, settings, progress)
             else:
-                gram, distinct = self._kernel._source().square(X, rows), np.unique(alphas)
-                for done, alpha in enumerate(distinct):
-                    block = np.ix_(rows, alphas == alpha)
-                    part = part_of(progress, done / len(distinct), (done + 1) / len(distinct))
-                    coef[block], bias[alphas == alpha], self.solver_ = solve_ridge(
-                        gram,
-                        targets[block],
-                        weights[rows],
-                        alpha,
-                        settings,
-                        part,
-                        intercept=intercept,
-                    )
+                coef, problem = np.zeros(targets.shape), (targets[rows], weights[rows], alphas)
+                coef[rows], bias = self._solve(X, rows, *problem, settings, progress)
         self.dual_coef_ = read_only(coef.reshape(y.shape))
         self.intercept_ = float(bias[0]) if y.ndim == 1 else read_only(bias)
         self.X_fit_ = read_only(self._kernel._source().centres(X, np.arange(len(y))))
         self._fitted = (self.X_fit_, self.dual_coef_)
-        self._packed: Derived[Expansion] = Derived()
+        self._packed: Derived[Expansion | MonomialExpansion] = Derived()
         return self
 
-    def _is_primal(self, row_count: int, X: Rows, settings: RidgeSettings) -> bool:
-        is_linear = isinstance(self._kernel, Linear)
-        if settings.solver != "primal":
-            is_smaller = is_linear and X.shape[1] < row_count
-            return (
-                settings.solver == "auto"
-                and is_smaller
-                and primal_bytes(X.shape[1]) <= settings.memory
+    def _solve(
+        self,
+        X: Rows,
+        rows: Indices,
+        targets: Floats,
+        weights: Floats,
+        alphas: Floats,
+        settings: RidgeSettings,
+        progress: Progress,
+    ) -> tuple[Floats, Floats]:
+        """Solves the dual system. If that loses its digits, it solves for the monomials instead."""
+        count = Monomials.count_of(self._kernel, X.shape[1]) if len(X.shape) == 2 else math.inf
+        has_primal = alphas.all() and qr_bytes(len(rows), count, len(alphas)) <= settings.memory
+        gram, intercept = self._kernel._source().square(X, rows), bool(self.fit_intercept)
+        with suppress(LostDigitsError):
+            coef, bias, self.solver_ = solve_ridge(
+                gram,
+                targets,
+                weights,
+                alphas,
+                settings,
+                progress,
+                intercept=intercept,
+                strict=bool(has_primal),
             )
-        if not is_linear:
-            raise ValueError(f'solver="primal" needs the linear kernel; got {self._kernel!r}.')
+            return coef, bias
+        X = take_rows(X, rows)
+        self._primal_offset = Monomials.offset_of(X)
+        features = Monomials(self._kernel, self._primal_offset)(X)
+        model, coef = solve_by_qr(
+            features, targets, weights, alphas, settings.threads, intercept=intercept
+        )
+        self._primal_coef, self.solver_ = model.coef, "primal"
+        return coef, model.intercept
+
+    def _is_primal(self, row_count: int, X: Rows, targets: int, settings: RidgeSettings) -> bool:
+        if not isinstance(self._kernel, Linear):
+            if settings.solver == "primal":
+                raise ValueError(f'solver="primal" needs the linear kernel; got {self._kernel!r}.')
+            return False
+        needed = primal_bytes(X.shape[1], targets)
+        if settings.solver != "primal":
+            is_smaller = X.shape[1] < row_count and needed <= settings.memory
+            return settings.solver == "auto" and is_smaller
         what = f'solver="primal" on {X.shape[1]:,} features'
-        require_memory(primal_bytes(X.shape[1]), settings.memory, what, 'Use solver="cg".')
+        require_memory(needed, settings.memory, what, 'Use solver="cg".')
         return True
 
     def _values(self, X: MatrixLike) -> Floats:
@@ -127,14 +164,19 @@ class _Ridge(KernelEstimator):
         is_as_fitted = self._fitted[0] is self.X_fit_ and self._fitted[1] is self.dual_coef_
         return self._primal_coef if is_as_fitted else None
 
-    def _expansion(self) -> Expansion:
-        def make() -> Expansion:
-            centres, coef = self.X_fit_, self.dual_coef_.reshape(len(self.dual_coef_), -1)
+    def _expansion(self) -> Expansion | MonomialExpansion:
+        def make() -> Expansion | MonomialExpansion:
+            kernel, intercept = self._kernel, np.atleast_1d(self.intercept_)
+            if (weights := self._primal_weights()) is None:
+                coef = self.dual_coef_.reshape(len(self.dual_coef_), -1)
+                return Expansion(kernel, self.X_fit_, np.arange(len(coef)), coef, intercept)
             # At a small alpha, the weights would lose their digits on the way through the dual.
-            if (weights := self._primal_weights()) is not None:
-                centres, coef = weights.T, np.eye(coef.shape[1])
-            intercept = np.atleast_1d(self.intercept_)
-            return Expansion(self._kernel, centres, np.arange(len(coef)), coef, intercept)
+            if not isinstance(kernel, Linear):
+                monomials = Monomials(kernel, self._primal_offset)
+                return MonomialExpansion(monomials, LinearModel(weights, intercept))
+            each = np.arange(weights.shape[1])  # target's weights are a centre of its own
+            ones, groups = np.ones((len(each), 1)), Groups(each + 1, each[:, None])
+            return Expansion(kernel, weights.T, each, ones, intercept, groups)
 
         return self._packed.get((self.X_fit_, self.dual_coef_, self.intercept_), make)
 
@@ -161,7 +203,8 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, _Ridge):
     dual_coef_ : the weight of each training row in f; a column for each target if y is 2-D.
     intercept_ : the constant term, or 0.
     X_fit_ : the training rows.
-    solver_ : the solver that was used; "lstsq" if the system was singular or indefinite.
+    solver_ : the solver that was used; "lstsq" if the system was singular or indefinite. It is also
+        "primal" if the values of a linear or polynomial kernel had too few digits for these rows.
     """
 
     kernel_params: dict[str, Any] | None = None
@@ -172,12 +215,6 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, _Ridge):
         X, y = self._check_training(X, y, multi_output=True)
         targets = check_targets(y)
         weights = check_weights(sample_weight, len(targets))
-        if self._has_kernel("linear") and self.gamma is not None:
-            warnings.warn(
-                f"gamma={self.gamma!r} has no effect on the linear kernel, which is the default. "
-                'Did you mean kernel="rbf"?',
-                stacklevel=3,
-            )
         return self._fit(X, targets, weights, weights)
 
     def predict(self, X: MatrixLike) -> Floats:

@@ -37,21 +37,12 @@ class Population(Sample):
     def is_single(self) -> bool:
         return is_single(self.X)
 
-    @property
-    def size(self) -> int:
-        """The number of rows that have weight."""
-        return len(self.rows)
-
     def draw(self, count: int, random: np.random.RandomState) -> Indices:
         """Up to `count` different places among the rows that have weight, in a random order."""
         # This is `permutation`, in half the memory.
         order = np.arange(self.size, dtype=np.min_scalar_type(self.size))
         random.shuffle(order)
         return order[:count].astype(np.int64)
-
-    def at(self, places: Indices) -> tuple[Rows, Indices, Floats]:
-        """The rows at these places, their numbers, and their weights."""
-        return self.take(self.rows[places]), self.rows[places], self.weights[places]
 
     def take(self, numbers: Indices) -> Rows:
         return take_rows(self.X, numbers)
@@ -82,18 +73,20 @@ class FeatureMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstima
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _fit(self, X: MatrixLike, weights: Floats | None) -> Self:
+    def _fit(self, X: MatrixLike, weights: Floats | None, n_jobs: int | None = None) -> Self:
         # A map reads few of the rows, so they are converted only as it asks for them.
         X = self._check_training(
             X, form=ROW_FORMAT if self._has_kernel("precomputed") else LAZY_FORMAT
         )
         weights = np.ones(X.shape[0]) if weights is None else weights
         rows = np.flatnonzero(weights)
-        return self._fit_to(Population(X, rows, weights[rows]))
+        return self._fit_to(Population(X, rows, weights[rows]), n_jobs)
 
-    def _fit_to(self, sample: Population) -> Self:
-        with limit_blas(self.n_jobs):
-            self._n_features_out = self._learn(sample, thread_count(self.n_jobs))
+    def _fit_to(self, sample: Population, n_jobs: int | None = None) -> Self:
+        """`n_jobs` is that of the model on this map. It holds unless the map has its own."""
+        n_jobs = n_jobs if self.n_jobs is None else self.n_jobs
+        with limit_blas(n_jobs):
+            self._n_features_out = self._learn(sample, thread_count(n_jobs))
         return self
 
     def _learn(self, sample: Population, threads: int) -> int:

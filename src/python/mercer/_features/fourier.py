@@ -1,6 +1,7 @@
 """Random Fourier features (Rahimi and Recht, 2007)."""
 
 import math
+import warnings
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.utils import check_random_state
 from mercer._arrays import Floats, Rows, Values, read_only
 from mercer._base import KernelLike, RandomStateLike
 from mercer._features.base import FeatureMap, Population
-from mercer._features.spectra import Spectrum, require_spectrum, variance_of
+from mercer._features.spectra import Spectrum, is_radial, require_spectrum, variance_of
 from mercer._memory import require_room
 from mercer._native import core
 from mercer._parameters import check_choice, check_integer
@@ -66,8 +67,8 @@ class RandomFourierFeatures(_Waves):
     n_components : the number of output columns. If it is odd, the last cosine has no sine, and
         gets a random phase instead.
     sampling : "iid"; "orthogonal", which has less variance, above all with many features; or
-        "sobol", which has less with few. "auto" is "orthogonal". The frequencies of a Laplacian
-        kernel cannot be orthogonal, and are then independent.
+        "sobol", which has less with few. "auto" is "orthogonal", except for a Laplacian
+        kernel, whose frequencies cannot be.
     random_state : seeds the frequencies.
     n_jobs : the number of threads. `None` means every core that the process may use.
 
@@ -98,6 +99,12 @@ class RandomFourierFeatures(_Waves):
         sampling = check_choice("sampling", self.sampling, ("auto", "iid", "orthogonal", "sobol"))
         kernel = self._resolve_kernel(sample)
         require_spectrum(kernel)
+        if sampling == "orthogonal" and not is_radial(kernel):
+            warnings.warn(
+                'sampling="orthogonal" has no effect on a Laplacian kernel, whose frequencies are '
+                'independent. Use "auto" or "sobol".',
+                stacklevel=2,
+            )
         kernel(sample.X[:1])  # checks its columns and per-feature scales
         width, random = self._width(sample), check_random_state(self.random_state)
         spectrum = Spectrum("orthogonal" if sampling == "auto" else sampling, random)

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from mercer import _linalg
 from mercer._arrays import (
     Floats,
     Indices,
@@ -14,6 +15,7 @@ from mercer._arrays import (
     Rows,
     Values,
     batches,
+    column_names,
     is_float_table,
     read_only,
     take_rows,
@@ -24,10 +26,16 @@ from mercer._memory import require_room
 from mercer._native import core
 from mercer._objects import is_vector
 from mercer._parameters import check_choice, check_flag, check_integer
+from mercer._solvers.inverses import lengths_of
 from mercer._solvers.landmarks import kmeans_landmarks, pivot_landmarks
 from mercer._sources import Against
 from mercer._threads import limit_blas, thread_count
 from mercer.kernels._algebra import narrowed
+
+_DEFAULT_COUNT = 100
+
+# Beyond this range of the diagonal, the long landmarks' rounding would hide the short ones.
+_MAX_DIAGONAL_RANGE = 1e3
 
 _POOL_PER_LANDMARK = 10
 _SMALLEST_POOL = 20_000
@@ -40,10 +48,12 @@ class Nystroem(FeatureMap):
     ----------
     kernel : a name, a kernel object, or a function of two single rows and `kernel_params`.
     gamma, coef0, degree : of a named kernel. By default 1 / features, 1 and 3.
+    kernel_params : for a function. With a name, they stand in for a gamma, coef0 or degree of None.
     n_components : the number of landmarks, and of output columns.
     landmarks : "uniform" draws them from the training rows. "rpcholesky" draws each where those
-        before it explain least, and "kmeans" takes cluster means; both look at up to 10 rows a
-        landmark, or 20,000. Or your own: row numbers, or points. Those override `n_components`.
+        before it explain least, and "kmeans" takes cluster means. Both look at up to 10 rows a
+        landmark, or 20,000, and pass over lone far rows. Or give your own, as row numbers or
+        points, in place of `n_components`.
     whiten : False gives the plain similarities [k(z₁, x), ..., k(z_L, x)].
     random_state : seeds the draw.
     n_jobs : the number of threads. `None` means every core that the process may use.
@@ -63,7 +73,7 @@ class Nystroem(FeatureMap):
         coef0: float | None = None,
         degree: float | None = None,
         kernel_params: dict[str, Any] | None = None,
-        n_components: int = 100,
+        n_components: int = _DEFAULT_COUNT,
         landmarks: str | MatrixLike = "uniform",
         whiten: bool = True,
         random_state: RandomStateLike = None,
@@ -86,10 +96,16 @@ class Nystroem(FeatureMap):
         if not self._whitens:
             return None
         with limit_blas(self.n_jobs):
-            return self._whitening.get(
-                (self.components_,),
-                lambda: _inverse_square_root(self._own_matrix(thread_count(self.n_jobs))),
-            )
+            return self._whitening_matrix(thread_count(self.n_jobs))
+
+    def _whitening_matrix(self, threads: int) -> Floats:
+        def make() -> Floats:
+            shape = (6, self._n_features_out, self._n_features_out)
+            require_room(shape, 8, "The whitening's matrices", "Use fewer landmarks.")
+            root: Floats = read_only(_inverse_square_root(self._own_matrix(threads), threads))
+            return root
+
+        return self._whitening.get((self.components_,), make)
 
     def _learn(self, sample: Population, threads: int) -> int:
         self._whitens = check_flag("whiten", self.whiten)
@@ -110,7 +126,14 @@ class Nystroem(FeatureMap):
         """The landmarks' row numbers, if they are rows, and their points."""
         count = check_integer("n_components", self.n_components, at_least=1)
         if not isinstance(self.landmarks, str):
-            return self._given(sample)
+            indices, points = self._given(sample)
+            if count not in (_DEFAULT_COUNT, points.shape[0]):
+                warnings.warn(
+                    f"n_components={count} has no effect, because {points.shape[0]} landmarks are "
+                    "given.",
+                    stacklevel=2,
+                )
+            return indices, points
         method = check_choice("landmarks", self.landmarks, ("uniform", "kmeans", "rpcholesky"))
         if count > sample.size:
             warnings.warn(
@@ -127,12 +150,13 @@ class Nystroem(FeatureMap):
         X = self._as_rows(X)
         if method == "rpcholesky":
             require_room((len(rows), count), 8, "The pivots' factor", 'Use landmarks="uniform".')
-            gram = self._kernel._source().against(X, rows)(X)
-            pivots = pivot_landmarks(gram, weights, count, random, threads)
-            return rows[pivots], take_rows(X, pivots)
-        if self._has_kernel("precomputed") or not is_float_table(X):
+        elif self._has_kernel("precomputed") or not is_float_table(X):
             raise ValueError('landmarks="kmeans" needs rows of numbers. Use "rpcholesky".')
-        return None, kmeans_landmarks(X, weights, count, random, threads)
+        gram = self._kernel._source().against(X, rows)(X)
+        if method == "kmeans":
+            return None, kmeans_landmarks(X, gram, weights, count, random, threads)
+        pivots = pivot_landmarks(gram, weights, count, random, threads)
+        return rows[pivots], take_rows(X, pivots)
 
     def _given(self, sample: Population) -> tuple[Indices | None, Rows]:
         if is_vector(self.landmarks):
@@ -154,13 +178,13 @@ class Nystroem(FeatureMap):
                 f"landmarks must be a method, row numbers or points: {error}"
             ) from None
         names = getattr(self, "feature_names_in_", None)
-        if names is not None and list(getattr(self.landmarks, "columns", names)) != list(names):
+        if names is not None and (column_names(self.landmarks) or list(names)) != list(names):
             raise ValueError(
                 f"landmarks must have the columns of X, in their order: {list(names)}."
             )
         if points.shape[1:] != sample.shape[1:]:
             raise ValueError(f"landmarks has shape {points.shape}, but X has shape {sample.shape}.")
-        return None, points.copy()
+        return None, take_rows(points, np.arange(points.shape[0]))  # a copy
 
     def _against(self) -> Against:
         landmarks: tuple[Rows, Any] = (self.components_, self.component_indices_)
@@ -178,28 +202,31 @@ class Nystroem(FeatureMap):
         return narrowed(core.to_array(gram, single=dtype == np.float32, threads=threads), dtype)
 
     def _features(self, X: Rows, dtype: np.dtype[Any], threads: int) -> Values:
-        whitening, width = self.normalization_, self._n_features_out
-        if whitening is None:
+        if not self._whitens:
             return self._similarities(X, dtype, threads)
-        if dtype == np.float32:
+        whitening, width = self._whitening_matrix(threads), self._n_features_out
+        features = np.empty((X.shape[0], width), dtype)
+        for rows, batch in batches(X, width):
             # Whitening magnifies rounding errors, so it works in float64 whatever the input.
-            features = np.empty((X.shape[0], width), dtype)
-            for rows, batch in batches(X, width):
-                features[rows] = self._features(batch, np.dtype(np.float64), threads)
-            return features
-        # All the similarities come first: OpenMP's and BLAS's idle threads spin, so they would
-        # slow each other if they took turns.
-        features = self._similarities(X, dtype, threads)
-        for _, batch in batches(features, width):
-            batch[:] = batch @ whitening
+            similarities = self._similarities(batch, np.dtype(np.float64), threads)
+            features[rows] = _linalg.matmul(similarities, whitening.T, threads)
         return features
 
 
-def _inverse_square_root(matrix: Floats) -> Floats:
+def _inverse_square_root(matrix: Floats, threads: int) -> Floats:
     """Directions that are lost in rounding, as with repeated landmarks, are dropped."""
-    values, vectors = np.linalg.eigh(matrix, UPLO="L")
+    diagonal = matrix.diagonal()
+    is_graded = diagonal.max() > _MAX_DIAGONAL_RANGE * np.median(diagonal) > 0 <= diagonal.min()
+    lengths = lengths_of(diagonal if is_graded else np.ones(len(matrix)))[:, None]
+    matrix /= lengths
+    matrix /= lengths.T
+    values, vectors = _linalg.eigh(matrix, threads)
+    del matrix, diagonal
     kept = np.abs(values) > np.abs(values).max() * np.sqrt(len(values)) * np.finfo(np.float64).eps
-    values, vectors = values[kept], vectors[:, kept]
-    root: Floats = (vectors * (np.sign(values) / np.sqrt(np.abs(values)))) @ vectors.T
-    root.flags.writeable = False
-    return root
+    roots, vectors = np.sign(values[kept]) * np.sqrt(np.abs(values[kept])), vectors[:, kept]
+    rotation = vectors
+    if is_graded:
+        # Any rotation gives the same products of features. This one gives the symmetric root's.
+        left, _, right = _linalg.svd(lengths * vectors * roots, threads)
+        rotation = _linalg.matmul(left, right, threads)
+    return _linalg.matmul(rotation, (vectors / roots / lengths).T, threads)

@@ -12,13 +12,22 @@ from sklearn.utils import check_random_state
 from mercer._arrays import Floats, Rows, Values, as_dense, batches
 from mercer._base import KernelLike, RandomStateLike
 from mercer._features.base import FeatureMap
+from mercer._memory import require_room
 from mercer._parameters import check_integer, check_real
 from mercer.kernels import RBF, Linear, Polynomial
 from mercer.kernels._gamma import Sample, choose_gamma
 
-_MAX_MONOMIALS = 10_000_000
-_MAX_DEGREE = 150
+_DEFAULT_ORDER = 3
+MAX_MONOMIALS = 10_000_000
+MAX_DEGREE = 150
 _LEAST_SHARE = 0.05
+
+# The transforms of this many values stay in cache.
+_SKETCH_ENTRIES = 2**16
+
+
+def monomial_count(width: int, degree: int, *, only_top: bool) -> int:
+    return math.comb(width + degree - only_top, degree)
 
 
 def _finite(features: Floats, dtype: np.dtype[Any]) -> Floats:
@@ -39,14 +48,14 @@ class ExplicitFeatures(FeatureMap):
     kernel : "rbf", "poly" or "linear", or such a kernel object.
     order : the highest degree, for the RBF kernel.
     gamma, degree, coef0 : of a named kernel.
-    n_jobs : the number of threads. `None` means every core that the process may use.
+    n_jobs : the most threads, for the rule that chooses gamma and for a model on this map.
     """
 
     def __init__(
         self,
         kernel: KernelLike = "rbf",
         *,
-        order: int = 3,
+        order: int = _DEFAULT_ORDER,
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 1.0,
@@ -72,11 +81,16 @@ class ExplicitFeatures(FeatureMap):
         self._decays = isinstance(kernel, RBF)
         top = int(kernel.degree) if isinstance(kernel, Polynomial) else order
         lowest = top if isinstance(kernel, Polynomial) and kernel.coef0 == 0 else 0
-        count = math.comb(width + top, top) if lowest == 0 else math.comb(width + top - 1, top)
-        if count > _MAX_MONOMIALS or top > _MAX_DEGREE:
+        count = monomial_count(width, top, only_top=lowest > 0)
+        if count > MAX_MONOMIALS or top > MAX_DEGREE:
             raise ValueError(
                 f"Degree {top} in {width:,} features is too large: it has {count:,} monomials. Use "
                 "PolynomialCountSketch or Nystroem."
+            )
+        if order != _DEFAULT_ORDER and not self._decays:
+            warnings.warn(
+                f"order={order} has no effect on a polynomial kernel, whose features are exact.",
+                stacklevel=2,
             )
         # The kernel is Σ weight[n] · (u·v)ⁿ / n! of the rows u and v, multiplied by `_scales`.
         self._scales = np.sqrt(np.multiply(2 if self._decays else 1, kernel.gamma))
@@ -168,6 +182,7 @@ class PolynomialCountSketch(FeatureMap):
         random = check_random_state(self.random_state)
         # coef0 is one more feature, the same in every row.
         shape = (degree, sample.X.shape[1] + (self._coef0 != 0))
+        require_room((4, *shape), 8, "The hashes", "Nystroem keeps no number for each column.")
         self.indexHash_ = random.randint(width, size=shape)
         self.bitHash_ = 2 * random.randint(2, size=shape) - 1
         return width
@@ -186,12 +201,16 @@ class PolynomialCountSketch(FeatureMap):
             for each in hashes
         ]
         features = np.empty((count, width), dtype)
-        for rows, batch in batches(X, width):
+        # SciPy's own threads for transforms can hang after a fork, or abort when memory is short.
+        step = max(_SKETCH_ENTRIES // width, 16)
+        for start in range(0, count, step):
+            rows = slice(start, start + step)
+            batch = X[rows]
             # The sketch of a tensor product is the circular convolution of its factors' sketches.
             with np.errstate(over="ignore", invalid="ignore"):
                 spectrum = math.prod(
-                    fft.rfft(as_dense(batch @ matrix) + constant, workers=threads)
+                    fft.rfft(as_dense(batch @ matrix) + constant, workers=1)
                     for matrix, constant in sketches
                 )
-            features[rows] = _finite(fft.irfft(spectrum, width, workers=threads), dtype)
+            features[rows] = _finite(fft.irfft(spectrum, width, workers=1), dtype)
         return features

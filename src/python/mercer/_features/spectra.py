@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
+from mercer import _linalg
 from mercer._arrays import Floats
 from mercer._programs import require_columns
 from mercer._sources import constant_diagonal
@@ -41,6 +42,12 @@ def require_spectrum(kernel: Kernel) -> None:
             "Matern and RationalQuadratic kernels, and their sums, products and whole powers. "
             "Nystroem takes any kernel."
         )
+
+
+def is_radial(kernel: Kernel) -> bool:
+    """Whether all of its frequencies can be drawn orthogonal."""
+    parts = [part for part in kernel.get_params(deep=False).values() if isinstance(part, Kernel)]
+    return not isinstance(kernel, Laplacian) and all(map(is_radial, parts))
 
 
 @dataclass(frozen=True)
@@ -104,7 +111,7 @@ class Spectrum:
             return np.asarray(ndtri(self._uniform(count, width)))
         # Blocks of orthogonal directions, with their lengths drawn again from the radial law.
         size = min(count, width)
-        Q, R = np.linalg.qr(self.random.normal(size=(math.ceil(count / size), width, size)))
+        Q, R = _linalg.qr(self.random.normal(size=(math.ceil(count / size), width, size)))
         Q *= np.where(R.diagonal(axis1=1, axis2=2) < 0, -1, 1)[:, None]
         directions = Q.transpose(0, 2, 1).reshape(-1, width)[:count]
         frequencies: Floats = directions * np.sqrt(self.random.chisquare(width, (count, 1)))

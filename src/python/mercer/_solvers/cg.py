@@ -35,19 +35,23 @@ def conjugate_gradients(
     precondition: Operator,
     right: Floats,
     *,
+    lengths: Floats,
     tol: float,
     max_iter: int,
     progress: Progress,
 ) -> IterativeSolution:
-    """Stops early, unconverged, if A turns out not to be positive definite."""
+    """Stops early, unconverged, if A turns out not to be positive definite.
+
+    Each row's residual is measured in units of its entry in `lengths`, the roots of A's diagonal.
+    """
     scale = np.abs(right).max(axis=0)
     scale[scale == 0] = 1
-    residual = right / scale
-    start = np.maximum(np.linalg.norm(residual, axis=0), 1)
+    residual, units = right / scale, 1 / lengths[:, None]
+    start = _robust_norms(residual * units)
     x, direction, image = np.zeros((3, *right.shape))
     curvature = np.ones(right.shape[1])
     for n_iter in range(max_iter + 1):
-        errors = np.linalg.norm(residual, axis=0) / start
+        errors = np.linalg.norm(residual * units, axis=0) / start
         open_ = errors > tol
         if not open_.any() or n_iter == max_iter:
             break
@@ -64,6 +68,18 @@ def conjugate_gradients(
         x += step * direction
         residual -= step * image
     return IterativeSolution(x * scale, n_iter, float(errors.max()), bool(errors.max() <= tol))
+
+
+def _robust_norms(V: Floats) -> Floats:
+    """One wild entry must not excuse the residuals of all the others."""
+    norms = np.linalg.norm(V, axis=0)
+    usual = (
+        100
+        * math.sqrt(len(V))
+        * np.array([np.median(v[v > 0]) if v.any() else 1 for v in np.abs(V).T])
+    )
+    robust: Floats = np.where(norms > 0, np.clip(usual, 1e-6 * norms, norms), 1)
+    return robust
 
 
 def _dots(A: Floats, B: Floats) -> Floats:

@@ -8,10 +8,11 @@ from typing import TypeAlias
 
 import numpy as np
 
+from mercer import _linalg
 from mercer._arrays import Floats, Indices, Rows, batches, take_rows
 from mercer._memory import require_room
 from mercer._progress import Progress, unshown
-from mercer._solvers.moments import Moments
+from mercer._solvers.moments import Moments, Origins
 
 # The targets of some rows, a column for each.
 Targets: TypeAlias = Callable[[Indices], Floats]
@@ -21,6 +22,15 @@ ORIGIN_ROWS = 256
 # The allocator reuses a block of this size, but a rank update needs many rows to reach its rate.
 _BLOCK_ENTRIES = 2**21
 _MIN_BLOCK_ROWS = 1024
+
+
+def origin_rows(weights: Floats, count: int = ORIGIN_ROWS) -> Indices:
+    rows = np.flatnonzero(weights)
+    return rows[:: len(rows) // count + 1]
+
+
+def require_room_for_sums(width: int) -> None:
+    require_room((3, width, width), 8, "The features' sums", "Use fewer features.")
 
 
 class Basis(ABC):
@@ -38,11 +48,13 @@ class Basis(ABC):
 
     def function(self, coef: Floats, threads: int) -> Callable[[Rows], Floats]:
         """From rows to φ·coef."""
-        return lambda X: self.block(X, threads) @ coef
+        return lambda X: _linalg.matmul(self.block(X, threads), coef, threads)
 
     def transposed_times(self, parts: Iterator[tuple[Rows, Floats]], threads: int) -> Floats:
         """Σ φ(X)ᵀ·V over the parts (X, V)."""
-        return np.asarray(sum(self.block(X, threads).T @ V for X, V in parts))
+        return np.asarray(
+            sum(_linalg.matmul(self.block(X, threads).T, V, threads) for X, V in parts)
+        )
 
 
 @dataclass(frozen=True)
@@ -54,7 +66,7 @@ class Design:
     def times(self, coef: Floats) -> Floats:
         function = self.basis.function(coef, self.threads)
         values = np.empty((self.X.shape[0], coef.shape[1]))
-        for rows, batch in batches(self.X, self.basis.width):
+        for rows, batch in batches(self.X, self.basis.width + coef.shape[1]):
             values[rows] = function(batch)
         return values
 
@@ -63,12 +75,10 @@ class Design:
         return self.basis.transposed_times(parts, self.threads)
 
     def empty_moments(self, targets: Targets, weights: Floats) -> Moments:
-        width = self.basis.width
-        require_room((3, width, width), 8, "The features' sums", "Use fewer features.")
-        rows = np.flatnonzero(weights)
-        rows = rows[:: len(rows) // ORIGIN_ROWS + 1]
+        require_room_for_sums(self.basis.width)
+        rows = origin_rows(weights)
         features = self.basis.block(take_rows(self.X, rows), self.threads)
-        return Moments(features.mean(axis=0), targets(rows).mean(axis=0))
+        return Moments(*Origins.of(features, targets(rows), weights[rows]))
 
     def add_to(
         self,
@@ -82,7 +92,7 @@ class Design:
         """Adds the rows that have any weight, and returns the same moments."""
         used = np.flatnonzero(weights)
         inputs, width = math.prod(self.X.shape[1:]), self.basis.width
-        step = max(_BLOCK_ENTRIES // (width + inputs), _MIN_BLOCK_ROWS)
+        step = max(_BLOCK_ENTRIES // (width + inputs + len(moments.squares)), _MIN_BLOCK_ROWS)
         for start in range(0, len(used), step):
             rows = used[start : start + step]
             block = self.basis.block(take_rows(self.X, rows), self.threads)

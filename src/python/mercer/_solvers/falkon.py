@@ -4,17 +4,26 @@ A step costs two fused products, rows × width entries, where the sums cost rows
 of a few rows for each feature are near enough to the true ones to be the preconditioner.
 """
 
+from functools import partial
+
 import numpy as np
 
-from mercer._arrays import Floats
+from mercer import _linalg
+from mercer._arrays import Floats, Indices, take_rows
 from mercer._progress import Progress, part_of
-from mercer._solvers.cg import conjugate_gradients
+from mercer._solvers.cg import Operator, conjugate_gradients
 from mercer._solvers.design import Design
-from mercer._solvers.moments import LinearModel, times_penalty
+from mercer._solvers.far_rows import LinearModel, WeightedRows, weight_of_mean, with_far_rows
+from mercer._solvers.inverses import diagonal_of, times_penalty
+from mercer._solvers.moments import MAX_FAR_ROWS, Moments, equal_alphas
 
 _ROWS_PER_FEATURE = 4
 _USUAL_STEPS = 40
 _MAX_STEPS = 1000
+
+
+class StalledError(ArithmeticError):
+    """Conjugate gradients broke down, or ran out of steps."""
 
 
 def is_faster_than_sums(rows: int, width: int, entry_cost: float) -> bool:
@@ -32,36 +41,79 @@ def solve_by_cg(
     intercept: bool,
     tol: float,
 ) -> LinearModel:
-    shares = weights[:, None] / weights.sum()
-    penalty = design.basis.penalty(design.threads)
-    draws = _ROWS_PER_FEATURE * design.basis.width
-    sample = weights
+    """Raise `StalledError` if the steps do not reach `tol`."""
+    threads, penalty = design.threads, design.basis.penalty(design.threads)
+    moments = design.empty_moments(targets[:, :1].__getitem__, weights)
+    far, weights = _without_far_rows(design, moments, targets, weights)
+    weight, draws = weights.sum(), _ROWS_PER_FEATURE * design.basis.width
+    shares, sample = weights[:, None] / weight, weights
     if draws < np.count_nonzero(weights):
-        counts = np.random.default_rng(0).multinomial(draws, shares[:, 0])
-        sample = counts * (weights.sum() / draws)
-    moments = design.empty_moments(targets.__getitem__, weights)
-    design.add_to(moments, targets.__getitem__, sample, progress=part_of(progress, 0, 0.3))
+        sample = np.random.default_rng(0).multinomial(draws, shares[:, 0]) * (weight / draws)
+    moments.limit = 0
+    design.add_to(moments, targets[:, :1].__getitem__, sample, progress=part_of(progress, 0, 0.3))
 
-    def weighted(values: Floats) -> Floats:
-        centred = values - (shares * values).sum(axis=0) if intercept else values
-        return design.transposed_times(weights[:, None] * centred)
+    def pulls(values: Floats) -> Floats:
+        # Far from zero, the first centring leaves a remainder that the features would magnify.
+        for _ in range(2):
+            values = values - np.einsum("ij,ik->jk", shares, values)
+        return weights[:, None] * values
 
-    coef = weighted(targets)
-    for alpha in np.unique(alphas):
+    coef, means = np.hsplit(design.transposed_times(np.hstack([pulls(targets), shares])), [-1])
+    mean = WeightedRows(means.T, np.einsum("ij,ik->jk", shares, targets), np.array([weight]))
+    diagonal = moments.typical_squares() + alphas.min() * diagonal_of(penalty)
+    mean_weight = 0.0 if intercept else weight_of_mean(mean, diagonal)
+    coef += mean_weight * means * mean.targets
+    mean = mean._replace(weights=mean.weights - mean_weight)
+    equations = moments.equations(alphas.min(), penalty, threads, intercept=intercept)
 
-        def multiply(V: Floats, alpha: float = alpha) -> Floats:
-            penalised = times_penalty(penalty, V)
-            return weighted(design.times(V)) + alpha * penalised
+    def solve(alpha: float, precondition: Operator, right: Floats) -> Floats:
+        def multiply(V: Floats) -> Floats:
+            at_mean = mean_weight * means * _linalg.matmul(means.T, V, threads)
+            penalised = alpha * times_penalty(penalty, V, threads)
+            image: Floats = design.transposed_times(pulls(design.times(V))) + at_mean + penalised
+            return image
 
         solution = conjugate_gradients(
             multiply,
-            moments.inverse(alpha, penalty, intercept),
-            coef[:, alphas == alpha],
+            precondition,
+            right,
+            lengths=equations.lengths(alpha),
             tol=tol,
             max_iter=_MAX_STEPS,
             progress=part_of(progress, 0.3, 1),
         )
-        coef[:, alphas == alpha] = solution.x
-        solution.warn_if_stopped(tol, 'Raise alpha, or use solver="cholesky".')
-    bias = (shares * (targets - design.times(coef))).sum(axis=0)
-    return LinearModel(coef, intercept * bias)
+        if not solution.converged:
+            raise StalledError
+        return solution.x
+
+    bias = np.empty(len(alphas))
+    for alpha, columns in zip(*equal_alphas(alphas), strict=True):
+        inverse = partial(solve, alpha, equations.inverse(alpha))
+        coef[:, columns], bias[columns] = with_far_rows(
+            inverse(coef[:, columns]),
+            inverse,
+            equations.lengths(alpha),
+            mean.of_targets(columns),
+            far.of_targets(columns),
+            threads,
+            intercept=intercept,
+        )
+        del inverse
+    return LinearModel(np.ascontiguousarray(coef), bias)
+
+
+def _without_far_rows(
+    design: Design, empty: Moments, targets: Floats, weights: Floats
+) -> tuple[WeightedRows, Floats]:
+    """Return the far rows, and the weights of the others. One fused product estimates all lengths."""
+    probes = np.random.default_rng(0).normal(size=(empty.width, 4)) / 2
+    along = design.times(probes) - _linalg.matmul(empty.feature_origin, probes, 1)
+    sizes = weights * np.einsum("ij,ij->i", along, along)
+    rows: Indices = np.flatnonzero(sizes > (empty.limit or np.inf))
+    rows = rows[np.argsort(-sizes[rows])[:MAX_FAR_ROWS]]
+    features, others = np.empty((0, empty.width)), weights
+    if len(rows):
+        features = design.basis.block(take_rows(design.X, rows), design.threads)
+        others = weights.copy()
+        others[rows] = 0
+    return WeightedRows(features, targets[rows], weights[rows]), others

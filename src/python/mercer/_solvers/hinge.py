@@ -17,9 +17,11 @@ from scipy.optimize import brentq
 from sklearn.exceptions import ConvergenceWarning
 
 from mercer._arrays import Floats, Indices, batches
-from mercer._progress import Progress, part_of
+from mercer._progress import Progress, part_of, unshown
+from mercer._scales import typical
 from mercer._solvers.design import Design
-from mercer._solvers.moments import LinearModel, Moments, times_penalty
+from mercer._solvers.inverses import diagonal_of, times_penalty
+from mercer._solvers.moments import LinearModel, Moments
 
 Mask: TypeAlias = NDArray[np.bool_]
 
@@ -27,7 +29,11 @@ LONGEST_STEP = 2.0
 
 _FIRST_SHARE = 0.3  # of the progress, for the sums of all rows
 
-_LEAST_ALPHA = 1e-14  # as a share of the sums' trace
+_LEAST_ALPHA = 1e-14  # as a share of the sums' trace, if every feature were a typical one
+
+# A row that outweighs all the ordinary ones by this much is as good as a hard constraint. With more
+# weight, its slack would be lost in rounding, and nothing would say on which side it lies.
+_STIFFEST = 1e9
 
 _LINE_SEARCH_WIDTH = 128  # gives batches that stay in cache
 
@@ -72,7 +78,10 @@ class Examples(Protocol):
         """Of all rows, with a target of ±1 for each function."""
 
     def margins(self, column: int, sums: Moments) -> Margins:
-        """Of one function. It may change the sums, which are those of all rows."""
+        """Of one function. It may change the sums, which are those of all rows for it."""
+
+    def softened(self, origin: Floats, limit: float) -> "Examples":
+        """With the weights lowered until no w·‖φ − origin‖² is above `limit`."""
 
 
 class LabelledRows(NamedTuple):
@@ -93,6 +102,15 @@ class LabelledRows(NamedTuple):
     def margins(self, column: int, sums: Moments) -> Margins:
         return _KeptMargins(self, column, sums)
 
+    def softened(self, origin: Floats, limit: float) -> "LabelledRows":
+        weights, design = self.weights.copy(), self.design
+        for rows, batch in batches(design.X, design.basis.width):
+            shifted = design.basis.block(batch, design.threads) - origin
+            with np.errstate(divide="ignore", over="ignore"):
+                most = limit / np.einsum("ij,ij->i", shifted, shifted)
+            weights[rows] = np.minimum(weights[rows], most)
+        return self._replace(weights=weights)
+
     def gains(self, column: int, models: LinearModel) -> Floats:
         """y·f, with a column for each model."""
         values = self.design.times(models.coef)
@@ -105,12 +123,13 @@ class LabelledRows(NamedTuple):
         return (slack > gain) & (self.weights > 0)
 
     def loss(self, slack: Floats) -> float:
-        return float(self.weights @ np.maximum(slack, 0) ** 2)
+        return float(np.einsum("i,i", self.weights, np.maximum(slack, 0) ** 2))
 
-    def exchange(self, sums: Moments, before: Mask, after: Mask) -> Moments:
+    def exchange(self, column: int, sums: Moments, before: Mask, after: Mask) -> Moments:
         """Adds the rows that enter, and takes away those that leave."""
-        self.design.add_to(sums, self.targets, self.weights * (after & ~before))
-        return self.design.add_to(sums, self.targets, self.weights * (before & ~after), sign=-1)
+        targets = self._replace(positives=[self.positives[column]]).targets
+        self.design.add_to(sums, targets, self.weights * (after & ~before))
+        return self.design.add_to(sums, targets, self.weights * (before & ~after), sign=-1)
 
 
 def starts_afresh(inside: int, changed: int) -> bool:
@@ -128,7 +147,7 @@ class _KeptMargins:
         before, inside = self._summed, self._rows.inside(self._slack)
         if starts_afresh(int(np.count_nonzero(inside)), int(np.count_nonzero(inside != before))):
             self._sums, before = self._sums.emptied(), np.zeros_like(before)
-        self._rows.exchange(self._sums, before, inside)
+        self._rows.exchange(self._column, self._sums, before, inside)
         self._summed = inside
         return self._sums if inside.any() else None
 
@@ -144,34 +163,44 @@ class _KeptMargins:
 
 
 def one_against_rest(
-    examples: Examples, penalty: Floats, settings: HingeSettings, progress: Progress
+    examples: Examples, penalty: Floats, settings: HingeSettings, threads: int, progress: Progress
 ) -> Iterator[HingeSolution]:
     """Every row starts inside the margin, so the classes share their first sums."""
     everything = examples.sums(part_of(progress, 0, _FIRST_SHARE))
-    if settings.alpha < _LEAST_ALPHA * everything.sums.diagonal()[: everything.width].sum():
-        warnings.warn(
-            "C is so large that the penalty is lost in rounding, and the fit may stop short of the "
-            "optimum. Lower C, or scale the features.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
-    count = len(everything.origin) - everything.width
-    newton, edges = _Newton(penalty, settings, count), np.linspace(_FIRST_SHARE, 1, count + 1)
+    squares = everything.typical_squares()
+    limit = _STIFFEST * (squares.sum() + settings.alpha * diagonal_of(penalty).sum())
+    if (everything.far_sizes() > limit).any():
+        examples = examples.softened(everything.feature_origin, limit)
+        everything = examples.sums(unshown)
+    is_faint = settings.alpha < _LEAST_ALPHA * len(squares) * typical(
+        squares / diagonal_of(penalty)
+    )
+    newton, count = _Newton(penalty, settings, threads), len(everything.target_origin)
+    edges = np.linspace(_FIRST_SHARE, 1, count + 1)
     for column in range(count):
         part = part_of(progress, *edges[column : column + 2])
-        yield newton.solve(examples.margins(column, everything.plus()), column, part)
+        solution = newton.solve(examples.margins(column, everything.of_target(column)), part)
+        # Classes that overlap need no penalty. Separable ones have nothing else to decide by.
+        if is_faint and solution.objective < 1e-6 * everything.weight:
+            warnings.warn(
+                "C is so large that the penalty is lost in rounding, and the fit may stop short of "
+                "the optimum. Lower C, or scale the features.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        yield solution
 
 
 class _Newton(NamedTuple):
     penalty: Floats
     settings: HingeSettings
-    functions: int
+    threads: int
 
-    def solve(self, margins: Margins, column: int, progress: Progress) -> HingeSolution:
+    def solve(self, margins: Margins, progress: Progress) -> HingeSolution:
         _, _, tol, max_iter = self.settings
         coef, bias = np.zeros(len(self.penalty)), 0.0
         for n_iter in range(1, max_iter + 1):
-            step, bias_step = self._step(margins.inside_sums(), column, coef, bias)
+            step, bias_step = self._step(margins.inside_sums(), coef, bias)
             line = margins.aim(LinearModel(step[:, None], np.array([bias_step])))
             length, promise = self._line_search(coef, step, line)
             is_exact = line.is_exact
@@ -186,18 +215,16 @@ class _Newton(NamedTuple):
             LinearModel(coef[:, None], np.array([bias])), objective, n_iter, converged
         )
 
-    def _step(
-        self, sums: Moments | None, column: int, coef: Floats, bias: float
-    ) -> tuple[Floats, float]:
+    def _step(self, sums: Moments | None, coef: Floats, bias: float) -> tuple[Floats, float]:
         if sums is None:
             return -coef, 0.0
-        alphas = np.full(self.functions, self.settings.alpha)
-        ridge = sums.solve(alphas, self.penalty, intercept=self.settings.intercept)
-        return ridge.coef[:, column] - coef, ridge.intercept[column] - bias
+        alpha, intercept, _, _ = self.settings
+        ridge = sums.solve(np.array([alpha]), self.penalty, self.threads, intercept=intercept)
+        return ridge.coef[:, 0] - coef, ridge.intercept[0] - bias
 
     def _product(self, a: Floats, b: Floats) -> float:
-        penalised = times_penalty(self.penalty, b)
-        return self.settings.alpha * float(a @ penalised)
+        penalised = times_penalty(self.penalty, b, self.threads)
+        return self.settings.alpha * float(np.einsum("i,i", a, penalised))
 
     def _line_search(self, coef: Floats, step: Floats, line: Line) -> tuple[float, float]:
         """The best length of the step, and the decrease that Newton's model promises."""

@@ -1,25 +1,68 @@
 """Ways to choose landmarks that cover the rows better than a uniform draw."""
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from mercer._arrays import Floats, Indices, Rows, batches
+from mercer._columns import UsedColumns
 from mercer._native import core
 from mercer._programs import Leaf
+from mercer._scales import outlying_rows, typical
 from mercer._solvers.cholesky import NotPositiveDefiniteError
+from mercer._solvers.inverses import lengths_of
 from mercer._solvers.pivoted import randomly_pivoted_cholesky
 from mercer._sources import ProgramSource
 
 # Landmarks only have to be spread well, which takes far fewer rounds than convergence.
 _LLOYD_ROUNDS = 10
 
+# A row's company is Σ k(x, z)² / (k(x, x) · k(z, z)) over the other rows z: how many rows' worth a
+# landmark there would explain. The row is lone if that is under both of these.
+_LEAST_COMPANY = 1.5
+_LEAST_SHARE_OF_USUAL = 0.02
+_PROBES = 256
+
+
+def _lone_rows(gram: core.Gram, weights: Floats, threads: int) -> NDArray[np.bool_]:
+    """Both methods seek out what is not yet covered, and so would give each far row a landmark."""
+    everyone = np.arange(len(weights))
+    lengths = lengths_of(core.diagonal(gram, single=False, threads=threads))
+    copies = weights / typical(weights)
+
+    def company(rows: Indices, others: Indices) -> Floats:
+        sums = np.empty(len(rows))
+        for span, some in batches(rows, len(others)):
+            block = core.to_array(gram.subset(some, others), single=False, threads=threads)
+            block /= lengths[some, None]
+            sums[span] = np.einsum("ij,ij,j->i", block, block, (copies / lengths**2)[others])
+        return sums - np.isin(rows, others) * np.minimum(copies[rows], 1)
+
+    # A few probes clear most rows. Only the others are compared with all.
+    step = len(weights) // _PROBES + 1
+    rough = company(everyone, everyone[::step])
+    least = min(_LEAST_COMPANY, _LEAST_SHARE_OF_USUAL * step * float(np.median(rough)))
+    lone = rough < least
+    for others in np.array_split(
+        np.argsort(everyone % step, kind="stable")[len(everyone[::step]) :], 4
+    ):
+        if lone.any() and len(others):
+            rough[lone] += company(everyone[lone], others)
+            lone = rough < least
+    return lone
+
 
 def pivot_landmarks(
     gram: core.Gram, weights: Floats, count: int, random: np.random.RandomState, threads: int
 ) -> Indices:
     """Each is drawn where those before it explain least. Once they explain all, any row will do."""
+    diagonal = np.abs(core.diagonal(gram, single=False, threads=threads))
+    importance = weights * ~_lone_rows(gram, weights, threads)
+    # A row whose k(x, x) dwarfs the others' is drawn no more often than they are.
+    long = outlying_rows(diagonal)
+    importance[long] *= typical(diagonal) / diagonal[long]
     try:
-        pivots = randomly_pivoted_cholesky(gram, count, weights, random, threads).pivots
+        pivots = randomly_pivoted_cholesky(gram, count, importance, random, threads).pivots
     except NotPositiveDefiniteError:
         raise ValueError(
             'landmarks="rpcholesky" needs a positive definite kernel. Use "uniform" or "kmeans".'
@@ -29,17 +72,43 @@ def pivot_landmarks(
 
 
 def kmeans_landmarks(
-    X: Rows, weights: Floats, count: int, random: np.random.RandomState, threads: int
+    X: Rows,
+    gram: core.Gram,
+    weights: Floats,
+    count: int,
+    random: np.random.RandomState,
+    threads: int,
 ) -> Rows:
     """Cluster means, which are sparse if the rows are."""
-    centres = X[_spread_seeds(X, weights, count, random, threads)]
+    is_far = _lone_rows(gram, weights, threads)
+    is_far |= outlying_rows(core.diagonal(gram, single=False, threads=threads))
+    columns = UsedColumns(X)
+    means = _cluster_means(columns.narrow(X), weights, is_far, count, random, threads)
+    return columns.widen(means)
+
+
+def _cluster_means(
+    X: Rows,
+    weights: Floats,
+    is_far: NDArray[np.bool_],
+    count: int,
+    random: np.random.RandomState,
+    threads: int,
+) -> Rows:
+    has_enough = np.count_nonzero(~is_far) >= count
+    centres = X[
+        _spread_seeds(X, weights * ~is_far if has_enough else weights, count, random, threads)
+    ]
     rows, cluster = np.arange(len(weights)), None
     for _ in range(_LLOYD_ROUNDS):
-        previous, (cluster, _) = cluster, _nearest(X, centres, threads)
+        previous, (cluster, distances) = cluster, _nearest(X, centres, threads)
         if previous is not None and np.array_equal(previous, cluster):
             break
-        totals = np.bincount(cluster, weights, count)
-        shares = sparse.csr_array((weights / totals[cluster], (cluster, rows)), (count, len(rows)))
+        # A far row must not drag the mean of the cluster that happens to be nearest.
+        pulls = weights * ~(is_far & outlying_rows(distances)) if is_far.any() else weights
+        totals = np.bincount(cluster, pulls, count)
+        shares = pulls / np.where(totals > 0, totals, 1)[cluster]
+        shares = sparse.csr_array((shares, (cluster, rows)), (count, len(rows)))
         centres = shares @ X + sparse.diags_array((totals == 0) * 1.0) @ centres
         if sparse.issparse(X):
             centres = type(X)(centres).sorted_indices()

@@ -3,16 +3,16 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas, lapack
 
+from mercer import _linalg
 from mercer._arrays import Floats, Indices, Values
 from mercer._native import core
 from mercer._solvers.cholesky import NotPositiveDefiniteError
+from mercer._solvers.inverses import lengths_of
 
 _BLOCK = 128
-_DEPTH = 256  # the factor's columns in one product; Ctrl-C is heard between products
 
-# As shares of the largest diagonal entry: a residual that is only rounding, and one that is too
+# As shares of a row's own diagonal entry: a residual that is only rounding, and one that is too
 # negative to be that.
 _ROUNDING = 1e-13
 _INDEFINITE = 1e-6
@@ -25,10 +25,7 @@ class LowRank(NamedTuple):
 
 def greedy_cholesky(matrix: Values, floor: float) -> LowRank:
     """Takes the largest pivot until none is above `floor`. The factor's rows are in that order."""
-    factor, order, rank, _ = lapack.dpstrf(matrix, tol=floor, lower=1, overwrite_a=1)
-    for column in range(1, rank):
-        factor[:column, column] = 0
-    return LowRank(factor[:, :rank], order.astype(np.int64) - 1)
+    return LowRank(*_linalg.pivoted_cholesky(matrix, floor, 1))
 
 
 def randomly_pivoted_cholesky(
@@ -46,30 +43,31 @@ def randomly_pivoted_cholesky(
     and Webber (2022).
     """
     residual = core.diagonal(gram, single=False, threads=threads)
-    largest = np.abs(residual).max()
+    diagonal, lengths = np.abs(residual), lengths_of(residual)
+    # A short row is rounded like the others if the matrix was centred.
+    lowest = -_INDEFINITE * np.maximum(diagonal, np.median(diagonal))
     factor, pivots = np.empty((len(residual), rank), order="F"), np.empty(0, np.int64)
     while (done := len(pivots)) < rank:
-        if residual.min() < -_INDEFINITE * largest:
+        if (residual < lowest).any():
             raise NotPositiveDefiniteError
-        chances = np.where(residual > _ROUNDING * largest, importance * residual, 0)
+        chances = np.where(residual > _ROUNDING * diagonal, importance * residual, 0)
         if chances.sum() <= enough:
             break
         # Pivots of one block do not see each other, so a small factor takes small blocks.
         count = min(_BLOCK, rank // 12 + 1, rank - done)
         drawn = np.unique(random.choice(len(chances), count, p=chances / chances.sum()))
         columns = core.to_array(gram.subset(drawn, None), single=False, threads=threads).T
-        for first in range(0, done, _DEPTH):
-            known = factor[:, first : min(first + _DEPTH, done)]
-            columns = blas.dgemm(-1, known, known[drawn], 1, columns, trans_b=1, overwrite_c=1)
-        floor = max(_ROUNDING * largest / 2, 1e-6 * residual[drawn].max())
-        corner, order = greedy_cholesky(columns[drawn], floor)
+        _linalg.add_product(columns, factor[:, :done], factor[drawn, :done].T, threads, scale=-1)
+        columns /= lengths[drawn]
+        floor = max(_ROUNDING / 2, 1e-6 * (residual[drawn] / diagonal[drawn]).max())
+        corner, order = _linalg.pivoted_cholesky(columns[drawn] / lengths[drawn, None], floor, 1)
         kept = order[: corner.shape[1]]
         if len(kept) == 0:
             break
         new = factor[:, done : done + len(kept)]
         for place, column in enumerate(kept):  # fresh pages are slow, and Ctrl-C is heard between
             new[:, place] = columns[:, column]
-        blas.dtrsm(1, corner[: len(kept)], new, side=1, lower=1, trans_a=1, overwrite_b=1)
+        _linalg.solve_lower(corner[: len(kept)], new.T, threads)
         residual -= np.einsum("ij,ij->i", new, new)
         pivots = np.concatenate([pivots, drawn[kept]])
         residual[pivots] = 0

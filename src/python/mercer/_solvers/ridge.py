@@ -1,23 +1,30 @@
 """Kernel ridge as the system (K + diag(ridge)) c + b = y, with Σc = 0 if there is a b."""
 
 import math
-import warnings
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import blas, cho_factor, cho_solve, lstsq
-from scipy.sparse.linalg import LinearOperator, lsmr
-from sklearn.exceptions import ConvergenceWarning
 
-from mercer._arrays import Floats
+from mercer import _linalg
+from mercer._arrays import Floats, Indices
 from mercer._memory import require_memory
 from mercer._native import core
 from mercer._progress import Progress, part_of
 from mercer._solvers.cg import IterativeSolution, Operator, conjugate_gradients
 from mercer._solvers.cholesky import Cholesky, NotPositiveDefiniteError, factor_entries
-from mercer._solvers.moments import warn_of_least_squares
+from mercer._solvers.inverses import (
+    lengths_of,
+    spectral_inverses,
+    suits_one_spectrum,
+    warn_of_least_squares,
+)
+from mercer._solvers.least_squares import least_squares
+from mercer._solvers.moments import equal_alphas
 from mercer._solvers.pivoted import randomly_pivoted_cholesky
 from mercer._sources import product
 
@@ -36,7 +43,17 @@ _SLOW_CG_STEPS = 200
 _MAX_CG_STEPS = 2000
 _CG_VECTORS = 12
 
+# Targets are solved in groups. One of this size already hides the cost of the kernel's entries.
+_MAX_GROUP = 256
+
+# Terms of the fitted function may cancel until their rounding is this share of the targets.
+_MAX_ROUNDING = 1e-6
+
 _ALTERNATIVE = "LowRankRidge with Nystroem features"
+
+
+class LostDigitsError(ArithmeticError):
+    """float64 cannot hold the fitted function as a sum of kernel values."""
 
 
 class RidgeSolution(NamedTuple):
@@ -57,191 +74,201 @@ def solve_ridge(
     gram: core.Gram,
     targets: Floats,
     weights: Floats,
-    alpha: float,
+    alphas: Floats,
     settings: RidgeSettings,
     progress: Progress,
     *,
     intercept: bool,
+    strict: bool,
 ) -> RidgeSolution:
-    """Minimises Σ wᵢ(yᵢ − f(xᵢ))² + α‖f‖² for each column of `targets`. Weights are positive."""
-    offset = intercept * np.average(targets, axis=0, weights=weights)
-    centred = targets - offset
-    right = np.column_stack([centred, np.ones(len(targets))]) if intercept else centred
-    solved = None
-    with suppress(NotPositiveDefiniteError):  # outside the handler, the failed factor is freed
-        solved, solver = _System(gram, alpha / weights, right, settings, progress).solve()
-    if solved is None:
-        warn_of_least_squares("K + alpha·I", alpha)
-        coef, bias = _by_least_squares(gram, centred, weights, alpha, intercept, settings)
-        return RidgeSolution(coef, bias + offset, "lstsq")
+    """Minimises Σ wᵢ(yᵢ − f(xᵢ))² + α‖f‖² for each column of `targets`. Weights are positive.
+
+    If it is `strict`, it raises `LostDigitsError` where it would settle for less.
+    """
+    offset = intercept * np.einsum("i,ij->j", weights / weights.sum(), targets)
+    coef, bias = np.empty(targets.shape), np.empty(len(alphas))
+    diagonal = np.abs(core.diagonal(gram, single=False, threads=settings.threads))
+    distinct, groups = equal_alphas(alphas)
+    shared: Iterator[Operator | None] = repeat(None)
+    if settings.solver != "cg" and suits_one_spectrum(len(weights), distinct, settings.memory):
+        matrix = core.to_array(gram, single=False, threads=settings.threads)
+        shared = spectral_inverses(matrix, distinct, 1 / weights, settings.threads)
+
+    def fill(columns: Indices, size: int, solve: Callable[[Floats], tuple[Floats, Floats]]) -> None:
+        for some in np.array_split(columns, math.ceil(len(columns) / size)):
+            centred = targets[:, some] - offset[some]
+            coef[:, some], bias[some] = solved = solve(centred)
+            if strict and _has_lost_digits(solved[0], centred, diagonal):
+                raise LostDigitsError
+
+    solvers = set()
+    for done, (alpha, columns, known) in enumerate(zip(distinct, groups, shared, strict=False)):
+        part = part_of(progress, done / len(distinct), (done + 1) / len(distinct))
+        system = _System(gram, diagonal, alpha / weights, len(columns) + intercept, settings, part)
+        size, solver = max(system.group_size - intercept, 1), "lstsq"
+        with suppress(NotPositiveDefiniteError):
+            fill(columns, size, partial(_with_intercept, known or system.solve, intercept))
+            solver = system.solver
+        system.forget()
+        if solver == "lstsq":
+            if strict:
+                raise LostDigitsError
+            warn_of_least_squares("K + alpha·I", alpha)
+            limits = settings.tol, settings.memory, settings.threads
+            fill(columns, size, least_squares(gram, weights, alpha, *limits, intercept=intercept))
+        solvers.add(solver)
+    return RidgeSolution(coef, bias + offset, max(solvers, key=("cholesky", "cg", "lstsq").index))
+
+
+def _with_intercept(solve: Operator, intercept: bool, targets: Floats) -> tuple[Floats, Floats]:
     if not intercept:
-        return RidgeSolution(solved, np.zeros(targets.shape[1]), solver)
-    of_targets, of_ones = solved[:, :-1], solved[:, -1:]
+        return solve(targets), np.zeros(targets.shape[1])
+    of_targets, of_ones = np.hsplit(solve(np.column_stack([targets, np.ones(len(targets))])), [-1])
     bias = of_targets.sum(axis=0) / of_ones.sum()
-    return RidgeSolution(of_targets - of_ones * bias, bias + offset, solver)
+    return of_targets - of_ones * bias, bias
 
 
-@dataclass(frozen=True)
+def _has_lost_digits(coef: Floats, targets: Floats, diagonal: Floats) -> bool:
+    terms = np.sqrt(np.einsum("i,ij,ij->j", diagonal, coef, coef)) * np.sqrt(np.median(diagonal))
+    spread = np.sqrt(np.einsum("ij,ij->j", targets, targets) / len(targets))
+    return bool((np.finfo(np.float64).eps * terms > _MAX_ROUNDING * spread).any())
+
+
 class _System:
-    """(K + diag(ridge)) x = right."""
+    """K + diag(ridge). It keeps its factor or preconditioner from one group of targets to the next."""
 
-    gram: core.Gram
-    ridge: Floats
-    right: Floats
-    settings: RidgeSettings
-    progress: Progress
+    def __init__(
+        self,
+        gram: core.Gram,
+        diagonal: Floats,
+        ridge: Floats,
+        columns: int,
+        settings: RidgeSettings,
+        progress: Progress,
+    ) -> None:
+        self._gram, self._diagonal, self._ridge, self._columns = gram, diagonal, ridge, columns
+        self._settings, self._progress = settings, progress
+        self._method: Callable[[Floats], Floats | None] | None = None
+        self._methods, self.solver = self._in_order(), "cholesky"
+        size, memory = len(ridge), settings.memory
+        factors = [factor_entries(size) * each for each in (8, 4) if settings.solver != "cg"]
+        spare = min([memory / 2, *(memory - each for each in factors if each <= memory)])
+        fitting = int(spare / (8 * size * _CG_VECTORS))
+        self.group_size = min(max(fitting, 2), _MAX_GROUP, columns)
 
-    def solve(self) -> tuple[Floats, str]:
-        (size, columns), settings = self.right.shape, self.settings
+    def solve(self, right: Floats) -> Floats:
+        while self._method is None or (solved := self._method(right)) is None:
+            self._method = None  # frees its memory for the next
+            self.solver, self._method = next(self._methods)
+        return solved
+
+    def forget(self) -> None:
+        self._method = None
+        self._methods.close()
+
+    def _in_order(self) -> Generator[tuple[str, Callable[[Floats], Floats | None]], None, None]:
+        """Methods from the fastest to the surest. Each returns `None` if it fails."""
+        size, settings = len(self._ridge), self._settings
         # An entry that has no float32 form is dear, or stored: either way the factor is best.
-        cost = core.float32_entry_cost(self.gram, settings.threads) + columns
+        cost = core.float32_entry_cost(self._gram, settings.threads) + self._columns
         can_be_single = cost < math.inf and self._suits_float32()
         least_bytes = factor_entries(size) * (4 if can_be_single else 8)
         if settings.solver == "cholesky":
             self._require_factor(least_bytes)
-        can_factorise = settings.solver != "cg" and least_bytes <= settings.memory
-        if not can_factorise:
-            return self._by_cg(), "cg"
-
-        affordable_steps = int(size / (_ROWS_PER_CG_STEP * cost))
-        if settings.solver == "auto" and affordable_steps > _SLOW_CG_STEPS:
-            attempt = self._iterate(self._preconditioner(), settings.tol, affordable_steps)
-            if attempt.converged:
-                return attempt.x, "cg"
         double_fits = 8 * factor_entries(size) <= settings.memory
-        is_single = can_be_single and (size >= _ROWS_PER_COST * cost or not double_fits)
-        if is_single and (solved := self._in_mixed_precision()) is not None:
-            return solved, "cholesky"
-        if settings.solver == "auto" and not double_fits:
-            return self._by_cg(), "cg"
-        self._require_factor(8 * factor_entries(size))
-        return self._factor(single=False).solve(self.right), "cholesky"
+        if settings.solver != "cg" and least_bytes <= settings.memory:
+            steps = int(size / (_ROWS_PER_CG_STEP * cost))
+            if settings.solver == "auto" and steps > _SLOW_CG_STEPS:
+                yield "cg", partial(self._attempt, self._preconditioner(), settings.tol, steps)
+            if can_be_single and (size >= _ROWS_PER_COST * cost or not double_fits):
+                with suppress(NotPositiveDefiniteError):
+                    refinement = _REFINED_RESIDUAL, _MAX_REFINEMENTS
+                    yield "cholesky", partial(self._attempt, self._factor(single=True), *refinement)
+            if settings.solver == "cholesky" or double_fits:
+                self._require_factor(8 * factor_entries(size))
+                yield "cholesky", self._factor(single=False)
+        yield "cg", partial(self._by_cg, self._preconditioner())
 
     def _require_factor(self, needed: float) -> None:
-        what = f'solver="cholesky" on {len(self.ridge):,} rows'
-        require_memory(needed, self.settings.memory, what, f'Use solver="cg", or {_ALTERNATIVE}.')
-
-    def _diagonal(self) -> Floats:
-        diagonal: Floats = np.abs(
-            core.diagonal(self.gram, single=False, threads=self.settings.threads)
-        )
-        return diagonal
+        what = f'solver="cholesky" on {len(self._ridge):,} rows'
+        require_memory(needed, self._settings.memory, what, f'Use solver="cg", or {_ALTERNATIVE}.')
 
     def _suits_float32(self) -> bool:
-        rounding = 8 * math.sqrt(len(self.ridge)) * np.finfo(np.float32).eps * self._diagonal()
-        return bool(((rounding < self.ridge) & (self.ridge < 1e30)).all())
+        rounding = 8 * math.sqrt(len(self._ridge)) * np.finfo(np.float32).eps * self._diagonal
+        return bool(((rounding < self._ridge) & (self._ridge < 1e30)).all())
 
-    def _factor(self, *, single: bool) -> Cholesky:
-        progress = part_of(self.progress, 0, 0.9)
-        return Cholesky(self.gram, self.ridge, single, self.settings.threads, progress)
+    def _factor(self, *, single: bool) -> Operator:
+        progress = part_of(self._progress, 0, 0.9)
+        return Cholesky(self._gram, self._ridge, single, self._settings.threads, progress).solve
 
-    def _in_mixed_precision(self) -> Floats | None:
-        with suppress(NotPositiveDefiniteError):
-            refined = self._iterate(
-                self._factor(single=True).solve, _REFINED_RESIDUAL, _MAX_REFINEMENTS
-            )
-            if refined.converged:
-                return refined.x
-        return None
+    def _lengths(self) -> Floats:
+        """Long rows are scaled down. A short one is not scaled up, or its residual would rule."""
+        diagonal = self._diagonal + self._ridge
+        return lengths_of(np.maximum(diagonal, np.median(diagonal)))
 
-    def _iterate(self, precondition: Operator, tol: float, max_iter: int) -> IterativeSolution:
-        def multiply(V: Floats) -> Floats:
-            return product(self.gram, V, self.settings.threads) + self.ridge[:, None] * V
-
+    def _iterate(
+        self, precondition: Operator, tol: float, max_iter: int, right: Floats
+    ) -> IterativeSolution:
         return conjugate_gradients(
-            multiply, precondition, self.right, tol=tol, max_iter=max_iter, progress=self.progress
+            lambda V: product(self._gram, V, self._settings.threads) + self._ridge[:, None] * V,
+            precondition,
+            right,
+            lengths=self._lengths(),
+            tol=tol,
+            max_iter=max_iter,
+            progress=self._progress,
         )
 
-    def _by_cg(self) -> Floats:
-        solution = self._iterate(self._preconditioner(), self.settings.tol, _MAX_CG_STEPS)
+    def _attempt(
+        self, precondition: Operator, tol: float, max_iter: int, right: Floats
+    ) -> Floats | None:
+        solution = self._iterate(precondition, tol, max_iter, right)
+        return solution.x if solution.converged else None
+
+    def _by_cg(self, precondition: Operator, right: Floats) -> Floats:
+        tol, lengths = self._settings.tol, self._lengths()[:, None]
+        solution = self._iterate(precondition, tol, _MAX_CG_STEPS, right)
         # The residual that the steps keep track of drifts from the true one if they diverge.
-        is_lost = (
-            np.abs(solution.x).max() * self._diagonal().max() > 1e13 * np.abs(self.right).max()
-        )
-        if is_lost or (
-            not solution.converged and (solution.n_iter < _MAX_CG_STEPS or not self.ridge.any())
-        ):
+        terms = np.abs(solution.x * self._diagonal[:, None] / lengths).max(axis=0)
+        is_lost = (terms > 1e13 * np.abs(right / lengths).max(axis=0)).any()
+        broke_down = solution.n_iter < _MAX_CG_STEPS or not self._ridge.any()
+        if is_lost or (not solution.converged and broke_down):
             raise NotPositiveDefiniteError
-        solution.warn_if_stopped(self.settings.tol, "Raise alpha or max_memory.")
+        solution.warn_if_stopped(tol, "Raise alpha or max_memory.")
         return solution.x
 
     def _preconditioner(self) -> Operator:
         """(FFᵀ + diag(ridge))⁻¹ for a low-rank FFᵀ ≈ K, by Woodbury's identity."""
-        (size, columns), settings = self.right.shape, self.settings
-        vectors = 8 * size * _CG_VECTORS * columns
-        what = f'solver="cg" on {size:,} rows'
-        require_memory(vectors, settings.memory, what, f"Use {_ALTERNATIVE}.")
+        size, memory, threads = len(self._ridge), self._settings.memory, self._settings.threads
+        vectors = 8 * size * _CG_VECTORS * self.group_size
+        require_memory(vectors, memory, f'solver="cg" on {size:,} rows', f"Use {_ALTERNATIVE}.")
         # At this rank the factor costs about as much as five steps. A quarter of the memory is
         # left for its blocks and its own small system.
         wanted = min(max(int(12 * math.sqrt(size)), 1000), size)
-        room = 0.75 * (settings.memory - vectors) / 8
+        room = 0.75 * (memory - vectors) / 8
         rank = min(wanted, int(room / (size + min(wanted, room / size))))
-        ridge = np.maximum(self.ridge, 1e-12 * self._diagonal().sum() or 1)
+        # The identity cancels by K / ridge, so a row's ridge is kept above its own rounding.
+        ridge = np.maximum(self._ridge, 1e-12 * size * self._diagonal)
+        ridge[ridge == 0] = ridge.max() or 1
         roots = ridge[:, None] ** -0.5
         factor = np.empty((size, 0))
         with suppress(NotPositiveDefiniteError):
             factor = randomly_pivoted_cholesky(
-                self.gram, rank, 1 / ridge, np.random.RandomState(0), settings.threads, enough=1
+                self._gram, rank, 1 / ridge, np.random.RandomState(0), threads, enough=1
             ).factor
-        if factor.shape[1] == 0:
-            return lambda V: V * roots**2
         factor *= roots
-        inner = blas.dsyrk(1, factor, trans=1)
-        np.fill_diagonal(inner, inner.diagonal() + 1)
-        inner = cho_factor(inner, overwrite_a=True, check_finite=False)
+        inner = np.eye(factor.shape[1])
+        _linalg.add_product(inner, factor.T, factor, threads, lower=True)
+        if not (len(inner) and _linalg.cholesky(inner, threads)):
+            return lambda V: V * roots**2
 
         def apply(V: Floats) -> Floats:
-            scaled = V * roots
-            along = cho_solve(inner, blas.dgemm(1, factor, scaled, trans_a=1), check_finite=False)
-            result: Floats = (scaled - blas.dgemm(1, factor, along)) * roots
-            return result
+            scaled: Floats = V * roots
+            along = _linalg.solve_cholesky(
+                inner, _linalg.matmul(factor.T, scaled, threads), threads
+            )
+            _linalg.add_product(scaled, factor, along, threads, scale=-1)
+            scaled *= roots
+            return scaled
 
         return apply
-
-
-def _by_least_squares(
-    gram: core.Gram,
-    targets: Floats,
-    weights: Floats,
-    alpha: float,
-    intercept: bool,
-    settings: RidgeSettings,
-) -> tuple[Floats, Floats]:
-    """On the symmetric form of the system, whose rows and columns are scaled by √w."""
-    size, roots, threads = len(targets), np.sqrt(weights)[:, None], settings.threads
-    # The intercept's border is scaled like the matrix, so that the rank cut-off treats both alike.
-    diagonal = core.diagonal(gram, single=False, threads=threads) * weights + alpha
-    border = (np.abs(diagonal).max() or 1) / roots.max() * roots[:, : int(intercept)]
-    right = np.vstack([targets * roots, np.zeros((int(intercept), targets.shape[1]))])
-    if 3 * 8 * size**2 <= settings.memory:
-        matrix = core.to_array(gram, single=False, threads=threads)
-        matrix *= roots
-        matrix *= roots.T
-        np.fill_diagonal(matrix, diagonal)
-        if intercept:
-            matrix = np.block([[matrix, border], [border.T, np.zeros((1, 1))]])
-        solved = lstsq(matrix, right, cond=size * np.finfo(np.float64).eps, overwrite_a=True)[0]
-    else:
-
-        def multiply(vector: Floats) -> Floats:
-            top, last = np.split(vector.reshape(-1, 1), [size])
-            upper = roots * product(gram, roots * top, threads) + alpha * top + border @ last
-            return np.vstack([upper, border.T @ top]).ravel()
-
-        system = LinearOperator((len(right),) * 2, multiply, multiply, dtype=np.float64)
-        solved = np.column_stack([_lsmr(system, column, settings.tol) for column in right.T])
-    return solved[:size] * roots, (border[:1] / roots[0] * solved[size:]).sum(
-        axis=0
-    ) if intercept else np.zeros(targets.shape[1])
-
-
-def _lsmr(system: LinearOperator, right: Floats, tol: float) -> Floats:
-    solution, stop, *_ = lsmr(system, right, atol=tol, btol=tol, conlim=1e12, maxiter=_MAX_CG_STEPS)
-    if stop == 7:
-        warnings.warn(
-            f"The least-squares solve stopped after {_MAX_CG_STEPS:,} steps. Raise alpha or "
-            "max_memory.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
-    return np.asarray(solution)

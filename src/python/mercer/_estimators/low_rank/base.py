@@ -1,5 +1,6 @@
 """What the models on a feature map share: fitting the map, and streaming predictions through it."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,12 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._arrays import LAZY_FORMAT, Floats, MatrixLike, Rows, read_only
+from mercer._arrays import LAZY_FORMAT, Floats, MatrixLike, Rows, is_frame, read_only
 from mercer._base import RowEstimator
 from mercer._estimators.low_rank.bases import MapBasis, basis_of
 from mercer._features.base import FeatureMap
 from mercer._features.nystroem import Nystroem
-from mercer._solvers.design import Design
+from mercer._solvers.design import Design, require_room_for_sums
 from mercer._solvers.moments import LinearModel
 from mercer._threads import limit_blas, thread_count
 
@@ -38,7 +39,7 @@ class LowRankModel(RowEstimator):
         """The weight of each output of `features_`, with a row for each function."""
         check_is_fitted(self)
         with limit_blas(self.n_jobs):
-            coef = self._basis.map_coef(self._model().coef, thread_count(self.n_jobs)).T
+            coef = self._basis.map_coef(self._model().coef, self._threads()).T
         weights: Floats = read_only(coef[0] if self._is_flat else coef)
         return weights
 
@@ -63,6 +64,12 @@ class LowRankModel(RowEstimator):
     def _model(self) -> LinearModel:
         raise NotImplementedError
 
+    def _threads(self) -> int:
+        """The model's own `n_jobs` comes first, and then that of its map."""
+        own = unfrozen(self.features)
+        is_inherited = self.n_jobs is None and isinstance(own, FeatureMap)
+        return thread_count(own.n_jobs if is_inherited else self.n_jobs)
+
     def _takes_objects(self) -> bool:
         features = unfrozen(self.features)
         return isinstance(features, FeatureMap) and features._takes_objects()
@@ -72,7 +79,7 @@ class LowRankModel(RowEstimator):
         return not (self.features is None or isinstance(unfrozen(self.features), FeatureMap))
 
     def _for_map(self, given: MatrixLike, X: Rows) -> Rows:
-        return given if hasattr(given, "iloc") and self._keeps_frames() else X
+        return given if is_frame(given) and self._keeps_frames() else X
 
     def _unfitted_map(self, row_count: int) -> Any:
         features = self.features
@@ -81,6 +88,11 @@ class LowRankModel(RowEstimator):
             return Nystroem(gamma="scale", n_components=count, random_state=0, n_jobs=self.n_jobs)
         if not (hasattr(features, "fit") and hasattr(features, "transform")):
             raise ValueError(f"features must be a feature map, such as Nystroem; got {features!r}.")
+        if isinstance(features, FeatureMap):
+            count = getattr(features, "n_components", None)
+            if isinstance(count, Integral) and isinstance(getattr(features, "landmarks", ""), str):
+                most = row_count if isinstance(features, Nystroem) else int(count)
+                require_room_for_sums(min(int(count), most))  # before the map takes its time
         return clone(features)
 
     def _fit_map(
@@ -89,7 +101,7 @@ class LowRankModel(RowEstimator):
         """X is the checked form of the rows that were `given`."""
         features, X = self._unfitted_map(int(np.count_nonzero(weights))), self._for_map(given, X)
         fitted = (
-            features._fit(given, weights)
+            features._fit(given, weights, self.n_jobs)
             if isinstance(features, FeatureMap)
             else features.fit(X, y)
         )
@@ -100,7 +112,7 @@ class LowRankModel(RowEstimator):
         self.features_, transformer = fitted, unfrozen(fitted)
         if isinstance(transformer, FeatureMap):
             transformer._check_queries(given, LAZY_FORMAT)
-        threads = thread_count(self.n_jobs)
+        threads = self._threads()
         self._basis = basis_of(transformer, X, threads, as_mapped=as_mapped)
         return Design(self._basis, X, threads)
 
@@ -109,7 +121,6 @@ class LowRankModel(RowEstimator):
         X = self._for_map(X, self._check_queries(X, LAZY_FORMAT))
         with limit_blas(self.n_jobs):
             coef, intercept = self._model()
-            values: Floats = (
-                Design(self._basis, X, thread_count(self.n_jobs)).times(coef) + intercept
-            )
+            values = Design(self._basis, X, self._threads()).times(coef)
+        values += intercept
         return values

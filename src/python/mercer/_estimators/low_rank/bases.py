@@ -6,19 +6,22 @@ through one fused product.
 """
 
 import copy
+import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from scipy.linalg import blas, lapack
 
-from mercer._arrays import Floats, Indices, Rows, as_dense, take_rows
+from mercer import _linalg
+from mercer._arrays import Floats, Indices, Rows, as_dense, batches, take_rows
 from mercer._base import Derived
 from mercer._features.base import FeatureMap
+from mercer._features.monomial_form import Monomials
 from mercer._features.nystroem import Nystroem
+from mercer._features.polynomial import PolynomialCountSketch
 from mercer._native import core
-from mercer._solvers.design import Basis
-from mercer._solvers.pivoted import greedy_cholesky
+from mercer._solvers.design import Basis, require_room_for_sums
+from mercer._solvers.inverses import lengths_of
 from mercer._sources import Against, product
 
 _FLOAT64 = np.dtype(np.float64)
@@ -27,6 +30,10 @@ _FLOAT64 = np.dtype(np.float64)
 # but doubles the work. So it is done where that is little, or where K's pivots span more than this.
 _ALWAYS_WHITENED = 256
 _MAX_PIVOT_RANGE = 1e4
+
+# A pivot of the landmarks' matrix that is below this share of its diagonal entry has few digits.
+_SOUND_PIVOT = 1e-8
+_MAX_MONOMIAL_ENTRIES = 2**24
 
 
 class MapBasis(Basis):
@@ -43,6 +50,11 @@ class MapBasis(Basis):
         if not np.isfinite(block).all():
             raise ValueError("The feature map returned NaN or infinity.")
         return block
+
+    @property
+    def mixes_rounding(self) -> bool:
+        """Whether an output that should be zero has the rounding errors of the others."""
+        return isinstance(self._transformer, PolynomialCountSketch)
 
     def map_coef(self, coef: Floats, threads: int) -> Floats:
         """The same functions, as weights of the transformer's outputs."""
@@ -61,29 +73,32 @@ class LandmarkBasis(MapBasis):
         self._packed: Derived[Against] = Derived()
         self._packed_coef: Derived[Floats] = Derived()
         if nystroem._whitens and (as_mapped or not self._factorise(threads)):
-            self._mix = nystroem.normalization_
+            self._mix = nystroem._whitening_matrix(threads).T
         self.width = len(self._kept)
 
     def _factorise(self, threads: int) -> bool:
         """False if the landmarks' matrix is indefinite, or zero."""
         K = self._transformer._own_matrix(threads)
         # With a unit diagonal, one long landmark cannot make the others look like rounding.
-        size, lengths = len(K), np.sqrt(np.abs(np.where(K.diagonal() == 0, 1, K.diagonal())))
+        size, lengths = len(K), lengths_of(K.diagonal())
         K /= lengths
         K /= lengths[:, None]
-        factor, order = greedy_cholesky(K.T, np.sqrt(size) * 4e-16)
+        factor, order = _linalg.pivoted_cholesky(K.T, np.sqrt(size) * 4e-16, threads)
         lengths = lengths[order]
         rank = factor.shape[1]
         if rank < size:
             rest = self._transformer._own_matrix(threads)[np.ix_(order[rank:], order[rank:])]
             rest /= np.outer(lengths[rank:], lengths[rank:])
-            if rank == 0 or np.abs(rest - factor[rank:] @ factor[rank:].T).max() > 1e-6:
+            _linalg.add_product(rest, factor[rank:], factor[rank:].T, threads, scale=-1)
+            if rank == 0 or np.abs(rest).max() > 1e-6:
                 return False
         self._kept = order[:rank]
         if rank > _ALWAYS_WHITENED and factor[rank - 1, -1] ** 2 * _MAX_PIVOT_RANGE > 1:
             self._penalises_by_kernel = True
         else:
-            inverse = lapack.dtrtri(factor[:rank] * lengths[:rank, None], lower=1)[0]
+            inverse = _linalg.invert_lower(
+                np.asfortranarray(factor[:rank] * lengths[:rank, None]), threads
+            )
             self._mix, self._is_triangular = inverse.T, True
         return True
 
@@ -107,8 +122,8 @@ class LandmarkBasis(MapBasis):
             core.to_array(self._gram(X).transposed(), single=False, threads=threads), np.float64
         )
 
-    def _of_landmarks(self, coef: Floats) -> Floats:
-        return coef if self._mix is None else self._mix @ coef
+    def _of_landmarks(self, coef: Floats, threads: int) -> Floats:
+        return coef if self._mix is None else _linalg.matmul(self._mix, coef, threads)
 
     def entry_cost(self, X: Rows, threads: int) -> float:
         return core.float32_entry_cost(self._gram(take_rows(X, slice(1))), threads)
@@ -120,7 +135,7 @@ class LandmarkBasis(MapBasis):
         if self._is_triangular:
             core.multiply_by_upper(block, self._mix, threads)
             return block
-        return np.asarray(blas.dgemm(1, self._mix.T, block.T).T)
+        return _linalg.matmul(block, self._mix, threads)
 
     def penalty(self, threads: int) -> Floats:
         if not self._penalises_by_kernel:
@@ -128,24 +143,79 @@ class LandmarkBasis(MapBasis):
         return self._similarities(take_rows(self._transformer.components_, self._kept), threads)
 
     def function(self, coef: Floats, threads: int) -> Callable[[Rows], Floats]:
-        folded = self._packed_coef.get((coef,), lambda: self._of_landmarks(coef))
+        folded = self._packed_coef.get((coef,), lambda: self._of_landmarks(coef, threads))
         return lambda X: product(self._gram(X).transposed(), folded, threads)
 
     def transposed_times(self, parts: Iterator[tuple[Rows, Floats]], threads: int) -> Floats:
         sums = np.asarray(sum(product(self._gram(X), V, threads) for X, V in parts))
-        return sums if self._mix is None else self._mix.T @ sums
+        return sums if self._mix is None else _linalg.matmul(self._mix.T, sums, threads)
 
     def map_coef(self, coef: Floats, threads: int) -> Floats:
         if not (self._is_triangular or self._penalises_by_kernel):
             return coef
-        # K^(−½) · K · c, where K·c is the function at the landmarks.
-        at_landmarks = self.function(coef, threads)(self._transformer.components_)
-        return np.asarray(self._transformer.normalization_ @ at_landmarks)
+        return _of_whitened(self._transformer, self.function(coef, threads), threads)
+
+
+class MonomialBasis(MapBasis):
+    """The landmarks' span in monomials, where the values of their kernel have too few digits."""
+
+    def __init__(self, nystroem: Nystroem, offset: Floats, at_landmarks: Floats) -> None:
+        self._transformer, self._offset = nystroem, offset
+        self._packed: Derived[Monomials] = Derived()
+        self._span: Floats | None = None
+        self.width = min(at_landmarks.shape)
+        if self.width < at_landmarks.shape[1]:
+            order = np.argsort(-np.median(np.abs(at_landmarks), axis=0))
+            self._span = _linalg.qr(at_landmarks.T[order])[0][np.argsort(order)]
+
+    @classmethod
+    def if_needed(cls, nystroem: Nystroem, threads: int) -> Self | None:
+        """It is needed if the monomials show directions that the landmarks' matrix has lost."""
+        kernel, shape = nystroem._kernel, nystroem.components_.shape
+        count = Monomials.count_of(kernel, shape[1]) if len(shape) == 2 else math.inf
+        if count * shape[0] > _MAX_MONOMIAL_ENTRIES:
+            return None
+        K = nystroem._own_matrix(threads)
+        lengths = lengths_of(K.diagonal())
+        K /= lengths
+        K /= lengths[:, None]
+        rank = _linalg.pivoted_cholesky(K.T, _SOUND_PIVOT, threads)[0].shape[1]
+        if rank >= min(count, shape[0]):
+            return None
+        offset = Monomials.offset_of(nystroem.components_)
+        at_landmarks = Monomials(kernel, offset)(nystroem.components_)
+        scaled = at_landmarks / lengths_of(np.median(at_landmarks**2, axis=0))
+        scaled /= lengths_of(np.einsum("ij,ij->i", scaled, scaled))[:, None]
+        sizes = _linalg.svd(scaled, threads)[1]
+        return (
+            cls(nystroem, offset, at_landmarks) if (sizes > 1e-13 * sizes[0]).sum() > rank else None
+        )
+
+    def block(self, X: Rows, threads: int) -> Floats:
+        nystroem = self._transformer
+        monomials = self._packed.get((), lambda: Monomials(nystroem._kernel, self._offset))
+        if self._span is None:
+            return monomials(nystroem._as_rows(X))
+        parts = (monomials(nystroem._as_rows(part)) for _, part in batches(X, monomials.count))
+        return np.vstack([_linalg.matmul(part, self._span, threads) for part in parts])
+
+    def map_coef(self, coef: Floats, threads: int) -> Floats:
+        return _of_whitened(self._transformer, self.function(coef, threads), threads)
+
+
+def _of_whitened(nystroem: Nystroem, function: Callable[[Rows], Floats], threads: int) -> Floats:
+    """Return K^(−½) · K · c, where K·c is the function at the landmarks."""
+    at_landmarks = function(nystroem.components_)
+    return _linalg.matmul(nystroem._whitening_matrix(threads), at_landmarks, threads)
 
 
 def basis_of(transformer: Any, X: Rows, threads: int, *, as_mapped: bool) -> MapBasis:
     # A frozen map is shared with its owner, who may fit it again. Ours replace their arrays then.
     transformer = (copy.copy if isinstance(transformer, FeatureMap) else copy.deepcopy)(transformer)
     if isinstance(transformer, Nystroem):
+        require_room_for_sums(transformer._n_features_out)
+        is_free = transformer._whitens and not as_mapped
+        if is_free and (monomials := MonomialBasis.if_needed(transformer, threads)):
+            return monomials
         return LandmarkBasis(transformer, threads, as_mapped=as_mapped)
     return MapBasis(transformer, X)

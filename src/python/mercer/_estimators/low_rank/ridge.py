@@ -1,6 +1,7 @@
 """Ridge on a feature map."""
 
 import warnings
+from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,9 +16,9 @@ from mercer._features.nystroem import Nystroem
 from mercer._parameters import check_alphas, check_choice, check_flag, check_integer, check_positive
 from mercer._progress import Progress, progress_bar
 from mercer._solvers.design import Design
-from mercer._solvers.falkon import is_faster_than_sums, solve_by_cg
+from mercer._solvers.falkon import StalledError, is_faster_than_sums, solve_by_cg
 from mercer._solvers.moments import LinearModel, Moments
-from mercer._threads import limit_blas, thread_count
+from mercer._threads import limit_blas
 
 SOLVERS = ("auto", "cholesky", "cg")
 
@@ -59,9 +60,9 @@ class LowRankRegressor(MultiOutputMixin, RegressorMixin, LowRankModel):
 
     def _penalty(self, moments: Moments, standardize: bool) -> Floats:
         # Dividing a feature by its deviation multiplies the penalty on it by its variance.
-        return (
-            moments.variances() if standardize else self._basis.penalty(thread_count(self.n_jobs))
-        )
+        if standardize:
+            return moments.variances(are_mixed=self._basis.mixes_rounding)
+        return self._basis.penalty(self._threads())
 
 
 class LowRankRidge(LowRankRegressor):
@@ -78,7 +79,7 @@ class LowRankRidge(LowRankRegressor):
     standardize : whether to give each output of the map unit variance first.
     fit_intercept : whether there is a b, which is not penalised.
     solver : "cholesky" solves from the sums. "cg" iterates over the rows instead, which "auto"
-        chooses for many thousands of landmarks.
+        chooses for many thousands of landmarks. If it stalls, the sums take over.
     tol : the relative residual at which "cg" stops.
     verbose : whether to show a progress bar.
     n_jobs : the number of threads. `None` means every core that the process may use.
@@ -119,19 +120,20 @@ class LowRankRidge(LowRankRegressor):
             design, targets, weights = self._start(X, y, sample_weight)
             if self._wants_cg(design):
                 alphas = check_alphas(self.alpha, targets.shape[1])
-                self._state: LinearModel | _Unsolved = solve_by_cg(
-                    design,
-                    targets,
-                    weights,
-                    alphas,
-                    progress,
-                    intercept=self.fit_intercept,
-                    tol=tol,
-                )
-                self.solver_ = "cg"
-            else:
-                self._add(None, design, targets, weights, progress)
-                self._model()
+                with suppress(StalledError):  # the sums take longer, but no more memory
+                    self._state: LinearModel | _Unsolved = solve_by_cg(
+                        design,
+                        targets,
+                        weights,
+                        alphas,
+                        progress,
+                        intercept=self.fit_intercept,
+                        tol=tol,
+                    )
+                    self.solver_ = "cg"
+                    return self
+            self._add(None, design, targets, weights, progress)
+            self._model()
         return self
 
     @all_or_nothing
@@ -142,11 +144,14 @@ class LowRankRidge(LowRankRegressor):
 
         The first call fits the map, unless it is frozen. The model is solved when it is next used.
         """
-        check_choice("solver", self.solver, SOLVERS)
+        solver = check_choice("solver", self.solver, SOLVERS)
         check_positive("tol", self.tol)
         with limit_blas(self.n_jobs), progress_bar(type(self).__name__, self.verbose) as progress:
             if not hasattr(self, "features_"):
                 self._require_landmarks(X, sample_weight)
+                if solver == "cg":
+                    message = 'solver="cg" has no effect on partial_fit, which solves from sums.'
+                    warnings.warn(message, stacklevel=3)
                 self._add(None, *self._start(X, y, sample_weight), progress)
                 return self
             state = self._state
@@ -186,7 +191,7 @@ class LowRankRidge(LowRankRegressor):
             )
         weights = check_weights(sample_weight, len(targets), may_be_zero=True)
         return (
-            Design(self._basis, rows, thread_count(self.n_jobs)),
+            Design(self._basis, rows, self._threads()),
             targets.reshape(expected),
             weights,
         )
@@ -226,7 +231,9 @@ class LowRankRidge(LowRankRegressor):
         if isinstance(self._state, LinearModel):
             return self._state
         moments, alphas, intercept, standardize = self._state
-        return self._solved.get(
-            (),
-            lambda: moments.solve(alphas, self._penalty(moments, standardize), intercept=intercept),
-        )
+
+        def solve() -> LinearModel:
+            penalty = self._penalty(moments, standardize)
+            return moments.solve(alphas, penalty, self._threads(), intercept=intercept)
+
+        return self._solved.get((), solve)

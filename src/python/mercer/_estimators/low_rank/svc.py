@@ -79,7 +79,9 @@ class LowRankSVC(AgainstRest, LowRankModel):
             design = self._fit_map(X, rows, y, weights)
             labelled = LabelledRows(design, labels, positives, costs)
             penalty = design.basis.penalty(design.threads)
-            solutions = list(one_against_rest(labelled, penalty, settings, progress))
+            solutions = list(
+                one_against_rest(labelled, penalty, settings, design.threads, progress)
+            )
         return self._adopt(solutions)
 
     def _settings(self) -> HingeSettings:
