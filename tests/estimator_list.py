@@ -21,4 +21,6 @@ def small(kind):
 
 def target_for(model):
     """It goes with the rows `saved_models.X`."""
-    return TARGETS["labels" if is_classifier(model) else "values" if is_regressor(model) else "none"]
+    return TARGETS[
+        "labels" if is_classifier(model) else "values" if is_regressor(model) else "none"
+    ]

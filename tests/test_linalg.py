@@ -125,3 +125,8 @@ def test_shapes_and_read_only_results_are_refused():
         _linalg.solve_lower(np.eye(2), np.ones(3), 1)
     with pytest.raises(ValueError, match="read-only"):
         _linalg.cholesky(np.broadcast_to(1.0, (2, 2)), 1)
+
+
+def test_an_order_that_lapack_cannot_count_is_refused():
+    with pytest.raises(ValueError, match="order 32,767, but the limit is 32,766"):
+        _linalg.eigh(np.broadcast_to(1.0, (32_767, 32_767)), 1)

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import mercer
 from mercer import _runtimes
 from mercer._cgroups import cpu_quota
-from mercer._threads import limit_blas, serial_blas
+from mercer._threads import limit_blas
 from samples import output_of
 
 PRINT_THREADS = "import mercer; print(mercer.build_info()['threads'])"
@@ -156,11 +156,12 @@ def test_n_jobs_never_raises_the_limit_of_blas(n_jobs):
         assert limits() == {1}
 
 
-@pytest.mark.usefixtures("two_blas_threads")
-def test_a_limit_that_the_program_sets_meanwhile_stays():
-    with serial_blas():
-        threadpool_limits(3, user_api="blas")
-    assert limits() == {3}
+def test_a_shared_limit_that_the_program_sets_meanwhile_stays():
+    history = [8]
+    restore = _runtimes._SharedLimit(lambda: history[-1], history.append).lower(1)
+    history.append(3)
+    restore()
+    assert history == [8, 1, 3]
 
 
 @pytest.mark.usefixtures("two_blas_threads")

@@ -7,17 +7,22 @@ in-place functions neither read nor write the other triangle.
 The other factorisations are NumPy's. Unlike SciPy's, they release the GIL.
 """
 
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mercer._arrays import Floats, Indices
+from mercer._memory import TooLargeError
 from mercer._native import core
-from mercer._runtimes import blas_limit
+from mercer._runtimes import blas_limit, threaded_blas_call
 
 # LAPACK's threads wait for each other at every column, which ruins a small job on busy cores.
 _MIN_THREADED_ORDER = 2500
+
+# Beyond this, the eigensolver's workspace has more entries than a 32-bit LAPACK can count.
+_MAX_LAPACK_ORDER = 32_766
 
 
 def _as_matrix(array: NDArray[Any]) -> NDArray[Any]:
@@ -93,8 +98,18 @@ def pivoted_cholesky(A: NDArray[Any], floor: float, threads: int) -> tuple[Float
     return factor[:, :rank], order
 
 
+def require_factorisable(order: int) -> None:
+    if order > _MAX_LAPACK_ORDER:
+        raise TooLargeError(
+            f"This needs all the eigenvectors of a matrix of order {order:,}, but the limit is "
+            f"{_MAX_LAPACK_ORDER:,}. Ask for fewer components."
+        )
+
+
 def _lapack(routine: Any, A: NDArray[Any], threads: int, **options: Any) -> Any:
-    with blas_limit(threads if min(A.shape) >= _MIN_THREADED_ORDER else 1, is_needed=True):
+    require_factorisable(min(A.shape))
+    threads = threads if min(A.shape) >= _MIN_THREADED_ORDER else 1
+    with threaded_blas_call if threads > 1 else nullcontext(), blas_limit(threads, is_needed=True):
         return routine(A, **options)
 
 

@@ -133,8 +133,10 @@ def _as_blas(library: Any) -> _Blas:
     if is_openblas and library.threading_layer == "openmp":
         return _Blas(library.get_num_threads, partial(_lower_openmp, library.dynlib))
     # threadpoolctl's own setter does nothing to OpenBLAS once another thread has used it.
+    # OpenBLAS's own may start threads, so it keeps the GIL, and no other thread forks meanwhile.
+    functions = ctypes.PyDLL(library.filepath)
     names = (name.replace("_get_", "_set_") for name in library.check_symbols if is_openblas)
-    setters = (getattr(library.dynlib, name) for name in names if hasattr(library.dynlib, name))
+    setters = (getattr(functions, name) for name in names if hasattr(functions, name))
     shared = _SharedLimit(library.get_num_threads, next(setters, library.set_num_threads))
     return _Blas(library.get_num_threads, shared.lower)
 
@@ -160,8 +162,16 @@ def _claim_blas_memory() -> None:
             multiply(square, square.copy())
 
 
+# OpenBLAS hangs if the process forks during a threaded call, so a fork waits for this lock.
+threaded_blas_call = threading.RLock()
+
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_claim_blas_memory.cache_clear)
+    os.register_at_fork(
+        before=threaded_blas_call.acquire,
+        after_in_parent=threaded_blas_call.release,
+        after_in_child=threaded_blas_call.release,
+    )
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from mercer.io._layouts import LAYOUTS
 from mercer.io._records import Recipe
 from mercer.io._table_layouts import TABLE_LAYOUTS
 
-FORMAT = 1
+FORMAT = 2
 
 OWN_RECIPES: list[Recipe] = [*KERNELS, *LAYOUTS, *TABLE_LAYOUTS]
 

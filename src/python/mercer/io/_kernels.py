@@ -1,13 +1,13 @@
 """How kernels are stored: by their parameters, and the limits on those."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from mercer import kernels
-from mercer._parameters import check_bounds
 from mercer.io._fields import State
 from mercer.io._records import Recipe
 from mercer.kernels._custom import Precomputed, RowByRow
+from mercer.kernels._foreign import Foreign
 
 
 @dataclass(frozen=True)
@@ -18,30 +18,31 @@ class _KernelRecipe:
         return {"params": value.get_params(deep=False), "limits": dict(value._limits)}
 
     def check(self, state: State) -> None:
-        """A kernel checks its own parameters."""
-        for name, pair in state["limits"].items():
-            if pair is not None:
-                check_bounds(name, pair)
+        """A kernel checks its own parameters and limits."""
 
     def rebuild(self, state: State) -> Any:
         return self.kind(**state["params"])._limited(state["limits"])
 
 
-class _RowByRowRecipe:
-    kind = RowByRow
+@dataclass(frozen=True)
+class _WrapperRecipe:
+    """Stores an object that wraps a function, or another library's kernel, by its fields."""
 
-    def describe(self, value: RowByRow) -> State:
-        return {"function": value.function, "params": value.params}
+    kind: Any
+
+    def describe(self, value: Any) -> State:
+        return {each.name: getattr(value, each.name) for each in fields(value) if each.init}
 
     def check(self, state: State) -> None:
-        """Only a pickle can hold the function."""
+        """Only a pickle can hold a function, and the other wrapper checks its kernel."""
 
-    def rebuild(self, state: State) -> RowByRow:
-        return RowByRow(**state)
+    def rebuild(self, state: State) -> Any:
+        return self.kind(**state)
 
 
 KERNELS: list[Recipe] = [
     *(_KernelRecipe(getattr(kernels, name)) for name in kernels.__all__ if name != "Kernel"),
     _KernelRecipe(Precomputed),
-    _RowByRowRecipe(),
+    _WrapperRecipe(RowByRow),
+    _WrapperRecipe(Foreign),
 ]

@@ -1,6 +1,6 @@
 """What a model file holds of each estimator.
 
-This table is the format. To change an entry, raise `FORMAT` and migrate the older states.
+This table is the format. To change an entry, raise `FORMAT` and extend `_migrations.py`.
 """
 
 import math
@@ -11,7 +11,7 @@ from sklearn.metrics import check_scoring
 
 from mercer._estimators.gaussian_process import GPRegressor
 from mercer._estimators.kmeans import KernelKMeans
-from mercer._estimators.low_rank.bases import LandmarkBasis, MapBasis
+from mercer._estimators.low_rank.bases import LandmarkBasis, MapBasis, MonomialBasis
 from mercer._estimators.low_rank.ridge import LowRankRidge, _Unsolved
 from mercer._estimators.low_rank.ridge_search import LowRankRidgeCV
 from mercer._estimators.low_rank.svc import LowRankSVC
@@ -62,7 +62,7 @@ _TABLE = Instance(dict)
 
 
 def _pairs(sizes: Sizes) -> int:
-    return max(math.comb(sizes.get("classes", 1), 2), 1)
+    return math.comb(sizes.get("classes", 2), 2)
 
 
 def _functions(sizes: Sizes) -> int:
@@ -107,7 +107,7 @@ _ONE_VS_ONE: Fields = {
 
 
 def _is_one_vs_one(fitted: State, sizes: Sizes) -> None:
-    _is_classifier(fitted, sizes)
+    require(sizes["classes"] >= 1, "it has no class")  # LIBSVM's files may have only one
     require(sizes["sigmoids"] in (0, _pairs(sizes)), "probA_ does not match the pairs of classes")
     order = fitted.get("label_order")
     require(order is None or len(set(order)) == len(order), "label_order repeats a class")
@@ -152,7 +152,8 @@ _RIDGE: Fields = {
     "X_fit_": Centres("rows"),
     "intercept_": AnyOf(Reals("targets"), NUMBER),
     "solver_": TEXT,
-    "_primal_coef": _PrimalWeights(Reals("features", "targets")),
+    "_primal_coef": _PrimalWeights(Reals("primal width", "targets")),
+    "_primal_offset": Sometimes(Reals("features")),
     "_fitted": Rebuilt(lambda ridge: (ridge.X_fit_, ridge.dual_coef_)),
 }
 _RIDGE_SEARCH: Fields = {
@@ -230,6 +231,10 @@ def _hashes_every_input(fitted: State, sizes: Sizes) -> None:
 # Models on a feature map
 
 
+def _with_constant(sizes: Sizes) -> int:
+    return sizes["width"] + 1
+
+
 class _LandmarkMap(Part):
     def check(self, value: Any, sizes: Sizes) -> None:
         super().check(value, sizes)
@@ -251,14 +256,28 @@ _BASIS = OneOf(
             "_packed_coef": CACHE,
         },
     ),
+    monomials=Record(
+        MonomialBasis,
+        {
+            "_transformer": _LandmarkMap(Nystroem),
+            "width": Count("width"),
+            "_offset": Reals("features"),
+            "_span": Maybe(Reals("monomials", "width")),
+            "_packed": CACHE,
+        },
+    ),
 )
 _LINEAR = Record(LinearModel, {"coef": Reals("width", "targets"), "intercept": Reals("targets")})
 _MOMENTS = Record(
     Moments,
     {
-        "width": Count("width"),
-        "origin": Reals(lambda sizes: sizes["width"] + sizes["targets"]),
-        "sums": Figures(*[lambda sizes: sizes["width"] + sizes["targets"] + 1] * 2),
+        "feature_origin": Reals("width"),
+        "target_origin": Reals("targets"),
+        "limit": NUMBER,
+        "sums": Figures(_with_constant, _with_constant),
+        "cross": Figures(_with_constant, "targets"),
+        "squares": Figures("targets"),
+        "far": Reals("far rows", lambda sizes: _with_constant(sizes) + sizes["targets"]),
     },
 )
 _SUMS = Record(
@@ -309,6 +328,9 @@ _PCA: Fields = {
     "gamma_": AnyOf(NUMBER, Instance(tuple, str)),
     "n_iter_": Count(),
     "_means": Reals("rows"),
+    "_weights": Reals("rows"),
+    "_coef": Maybe(Reals("rows", "outputs")),
+    "_offsets": Maybe(Reals("outputs")),
     **_ORIGIN,
     "_is_single": FLAG,
     "_way_back": Maybe(Part(KernelRidge, "outputs")),
@@ -333,6 +355,7 @@ _NEIGHBORS: Fields = {
     "n_samples_fit_": Count("rows"),
     "_X": Reals("rows", "features", may_be_sparse=True),
     "_diagonal": Reals("rows"),
+    "_weights": Reals("rows"),
 }
 _PERCEPTRON: Fields = {
     **_KERNEL,
@@ -344,7 +367,9 @@ _PERCEPTRON: Fields = {
     "_support": Integers("rows", below="stored rows"),
     "_updates": Reals("rows", "targets"),
     "_delays": Reals("rows", "targets"),
-    "_steps": Count(),
+    "_steps": NUMBER,
+    "_bias": NUMBER,
+    **_ORIGIN,
 }
 _PROCESS: Fields = {
     **INPUTS,
@@ -353,13 +378,24 @@ _PROCESS: Fields = {
     "log_marginal_likelihood_value_": NUMBER,
     "_rows": Integers("rows", below="stored rows"),
     "_centres": Centres("rows"),
-    "_coef": Reals("rows", "targets"),
-    "_root": Reals("rows", "rows"),
+    "_coef": Reals("terms", "targets"),
+    "_factor": Maybe(Reals("terms", "terms")),
+    "_root": Maybe(Reals("terms", "terms")),
+    "_monomials": Maybe(Integers("terms", "degree")),
     "_offset": Reals("targets"),
     "_scale": Reals("targets"),
     "_is_flat": FLAG,
     "_packed": CACHE,
 }
+
+
+def _has_its_terms(fitted: State, sizes: Sizes) -> None:
+    if (monomials := fitted["monomials"]) is None:
+        require(sizes["terms"] == sizes["rows"], "its coefficients do not match its rows")
+        require(fitted["factor"] is not None or fitted["root"] is not None, "it has no variances")
+    else:
+        require(monomials.max(initial=0) <= sizes["features"], "a monomial has an unknown feature")
+        require(fitted["factor"] is not None, "it has no variances")
 
 
 def _has_clusters(fitted: State, sizes: Sizes) -> None:
@@ -396,5 +432,5 @@ LAYOUTS = [
     ),
     Layout(KernelNeighborsRegressor, {**_NEIGHBORS, "_targets": Reals("rows", "targets?")}),
     Layout(KernelPerceptron, _PERCEPTRON, _is_classifier),
-    Layout(GPRegressor, _PROCESS),
+    Layout(GPRegressor, _PROCESS, _has_its_terms),
 ]

@@ -104,7 +104,17 @@ def write_libsvm_model(model: Any, path: PathLike, *, zero_based: bool = False) 
         labels, probA, probB = _labels_of(model), model.probA_, model.probB_
     calibrated = len(probA) > 0 or (len(labels) == 1 and model.probability)
     contents = Contents(
-        svm_type, kernel_type, parameters, rho, labels, counts, calibrated, probA, probB, coef, vectors
+        svm_type,
+        kernel_type,
+        parameters,
+        rho,
+        labels,
+        counts,
+        calibrated,
+        probA,
+        probB,
+        coef,
+        vectors,
     )
     if model._label_order is not None:
         contents = _reordered(contents, model._label_order)

@@ -190,7 +190,17 @@ def parse(stream: Iterable[bytes], file: str) -> Contents:
     rho = header["rho"].reals(pairs)
     coef, vectors = _support_vectors(lines, total, classes - 1, kernel_type == "precomputed")
     return Contents(
-        svm_type, kernel_type, parameters, rho, labels, counts, calibrated, probA, probB, coef, vectors
+        svm_type,
+        kernel_type,
+        parameters,
+        rho,
+        labels,
+        counts,
+        calibrated,
+        probA,
+        probB,
+        coef,
+        vectors,
     )
 
 

@@ -13,7 +13,7 @@ from mercer._memory import require_room
 from mercer.io._archive import SIGNATURE, Archive, write_archive
 from mercer.io._fields import require
 from mercer.io._format import FORMAT, OWN_RECIPES, require_known_format
-from mercer.io._records import Recipe
+from mercer.io._records import Recipe, tag_of
 from mercer.io._values import Encoder, decode
 
 _OTHER_FORMATS = {
@@ -35,8 +35,9 @@ def save(model: Any, path: PathLike | BinaryIO) -> None:
 
     It takes mercer's own classes, within or around scikit-learn's `Pipeline`, `ColumnTransformer`,
     `TransformedTargetRegressor`, `StandardScaler`, `MinMaxScaler`, `MaxAbsScaler`, `SimpleImputer`,
-    `OneHotEncoder`, `Ridge`, `LogisticRegression`, `FrozenEstimator` and splitters. Any other step,
-    or a Python callable, is a `TypeError`. If writing fails, an older file stays as it was.
+    `OneHotEncoder`, `Ridge`, `LogisticRegression`, `FrozenEstimator`, splitters and kernels. Any
+    other step, or a Python callable, is a `TypeError`. If writing fails, an older file stays as it
+    was.
     """
     if not hasattr(model, "get_params"):
         raise TypeError(f"save takes an estimator or a kernel, then a path; got {model!r:.80}.")
@@ -71,8 +72,8 @@ def load(path: PathLike | BinaryIO) -> Any:
             require(type(version) is int and version >= 1, "its format is not a number from 1")
         require_known_format(version, name)
         with _as_damage(name):
-            recipes = {recipe.kind.__name__: recipe for recipe in _recipes()}
-            model = decode(document["model"], recipes, archive.array)
+            recipes = {tag_of(recipe.kind): recipe for recipe in _recipes()}
+            model = decode(document["model"], recipes, archive.array, version)
             require(hasattr(model, "get_params"), "it holds no model")
     return model
 

@@ -21,6 +21,12 @@ class Recipe(Protocol):
     def rebuild(self, state: State) -> Any: ...
 
 
+def tag_of(kind: type) -> str:
+    """Return a class's name in a file. Some of scikit-learn's kernels share their names with ours."""
+    is_theirs = kind.__module__ == "sklearn.gaussian_process.kernels"
+    return f"sklearn.{kind.__name__}" if is_theirs else kind.__name__
+
+
 def _key(attribute: str) -> str:
     return attribute.removeprefix("_")
 

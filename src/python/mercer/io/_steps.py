@@ -9,6 +9,7 @@ from sklearn import config_context, model_selection
 from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor, make_column_selector
 from sklearn.frozen import FrozenEstimator
+from sklearn.gaussian_process import kernels
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import Pipeline
@@ -40,6 +41,10 @@ _SPLITTERS = [
     *("RepeatedKFold", "RepeatedStratifiedKFold", "PredefinedSplit"),
     *("ShuffleSplit", "StratifiedShuffleSplit", "GroupShuffleSplit"),
     *("LeaveOneOut", "LeavePOut", "LeaveOneGroupOut", "LeavePGroupsOut"),
+]
+_KERNELS = [
+    *("RBF", "Matern", "RationalQuadratic", "ExpSineSquared", "DotProduct", "PairwiseKernel"),
+    *("ConstantKernel", "WhiteKernel", "Sum", "Product", "Exponentiation"),
 ]
 
 
@@ -170,6 +175,7 @@ STEPS: list[Recipe] = [
     _Chain(Pipeline),
     *map(_Unlearnt, (FrozenEstimator, make_column_selector)),
     *(_Unlearnt(getattr(model_selection, name)) for name in _SPLITTERS),
+    *(_Unlearnt(getattr(kernels, name)) for name in _KERNELS),
     _scaler(StandardScaler, "mean_", "var_", "scale_"),
     _scaler(MinMaxScaler, "min_", "scale_", "data_min_", "data_max_", "data_range_"),
     _scaler(MaxAbsScaler, "scale_", "max_abs_"),

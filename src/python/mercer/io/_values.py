@@ -13,7 +13,8 @@ from scipy import sparse
 
 from mercer._arrays import canonical_if_sparse
 from mercer.io._fields import State, require
-from mercer.io._records import Layout, Recipe
+from mercer.io._migrations import migrated
+from mercer.io._records import Layout, Recipe, tag_of
 
 ARRAY_KINDS = "biufUSMm"
 
@@ -58,7 +59,7 @@ class Encoder:
         }
 
     def _object(self, recipe: Recipe, value: Any) -> State:
-        name, state = recipe.kind.__name__, recipe.describe(value)
+        name, state = tag_of(recipe.kind), recipe.describe(value)
         encoded = {"$": name, **self._entries(state, name)}
         try:
             recipe.check(state)
@@ -129,13 +130,13 @@ def _refusal(value: Any, place: str) -> str:
 
 
 def decode(
-    document: Any, recipes: Mapping[str, Recipe], array: Callable[[int], NDArray[Any]]
+    document: Any, recipes: Mapping[str, Recipe], array: Callable[[int], NDArray[Any]], version: int
 ) -> Any:
     if isinstance(document, list):
-        return [decode(item, recipes, array) for item in document]
+        return [decode(item, recipes, array, version) for item in document]
     if not isinstance(document, dict):
         return document
-    content = {key: decode(item, recipes, array) for key, item in document.items()}
+    content = {key: decode(item, recipes, array, version) for key, item in document.items()}
     match tag := content.pop("$", None):
         case None:
             return content
@@ -145,6 +146,7 @@ def decode(
             return _BUILDERS[tag](**content)
     require(tag in recipes, f"it holds a {tag!r}, which this version of mercer does not know")
     output = content.pop("output", None)
+    content = migrated(recipes[tag].kind, content, version)
     try:
         recipes[tag].check(content)
     except ValueError as problem:

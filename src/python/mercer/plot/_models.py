@@ -12,7 +12,16 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._arrays import Floats, Indices, MatrixLike, as_dense, check_rows, column_names, is_frame, take_rows
+from mercer._arrays import (
+    Floats,
+    Indices,
+    MatrixLike,
+    as_dense,
+    check_rows,
+    column_names,
+    is_frame,
+    take_rows,
+)
 from mercer._estimators.mkl import MKLClassifier, MKLRegressor
 from mercer._tables.models import TableModel, TableRegressor
 
