@@ -136,7 +136,7 @@ def test_pca_of_float32_values_and_of_chosen_columns(rng):
 def test_pca_stays_in_max_memory_or_refuses(rng):
     X = rng.normal(size=(2000, 3))
     assert KernelPCA(2, kernel="rbf", max_memory=5).fit(X).n_iter_ > 1
-    with pytest.raises(ValueError, match=r"needs 160\.0 MB"):
+    with pytest.raises(ValueError, match=r"needs 64\.0 MB"):
         KernelPCA(kernel="rbf", max_memory=5).fit(X)
     with pytest.raises(ValueError, match="not positive definite"):
         KernelPCA(kernel="sigmoid", gamma=2).fit(X[:100])

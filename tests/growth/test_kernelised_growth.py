@@ -93,7 +93,7 @@ def test_pca_refuses_a_way_back_that_it_cannot_hold():
     ("kernel", "shape", "count"),
     [
         ("rbf", (1500, 3), 5),
-        ("rbf", (340, 3), None),
+        ("rbf", (520, 3), None),
         ("linear", (4000, 20), None),
         ("linear", (1200, 150), 3),
     ],

@@ -136,6 +136,13 @@ def test_polynomial_pca_keeps_small_components(oddity, degree, solver, rng):
     assert_same_components(model.transform(queries), scores, 1e-5)
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "cosine", "linear"])
+@pytest.mark.parametrize("solver", ["dense", "arpack"])
+def test_equal_rows_have_no_components(kernel, solver):
+    X = np.full((40, 50), 0.3)
+    assert not KernelPCA(2, kernel=kernel, eigen_solver=solver).fit(X).eigenvalues_.any()
+
+
 def test_pca_of_full_rank_sees_past_an_outlier_in_little_memory(rng):
     X, kernel = with_cell(1e7)(rng.normal(size=(600, 3))), RBF(gamma=2) + Linear()
     whole, staged = (KernelPCA(3, kernel=kernel, max_memory=mb).fit(X) for mb in (None, 1.5))

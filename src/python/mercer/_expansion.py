@@ -19,12 +19,14 @@ from mercer._arrays import (
     read_only,
 )
 from mercer._columns import UsedColumns
-from mercer._linalg import cholesky, matmul, solve_lower
+from mercer._linalg import matmul
 from mercer._memory import require_room
 from mercer._native import core
 from mercer._sources import Source
 from mercer.kernels import Kernel, Linear
 
+_FEW_OUTPUTS = 8
+_TINY = np.finfo(np.float64).tiny
 _FLOAT32_ROUNDOFF = float(np.finfo(np.float32).eps) / 2
 
 
@@ -49,7 +51,9 @@ class LinearWeights:
         else:
             features = self._features.of(centres)
             self._columns = UsedColumns(features)
-            weights = times(coef, self._columns.narrow(features), 1).T
+            is_full = 2 * coef.nnz > coef.shape[0] * coef.shape[1] and coef.shape[0] > _FEW_OUTPUTS
+            left = coef.toarray() if is_full and not sparse.issparse(features) else coef
+            weights = times(left, self._columns.narrow(features), 1).T
         self.matrix: Rows = weights.tocsr() if sparse.issparse(weights) else weights
         self._constants = self._features.constant * coef.sum(axis=1)
 
@@ -57,13 +61,16 @@ class LinearWeights:
         weights = self.matrix.T
         return self._columns.widen(weights.tocsr() if sparse.issparse(weights) else weights)
 
-    def orthogonalise(self, threads: int) -> None:
-        """Takes from each output's weights their part along those of the earlier outputs."""
+    def orthogonalise(self, outputs: Indices, threads: int) -> None:
+        """Takes from these outputs' weights their part along those of all the earlier outputs."""
         self.matrix = np.array(as_dense(self.matrix), order="F")
-        overlaps = matmul(self.matrix.T, self.matrix, threads)
-        overlaps[np.diag_indices_from(overlaps)] += overlaps.diagonal() == 0
-        if cholesky(overlaps, threads):
-            solve_lower(overlaps / overlaps.diagonal(), self.matrix.T, threads)
+        squares = np.einsum("ij,ij->j", self.matrix, self.matrix)
+        for output in outputs:
+            earlier, weights = self.matrix[:, :output], self.matrix[:, output]
+            for _ in range(3):  # each pass leaves the rounding of what it took away
+                overlaps = matmul(weights, earlier, threads) / np.maximum(squares[:output], _TINY)
+                weights -= matmul(earlier, overlaps, threads)
+            squares[output] = matmul(weights, weights, threads)
 
     def __call__(self, X: Rows, threads: int) -> Floats:
         features = self._columns.narrow(self._features.of(X))

@@ -32,13 +32,14 @@ from mercer._estimators.distances import NEAR
 from mercer._estimators.ridge import KernelRidge
 from mercer._estimators.shifts import choose_origin, source_around
 from mercer._expansion import Expansion
-from mercer._linalg import matmul, qr
+from mercer._linalg import matmul, qr, require_factorisable
 from mercer._memory import memory_budget, require_memory
 from mercer._parameters import check_choice, check_flag, check_integer, check_real
 from mercer._programs import Leaf
 from mercer._progress import progress_bar
 from mercer._solvers.components import CentredMatrix, Components, ComponentSettings, solver_bytes
 from mercer._solvers.eigen import block_width
+from mercer._solvers.factors import RESOLVED
 from mercer._sources import Source
 from mercer._threads import limit_blas, thread_count
 from mercer.kernels import Kernel
@@ -196,7 +197,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         if expansion.linear is None:
             return expansion, matmul(self._means, coef, threads)
         # Rounding leaves a little of each large component in the small ones.
-        expansion.linear.orthogonalise(threads)
+        if len(small := np.flatnonzero((values > 0) & (values < RESOLVED * values[0]))):
+            expansion.linear.orthogonalise(small, threads)
         parts = batches(self.X_fit_, len(values))
         sums = [matmul(shares[batch], expansion(X, threads), threads) for batch, X in parts]
         return expansion, np.sum(sums, axis=0)
@@ -246,7 +248,9 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             method = direct
         what = f"KernelPCA of {wanted:,} components on {size:,} rows"
         remedy = 'Ask for fewer n_components, with eigen_solver="auto".'
-        require_memory(max(needs[method], 8.0 * 5 * size * wanted), budget, what, remedy)
+        tables = 2 if self.n_components is None else 6  # the others may have to be made up
+        require_memory(max(needs[method], 8.0 * tables * size * wanted), budget, what, remedy)
+        require_factorisable({"dense": size, "factor": rank}.get(method, 0))
         if self.fit_inverse_transform:
             columns = _WAY_BACK_TABLES * X.shape[1] + _WAY_BACK_VECTORS + wanted
             what = f"fit_inverse_transform on {X.shape[0]:,} rows of {X.shape[1]:,} features"
@@ -281,8 +285,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         if spare:  # any other directions will do
             others = settings.random.normal(size=(len(rows), spare))
             vectors = np.hstack([vectors, qr(np.hstack([vectors, others]))[0][:, -spare:]])
-        vectors = vectors / np.sqrt(self._weights[rows, None])
-        signs = np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))])
+        vectors /= np.sqrt(self._weights[rows, None])
+        signs = np.array([np.sign(vector[np.abs(vector).argmax()]) for vector in vectors.T])
 
         def for_every_row(table: Floats) -> Floats:
             full = np.zeros((X.shape[0], len(values)))

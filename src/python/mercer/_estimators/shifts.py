@@ -44,6 +44,8 @@ def choose_origin(
         return origin
     K, middle = _values(kernel._source(), sample, None), order[len(order) // 2]
     squares = K.diagonal() - 2 * K[middle] + K[middle, middle]
+    if not np.median(squares) < near * K[middle, middle]:
+        return None
     differs = _values(ProgramSource([Leaf("l1", "power")]), origin, sample)[0] > 0
     is_near = differs.any() and np.median(squares[differs]) < near * K[middle, middle]
     return origin if is_near else None

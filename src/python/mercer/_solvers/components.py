@@ -15,6 +15,7 @@ import numpy as np
 from mercer._arrays import Floats, Rows, as_dense
 from mercer._expansion import times
 from mercer._linalg import add_product, eigh, matmul, qr, solve_lower
+from mercer._memory import require_memory
 from mercer._native import core
 from mercer._progress import Progress
 from mercer._scales import outlying_rows
@@ -29,15 +30,13 @@ from mercer._solvers.factors import (
     whole_factor,
 )
 from mercer._solvers.pivoted import randomly_pivoted_cholesky
+from mercer._solvers.symmetric import largest_eigh
 from mercer._sources import product
 
 _MAX_FACTOR_RANK = 4096
 _SAMPLE_ROWS = 64
-
-
-def dense_bytes(size: int) -> float:
-    """The matrix, LAPACK's copy of it, its workspace and the eigenvectors."""
-    return 8.0 * 5 * size**2
+# Where all components are asked for, they end at this share of the largest, as in scikit-learn.
+_NEGLIGIBLE = 1e-12
 
 
 def factor_bytes(size: int, rank: int, count: int) -> float:
@@ -47,7 +46,7 @@ def factor_bytes(size: int, rank: int, count: int) -> float:
 def solver_bytes(method: str, size: int, rank: int, count: int) -> float:
     if method == "factor":
         return factor_bytes(size, rank, count)
-    return dense_bytes(size) if method == "dense" else krylov_bytes(size, count)
+    return 8.0 * size * (size + count) if method == "dense" else krylov_bytes(size, count)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,11 +93,15 @@ class CentredMatrix:
         if settings.method == "factor":
             found, _ = self._of_factor(np.array(as_dense(self._features), np.float64))
             return Components(found.squares, found.left)
-        values, vectors = self._dense() if settings.method == "dense" else self._lanczos(progress)
-        roundoff = settings.roundoff if settings.is_stored else EPSILON
         sizes = np.abs(self._diagonal)
+        total = float((self._weights * sizes).sum())
+        if settings.method == "dense":
+            values, vectors = self._dense(settings.count)
+        else:
+            values, vectors = self._lanczos(progress, settings.count, EPSILON * total, 0)
+        roundoff = settings.roundoff if settings.is_stored else EPSILON
         rounding = 4 * roundoff * self._weights.sum() * sizes.max()
-        if (least := values[: settings.count].min()) < -max(1e-5 * values[0], rounding):
+        if (least := values[-1]) < -max(1e-5 * values[0], rounding):
             raise ValueError(
                 f"The kernel is not positive definite on these rows: an eigenvalue is "
                 f"{least:.3g}. Ask for fewer n_components."
@@ -106,13 +109,14 @@ class CentredMatrix:
         if self._features is not None:
             floor = (4 * settings.roundoff) ** 2 * self._weights.sum() * np.median(sizes)
             return self._in_stages(values, vectors, floor, progress)
-        floor = 4 * roundoff * (self._weights * sizes).sum()
+        floor = 4 * roundoff * total
         if least < RESOLVED * values[0] and (is_wild := outlying_rows(sizes)).any():
             if (found := self._of_whole_factor(roundoff)) is not None:
                 return found
             floor = 4 * roundoff * (self._weights * sizes)[~is_wild].sum()
             return self._with_offsets(self._in_stages(values, vectors, floor, progress), ~is_wild)
-        end = np.count_nonzero(values[: settings.count] > max(1e-12 * values[0], floor))
+        share = _NEGLIGIBLE if settings.count == len(sizes) else 32 * EPSILON
+        end = np.count_nonzero(values > max(share * values[0], floor))
         return Components(values[:end], vectors[:, :end])
 
     def _of_factor(self, factor: Floats) -> tuple[Singular, Floats]:
@@ -159,22 +163,35 @@ class CentredMatrix:
         """From the eigenpairs of the first stage."""
         count, found = self._settings.count, np.empty(0)
         # The error that a product leaves in an eigenvalue's root, once the largest are removed.
-        error = 64 * EPSILON * math.sqrt((self._weights * np.abs(self._diagonal)).sum())
-        floor = max(floor, error**2)
-        while len(values) and values[0] > floor:
-            end = np.count_nonzero(values[: count - len(found)] > max(RESOLVED * values[0], floor))
+        total = float((self._weights * np.abs(self._diagonal)).sum())
+        error = 64 * EPSILON * math.sqrt(total)
+        floor, is_dense = max(floor, error**2), self._settings.method == "dense"
+        # A stored matrix is rounded before it is centred.
+        least = max(RESOLVED * values[0], floor, is_dense * math.sqrt(EPSILON) * total)
+        if values[-1] > least:
+            return Components(values, vectors)
+        if is_dense and len(values) < len(vectors):  # later stages search among all the others
+            what = "Resolving components that differ this much in size"
+            needed, remedy = 8.0 * 6 * len(vectors) ** 2, 'Use eigen_solver="arpack".'
+            require_memory(needed, self._settings.memory, what, remedy)
+            values, vectors = self._dense(len(vectors))
+        while True:
+            end = np.count_nonzero(values[: count - len(found)] > least)
             found, new = np.append(found, values[:end]), vectors[:, :end]
-            if self._settings.method == "lanczos" and len(found) < count:
+            if not is_dense and end > 0 and len(found) < count:
                 new = qr(self._multiply(new))[0]  # its tolerance would leak into the next stage
             self._removed = np.hstack([self._removed, new])
-            if len(found) == count or end == len(vectors):
+            if len(found) == count or end == len(values):
                 break
-            if self._settings.method == "lanczos":
-                values, vectors = self._lanczos(progress, count - len(found), error)
-            else:
+            if is_dense:
                 rest = self._project(vectors[:, end:])
-                values, mixes = self._descending(matmul(rest.T, self._multiply(rest), 1))
+                reduced = matmul(rest.T, self._multiply(rest), self._threads)
+                values, mixes = self._descending(reduced)
                 vectors = matmul(rest, mixes, self._threads)
+            else:
+                values, vectors = self._lanczos(progress, count - len(found), floor, error)
+            if not values[0] > (least := max(RESOLVED * values[0], floor)):
+                break
         return Components(found, self._removed[:, 1:])
 
     def _project(self, V: Floats) -> Floats:
@@ -201,20 +218,22 @@ class CentredMatrix:
         values, vectors = eigh(matrix, self._threads)
         return values[::-1], vectors[:, ::-1]
 
-    def _dense(self) -> tuple[Floats, Floats]:
+    def _dense(self, count: int) -> tuple[Floats, Floats]:
         K = core.to_array(self._gram, single=False, threads=self._threads)
         K -= self.means[:, None]
         K -= self.means - (self._shares * self.means).sum()
         K *= self._roots
         K *= self._roots.T
-        return self._descending(K)
+        return largest_eigh(K, count, self._threads)
 
-    def _lanczos(self, progress: Progress, count: int = 0, error: float = 0) -> tuple[Floats, ...]:
+    def _lanczos(
+        self, progress: Progress, count: int, rounding: float, error: float
+    ) -> tuple[Floats, Floats]:
         def multiply(V: Floats) -> Floats:
             self.n_iter += 1
             return self._multiply(V)
 
-        settings, count = self._settings, count or self._settings.count
+        settings = self._settings
         start = settings.random.normal(size=(len(self.means), block_width(count)))
         if self._removed.shape[1] == 1:
             with suppress(NotPositiveDefiniteError):
@@ -224,6 +243,7 @@ class CentredMatrix:
             start,
             count,
             tol=settings.tol,
+            rounding=rounding,
             error=error,
             max_iter=settings.max_iter,
             must_settle=settings.must_settle,

@@ -30,6 +30,7 @@ def largest_eigenpairs(
     count: int,
     *,
     tol: float,
+    rounding: float,
     error: float,
     max_iter: int,
     must_settle: bool,
@@ -38,7 +39,7 @@ def largest_eigenpairs(
 ) -> tuple[Floats, Floats]:
     """Block Lanczos with thick restarts, until each residual is within tol of its eigenvalue.
 
-    `error` is that of the products, in the root of an eigenvalue.
+    The products are off by `rounding` in an eigenvalue, and by `error` in its root.
     """
 
     def times(A: Floats, B: Floats) -> Floats:
@@ -59,10 +60,10 @@ def largest_eigenpairs(
         used += len(block)
         values, mixes = eigh(times(basis[:used], image[:used].T), threads)
         largest, values, mixes = np.abs(values).max(), values[::-1], mixes.T[::-1].copy()
-        floor = _ROUNDING * largest + error * (error + math.sqrt(largest))
+        floor = _ROUNDING * largest + rounding + error * math.sqrt(largest)
         vectors = times(mixes[:width], basis[:used])
         residuals = times(mixes[:width], image[:used]) - values[:width, None] * vectors
-        errors = np.linalg.norm(residuals, axis=1)
+        errors = largest * np.linalg.norm(residuals / (largest or 1), axis=1)
         is_open = errors > tol * np.abs(values[:width]) + floor
         if used == size or not is_open[:count].any():
             break
