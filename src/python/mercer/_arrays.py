@@ -28,6 +28,7 @@ LAZY_FORMAT = {"accept_sparse": "csr", "dtype": "numeric"}
 
 _BATCH_ENTRIES = 2**22
 _MIN_BATCH_ROWS = 256
+_LONGEST_PADDED_TEXT = 64
 
 
 def _verified(X: MatrixLike) -> MatrixLike:
@@ -80,7 +81,30 @@ def is_clean(X: MatrixLike) -> bool:
 def is_clean_target(y: Any, count: int) -> bool:
     if type(y) is not np.ndarray or y.shape != (count,) or not y.flags.c_contiguous:
         return False
-    return y.dtype.kind in "biuU" or (y.dtype.kind == "f" and bool(np.isfinite(y).all()))
+    if y.dtype.kind == "U":
+        return not _is_wide_text(y)
+    return y.dtype.kind in "biu" or (y.dtype.kind == "f" and bool(np.isfinite(y).all()))
+
+
+def _is_wide_text(array: NDArray[Any]) -> bool:
+    return array.dtype.kind == "U" and array.dtype.itemsize > 4 * _LONGEST_PADDED_TEXT
+
+
+def without_padding(y: Any) -> Any:
+    """Return labels as Python strings if any is long, or else as they are.
+
+    NumPy would pad every label, and every prediction, to the length of the longest.
+    """
+    if isinstance(y, np.ndarray):
+        return y.astype(object) if _is_wide_text(y) else y
+    is_series = is_frame(y) and column_names(y) is None and not hasattr(y, "iloc")
+    if is_series and nw.from_native(y, series_only=True).dtype == nw.String:
+        return np.asarray(y, dtype=object)
+    if isinstance(y, list | tuple) and y and isinstance(y[0], str):
+        is_text = all(isinstance(label, str) for label in y)
+        if is_text and max(map(len, y)) > _LONGEST_PADDED_TEXT:
+            return np.array(y, dtype=object)
+    return y
 
 
 def require_known_targets(y: Any) -> None:

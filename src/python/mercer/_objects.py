@@ -1,11 +1,12 @@
 """Rows of any type, which only a kernel written in Python can read."""
 
+from collections.abc import Sequence
 from numbers import Real
 
 import numpy as np
 from scipy import sparse
 
-from mercer._arrays import MatrixLike, Rows, is_frame
+from mercer._arrays import MatrixLike, Rows, is_frame, without_padding
 
 
 def object_rows(X: MatrixLike, name: str = "X", *, as_objects: bool = False) -> Rows | None:
@@ -19,9 +20,7 @@ def object_rows(X: MatrixLike, name: str = "X", *, as_objects: bool = False) -> 
     if isinstance(X, str | bytes) or not (hasattr(X, "__len__") or hasattr(X, "__array__")):
         raise ValueError(f"{name} must be a sequence of rows; got {type(X).__name__}.")
     try:
-        array = (
-            np.fromiter(X, object) if as_objects and isinstance(X, list | tuple) else np.asarray(X)
-        )
+        array = _as_array(X, as_objects)
     except ValueError:  # rows of different lengths
         array = np.fromiter(X, object)
     if array.ndim == 0 or len(array) == 0:
@@ -35,6 +34,21 @@ def object_rows(X: MatrixLike, name: str = "X", *, as_objects: bool = False) -> 
     if isinstance(X, list | tuple) and array.dtype.kind != "f":
         return np.fromiter(X, object)
     return array
+
+
+def _as_array(X: MatrixLike, as_objects: bool) -> Rows:
+    """NumPy would pad every text to the length of the longest, so text stays in Python's strings."""
+    if isinstance(X, list | tuple):
+        return np.fromiter(X, object) if as_objects or _holds_text(X) else np.asarray(X)
+    return np.asarray(without_padding(X) if is_frame(X) else X)
+
+
+def _holds_text(items: Sequence[object]) -> bool:
+    kinds = set(map(type, items))
+    if any(issubclass(kind, str | bytes) for kind in kinds):
+        return True
+    is_nested = any(issubclass(kind, list | tuple) for kind in kinds)
+    return is_nested and any(_holds_text(x) for x in items if isinstance(x, list | tuple))
 
 
 def holds_objects(rows: Rows) -> bool:

@@ -11,7 +11,14 @@ import numpy as np
 from dask.delayed import Delayed
 from scipy import sparse
 
-from mercer._arrays import Indices, MatrixLike, canonical_if_sparse, join_rows, take_rows
+from mercer._arrays import (
+    Indices,
+    MatrixLike,
+    canonical_if_sparse,
+    join_rows,
+    take_rows,
+    without_padding,
+)
 from mercer.dask._graphs import Call, is_lazy, reduced, row_parts, send
 
 # Dask's names for the steps that leave rows in whatever order they arrived.
@@ -100,7 +107,8 @@ class Chunks:
         return reduced(label, calls, combine, inputs)
 
     def _sent(self, name: str, values: Any) -> _Divided:
-        values = canonical_if_sparse(values) if sparse.issparse(values) else np.asarray(values)
+        is_sparse = sparse.issparse(values)
+        values = canonical_if_sparse(values) if is_sparse else np.asarray(without_padding(values))
         if values.ndim == 0:
             raise ValueError(f"{name} must have a value for each row of X; got {values!r}.")
         self._require_length(name, values.shape[0])

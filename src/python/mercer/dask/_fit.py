@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
-from mercer._arrays import LAZY_FORMAT, Floats, check_weights
+from mercer._arrays import LAZY_FORMAT, check_weights
 from mercer._base import all_or_nothing
 from mercer._estimators.classes import positive_classes
 from mercer._estimators.low_rank.ridge import SOLVERS, LowRankRidge
@@ -17,7 +17,7 @@ from mercer._parameters import check_alphas, check_choice, check_flag, check_pos
 from mercer._progress import Progress, part_of, progress_bar
 from mercer._solvers.design import Basis, Design
 from mercer._solvers.hinge import LabelledRows, one_against_rest
-from mercer._solvers.moments import Moments
+from mercer._solvers.moments import Moments, Origins
 from mercer._threads import limit_blas
 from mercer.dask._chunks import Chunk, Chunks
 from mercer.dask._graphs import added, require_lazy, send
@@ -82,17 +82,14 @@ def _fit_ridge(model: LowRankRidge, X: Any, y: Any, sample_weight: Any, progress
     progress(_MAP_SHARE)
     moments = few.empty_moments(targets.__getitem__, np.ones(len(targets)))
     sums = partial(_ridge_sums, reader, moments.origins)
-    moments.sums += chunks.reduce("sums", sums, added, *send("map", [few.basis]))[0]
-    model._adopt(moments, alphas)
+    model._adopt(chunks.reduce("sums", sums, added, *send("map", [few.basis]))[0], alphas)
     model._model()
 
 
-def _ridge_sums(
-    reader: Reader, origins: tuple[Floats, Floats], chunk: Chunk, basis: Basis
-) -> tuple[Floats]:
+def _ridge_sums(reader: Reader, origins: Origins, chunk: Chunk, basis: Basis) -> tuple[Moments]:
     X, y, weights, _ = reader(chunk)
     targets = y.reshape(len(y), -1)
-    return (Design(basis, X, 1).add_to(Moments(*origins), targets.__getitem__, weights).sums,)
+    return (Design(basis, X, 1).add_to(Moments(*origins), targets.__getitem__, weights),)
 
 
 def _fit_classifier(
@@ -113,7 +110,7 @@ def _fit_classifier(
     [basis] = send("map", [few.basis])
     examples = RemoteExamples(chunks, Labeller(reader, factors), basis, origins)
     penalty, solving = few.basis.penalty(few.threads), part_of(progress, _MAP_SHARE, 1)
-    model._adopt(list(one_against_rest(examples, penalty, settings, solving)))
+    model._adopt(list(one_against_rest(examples, penalty, settings, few.threads, solving)))
 
 
 def _survey(model: LowRankRidge | LowRankSVC, chunks: Chunks, reader: Reader) -> Survey:
@@ -144,7 +141,7 @@ def _fit_map(
     features = model._unfitted_map(population.size)
     if isinstance(features, FeatureMap):
         features._check_training(found.X, form=LAZY_FORMAT)
-        features._fit_to(population)
+        features._fit_to(population, model.n_jobs)
     elif isinstance(features, FrozenEstimator):
         features.fit(few, found.y)  # only checks that it is fitted
     else:

@@ -5,7 +5,7 @@ step takes two passes, one for the line search and one for the rows that cross t
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -17,7 +17,7 @@ from mercer._estimators.classes import positive_classes
 from mercer._progress import Progress
 from mercer._solvers.design import Basis, Design
 from mercer._solvers.hinge import LONGEST_STEP, LabelledRows, Line, Margins, starts_afresh
-from mercer._solvers.moments import LinearModel, Moments
+from mercer._solvers.moments import LinearModel, Moments, Origins
 from mercer.dask._chunks import Chunk, Chunks
 from mercer.dask._graphs import added
 from mercer.dask._reader import Reader
@@ -33,12 +33,14 @@ _BINS = len(_LENGTHS) + 1
 class Labeller:
     reader: Reader
     class_weights: Floats
+    softening: tuple[Floats, float] | None = None
 
     def __call__(self, chunk: Chunk, basis: Basis) -> LabelledRows:
         X, _, weights, labels = self.reader(chunk)
         positives = positive_classes(len(self.class_weights))
         costs = self.class_weights[labels] * weights
-        return LabelledRows(Design(basis, X, 1), labels, positives, costs)
+        rows = LabelledRows(Design(basis, X, 1), labels, positives, costs)
+        return rows if self.softening is None else rows.softened(*self.softening)
 
 
 @dataclass(frozen=True)
@@ -46,16 +48,18 @@ class RemoteExamples:
     chunks: Chunks
     labeller: Labeller
     basis: Delayed
-    origins: tuple[Floats, Floats]
+    origins: Origins
 
     def sums(self, progress: Progress) -> Moments:
-        moments = Moments(*self.origins)
-        moments.sums += self.total("sums", partial(_sums, self.origins))[0]
+        moments: Moments = self.total("sums", partial(_sums, self.origins))[0]
         progress(1)
         return moments
 
     def margins(self, column: int, sums: Moments) -> Margins:
         return _RemoteMargins(self, column, sums)
+
+    def softened(self, origin: Floats, limit: float) -> "RemoteExamples":
+        return replace(self, labeller=replace(self.labeller, softening=(origin, limit)))
 
     def total(self, label: str, function: Callable[[LabelledRows], tuple[Any, ...]]) -> Any:
         of_chunk = partial(_labelled, function, self.labeller)
@@ -91,7 +95,7 @@ class _RemoteMargins:
                 break
         if afresh:
             self._sums = self._sums.emptied()
-        self._sums.sums += change
+        self._sums += change
         self._summed = after
         return float(loss)
 
@@ -106,8 +110,8 @@ def _labelled(
     return function(labeller(chunk, basis))
 
 
-def _sums(origins: tuple[Floats, Floats], rows: LabelledRows) -> tuple[Floats]:
-    return (rows.design.add_to(Moments(*origins), rows.targets, rows.weights).sums,)
+def _sums(origins: Origins, rows: LabelledRows) -> tuple[Moments]:
+    return (rows.design.add_to(Moments(*origins), rows.targets, rows.weights),)
 
 
 def _line(column: int, models: LinearModel, rows: LabelledRows) -> tuple[Floats, Floats, int, int]:
@@ -131,13 +135,13 @@ def _line(column: int, models: LinearModel, rows: LabelledRows) -> tuple[Floats,
 def _crossing(
     column: int,
     models: LinearModel,
-    origins: tuple[Floats, Floats],
+    origins: Origins,
     afresh: bool,
     rows: LabelledRows,
-) -> tuple[Floats | float, float, int, int, int]:
+) -> tuple[Moments | float, float, int, int, int]:
     """The change of the sums, the new loss, and the counts inside before, after and changed."""
     old, new = 1 - rows.gains(column, models).T
     before, after = rows.inside(old) & (not afresh), rows.inside(new)
     changed = int((before != after).sum())
-    change = rows.exchange(Moments(*origins), before, after).sums if changed else 0.0
+    change = rows.exchange(column, Moments(*origins), before, after) if changed else 0.0
     return change, rows.loss(new), int(before.sum()), int(after.sum()), changed

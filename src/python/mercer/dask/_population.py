@@ -1,6 +1,5 @@
 """The rows on a cluster, as a feature map draws from them. Only those that it names are fetched."""
 
-import math
 from functools import partial, reduce
 from typing import Any, NamedTuple, Self
 
@@ -57,9 +56,8 @@ class RemotePopulation(Population):
         generator = np.random.default_rng(random.randint(2**31, size=4))
         return generator.choice(self.size, min(count, self.size), replace=False)
 
-    def some(self, count: int) -> Sample:
-        X, _, weights = self.at(np.arange(0, self.size, math.ceil(self.size / count)))
-        return Sample(check_rows(X, "X"), np.arange(len(weights)), weights)
+    def glimpse(self) -> Rows:
+        return check_rows(self._few, "X")
 
     def at(self, places: Indices) -> tuple[Rows, Indices, Floats]:
         X, _, numbers, weights = self.fetch(places)
