@@ -50,7 +50,7 @@ def time_both(name: str, rows: int, budget: float) -> list[float]:
 
 def compare_contention(sizes: Iterable[int], budget: float) -> Iterator[Table]:
     table = Table(
-        f"Default threads against n_jobs=1 (allowed: {ALLOWED_RATIO}× + {1e3 * ALLOWED_SECONDS} ms)",
+        f"Default threads against one (allowed: {ALLOWED_RATIO}× + {1e3 * ALLOWED_SECONDS} ms)",
         {"estimator": "<25", "rows": ">5", "busy": ">4", "default ms": ">10.1f"}
         | {"one thread ms": ">13.1f", "ratio": ">5.2f", "within": "<6"},
     )

@@ -22,7 +22,7 @@ class Recipe(Protocol):
 
 
 def tag_of(kind: type) -> str:
-    """Return a class's name in a file. Some of scikit-learn's kernels share their names with ours."""
+    """Return a class's name in a file. Some of scikit-learn's kernels have the names of ours."""
     is_theirs = kind.__module__ == "sklearn.gaussian_process.kernels"
     return f"sklearn.{kind.__name__}" if is_theirs else kind.__name__
 
