@@ -1,8 +1,10 @@
 """The limits that Linux's control groups, and so containers, put on this process."""
 
 import math
+import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 
@@ -33,6 +35,12 @@ def _limit(*files: Path) -> float:
 
 def memory_quota(root: Path = Path("/")) -> float:
     """Return the bytes that the process's groups may use."""
+    return _memory_quota_in(root, int(time.monotonic()))
+
+
+@lru_cache(maxsize=1)
+def _memory_quota_in(root: Path, second: int) -> float:
+    """Reading the files takes as long as a small fit, so an answer serves for the whole second."""
     names = ("memory.max", "memory.limit_in_bytes")
     return min(_limit(folder / name) for folder in _folders("memory", root) for name in names)
 
