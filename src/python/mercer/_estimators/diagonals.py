@@ -4,20 +4,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mercer._arrays import Floats, Rows
-from mercer._native import core
 from mercer._sources import Source, StoredSource
-from mercer.kernels._blocks import BlockSource
+from mercer.kernels._blocks import diagonal_of
 
 
 def own_values(source: Source, X: Rows, diagonal: ArrayLike | None, threads: int) -> Floats:
     if not isinstance(source, StoredSource):
         if diagonal is not None:
             raise ValueError('diagonal is only for kernel="precomputed".')
-        if isinstance(source, BlockSource):
-            return source.own_values(X)
-        return np.asarray(
-            core.diagonal(source.square(X), single=False, threads=threads), np.float64
-        )
+        return diagonal_of(source, X, threads)
     values = np.asarray(np.nan if diagonal is None else diagonal, np.float64)
     if values.shape != X.shape[:1] or not np.isfinite(values).all():
         raise ValueError(

@@ -1,6 +1,7 @@
 """Gaussian process regression."""
 
-import math
+import warnings
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -9,29 +10,49 @@ from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_random_state
 
-from mercer._arrays import Floats, MatrixLike, Rows, as_dense, batches, check_targets, read_only
+from mercer import _linalg
+from mercer._arrays import (
+    Floats,
+    Indices,
+    MatrixLike,
+    Rows,
+    check_targets,
+    check_weights,
+    is_float_table,
+    read_only,
+    take_rows,
+)
 from mercer._base import Derived, KernelEstimator, KernelLike, RandomStateLike, all_or_nothing
+from mercer._estimators import process_plan
 from mercer._estimators.diagonals import own_values
+from mercer._estimators.process_plan import TargetSizes, capped
 from mercer._expansion import Expansion
-from mercer._memory import memory_budget, require_memory, require_room
+from mercer._memory import memory_budget, require_memory
 from mercer._native import core
 from mercer._parameters import check_bounds, check_flag, check_integer, check_real
 from mercer._progress import progress_bar
 from mercer._solvers.cholesky import NotPositiveDefiniteError
-from mercer._solvers.evidence import Exact, Process, Sparse
-from mercer._solvers.learning import Learnt, learn, likeliest
+from mercer._solvers.evidence import Exact, Posterior, Process, Sparse, small_batches
+from mercer._solvers.learning import Learner, Learnt, within_bounds
+from mercer._solvers.starts import MAX_OWN_SCALES, Survey, draw_inducing
+from mercer._solvers.weight_space import WeightSpace, monomial_values, monomials_of
 from mercer._sources import Against
-from mercer._threads import limit_blas, safe_blas, thread_count
-from mercer.kernels import RBF, Constant, Kernel
+from mercer._threads import limit_blas, thread_count
+from mercer.kernels import Kernel
+from mercer.kernels._gamma import Sample
 from mercer.kernels._limits import Bounds
-from mercer.kernels._gamma import Sample, median_distance
+from mercer.kernels._translation import has_noise, split_noise
 
-# Each scale costs a pass over the matrix at every step.
-_MAX_OWN_SCALES = 64
+_USUAL_NOISE = 0.1
 
-# As shares of the targets' mean square. Below the first, the likelihood is mostly rounding.
-_LEAST_NOISE = 1e-8
-_MOST_NOISE = 1e3
+# A fit holds up to three float64 arrays of the shape of y.
+_BYTES_PER_TARGET = 24.0
+
+# A polynomial kernel with this many monomials is cheap to solve in them, however few the rows.
+_FEW_MONOMIALS = 300
+
+# The share of the targets' size by which the jitter may move the mean without a warning.
+_HARMLESS_SHIFT = 1e-2
 
 
 @dataclass(eq=False, repr=False)
@@ -41,8 +62,9 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
     Parameters
     ----------
     kernel : where learning starts. A kernel object keeps its form, and its `fixed` and `bounded`
-        steer its parameters. A name gets an amplitude too; by default that is an RBF kernel with a
-        length scale for each of up to 64 features.
+        steer its parameters. scikit-learn's kernels work too, and their WhiteKernel is the noise.
+        A name gets an amplitude; by default that is an RBF kernel with a length scale for each of
+        up to 64 features.
     gamma, degree, coef0 : of a named kernel.
     noise : the variance of the noise to start from, after `normalize_y`.
     noise_bounds : (low, high), or "fixed". By default the noise is at least 1e-8 of the targets'.
@@ -51,7 +73,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
     normalize_y : whether to give the targets mean 0 and variance 1 first. Predictions are in their
         own units either way.
     n_inducing : for many rows: how many, drawn at random, carry the variational form.
-    max_memory : for the exact form, in MB. By default, half of what the process may use.
+    max_memory : for a fit or a covariance, in MB. By default, half of what the process may use.
 
     Attributes
     ----------
@@ -64,7 +86,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
     gamma: float | str = "scale"
     degree: float = 3
     coef0: float = 1
-    noise: float = 0.1
+    noise: float = _USUAL_NOISE
     noise_bounds: Bounds | str | None = None
     optimize: bool = True
     n_restarts: int = 0
@@ -76,44 +98,39 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
     n_jobs: int | None = None
 
     @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
-        """Fit one target, or several that share the kernel and the noise."""
-        optimize, noise = (
-            check_flag("optimize", self.optimize),
-            check_real("noise", self.noise, at_least=0),
-        )
-        restarts = check_integer("n_restarts", self.n_restarts, at_least=0)
-        X, y = self._check_training(X, y, multi_output=True)
-        targets = self._standardised(check_targets(y))
-        size = float(np.mean(targets**2)) or 1.0
-        bounds, random = self._noise_bounds(size), check_random_state(self.random_state)
-        process, learnt = (
-            self._process(X, targets, random),
-            Learnt(self._first_kernel(X, size), noise),
-        )
-        if isinstance(process, Sparse) and noise == 0 and not optimize:
-            raise ValueError("n_inducing needs a noise above 0.")
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit one target, or several that share the kernel and the noise.
+
+        A row's noise is `noise` over its weight, so a row of weight 0 is left out.
+        """
+        self._check_options()
+        given, y = self._check_training(X, y, multi_output=True)
+        y = check_targets(y)
+        weights = check_weights(sample_weight, len(y))
+        X, kept = self._weighted_rows(given, weights)
+        y, weights = (y, weights) if X is given else (y[kept], weights[kept])
+        budget = memory_budget(self.max_memory)
+        require_memory(_BYTES_PER_TARGET * y.size, budget, f"y of shape {y.shape}", "Split it.")
+        targets, varies = self._standardised(y, capped(weights))
         try:
-            with (
-                limit_blas(self.n_jobs),
-                progress_bar(type(self).__name__, self.verbose) as progress,
-            ):
-                if optimize:
-                    first, *others = self._starts(process, learnt, size, bounds)
-                    results = [learn(process, first, bounds, restarts, random, progress)]
-                    results += [
-                        learn(process, each, bounds, 0, random, progress) for each in others
-                    ]
-                    learnt = likeliest(process, results)
-                posterior = process.posterior(*learnt)
+            with limit_blas(self.n_jobs):
+                posterior = self._solve(X, targets, varies, weights)
         except NotPositiveDefiniteError:
             raise ValueError(
-                f"The kernel matrix with noise={noise:g} is not positive definite. Raise noise, or "
-                "use a kernel that is."
+                f"The kernel matrix with noise={self.noise:g} is not positive definite. Raise "
+                "noise, or use a kernel that is."
             ) from None
-        self.kernel_, self.noise_ = learnt
-        self._rows, self._coef, self._root, self.log_marginal_likelihood_value_ = posterior
-        self._centres = read_only(self.kernel_._source().centres(X, self._rows))
+        if posterior.jitter_shift > _HARMLESS_SHIFT * np.abs(targets).max():
+            warnings.warn(
+                f"A noise of {self.noise_:g} is lost in the rounding of this kernel matrix, so a "
+                "larger one was used. Raise noise, or standardise the features.",
+                stacklevel=3,
+            )
+        self._rows, self._coef = kept[posterior.rows], posterior.coef
+        self._factor: Floats | None = posterior.factor
+        self._root, self._monomials = posterior.root, posterior.monomials
+        self.log_marginal_likelihood_value_ = posterior.evidence
+        self._centres = read_only(self.kernel_._source().centres(given, self._rows))
         self._packed: Derived[tuple[Expansion, Against]] = Derived()
         return self
 
@@ -131,133 +148,223 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
         """
         if return_std and return_cov:
             raise ValueError("Ask for return_std or return_cov, not both.")
+        if diagonal is not None and not return_std:
+            warnings.warn("diagonal has no effect without return_std=True.", stacklevel=2)
         X, threads = self._check_queries(X), thread_count(self.n_jobs)
-        expansion, against = self._packed.get((self.kernel_,), self._pack)
-
-        def explained(rows: Rows) -> Floats:
-            return np.asarray(
-                self._root @ core.to_array(against(rows), single=False, threads=threads)
-            )
-
         with limit_blas(self.n_jobs):
-            mean = self._shaped(expansion(X, threads) * self._scale + self._offset)
-            if return_std:
-                parts = [
-                    np.square(explained(batch)).sum(axis=0)
-                    for _, batch in batches(X, len(self._rows))
-                ]
-                variances = own_values(
-                    self.kernel_._source(), X, diagonal, threads
-                ) - np.concatenate(parts)
-                return mean, self._shaped(np.sqrt(np.maximum(variances, 0))[:, None] * self._scale)
-            if not return_cov:
-                return mean
-            if self._has_kernel("precomputed"):
-                raise ValueError("A precomputed kernel does not hold the covariance of new rows.")
-            require_room(
-                (3, len(mean), len(mean)), 8, "The covariance", "Use return_std, or fewer rows."
-            )
-            known = explained(X)
-            covariance = core.to_array(
-                self.kernel_._source().square(X), single=False, threads=threads
-            )
-            with safe_blas(len(mean)):
-                covariance -= known.T @ known
-        np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0))
-        return mean, self._shaped(covariance[:, :, None] * self._scale**2)
+            if return_cov:
+                covariance = self._covariance(X, threads, X.shape[0] ** 2 * len(self._scale))
+                spread = covariance[:, :, None] * self._scale**2
+            elif return_std:
+                spread = np.sqrt(self._variances(X, diagonal, threads))[:, None] * self._scale
+            mean = self._shaped(self._mean(X, threads))
+        return (mean, self._shaped(spread)) if return_std or return_cov else mean
 
     def sample_y(
         self, X: MatrixLike, n_samples: int = 1, random_state: RandomStateLike = 0
     ) -> Floats:
         """Draws of the function at these rows, along the last axis."""
         count = check_integer("n_samples", n_samples, at_least=1)
-        mean, covariance = self.predict(X, return_cov=True)
-        values, vectors = np.linalg.eigh(covariance.reshape(len(mean), len(mean), -1)[:, :, 0])
-        root = vectors * np.sqrt(np.maximum(values, 0)) / self._scale[0]
-        normal = check_random_state(random_state).normal(size=(len(mean), len(self._scale), count))
-        draws = np.tensordot(root, normal, 1) * self._scale[:, None]
-        return np.asarray(mean[..., None] + draws.reshape(*mean.shape, count))
+        X, threads = self._check_queries(X), thread_count(self.n_jobs)
+        size, outputs = X.shape[0], len(self._scale)
+        with limit_blas(self.n_jobs):
+            covariance = self._covariance(X, threads, 4 * size**2 + 2 * size * outputs * count)
+            values, root = _linalg.eigh(covariance, threads)
+            mean = self._mean(X, threads)
+        root *= np.sqrt(np.maximum(values, 0))
+        normal = check_random_state(random_state).normal(size=(size, outputs * count))
+        draws = _linalg.matmul(root, normal, threads).reshape(size, outputs, count)
+        draws *= self._scale[:, None]
+        draws += mean[:, :, None]
+        return draws[:, 0] if self._is_flat else draws
 
     def _shaped(self, values: Floats) -> Floats:
         return values[..., 0] if self._is_flat else values
 
     def _pack(self) -> tuple[Expansion, Against]:
-        centres = self._centres, self._rows
-        mean = Expansion(self.kernel_, *centres, self._coef, np.zeros(len(self._scale)))
-        return mean, self.kernel_._source().against(*centres)
+        def pack() -> tuple[Expansion, Against]:
+            centres = self._centres, self._rows
+            mean = Expansion(self.kernel_, *centres, self._coef, np.zeros(len(self._scale)))
+            return mean, self.kernel_._source().against(*centres)
 
-    def _standardised(self, y: Floats) -> Floats:
-        self._is_flat, targets = y.ndim == 1, y.reshape(len(y), -1)
-        largest = np.abs(targets).max(axis=0)
+        return self._packed.get((self.kernel_,), pack)
+
+    def _mean(self, X: Rows, threads: int) -> Floats:
+        if self._monomials is None:
+            mean = self._pack()[0](X, threads)
+        else:
+            mean = np.empty((X.shape[0], len(self._scale)))
+            for span, batch in small_batches(X, sum(self._coef.shape), self._batch_budget()):
+                values = monomial_values(batch, self._monomials)
+                mean[span] = _linalg.matmul(values, self._coef, threads)
+        mean *= self._scale
+        mean += self._offset
+        return mean
+
+    def _batch_budget(self) -> float:
+        """The default costs more to look up than a small prediction, and never limits a batch."""
+        return np.inf if self.max_memory is None else memory_budget(self.max_memory)
+
+    def _whitened(self, X: Rows, threads: int) -> Floats:
+        """Return V, with a column for each row: the covariance is K − VᵀV, or VᵀV in monomials."""
+        if self._monomials is None:
+            V = core.to_array(self._pack()[1](X), single=False, threads=threads)
+        else:
+            V = monomial_values(X, self._monomials).T
+        if self._factor is not None:
+            _linalg.solve_lower(self._factor, V, threads)
+        return V if self._root is None else _linalg.matmul(self._root, V, threads)
+
+    def _variances(self, X: Rows, diagonal: ArrayLike | None, threads: int) -> Floats:
+        prior, squares = own_values(self.kernel_._source(), X, diagonal, threads), []
+        for _, batch in small_batches(X, len(self._coef), self._batch_budget()):
+            V = self._whitened(batch, threads)
+            squares.append(np.einsum("ij,ij->j", V, V))
+        if self._monomials is not None:
+            return np.concatenate(squares)
+        return np.maximum(prior - np.concatenate(squares), 0)
+
+    def _covariance(self, X: Rows, threads: int, further_entries: int) -> Floats:
+        """Return that of the standardised targets, if there is room for what follows too."""
+        if self._has_kernel("precomputed"):
+            raise ValueError("A precomputed kernel does not hold the covariance of new rows.")
+        size = X.shape[0]
+        whitened = size * len(self._coef) * (1 if self._root is None else 2)
+        require_memory(
+            8.0 * (size**2 + max(whitened, further_entries)),
+            memory_budget(self.max_memory),
+            f"The covariance of {size:,} rows",
+            "Use return_std, or fewer rows.",
+        )
+        V = self._whitened(X, threads)
+        if self._monomials is not None:
+            return _linalg.matmul(V.T, V, threads)
+        covariance = core.to_array(self.kernel_._source().square(X), single=False, threads=threads)
+        _linalg.add_product(covariance, V.T, V, threads, scale=-1)
+        np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0))
+        return covariance
+
+    def _check_options(self) -> None:
+        check_real("noise", self.noise, at_least=0)
+        restarts = check_integer("n_restarts", self.n_restarts, at_least=0)
+        if self.n_inducing is not None:
+            check_integer("n_inducing", self.n_inducing, at_least=1)
+            if self.noise == 0 and not self.optimize and not callable(self.kernel):
+                raise ValueError("n_inducing needs a noise above 0.")
+        if not check_flag("optimize", self.optimize):
+            has_bounds = not (self.noise_bounds is None or isinstance(self.noise_bounds, str))
+            for name in ["n_restarts"] * (restarts > 0) + ["noise_bounds"] * has_bounds:
+                warnings.warn(f"{name} has no effect with optimize=False.", stacklevel=4)
+
+    def _weighted_rows(self, X: Rows, weights: Floats) -> tuple[Rows, Indices]:
+        """Return the rows that have weight, and their numbers."""
+        kept = np.flatnonzero(weights)
+        if len(kept) == len(weights):
+            return X, kept
+        is_stored = self._has_kernel("precomputed") and X.shape[0] == X.shape[1]
+        return X[np.ix_(kept, kept)] if is_stored else take_rows(X, kept), kept
+
+    def _standardised(self, y: Floats, weights: Floats) -> tuple[Floats, Indices]:
+        """Return the targets, and the columns that vary by more than rounding."""
+        self._is_flat, y = y.ndim == 1, y.reshape(len(y), -1)
+        largest = np.abs(y).max(axis=0)
         if extreme := [size for size in largest if size and not 1e-100 < size < 1e100]:
             raise ValueError(
                 f"A target of size {extreme[0]:.3g} has no variance in float64. Scale the targets."
             )
-        self._offset, self._scale = np.zeros(targets.shape[1]), np.ones(targets.shape[1])
-        if check_flag("normalize_y", self.normalize_y):
-            self._offset = targets.mean(axis=0)
-            self._scale = np.where(np.ptp(targets, axis=0) > 0, targets.std(axis=0), 1)
-        return np.asarray((targets - self._offset) / self._scale)
+        varies = np.ptp(y, axis=0) > 4 * np.spacing(largest)
+        self._offset, self._scale = np.zeros(y.shape[1]), np.ones(y.shape[1])
+        if not check_flag("normalize_y", self.normalize_y):
+            return y, np.flatnonzero(varies)
+        shares = weights / weights.sum()
+        self._offset = y[0] + np.einsum("i,ij->j", shares, y - y[0])
+        targets = (y - self._offset) * varies
+        deviations = np.sqrt(np.einsum("i,ij,ij->j", shares, targets, targets))
+        self._scale = np.where(deviations > 0, deviations, 1)
+        targets /= self._scale
+        return targets, np.flatnonzero(varies)
 
-    def _noise_bounds(self, size: float) -> Bounds:
-        if self.noise_bounds is None:
-            return _LEAST_NOISE * size, max(_MOST_NOISE * size, self.noise)
-        is_fixed = isinstance(self.noise_bounds, str) and self.noise_bounds == "fixed"
-        if is_fixed and self.noise == 0:
-            if self.optimize:
-                raise ValueError("Learning with a fixed noise needs one above 0, such as 1e-8.")
-            return 0, 0
-        return check_bounds(
-            "noise (noise_bounds)", (self.noise,) * 2 if is_fixed else self.noise_bounds
-        )
-
-    def _process(self, X: Rows, targets: Floats, random: np.random.RandomState) -> Process:
-        size, threads, budget = (
-            len(targets),
-            thread_count(self.n_jobs),
-            memory_budget(self.max_memory),
-        )
-        if self.n_inducing is None:
-            require_memory(
-                8.0 * size**2, budget, f"The exact process on {size:,} rows", "Set n_inducing."
+    def _solve(self, X: Rows, targets: Floats, varies: Indices, weights: Floats) -> Posterior:
+        """Set `kernel_` and `noise_`. A constant target says nothing of them, so it has no say."""
+        telling = targets[:, varies] if 0 < len(varies) < targets.shape[1] else targets
+        sizes, random = TargetSizes.of(telling, weights), check_random_state(self.random_state)
+        sample = Sample(X, np.arange(len(weights)), capped(weights))
+        survey = Survey.of(sample, is_stored=self._has_kernel("precomputed"))
+        whole = self._first_kernel(survey, sizes.square)
+        kernel, _ = split_noise(whole)
+        noise, bounds = self._noise(whole, sizes, is_polynomial=False)
+        is_noisy = bounds[0] > 0 if self.optimize else noise > 0
+        process_of = self._form(kernel, is_noisy, survey, weights, targets.shape[1], random)
+        process, learnt = process_of(telling), Learnt(kernel, noise)
+        if self.optimize:
+            is_polynomial = isinstance(process, WeightSpace)
+            noise, bounds = self._noise(whole, sizes, is_polynomial=is_polynomial)
+            is_usual = noise == _USUAL_NOISE and whole is kernel and self.normalize_y
+            noises = sizes.noises(None if is_usual else noise) if bounds[0] < bounds[1] else [noise]
+            is_named = isinstance(self.kernel, str)
+            is_automatic = is_named and str(self.gamma) == "scale"
+            plan = process_plan.plan_for(
+                kernel, noises, survey, sizes, is_automatic=is_automatic, is_cheap=is_polynomial
             )
-            return Exact(X, targets, threads)
-        count = min(check_integer("n_inducing", self.n_inducing, at_least=1), size)
-        require_memory(80.0 * count**2, budget, f"n_inducing={count:,}", "Use fewer.")
-        return Sparse(X, targets, np.sort(random.permutation(size)[:count]), threads)
+            learner = Learner(process, bounds, tied=is_named and X.shape[1] > MAX_OWN_SCALES)
+            with progress_bar(type(self).__name__, self.verbose) as progress:
+                learnt = learner.best(plan, self.n_restarts, random, progress)
+        self.kernel_, self.noise_ = chosen = learnt.kernel, learnt.noise
+        if telling is targets:
+            return process.posterior(*chosen)
+        evidence = process.likelihood(*chosen)
+        return process_of(targets).posterior(*chosen)._replace(evidence=evidence)
 
-    def _starts(self, process: Process, given: Learnt, size: float, bounds: Bounds) -> list[Learnt]:
-        """From a start that is too smooth, or whose noise is far off, learning stays lost."""
-        kernels, noises = [given.kernel], [given.noise]
+    def _first_kernel(self, survey: Survey, size: float) -> Kernel:
+        if callable(self.kernel):
+            return self._given_kernel()
+        kernel = self._resolve_kernel(survey.sample)
         if self._has_kernel("rbf") and str(self.gamma) == "scale":
-            scales = np.asarray(given.kernel.get_params()["k2__length_scale"])
-            kernels += [
-                given.kernel.with_params(k2__length_scale=scales / by) for by in (4, 16, 64)
-            ]
-        if bounds[0] < bounds[1] and not 1e-3 * size <= given.noise <= size:
-            noises.append(0.1 * size)
-        return [
-            likeliest(process, [Learnt(kernel, noise) for kernel in kernels])
-            for noise in np.clip(noises, *bounds).tolist()
-        ]
-
-    def _first_kernel(self, X: Rows, size: float) -> Kernel:
-        sample = Sample.unweighted(X)
-        if self._has_kernel("rbf") and str(self.gamma) == "scale":
-            kernel: Kernel = RBF(length_scale=_first_scales(sample))
-        else:
-            kernel = self._resolve_kernel(sample)
-        if not isinstance(self.kernel, str) or self._has_kernel("precomputed") or not self.optimize:
+            kernel = process_plan.default_rbf(survey)
+        if self._has_kernel("precomputed") or not self.optimize:
             return kernel
-        own = own_values(kernel._source(), sample.some(1000).X, None, 1).mean()
-        return Constant(value=size / own if own > 0 else 1.0) * kernel
+        return process_plan.with_amplitude(kernel, survey, size, is_centred=self.normalize_y)
 
+    def _noise(
+        self, kernel: Kernel, sizes: TargetSizes, *, is_polynomial: bool
+    ) -> tuple[float, Bounds]:
+        """Return the noise and its bounds. Beside a WhiteKernel, `noise` counts only if it is set."""
+        level, (low, high) = process_plan.white_noise(split_noise(kernel)[1])
+        noise, limits = float(self.noise), self.noise_bounds
+        if has_noise(kernel) and limits is None:
+            noise, limits = 0.0 if noise == _USUAL_NOISE else noise, "fixed"
+        if limits is None:
+            least, most = sizes.noise_bounds(noise, is_polynomial=is_polynomial)
+        elif isinstance(limits, str) and limits == "fixed":
+            least, most = noise, noise
+        else:
+            least, most = check_bounds("noise (noise_bounds)", limits)
+        return noise + level, (least + low, most + high)
 
-def _first_scales(sample: Sample) -> Any:
-    width = sample.X.shape[1]
-    if width > _MAX_OWN_SCALES:
-        return math.sqrt(median_distance(sample) or 1) / 2
-    rows = as_dense(sample.some(10_000).X).astype(np.float64)
-    return (
-        np.where(np.ptp(rows, axis=0) > 0, rows.std(axis=0), 1) * width / (1 + math.sqrt(width)) / 2
-    )
+    def _form(
+        self,
+        kernel: Kernel,
+        is_noisy: bool,
+        survey: Survey,
+        weights: Floats,
+        outputs: int,
+        random: np.random.RandomState,
+    ) -> Callable[[Floats], Process]:
+        """Return what makes the process for some targets, if `max_memory` has room for it."""
+        X, size, threads = survey.sample.X, len(weights), thread_count(self.n_jobs)
+        budget, held = memory_budget(self.max_memory), _BYTES_PER_TARGET * size * outputs
+        count = size if self.n_inducing is None else min(self.n_inducing, size)
+        if is_noisy and is_float_table(X):
+            limit = max(size // 4, _FEW_MONOMIALS) if self.n_inducing is None else count
+            limit = min(limit, int((max(budget - held, 0) / 160) ** 0.5))
+            start = within_bounds(kernel) if self.optimize else kernel
+            if monomials := monomials_of(start, X.shape[1], limit):
+                return lambda y: WeightSpace(X, y, monomials, threads, weights, budget)
+        if self.n_inducing is None:
+            what = f"The exact process on {size:,} rows"
+            require_memory(8.0 * size**2 + held, budget, what, "Set n_inducing.")
+            return lambda y: Exact(X, y, threads, weights)
+        needed = 80.0 * count**2 + held
+        require_memory(needed, budget, f"n_inducing={count:,}", "Use fewer.")
+        inducing = draw_inducing(survey, weights, count, random)
+        return lambda y: Sparse(X, y, inducing, threads, weights, budget - needed)

@@ -22,7 +22,7 @@ Columns: TypeAlias = tuple[int, ...]
 
 
 class Side(NamedTuple):
-    """Some rows of a set. All parts of the set share `known`, in which NaN marks a missing value."""
+    """Some rows of a set. All its parts share `known`, in which NaN marks a missing value."""
 
     X: Rows
     places: Indices
@@ -126,3 +126,10 @@ class BlockSource(Source):
             return values_of(self._kernel, Block(down.take(rows), across.take(columns)))
 
         return core.Gram.callback(block, down.set_size, across.set_size)
+
+
+def diagonal_of(source: Source, X: Rows, threads: int) -> Floats:
+    """Return k(x, x) of each row."""
+    if isinstance(source, BlockSource):
+        return source.own_values(X)
+    return np.asarray(core.diagonal(source.square(X), single=False, threads=threads), np.float64)

@@ -134,7 +134,7 @@ def parameters(kernel: Kernel, *, tied: bool = False) -> list[Parameter]:
                 bounds = usable_bounds(pair, value)
                 found.append(Parameter("theta_values", place, value or bounds[0], bounds, slope))
             return found
-    limits, found = _limits(kernel), []
+    limits, found = limits_of(kernel), []
     for name, feature, derivative in _of_leaf(kernel, tied):
         value = np.ravel(getattr(kernel, name))[feature or 0]
         own = bounds_at(limits.get(name), feature)
@@ -156,7 +156,7 @@ def with_values(kernel: Kernel, chosen: list[Parameter], values: list[float]) ->
     return kernel.with_params(**changes)
 
 
-def _limits(kernel: Kernel) -> dict[str, Limit]:
+def limits_of(kernel: Kernel) -> dict[str, Limit]:
     limits = dict(kernel._limits)
     if isinstance(kernel, RBF) and limits:  # of its two names for one parameter, the last counts
         name, bounds = kernel._limits[-1]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mercer import _linalg
 from mercer._arrays import MatrixLike, Values
 from mercer._native import core
 from mercer._parameters import check_integer, check_real
@@ -48,7 +49,7 @@ def default_tolerance(kernel: Kernel) -> float:
 
 
 def check_matrix(K: Values, tol: float) -> MercerCheck:
-    eigenvalues = np.linalg.eigvalsh((K + K.T) / 2)
+    eigenvalues = _linalg.eigh((K + K.T) / 2, thread_count(None))[0]
     asymmetry = np.abs(K - K.T).max() / (np.abs(K).max() or 1)
     return MercerCheck(len(K), float(asymmetry), float(eigenvalues[0]), float(eigenvalues[-1]), tol)
 
