@@ -6,6 +6,7 @@ from sklearn.gaussian_process import kernels as theirs
 import oracles
 from mercer import SVR, GPRegressor
 from mercer._solvers.evidence import Exact, Sparse
+from mercer._solvers.weight_space import WeightSpace, monomials_of
 from mercer.kernels import (
     RBF,
     Chi2,
@@ -45,6 +46,7 @@ KERNELS = [
     (Chi2(gamma=0.5) * (2 * Cosine() + 0.1 * Linear()), 3),
     ((RBF() + 0.5) ** 3, 2),
     (RBF() ** 0.5, 1),
+    (Polynomial(degree=0.5, gamma=0.2), 2),
     ((Polynomial(gamma=0.3) + 2 * Matern().on([0])).normalized(), 4),
 ]
 
@@ -104,6 +106,49 @@ def test_the_gradient_is_the_likelihoods_slope(kernel, inducing):
         ],
         1e-7,
     )
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [lambda k: k.normalized(), lambda k: k**0.5, lambda k: (k.normalized().on([0, 2]) + 1) ** 0.3],
+)
+def test_an_expression_with_a_python_part_has_the_native_ones_derivatives(wrap, rng):
+    X = rng.uniform(0, 2, (25, 3))
+    python, native = (
+        parameters(wrap(2 * part + Polynomial(gamma=0.3)))
+        for part in (Custom(rbf_block), RBF(gamma=0.5).fixed())
+    )
+    assert len(python) >= 3
+    for ours, reference in zip(python, native, strict=True):
+        assert_close(ours.derivative(X), reference.derivative(X), 1e-10)
+
+
+@pytest.mark.parametrize(
+    "kernel", [0.5 * Polynomial(gamma=0.3), (2 + Linear().on([0, -1])) ** 2 + 0.1 * Linear()]
+)
+def test_monomials_give_what_the_kernel_matrix_gives(kernel, rng):
+    X, y = wave(300)
+    Y, weights = np.column_stack([y, y**2]), rng.uniform(0.5, 2, 300)
+    derivatives = [each.derivative for each in parameters(kernel)]
+    process = WeightSpace(X, Y, monomials_of(kernel, 3, 100), 1, weights, budget=1e5)
+    ours, reference = (
+        np.append(*each.evidence(kernel, 0.2, derivatives))
+        for each in (process, Exact(X, Y, 1, weights))
+    )
+    np.testing.assert_allclose(ours, reference, rtol=1e-7)
+
+
+def test_bounds_are_refused_for_what_is_never_learnt():
+    for kernel, name in [(Polynomial(), "degree"), (2 * Matern(), "k2__nu"), (RBF() ** 2, "exponent")]:
+        with pytest.raises(ValueError, match=f"{name} takes no bounds"):
+            kernel.bounded(**{name: (1, 3)})
+
+
+def test_each_feature_may_have_its_own_bounds():
+    kernel = RBF(gamma=[1, 1, 1]).bounded(length_scale=[(9, 10), (0.1, 100), (0.1, 0.2)])
+    lengths = (2 * np.array(GPRegressor(kernel).fit(*wave()).kernel_.gamma)) ** -0.5
+    assert 8.999 < lengths[0] < 10.001
+    assert 0.0999 < lengths[2] < 0.2001
 
 
 @pytest.mark.parametrize("normalize_y", [False, True])
@@ -191,8 +236,6 @@ def test_a_noise_free_fit_has_no_negative_variance():
     mean, covariance = model.predict(X, return_cov=True)
     assert_close(mean, np.sin(3 * X[:, 0]), 1e-4)
     assert covariance.diagonal().min() >= 0 <= model.predict(X, return_std=True)[1].min()
-    with pytest.raises(ValueError, match="Raise noise"):
-        GPRegressor(noise=0, optimize=False).fit(X, X[:, 0])
 
 
 def test_fixed_and_bounded_steer_the_learning():

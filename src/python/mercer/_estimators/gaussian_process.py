@@ -18,14 +18,13 @@ from mercer._arrays import (
     Rows,
     check_targets,
     check_weights,
-    is_float_table,
     read_only,
     take_rows,
 )
 from mercer._base import Derived, KernelEstimator, KernelLike, RandomStateLike, all_or_nothing
 from mercer._estimators import process_plan
 from mercer._estimators.diagonals import own_values
-from mercer._estimators.process_plan import TargetSizes, capped
+from mercer._estimators.process_plan import FEW_MONOMIALS, TargetSizes, capped
 from mercer._expansion import Expansion
 from mercer._memory import memory_budget, require_memory
 from mercer._native import core
@@ -35,7 +34,7 @@ from mercer._solvers.cholesky import NotPositiveDefiniteError
 from mercer._solvers.evidence import Exact, Posterior, Process, Sparse, small_batches
 from mercer._solvers.learning import Learner, Learnt, within_bounds
 from mercer._solvers.starts import MAX_OWN_SCALES, Survey, draw_inducing
-from mercer._solvers.weight_space import WeightSpace, monomial_values, monomials_of
+from mercer._solvers.weight_space import WeightSpace, is_polynomial, monomial_values, monomials_of
 from mercer._sources import Against
 from mercer._threads import limit_blas, thread_count
 from mercer.kernels import Kernel
@@ -47,9 +46,6 @@ _USUAL_NOISE = 0.1
 
 # A fit holds up to three float64 arrays of the shape of y.
 _BYTES_PER_TARGET = 24.0
-
-# A polynomial kernel with this many monomials is cheap to solve in them, however few the rows.
-_FEW_MONOMIALS = 300
 
 # The share of the targets' size by which the jitter may move the mean without a warning.
 _HARMLESS_SHIFT = 1e-2
@@ -292,19 +288,19 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
         survey = Survey.of(sample, is_stored=self._has_kernel("precomputed"))
         whole = self._first_kernel(survey, sizes.square)
         kernel, _ = split_noise(whole)
-        noise, bounds = self._noise(whole, sizes, is_polynomial=False)
+        noise, bounds = self._noise(whole, sizes, in_monomials=False)
         is_noisy = bounds[0] > 0 if self.optimize else noise > 0
         process_of = self._form(kernel, is_noisy, survey, weights, targets.shape[1], random)
         process, learnt = process_of(telling), Learnt(kernel, noise)
         if self.optimize:
-            is_polynomial = isinstance(process, WeightSpace)
-            noise, bounds = self._noise(whole, sizes, is_polynomial=is_polynomial)
+            noise, bounds = self._noise(whole, sizes, in_monomials=isinstance(process, WeightSpace))
             is_usual = noise == _USUAL_NOISE and whole is kernel and self.normalize_y
             noises = sizes.noises(None if is_usual else noise) if bounds[0] < bounds[1] else [noise]
             is_named = isinstance(self.kernel, str)
             is_automatic = is_named and str(self.gamma) == "scale"
+            is_cheap = isinstance(process, WeightSpace) and process.size <= FEW_MONOMIALS
             plan = process_plan.plan_for(
-                kernel, noises, survey, sizes, is_automatic=is_automatic, is_cheap=is_polynomial
+                kernel, noises, survey, sizes, is_automatic=is_automatic, is_cheap=is_cheap
             )
             learner = Learner(process, bounds, tied=is_named and X.shape[1] > MAX_OWN_SCALES)
             with progress_bar(type(self).__name__, self.verbose) as progress:
@@ -326,7 +322,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
         return process_plan.with_amplitude(kernel, survey, size, is_centred=self.normalize_y)
 
     def _noise(
-        self, kernel: Kernel, sizes: TargetSizes, *, is_polynomial: bool
+        self, kernel: Kernel, sizes: TargetSizes, *, in_monomials: bool
     ) -> tuple[float, Bounds]:
         """Return the noise and its bounds. Beside a WhiteKernel, `noise` counts only if it is set."""
         level, (low, high) = process_plan.white_noise(split_noise(kernel)[1])
@@ -334,7 +330,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
         if has_noise(kernel) and limits is None:
             noise, limits = 0.0 if noise == _USUAL_NOISE else noise, "fixed"
         if limits is None:
-            least, most = sizes.noise_bounds(noise, is_polynomial=is_polynomial)
+            least, most = sizes.noise_bounds(noise, in_monomials=in_monomials)
         elif isinstance(limits, str) and limits == "fixed":
             least, most = noise, noise
         else:
@@ -354,10 +350,11 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
         X, size, threads = survey.sample.X, len(weights), thread_count(self.n_jobs)
         budget, held = memory_budget(self.max_memory), _BYTES_PER_TARGET * size * outputs
         count = size if self.n_inducing is None else min(self.n_inducing, size)
-        if is_noisy and is_float_table(X):
-            limit = max(size // 4, _FEW_MONOMIALS) if self.n_inducing is None else count
+        start = within_bounds(kernel) if self.optimize else kernel
+        if is_noisy and is_polynomial(start):
+            order = size // 4 if self.n_inducing is None else count
+            limit = process_plan.monomial_limit(survey, order, learns=self.optimize)
             limit = min(limit, int((max(budget - held, 0) / 160) ** 0.5))
-            start = within_bounds(kernel) if self.optimize else kernel
             if monomials := monomials_of(start, X.shape[1], limit):
                 return lambda y: WeightSpace(X, y, monomials, threads, weights, budget)
         if self.n_inducing is None:

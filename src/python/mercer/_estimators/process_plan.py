@@ -27,6 +27,11 @@ _FAR_SCALE = 1e2
 
 _HEAVIEST = 10
 
+# A polynomial kernel is cheap to solve in the first number of monomials. The second is worth its
+# time where the kernel matrix would lose the answer.
+FEW_MONOMIALS = 60
+_MANY_MONOMIALS = 500
+
 
 def capped(weights: Floats) -> Floats:
     """Return weights for statistics: however exact a few rows are, they are not the whole data."""
@@ -59,8 +64,8 @@ class TargetSizes(NamedTuple):
             pure,
         )
 
-    def noise_bounds(self, start: float, *, is_polynomial: bool) -> Bounds:
-        least = _LEAST_POLYNOMIAL_NOISE if is_polynomial else _LEAST_NOISE
+    def noise_bounds(self, start: float, *, in_monomials: bool) -> Bounds:
+        least = _LEAST_POLYNOMIAL_NOISE if in_monomials else _LEAST_NOISE
         most = _MOST_NOISE * self.plain_square * max(self.weights)
         return least * self.variance * min(self.weights), max(most, start)
 
@@ -83,6 +88,14 @@ def white_noise(whites: list[Any]) -> tuple[float, Bounds]:
         level += own
         bounds += (own, own) if limits.fixed else usable_bounds(limits.bounds[0], own)
     return level, (float(bounds[0]), float(bounds[1]))
+
+
+def monomial_limit(survey: Survey, order: int, *, learns: bool) -> int:
+    """Return in how many monomials to solve, if `order` of them cost as much as the matrix."""
+    X = survey.sample.X
+    # Learning steers away from a matrix that rounding would spoil, so it bears a wider range.
+    is_wide = max(X.max(), -X.min()) > (1e3 if learns else 30) * survey.levels()[-1]
+    return max(2 * order, _MANY_MONOMIALS) if is_wide else max(order, FEW_MONOMIALS)
 
 
 def default_rbf(survey: Survey) -> RBF:

@@ -78,6 +78,8 @@ class Survey(NamedTuple):
     def usual_diagonal(self, kernel: Kernel, level: float | None) -> float:
         """k(x, x) of a row whose values are all of that size, or else that of a typical row."""
         X, rows, _ = self.sample
+        if isinstance(kernel, Polynomial) and kernel.degree == 1:  # an intercept may be far larger
+            kernel = kernel.with_params(coef0=0)
         if level is None or self.spreads is None or kernel._steps() is None:
             row = take_rows(X, rows[:: len(rows) // 100 + 1])
         else:

@@ -25,15 +25,29 @@ Terms: TypeAlias = dict[Monomial, float]
 _MAX_DEGREE = 16
 
 
-class _NoShortFormError(Exception):
-    """The kernel is not a polynomial with few terms."""
+class _TooManyTermsError(Exception):
+    pass
+
+
+def is_polynomial(kernel: Kernel) -> bool:
+    """Return whether the kernel is made of dot products by sums, products and whole powers."""
+
+    def is_allowed(step: Leaf | str | float) -> bool:
+        if isinstance(step, Leaf):
+            is_plain = not (step.space.scales or step.space.unit_rows)
+            is_dot = step.profile == "power" and step.metric in ("dot", "none")
+            return is_plain and is_dot and is_allowed(step.degree)
+        return step in ("+", "*", *range(_MAX_DEGREE + 1))
+
+    steps = kernel._steps()
+    return steps is not None and all(map(is_allowed, steps))
 
 
 def monomials_of(kernel: Kernel, width: int, limit: int) -> list[Monomial] | None:
-    """Return None unless the kernel is a sum of at most `limit` monomials with positive c."""
+    """Return None unless this polynomial kernel is a sum of at most `limit` monomials with positive c."""
     try:
         terms = _expanded(kernel, width, limit)
-    except _NoShortFormError:
+    except _TooManyTermsError:
         return None
     return list(terms) if terms and all(0 < c < math.inf for c in terms.values()) else None
 
@@ -41,7 +55,7 @@ def monomials_of(kernel: Kernel, width: int, limit: int) -> list[Monomial] | Non
 def _expanded(kernel: Kernel, width: int, limit: float = math.inf) -> Terms:
     def checked(terms: Terms) -> Terms:
         if len(terms) > limit:
-            raise _NoShortFormError
+            raise _TooManyTermsError
         return terms
 
     def times(first: Terms, second: Terms) -> Terms:
@@ -52,37 +66,31 @@ def _expanded(kernel: Kernel, width: int, limit: float = math.inf) -> Terms:
         return terms
 
     def power(base: Terms, exponent: float) -> Terms:
-        if not (float(exponent).is_integer() and 0 <= exponent <= _MAX_DEGREE):
-            raise _NoShortFormError
         terms: Terms = {(): 1.0}
         for _ in range(int(exponent)):
             terms = times(terms, base)
         return terms
 
     def affine(leaf: Leaf) -> Terms:
-        columns, scales, unit_rows = leaf.space
-        if leaf.profile != "power" or leaf.metric not in ("dot", "none") or scales or unit_rows:
-            raise _NoShortFormError
+        columns = leaf.space.columns or range(width)
         terms: Terms = defaultdict(float, {(): float(leaf.coef0)} if leaf.coef0 else {})
         leaf.space.require_width(width)
-        for column in (columns or range(width)) if leaf.metric == "dot" and leaf.gamma else ():
+        for column in columns if leaf.metric == "dot" and leaf.gamma else ():
             terms[(column % width + 1,)] += leaf.gamma
             checked(terms)
         return terms
 
     stack: list[Terms] = []
-    for step in kernel._steps() or ["not native"]:
+    for step in kernel._steps() or ():
         if isinstance(step, Leaf):
             stack.append(power(affine(step), step.degree))
         elif not isinstance(step, str):
             stack.append(power(stack.pop(), step))
         elif step == "*":
             stack.append(times(stack.pop(), stack.pop()))
-        elif step == "+":
+        else:
             a, b = stack.pop(), stack.pop()
             stack.append(checked({m: a.get(m, 0) + b.get(m, 0) for m in a | b}))
-        else:
-            raise _NoShortFormError
     return stack[0]
 
 
@@ -131,7 +139,7 @@ class WeightSpace:
             A, B = A[leading], np.vstack([Z, roots * targets[span]])[leading]
             _, R, Z, rest = _least_squares(A, B, threads)
             self._rest += rest
-        self._R, self._Z, self._threads = R, Z, threads
+        self._R, self._Z, self._threads, self.size = R, Z, threads, len(table)
         self._count, self._width, self._log_weights = *X.shape, np.log(weights).sum()
 
     def likelihood(self, kernel: Kernel, noise: float) -> float:

@@ -49,7 +49,7 @@ def default_tolerance(kernel: Kernel) -> float:
 
 
 def check_matrix(K: Values, tol: float) -> MercerCheck:
-    eigenvalues = _linalg.eigh((K + K.T) / 2, thread_count(None))[0]
+    eigenvalues = _linalg.eigvalsh((K + K.T) / 2, thread_count(None))
     asymmetry = np.abs(K - K.T).max() / (np.abs(K).max() or 1)
     return MercerCheck(len(K), float(asymmetry), float(eigenvalues[0]), float(eigenvalues[-1]), tol)
 
