@@ -139,7 +139,11 @@ def test_monomials_give_what_the_kernel_matrix_gives(kernel, rng):
 
 
 def test_bounds_are_refused_for_what_is_never_learnt():
-    for kernel, name in [(Polynomial(), "degree"), (2 * Matern(), "k2__nu"), (RBF() ** 2, "exponent")]:
+    for kernel, name in [
+        (Polynomial(), "degree"),
+        (2 * Matern(), "k2__nu"),
+        (RBF() ** 2, "exponent"),
+    ]:
         with pytest.raises(ValueError, match=f"{name} takes no bounds"):
             kernel.bounded(**{name: (1, 3)})
 

@@ -3,14 +3,13 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_random_state
 
-from mercer import _linalg
 from mercer._arrays import (
     Floats,
     Indices,
@@ -21,23 +20,22 @@ from mercer._arrays import (
     read_only,
     take_rows,
 )
-from mercer._base import Derived, KernelEstimator, KernelLike, RandomStateLike, all_or_nothing
+from mercer._base import Derived, KernelLike, RandomStateLike, all_or_nothing
 from mercer._estimators import process_plan
-from mercer._estimators.diagonals import own_values
 from mercer._estimators.process_plan import FEW_MONOMIALS, TargetSizes, capped
-from mercer._expansion import Expansion
+from mercer._estimators.process_prediction import FittedProcess
 from mercer._memory import memory_budget, require_memory
-from mercer._native import core
 from mercer._parameters import check_bounds, check_flag, check_integer, check_real
 from mercer._progress import progress_bar
 from mercer._solvers.cholesky import NotPositiveDefiniteError
-from mercer._solvers.evidence import Exact, Posterior, Process, Sparse, small_batches
+from mercer._solvers.evidence import Exact, Posterior, Process, Sparse
 from mercer._solvers.learning import Learner, Learnt, within_bounds
+from mercer._solvers.noise import resolvable_share
 from mercer._solvers.starts import MAX_OWN_SCALES, Survey, draw_inducing
-from mercer._solvers.weight_space import WeightSpace, is_polynomial, monomial_values, monomials_of
-from mercer._sources import Against
+from mercer._solvers.weight_space import WeightSpace, is_polynomial, monomials_of
 from mercer._threads import limit_blas, thread_count
 from mercer.kernels import Kernel
+from mercer.kernels._blocks import diagonal_of
 from mercer.kernels._gamma import Sample
 from mercer.kernels._limits import Bounds
 from mercer.kernels._translation import has_noise, split_noise
@@ -52,7 +50,7 @@ _HARMLESS_SHIFT = 1e-2
 
 
 @dataclass(eq=False, repr=False)
-class GPRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
+class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
     """A Gaussian process that learns its kernel's parameters, and the noise, from the likelihood.
 
     Parameters
@@ -123,122 +121,12 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
                 stacklevel=3,
             )
         self._rows, self._coef = kept[posterior.rows], posterior.coef
-        self._factor: Floats | None = posterior.factor
+        self._factor = posterior.factor
         self._root, self._monomials = posterior.root, posterior.monomials
         self.log_marginal_likelihood_value_ = posterior.evidence
         self._centres = read_only(self.kernel_._source().centres(given, self._rows))
-        self._packed: Derived[tuple[Expansion, Against]] = Derived()
+        self._packed = Derived()
         return self
-
-    def predict(
-        self,
-        X: MatrixLike,
-        return_std: bool = False,
-        return_cov: bool = False,
-        *,
-        diagonal: ArrayLike | None = None,
-    ) -> Any:
-        """The mean of the function, and perhaps its standard deviation or covariance.
-
-        These leave out the noise. With a precomputed kernel, the first needs the rows' `diagonal`.
-        """
-        if return_std and return_cov:
-            raise ValueError("Ask for return_std or return_cov, not both.")
-        if diagonal is not None and not return_std:
-            warnings.warn("diagonal has no effect without return_std=True.", stacklevel=2)
-        X, threads = self._check_queries(X), thread_count(self.n_jobs)
-        with limit_blas(self.n_jobs):
-            if return_cov:
-                covariance = self._covariance(X, threads, X.shape[0] ** 2 * len(self._scale))
-                spread = covariance[:, :, None] * self._scale**2
-            elif return_std:
-                spread = np.sqrt(self._variances(X, diagonal, threads))[:, None] * self._scale
-            mean = self._shaped(self._mean(X, threads))
-        return (mean, self._shaped(spread)) if return_std or return_cov else mean
-
-    def sample_y(
-        self, X: MatrixLike, n_samples: int = 1, random_state: RandomStateLike = 0
-    ) -> Floats:
-        """Draws of the function at these rows, along the last axis."""
-        count = check_integer("n_samples", n_samples, at_least=1)
-        X, threads = self._check_queries(X), thread_count(self.n_jobs)
-        size, outputs = X.shape[0], len(self._scale)
-        with limit_blas(self.n_jobs):
-            covariance = self._covariance(X, threads, 4 * size**2 + 2 * size * outputs * count)
-            values, root = _linalg.eigh(covariance, threads)
-            mean = self._mean(X, threads)
-        root *= np.sqrt(np.maximum(values, 0))
-        normal = check_random_state(random_state).normal(size=(size, outputs * count))
-        draws = _linalg.matmul(root, normal, threads).reshape(size, outputs, count)
-        draws *= self._scale[:, None]
-        draws += mean[:, :, None]
-        return draws[:, 0] if self._is_flat else draws
-
-    def _shaped(self, values: Floats) -> Floats:
-        return values[..., 0] if self._is_flat else values
-
-    def _pack(self) -> tuple[Expansion, Against]:
-        def pack() -> tuple[Expansion, Against]:
-            centres = self._centres, self._rows
-            mean = Expansion(self.kernel_, *centres, self._coef, np.zeros(len(self._scale)))
-            return mean, self.kernel_._source().against(*centres)
-
-        return self._packed.get((self.kernel_,), pack)
-
-    def _mean(self, X: Rows, threads: int) -> Floats:
-        if self._monomials is None:
-            mean = self._pack()[0](X, threads)
-        else:
-            mean = np.empty((X.shape[0], len(self._scale)))
-            for span, batch in small_batches(X, sum(self._coef.shape), self._batch_budget()):
-                values = monomial_values(batch, self._monomials)
-                mean[span] = _linalg.matmul(values, self._coef, threads)
-        mean *= self._scale
-        mean += self._offset
-        return mean
-
-    def _batch_budget(self) -> float:
-        """The default costs more to look up than a small prediction, and never limits a batch."""
-        return np.inf if self.max_memory is None else memory_budget(self.max_memory)
-
-    def _whitened(self, X: Rows, threads: int) -> Floats:
-        """Return V, with a column for each row: the covariance is K − VᵀV, or VᵀV in monomials."""
-        if self._monomials is None:
-            V = core.to_array(self._pack()[1](X), single=False, threads=threads)
-        else:
-            V = monomial_values(X, self._monomials).T
-        if self._factor is not None:
-            _linalg.solve_lower(self._factor, V, threads)
-        return V if self._root is None else _linalg.matmul(self._root, V, threads)
-
-    def _variances(self, X: Rows, diagonal: ArrayLike | None, threads: int) -> Floats:
-        prior, squares = own_values(self.kernel_._source(), X, diagonal, threads), []
-        for _, batch in small_batches(X, len(self._coef), self._batch_budget()):
-            V = self._whitened(batch, threads)
-            squares.append(np.einsum("ij,ij->j", V, V))
-        if self._monomials is not None:
-            return np.concatenate(squares)
-        return np.maximum(prior - np.concatenate(squares), 0)
-
-    def _covariance(self, X: Rows, threads: int, further_entries: int) -> Floats:
-        """Return that of the standardised targets, if there is room for what follows too."""
-        if self._has_kernel("precomputed"):
-            raise ValueError("A precomputed kernel does not hold the covariance of new rows.")
-        size = X.shape[0]
-        whitened = size * len(self._coef) * (1 if self._root is None else 2)
-        require_memory(
-            8.0 * (size**2 + max(whitened, further_entries)),
-            memory_budget(self.max_memory),
-            f"The covariance of {size:,} rows",
-            "Use return_std, or fewer rows.",
-        )
-        V = self._whitened(X, threads)
-        if self._monomials is not None:
-            return _linalg.matmul(V.T, V, threads)
-        covariance = core.to_array(self.kernel_._source().square(X), single=False, threads=threads)
-        _linalg.add_product(covariance, V.T, V, threads, scale=-1)
-        np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0))
-        return covariance
 
     def _check_options(self) -> None:
         check_real("noise", self.noise, at_least=0)
@@ -293,23 +181,47 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, KernelEstimator):
         process_of = self._form(kernel, is_noisy, survey, weights, targets.shape[1], random)
         process, learnt = process_of(telling), Learnt(kernel, noise)
         if self.optimize:
-            noise, bounds = self._noise(whole, sizes, in_monomials=isinstance(process, WeightSpace))
-            is_usual = noise == _USUAL_NOISE and whole is kernel and self.normalize_y
-            noises = sizes.noises(None if is_usual else noise) if bounds[0] < bounds[1] else [noise]
-            is_named = isinstance(self.kernel, str)
-            is_automatic = is_named and str(self.gamma) == "scale"
-            is_cheap = isinstance(process, WeightSpace) and process.size <= FEW_MONOMIALS
-            plan = process_plan.plan_for(
-                kernel, noises, survey, sizes, is_automatic=is_automatic, is_cheap=is_cheap
-            )
-            learner = Learner(process, bounds, tied=is_named and X.shape[1] > MAX_OWN_SCALES)
-            with progress_bar(type(self).__name__, self.verbose) as progress:
-                learnt = learner.best(plan, self.n_restarts, random, progress)
+            learnt = self._learn(process, whole, survey, sizes, weights, random)
         self.kernel_, self.noise_ = chosen = learnt.kernel, learnt.noise
         if telling is targets:
             return process.posterior(*chosen)
         evidence = process.likelihood(*chosen)
         return process_of(targets).posterior(*chosen)._replace(evidence=evidence)
+
+    def _learn(
+        self,
+        process: Process,
+        whole: Kernel,
+        survey: Survey,
+        sizes: TargetSizes,
+        weights: Floats,
+        random: np.random.RandomState,
+    ) -> Learnt:
+        (kernel, _), X, share = split_noise(whole), survey.sample.X, 0.0
+        noise, (low, high) = self._noise(
+            whole, sizes, in_monomials=isinstance(process, WeightSpace)
+        )
+        is_usual = noise == _USUAL_NOISE and whole is kernel and self.normalize_y
+        noises = sizes.noises(None if is_usual else noise) if low < high else [noise]
+        if low < high and isinstance(process, Exact | Sparse):
+            share = resolvable_share(len(weights))
+            process = process._replace(least_share=share)
+        is_named = isinstance(self.kernel, str)
+        plan = process_plan.plan_for(
+            kernel,
+            noises,
+            survey,
+            sizes,
+            is_automatic=is_named and str(self.gamma) == "scale",
+            is_cheap=isinstance(process, WeightSpace) and process.size <= FEW_MONOMIALS,
+        )
+        learner = Learner(process, (low, high), tied=is_named and X.shape[1] > MAX_OWN_SCALES)
+        with progress_bar(type(self).__name__, self.verbose) as progress:
+            learnt = learner.best(plan, self.n_restarts, random, progress)
+        # Learning cannot tell apart the noises that are too small for every row.
+        diagonal = diagonal_of(learnt.kernel._source(), X, thread_count(self.n_jobs))
+        least = min(share * float((diagonal * weights).min()), high)
+        return learnt._replace(noise=max(learnt.noise, least))
 
     def _first_kernel(self, survey: Survey, size: float) -> Kernel:
         if callable(self.kernel):

@@ -1,6 +1,8 @@
 """From a GPRegressor's arguments and data to the starts and bounds of its learning."""
 
 import math
+import operator
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from mercer._solvers.evidence import LOG_TAU
 from mercer._solvers.learning import Plan
 from mercer._solvers.starts import MAX_OWN_SCALES, Survey, distinct, length_scales, suited
 from mercer.kernels import RBF, Constant, Kernel, Laplacian, Linear, Polynomial
+from mercer.kernels._blocks import diagonal_of
 from mercer.kernels._derivatives import parameters
 from mercer.kernels._gamma import median_distance
 from mercer.kernels._limits import Bounds, usable_bounds
@@ -108,8 +111,7 @@ def with_amplitude(kernel: Kernel, survey: Survey, size: float, *, is_centred: b
     """Return the form in which a named kernel is learnt."""
     if isinstance(kernel, Linear) and is_centred:
         # Once the targets lose their mean, a line through the origin no longer fits them.
-        means = np.asarray(survey.sample.X.mean(axis=0, dtype=np.float64))
-        offset = float(np.square(means).sum()) + survey.levels()[-1] ** 2
+        offset = float(diagonal_of(kernel._source(), survey.sample.X, 1).mean())
         kernel = Polynomial(degree=1, coef0=offset).fixed("gamma")
     return Constant(value=size / survey.usual_diagonal(kernel, None)) * kernel
 
@@ -124,11 +126,11 @@ def plan_for(
     is_cheap: bool,
 ) -> Plan:
     """`is_automatic` says that the caller chose no scale, and `is_cheap` that a start costs little."""
-    if not parameters(kernel, tied=True):
+    if not parameters(kernel):
         return Plan([[kernel]], noises, [], sizes.pure_noise)
     ladders = suited(kernel, survey, sizes.square)
-    if is_automatic and survey.is_uneven and (each_own := _with_own_scales(kernel, survey)):
-        ladders.append(suited(each_own, survey, sizes.square)[0])
+    if is_automatic and survey.spreads is not None and len(survey.levels()) > 1:
+        ladders += _with_own_scales(kernel, survey, sizes.square)
     pool = [each for ladder in ladders for each in ladder]
     if is_cheap:
         groups = [[kernel], *ladders]
@@ -141,13 +143,19 @@ def plan_for(
     return Plan(groups, noises, [], sizes.pure_noise)
 
 
-def _with_own_scales(named: Any, survey: Survey) -> Kernel | None:
-    """Return the named kernel with a scale for each column, if it has one for all and can."""
-    if not isinstance(leaf := named.k2, RBF | Laplacian):
-        return None
-    [(name, value)] = leaf.get_params().items()
-    changes = {f"k2__{name}": survey.own_scales().tolist()}
-    return None if np.ndim(value) else named.with_params(**changes)
+def _with_own_scales(named: Any, survey: Survey, size: float) -> list[list[Kernel]]:
+    """Return starts for the named kernel on standardised columns, if it has such a form."""
+    leaf, spreads = named.k2, survey.own_scales()
+    if isinstance(leaf, RBF | Laplacian):
+        [name] = leaf.get_params()
+        return suited(named.with_params(**{f"k2__{name}": spreads}), survey, size)[:1]
+    is_curved = isinstance(leaf, Polynomial) and leaf.degree > 1 and leaf.coef0 >= 0
+    # A term for each column is slow, so it is kept for columns that one gamma cannot serve.
+    if not is_curved or len(spreads) > MAX_OWN_SCALES or spreads.max() < _FAR_SCALE * spreads.min():
+        return []
+    terms = [(1 / s / s * Linear().on(j)).fixed() for j, s in enumerate(spreads.tolist())]
+    base = 1 / len(terms) * reduce(operator.add, terms) + leaf.coef0
+    return [[size / (1 + leaf.coef0) ** leaf.degree * base**leaf.degree]]
 
 
 def _is_far(given: Kernel, usual: Kernel) -> bool:

@@ -35,7 +35,7 @@ class Posterior(NamedTuple):
     evidence: float
     root: Floats | None = None  # None stands for the identity
     monomials: Indices | None = None
-    jitter_shift: float = 0  # about how far the jitter has moved the mean at a training row
+    jitter_shift: float = 0  # about how far the jitter has moved the mean at a typical row
 
 
 class Process(Protocol):
@@ -87,6 +87,7 @@ class Exact(NamedTuple):
     targets: Floats
     threads: int
     weights: Floats | float = 1.0
+    least_share: float = 0  # of k(x, x), for a row's noise
 
     def likelihood(self, kernel: Kernel, noise: float) -> float:
         return self._factorise(kernel, noise)[-1]
@@ -109,7 +110,9 @@ class Exact(NamedTuple):
         factor, coef, noises, value = self._factorise(kernel, noise)
         shift = np.abs(coef).max(axis=1) * (noises.variances - noises.wanted)
         rows = np.arange(len(coef))
-        return Posterior(rows, coef, clear_upper(factor), value, jitter_shift=shift.max())
+        return Posterior(
+            rows, coef, clear_upper(factor), value, jitter_shift=float(np.median(shift))
+        )
 
     def _factorise(self, kernel: Kernel, noise: float) -> tuple[Floats, Floats, RowNoise, float]:
         (count, outputs), gram = self.targets.shape, kernel._source().square(self.X)
@@ -118,7 +121,7 @@ class Exact(NamedTuple):
 
         def attempt(jitter: float) -> tuple[Floats, RowNoise]:
             K = core.to_array(gram, lower_only=True, single=False, threads=self.threads)
-            noises = RowNoise.of(given, own, K.diagonal(), jitter)
+            noises = RowNoise.of(given, own, K.diagonal(), max(jitter, self.least_share))
             np.fill_diagonal(K, K.diagonal() + noises.variances)
             if not _linalg.cholesky(K, self.threads):
                 raise NotPositiveDefiniteError
@@ -154,6 +157,7 @@ class Sparse(NamedTuple):
     threads: int
     weights: Floats | float = 1.0
     budget: float = math.inf
+    least_share: float = 0
 
     def likelihood(self, kernel: Kernel, noise: float) -> float:
         return self._whiten(kernel, noise).bound
@@ -177,7 +181,7 @@ class Sparse(NamedTuple):
         slopes -= [outputs * (diagonal_of(s, self.X, threads) / D).sum() / 2 for s in sources]
 
         # Where only the sum of the rows' shares in the fit counts, the trace of `gain` gives it.
-        is_plain = bool((D == noises.given).all())
+        is_plain = bool((noises.given == D).all())
         by_row = outputs * (unexplained / D - 1 + is_plain * gain.trace() / len(D)) / D
         for span, batch, V in self._blocks(kernel, rows, L):
             residuals = (self.targets[span] - _linalg.matmul(V.T, mean, threads)) / D[span, None]
@@ -230,9 +234,9 @@ class Sparse(NamedTuple):
 
         def attempt(jitter: float) -> _Whitened:
             rows, L = self._independent(kernel, jitter)
-            noises, unexplained = RowNoise.of(given, own, diagonal, jitter), diagonal.copy()
+            noises = RowNoise.of(given, own, diagonal, max(jitter, self.least_share))
             S, right = np.zeros((len(rows), len(rows))), np.zeros((len(rows), outputs))
-            D = noises.variances
+            D, unexplained = noises.variances, diagonal.copy()
             for span, _, V in self._blocks(kernel, rows, L):
                 unexplained[span] -= np.einsum("ij,ij->j", V, V)
                 if (unexplained[span] < -math.sqrt(jitter) * diagonal[span]).any():

@@ -32,6 +32,14 @@ def with_least_jitter(order: int, attempt: Callable[[float], Result]) -> Result:
     return attempt(1e8 * least)
 
 
+def resolvable_share(count: int) -> float:
+    """Return the least noise, as a share of k(x, x), at which deviations outlast the rounding.
+
+    A posterior variance is k(x, x) less what the rows explain, and may be as small as noise / count.
+    """
+    return 8 * count * _EPSILON
+
+
 def own_noise(kernel: Kernel, X: Rows) -> Floats:
     """Return what a kernel of scikit-learn's adds to the diagonal of the training matrix."""
     side = Side.of(X)

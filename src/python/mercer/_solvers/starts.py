@@ -57,10 +57,6 @@ class Survey(NamedTuple):
         table = as_dense(rows).astype(np.float64)
         return cls(sample, robust_deviation(table, weights), quantile(table, weights, 0.5))
 
-    @property
-    def is_uneven(self) -> bool:
-        return len(self.levels()) > 1
-
     def levels(self) -> list[float]:
         """The columns' root mean square spread, and any typical or least one that is far below."""
         if self.spreads is None:
@@ -107,13 +103,17 @@ def suited(kernel: Kernel, survey: Survey, size: float) -> list[list[Kernel]]:
     """
     own = None if survey.spreads is None else survey.own_scales()
     width = 1 if own is None else len(own)
-    ladders = []
-    for level in survey.levels():
+    ladders, levels = [], survey.levels()
+    for level in levels:
         ladder = []
         for by in _SHRINKINGS:
             scaled = _scaled(kernel, level / by, width, None if own is None else own / by)
             ladder.append(_amplified(scaled, size, survey, level / by))
         ladders.append(ladder)
+    # A kernel that suits the widest columns is nearly linear in the others, but very weak in them.
+    for level in levels[1:]:
+        if (gain := levels[0] / level) < 1e50:
+            ladders.append([_amplified(ladders[0][0], size * gain**2, survey, levels[0])])
     return ladders
 
 

@@ -166,7 +166,9 @@ class WeightSpace:
         terms = _expanded(kernel, self._width)
         return np.array([terms.get(each, 0.0) for each in self._monomials])
 
-    def _solve(self, variances: Floats, noise: float) -> tuple[Floats, Floats, Floats, float, float]:
+    def _solve(
+        self, variances: Floats, noise: float
+    ) -> tuple[Floats, Floats, Floats, float, float]:
         """For weights of unit prior variance: L⁻ᵀ and L of their precision, and their mean."""
         size, outputs = len(variances), self._Z.shape[1]
         A = np.vstack([self._R * np.sqrt(variances / noise), np.eye(size)])

@@ -116,7 +116,7 @@ class Kernel:
             else:
                 others = (each for each in kernel._limits if each[0] != name)
                 kernel = kernel._with_limits(
-                    (*others, (name, check_limit(key, limit, getattr(kernel, name))))
+                    (*others, (name, check_limit(key, limit, kernel.get_params())))
                 )
         return kernel
 

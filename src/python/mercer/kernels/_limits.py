@@ -28,10 +28,11 @@ def require_learnable(key: str, limit: object) -> None:
         check_bounds(key, limit)
 
 
-def check_limit(name: str, limit: Any, value: object) -> Limit:
+def check_limit(name: str, limit: Any, params: dict[str, Any]) -> Limit:
     if limit is None:
         return None
-    if np.ndim(np.asarray(limit, object)) == 2 and np.shape(value) == (len(limit),):
+    widths = [len(value) for value in params.values() if isinstance(value, tuple)]
+    if np.asarray(limit, object).ndim == 2 and len(limit) in widths:
         return tuple(check_bounds(name, pair) for pair in limit)
     return check_bounds(name, limit)
 
