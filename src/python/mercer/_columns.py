@@ -34,7 +34,7 @@ def take_columns(X: Rows, columns: Sequence[int] | Indices) -> Rows:
 
 
 def _is_wide(X: Rows) -> bool:
-    return sparse.issparse(X) and X.shape[1] > _COLUMNS_PER_ENTRY * (X.nnz + 1)
+    return bool(sparse.issparse(X) and X.shape[1] > _COLUMNS_PER_ENTRY * (X.nnz + 1))
 
 
 def _on_sorted(X: Rows, columns: Indices) -> Rows:

@@ -1,7 +1,7 @@
 """The fitted function f(x) = Σ coef[n] · k(centre[n], x) + intercept."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -156,7 +156,7 @@ class Expansion:
         if float32_error and 1e-15 < self._largest_coef_sum < 1e15:
             magnitude = float32_error / (_FLOAT32_ROUNDOFF * self._largest_coef_sum)
 
-        def part(batch: Rows) -> Rows:
+        def part(_: slice, batch: Rows) -> Rows:
             if self.linear is not None:
                 values = self.linear(batch, threads)
             else:
@@ -170,14 +170,14 @@ class Expansion:
             return convert(values)
 
         width = self.output_count + (self.linear.workspace if self.linear else 0)
-        parts = ((rows, part(batch)) for rows, batch in batches(X, width))
-        return np.asarray(joined(parts, X.shape[0]))
+        return np.asarray(in_batches(part, X, width))
 
 
-def joined(parts: Iterable[tuple[slice, Rows]], count: int) -> Rows:
-    """One array of `count` rows from those of its batches, which are never all held at once."""
-    result = None
-    for rows, part in parts:
+def in_batches(function: Callable[[slice, Rows], Rows], X: Rows, outputs: int) -> Rows:
+    """Joins the function's arrays for the batches of X, without holding them all at once."""
+    result, count = None, X.shape[0]
+    for rows, batch in batches(X, outputs):
+        part = function(rows, batch)
         if len(part) == count:
             return part
         if result is None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mercer._arrays import Floats
+from mercer._arrays import Floats, Values
 from mercer._native import core
 from mercer._programs import Leaf, Space, Steps, compile_steps
 from mercer._sources import ProgramSource, constant_diagonal
@@ -39,7 +39,7 @@ def feature_squares(steps: Steps, metrics: Floats, threads: int) -> Floats:
     ]
     source = ProgramSource(profile)
 
-    def squares_at(metrics: Floats) -> Floats:
+    def squares_at(metrics: Values) -> Floats:
         gram = source.between(np.zeros((1, 1)), metrics.reshape(-1, 1))
         values = core.to_array(gram, single=False, threads=threads)
         return np.asarray(2 * (own - values).reshape(metrics.shape))

@@ -1,6 +1,6 @@
 """Nearest neighbours by the distance in feature space, √(k(x, x) − 2k(x, z) + k(z, z))."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple, Self
 
@@ -26,7 +26,7 @@ from mercer._base import Derived, KernelEstimator, KernelLike, all_or_nothing
 from mercer._estimators.diagonals import own_values
 from mercer._estimators.distances import NEAR, feature_squares, ranking_metric
 from mercer._estimators.shifts import choose_origin, source_around
-from mercer._expansion import joined
+from mercer._expansion import in_batches
 from mercer._memory import require_room
 from mercer._native import core
 from mercer._parameters import check_choice, check_integer
@@ -78,15 +78,16 @@ class _Neighbors(KernelEstimator):
         count = check_integer(
             "n_neighbors", self.n_neighbors if n_neighbors is None else n_neighbors, at_least=1
         )
-        self._require_rows(count, np.count_nonzero(self._weights) - (X is None))
+        self._require_rows(count, int(np.count_nonzero(self._weights)) - (X is None))
         queries = self._X if X is None else self._check_queries(X)
         if X is None and self._has_kernel("precomputed"):
             diagonal = self._diagonal
         shape = (queries.shape[0], count)
         require_room(shape, 8 + 8 * return_distance, "The neighbours", "Ask for fewer at a time.")
         distances, rows = np.empty(shape if return_distance else 0), np.empty(shape, np.int64)
-        found = self._nearest(queries, count + (X is None), return_distance, diagonal)
-        for batch, near, places in found:
+        search = self._search(queries, count + (X is None), return_distance, diagonal)
+        for batch, part in batches(queries, _ARRAYS_PER_NEIGHBOR * count):
+            near, places = search(batch, part)
             wanted = np.ones(places.shape, bool)
             if X is None:
                 wanted = places != batch.start + np.arange(len(places))[:, None]
@@ -132,15 +133,16 @@ class _Neighbors(KernelEstimator):
 
         return self._packed.get((), make)
 
-    def _nearest(
-        self, X: Rows, count: int, measures: bool, diagonal: ArrayLike | None, outputs: int = 0
-    ) -> Iterator[tuple[slice, Floats, Indices]]:
-        """For each batch of X: its place, the distances if it `measures` them, and the rows."""
+    def _search(
+        self, X: Rows, count: int, measures: bool, diagonal: ArrayLike | None
+    ) -> Callable[[slice, Rows], tuple[Floats, Indices]]:
+        """From a batch of X to its neighbours' distances, if it `measures` them, and numbers."""
         threads, index = thread_count(self.n_jobs), self._index()
         if diagonal is not None or (measures and not index.is_metric):
             own = own_values(index.source, X, diagonal, threads)[:, None]
         factor = 1 if index.is_metric else -2
-        for batch, queries in batches(X, _ARRAYS_PER_NEIGHBOR * count + outputs):
+
+        def search(batch: slice, queries: Rows) -> tuple[Floats, Indices]:
             gram = index.against(queries)
             scores, places = core.lowest(gram, index.offsets, factor, count, threads)
             rows = index.rows[places]
@@ -149,7 +151,9 @@ class _Neighbors(KernelEstimator):
             elif measures:
                 scores += own[batch]
                 scores[scores <= _ROUNDING * np.abs(own[batch] + index.offsets[places])] = 0
-            yield batch, np.sqrt(np.maximum(scores, 0)) if measures else scores, rows
+            return np.sqrt(np.maximum(scores, 0)) if measures else scores, rows
+
+        return search
 
     def _tally(
         self,
@@ -167,22 +171,22 @@ class _Neighbors(KernelEstimator):
         count, index = check_integer("n_neighbors", self.n_neighbors, at_least=1), self._index()
         self._require_rows(count, index.places)
         measures = self.weights not in ("uniform", None)
+        most = min(count, len(index.rows))
+        search = self._search(X, most, measures, diagonal)
 
-        def parts() -> Iterator[tuple[slice, NDArray[Any]]]:
-            for batch, distances, rows in self._nearest(
-                X, min(count, len(index.rows)), measures, diagonal, outputs
-            ):
-                weights = self._weights[rows]
-                places = np.maximum(weights, 1)
-                before = np.cumsum(np.minimum(places, count), axis=1) - np.minimum(places, count)
-                votes = np.clip(count - before, 0, places) * np.minimum(weights, 1)
-                if measures:
-                    votes *= self._weigh(distances)
-                if not (totals := votes.sum(axis=1, keepdims=True)).all():
-                    raise ValueError(_BAD_WEIGHTS)
-                yield batch, combine(votes / totals, rows)
+        def part(batch: slice, queries: Rows) -> NDArray[Any]:
+            distances, rows = search(batch, queries)
+            weights = self._weights[rows]
+            places = np.clip(weights, 1, count)
+            before = np.cumsum(places, axis=1) - places
+            votes = np.clip(count - before, 0, places) * np.minimum(weights, 1)
+            if measures:
+                votes *= self._weigh(distances)
+            if not (totals := votes.sum(axis=1, keepdims=True)).all():
+                raise ValueError(_BAD_WEIGHTS)
+            return combine(votes / totals, rows)
 
-        return np.asarray(joined(parts(), X.shape[0]))
+        return np.asarray(in_batches(part, X, _ARRAYS_PER_NEIGHBOR * most + outputs))
 
     def _weigh(self, distances: Floats) -> Floats:
         if not callable(self.weights):  # a row at no distance takes all the weight

@@ -149,7 +149,7 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
             raise ValueError(
                 f"y has the labels {unknown.tolist()}, which are not among the classes."
             )
-        weights = check_weights(sample_weight, len(y), may_be_zero=not is_first)
+        weights = check_weights(sample_weight, X.shape[0], may_be_zero=not is_first)
         self.n_iter_ += 1
         if weights.any():
             labels = np.searchsorted(self.classes_, y)

@@ -36,7 +36,7 @@ class Lloyd:
     def __init__(self, gram: core.Gram, weights: Floats, count: int, threads: int) -> None:
         self._gram, self._weights, self._count, self._threads = gram, weights, count, threads
         self._rows = np.arange(len(weights))
-        self.diagonal = core.diagonal(gram, single=False, threads=threads)
+        self.diagonal = np.asarray(core.diagonal(gram, single=False, threads=threads), np.float64)
 
     def distances_to(self, rows: Indices) -> Floats:
         """Squared, with a column for each of these rows."""
@@ -97,7 +97,8 @@ class Lloyd:
             else:
                 routes = np.column_stack([members[moved], labels[moved]])
                 sums += self._sums(moved, routes, weights[moved, None] * [-1, 1])
-        inertia = (weights * without_rounding(distances[rows, labels], self.diagonal)).sum()
+        squares = without_rounding(distances[rows, labels], self.diagonal)
+        inertia = matmul(weights, squares, self._threads)
         return Clustering(members, norms, labels, float(inertia), n_iter)
 
     def _sums(self, rows: Indices, clusters: Indices, weights: Floats) -> Floats:

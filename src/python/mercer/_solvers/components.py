@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mercer._arrays import Floats, Rows, as_dense
 from mercer._expansion import times
@@ -111,8 +112,8 @@ class CentredMatrix:
             return self._in_stages(values, vectors, floor, progress)
         floor = 4 * roundoff * total
         if least < RESOLVED * values[0] and (is_wild := outlying_rows(sizes)).any():
-            if (found := self._of_whole_factor(roundoff)) is not None:
-                return found
+            if (exact := self._of_whole_factor(roundoff)) is not None:
+                return exact
             floor = 4 * roundoff * (self._weights * sizes)[~is_wild].sum()
             return self._with_offsets(self._in_stages(values, vectors, floor, progress), ~is_wild)
         share = _NEGLIGIBLE if settings.count == len(sizes) else 32 * EPSILON
@@ -148,7 +149,7 @@ class CentredMatrix:
         coef[pivots] = solve_lower(corner, found.right.copy(), self._threads, transposed=True)
         return Components(found.squares, found.left, coef, -matmul(mean, found.right, 1))
 
-    def _with_offsets(self, found: Components, is_usual: Floats) -> Components:
+    def _with_offsets(self, found: Components, is_usual: NDArray[np.bool_]) -> Components:
         """The rows' mean is mostly the outliers', so the offsets come from some usual rows."""
         rows = np.flatnonzero(is_usual)
         rows, lengths = rows[:: len(rows) // _SAMPLE_ROWS + 1], np.sqrt(found.values)

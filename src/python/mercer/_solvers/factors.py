@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer._arrays import Floats, Indices
+from mercer._arrays import Floats, Indices, Values
 from mercer._linalg import add_product, eigh, matmul, pivoted_cholesky, solve_lower
 from mercer._native import core
 
@@ -60,7 +60,7 @@ def singular_triples(factor: Floats, count: int, noise: Floats, threads: int) ->
 
 
 def whole_factor(
-    gram: core.Gram, diagonal: Floats, most: int, roundoff: float, threads: int
+    gram: core.Gram, diagonal: Values, most: int, roundoff: float, threads: int
 ) -> tuple[Floats, Indices] | None:
     """A Cholesky factor that leaves only rounding of each row's own diagonal entry, and its pivots.
 

@@ -9,7 +9,7 @@ import ctypes
 import numpy as np
 from scipy.linalg import cython_lapack
 
-from mercer._arrays import Floats
+from mercer._arrays import Floats, Values
 from mercer._linalg import _lapack, eigh
 
 
@@ -24,12 +24,14 @@ _DSYEVR = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 21)(_exported("dsyevr"))
 _WORK_PER_ROW = 40  # LAPACK's block size, and six more
 
 
-def largest_eigh(A: Floats, count: int, threads: int) -> tuple[Floats, Floats]:
+def largest_eigh(A: Values, count: int, threads: int) -> tuple[Floats, Floats]:
     """Return the `count` largest eigenvalues, falling, and their vectors. It overwrites A."""
     A, size = np.ascontiguousarray(A, np.float64), len(A)
     diagonal, room = A.diagonal().copy(), _WORK_PER_ROW * size
     values, vectors, work = np.empty(size), np.empty((count, size)), np.empty(room)
-    order, first, length, found, status = np.intc([[size], [size - count + 1], [room], [0], [0]])
+    order, first, length, found, status = np.array([size, size - count + 1, room, 0, 0], np.intc)[
+        :, None
+    ]
     supports, indices, zero = np.empty(2 * size, np.intc), np.empty(room, np.intc), np.zeros(1)
     job, by_index, lower = np.frombuffer(b"VIL", np.uint8)[:, None]
     arguments = (job, by_index, lower, order, A, order, zero, zero, first, order, zero, found)
