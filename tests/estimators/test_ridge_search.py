@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import oracles
-from mercer import KernelRidge, KernelRidgeCV, LowRankRidgeCV
+from mercer import KernelRidge, KernelRidgeCV
 from mercer.kernels import RBF, Linear, Sigmoid
 from oracles import assert_close
 from samples import wave
@@ -98,16 +98,14 @@ def test_refusals(arguments, cause):
         KernelRidgeCV(**arguments).fit(*wave())
 
 
-def test_a_linear_kernel_ignores_a_shift_and_names_alphas_that_rounding_hides():
+def test_a_linear_kernel_ignores_a_shift():
     (X, y), alphas = wave(), [0.01, 1, 1e4]
     near, far = (KernelRidgeCV(alphas, kernel="linear").fit(X + by, y) for by in (0, 1e7))
     assert_close(far.mse_path_, near.mse_path_, 1e-7)
+
+
+def test_listed_alphas_that_rounding_hides_are_named():
     with pytest.warns(UserWarning, match="2 are left out"):
-        assert near.fit(X * [1e7, 1, 1], y).alpha_ == 1e4
-
-
-def test_a_default_grid_that_falls_short_warns():
-    X, y = wave()
-    for search in (KernelRidgeCV(), LowRankRidgeCV()):
-        with pytest.warns(UserWarning, match="edge of the grid"):
-            search.fit(X, y, np.full(80, 1e5))
+        search = KernelRidgeCV([1e-20, 1e-16, 1]).fit(*wave())
+    assert search.alpha_ == 1
+    assert np.isnan(search.mse_path_).tolist() == [[True, True, False]]

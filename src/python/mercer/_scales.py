@@ -41,6 +41,17 @@ def typical(values: ArrayLike, weights: ArrayLike | None = None) -> float:
     return float(_among_nonzero(sizes, _shares(weights, len(sizes)), 0.5)) if len(sizes) else 0.0
 
 
+def tempered(weights: Floats, ratio: float) -> Floats:
+    """Return the weights, with the typical one in place of any that is over `ratio` times it.
+
+    A few rows of overwhelming weight would make the rows seem all alike.
+    """
+    if weights.max() / ratio <= weights.min():
+        return weights
+    usual = typical(weights)
+    return np.where(weights / ratio > usual, usual, weights)
+
+
 def outlying_rows(diagonal: ArrayLike, weights: ArrayLike | None = None) -> NDArray[np.bool_]:
     """Return a mask of the rows whose k(x, x), or squared distance, dwarfs the others'."""
     return _is_wild(np.sqrt(np.abs(np.asarray(diagonal, dtype=np.float64))), weights)

@@ -14,6 +14,7 @@ from mercer._arrays import Floats, Indices, Rows, check_rows
 from mercer._cli.recipe import Recipe
 from mercer._cli.training_set import CLASSES
 from mercer._estimators import grids
+from mercer._estimators.exploration import Exploration, follow_errors
 from mercer._estimators.low_rank.ridge_search import LowRankRidgeCV
 from mercer._estimators.ridge_search import KernelRidgeCV
 from mercer._estimators.svm.classifiers import SVC
@@ -27,12 +28,11 @@ from mercer.kernels._gamma import Sample
 
 Folds: TypeAlias = list[tuple[Indices, Indices]]
 
-_FOLDS, _GAMMAS = 5, 7
-_AXES = {
-    "C": [0.25, 1, 4, 16, 64, 256, 1024],
-    "alpha": [1e-4, 1e-3, 1e-2, 0.1, 1, 10, 100],
-    "nu": [0.05, 0.1, 0.2, 0.35, 0.5, 0.7],
-}
+_FOLDS = 5
+_RANGES = {"C": (0.25, 1024), "alpha": (1e-4, 100)}
+_NUS = [0.05, 0.1, 0.2, 0.35, 0.5, 0.7]
+# A further gamma costs as much as the first, so the last must have lowered the error by this share.
+_LEAST_GAIN = 0.01
 
 
 class Search(NamedTuple):
@@ -80,8 +80,8 @@ def search(
     elif options.tune and recipe.model in ("svc", "svr") and not recipe.landmarks:
         best, score = _search_machines(recipe, X, y, folds, scorer)
     else:
-        grid = _grid(recipe, X) if options.tune else {}
-        best, score = _search_grid(recipe, grid, X, y, folds, scorer)
+        axes = _axes(recipe, X) if options.tune else {}
+        best, score = _search_grid(recipe, axes, X, y, folds, scorer)
     return Search(best, scoring, score, f"{len(folds)} folds")
 
 
@@ -148,7 +148,8 @@ def _fixed_axes(recipe: Recipe) -> dict[str, list[Any]]:
 
 def _search_arguments(recipe: Recipe) -> dict[str, Any]:
     kernel = {name: value for name, value in recipe.kernel_arguments().items() if name != "gamma"}
-    return {"gammas": _GAMMAS, **kernel, **_fixed_axes(recipe), **recipe.running(watched=True)}
+    gammas = {"gammas": grids.USUAL_COUNT} if "gamma" in recipe.free() else {}
+    return {**gammas, **kernel, **_fixed_axes(recipe), **recipe.running(watched=True)}
 
 
 def _search_machines(
@@ -167,48 +168,73 @@ def _leave_one_out(recipe: Recipe, X: Rows, y: Any) -> Search:
 
 def _search_landmarks(recipe: Recipe, X: Rows, y: Any, folds: Folds) -> tuple[Any, float]:
     arguments: dict[str, Any] = {k: x for k, x in _fixed_axes(recipe).items() if k == "alphas"}
-    grid = {name: values for name, values in _grid(recipe, X).items() if name == "gamma"}
-    points, results = list(model_selection.ParameterGrid(grid)), []
+    gammas, results = _axes(recipe, X).get("gamma"), []
+    axis = gammas or grids.Axis.listed([1.0])
+
+    def error_at(gamma: float) -> list[float]:
+        point = {"gamma": gamma} if gammas else {}
+        found = LowRankRidgeCV(
+            recipe.features(**point), cv=folds, n_jobs=recipe.threads, **arguments
+        )
+        results.append((found.fit(X, y).best_score_, {"alpha": found.alpha_, **point}))
+        progress(min(len(results) / len(axis.values), 1))
+        return [-found.best_score_]
+
     with progress_bar("Tuning", recipe.running(watched=True)["verbose"]) as progress:
-        for point in points:
-            features = recipe.features(**point)
-            found = LowRankRidgeCV(features, cv=folds, n_jobs=recipe.threads, **arguments)
-            with warnings.catch_warnings():  # a poor gamma often has its alpha on the edge
-                warnings.filterwarnings("ignore", "The best alpha")
-                results.append((found.fit(X, y).best_score_, {"alpha": found.alpha_, **point}))
-            progress(len(results) / len(points))
+        follow_errors(axis, lambda values: np.array(list(map(error_at, values))), _LEAST_GAIN)
     score, best = max(results, key=lambda result: result[0])
     return recipe.estimator(**best).fit(X, y), 1 + score / y.var()
 
 
-def _grid(recipe: Recipe, X: Rows) -> dict[str, list[float]]:
-    grid = {name: _AXES[name] for name in recipe.free() if name in _AXES}
+def _axes(recipe: Recipe, X: Rows) -> dict[str, grids.Axis]:
+    sample = Sample.unweighted(check_rows(X, "X"))
+    machine = SVC(**recipe.kernel_arguments())
+    axes = {"nu": grids.Axis.listed(_NUS)} if "nu" in recipe.free() else {}
     if "gamma" in recipe.free():
-        sample = Sample.unweighted(check_rows(X, "X"))
-        grid["gamma"] = grids.gamma_axis(SVC(kernel=recipe.kernel), _GAMMAS, sample)[1]
-    return grid
+        gammas = grids.gamma_axis(machine, grids.USUAL_COUNT, sample)[1]
+        axes |= {"gamma": gammas} if gammas else {}
+    # A variance near 1, as of scaled features, leaves the usual values as they are.
+    variance = grids.rough(grids.kernel_variance(machine._resolve_kernel(sample), sample))
+    for name in _RANGES.keys() & recipe.free():
+        ends = np.multiply(_RANGES[name], variance if name == "alpha" else 1 / variance)
+        axes[name] = grids.axis(name, grids.USUAL_COUNT, ends.tolist, float)
+    return axes
 
 
 def _search_grid(
-    recipe: Recipe, grid: dict[str, list[float]], X: Rows, y: Any, folds: Folds, scoring: Any
+    recipe: Recipe, axes: dict[str, grids.Axis], X: Rows, y: Any, folds: Folds, scoring: Any
 ) -> tuple[Any, float]:
-    points, scorer = list(model_selection.ParameterGrid(grid)), get_scorer(scoring)
-    scores, failures = np.full((len(points), len(folds)), np.nan), []
+    found, scorer, failures = Exploration(axes), get_scorer(scoring), []
+    fits = len(found.points(found.grid)) * len(folds)
+    shares = iter(np.linspace(0, 1, fits + 1)[1:])
+
+    def arguments(point: tuple[float, ...]) -> dict[str, float]:
+        return dict(zip(found.axes, point, strict=True))
+
+    def scores_at(point: tuple[float, ...]) -> Floats | None:
+        scores = []
+        try:
+            for train, test in folds:
+                fitted = recipe.estimator(watched=False, **arguments(point)).fit(X[train], y[train])
+                scores.append(scorer(fitted, X[test], y[test]))
+                progress(next(shares, 1))
+        except ValueError as failure:  # such as a nu that these classes do not allow
+            failures.append(failure)
+            return None
+        return np.array(scores)
+
+    def score(grid: grids.Grid) -> None:
+        found.add(grid, [scores_at(point) for point in found.points(grid)])
+
     with (
         progress_bar("Cross-validating", recipe.running(watched=True)["verbose"]) as progress,
         warnings.catch_warnings(action="ignore"),  # the final fit repeats those that matter
     ):
-        for at, point in enumerate(points):
-            try:
-                for number, (train, test) in enumerate(folds):
-                    fitted = recipe.estimator(watched=False, **point).fit(X[train], y[train])
-                    scores[at, number] = scorer(fitted, X[test], y[test])
-                    progress((at + (number + 1) / len(folds)) / len(points))
-            except ValueError as failure:  # such as a nu that these classes do not allow
-                failures.append(failure)
-    if len(failures) == len(points):
-        raise failures[0]
-    results = grids.tabulate(dict(sorted(grid.items())), scores)
-    grids.warn_if_on_edge(grid, results)
-    best = results["rank_test_score"].argmin()
-    return recipe.estimator(**points[best]).fit(X, y), float(results["mean_test_score"][best])
+        score(found.grid)
+        if not found.scores:
+            raise failures[0]
+        found.require_a_score()
+        found.follow(score)
+    found.warn_if_on_edge()
+    best = found.best()
+    return recipe.estimator(**arguments(best)).fit(X, y), float(found.scores[best].mean())

@@ -1,6 +1,6 @@
 """The choice of kernel ridge's parameters by exact leave-one-out."""
 
-from functools import partial
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -8,65 +8,27 @@ from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._arrays import (
-    Floats,
-    Indices,
-    MatrixLike,
-    Rows,
-    check_targets,
-    check_weights,
-    take_rows,
-)
+from mercer._arrays import Floats, MatrixLike, Rows, check_targets, check_weights, take_rows
 from mercer._base import KernelEstimator, KernelLike, all_or_nothing
 from mercer._estimators import grids, spreading
+from mercer._estimators.exploration import follow_errors
 from mercer._estimators.ridge import KernelRidge
-from mercer._estimators.shifts import choose_origin, source_around
-from mercer._memory import memory_budget, require_memory
-from mercer._native import core
-from mercer._parameters import check_flag, check_positive
-from mercer._progress import Progress, part_of, progress_bar, unshown
+from mercer._estimators.ridge_trial import Outcome, Trial, alpha_unit, require_room_for
+from mercer._memory import memory_budget
+from mercer._parameters import check_flag
+from mercer._progress import part_of, progress_bar
 from mercer._solvers.copies import MergedRows
-from mercer._solvers.leave_one_out import leave_one_out, leave_one_out_bytes
 from mercer._threads import limit_blas, thread_count
 from mercer.kernels import Kernel
 from mercer.kernels._gamma import Sample
 
-
-def _gram(kernel: Kernel, sample: Sample, intercept: bool) -> core.Gram:
-    origin = choose_origin(kernel, sample.X, sample.rows) if intercept else None
-    return source_around(kernel, origin).square(sample.X, sample.rows)
+# A further gamma costs as much as the first, so the last must have lowered the error by this share.
+_LEAST_GAIN = 0.01
 
 
-class _Outcome(NamedTuple):
-    path: Floats  # the error at each alpha
-    places: Indices  # of each target's best alpha
-    error: float
-    residuals: Floats
-
-
-class _Trial(NamedTuple):
-    """Tries every alpha with one kernel."""
-
-    sample: Sample
-    targets: Floats
-    alphas: Floats
-    intercept: bool
-    per_target: bool
-    n_jobs: int | None
-
-    def run(self, kernel: Kernel, progress: Progress = unshown) -> _Outcome:
-        sample, targets, alphas, intercept, per_target, n_jobs = self
-        gram, threads = _gram(kernel, sample, intercept), thread_count(n_jobs)
-        residuals = leave_one_out(
-            gram, targets, sample.weights, alphas, threads, progress, intercept=intercept
-        )
-        errors = np.average(residuals**2, axis=1, weights=sample.weights)
-        path, columns = errors.mean(axis=1), np.arange(targets.shape[1])
-        errors[np.isnan(errors)] = np.inf
-        places = (errors if per_target else errors.mean(axis=1, keepdims=True)).argmin(axis=0)
-        places = np.broadcast_to(places, columns.shape)
-        error = errors[places, columns].mean()
-        return _Outcome(path, places, error, residuals[places, :, columns].T)
+class _Choice(NamedTuple):
+    kernel: Kernel
+    outcome: Outcome
 
 
 class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
@@ -77,8 +39,9 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
 
     Parameters
     ----------
-    alphas : the values to try; or a count, for that many from 1e-6 to 100 times the rows' variance
-        in the kernel's feature space.
+    alphas : the values to try; or a count, for that many from 1e-6 to 100 times a row's weight and
+        the rows' variance in the kernel's feature space. That range grows if the data need it, and
+        the choice then ignores the errors of rows that lie far from all others.
     gammas : values to try instead of `gamma`; or a count, for a range that suits the data.
     alpha_per_target : whether each target gets its own alpha. They share gamma.
 
@@ -90,7 +53,7 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
     best_estimator_ : the `KernelRidge` with that choice, on all rows. It makes the predictions.
     loo_residuals_ : y less the leave-one-out prediction, at that choice.
     best_score_ : minus their weighted mean square.
-    mse_path_ : that mean square for each gamma and each of `alphas_`.
+    mse_path_ : that mean square for each gamma and each of `alphas_`; inf where it was not tried.
     """
 
     def __init__(
@@ -126,42 +89,31 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
         rows, y = self._check_training(X, y, multi_output=True)
         y = check_targets(y)
         targets, weights = y.reshape(len(y), -1), check_weights(sample_weight, len(y))
-        merged = self._merge(rows, targets, weights)
-        sample = Sample(rows, merged.rows, merged.weights)
-        kernels = self._kernels(sample)
-
-        def alpha_range() -> tuple[float, float]:
-            gram = _gram(kernels[len(kernels) // 2], sample, self.fit_intercept)
-            spread = grids.kernel_spread(gram, sample)
-            return 1e-6 * spread, 100 * spread
-
-        self.alphas_ = np.array(
-            grids.axis("alphas", self.alphas, alpha_range, partial(check_positive, "alpha"))
-        )
         with limit_blas(self.n_jobs):
-            kernel, places, residuals = self._search(kernels, sample, targets[merged.rows])
-        self.alpha_ = (
-            self.alphas_[places]
-            if self.alpha_per_target and y.ndim == 2
-            else float(self.alphas_[places[0]])
-        )
+            merged = self._merge(rows, targets, weights)
+            sample = Sample(rows, merged.rows, merged.weights)
+            kernel, (_, alphas, _, residuals) = self._search(sample, targets[merged.rows])
+        self.alpha_ = alphas if self.alpha_per_target and y.ndim == 2 else float(alphas[0])
         self.gamma_ = kernel.get_params(deep=False).get("gamma")
         self.best_params_: dict[str, Any] = {"alpha": self.alpha_}
         if self.gamma_ is not None:
             self.best_params_["gamma" if isinstance(self.kernel, str) else "kernel__gamma"] = (
                 self.gamma_
             )
-        self.best_estimator_ = self._model(kernel).fit(X, y, sample_weight)
-
+        squares = np.einsum(
+            "i,ij,ij->", merged.weights / merged.weights.sum(), residuals, residuals
+        )
+        self.best_score_ = -float(squares) / targets.shape[1]
         all_residuals = np.empty(targets.shape)
         merged.to_copies(residuals, all_residuals)
+        del residuals
+        self.best_estimator_ = self._model(kernel).fit(X, y, sample_weight)
         if len(unused := np.flatnonzero(weights == 0)):  # no fit saw these
             predictions = self.best_estimator_._expansion()(
                 take_rows(rows, unused), thread_count(self.n_jobs)
             )
             all_residuals[unused] = targets[unused] - predictions
         self.loo_residuals_ = all_residuals.reshape(y.shape)
-        self.best_score_ = -float(np.average(residuals**2, axis=0, weights=merged.weights).mean())
         return self
 
     def predict(self, X: MatrixLike) -> Floats:
@@ -170,51 +122,87 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
         return self.best_estimator_.predict(X)
 
     def _merge(self, X: Rows, targets: Floats, weights: Floats) -> MergedRows:
-        keys = np.unique(targets, axis=0, return_inverse=True)[1].ravel().astype(np.float64)
-        merged = MergedRows(X, keys, weights, thread_count(self.n_jobs))
-        count = len(merged.rows)
-        if count < 2:
+        threads, keys = thread_count(self.n_jobs), targets[:, 0]
+        if targets.shape[1] > 1:
+            keys, ones = np.zeros(len(targets)), np.ones(len(targets))
+            equal = MergedRows(np.ascontiguousarray(targets), keys, ones, threads)
+            equal.to_copies(np.arange(len(equal.rows)), keys)
+        merged = MergedRows(X, np.ascontiguousarray(keys), weights, threads)
+        if len(merged.rows) < 2:
             raise ValueError("Leave-one-out needs at least two different rows; got 1 sample.")
-        what, remedy = f"Leave-one-out on {count:,} rows", "Use fewer rows, or LowRankRidgeCV."
-        require_memory(leave_one_out_bytes(count), memory_budget(self.max_memory), what, remedy)
         return merged
 
-    def _kernels(self, sample: Sample) -> list[Kernel]:
+    def _gammas(self, sample: Sample) -> tuple[Kernel, grids.Axis | None]:
+        """Return the kernel, at the middle of the gammas if there are any."""
         if self.gammas is None:
-            return [self._resolve_kernel(sample)]
+            return self._resolve_kernel(sample), None
         if not (isinstance(self.gamma, str) and self.gamma == "scale"):
             raise ValueError("KernelRidgeCV takes gamma or gammas, not both.")
         kernel, gammas = grids.gamma_axis(self, self.gammas, sample)
-        return [kernel.with_params(gamma=gamma) for gamma in gammas] or [kernel]
+        return kernel.with_params(gamma=gammas.middle) if gammas else kernel, gammas
 
-    def _search(
-        self, kernels: list[Kernel], sample: Sample, targets: Floats
-    ) -> tuple[Kernel, Any, Floats]:
-        """The best kernel, the place of each target's best alpha, and the residuals there."""
+    def _trial(self, kernel: Kernel, sample: Sample, targets: Floats) -> Trial:
         intercept = check_flag("fit_intercept", self.fit_intercept)
         per_target = check_flag("alpha_per_target", self.alpha_per_target)
-        trial = _Trial(sample, targets, self.alphas_, intercept, per_target, self.n_jobs)
-        best, least, paths = None, np.inf, []
-        with progress_bar(type(self).__name__, self.verbose) as progress:
-            edges = np.linspace(0, 1, len(kernels) + 1)
-            outcomes = (
-                spreading.spread(trial.run, kernels, sample.X, progress)
-                if spreading.has_cluster() and len(kernels) > 1
-                else (
-                    trial.run(kernel, part_of(progress, *edges[at : at + 2]))
-                    for at, kernel in enumerate(kernels)
-                )
+        memory = memory_budget(self.max_memory)
+        require_room_for(kernel, sample, targets.shape[1], memory)
+
+        def variances() -> tuple[float, float]:
+            # At one width, so weak a penalty would let a bounded kernel swing wildly between rows.
+            is_stiff = self.gammas is None and grids.is_bounded(kernel)
+            return alpha_unit(kernel, sample), 1 if is_stiff else grids.weakest_share(
+                kernel, sample
             )
-            for kernel, outcome in zip(kernels, outcomes, strict=True):
-                paths.append(outcome.path)
-                if outcome.error < least:
-                    best, least = (kernel, outcome.places, outcome.residuals), outcome.error
+
+        alphas, scored = grids.alpha_axis(self.alphas, sample.weights, variances), sample.weights
+        if alphas.is_automatic:  # no single row may decide the choice
+            scored = grids.scoring_weights(scored)
+            scored = scored * ~grids.far_rows(kernel, sample, thread_count(self.n_jobs))
+        return Trial(sample, targets, scored, alphas, intercept, per_target, memory, self.n_jobs)
+
+    def _search(self, sample: Sample, targets: Floats) -> _Choice:
+        """Sets `alphas_` and `mse_path_`."""
+        kernel, gammas = self._gammas(sample)
+        trial = self._trial(kernel, sample, targets)
+        paths: dict[float, dict[float, float]] = {}
+        best: _Choice | None = None
+
+        def outcomes(kernels: list[Kernel]) -> Iterator[Outcome]:
+            shown = part_of(progress, 0.9, 0.9) if paths else part_of(progress, 0, 0.9)
+            if spreading.has_cluster() and len(kernels) > 1:
+                return iter(spreading.spread(trial.run, kernels, sample.X, shown))
+            edges = np.linspace(0, 1, len(kernels) + 1)
+            return (
+                trial.run(each, part_of(shown, *edges[at : at + 2]))
+                for at, each in enumerate(kernels)
+            )
+
+        def errors_at(values: list[float]) -> Floats:
+            nonlocal best
+            kernels = [kernel.with_params(gamma=value) if gammas else kernel for value in values]
+            errors = []
+            for value, each, outcome in zip(values, kernels, outcomes(kernels), strict=True):
+                paths[value] = outcome.path
+                errors.append([outcome.error])
+                if outcome.error < (best.outcome.error if best else np.inf):
+                    best = _Choice(each, outcome)
+            return np.array(errors)
+
+        axis = gammas or grids.Axis.listed([1.0])
+        with progress_bar(type(self).__name__, self.verbose) as progress:
+            follow_errors(axis, errors_at, _LEAST_GAIN)
         if best is None:
             raise ValueError(
                 "No alpha has a leave-one-out error. Scale the features, or raise alphas."
             )
-        self.mse_path_ = np.array(paths)
-        grids.warn_if_alphas_fall_short(self.alphas, self.alphas_, np.fmin.reduce(self.mse_path_))
+        alphas = trial.alphas.in_order(set().union(*paths.values()))
+        self.alphas_ = np.array(alphas)
+        self.mse_path_ = np.array(
+            [
+                [paths[gamma].get(alpha, np.inf) for alpha in alphas]
+                for gamma in axis.in_order(paths)
+            ]
+        )
         return best
 
     def _model(self, kernel: Kernel) -> KernelRidge:
@@ -222,6 +210,5 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
         model = KernelRidge(self.alpha_, **{name: getattr(self, name) for name in shared})
         if not isinstance(self.kernel, str):
             return model.set_params(kernel=kernel)
-        return model.set_params(
-            kernel=self.kernel, gamma=self.gamma_, degree=self.degree, coef0=self.coef0
-        )
+        own = {name: getattr(self, name) for name in ("degree", "coef0") if hasattr(kernel, name)}
+        return model.set_params(kernel=self.kernel, gamma=self.gamma_, **own)

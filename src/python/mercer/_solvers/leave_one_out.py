@@ -1,157 +1,164 @@
-"""Exact leave-one-out residuals of kernel ridge, for many α from one reduction of the matrix.
+"""Exact leave-one-out residuals of kernel ridge, for one α after another.
 
-With G = (K + αI)⁻¹, row i's residual is (Gy)ᵢ / Gᵢᵢ. Write K = Q·B·Qᵀ with B block tridiagonal.
-That takes only matrix products, so it costs far less than an eigendecomposition. Each α then needs
-one sweep over Q: with B + αI = L·S·Lᵀ for signs S, and Y = Q·L⁻ᵀ, G is Y·S·Yᵀ.
+Scale each row by the root of its weight, and let H be the hat matrix, which takes the targets y to
+the fitted values. With G any multiple of I − H, row i's residual is (Gy)ᵢ / Gᵢᵢ.
 """
 
-import warnings
-from typing import NamedTuple
+from abc import ABC, abstractmethod
 
 import numpy as np
-from scipy.linalg import blas, eigh, lapack
 
+from mercer import _linalg
 from mercer._arrays import Floats
+from mercer._linalg import add_product, matmul
 from mercer._native import core
-from mercer._progress import Progress, part_of
+from mercer._progress import Progress
+from mercer._scales import outlying_rows
+from mercer._solvers.band import Band, reduce_to_band, sweep
 
-_LEAST_ALPHA = 1e-14  # as a share of the trace
-
-_BAND = 64
-_PANEL = 8 * _BAND
-_BELOW_DIAGONAL = np.tri(_BAND, k=-1, dtype=bool)
-
-
-class _Band(NamedTuple):
-    diagonal: list[Floats]  # blocks, of which only the lower triangles hold
-    below: list[Floats]
-    Q: Floats
-
-
-def leave_one_out_bytes(rows: int) -> float:
-    return 2 * 8.0 * rows**2
+# As shares of the trace: an α that rounding hides, and one that a reduction still gets right.
+_LEAST_ALPHA = 1e-14
+_SAFE_ALPHA = 1e-10
+# Outlying rows matter once they multiply the trace by this.
+_INFLATION = 10
+# Below this, 1 less a row's leverage has lost too many digits in the subtraction.
+_LEAST_SLACK = 1e-3
+# The most arrays of the targets' size that are held at once, with the caller's.
+_TARGET_COPIES = 6
 
 
-def leave_one_out(
-    gram: core.Gram,
-    targets: Floats,
-    weights: Floats,
-    alphas: Floats,
-    threads: int,
-    progress: Progress,
-    *,
-    intercept: bool,
-) -> Floats:
-    """For each α, the targets less what the fit without that row predicts. Weights are positive."""
-    roots = np.sqrt(weights)[:, None]
-    trace = weights @ np.abs(core.diagonal(gram, single=False, threads=threads))
-    if (lost := alphas < _LEAST_ALPHA * trace).any():
-        warnings.warn(
-            f"An alpha below {_LEAST_ALPHA * trace:.3g} is lost in the rounding of this kernel "
-            f"matrix, so {lost.sum()} are left out. Scaling the features may help.",
-            stacklevel=2,
-        )
-    band = _reduce(_scaled_matrix(gram, roots, threads), part_of(progress, 0, 0.7))
-    centred = targets - intercept * np.average(targets, axis=0, weights=weights)
-    right = np.asfortranarray(np.column_stack([centred * roots, roots]))
-    residuals = np.empty((len(alphas), *targets.shape))
-    for at, alpha in enumerate(alphas):
-        with np.errstate(all="ignore"):  # a singular system has no residuals, and gives NaN
-            diagonal, solved = _sweep(band, alpha, right)
-            solved, of_ones = solved[:, :-1], solved[:, -1:]
-            if intercept:  # the corner of the inverse of the bordered system
-                share = of_ones / (roots.T @ of_ones)
-                solved = solved - share * (roots.T @ solved)
-                diagonal = diagonal - share * of_ones
-            residuals[at] = solved / (diagonal * roots)
-        progress(0.7 + 0.3 * (at + 1) / len(alphas))
-    residuals[lost] = np.nan
-    return residuals
+def leave_one_out_bytes(rows: int, targets: int = 1, features: int | None = None) -> float:
+    """By the kernel matrix, or by so many features."""
+    matrices = 2 * rows**2 if features is None else 6 * (rows + 2 * min(rows, features)) * features
+    return 8.0 * (matrices + _TARGET_COPIES * rows * targets)
 
 
-def _scaled_matrix(gram: core.Gram, roots: Floats, threads: int) -> Floats:
-    matrix: Floats = np.asarray(core.to_array(gram, single=False, threads=threads).T, np.float64)
-    matrix *= roots
-    matrix *= roots.T
-    return matrix
+def least_alpha(diagonal: Floats, weights: Floats) -> float:
+    """Return the α below which the kernel matrix's own rounding decides the fit."""
+    sizes = weights * np.abs(diagonal)
+    return _LEAST_ALPHA * float(sizes[~outlying_rows(sizes)].sum())
 
 
-def _without_first_block(matrix: Floats) -> Floats:
-    """The trailing matrix, moved to the front of the same memory: BLAS needs it contiguous."""
-    size = len(matrix) - _BAND
-    trailing = matrix.ravel("F")[: size * size].reshape((size, size), order="F")
-    for first in range(0, size, _BAND):
-        source = _BAND + first
-        trailing[first:, first : first + _BAND] = matrix[source:, source : source + _BAND]
-    return trailing
+class LeaveOneOut(ABC):
+    """Weights are positive."""
+
+    def __init__(self, targets: Floats, weights: Floats, threads: int, intercept: bool) -> None:
+        self._roots, self._threads, self._intercept = np.sqrt(weights)[:, None], threads, intercept
+        # The targets, and then the column of the intercept.
+        self._right = np.column_stack([targets, np.ones(len(targets))])
+        self._right[:, :-1] -= intercept * np.median(targets, axis=0)
+        self._right *= self._roots
+
+    def residuals(self, alpha: float) -> Floats:
+        """Return the targets less what the fit without that row predicts; NaN if it is singular."""
+        with np.errstate(all="ignore"):
+            diagonal, solved = self._solve(alpha)
+            solved /= diagonal[:, None] * self._roots
+        return solved
+
+    @abstractmethod
+    def _solve(self, alpha: float) -> tuple[Floats, Floats]:
+        """The diagonal of G, and Gy."""
 
 
-def _reduce(matrix: Floats, progress: Progress) -> _Band:
-    """By Householder reflections, a block of columns at a time. It overwrites the matrix."""
-    size, Q = len(matrix), matrix
-    inner = max(size - _BAND, 0)
-    reflectors, couplings = np.zeros((inner, inner), order="F"), np.zeros((_BAND, inner), order="F")
-    diagonal, below = [], []
-    for first in range(0, inner, _BAND):
-        diagonal.append(matrix[:_BAND, :_BAND].copy())
-        count = min(_BAND, inner - first)
-        panel, T, _ = lapack.dgeqrt(count, matrix[_BAND:, :_BAND])
-        below.append(np.triu(panel[:count]))
-        V, T = np.asfortranarray(np.tril(panel[:, :count], -1)), np.triu(T)
-        np.fill_diagonal(V, 1)
-        reflectors[first:, first : first + count], couplings[:count, first : first + count] = V, T
-        # With H = I − V·T·Vᵀ, the trailing matrix A becomes HᵀAH = A − V·Wᵀ − W·Vᵀ.
-        matrix = _without_first_block(matrix)
-        VT = blas.dgemm(1, V, T)
-        W = blas.dsymm(1, matrix, VT, lower=1)
-        W = blas.dgemm(-0.5, V, blas.dgemm(1, VT, W, trans_a=1), 1, W, overwrite_c=1)
-        matrix = blas.dsyr2k(-1, V, W, 1, matrix, lower=1, overwrite_c=1)
-        progress(0.5 - 0.5 * (len(matrix) / size) ** 3)
-    diagonal.append(matrix.copy())
+class ByKernel(LeaveOneOut):
+    """G is (K + αI)⁻¹, or with an intercept the corner of the bordered system's inverse."""
 
-    # Q takes the matrix's memory. A column of the identity meets only the reflections before it.
-    Q[:] = 0
-    np.fill_diagonal(Q, 1)
-    for first in range(0, inner, _PANEL):
-        end = min(first + _PANEL, inner)
-        columns = Q[_BAND:, _BAND + first : _BAND + end]
-        T = couplings[: min(_BAND, end), :end]
-        columns[:] = lapack.dgemqrt(reflectors[:, :end], T, columns)[0]
-        progress(0.5 + 0.5 * (end / inner) ** 2)
-    return _Band(diagonal, below, Q)
+    def __init__(
+        self,
+        gram: core.Gram,
+        targets: Floats,
+        weights: Floats,
+        threads: int,
+        progress: Progress,
+        *,
+        intercept: bool,
+    ) -> None:
+        super().__init__(targets, weights, threads, intercept)
+        self._gram, self._progress = gram, progress
+        self._band: Band | None = None
+        diagonal = core.diagonal(gram, single=False, threads=threads)
+        trace, floor = (weights * np.abs(diagonal)).sum(), least_alpha(diagonal, weights)
+        # Reflections spread the rounding of a huge row over all rows. Cholesky's method does not.
+        self._factorise_below = _SAFE_ALPHA * trace * (_LEAST_ALPHA * trace > _INFLATION * floor)
+
+    def _matrix(self) -> Floats:
+        entries = core.to_array(self._gram, single=False, threads=self._threads)
+        matrix: Floats = np.asarray(entries.T, np.float64)
+        matrix *= self._roots
+        matrix *= self._roots.T
+        return matrix
+
+    def _solve(self, alpha: float) -> tuple[Floats, Floats]:
+        found = self._by_factor(alpha) if alpha < self._factorise_below else None
+        diagonal, solved = found or self._by_band(alpha)
+        if self._intercept:
+            totals = matmul(self._roots.T, solved, self._threads)
+            share = solved[:, -1:] / totals[0, -1]
+            diagonal -= (share * solved[:, -1:])[:, 0]
+            add_product(solved[:, :-1], share, totals[:, :-1], self._threads, -1)
+        return diagonal, solved[:, :-1]
+
+    def _by_band(self, alpha: float) -> tuple[Floats, Floats]:
+        if self._band is None:
+            self._band = reduce_to_band(self._matrix(), self._threads, self._progress)
+        return sweep(self._band, alpha, self._right, self._threads)
+
+    def _by_factor(self, alpha: float) -> tuple[Floats, Floats] | None:
+        factor = self._matrix()
+        np.fill_diagonal(factor, factor.diagonal() + alpha)
+        if not _linalg.cholesky(factor, self._threads):
+            return None
+        solved = _linalg.solve_cholesky(factor, self._right, self._threads)
+        _linalg.invert_lower(factor, self._threads)
+        return np.array([np.square(factor[at:, at]).sum() for at in range(len(factor))]), solved
 
 
-def _inverse_root(block: Floats) -> tuple[Floats, Floats]:
-    """M and signs S with block⁻¹ = M·S·Mᵀ."""
-    factor, failed = lapack.dpotrf(block, lower=1)
-    if not failed:
-        return lapack.dtrtri(factor, lower=1)[0].T, np.ones(len(block))
-    values, vectors = eigh(np.nan_to_num(block), lower=True)
-    return vectors / np.sqrt(np.abs(values)), np.sign(values)
+class ByFeatures(LeaveOneOut):
+    """For a kernel with the explicit features Φ = Q·R, in time that is linear in the rows.
 
+    G is I − QQᵀ + (QN)(QN)ᵀ, where N is the top of an orthonormal basis for the complement of
+    [R; √α·I]. Nothing is squared or subtracted, so the scales of the columns do not matter.
+    """
 
-def _times(Y: Floats, M: Floats, *, transposed: bool) -> Floats:
-    """Y·M or Y·Mᵀ. M is nearly always upper triangular, which halves the work and reuses Y."""
-    if M.shape == (_BAND, _BAND) and not M[_BELOW_DIAGONAL].any():
-        return np.asarray(blas.dtrmm(1, M, Y, side=1, trans_a=transposed, overwrite_b=1))
-    return np.asarray(blas.dgemm(1, Y, M, trans_b=transposed))
+    def __init__(
+        self, features: Floats, targets: Floats, weights: Floats, threads: int, *, intercept: bool
+    ) -> None:
+        super().__init__(targets, weights, threads, intercept)
+        features = features - intercept * np.median(features, axis=0)
+        features *= self._roots
+        # Reflections keep the digits of short rows and columns if the long ones come first.
+        sizes = np.abs(features)
+        rows, columns = np.argsort(-sizes.max(axis=1)), np.argsort(-sizes.max(axis=0))
+        del sizes
+        features = features[np.ix_(rows, columns)]
+        if features.shape[1] > len(features):  # only the span of the rows matters
+            features = _linalg.qr(features.T)[1].T
+        self._penalised = features.shape[1]
+        if intercept:
+            features = np.column_stack([features, self._roots[rows]])
+        Q, self._R = _linalg.qr(features)
+        self._Q = Q = Q[np.argsort(rows)]
 
+        self._along = matmul(Q.T, self._right[:, :-1], threads)
+        self._across = self._right[:, :-1]
+        add_product(self._across, Q, self._along, threads, -1)
+        self._slack = 1 - np.einsum("ij,ij->i", Q, Q)
+        if len(tight := np.flatnonzero(self._slack < _LEAST_SLACK)):
+            projected = -matmul(Q, Q[tight].T, threads)
+            projected[tight, np.arange(len(tight))] += 1
+            add_product(projected, Q, matmul(Q.T, projected, threads), threads, -1)
+            self._slack[tight] = np.einsum("ij,ij->j", projected, projected)
+            self._across[tight] = matmul(projected.T, self._across, threads)
 
-def _sweep(band: _Band, alpha: float, right: Floats) -> tuple[Floats, Floats]:
-    """The diagonal of G, as a column, and G·right."""
-    diagonal, solved = np.zeros(len(right)), np.zeros(right.shape, order="F")
-    Y, root, signs = band.Q[:, :_BAND].copy("F"), np.empty(0), np.empty(0)
-    for index, block in enumerate(band.diagonal):
-        columns = band.Q[:, index * _BAND : (index + 1) * _BAND]
-        block = block + alpha * np.eye(len(block))
-        if index > 0:
-            link = blas.dgemm(1, band.below[index - 1], root)
-            block = blas.dgemm(-1, link * signs, link, 1, block, trans_b=1)
-            Y = _times(Y, -link * signs, transposed=True)
-            Y += columns
-        root, signs = _inverse_root(block)
-        Y = _times(Y, root, transposed=False)
-        diagonal += np.einsum("ij,ij->i", Y, Y if signs.min() > 0 else Y * signs)
-        along = signs[:, None] * blas.dgemm(1, Y, right, trans_a=1)
-        solved = blas.dgemm(1, Y, along, 1, solved, overwrite_c=1)
-    return diagonal[:, None], solved
+    def _solve(self, alpha: float) -> tuple[Floats, Floats]:
+        R, threads = self._R, self._threads
+        stacked = np.vstack([R, np.sqrt(alpha) * np.eye(self._penalised, R.shape[1])])
+        order = np.argsort(-np.abs(stacked).max(axis=1))
+        V, T, _ = _linalg.householder(stacked[order])
+        top, width = np.argsort(order)[: len(R)], R.shape[1]
+        N = np.eye(len(stacked))[top, width:]
+        add_product(N, matmul(V[top], T, threads), V[width:].T, threads, -1)
+        QN, solved = matmul(self._Q, N, threads), self._across.copy()
+        add_product(solved, QN, matmul(N.T, self._along, threads), threads)
+        return self._slack + np.einsum("ij,ij->i", QN, QN), solved

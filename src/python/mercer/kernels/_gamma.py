@@ -21,7 +21,7 @@ from mercer._arrays import (
 from mercer._native import core
 from mercer._parameters import check_choice, check_real
 from mercer._programs import Leaf
-from mercer._scales import outlying_rows, quantile
+from mercer._scales import outlying_rows, quantile, tempered
 from mercer._sources import ProgramSource
 
 _SAMPLE_ROWS = 1000
@@ -31,6 +31,8 @@ _GLIMPSE_ROWS = 24
 _WILD_RATIO = 10
 # or until the columns' offsets, or the unit of another distance, put it this far out.
 _GROSS_RATIO = 100
+# Nor does it follow a weight that is this many times the typical one.
+_OVERWHELMING = 1e6
 
 
 class Sample(NamedTuple):
@@ -64,6 +66,11 @@ class Sample(NamedTuple):
     def glimpse(self) -> Rows:
         """A few rows from all over, which cost next to nothing to get."""
         return self.scattered(_GLIMPSE_ROWS).X
+
+    def tempered(self, ratio: float) -> "Sample":
+        """Without the weights that are over `ratio` times the typical one."""
+        weights = tempered(self.weights, ratio)
+        return self if weights is self.weights else Sample(self.X, self.rows, weights)
 
     def _gathered(self, places: Indices) -> "Sample":
         X, _, weights = self.at(places)
@@ -140,7 +147,7 @@ def robust_moments(sample: Sample) -> tuple[Indices, Floats, Floats]:
 def _scale(sample: Sample, of_distances: bool) -> float:
     """The number of features times the variance of all values, less what would swamp it."""
     count = int(sample.X.shape[1])
-    _, means, variances = robust_moments(sample)
+    _, means, variances = robust_moments(sample.tempered(_OVERWHELMING))
     with np.errstate(over="ignore", invalid="ignore"):
         mean = means.sum() / count
         within = variances.sum()

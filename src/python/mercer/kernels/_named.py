@@ -32,6 +32,11 @@ _KERNELS: dict[str, Kernel] = {
 METRICS: dict[type[Kernel], str] = {RBF: "squared_l2", Laplacian: "l1", Chi2: "chi2"}
 
 
+def has_gamma(kernel: object) -> bool:
+    """Return whether this is the name of a kernel that has a gamma."""
+    return isinstance(kernel, str) and hasattr(_KERNELS.get(kernel), "gamma")
+
+
 def gamma_for(kernel: Kernel, gamma: object, sample: Sample) -> float:
     """Return the number, or the value of the rule for this kind of kernel."""
     if metric := METRICS.get(type(kernel)):

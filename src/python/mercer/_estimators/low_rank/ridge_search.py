@@ -1,25 +1,87 @@
 """Ridge on a feature map, with its alpha chosen by cross-validation."""
 
-from functools import partial, reduce
+import warnings
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.model_selection import check_cv
 
-from mercer._arrays import Floats, MatrixLike
+from mercer._arrays import Floats, Indices, MatrixLike, take_rows
 from mercer._base import all_or_nothing
 from mercer._estimators import grids
-from mercer._estimators.folds import Fold, weighted_folds
+from mercer._estimators.exploration import follow_errors
+from mercer._estimators.folds import Fold, Splitting, without
+from mercer._estimators.low_rank.base import unfrozen
 from mercer._estimators.low_rank.ridge import LowRankRegressor
+from mercer._features.fourier import RandomFourierFeatures, RBFSampler
 from mercer._memory import require_room
-from mercer._parameters import check_positive
+from mercer._native import core
 from mercer._progress import Progress, part_of, progress_bar, unshown
+from mercer._scales import feature_variance, outlying_rows, robust_deviation
+from mercer._solvers.design import ORIGIN_ROWS, Design
 from mercer._solvers.moments import LinearModel, Moments
 from mercer._threads import limit_blas
+from mercer.kernels._gamma import Sample
+
+# A further alpha is tried if the last lowered the error by this share.
+_LEAST_GAIN = 1e-3
+# The sums of this many sets of rows are kept. Those of more folds are computed as they are needed.
+_KEPT_SUMS = 10
+# Sums are taken from the total only if they leave this share of its weight.
+_LEAST_REST = 1e-3
+_RANDOM_FUNCTIONS = 4
+_WAVES = (RandomFourierFeatures, RBFSampler)
 
 
-class LowRankRidgeCV(LowRankRegressor):
+class _FoldSums:
+    """The sums of all rows, and of each fold's training and test rows."""
+
+    def __init__(
+        self,
+        design: Design,
+        targets: Floats,
+        weights: Floats,
+        folds: list[Fold],
+        progress: Progress,
+    ) -> None:
+        self._design, self._targets, self._weights = design, targets, weights
+        width, kept = design.basis.width, min(len(folds), _KEPT_SUMS)
+        shape = (kept + 5, width, width + targets.shape[1])
+        require_room(shape, 8, "The folds' sums", "Use fewer folds or features.")
+        self._empty = design.empty_moments(targets.__getitem__, weights)
+        self._folds, self._tests = folds, []
+        left = np.ones(len(weights))
+        for at, fold in enumerate(folds[:kept]):
+            share = part_of(progress, at / len(folds), (at + 1) / len(folds))
+            self._tests.append(self._of(fold.tested(weights), share))
+            np.subtract.at(left, fold.test, 1)
+        if left.min() < 0:  # the test sets overlap
+            self.total = self._of(weights)
+        else:
+            rest = self._of(left * weights, part_of(progress, kept / len(folds), 1))
+            self.total = reduce(Moments.plus, self._tests, rest)
+
+    def of_fold(self, at: int) -> tuple[Moments, Moments]:
+        """Return the sums of the training rows, and of the test rows."""
+        fold, weights = self._folds[at], self._weights
+        test = self._tests[at] if at < len(self._tests) else self._of(fold.tested(weights))
+        untested = np.setdiff1d(fold.absent, fold.test)
+        is_rest = len(fold.repeated) == 0 and len(untested) + len(fold.test) == len(fold.absent)
+        is_rest = is_rest and 2 * len(untested) < len(weights) - len(fold.absent)
+        if not is_rest or fold.trained(weights).sum() < _LEAST_REST * self.total.weight:
+            return self._of(fold.trained(weights)), test
+        train = self.total.plus(test, -1)
+        if len(untested):
+            train = train.plus(self._of(np.bincount(untested, None, len(weights)) * weights), -1)
+        return train, test
+
+    def _of(self, weights: Floats, progress: Progress = unshown) -> Moments:
+        targets = self._targets.__getitem__
+        return self._design.add_to(self._empty.emptied(), targets, weights, progress=progress)
+
+
+class LowRankRidgeCV(Splitting, LowRankRegressor):
     """`LowRankRidge` with the alpha of least cross-validated squared error.
 
     The map is fitted once, on all rows. If the test sets partition the rows, as in k-fold, one pass
@@ -27,7 +89,9 @@ class LowRankRidgeCV(LowRankRegressor):
 
     Parameters
     ----------
-    alphas : the values to try; or a count, for that many from 1e-6 to 100.
+    alphas : the values to try; or a count, for that many from 1e-6 to 100 times about a row's
+        weight and the variance of the features. That range grows if the data need it, and rows
+        that lie far from all others are then not tested.
     cv : a number of folds (5 by default), a scikit-learn splitter, or a list of splits.
 
     The other parameters are `LowRankRidge`'s.
@@ -66,68 +130,103 @@ class LowRankRidgeCV(LowRankRegressor):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        **params: Any,
     ) -> Self:
-        """Score every alpha, and solve the best on all rows. `groups` goes to the splitter."""
-        check = partial(check_positive, "alpha")
-        self.alphas_ = np.array(grids.axis("alphas", self.alphas, lambda: (1e-6, 100), check))
+        """Score the alphas, and solve the best on all rows.
+
+        `groups`, and routed metadata, go to the splitter.
+        """
+        arguments = self._split_arguments(sample_weight, groups, params)
         with limit_blas(self.n_jobs), progress_bar(type(self).__name__, self.verbose) as progress:
             design, targets, weights = self._start(X, y, sample_weight)
-            folds = weighted_folds(
-                check_cv(self.cv),
-                design.X,
-                targets[:, 0] if self._is_flat else targets,
-                groups,
-                weights,
-            )
-            shape = (len(folds) + 5, design.basis.width, design.basis.width)
-            require_room(shape, 8, "The folds' sums", "Use fewer folds or features.")
-            empty = design.empty_moments(targets.__getitem__, weights)
+            sample = Sample(design.X, np.flatnonzero(weights), weights[weights > 0])
+            penalty = None if self.standardize else self._basis.penalty(design.threads)
+            features = unfrozen(self.features_)
+            kernel = getattr(features, "_kernel", None)
+            is_bounded = isinstance(features, _WAVES) or grids.is_bounded(kernel)
 
-            def sums(of_rows: Floats, progress: Progress = unshown) -> Moments:
-                return design.add_to(
-                    empty.emptied(), targets.__getitem__, of_rows, progress=progress
-                )
+            def variances() -> tuple[float, float]:
+                share = 1 if is_bounded else grids.weakest_share(kernel, sample)
+                return _alpha_unit(design, sample, penalty), share
 
-            def tested(fold: Fold) -> Floats:
-                return np.bincount(fold.test, minlength=len(weights)) * weights
+            axis = grids.alpha_axis(self.alphas, sample.weights, variances)
+            labels = targets[:, 0] if self._is_flat else targets
+            folds = self._folds(design.X, labels, weights, arguments, len(axis.values))
+            if axis.is_automatic and not is_bounded:
+                folds = without(folds, _far_rows(design, sample), weights)
+            sums = _FoldSums(design, targets, weights, folds, part_of(progress, 0, 0.9))
+            errors: dict[float, Floats] = {}
 
-            edges = np.linspace(0, 0.9, len(folds) + 1)
-            tests = [
-                sums(tested(fold), part_of(progress, *edges[at : at + 2]))
-                for at, fold in enumerate(folds)
-            ]
-            is_partition = np.array_equal(sum(map(tested, folds)), weights)
-            total = reduce(Moments.plus, tests) if is_partition else sums(weights)
-            errors = []
-            for fold, test in zip(folds, tests, strict=True):
-                is_rest = np.array_equal(fold.weights + tested(fold), weights)
-                train = total.plus(test, -1) if is_rest else sums(fold.weights)
-                errors.append(
+            def errors_at(alphas: list[float]) -> Floats:
+                table = np.transpose(
                     [
-                        test.mean_squared_errors(model).mean()
-                        for model in self._solve(train, self.alphas_)
+                        self._errors(*sums.of_fold(at), alphas, penalty, design.threads)
+                        for at in range(len(folds))
                     ]
                 )
-            self.mse_path_ = np.array(errors).T
-            grids.warn_if_alphas_fall_short(self.alphas, self.alphas_, self.mse_path_.mean(axis=1))
-            best = self.mse_path_.mean(axis=1).argmin()
-            self.alpha_, self.best_score_ = (
-                float(self.alphas_[best]),
-                -float(self.mse_path_[best].mean()),
+                errors.update(zip(alphas, table, strict=True))
+                return np.asarray(table.mean(axis=1, keepdims=True))
+
+            follow_errors(axis, errors_at, _LEAST_GAIN)
+            self._choose(axis, errors)
+            alphas = np.full(targets.shape[1], self.alpha_)
+            penalty = self._penalty(sums.total, self.standardize) if penalty is None else penalty
+            self._best = sums.total.solve(
+                alphas, penalty, design.threads, intercept=self.fit_intercept
             )
-            self.best_params_ = {"alpha": self.alpha_}
-            [self._best] = self._solve(total, self.alphas_[[best]])
         return self
 
-    def _solve(self, moments: Moments, alphas: Floats) -> list[LinearModel]:
-        penalty, count = (
-            self._penalty(moments, self.standardize),
-            len(moments.origin) - moments.width,
-        )
+    def _errors(
+        self,
+        train: Moments,
+        test: Moments,
+        alphas: list[float],
+        penalty: Floats | None,
+        threads: int,
+    ) -> list[float]:
+        """Return the test error at each alpha, or inf where rounding makes the system singular."""
+        penalty = self._penalty(train, self.standardize) if penalty is None else penalty
         return [
-            moments.solve(np.full(count, alpha), penalty, intercept=self.fit_intercept)
-            for alpha in alphas
+            np.inf if model is None else test.mean_squared_errors(model, threads).mean()
+            for model in train.path(
+                np.array(alphas), penalty, threads, intercept=self.fit_intercept
+            )
         ]
+
+    def _choose(self, axis: grids.Axis, errors: dict[float, Floats]) -> None:
+        alphas = axis.in_order(x for x, folds in errors.items() if np.isfinite(folds).all())
+        self.alphas_, self.mse_path_ = np.array(alphas), np.array([errors[x] for x in alphas])
+        is_scored = [np.isfinite(folds).all() for folds in self.mse_path_]
+        if not any(is_scored):
+            raise ValueError("The features' system is singular at every alpha. Raise alphas.")
+        if lost := is_scored.count(False):
+            warnings.warn(
+                f"The features' system is singular at {lost} of the alphas, which are left out.",
+                stacklevel=2,
+            )
+        means = np.where(is_scored, self.mse_path_.mean(axis=1), np.inf)
+        self.alpha_, self.best_score_ = alphas[means.argmin()], -float(means.min())
+        self.best_params_ = {"alpha": self.alpha_}
 
     def _model(self) -> LinearModel:
         return self._best
+
+
+def _alpha_unit(design: Design, sample: Sample, penalty: Floats | None) -> float:
+    """Return roughly a row's weight times the features' variance, as the penalty measures it."""
+    variance = 1.0
+    if penalty is not None and penalty.ndim == 2:  # the kernel matrix of the landmarks
+        variance = feature_variance(core.Gram.stored(penalty))
+    elif penalty is not None:
+        rows = take_rows(design.X, sample.rows[:: sample.size // ORIGIN_ROWS + 1])
+        variance = (robust_deviation(design.basis.block(rows, design.threads)) ** 2 / penalty).sum()
+    return grids.rough(grids.weight_levels(sample.weights)[0] * (variance or 1))
+
+
+def _far_rows(design: Design, sample: Sample) -> Indices:
+    """Return the rows whose features lie far from all others, as random functions of them show."""
+    coef = np.random.default_rng(0).normal(size=(design.basis.width, _RANDOM_FUNCTIONS))
+    squares = np.zeros(sample.size)
+    for values in design.times(coef).T:
+        squares += (values[sample.rows] - np.median(values[sample.rows])) ** 2
+    return sample.rows[outlying_rows(squares)]

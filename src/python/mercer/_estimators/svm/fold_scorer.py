@@ -13,7 +13,6 @@ from mercer._arrays import Floats, Indices, MatrixLike, Rows, take_rows
 from mercer._estimators.folds import Fold
 from mercer._estimators.svm.training import Matrix, Training
 from mercer._solvers.dual import DualProblem, DualSolution
-from mercer.kernels import Kernel
 
 
 def accuracy(model: Any, X: MatrixLike, y: ArrayLike, sample_weight: Floats | None = None) -> float:
@@ -51,24 +50,25 @@ class FoldScorer:
         """NaN if the scorer refuses the model's predictions."""
         model = copy.copy(self._machine)
         vars(model).update(point)
-        if isinstance(model.kernel, Kernel):
+        if not isinstance(model.kernel, str):
             model.kernel = matrix.kernel
         elif hasattr(matrix.kernel, "gamma"):
             model.gamma = matrix.kernel.gamma
-        model._adopt(self._training, fold.weights, matrix, self._cells, solutions)
+        weights = fold.trained(self._training.weights)
+        model._adopt(self._training, weights, matrix, self._cells, solutions)
         try:
             try:
                 return self._score(model, fold.test)
             except NotFittedError:  # the scorer needs probabilities, which cost folds of their own
-                return self._score(self._calibrated(model, fold), fold.test)
+                return self._score(self._calibrated(model, weights), fold.test)
         except ValueError as error:
             self.failure = error
             return np.nan
 
-    def _calibrated(self, model: Any, fold: Fold) -> Any:
+    def _calibrated(self, model: Any, weights: Floats) -> Any:
         if isinstance(model.class_weight, str):
             model.class_weight = dict(zip(model.classes_, model.class_weight_, strict=True))
-        return model.set_params(warm_start=True).fit(self._X, self._y, fold.weights)
+        return model.set_params(warm_start=True).fit(self._X, self._y, weights)
 
     def _score(self, model: Any, test: Indices) -> float:
         X, y = take_rows(self._X, test), self._y[test]

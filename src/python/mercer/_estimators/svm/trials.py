@@ -7,7 +7,7 @@ the next, and from fold to fold, keeping its solution and its cache.
 import copy
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -30,12 +30,24 @@ from mercer._threads import thread_count
 from mercer.kernels import Kernel
 
 _TASKS_PER_THREAD = 16
+# Each stage of a fold has a solution as long as the rows, so many folds are not solved at once.
+_FOLDS_AT_ONCE = 16
 
 
 class Outcome(NamedTuple):
-    scores: Floats  # by C, epsilon, kernel and fold
-    stopped: list[DualSolution]
+    scores: dict[tuple[int, int, int, int], float]  # by C, epsilon, kernel and fold
+    stopped: list[DualSolution]  # of those that are scored
     failure: ValueError | None  # the scorer's last
+    most_steps: int
+
+    def by_point(self, grid: grids.Grid, folds: int) -> list[Floats | None]:
+        """Return the scores of each point of the grid, or `None` if a fold was given up."""
+        sizes = {name.removeprefix("kernel__"): len(values) for name, values in grid.items()}
+        rows = [
+            [self.scores.get((*point, fold)) for fold in range(folds)]
+            for point in np.ndindex(*(sizes.get(name, 1) for name in ("C", "epsilon", "gamma")))
+        ]
+        return [None if None in row else np.array(row) for row in rows]
 
 
 class _Place(NamedTuple):
@@ -62,11 +74,13 @@ class Trials:
     scoring: Any
     X: Rows
     y: NDArray[Any]
-    weights: Floats | None
+    weights: Floats
+    scored: Floats | None  # the weights in a score
     kernels: Sequence[Kernel]
     grid: grids.Grid
     folds: Sequence[Fold]
     settings: SolverSettings
+    gives_up: Collection[str]  # the solver's reasons to stop that leave a fold without a score
 
     def run(
         self,
@@ -76,7 +90,7 @@ class Trials:
         progress: Progress,
     ) -> Outcome:
         """The machine has been prepared with the rows."""
-        # Where entries are dear the folds share a cache, and threads work within one fit. Where
+        # Where entries are expensive the folds share a cache, and threads work within one fit. Where
         # they are cheap, the threads take whole folds, of several kernels at once.
         shares_cache = core.is_worth_caching(
             training.matrix(self.kernels[0], problems[0]).gram, thread_count(machine.n_jobs)
@@ -85,23 +99,25 @@ class Trials:
         order = np.argsort(self.grid.get("gamma", range(len(self.kernels))))[::-1].tolist()
         whole = _Part(order, range(len(self.folds)), shares_cache)
         # Folds that share a cache also start from each other, so they stay together.
-        groups = [whole.folds] if shares_cache else [[fold] for fold in whole.folds]
+        size = _FOLDS_AT_ONCE if shares_cache or len(self.folds) > _FOLDS_AT_ONCE else 1
+        groups = _runs(whole.folds, size)
         parts = [_Part([kernel], folds, shares_cache) for kernel in order for folds in groups]
         if len(parts) == 1 or not spreading.has_cluster():
             return self._score(machine, training, problems, whole, progress)
         # Machines share the time of day, but not their monotonic clocks.
         task = partial(self._score_afar, time.time() + self.settings.seconds)
-        scores, stopped, failures = zip(
-            *spreading.spread(task, parts, self.X, progress), strict=True
-        )
+        outcomes = spreading.spread(task, parts, self.X, progress)
         return Outcome(
-            np.sum(scores, axis=0),
-            [solution for solutions in stopped for solution in solutions],
-            next(filter(None, reversed(failures)), None),
+            {place: score for each in outcomes for place, score in each.scores.items()},
+            [solution for each in outcomes for solution in each.stopped],
+            next(filter(None, (each.failure for each in reversed(outcomes))), None),
+            max(each.most_steps for each in outcomes),
         )
 
     def _score_afar(self, end: float, part: _Part) -> Outcome:
         settings = replace(self.settings, deadline=time.monotonic() + end - time.time())
+        if settings.seconds <= 0:
+            return Outcome({}, [], None, 0)
         machine = copy.copy(self.unfitted)
         X, y = machine._check_training(self.X, self.y)
         training = machine._prepare(X, y, self.weights)
@@ -117,23 +133,31 @@ class Trials:
         part: _Part,
         progress: Progress,
     ) -> Outcome:
-        """The scores outside the part are zero."""
         is_accuracy = is_classifier(machine) and self.scoring in (None, "accuracy")
         scoring = accuracy if is_accuracy else check_scoring(machine, self.scoring)
-        scorer = FoldScorer(machine, training, problems, scoring, self.X, self.y, self.weights)
+        scorer = FoldScorer(machine, training, problems, scoring, self.X, self.y, self.scored)
         Cs, epsilons = self.grid["C"], self.grid.get("epsilon", [])
-        scores = np.zeros((len(Cs), len(epsilons) or 1, len(self.kernels), len(self.folds)))
-        stopped = []
-        for at, matrix, place, solutions in self._solutions(
-            machine, training, problems, part, progress
-        ):
-            point = {"C": Cs[place.C]}
-            if epsilons:
-                point["epsilon"] = epsilons[place.epsilon]
-            score = scorer(point, matrix, self.folds[place.fold], solutions)
-            scores[place.C, place.epsilon, at, place.fold] = score
-            stopped += [each for each in solutions if each.stop != "converged"]
-        return Outcome(scores, stopped, scorer.failure)
+        scores, stopped, most_steps = {}, [], 0
+        groups = _runs(part.folds, _FOLDS_AT_ONCE)
+        for number, folds in enumerate(groups):
+            share = part_of(progress, number / len(groups), (number + 1) / len(groups))
+            for at, matrix, place, solutions in self._solutions(
+                machine, training, problems, part._replace(folds=folds), share
+            ):
+                if any(each.stop in self.gives_up for each in solutions):
+                    continue
+                point = {"C": Cs[place.C]}
+                if epsilons:
+                    point["epsilon"] = epsilons[place.epsilon]
+                score = scorer(point, matrix, self.folds[place.fold], solutions)
+                scores[place.C, place.epsilon, at, place.fold] = score
+                stopped += [
+                    each._replace(values=np.empty(0))
+                    for each in solutions
+                    if each.stop != "converged"
+                ]
+                most_steps = max(most_steps, *(each.steps for each in solutions))
+        return Outcome(scores, stopped, scorer.failure, most_steps)
 
     def _solutions(
         self,
@@ -149,6 +173,8 @@ class Trials:
         tasks = len(courses) * len(problems)
         step = 1 if part.shares_cache else math.ceil(_TASKS_PER_THREAD * threads / tasks)
         for first in range(0, count, step):
+            if self.settings.seconds <= 0:
+                return
             numbers = part.kernels[first : first + step]
             matrices = [training.matrix(self.kernels[number], problems[0]) for number in numbers]
             batch = part_of(progress, first / count, (first + len(matrices)) / count)
@@ -165,14 +191,19 @@ class Trials:
         courses: list[list[Stage]] = []
         places, Cs = [], self.grid["C"]
         for fold in part.folds:
-            shares = training.merged.totals(self.folds[fold].weights) / training.merged.weights
+            trained = self.folds[fold].trained(training.weights)
+            shares = training.merged.totals(trained) / training.merged.weights
             if not (part.shares_cache and courses):
                 courses.append([])
             course = courses[-1]
             for epsilon_at, epsilon in enumerate(self.grid.get("epsilon", [None])):
                 parent = len(course) - len(Cs) if course else None
-                for C_at in np.argsort(Cs):
+                for C_at in np.argsort(Cs).tolist():
                     course.append(Stage(tol, parent, Cs[C_at], shares, epsilon))
                     places.append(_Place(fold, epsilon_at, C_at))
                     parent = len(course) - 1
         return courses, places
+
+
+def _runs(folds: Sequence[int], size: int) -> list[Sequence[int]]:
+    return [folds[first : first + size] for first in range(0, len(folds), size)]
