@@ -19,6 +19,21 @@ def small(kind):
     return kind(**{name: value for name, value in _SMALL.items() if name in parameters})
 
 
+# The other feature maps are formulas for particular kernels.
+_FORMULAS = {"RandomFourierFeatures", "RBFSampler", "ExplicitFeatures", "PolynomialCountSketch"}
+WITH_ANY_KERNEL = [kind for kind in ESTIMATORS if kind.__name__ not in _FORMULAS]
+
+
+def with_kernel(kind, kernel):
+    model = small(kind)
+    parameters = model.get_params(deep=False)
+    if "features" in parameters:
+        return model.set_params(features=small(mercer.Nystroem).set_params(kernel=kernel))
+    return model.set_params(
+        **{"kernels": [kernel]} if "kernels" in parameters else {"kernel": kernel}
+    )
+
+
 def target_for(model):
     """It goes with the rows `saved_models.X`."""
     return TARGETS[

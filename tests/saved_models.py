@@ -185,7 +185,10 @@ def fitted(name):
 
 
 def answers(model, name):
-    queries = FORMS[CASES[name][1]](QUERIES)
+    return answers_to(model, FORMS[CASES[name][1]](QUERIES))
+
+
+def answers_to(model, queries):
     found = {each: getattr(model, each)(queries) for each in METHODS if hasattr(model, each)}
     if isinstance(model, m.GPRegressor):
         found["deviation"] = model.predict(queries, return_std=True)[1]

@@ -9,13 +9,15 @@ from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
 import mercer
 from mercer import _runtimes
 from mercer._cgroups import cpu_quota
 from mercer._threads import limit_blas
-from samples import output_of
+from estimator_list import WITH_ANY_KERNEL, target_for, with_kernel
+from samples import output_of, rbf_block
+from saved_models import X, answers_to
 
 PRINT_THREADS = "import mercer; print(mercer.build_info()['threads'])"
 
@@ -164,19 +166,30 @@ def test_a_shared_limit_that_the_program_sets_meanwhile_stays():
     assert history == [8, 1, 3]
 
 
+def watched_kernel(seen):
+    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+
+    def block(A, B):
+        seen.update(each.get_num_threads() for each in libraries)
+        return rbf_block(A, B)
+
+    return mercer.kernels.Custom(block)
+
+
 @pytest.mark.usefixtures("two_blas_threads")
 @pytest.mark.parametrize(("n_jobs", "expected"), [(None, {2}), (1, {1})])
 def test_a_python_kernel_gets_the_threads_that_n_jobs_allows(n_jobs, expected):
-    seen = set()
-
-    def kernel(A, B):
-        seen.update(limits())
-        return A @ B.T
-
-    X = [[0.0], [1.0]]
-    mercer.SVC(kernel=kernel, n_jobs=n_jobs).fit(X, [0, 1]).predict(X)
-    mercer.Gram(kernel, X, n_jobs=n_jobs).to_array()
+    gram = mercer.Gram(watched_kernel(seen := set()), X, n_jobs=n_jobs)
+    gram.to_array(), gram.diagonal(), gram @ X
     assert seen == expected
+
+
+@pytest.mark.usefixtures("two_blas_threads")
+@pytest.mark.parametrize("kind", WITH_ANY_KERNEL, ids=lambda kind: kind.__name__)
+def test_every_estimator_holds_a_python_kernel_to_n_jobs(kind):
+    model = with_kernel(kind, watched_kernel(seen := set())).set_params(n_jobs=1)
+    answers_to(model.fit(X, target_for(model)), X)
+    assert seen == {1}
 
 
 def test_a_forked_child_drops_the_limits_that_other_threads_hold():

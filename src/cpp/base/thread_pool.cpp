@@ -65,7 +65,7 @@ class Worker {
     pthread_attr_destroy(&attributes);
     if (error != 0) return nullptr;
     // Otherwise this thread could use up the room first.
-    worker->is_ready_.wait(false);
+    worker->is_ready_.wait(0);
     return worker;
   }
 
@@ -93,7 +93,7 @@ class Worker {
 
   void serve() {
     allocate_thread_storage();
-    is_ready_ = true;
+    is_ready_ = 1;
     is_ready_.notify_one();
     for (int seen = 0; !is_stopped_;) {
       seen = next_value(assignments_, seen);
@@ -116,7 +116,7 @@ class Worker {
   Routine routine_;
   int number_ = 0;
   std::atomic<int> assignments_ = 0;
-  std::atomic<bool> is_ready_ = false;
+  std::atomic<int> is_ready_ = 0;  // a wait on an int needs no state that the process shares
   std::atomic<bool> is_stopped_ = false;
 };
 

@@ -23,6 +23,7 @@ from mercer._arrays import (
 )
 from mercer._memory import out_of_memory
 from mercer._objects import holds_objects, object_rows
+from mercer._threads import limit_blas
 from mercer.kernels import Custom, Kernel
 from mercer.kernels._custom import RowByRow, as_kernel
 from mercer.kernels._gamma import Sample
@@ -43,13 +44,17 @@ Value = TypeVar("Value")
 def all_or_nothing(
     fit: Callable[Concatenate[Estimator, Arguments], Estimator],
 ) -> Callable[Concatenate[Estimator, Arguments], Estimator]:
-    """A fit that fails or is interrupted leaves the estimator as it was."""
+    """A fit that fails or is interrupted leaves the estimator as it was.
+
+    Any of the user's code that the fit runs is also held to `n_jobs`.
+    """
 
     @functools.wraps(fit)
     def guarded(self: Estimator, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Estimator:
         before = dict(self.__dict__)
         try:
-            return fit(self, *args, **kwargs)
+            with limit_blas(getattr(self, "n_jobs", None)):
+                return fit(self, *args, **kwargs)
         except BaseException as error:
             self.__dict__ = before
             if type(error) is RuntimeError and isinstance(error.__cause__, StopIteration):

@@ -11,7 +11,7 @@ from sklearn.utils import check_array
 from mercer._arrays import Indices, MatrixLike, Values
 from mercer._native import core
 from mercer._sources import BlockFunction, product
-from mercer._threads import thread_count
+from mercer._threads import limit_blas, thread_count
 from mercer.kernels._algebra import Kernel, lazy_matrix, narrowed
 from mercer.kernels._custom import as_kernel
 
@@ -64,7 +64,8 @@ class Gram(LinearOperator):
 
     def _read(self, reduction: Any) -> Values:
         single, threads = self.dtype == np.float32, thread_count(self._n_jobs)
-        return narrowed(reduction(self._matrix, single=single, threads=threads), self.dtype)
+        with limit_blas(self._n_jobs):
+            return narrowed(reduction(self._matrix, single=single, threads=threads), self.dtype)
 
     def _like(self, matrix: core.Gram) -> Self:
         other = copy.copy(self)
@@ -85,9 +86,9 @@ class Gram(LinearOperator):
             input_name="V",
         )
         dtype = np.result_type(self.dtype, weights.dtype)
-        sums = product(
-            self._matrix, weights, thread_count(self._n_jobs), single=dtype == np.float32
-        )
+        threads = thread_count(self._n_jobs)
+        with limit_blas(self._n_jobs):
+            sums = product(self._matrix, weights, threads, single=dtype == np.float32)
         return narrowed(sums, dtype)
 
 

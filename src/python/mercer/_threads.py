@@ -52,10 +52,6 @@ def serial_blas() -> AbstractContextManager[None]:
     return blas_limit(1, is_needed=True)
 
 
-def safe_blas(order: int) -> AbstractContextManager[None]:
-    return limit_blas(1 if order > 14_000 else None)
-
-
 @contextmanager
 def one_thread() -> Iterator[None]:
     """For a task of a scheduler that already runs one on each thread. It overrides any `n_jobs`."""
