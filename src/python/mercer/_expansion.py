@@ -114,6 +114,7 @@ class Expansion:
             )
         self._centre_type = type(centres) if isinstance(kernel, Linear) else None
         source = kernel if isinstance(kernel, Source) else kernel._source()
+        self._limit_blas = source.limit_blas
         self.linear: LinearWeights | None = None
         if self._centre_type or (source.is_linear and self.output_count <= len(coef)):
             self.linear = LinearWeights(source, centres, self._coef_by_output())
@@ -170,7 +171,8 @@ class Expansion:
             return convert(values)
 
         width = self.output_count + (self.linear.workspace if self.linear else 0)
-        return np.asarray(in_batches(part, X, width))
+        with self._limit_blas(threads):
+            return np.asarray(in_batches(part, X, width))
 
 
 def in_batches(function: Callable[[slice, Rows], Rows], X: Rows, outputs: int) -> Rows:

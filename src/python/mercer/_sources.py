@@ -7,6 +7,7 @@ import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -42,6 +43,10 @@ class LinearFeatures(NamedTuple):
 class Source(ABC):
     # Whether it has `linear_features`.
     is_linear = False
+
+    def limit_blas(self, threads: int) -> AbstractContextManager[None]:
+        """Hold BLAS to this many threads, if the values come from the user's code."""
+        return nullcontext()
 
     @abstractmethod
     def square(self, X: Rows, rows: Indices | None = None) -> core.Gram:

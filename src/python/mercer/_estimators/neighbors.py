@@ -144,7 +144,8 @@ class _Neighbors(KernelEstimator):
 
         def search(batch: slice, queries: Rows) -> tuple[Floats, Indices]:
             gram = index.against(queries)
-            scores, places = core.lowest(gram, index.offsets, factor, count, threads)
+            with index.source.limit_blas(threads):
+                scores, places = core.lowest(gram, index.offsets, factor, count, threads)
             rows = index.rows[places]
             if measures and index.is_metric:
                 scores = feature_squares(self._kernel._steps() or [], scores, threads)

@@ -6,6 +6,7 @@ each row against itself. A set of rows remembers its k(x, x), which normalised k
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from mercer._arrays import Floats, Indices, Rows, take_rows
 from mercer._columns import take_columns
 from mercer._native import core
+from mercer._runtimes import blas_limit
 from mercer._sources import Against, Source, evaluate_block
 
 if TYPE_CHECKING:
@@ -106,6 +108,9 @@ class BlockSource(Source):
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
 
+    def limit_blas(self, threads: int) -> AbstractContextManager[None]:
+        return blas_limit(threads, is_needed=False)
+
     def between(self, X: Rows, Y: Rows | None) -> core.Gram:
         down = Side.of(X)
         return self._gram(down, down if Y is None else Side.of(Y))
@@ -131,5 +136,6 @@ class BlockSource(Source):
 def diagonal_of(source: Source, X: Rows, threads: int) -> Floats:
     """Return k(x, x) of each row."""
     if isinstance(source, BlockSource):
-        return source.own_values(X)
+        with source.limit_blas(threads):
+            return source.own_values(X)
     return np.asarray(core.diagonal(source.square(X), single=False, threads=threads), np.float64)

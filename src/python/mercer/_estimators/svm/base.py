@@ -34,7 +34,7 @@ from mercer._parameters import check_choice, check_flag
 from mercer._progress import progress_bar
 from mercer._solvers.copies import MergedRows
 from mercer._solvers.dual import DualProblem, DualSolution, SolverSettings, Stage, solve_duals
-from mercer._threads import limit_blas, thread_count
+from mercer._threads import thread_count
 from mercer.kernels import Linear
 
 _MAX_ROWS = 2**31 - 1  # support_ is int32, as in scikit-learn
@@ -242,8 +242,7 @@ class SupportVectorMachine(Importable, SolverOptions):
         float32_error = math.inf if precision == "float32" else 0
         if precision == "auto" and is_single(X):
             float32_error = self._tolerance / 10  # the model itself is only settled that far
-        with limit_blas(self.n_jobs):
-            return expansion(X, thread_count(self.n_jobs), float32_error, convert)
+        return expansion(X, thread_count(self.n_jobs), float32_error, convert)
 
     def _decisions(self, X: MatrixLike) -> Floats:
         """Of a machine with one problem."""
