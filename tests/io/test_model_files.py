@@ -6,6 +6,7 @@ import json
 import pickle
 import re
 import zipfile
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -98,21 +99,37 @@ def test_an_unfitted_model_stays_so_and_fits_alike(name):
     np.testing.assert_equal(answers(loaded.fit(rows, TARGETS[target]), name), expected)
 
 
+def assert_answers_as_before(model, name, expected):
+    assert (found := answers(model, name)).keys() == expected.keys()
+    for method, values in found.items():
+        assert values.dtype == expected[method].dtype
+        if values.dtype.kind == "f":  # other hardware rounds differently
+            assert_close(values, expected[method], 1e-4 if "single" in CASES[name] else 1e-9)
+        else:
+            np.testing.assert_array_equal(values, expected[method])
+
+
 @pytest.mark.parametrize("folder", sorted(FIXTURES.glob("format-*")), ids=lambda path: path.name)
 def test_every_released_format_opens(folder):
     models = [(path.stem, mercer.load(path)) for path in folder.glob("*.mercer")]
     models += pickle.loads((folder / "models.pickle").read_bytes()).items()
-    checked = set()
-    with np.load(folder / "answers.npz") as expected:
-        for name, model in models:
-            for method, found in answers(model, name).items():
-                checked.add(key := f"{name}.{method}")
-                assert found.dtype == expected[key].dtype
-                if found.dtype.kind == "f":  # other hardware rounds differently
-                    assert_close(found, expected[key], 1e-4 if "single" in CASES[name] else 1e-9)
-                else:
-                    np.testing.assert_array_equal(found, expected[key])
-        assert checked == set(expected)
+    expected = defaultdict(dict)
+    with np.load(folder / "answers.npz") as arrays:
+        for key, values in arrays.items():
+            name, method = key.split(".")
+            expected[name][method] = values
+    assert {name for name, _ in models} == expected.keys()
+    for name, model in models:
+        assert_answers_as_before(model, name, expected[name])
+
+
+def test_released_pickles_of_a_users_subclasses_open():
+    """They hold private attributes and classes by name, with no version."""
+    models = pickle.loads((FIXTURES / "subclasses-1.pickle").read_bytes())
+    assert len({type(model) for model, _ in models.values()}) == 26
+    for name, (model, expected) in models.items():
+        assert_answers_as_before(model, name, expected)
+        answers(model.fit(FORMS[CASES[name][1]](X), TARGETS[CASES[name][2]]), name)
 
 
 def test_the_present_format_has_fixtures():
