@@ -6,10 +6,14 @@ import numpy as np
 
 from mercer._arrays import Floats
 from mercer._parameters import check_choice
+from mercer._scales import robust_deviation
 
 SCALES = ("standard", "minmax", "none")
 
 _ROUNDING = 1e-10  # of a mean of many values, as a share of the largest
+_WIDE_RANGE = 3
+# Wild cells are left out of a column's scale if they would shrink all its other values this much.
+_SWAMPED = 10
 
 
 def dense_scaling(X: Floats, scale: str) -> tuple[Floats, Floats]:
@@ -22,7 +26,12 @@ def dense_scaling(X: Floats, scale: str) -> tuple[Floats, Floats]:
     # In units of a power of two near the largest value, no square overflows and no digit is lost.
     unit = np.ldexp(1.0, np.frexp(np.maximum(-low, high))[1] - 1)
     shrunk = X / unit
-    return shrunk.mean(axis=0) * unit, _inverse(shrunk.std(axis=0) * unit * (low < high))
+    means, deviations = shrunk.mean(axis=0), shrunk.std(axis=0)
+    # Only a column with a value far outside its deviation can owe that deviation to a few cells.
+    for at in np.flatnonzero(high / unit - low / unit > _WIDE_RANGE * deviations):
+        if 0 < _SWAMPED * (robust := robust_deviation(shrunk[:, at])) < deviations[at]:
+            means[at], deviations[at] = np.median(shrunk[:, at]), robust
+    return means * unit, _inverse(deviations * unit * (low < high))
 
 
 def sparse_factors(X: Any, scale: str) -> Floats:
