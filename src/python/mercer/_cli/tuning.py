@@ -21,6 +21,7 @@ from mercer._estimators.svm.classifiers import SVC
 from mercer._estimators.svm.search import SVCCV, SVRCV
 from mercer._memory import memory_budget
 from mercer._progress import progress_bar
+from mercer._scales import robust_deviation
 from mercer._solvers.leave_one_out import leave_one_out_bytes
 from mercer._tables.models import TableRegressor
 from mercer._tables.names import counted, listed
@@ -30,7 +31,8 @@ Folds: TypeAlias = list[tuple[Indices, Indices]]
 
 _FOLDS = 5
 _RANGES = {"C": (0.25, 1024), "alpha": (1e-4, 100)}
-_NUS = [0.05, 0.1, 0.2, 0.35, 0.5, 0.7]
+_USUAL_NUS = [0.05, 0.1, 0.2, 0.35, 0.5, 0.7]
+_NUS = grids.Axis(_USUAL_NUS, [0.001, 0.003, 0.01, 0.02, *_USUAL_NUS, 0.85, 1], is_automatic=True)
 # A further gamma costs as much as the first, so the last must have lowered the error by this share.
 _LEAST_GAIN = 0.01
 
@@ -80,7 +82,7 @@ def search(
     elif options.tune and recipe.model in ("svc", "svr") and not recipe.landmarks:
         best, score = _search_machines(recipe, X, y, folds, scorer)
     else:
-        axes = _axes(recipe, X) if options.tune else {}
+        axes = _axes(recipe, X, y) if options.tune else {}
         best, score = _search_grid(recipe, axes, X, y, folds, scorer)
     return Search(best, scoring, score, f"{len(folds)} folds")
 
@@ -161,14 +163,19 @@ def _search_machines(
     return found.fit(X, y).best_estimator_, found.best_score_
 
 
+def _r2(score: float, y: Floats) -> float:
+    """Return R² from minus the mean squared error. A constant target is fitted exactly."""
+    return float(1 + score / y.var()) if np.ptp(y) else 1.0
+
+
 def _leave_one_out(recipe: Recipe, X: Rows, y: Any) -> Search:
     found = KernelRidgeCV(**_search_arguments(recipe)).fit(X, y)
-    return Search(found.best_estimator_, "r2", 1 + found.best_score_ / y.var(), "leave-one-out")
+    return Search(found.best_estimator_, "r2", _r2(found.best_score_, y), "leave-one-out")
 
 
 def _search_landmarks(recipe: Recipe, X: Rows, y: Any, folds: Folds) -> tuple[Any, float]:
     arguments: dict[str, Any] = {k: x for k, x in _fixed_axes(recipe).items() if k == "alphas"}
-    gammas, results = _axes(recipe, X).get("gamma"), []
+    gammas, results = _axes(recipe, X, y).get("gamma"), []
     axis = gammas or grids.Axis.listed([1.0])
 
     def error_at(gamma: float) -> list[float]:
@@ -183,21 +190,30 @@ def _search_landmarks(recipe: Recipe, X: Rows, y: Any, folds: Folds) -> tuple[An
     with progress_bar("Tuning", recipe.running(watched=True)["verbose"]) as progress:
         follow_errors(axis, lambda values: np.array(list(map(error_at, values))), _LEAST_GAIN)
     score, best = max(results, key=lambda result: result[0])
-    return recipe.estimator(**best).fit(X, y), 1 + score / y.var()
+    return recipe.estimator(**best).fit(X, y), _r2(score, y)
 
 
-def _axes(recipe: Recipe, X: Rows) -> dict[str, grids.Axis]:
+def _axes(recipe: Recipe, X: Rows, y: Any) -> dict[str, grids.Axis]:
     sample = Sample.unweighted(check_rows(X, "X"))
     machine = SVC(**recipe.kernel_arguments())
-    axes = {"nu": grids.Axis.listed(_NUS)} if "nu" in recipe.free() else {}
+    axes = {"nu": _NUS} if "nu" in recipe.free() else {}
     if "gamma" in recipe.free():
         gammas = grids.gamma_axis(machine, grids.USUAL_COUNT, sample)[1]
         axes |= {"gamma": gammas} if gammas else {}
     # A variance near 1, as of scaled features, leaves the usual values as they are.
-    variance = grids.rough(grids.kernel_variance(machine._resolve_kernel(sample), sample))
+    kernel = machine._resolve_kernel(sample)
+    variance = grids.rough(grids.kernel_variance(kernel, sample))
+    deviation = 1 if recipe.task == CLASSES else grids.rough(float(robust_deviation(y)) or 1)
+    # Narrow columns need a weaker penalty, at which a polynomial SVM would be too slow.
+    is_quick = recipe.landmarks or recipe.model == "ridge" or recipe.kernel == "linear"
+    share = grids.weakest_share(kernel, sample) if is_quick and not grids.is_bounded(kernel) else 1
     for name in _RANGES.keys() & recipe.free():
-        ends = np.multiply(_RANGES[name], variance if name == "alpha" else 1 / variance)
-        axes[name] = grids.axis(name, grids.USUAL_COUNT, ends.tolist, float)
+        unit = variance if name == "alpha" else deviation / variance
+        weakest = variance * share / grids.SAME_SCALE if name == "alpha" else unit / share
+        ends = [*np.multiply(_RANGES[name], unit), weakest]
+        axes[name] = grids.axis(name, grids.USUAL_COUNT, ends.copy, float).covering(
+            min(ends), max(ends)
+        )
     return axes
 
 
@@ -235,6 +251,5 @@ def _search_grid(
             raise failures[0]
         found.require_a_score()
         found.follow(score)
-    found.warn_if_on_edge()
     best = found.best()
     return recipe.estimator(**arguments(best)).fit(X, y), float(found.scores[best].mean())
