@@ -98,6 +98,12 @@ def test_refusals(arguments, cause):
         KernelRidgeCV(**arguments).fit(*wave())
 
 
+@pytest.mark.parametrize("kernel", ["linear", RBF()], ids=str)
+def test_a_count_of_gammas_that_has_no_effect_is_named(kernel):
+    with pytest.warns(UserWarning, match="gammas=7 has no effect"):
+        KernelRidgeCV(kernel=kernel, gammas=7).fit(*wave())
+
+
 def test_a_linear_kernel_ignores_a_shift():
     (X, y), alphas = wave(), [0.01, 1, 1e4]
     near, far = (KernelRidgeCV(alphas, kernel="linear").fit(X + by, y) for by in (0, 1e7))

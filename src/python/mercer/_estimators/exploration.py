@@ -101,7 +101,7 @@ class Exploration:
             raise ValueError("The score is NaN at every point of the grid. Check scoring and cv.")
 
     def warn_if_on_edge(self) -> None:
-        """Of a list of values, unless a point inside ties with the best. Two values have no inside."""
+        """Warn at the edge of three or more listed values, unless a point inside ties."""
 
         def edges(point: Point) -> list[str]:
             return [

@@ -37,6 +37,8 @@ SAME_SCALE = 100
 # Columns whose variances are this far apart have different units.
 _COLUMN_GAP = 1e4
 _MAX_DISPARITY = 1e24
+# A bounded kernel is nearly linear if the rows' variance is below this share of k(x, x).
+_NEARLY_LINEAR = 0.02
 _SAMPLE_ROWS = 1000
 _BYTES_PER_VALUE = 1000
 
@@ -121,7 +123,7 @@ def _rounded(values: Any) -> list[float]:
 
 
 def gamma_axis(
-    estimator: KernelEstimator, given: Any, sample: Sample
+    estimator: KernelEstimator, given: Any, sample: Sample, default: int | None = USUAL_COUNT
 ) -> tuple[Kernel, Axis | None]:
     """Return the kernel, and the gammas to try in it, unless it has none or keeps its own."""
     is_named, is_count = isinstance(estimator.kernel, str), isinstance(given, Integral)
@@ -137,7 +139,7 @@ def gamma_axis(
     )
     if is_tuned:
         return kernel, gammas
-    if not (is_count and given == USUAL_COUNT):
+    if not (is_count and given == default):
         reason = (
             "keeps its own unless gammas lists values" if hasattr(kernel, "gamma") else "has none"
         )
@@ -184,9 +186,15 @@ def far_rows(kernel: Kernel, sample: Sample, threads: int) -> NDArray[np.bool_]:
 
 
 def is_bounded(kernel: object) -> bool:
-    """Return whether this is a native kernel of distances alone, so that no row is far out in it."""
+    """Return whether this is a native kernel of distances alone, in which no row is far out."""
     steps = kernel._steps() if isinstance(kernel, Kernel) else None
     return steps is not None and constant_diagonal(steps) is not None
+
+
+def is_nearly_linear(kernel: Kernel, sample: Sample) -> bool:
+    """Return whether a bounded kernel is far wider than the rows' spread."""
+    height = constant_diagonal(kernel._steps() or []) or 0
+    return kernel_variance(kernel, sample) < _NEARLY_LINEAR * height
 
 
 def scoring_weights(weights: Floats) -> Floats:
@@ -229,15 +237,12 @@ def weakest_share(kernel: object, sample: Sample) -> float:
     return max(math.exp(-degree * math.log(disparity)), _MAX_DISPARITY**-2)
 
 
-def alpha_axis(given: Any, weights: Floats, variances: Callable[[], tuple[float, float]]) -> Axis:
-    """Return the alphas for rows of these weights.
-
-    `variances` gives the unit of alpha, and the share of it that the weakest features have.
-    """
+def alpha_axis(given: Any, weights: Floats, unit: Callable[[], float], share: float) -> Axis:
+    """Return the alphas for rows of these weights, whose weakest features have this share."""
     check = partial(check_positive, "alpha")
     if not isinstance(given, Integral):
         return axis("alphas", given, list, check)
-    (usual, heavy), (size, share) = weight_levels(weights), variances()
+    (usual, heavy), size = weight_levels(weights), unit()
     low, high = 1e-6 * size, 100 * size
     lowest = min(low, size * share / SAME_SCALE)
     highest = max(high, size * heavy / usual)

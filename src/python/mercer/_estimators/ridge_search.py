@@ -1,6 +1,8 @@
 """The choice of kernel ridge's parameters by exact leave-one-out."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -24,6 +26,8 @@ from mercer.kernels._gamma import Sample
 
 # A further gamma costs as much as the first, so the last must have lowered the error by this share.
 _LEAST_GAIN = 0.01
+# At this share of the usual gamma, a kernel sees narrow columns beside a broad one.
+_WIDE = 0.001
 
 
 class _Choice(NamedTuple):
@@ -138,7 +142,7 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
             return self._resolve_kernel(sample), None
         if not (isinstance(self.gamma, str) and self.gamma == "scale"):
             raise ValueError("KernelRidgeCV takes gamma or gammas, not both.")
-        kernel, gammas = grids.gamma_axis(self, self.gammas, sample)
+        kernel, gammas = grids.gamma_axis(self, self.gammas, sample, default=None)
         return kernel.with_params(gamma=gammas.middle) if gammas else kernel, gammas
 
     def _trial(self, kernel: Kernel, sample: Sample, targets: Floats) -> Trial:
@@ -146,19 +150,17 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
         per_target = check_flag("alpha_per_target", self.alpha_per_target)
         memory = memory_budget(self.max_memory)
         require_room_for(kernel, sample, targets.shape[1], memory)
-
-        def variances() -> tuple[float, float]:
-            # At one width, so weak a penalty would let a bounded kernel swing wildly between rows.
-            is_stiff = self.gammas is None and grids.is_bounded(kernel)
-            return alpha_unit(kernel, sample), 1 if is_stiff else grids.weakest_share(
-                kernel, sample
-            )
-
-        alphas, scored = grids.alpha_axis(self.alphas, sample.weights, variances), sample.weights
+        unit, scored = cache(partial(alpha_unit, kernel, sample)), sample.weights
+        alphas, weaker = (
+            grids.alpha_axis(self.alphas, sample.weights, unit, share)
+            for share in (1, grids.weakest_share(kernel, sample))
+        )
         if alphas.is_automatic:  # no single row may decide the choice
             scored = grids.scoring_weights(scored)
             scored = scored * ~grids.far_rows(kernel, sample, thread_count(self.n_jobs))
-        return Trial(sample, targets, scored, alphas, intercept, per_target, memory, self.n_jobs)
+        return Trial(
+            sample, targets, scored, alphas, weaker, intercept, per_target, memory, self.n_jobs
+        )
 
     def _search(self, sample: Sample, targets: Floats) -> _Choice:
         """Sets `alphas_` and `mse_path_`."""
@@ -189,6 +191,9 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
             return np.array(errors)
 
         axis = gammas or grids.Axis.listed([1.0])
+        if axis.is_automatic and trial.weaker_alphas != trial.alphas and grids.is_bounded(kernel):
+            wide = axis.nearest(axis.middle * _WIDE)
+            axis = replace(axis, values=sorted({wide, *axis.values}))
         with progress_bar(type(self).__name__, self.verbose) as progress:
             follow_errors(axis, errors_at, _LEAST_GAIN)
         if best is None:

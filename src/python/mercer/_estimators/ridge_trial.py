@@ -10,7 +10,7 @@ from scipy import sparse
 from mercer._arrays import Floats, take_rows
 from mercer._estimators import grids
 from mercer._estimators.exploration import follow_errors
-from mercer._features.polynomial import ExplicitFeatures, monomial_count
+from mercer._features.monomial_form import Monomials
 from mercer._memory import require_memory
 from mercer._native import core
 from mercer._progress import Progress, part_of, unshown
@@ -32,6 +32,8 @@ _LEAST_GAIN = 1e-3
 _ROWS_PER_FEATURE = 6
 # The matrix gives an alpha this far above its rounding to several digits.
 _MARGIN = 1e4
+# Narrow columns may be in the matrix's last digits alone. This takes the least alpha down to those.
+_LAST_DIGITS = 0.015
 _LOST_VARIANCE = 1e-12
 _FEW_FEATURES, _SAMPLE_ROWS = 2000, 50
 
@@ -48,6 +50,7 @@ class Trial(NamedTuple):
     targets: Floats
     scored: Floats  # the weights of the errors, in the choice
     alphas: grids.Axis
+    weaker_alphas: grids.Axis  # which reach down to the narrowest columns
     intercept: bool
     per_target: bool
     memory: float
@@ -55,17 +58,24 @@ class Trial(NamedTuple):
 
     def run(self, kernel: Kernel, progress: Progress = unshown) -> Outcome:
         solver, floor = self._solver(kernel, part_of(progress, 0, 0.7))
-        if not self.alphas.is_automatic and (lost := sum(x < floor for x in self.alphas.values)):
+        alphas = self.weaker_alphas
+        if alphas != self.alphas and grids.is_bounded(kernel):
+            # So weak a penalty lets any other bounded kernel swing wildly beyond the rows.
+            if grids.is_nearly_linear(kernel, self.sample):
+                floor *= _LAST_DIGITS
+            else:
+                alphas = self.alphas
+        if not alphas.is_automatic and (lost := sum(x < floor for x in alphas.values)):
             warnings.warn(
                 f"An alpha below {floor:.3g} is lost in the rounding of this kernel matrix, so "
                 f"{lost} are left out. Scaling the features may help.",
                 stacklevel=2,
             )
         count = self.targets.shape[1]
-        path = {} if self.alphas.is_automatic else dict.fromkeys(self.alphas.values, np.nan)
+        path = {} if alphas.is_automatic else dict.fromkeys(alphas.values, np.nan)
         least, chosen, kept = np.full(count, np.inf), np.zeros(count), np.zeros(self.targets.shape)
         shares = np.array([each / each.sum() for each in (self.sample.weights, self.scored)])
-        done = iter(np.linspace(0.7, 1, len(self.alphas.values)))
+        done = iter(np.linspace(0.7, 1, len(alphas.values)))
 
         def errors_at(alpha: float) -> Floats:
             if alpha < floor:
@@ -83,7 +93,7 @@ class Trial(NamedTuple):
             return errors
 
         follow_errors(
-            self.alphas, lambda alphas: np.array(list(map(errors_at, alphas))), _LEAST_GAIN, floor
+            alphas, lambda values: np.array(list(map(errors_at, values))), _LEAST_GAIN, floor
         )
         return Outcome(path, chosen, float(least.mean()), kept)
 
@@ -99,7 +109,7 @@ class Trial(NamedTuple):
         floor = least_alpha(core.diagonal(gram, single=False, threads=threads), sample.weights)
         width, count = _feature_count(kernel, sample), targets.shape[1]
         if width and leave_one_out_bytes(rows, count, width) <= self.memory:
-            is_needed = min(self.alphas.values) < _MARGIN * floor
+            is_needed = min(self.weaker_alphas.values) < _MARGIN * floor
             is_needed |= leave_one_out_bytes(rows, count) > self.memory
             if is_needed or _ROWS_PER_FEATURE * width <= rows:
                 features = _features(kernel, sample)
@@ -142,16 +152,14 @@ def _feature_count(kernel: Kernel, sample: Sample) -> int | None:
         return 1 + (
             len(np.unique(features.indices)) if sparse.issparse(features) else features.shape[1]
         )
-    if isinstance(kernel, Polynomial) and kernel.is_positive_definite:
-        count = monomial_count(X.shape[1], int(kernel.degree), only_top=kernel.coef0 == 0)
-        return int(count) if math.isfinite(count) else None
-    return None
+    count = Monomials.count_of(kernel, X.shape[-1])
+    return int(count) if math.isfinite(count) else None
 
 
 def _features(kernel: Kernel, sample: Sample) -> Floats:
     source, X = kernel._source(), take_rows(sample.X, sample.rows).astype(np.float64, copy=False)
     if not source.is_linear:
-        return np.asarray(ExplicitFeatures(kernel).fit(X).transform(X))
+        return Monomials(kernel, Monomials.offset_of(X))(X)
     linear = source.linear_features(X)
     if sparse.issparse(features := linear.of(X)):
         used, columns = np.unique(features.indices, return_inverse=True)

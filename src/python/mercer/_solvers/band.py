@@ -1,8 +1,8 @@
 """The inverse of K + αI for many α, from one reduction of the symmetric matrix K.
 
-Write K = Q·B·Qᵀ with B block tridiagonal. That takes only matrix products, so it costs far less than
-an eigendecomposition. Each α then needs one sweep over Q: with B + αI = L·S·Lᵀ for signs S, and
-Y = Q·L⁻ᵀ, the inverse is Y·S·Yᵀ.
+Write K = Q·B·Qᵀ with B block tridiagonal. That takes only matrix products, so it costs far less
+than an eigendecomposition. Each α then needs one sweep over Q: with B + αI = L·S·Lᵀ for signs S,
+and Y = Q·L⁻ᵀ, the inverse is Y·S·Yᵀ.
 """
 
 from typing import NamedTuple

@@ -24,7 +24,7 @@ _INFLATION = 10
 # Below this, 1 less a row's leverage has lost too many digits in the subtraction.
 _LEAST_SLACK = 1e-3
 # The most arrays of the targets' size that are held at once, with the caller's.
-_TARGET_COPIES = 6
+_TARGET_COPIES = 8
 
 
 def leave_one_out_bytes(rows: int, targets: int = 1, features: int | None = None) -> float:

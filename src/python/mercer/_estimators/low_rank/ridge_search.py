@@ -1,7 +1,7 @@
 """Ridge on a feature map, with its alpha chosen by cross-validation."""
 
 import warnings
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -15,8 +15,10 @@ from mercer._estimators.folds import Fold, Splitting, without
 from mercer._estimators.low_rank.base import unfrozen
 from mercer._estimators.low_rank.ridge import LowRankRegressor
 from mercer._features.fourier import RandomFourierFeatures, RBFSampler
-from mercer._memory import require_room
+from mercer._features.nystroem import Nystroem
+from mercer._memory import memory_budget, require_room
 from mercer._native import core
+from mercer._parameters import check_integer
 from mercer._progress import Progress, part_of, progress_bar, unshown
 from mercer._scales import feature_variance, outlying_rows, robust_deviation
 from mercer._solvers.design import ORIGIN_ROWS, Design
@@ -26,8 +28,9 @@ from mercer.kernels._gamma import Sample
 
 # A further alpha is tried if the last lowered the error by this share.
 _LEAST_GAIN = 1e-3
-# The sums of this many sets of rows are kept. Those of more folds are computed as they are needed.
+# The sums of up to this many folds are kept. The others are computed as they are needed.
 _KEPT_SUMS = 10
+_WORKING_SUMS = 5
 # Sums are taken from the total only if they leave this share of its weight.
 _LEAST_REST = 1e-3
 _RANDOM_FUNCTIONS = 4
@@ -46,9 +49,7 @@ class _FoldSums:
         progress: Progress,
     ) -> None:
         self._design, self._targets, self._weights = design, targets, weights
-        width, kept = design.basis.width, min(len(folds), _KEPT_SUMS)
-        shape = (kept + 5, width, width + targets.shape[1])
-        require_room(shape, 8, "The folds' sums", "Use fewer folds or features.")
+        kept = min(len(folds), _room_for_sums(design.basis.width, targets.shape[1]))
         self._empty = design.empty_moments(targets.__getitem__, weights)
         self._folds, self._tests = folds, []
         left = np.ones(len(weights))
@@ -144,12 +145,9 @@ class LowRankRidgeCV(Splitting, LowRankRegressor):
             features = unfrozen(self.features_)
             kernel = getattr(features, "_kernel", None)
             is_bounded = isinstance(features, _WAVES) or grids.is_bounded(kernel)
-
-            def variances() -> tuple[float, float]:
-                share = 1 if is_bounded else grids.weakest_share(kernel, sample)
-                return _alpha_unit(design, sample, penalty), share
-
-            axis = grids.alpha_axis(self.alphas, sample.weights, variances)
+            share = 1 if is_bounded else grids.weakest_share(kernel, sample)
+            unit = partial(_alpha_unit, design, sample, penalty)
+            axis = grids.alpha_axis(self.alphas, sample.weights, unit, share)
             labels = targets[:, 0] if self._is_flat else targets
             folds = self._folds(design.X, labels, weights, arguments, len(axis.values))
             if axis.is_automatic and not is_bounded:
@@ -175,6 +173,13 @@ class LowRankRidgeCV(Splitting, LowRankRegressor):
                 alphas, penalty, design.threads, intercept=self.fit_intercept
             )
         return self
+
+    def _unfitted_map(self, row_count: int) -> Any:
+        features = super()._unfitted_map(row_count)
+        if isinstance(features, Nystroem) and isinstance(features.landmarks, str):
+            count = check_integer("n_components", features.n_components, at_least=1)
+            _room_for_sums(min(count, row_count), 1)  # before the landmarks take their time
+        return features
 
     def _errors(
         self,
@@ -210,6 +215,14 @@ class LowRankRidgeCV(Splitting, LowRankRegressor):
 
     def _model(self) -> LinearModel:
         return self._best
+
+
+def _room_for_sums(width: int, targets: int) -> int:
+    """Return how many folds can keep their sums, or refuse if there is no room to work at all."""
+    shape = (_WORKING_SUMS, width, width + targets)
+    require_room(shape, 8, "The folds' sums", "Use fewer features or targets.")
+    spare = memory_budget(None) / (8 * width * (width + targets)) - _WORKING_SUMS
+    return int(np.clip(spare, 0, _KEPT_SUMS))
 
 
 def _alpha_unit(design: Design, sample: Sample, penalty: Floats | None) -> float:

@@ -225,7 +225,7 @@ class SVCCV(ClassifierMixin, ClassifierOptions, _Search):
         that time, and starts from the untuned machine.
 
     The other parameters are `SVC`'s. "scale", "median" and "balanced" are resolved once, on all
-    rows. The search goes past the edge of a range while that helps, and warns at the edge of a list.
+    rows. It goes past the edge of a range while that helps, and warns at the edge of a list.
 
     Attributes
     ----------

@@ -90,8 +90,8 @@ class Trials:
         progress: Progress,
     ) -> Outcome:
         """The machine has been prepared with the rows."""
-        # Where entries are expensive the folds share a cache, and threads work within one fit. Where
-        # they are cheap, the threads take whole folds, of several kernels at once.
+        # Where entries are expensive the folds share a cache, and threads work within one fit.
+        # Where they are cheap, the threads take whole folds, of several kernels at once.
         shares_cache = core.is_worth_caching(
             training.matrix(self.kernels[0], problems[0]).gram, thread_count(machine.n_jobs)
         )
@@ -144,7 +144,8 @@ class Trials:
             for at, matrix, place, solutions in self._solutions(
                 machine, training, problems, part._replace(folds=folds), share
             ):
-                if any(each.stop in self.gives_up for each in solutions):
+                is_late = self.settings.seconds <= 0  # a scorer may take as long as a fit
+                if is_late or any(each.stop in self.gives_up for each in solutions):
                     continue
                 point = {"C": Cs[place.C]}
                 if epsilons:
