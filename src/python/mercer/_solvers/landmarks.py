@@ -16,17 +16,17 @@ from mercer._sources import ProgramSource
 
 # Landmarks only have to be spread well, which takes far fewer rounds than convergence.
 _LLOYD_ROUNDS = 10
+_FAR_FROM_CENTRE = 10  # times the median distance
 
 # A row's company is Σ k(x, z)² / (k(x, x) · k(z, z)) over the other rows z: how many rows' worth a
 # landmark there would explain. The row is lone if that is under both of these.
 _LEAST_COMPANY = 1.5
 _LEAST_SHARE_OF_USUAL = 0.02
-_PROBES = 256
+_PROBES = 4096
 
 
 def _lone_rows(gram: core.Gram, weights: Floats, threads: int) -> NDArray[np.bool_]:
     """Both methods seek out what is not yet covered, and so would give each far row a landmark."""
-    everyone = np.arange(len(weights))
     lengths = lengths_of(core.diagonal(gram, single=False, threads=threads))
     copies = weights / typical(weights)
 
@@ -38,18 +38,16 @@ def _lone_rows(gram: core.Gram, weights: Floats, threads: int) -> NDArray[np.boo
             sums[span] = np.einsum("ij,ij,j->i", block, block, (copies / lengths**2)[others])
         return sums - np.isin(rows, others) * np.minimum(copies[rows], 1)
 
-    # A few probes clear most rows. Only the others are compared with all.
-    step = len(weights) // _PROBES + 1
-    rough = company(everyone, everyone[::step])
-    least = min(_LEAST_COMPANY, _LEAST_SHARE_OF_USUAL * step * float(np.median(rough)))
-    lone = rough < least
-    for others in np.array_split(
-        np.argsort(everyone % step, kind="stable")[len(everyone[::step]) :], 4
-    ):
-        if lone.any() and len(others):
-            rough[lone] += company(everyone[lone], others)
-            lone = rough < least
-    return lone
+    order = np.random.default_rng(0).permutation(len(weights))
+    probes = order[:_PROBES]
+    usual = np.median(company(order[-64:], probes)) * len(order) / len(probes)
+    least = min(_LEAST_COMPANY, _LEAST_SHARE_OF_USUAL * float(usual))
+    # A few others clear most rows. Only the rest are compared with more.
+    found, start = np.zeros(len(order)), 0
+    while start < len(order) and len(doubtful := np.flatnonzero(found < least)):
+        found[doubtful] += company(doubtful, order[start : 4 * start + 16])
+        start = 4 * start + 16
+    return found < least
 
 
 def pivot_landmarks(
@@ -105,7 +103,7 @@ def _cluster_means(
         if previous is not None and np.array_equal(previous, cluster):
             break
         # A far row must not drag the mean of the cluster that happens to be nearest.
-        pulls = weights * ~(is_far & outlying_rows(distances)) if is_far.any() else weights
+        pulls = weights * ~(is_far & (distances > _FAR_FROM_CENTRE**2 * np.median(distances)))
         totals = np.bincount(cluster, pulls, count)
         shares = pulls / np.where(totals > 0, totals, 1)[cluster]
         shares = sparse.csr_array((shares, (cluster, rows)), (count, len(rows)))
