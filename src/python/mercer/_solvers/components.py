@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from mercer._arrays import Floats, Rows, as_dense
 from mercer._expansion import times
-from mercer._linalg import add_product, eigh, matmul, qr, solve_lower
+from mercer._linalg import add_product, eigh, largest_eigh, matmul, qr, solve_lower
 from mercer._memory import require_memory
 from mercer._native import core
 from mercer._progress import Progress
@@ -31,7 +31,6 @@ from mercer._solvers.factors import (
     whole_factor,
 )
 from mercer._solvers.pivoted import randomly_pivoted_cholesky
-from mercer._solvers.symmetric import largest_eigh
 from mercer._sources import product
 
 _MAX_FACTOR_RANK = 4096

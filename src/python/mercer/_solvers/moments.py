@@ -35,6 +35,8 @@ _EPS = float(np.finfo(np.float64).eps)
 _FAR_RATIO = 1e6
 MAX_FAR_ROWS = 256
 
+_FEW_TARGETS = 16
+
 Columns: TypeAlias = Indices | slice
 
 
@@ -48,10 +50,10 @@ class Origins(NamedTuple):
     @classmethod
     def of(cls, features: Floats, targets: Floats, weights: Floats) -> Self:
         """From a sample of the rows. Medians lie among the ordinary ones."""
-        middle = np.median(features, axis=0)
+        middle = _middle(features)
         with np.errstate(over="ignore"):
             limit = _FAR_RATIO * typical(_sizes(features - middle, weights))
-        return cls(middle, np.median(targets, axis=0), limit if limit < np.inf else 0.0)
+        return cls(middle, _middle(targets), limit if limit < np.inf else 0.0)
 
     def of_target(self, column: int) -> Self:
         return self._replace(targets=self.targets[[column]])
@@ -86,6 +88,8 @@ class Moments:
     def add(
         self, features: Rows, targets: Floats, weights: Floats, threads: int, sign: float = 1
     ) -> None:
+        if self._add_in_one_product(features, targets, weights, threads, sign):
+            return
         shifted, origin = self._near_zero(features)
         far = np.flatnonzero(_sizes(shifted, weights) > (self.limit or np.inf))
         if 0 < len(far) <= MAX_FAR_ROWS:
@@ -94,6 +98,27 @@ class Moments:
             weights[far] = 0
             self._keep_far(rows, threads)
         self._sum(shifted, origin, targets, weights, threads, sign)
+
+    def _add_in_one_product(
+        self, features: Rows, targets: Floats, weights: Floats, threads: int, sign: float
+    ) -> bool:
+        """With few targets, their whole square costs less than another pass over the features.
+
+        It declines if that square is large beside the block, or if a row may be far.
+        """
+        width, size = self.width, self.width + 1 + targets.shape[1]
+        is_small = size**2 <= max(len(weights) * width / 2, 2**14)
+        if sparse.issparse(features) or targets.shape[1] > _FEW_TARGETS or not is_small:
+            return False
+        square, extras = np.zeros((size, size)), np.column_stack([np.ones(len(weights)), targets])
+        origin = np.concatenate([self.feature_origin, [0], self.target_origin])
+        core.add_outer_products(square, features, extras, origin, np.sqrt(weights), sign, threads)
+        if not abs(square.diagonal()[:width].sum()) <= (self.limit or np.inf):
+            return False
+        self.sums += square[: width + 1, : width + 1]
+        self.cross += square[width + 1 :, : width + 1].T
+        self.squares += square.diagonal()[width + 1 :]
+        return True
 
     def _near_zero(self, features: Rows) -> tuple[Rows, Floats]:
         """The features, less their origin if that dwarfs their spread; and what is left of it."""
@@ -341,9 +366,18 @@ class NormalEquations:
 
 def equal_alphas(alphas: Floats) -> tuple[Floats, list[Indices]]:
     """Return the distinct alphas, and the targets that have each."""
+    if len(alphas) == 1:
+        return alphas, [np.zeros(1, np.int64)]
     order = np.argsort(alphas, kind="stable")
     distinct, starts = np.unique(alphas[order], return_index=True)
     return distinct, np.split(order, starts[1:])
+
+
+def _middle(rows: Floats) -> Floats:
+    """Return the median of each column, among a few dozen of the rows."""
+    few = np.sort(rows[:: len(rows) // 32 + 1], axis=0)
+    middle: Floats = few[len(few) // 2].copy()
+    return middle
 
 
 def _sizes(features: Rows, weights: Floats) -> Floats:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mercer import _linalg
-from mercer._arrays import Floats, Indices, Values
+from mercer._arrays import Floats, Indices
 from mercer._native import core
 from mercer._solvers.cholesky import NotPositiveDefiniteError
 from mercer._solvers.inverses import lengths_of
@@ -21,11 +21,6 @@ _INDEFINITE = 1e-6
 class LowRank(NamedTuple):
     factor: Floats  # in Fortran order
     pivots: Indices
-
-
-def greedy_cholesky(matrix: Values, floor: float) -> LowRank:
-    """Takes the largest pivot until none is above `floor`. The factor's rows are in that order."""
-    return LowRank(*_linalg.pivoted_cholesky(matrix, floor, 1))
 
 
 def randomly_pivoted_cholesky(

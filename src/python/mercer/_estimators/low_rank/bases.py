@@ -8,7 +8,7 @@ through one fused product.
 import copy
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -61,31 +61,45 @@ class MapBasis(Basis):
         return coef
 
 
+class _Pivots(NamedTuple):
+    """The pivoted Cholesky factor of the landmarks' matrix, scaled to a unit diagonal.
+
+    Then one long landmark cannot make the others look like rounding.
+    """
+
+    factor: Floats
+    order: Indices
+    lengths: Floats  # in that order
+
+    @classmethod
+    def of(cls, nystroem: Nystroem, threads: int) -> Self:
+        K = nystroem._own_matrix(threads)
+        lengths = lengths_of(K.diagonal())
+        K /= lengths
+        K /= lengths[:, None]
+        factor, order = _linalg.pivoted_cholesky(K.T, np.sqrt(len(K)) * 4e-16, threads)
+        return cls(factor, order, lengths[order])
+
+
 class LandmarkBasis(MapBasis):
     """The similarities to the landmarks that the others do not explain, perhaps times a matrix."""
 
-    def __init__(self, nystroem: Nystroem, threads: int, *, as_mapped: bool) -> None:
-        """`as_mapped` asks for the very outputs of the map, and not only their span."""
+    def __init__(self, nystroem: Nystroem, pivots: _Pivots | None, threads: int) -> None:
+        """Without `pivots`, it has the very outputs of the map, and not only their span."""
         self._transformer = nystroem
         self._kept: Indices = np.arange(nystroem._n_features_out)
         self._mix: Floats | None = None
         self._is_triangular = self._penalises_by_kernel = False
         self._packed: Derived[Against] = Derived()
         self._packed_coef: Derived[Floats] = Derived()
-        if nystroem._whitens and (as_mapped or not self._factorise(threads)):
+        if nystroem._whitens and (pivots is None or not self._take(pivots, threads)):
             self._mix = nystroem._whitening_matrix(threads).T
         self.width = len(self._kept)
 
-    def _factorise(self, threads: int) -> bool:
+    def _take(self, pivots: _Pivots, threads: int) -> bool:
         """False if the landmarks' matrix is indefinite, or zero."""
-        K = self._transformer._own_matrix(threads)
-        # With a unit diagonal, one long landmark cannot make the others look like rounding.
-        size, lengths = len(K), lengths_of(K.diagonal())
-        K /= lengths
-        K /= lengths[:, None]
-        factor, order = _linalg.pivoted_cholesky(K.T, np.sqrt(size) * 4e-16, threads)
-        lengths = lengths[order]
-        rank = factor.shape[1]
+        factor, order, lengths = pivots
+        size, rank = factor.shape
         if rank < size:
             rest = self._transformer._own_matrix(threads)[np.ix_(order[rank:], order[rank:])]
             rest /= np.outer(lengths[rank:], lengths[rank:])
@@ -169,18 +183,12 @@ class MonomialBasis(MapBasis):
             self._span = _linalg.qr(at_landmarks.T[order])[0][np.argsort(order)]
 
     @classmethod
-    def if_needed(cls, nystroem: Nystroem, threads: int) -> Self | None:
+    def if_needed(cls, nystroem: Nystroem, pivots: _Pivots, threads: int) -> Self | None:
         """It is needed if the monomials show directions that the landmarks' matrix has lost."""
         kernel, shape = nystroem._kernel, nystroem.components_.shape
         count = Monomials.count_of(kernel, shape[1]) if len(shape) == 2 else math.inf
-        if count * shape[0] > _MAX_MONOMIAL_ENTRIES:
-            return None
-        K = nystroem._own_matrix(threads)
-        lengths = lengths_of(K.diagonal())
-        K /= lengths
-        K /= lengths[:, None]
-        rank = _linalg.pivoted_cholesky(K.T, _SOUND_PIVOT, threads)[0].shape[1]
-        if rank >= min(count, shape[0]):
+        rank = np.count_nonzero(pivots.factor.diagonal() ** 2 > _SOUND_PIVOT)
+        if count * shape[0] > _MAX_MONOMIAL_ENTRIES or rank >= min(count, shape[0]):
             return None
         offset = Monomials.offset_of(nystroem.components_)
         at_landmarks = Monomials(kernel, offset)(nystroem.components_)
@@ -214,8 +222,9 @@ def basis_of(transformer: Any, X: Rows, threads: int, *, as_mapped: bool) -> Map
     transformer = (copy.copy if isinstance(transformer, FeatureMap) else copy.deepcopy)(transformer)
     if isinstance(transformer, Nystroem):
         require_room_for_sums(transformer._n_features_out)
-        is_free = transformer._whitens and not as_mapped
-        if is_free and (monomials := MonomialBasis.if_needed(transformer, threads)):
-            return monomials
-        return LandmarkBasis(transformer, threads, as_mapped=as_mapped)
+        if as_mapped or not transformer._whitens:
+            return LandmarkBasis(transformer, None, threads)
+        pivots = _Pivots.of(transformer, threads)
+        monomials = MonomialBasis.if_needed(transformer, pivots, threads)
+        return monomials or LandmarkBasis(transformer, pivots, threads)
     return MapBasis(transformer, X)
