@@ -16,6 +16,8 @@ from mercer import (
     KernelNeighborsRegressor,
     KernelPCA,
     KernelPerceptron,
+    load,
+    save,
 )
 from mercer.kernels import RBF, Linear, Matern, Polynomial
 from oracles import assert_close
@@ -284,3 +286,20 @@ def test_the_perceptron_with_extreme_weights(first, others, kernel):
     X, y = blobs(200, distance=10)
     model = KernelPerceptron(kernel=kernel).fit(X, y, np.append(first, np.full(199, others)))
     assert model.score(X, y) == 1
+
+
+@pytest.mark.parametrize("oddity", ["cell 1e8", "offset", "tiny"])
+@pytest.mark.parametrize("kernel", [Linear(), Polynomial(), RBF(gamma=0.5)], ids=repr)
+def test_a_model_of_odd_rows_survives_its_file(oddity, kernel, tmp_path):
+    X, y = blobs(60)
+    X, weights = ODDITIES[oddity](X), np.arange(60) % 3 / 2
+    for model, method in [
+        (KernelPCA(3), "transform"),
+        (KernelKMeans(2, random_state=0), "transform"),
+        (KernelNeighborsClassifier(weights="distance"), "predict_proba"),
+        (KernelPerceptron(), "decision_function"),
+    ]:
+        save(model.set_params(kernel=kernel).fit(X, y, weights), tmp_path / "model")
+        assert np.array_equal(
+            getattr(load(tmp_path / "model"), method)(X), getattr(model, method)(X)
+        )
