@@ -1,7 +1,8 @@
 """Forecasting CO₂ at Mauna Loa, with a Gaussian process whose kernel is a sum of simple ideas.
 
-The band assumes that the kernel is right. After 2010 the level rose faster than the earlier trend,
-so the later measurements leave it.
+A band is only as honest as its model. A very smooth trend is too sure of the future, and a trend in
+the level itself does not expect growth to speed up. So the trend's kernel and the scale are chosen
+by backtests: forecasts from earlier dates, all within the training years.
 
 The monthly means are from the NOAA Global Monitoring Laboratory and, until April 1974, from
 C. David Keeling of the Scripps Institution of Oceanography. Get co2_mm_mlo.txt from
@@ -9,13 +10,14 @@ https://gml.noaa.gov/ccgg/trends/.
 """
 
 import argparse
+import itertools
 import os
 from pathlib import Path
 
 import numpy as np
 from matplotlib import pyplot
 
-from mercer import GPRegressor, plot
+from mercer import GPRegressor
 from mercer.kernels import RBF, Matern, Periodic
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -30,28 +32,69 @@ if not arguments.data.is_file():
     )
 
 years, ppm = np.loadtxt(arguments.data, usecols=(2, 3), unpack=True)
-X, is_past = years[:, None], years < 2010
+is_past = years < 2010
 
-trend = 1.0 * RBF(length_scale=100).fixed("length_scale")
-seasons = 0.01 * RBF(length_scale=100) * Periodic(periodicity=0.99)
-wobbles = 0.001 * Matern()
-model = GPRegressor(trend + seasons + wobbles, noise=1e-4, n_jobs=1)  # too small for threads
-model.fit(X[is_past], ppm[is_past])
+# The level before industry was about 280 ppm. If the excess grows by a steady share each year, its
+# logarithm is a line. Each scale has a function, its inverse and its derivative.
+scales = {
+    "level": (lambda ppm: ppm, lambda value: value, np.ones_like),
+    "log excess": (
+        lambda ppm: np.log(ppm - 280),
+        lambda value: 280 + np.exp(value),
+        lambda ppm: 1 / (ppm - 280),
+    ),
+}
+# On its long length scale, this Matérn kernel is nearly a line whose slope drifts at random.
+trends = {"smooth": RBF(length_scale=100), "drifting": Matern(length_scale=300, nu=1.5)}
+seasons = 0.01 * RBF(length_scale=100).fixed() * Periodic(periodicity=0.99)
+wobbles = 0.001 * Matern(nu=0.5)
 
-period = model.kernel_.get_params()["k1__k2__k2__periodicity"]
-forecast, deviation = model.predict(X[~is_past], return_std=True)
-errors = ppm[~is_past] - forecast
-print("Data: NOAA Global Monitoring Laboratory, and Scripps Institution of Oceanography.")
-print(f"The learnt period is {period:.3f} years.")
+
+def forecast(trend, values, start, dates):
+    """Learn from the months before `start`. Return the model, the means and the deviations."""
+    known = years < start
+    model = GPRegressor(1.0 * trend.fixed() + seasons + wobbles, noise=1e-3)
+    model.fit(years[known, None], values[known])
+    mean, deviation = model.predict(dates[:, None], return_std=True)
+    noise = model.noise_ * values[known].var()  # noise_ is in units of the targets' variance
+    return model, mean, np.sqrt(deviation**2 + noise)
+
+
+losses = {}
+for scale, trend in itertools.product(scales, trends):
+    to_scale, _, slope = scales[scale]
+    values, results = to_scale(ppm), []
+    for start in (1975, 1980, 1985, 1990, 1996):
+        ahead = (start <= years) & (years < start + 14)
+        _, mean, deviation = forecast(trends[trend], values, start, years[ahead])
+        results.append([(values[ahead] - mean) / deviation, deviation / slope(ppm[ahead])])
+    misses, widths = np.hstack(results)  # in deviations, and in ppm
+    # The log loss charges both for a band that misses and for one that is needlessly wide.
+    losses[scale, trend] = loss = np.mean(np.log(widths) + misses**2 / 2)
+    held = np.mean(np.abs(misses) < 1.96)
+    print(f"Backtests of a {trend} trend in the {scale}: log loss {loss:.2f}, {held:.0%} covered.")
+
+scale, trend = min(losses, key=losses.get)
+to_scale, to_ppm, _ = scales[scale]
+future, truth = years[~is_past], ppm[~is_past]
+model, mean, deviation = forecast(trends[trend], to_scale(ppm), 2010, future)
+low, middle, high = (to_ppm(mean + reach * deviation) for reach in (-1.96, 0, 1.96))
+period, errors = model.kernel_.get_params()["k1__k2__k2__periodicity"], truth - middle
+print(f"The {trend} trend in the {scale} is chosen. The learnt period is {period:.3f} years.")
 print(f"The first three years of the forecast are off by {np.abs(errors[:36]).mean():.1f} ppm.")
 print(f"In its last year, the measurements are {errors[-12:].mean():+.1f} ppm from it.")
-print(f"Its 95% band holds {np.mean(np.abs(errors) < 1.96 * deviation):.0%} of the months.")
+print(f"Its 95% band holds {np.mean((low < truth) & (truth < high)):.0%} of the months.")
+print(f"At the end, the band is {high[-1] - low[-1]:.0f} ppm wide.")
+print("Data: NOAA Global Monitoring Laboratory, and Scripps Institution of Oceanography.")
 
 figure, ax = pyplot.subplots(figsize=(10, 4.6), layout="constrained")
-ax.plot(years[~is_past], ppm[~is_past], "k.", markersize=4, zorder=3, label="held-out data")
 is_shown = is_past & (years >= 1995)
-plot.regression_curve(model, X[is_shown], ppm[is_shown], span=(1995, years[-1]), ax=ax)
+ax.plot(years[is_shown], ppm[is_shown], ".", color="C1", markersize=4, label="training data")
+ax.plot(future, truth, "k.", markersize=4, zorder=3, label="held-out data")
+ax.plot(future, middle, color="C0", linewidth=1.3, label="forecast")
+ax.fill_between(future, low, high, alpha=0.2, label="95% band, with the noise")
 ax.set(title="CO₂ at Mauna Loa (data: NOAA and Scripps)", xlabel="year", ylabel="parts per million")
+ax.legend(loc="upper left")
 
 if arguments.picture:
     figure.savefig(arguments.picture, dpi=90)

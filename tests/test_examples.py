@@ -74,7 +74,10 @@ def test_co2_forecast(run, data_folder):
     assert "NOAA" in text
     assert numbers("period is #", text) == pytest.approx([1], abs=0.002)
     assert numbers("off by # ppm", text)[0] < 1.5
-    assert numbers("measurements are # ppm", text)[0] > 0
+    assert numbers("band holds #%", text)[0] >= 90
+    # A band that is wide enough holds anything, so its width has a limit too.
+    assert numbers("band is # ppm wide", text)[0] < 40
+    assert max(numbers("#% covered", text)) >= 90
 
 
 def test_co2_forecast_says_where_to_get_its_data(tmp_path):
