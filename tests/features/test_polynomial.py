@@ -46,7 +46,7 @@ def test_the_rbf_map_is_its_taylor_series(order, gamma, rng):
     assert order < 25 or np.allclose(features @ features.T, oracles.gram(RBF(gamma=gamma), X))
 
 
-def test_refusals_and_a_series_far_from_its_origin(rng):
+def test_refusals_and_a_series_that_is_too_short(rng):
     with pytest.raises(ValueError, match=f"{789 * 788 * 787 * 786 * 785 // 120:,} monomials"):
         ExplicitFeatures(order=5).fit(rng.normal(size=(3, 784)))
     wide = ExplicitFeatures(order=2).fit(rng.normal(size=(3, 4000)))
@@ -57,8 +57,15 @@ def test_refusals_and_a_series_far_from_its_origin(rng):
             ExplicitFeatures(kernel).fit(np.eye(3))
     with pytest.raises(ValueError, match="overflows"):
         ExplicitFeatures(Polynomial()).fit_transform(np.full((1, 2), 1e20, np.float32))
-    with pytest.warns(UserWarning, match="Centre the rows"):
-        ExplicitFeatures(gamma=1).fit(np.eye(3) + 100)
+    with pytest.warns(UserWarning, match="nearly zero"):
+        ExplicitFeatures(gamma=1).fit(10 * rng.normal(size=(30, 3)))
+
+
+@pytest.mark.parametrize("offset", [3, 1e9])
+def test_the_rbf_series_follows_shifted_rows(offset, rng):
+    X = rng.normal(size=(30, 2)) + offset
+    features = ExplicitFeatures(gamma=0.05, order=8).fit_transform(X)
+    assert_close(features @ features.T, oracles.gram(RBF(gamma=0.05), X - offset), 1e-6)
 
 
 @pytest.mark.parametrize(("degree", "coef0", "width"), [(1, 0, 8), (2, 0, 100), (3, 1.5, 37)])

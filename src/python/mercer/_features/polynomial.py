@@ -40,8 +40,9 @@ class ExplicitFeatures(FeatureMap):
     """The φ behind a kernel: every monomial of the features, weighted so that φ(x)·φ(z) = k(x, z).
 
     That is exact for a polynomial kernel. For the RBF kernel it is the Taylor series of
-    exp(2γ x·z), cut off after `order`, which suits rows with γ‖x‖² well below `order`. Monomials
-    are in the order of scikit-learn's `PolynomialFeatures`; degrees of no weight are left out.
+    exp(2γ x·z), cut off after `order`, which suits rows with γ‖x‖² well below `order`. Rows that
+    lie to one side of zero are measured from their median. Monomials are in the order of
+    scikit-learn's `PolynomialFeatures`; degrees of no weight are left out.
 
     Parameters
     ----------
@@ -95,26 +96,31 @@ class ExplicitFeatures(FeatureMap):
         # The kernel is Σ weight[n] · (u·v)ⁿ / n! of the rows u and v, multiplied by `_scales`.
         self._scales = np.sqrt(np.multiply(2 if self._decays else 1, kernel.gamma))
         self._weights = [1.0] * (top + 1)
+        self._origin: Floats | float = 0.0
         if isinstance(kernel, Polynomial):
             self._weights = [
                 math.perm(top, n) * float(kernel.coef0) ** (top - n) for n in range(top + 1)
             ]
         else:
-            self._warn_if_far(kernel, sample, top)
+            self._place_series(kernel, sample, top)
         self._lowest = lowest
         return count
 
-    def _warn_if_far(self, kernel: RBF, sample: Sample, order: int) -> None:
-        rows = as_dense(sample.some(100).X)
+    def _place_series(self, kernel: RBF, sample: Sample, order: int) -> None:
+        """The kernel ignores a shift, but its series is accurate only near its own origin."""
+        rows = as_dense(sample.some(100).X).astype(np.float64)
         kernel(rows[:1])  # checks its per-feature scales
-        typical = np.median(np.square(rows * self._scales).sum(axis=1))
-        if (
-            special.pdtr(order, typical) < _LEAST_SHARE
-        ):  # the share of k(x, x) that the series holds
+        middle = np.median(rows, axis=0)
+        typical, centred = (
+            np.median(np.square(each * self._scales).sum(axis=1)) for each in (rows, rows - middle)
+        )
+        if centred < typical / 2:
+            self._origin, typical = middle, centred
+        held = special.pdtr(order, typical)  # the share of k(x, x) that the series holds
+        if held < _LEAST_SHARE:
             warnings.warn(
-                f"The Taylor series is about the origin, and 2γ‖x‖² is typically {typical:.3g}, so "
-                f"the features of order {order} are nearly zero. Centre the rows, or lower "
-                "gamma.",
+                f"2γ‖x‖² is typically {typical:.3g}, so the Taylor features of order {order} are "
+                "nearly zero. Lower gamma, or use Nystroem.",
                 stacklevel=2,
             )
 
@@ -123,9 +129,8 @@ class ExplicitFeatures(FeatureMap):
         for rows, batch in batches(X, self._n_features_out):
             end = 0
             with np.errstate(over="ignore", invalid="ignore"):
-                for degree, run in self._monomials(
-                    as_dense(batch).astype(np.float64) * self._scales
-                ):
+                U = (as_dense(batch).astype(np.float64) - self._origin) * self._scales
+                for degree, run in self._monomials(U):
                     if degree >= self._lowest:
                         start, end = end, end + run.shape[1]
                         weighted = math.sqrt(self._weights[degree]) * run

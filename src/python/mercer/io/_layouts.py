@@ -200,6 +200,7 @@ _MONOMIALS: Fields = {
     **_MAP,
     "_decays": FLAG,
     "_scales": AnyOf(Reals("features"), NUMBER),
+    "_origin": AnyOf(Reals("features"), NUMBER),
     "_weights": Instance(list),
     "_lowest": Count(),
 }
