@@ -303,3 +303,11 @@ def test_a_model_of_odd_rows_survives_its_file(oddity, kernel, tmp_path):
         assert np.array_equal(
             getattr(load(tmp_path / "model"), method)(X), getattr(model, method)(X)
         )
+
+
+@pytest.mark.parametrize("oddity", ["column 1e6", "offset", "tiny"])
+def test_an_expression_is_treated_as_the_polynomial_that_it_equals(oddity):
+    X = ODDITIES[oddity](blobs(60)[0])
+    expected = KernelPCA(3, kernel=Polynomial(degree=2)).fit(X).eigenvalues_
+    actual = KernelPCA(3, kernel=4 * (0.5 * Linear() + 0.5) ** 2).fit(X).eigenvalues_
+    np.testing.assert_allclose(actual, expected, rtol=1e-8)

@@ -5,6 +5,7 @@ from decimal import Decimal, localcontext
 import numpy as np
 import pytest
 from sklearn.frozen import FrozenEstimator
+from sklearn.gaussian_process.kernels import DotProduct
 
 from mercer import (
     ExplicitFeatures,
@@ -112,6 +113,27 @@ def test_ridge_on_every_row_as_a_landmark(oddity, name, intercept):
     for chunk in np.split(np.arange(ROWS), 4):
         streamed.partial_fit(X[chunk], y[chunk], weights[chunk])
     assert_predicts(streamed.predict(queries), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "kernel"),
+    [
+        ("linear", 0.25 * Linear() + Linear() * 0.75),
+        ("poly", 4 * (0.5 * Linear() + 0.5) ** 2),
+        ("poly", DotProduct() ** 2),
+    ],
+    ids=["sum", "power", "scikit-learn"],
+)
+@pytest.mark.parametrize("oddity", ["cell 1e8", "column 1e6", "offset 1e9"])
+def test_an_expression_that_is_one_polynomial(oddity, name, kernel, tmp_path):
+    X, y, weights, queries, _ = odd_data(oddity)
+    expected = exact_ridge(name, X, y, weights, queries, True)
+    for model in (
+        KernelRidge(ALPHA, kernel=kernel, fit_intercept=True),
+        LowRankRidge(Nystroem(kernel, n_components=ROWS, random_state=0), alpha=ALPHA),
+    ):
+        save(model.fit(X, y), tmp_path / "model")
+        assert_predicts(load(tmp_path / "model").predict(queries), expected)
 
 
 @pytest.mark.parametrize("name", KERNELS)

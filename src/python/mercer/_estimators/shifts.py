@@ -13,6 +13,7 @@ from sklearn.utils.extmath import row_norms
 
 from mercer._arrays import Floats, Indices, Rows, as_dense, read_only, take_rows
 from mercer._estimators.distances import feature_squares, ranking_metric
+from mercer._features.monomial_form import as_polynomial
 from mercer._native import core
 from mercer._programs import Leaf
 from mercer._sources import FunctionSource, LinearFeatures, ProgramSource, ShiftedLinear, Source
@@ -35,6 +36,7 @@ def choose_origin(
     features hold more than its matrix can.
     """
     is_linear = kernel._source().is_linear and not isinstance(kernel, Cosine)
+    kernel = kernel if is_linear else as_polynomial(kernel) or kernel
     if not (is_linear or (near and (_is_whole_power(kernel) or ranking_metric(kernel)))):
         return None
     sample = take_rows(X, rows[:: max(len(rows) // _SAMPLE_ROWS, 1)])
@@ -56,8 +58,8 @@ def source_around(kernel: Kernel, origin: Rows | None) -> Source:
         return kernel._source()
     if kernel._source().is_linear:
         return ShiftedLinear(kernel._steps() or [], origin)
-    if isinstance(kernel, Polynomial) and _is_whole_power(kernel):
-        return _ShiftedPolynomial(kernel, origin)
+    if (polynomial := as_polynomial(kernel)) and _is_whole_power(polynomial):
+        return _ShiftedPolynomial(polynomial, origin)
     if (leaf := ranking_metric(kernel)) is None:
         raise ValueError(f"The kernel {kernel!r} cannot be taken around a row.")
     metric, steps = ProgramSource([leaf]), kernel._steps() or []

@@ -13,14 +13,40 @@ from mercer import _linalg
 from mercer._arrays import Floats, Rows, as_dense, batches
 from mercer._features.polynomial import MAX_DEGREE, MAX_MONOMIALS, ExplicitFeatures, monomial_count
 from mercer._solvers.far_rows import LinearModel
-from mercer.kernels import Kernel, Linear, Polynomial
+from mercer.kernels import Constant, Kernel, Linear, Polynomial, Power, Product, Sum
 
 _SAMPLE_ROWS = 256
 _FAR_OFFSET = 10  # times the spread
 
 
+def as_polynomial(kernel: Kernel) -> Polynomial | None:
+    """Return the one `Polynomial` that equals an expression such as 2 * (Linear() + 1) ** 3."""
+    match kernel:
+        case Polynomial():
+            return kernel if kernel.is_positive_definite else None
+        case Linear():
+            return Polynomial(degree=1, gamma=1, coef0=0)
+        case Constant(value=value) if value >= 0:
+            return Polynomial(degree=1, gamma=0, coef0=value)
+        case Power(exponent=exponent) if exponent % 1 == 0:
+            base = as_polynomial(kernel.kernel)
+            return base and base.with_params(degree=base.degree * exponent)
+        case Sum():
+            a, b = as_polynomial(kernel.k1), as_polynomial(kernel.k2)
+            if a and b and a.degree == b.degree == 1:
+                return Polynomial(degree=1, gamma=a.gamma + b.gamma, coef0=a.coef0 + b.coef0)
+        case (
+            Product(k1=Constant(value=value), k2=other)
+            | Product(k1=other, k2=Constant(value=value))
+        ):
+            if value > 0 and (base := as_polynomial(other)) and base.degree:
+                root = value ** (1 / base.degree)
+                return base.with_params(gamma=root * base.gamma, coef0=root * base.coef0)
+    return None
+
+
 class Monomials:
-    """A polynomial kernel is (u·v)^degree for u = [√gamma · x, √coef0], and so for any reflection of u.
+    """A polynomial kernel is (u·v)^degree for u = [√gamma · x, √coef0], or any reflection of u.
 
     The monomials of rows far from zero are nearly parallel. So u is reflected until the rows'
     `offset` lies along one axis, and the other coordinates are small.
@@ -29,11 +55,11 @@ class Monomials:
     def __init__(self, kernel: Kernel, offset: Floats) -> None:
         self.count, self._offset = int(self.count_of(kernel, len(offset))), offset
         self._map: ExplicitFeatures | None = None
-        if isinstance(kernel, Polynomial):
-            self._scales = np.sqrt(kernel.gamma)
-            constant = [math.sqrt(kernel.coef0)] if kernel.coef0 else []
+        if not isinstance(kernel, Linear) and (form := as_polynomial(kernel)):
+            self._scales = np.sqrt(form.gamma)
+            constant = [math.sqrt(form.coef0)] if form.coef0 else []
             self._centre = np.append(self._scales * offset, constant)
-            homogeneous = Polynomial(gamma=1, degree=kernel.degree, coef0=0)
+            homogeneous = Polynomial(gamma=1, degree=form.degree, coef0=0)
             self._map = ExplicitFeatures(homogeneous).fit(np.zeros((1, len(self._centre))))
 
     @staticmethod
@@ -47,14 +73,12 @@ class Monomials:
     @staticmethod
     def count_of(kernel: Kernel, width: int) -> float:
         """Infinite for any other kernel, and for one with too many."""
-        if (
-            isinstance(kernel, Polynomial)
-            and kernel.is_positive_definite
-            and 0 < kernel.degree <= MAX_DEGREE
-        ):
-            count = monomial_count(width, int(kernel.degree), only_top=kernel.coef0 == 0)
-            return count if count <= MAX_MONOMIALS else math.inf
-        return width if isinstance(kernel, Linear) else math.inf
+        if isinstance(kernel, Linear):
+            return width
+        if not ((form := as_polynomial(kernel)) and 0 < form.degree <= MAX_DEGREE):
+            return math.inf
+        count = monomial_count(width, int(form.degree), only_top=form.coef0 == 0)
+        return count if count <= MAX_MONOMIALS else math.inf
 
     def __call__(self, X: Rows) -> Floats:
         rows = np.array(as_dense(X), np.float64)
