@@ -38,7 +38,7 @@ def problem_for(name, rows=120):
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
 def test_equals_libsvm(name, kernel, form):
     X, y = problem_for(name)
-    arguments = {"kernel": kernel, "gamma": 0.3, "coef0": 1, "tol": 1e-9}
+    arguments = {"kernel": kernel, "tol": 1e-9} | KERNELS[kernel].get_params()
     if name == "NuSVC":
         arguments["nu"] = 0.6
     ours, theirs = (

@@ -1,6 +1,7 @@
 """PCA, k-means, neighbours and the perceptron, against their plain counterparts."""
 
 import pickle
+from itertools import filterfalse
 
 import numpy as np
 import pytest
@@ -55,6 +56,14 @@ def explicit(kernel, X):
 @pytest.mark.parametrize("kind", [*map(type, MODELS), MKLClassifier, MKLRegressor])
 def test_scikit_learns_checks(kind):
     results = check_estimator(kind(), on_fail=None)
+    if kind is GPRegressor:
+        # A weight divides a row's noise. Exact copies would also teach that there is no noise, so
+        # the two agree only while the noise is not learnt.
+        def is_of_copies(result):
+            return "sample_weight_equivalence" in result["check_name"]
+
+        fixed = check_estimator(GPRegressor(optimize=False), on_fail=None)
+        results = [*filterfalse(is_of_copies, results), *filter(is_of_copies, fixed)]
     assert len(results) > 40
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
 

@@ -45,7 +45,7 @@ def test_max_memory_holds(options, rows, targets, rng):
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 def test_empty_sparse_columns_take_no_memory(kernel, rng):
-    columns = np.sort(rng.choice(50, (60, 1)) + [0, 100, 200, 300]) * 100_000
+    columns = np.sort(rng.choice(50, (60, 1)) + np.arange(0, 400, 100)) * 100_000
     X = sparse.csr_array((rng.normal(size=240), columns.ravel(), np.arange(0, 241, 4)))
     assert peak_megabytes(lambda: GPRegressor(kernel).fit(X, np.sin(X.sum(axis=1))).predict(X)) < 5
 

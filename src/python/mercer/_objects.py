@@ -37,7 +37,7 @@ def object_rows(X: MatrixLike, name: str = "X", *, as_objects: bool = False) -> 
 
 
 def _as_array(X: MatrixLike, as_objects: bool) -> Rows:
-    """NumPy would pad every text to the length of the longest, so text stays in Python's strings."""
+    """NumPy would pad every text to the length of the longest, so text stays in Python strings."""
     if isinstance(X, list | tuple):
         return np.fromiter(X, object) if as_objects or _holds_text(X) else np.asarray(X)
     return np.asarray(without_padding(X) if is_frame(X) else X)

@@ -236,7 +236,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
     def _noise(
         self, kernel: Kernel, sizes: TargetSizes, *, in_monomials: bool
     ) -> tuple[float, Bounds]:
-        """Return the noise and its bounds. Beside a WhiteKernel, `noise` counts only if it is set."""
+        """Return the noise and its bounds. Beside a WhiteKernel, `noise` counts only if set."""
         level, (low, high) = process_plan.white_noise(split_noise(kernel)[1])
         noise, limits = float(self.noise), self.noise_bounds
         if has_noise(kernel) and limits is None:

@@ -125,7 +125,7 @@ def plan_for(
     is_automatic: bool,
     is_cheap: bool,
 ) -> Plan:
-    """`is_automatic` says that the caller chose no scale, and `is_cheap` that a start costs little."""
+    """`is_automatic` says that the caller chose no scale, and `is_cheap` that a start is quick."""
     if not parameters(kernel):
         return Plan([[kernel]], noises, [], sizes.pure_noise)
     ladders = suited(kernel, survey, sizes.square)

@@ -105,7 +105,7 @@ def solve_by_cg(
 def _without_far_rows(
     design: Design, empty: Moments, targets: Floats, weights: Floats
 ) -> tuple[WeightedRows, Floats]:
-    """Return the far rows, and the weights of the others. One fused product estimates all lengths."""
+    """Return the far rows and the others' weights. One fused product estimates all lengths."""
     probes = np.random.default_rng(0).normal(size=(empty.width, 4)) / 2
     along = design.times(probes) - _linalg.matmul(empty.feature_origin, probes, 1)
     sizes = weights * np.einsum("ij,ij->i", along, along)

@@ -35,7 +35,7 @@ def with_least_jitter(order: int, attempt: Callable[[float], Result]) -> Result:
 def resolvable_share(count: int) -> float:
     """Return the least noise, as a share of k(x, x), at which deviations outlast the rounding.
 
-    A posterior variance is k(x, x) less what the rows explain, and may be as small as noise / count.
+    A posterior variance is k(x, x) less what the rows explain, and may be only noise / count.
     """
     return 8 * count * _EPSILON
 

@@ -85,12 +85,18 @@ def solve_ridge(
 
     If it is `strict`, it raises `LostDigitsError` where it would settle for less.
     """
+    size, memory = len(weights), settings.memory
+    # Even the leanest form of the solver may not fit, and then no kernel value is computed.
+    if settings.solver == "cholesky":
+        _require_factor(size, 4 * factor_entries(size), memory)
+    elif settings.solver == "cg" or 4 * factor_entries(size) > memory:
+        _require_vectors(size, 1, memory)
     offset = intercept * np.einsum("i,ij->j", weights / weights.sum(), targets)
     coef, bias = np.empty(targets.shape), np.empty(len(alphas))
     diagonal = np.abs(core.diagonal(gram, single=False, threads=settings.threads))
     distinct, groups = equal_alphas(alphas)
     shared: Iterator[Operator | None] = repeat(None)
-    if settings.solver != "cg" and suits_one_spectrum(len(weights), distinct, settings.memory):
+    if settings.solver != "cg" and suits_one_spectrum(size, distinct, memory):
         matrix = core.to_array(gram, single=False, threads=settings.threads)
         shared = spectral_inverses(matrix, distinct, 1 / weights, settings.threads)
 
@@ -105,9 +111,9 @@ def solve_ridge(
     for done, (alpha, columns, known) in enumerate(zip(distinct, groups, shared, strict=False)):
         part = part_of(progress, done / len(distinct), (done + 1) / len(distinct))
         system = _System(gram, diagonal, alpha / weights, len(columns) + intercept, settings, part)
-        size, solver = max(system.group_size - intercept, 1), "lstsq"
+        group, solver = max(system.group_size - intercept, 1), "lstsq"
         with suppress(NotPositiveDefiniteError):
-            fill(columns, size, partial(_with_intercept, known or system.solve, intercept))
+            fill(columns, group, partial(_with_intercept, known or system.solve, intercept))
             solver = system.solver
         system.forget()
         if solver == "lstsq":
@@ -115,9 +121,21 @@ def solve_ridge(
                 raise LostDigitsError
             warn_of_least_squares("K + alpha·I", alpha)
             limits = settings.tol, settings.memory, settings.threads
-            fill(columns, size, least_squares(gram, weights, alpha, *limits, intercept=intercept))
+            fill(columns, group, least_squares(gram, weights, alpha, *limits, intercept=intercept))
         solvers.add(solver)
     return RidgeSolution(coef, bias + offset, max(solvers, key=("cholesky", "cg", "lstsq").index))
+
+
+def _require_factor(size: int, needed: float, memory: float) -> None:
+    what = f'solver="cholesky" on {size:,} rows'
+    require_memory(needed, memory, what, f'Use solver="cg", or {_ALTERNATIVE}.')
+
+
+def _require_vectors(size: int, columns: int, memory: float) -> int:
+    """Return the bytes that conjugate gradients need, if there is room for them."""
+    needed = 8 * size * _CG_VECTORS * columns
+    require_memory(needed, memory, f'solver="cg" on {size:,} rows', f"Use {_ALTERNATIVE}.")
+    return needed
 
 
 def _with_intercept(solve: Operator, intercept: bool, targets: Floats) -> tuple[Floats, Floats]:
@@ -135,7 +153,7 @@ def _has_lost_digits(coef: Floats, targets: Floats, diagonal: Floats) -> bool:
 
 
 class _System:
-    """K + diag(ridge). It keeps its factor or preconditioner from one group of targets to the next."""
+    """K + diag(ridge). It keeps its factor or preconditioner for the next group of targets."""
 
     def __init__(
         self,
@@ -174,7 +192,7 @@ class _System:
         can_be_single = cost < math.inf and self._suits_float32()
         least_bytes = factor_entries(size) * (4 if can_be_single else 8)
         if settings.solver == "cholesky":
-            self._require_factor(least_bytes)
+            _require_factor(size, least_bytes, settings.memory)
         double_fits = 8 * factor_entries(size) <= settings.memory
         if settings.solver != "cg" and least_bytes <= settings.memory:
             steps = int(size / (_ROWS_PER_CG_STEP * cost))
@@ -185,13 +203,9 @@ class _System:
                     refinement = _REFINED_RESIDUAL, _MAX_REFINEMENTS
                     yield "cholesky", partial(self._attempt, self._factor(single=True), *refinement)
             if settings.solver == "cholesky" or double_fits:
-                self._require_factor(8 * factor_entries(size))
+                _require_factor(size, 8 * factor_entries(size), settings.memory)
                 yield "cholesky", self._factor(single=False)
         yield "cg", partial(self._by_cg, self._preconditioner())
-
-    def _require_factor(self, needed: float) -> None:
-        what = f'solver="cholesky" on {len(self._ridge):,} rows'
-        require_memory(needed, self._settings.memory, what, f'Use solver="cg", or {_ALTERNATIVE}.')
 
     def _suits_float32(self) -> bool:
         rounding = 8 * math.sqrt(len(self._ridge)) * np.finfo(np.float32).eps * self._diagonal
@@ -240,8 +254,7 @@ class _System:
     def _preconditioner(self) -> Operator:
         """(FFᵀ + diag(ridge))⁻¹ for a low-rank FFᵀ ≈ K, by Woodbury's identity."""
         size, memory, threads = len(self._ridge), self._settings.memory, self._settings.threads
-        vectors = 8 * size * _CG_VECTORS * self.group_size
-        require_memory(vectors, memory, f'solver="cg" on {size:,} rows', f"Use {_ALTERNATIVE}.")
+        vectors = _require_vectors(size, self.group_size, memory)
         # At this rank the factor costs about as much as five steps. A quarter of the memory is
         # left for its blocks and its own small system.
         wanted = min(max(int(12 * math.sqrt(size)), 1000), size)

@@ -44,7 +44,7 @@ def is_polynomial(kernel: Kernel) -> bool:
 
 
 def monomials_of(kernel: Kernel, width: int, limit: int) -> list[Monomial] | None:
-    """Return None unless this polynomial kernel is a sum of at most `limit` monomials with positive c."""
+    """Return None unless the kernel is a sum of at most `limit` monomials with positive c."""
     try:
         terms = _expanded(kernel, width, limit)
     except _TooManyTermsError:

@@ -1,0 +1,141 @@
+"""The memory of ridge, the low-rank models and the feature maps, as a job grows."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from mercer import (
+    ExplicitFeatures,
+    KernelRidge,
+    KernelRidgeClassifier,
+    LowRankRidge,
+    LowRankSVC,
+    Nystroem,
+    PolynomialCountSketch,
+    RandomFourierFeatures,
+    RBFSampler,
+)
+from mercer.kernels import Custom
+from oracles import assert_close
+from samples import CountingRBF
+
+LANDMARKS = Nystroem(n_components=20, random_state=0)
+
+
+def peak_megabytes(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1] / 1e6
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("own_alphas", [False, True])
+@pytest.mark.parametrize(
+    "model",
+    [
+        KernelRidge(),
+        KernelRidge(kernel="rbf", fit_intercept=True),
+        LowRankRidge(LANDMARKS),
+        LowRankRidge(LANDMARKS, standardize=True),
+    ],
+    ids=repr,
+)
+def test_memory_is_linear_in_the_targets(model, own_alphas, rng):
+    X, y = rng.normal(size=(60, 4)), rng.normal(size=(60, 3000))
+    model.set_params(alpha=1 + np.arange(3000) % 40 if own_alphas else 1)
+    assert peak_megabytes(lambda: model.fit(X, y).predict(X)) < 12  # y has 1.4; its square 72
+
+
+def test_the_hinge_holds_no_matrix_of_rows_by_classes(rng):
+    X, y = rng.normal(size=(40_000, 2)), np.arange(40_000) % 400
+    model = LowRankSVC(Nystroem(n_components=2, random_state=0), tol=1)
+    assert peak_megabytes(lambda: model.fit(X, y).predict(X)) < 100  # one such matrix takes 128
+
+
+def wide_rows(width):
+    columns = np.random.default_rng(0).choice(10, (60, 1)) + np.arange(0, 40, 10)
+    values = np.random.default_rng(1).normal(size=240)
+    parts = values, columns.ravel() * (width // 40), np.arange(0, 241, 4)
+    return sparse.csr_array(parts, (60, width))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        KernelRidge(),
+        KernelRidge(solver="cg"),
+        KernelRidge(kernel="poly", gamma=0.1),
+        KernelRidgeClassifier(gamma=0.1),
+        LowRankRidge(Nystroem("linear", n_components=20, random_state=0)),
+        LowRankRidge(Nystroem(gamma=0.1, n_components=20, landmarks="kmeans", random_state=0)),
+        LowRankSVC(
+            Nystroem(gamma="median", n_components=9, landmarks="rpcholesky", random_state=0)
+        ),
+    ],
+    ids=repr,
+)
+def test_empty_sparse_columns_take_no_memory(model):
+    narrow, wide, y = wide_rows(40), wide_rows(40_000_000), np.arange(60) % 2
+    output = getattr(model, "decision_function", model.predict)
+    assert peak_megabytes(lambda: model.fit(wide, y).predict(wide)) < 5
+    actual = output(wide)
+    model.fit(narrow, y)
+    assert_close(actual, output(narrow), 1e-8)
+
+
+@pytest.mark.parametrize(
+    ("options", "shape", "targets"),
+    [
+        ({"kernel": "rbf"}, (1000, 4), 1),
+        ({"kernel": "rbf"}, (2500, 2), 1),
+        ({"kernel": "rbf"}, (500, 4), 200),
+        ({"kernel": "rbf", "alpha": 1 + np.arange(40)}, (500, 2), 40),
+        ({"kernel": "linear"}, (20_000, 100), 1),
+        ({"kernel": "linear"}, (1000, 900), 1),
+    ],
+)
+def test_max_memory_holds(options, shape, targets, rng):
+    X, y = rng.normal(size=shape), rng.normal(size=(shape[0], targets))
+    model = KernelRidge(max_memory=6, **options)
+    kept = (X.nbytes + 2 * y.nbytes) / 1e6  # the model's own rows and coefficients
+    assert peak_megabytes(lambda: model.fit(X, y)) < 6 + kept
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda kernel: KernelRidgeClassifier(kernel=kernel, solver="cholesky", max_memory=1),
+        lambda kernel: KernelRidgeClassifier(kernel=kernel, max_memory=1),
+        lambda kernel: LowRankRidge(Nystroem(kernel, n_components=10**6, landmarks="kmeans")),
+        lambda kernel: LowRankSVC(Nystroem(kernel, n_components=10**6, landmarks="rpcholesky")),
+    ],
+)
+def test_an_impossible_job_is_refused_before_any_kernel_value(make, rng):
+    function, X = CountingRBF(), rng.normal(size=(10**6, 1))
+    with pytest.raises(MemoryError, match=r"needs|would be"):
+        make(Custom(function)).fit(X, np.arange(len(X)) % 2)
+    assert function.entries == 0
+
+
+@pytest.mark.parametrize(
+    "features",
+    [
+        RandomFourierFeatures(n_components=10**4),
+        RBFSampler(n_components=10**4),
+        ExplicitFeatures(),
+        PolynomialCountSketch(degree=1000),
+    ],
+    ids=repr,
+)
+def test_a_map_that_cannot_fit_is_refused_before_it_allocates(features):
+    X = wide_rows(2**31 - 1)
+
+    def refused():
+        with pytest.raises(ValueError, match=r"would be|monomials"):
+            features.fit(X)
+
+    assert peak_megabytes(refused) < 5
