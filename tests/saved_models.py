@@ -205,16 +205,6 @@ def all_answers():
     }
 
 
-def assert_alike(found, expected):
-    """BLAS may round differently on another number of threads."""
-    assert found.keys() == expected.keys()
-    for key, values in expected.items():
-        if values.dtype.kind == "f":
-            np.testing.assert_allclose(found[key], values, atol=1e-9, err_msg=key)
-        else:
-            np.testing.assert_array_equal(found[key], values, key)
-
-
 def as_bytes(model):
     stream = io.BytesIO()
     m.save(model, stream)

@@ -13,7 +13,7 @@ from sklearn.model_selection import GridSearchCV
 
 import mercer
 from samples import blobs, output_of
-from saved_models import OWN_CASES, all_answers, answers, assert_alike, fitted
+from saved_models import OWN_CASES, all_answers, answers, fitted
 
 TESTS = str(Path(__file__).parents[1])
 
@@ -30,7 +30,7 @@ def test_threads_fit_separate_models():
     expected = all_answers()
     with ThreadPoolExecutor(4) as pool:
         for found in pool.map(lambda _: all_answers(), range(4)):
-            assert_alike(found, expected)
+            np.testing.assert_equal(found, expected)
 
 
 def test_threads_whose_fits_have_threads_of_their_own():
@@ -47,7 +47,7 @@ def test_children_forked_while_other_threads_work():
         import os, signal, sys, threading, warnings, numpy as np, mercer
         sys.path.insert(0, {TESTS!r})
         from samples import blobs
-        from saved_models import all_answers, assert_alike
+        from saved_models import all_answers
         warnings.simplefilter("ignore", DeprecationWarning)
         X, y = blobs(3000, features=8, distance=1)
         model, expected = mercer.SVC(n_jobs=2).fit(X, y), all_answers()
@@ -63,7 +63,7 @@ def test_children_forked_while_other_threads_work():
                 assert np.array_equal(model.decision_function(X), values)
                 assert np.array_equal(mercer.SVC().fit(X, y).decision_function(X), values)
                 if turn == 0:
-                    assert_alike(all_answers(), expected)
+                    np.testing.assert_equal(all_answers(), expected)
                 os._exit(0)
             print(os.waitpid(child, 0)[1], end="", flush=True)
         done.set()
@@ -73,7 +73,7 @@ def test_children_forked_while_other_threads_work():
 
 def test_a_spawned_process():
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        assert_alike(pool.apply(all_answers), all_answers())
+        np.testing.assert_equal(pool.apply(all_answers), all_answers())
 
 
 def test_loky_workers_keep_to_their_share_of_the_cores():
@@ -87,7 +87,7 @@ def test_loky_workers_keep_to_their_share_of_the_cores():
     ]
     [found] = Parallel(2)([delayed(all_answers)()])
     get_reusable_executor().shutdown()
-    assert_alike(found, all_answers())
+    np.testing.assert_equal(found, all_answers())
     assert np.array_equal(*(each["mean_test_accuracy"] for each in results))
     assert results[1]["mean_test_threads"].max() <= max(cpu_count() // 2, 1)
 

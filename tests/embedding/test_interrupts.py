@@ -20,7 +20,7 @@ from saved_models import CASES, FORMS, OWN_CASES, TARGETS, X, answers, fitted
 def test_signals_are_heard_and_other_threads_run(name):
     """It counts this thread's processor time, which a busy machine does not stretch."""
     work, heard, others_turns = LONG_WORK[name](), [time.thread_time()], []
-    done = threading.Event()
+    done, clock = threading.Event(), time.pthread_getcpuclockid(threading.get_ident())
 
     def on_alarm(*_):
         heard.append(time.thread_time())
@@ -30,7 +30,7 @@ def test_signals_are_heard_and_other_threads_run(name):
 
     def other():
         while not done.wait(0.005):
-            others_turns.append(None)
+            others_turns.append(time.clock_gettime(clock))
 
     before, thread = signal.signal(signal.SIGALRM, on_alarm), threading.Thread(target=other)
     thread.start()
@@ -46,6 +46,7 @@ def test_signals_are_heard_and_other_threads_run(name):
         done.set()
         thread.join()
     assert np.diff(heard).max() < 0.2
+    assert np.diff([heard[0], *others_turns]).max() < 0.2  # so nothing holds the GIL for longer
     assert len(others_turns) > 20
 
 
@@ -115,7 +116,7 @@ def test_an_exception_in_a_python_kernel_comes_through_unchanged(name, kind):
         "kernels": [function],
         "features__kernel": Custom(function),
     }
-    given |= {"fit_inverse_transform": False}
+    given |= {"fit_inverse_transform": False, "gammas": type(model)().get_params().get("gammas")}
     model.set_params(**{key: given[key] for key in given.keys() & model.get_params().keys()})
     with pytest.raises(kind) as caught:
         model.fit(X, y)

@@ -125,7 +125,7 @@ def check_rows(X: MatrixLike, name: str) -> Rows:
 
 def check_targets(y: ArrayLike) -> Floats:
     try:
-        targets = np.asarray(as_dense(canonical_if_sparse(y)), dtype=np.float64)
+        targets = np.require(np.asarray(as_dense(canonical_if_sparse(y)), np.float64), None, "CA")
     except (TypeError, ValueError) as error:
         raise ValueError(f"A regression target must be numeric: {error}.") from None
     if not np.isfinite(targets).all():
