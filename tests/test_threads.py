@@ -12,10 +12,10 @@ import pytest
 from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
 import mercer
+from estimator_list import WITH_ANY_KERNEL, target_for, with_kernel
 from mercer import _runtimes
 from mercer._cgroups import cpu_quota
 from mercer._threads import limit_blas
-from estimator_list import WITH_ANY_KERNEL, target_for, with_kernel
 from samples import output_of, rbf_block
 from saved_models import X, answers_to
 

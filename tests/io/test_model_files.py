@@ -100,7 +100,8 @@ def test_an_unfitted_model_stays_so_and_fits_alike(name):
 
 
 def assert_answers_as_before(model, name, expected):
-    assert (found := answers(model, name)).keys() == expected.keys()
+    found = answers(model, name)
+    assert found.keys() == expected.keys()
     for method, values in found.items():
         assert values.dtype == expected[method].dtype
         if values.dtype.kind == "f":  # other hardware rounds differently
