@@ -46,7 +46,7 @@ set_source_files_properties(${bindings} PROPERTIES UNITY_GROUP bindings)
 
 # NO_EXTRAS turns off link-time optimisation, which doubles the build and gains nothing here.
 pybind11_add_module(_cpu NO_EXTRAS src/cpp/bindings/cpu.cpp)
-install(TARGETS _cpu DESTINATION mercer)
+install(TARGETS _cpu DESTINATION mercer/_engine)
 
 # A whole extension for each instruction set: in a mixed binary, the linker may keep the AVX copy
 # of an inline function for every caller.
@@ -73,5 +73,5 @@ foreach(variant IN LISTS variants)
       -O1 -g1 -UNDEBUG -D_GLIBCXX_ASSERTIONS -fsanitize=address,undefined -fno-sanitize-recover=all)
     target_link_options(${module} PRIVATE -fsanitize=address,undefined)
   endif()
-  install(TARGETS ${module} DESTINATION mercer)
+  install(TARGETS ${module} DESTINATION mercer/_engine)
 endforeach()

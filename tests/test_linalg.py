@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from mercer import _linalg
+from mercer._engine import linalg
 
 pytestmark = pytest.mark.every_isa
 
@@ -42,7 +42,7 @@ def test_product(shape, first, second, third, lower, single):
         for size in ((rows, depth), (depth, columns), (rows, columns))
     )
     expected, C = C - 2 * (np.tril(A @ B) if lower else A @ B), third(C)
-    _linalg.add_product(C, first(A), second(B), 2, scale=-2, lower=lower)
+    linalg.add_product(C, first(A), second(B), 2, scale=-2, lower=lower)
     assert_array_equal(C, expected)
 
 
@@ -50,14 +50,14 @@ def test_product(shape, first, second, third, lower, single):
 @pytest.mark.parametrize("shape", [(1600, 20, 900), (2100, 1100, 2), (1, 70_000, 1), (3, 40, 2100)])
 def test_products_of_many_tasks(rng, shape, order):
     A, B = np.array(rng.normal(size=shape[:2]), order=order), rng.normal(size=shape[1:])
-    assert_allclose(_linalg.matmul(A, B, 1), A @ B, rtol=0, atol=1e-10)
-    assert_array_equal(_linalg.matmul(A, B, 5), _linalg.matmul(A, B, 1))
+    assert_allclose(linalg.matmul(A, B, 1), A @ B, rtol=0, atol=1e-10)
+    assert_array_equal(linalg.matmul(A, B, 5), linalg.matmul(A, B, 1))
 
 
 def test_vectors_and_mixed_types(rng):
     A, u, v = rng.normal(size=(5, 7)).astype(np.float32), np.arange(5), rng.normal(size=7)
     for left, right in ((A, v), (u, A), (v, v)):
-        assert_allclose(_linalg.matmul(left, right, 1), left @ right, rtol=1e-13, strict=True)
+        assert_allclose(linalg.matmul(left, right, 1), left @ right, rtol=1e-13, strict=True)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -66,9 +66,9 @@ def test_cholesky_and_its_inverses(rng, size, layout):
     A = positive_definite(rng, size)
     factor = np.linalg.cholesky(A)
     for routine, given_matrix, expected in (
-        (_linalg.cholesky, A, factor),
-        (_linalg.invert_lower, factor, np.linalg.inv(factor)),
-        (_linalg.invert_cholesky, factor, np.linalg.inv(A)),
+        (linalg.cholesky, A, factor),
+        (linalg.invert_lower, factor, np.linalg.inv(factor)),
+        (linalg.invert_cholesky, factor, np.linalg.inv(A)),
     ):
         serial, threaded = (LAYOUTS[layout](lower_with_nan_above(given_matrix)) for _ in range(2))
         routine(serial, 1), routine(threaded, 3)
@@ -82,10 +82,10 @@ def test_cholesky_and_its_inverses(rng, size, layout):
 def test_solve(rng, size, columns, dtype):
     A, B = positive_definite(rng, size), rng.normal(size=(size, columns))
     factor = lower_with_nan_above(A).astype(dtype)
-    assert _linalg.cholesky(factor, 2)
-    solved = _linalg.solve_cholesky(factor, B, 2)
+    assert linalg.cholesky(factor, 2)
+    solved = linalg.solve_cholesky(factor, B, 2)
     assert_allclose(solved, np.linalg.solve(A, B), rtol=0, atol=2000 * np.finfo(dtype).eps)
-    assert_array_equal(solved, _linalg.solve_cholesky(factor, B, 1))
+    assert_array_equal(solved, linalg.solve_cholesky(factor, B, 1))
 
 
 @pytest.mark.parametrize("flaw", [-1, 0, np.nan, np.inf])
@@ -93,14 +93,14 @@ def test_solve(rng, size, columns, dtype):
 def test_cholesky_reports_a_bad_pivot(rng, place, flaw):
     A = positive_definite(rng, 100)
     A[place, place] = flaw
-    assert not _linalg.cholesky(A, 1)
+    assert not linalg.cholesky(A, 1)
 
 
 @pytest.mark.parametrize(("size", "rank"), [(1, 1), (5, 0), (70, 70), (200, 64), (300, 150)])
 def test_pivoted_cholesky(rng, size, rank):
     root = rng.normal(size=(size, rank))
     A = root @ root.T
-    factor, order = _linalg.pivoted_cholesky(lower_with_nan_above(A), 1e-9, 2)
+    factor, order = linalg.pivoted_cholesky(lower_with_nan_above(A), 1e-9, 2)
     assert factor.shape == (size, rank)
     assert_allclose(factor @ factor.T, A[np.ix_(order, order)], rtol=0, atol=1e-10)
     assert_array_equal(order[:rank], scipy.linalg.lapack.dpstrf(A, tol=1e-9)[1][:rank] - 1)
@@ -110,7 +110,7 @@ def test_pivoted_cholesky(rng, size, rank):
 def test_householder(rng, shape):
     A = rng.normal(size=shape)
     A[:, 1] = 0
-    V, T, R = _linalg.householder(A)
+    V, T, R = linalg.householder(A)
     Q = np.eye(len(A)) - V @ T @ V.T
     assert_allclose(Q.T @ Q, np.eye(len(A)), atol=1e-14)
     assert_allclose(Q[:, : len(R)] @ R, A, atol=1e-14)
@@ -118,15 +118,15 @@ def test_householder(rng, shape):
 
 def test_shapes_and_read_only_results_are_refused():
     with pytest.raises(ValueError, match="shapes"):
-        _linalg.matmul(np.ones((2, 3)), np.ones((2, 3)), 1)
+        linalg.matmul(np.ones((2, 3)), np.ones((2, 3)), 1)
     with pytest.raises(ValueError, match="square"):
-        _linalg.cholesky(np.ones((2, 3)), 1)
+        linalg.cholesky(np.ones((2, 3)), 1)
     with pytest.raises(ValueError, match="does not fit"):
-        _linalg.solve_lower(np.eye(2), np.ones(3), 1)
+        linalg.solve_lower(np.eye(2), np.ones(3), 1)
     with pytest.raises(ValueError, match="read-only"):
-        _linalg.cholesky(np.broadcast_to(1.0, (2, 2)), 1)
+        linalg.cholesky(np.broadcast_to(1.0, (2, 2)), 1)
 
 
 def test_an_order_that_lapack_cannot_count_is_refused():
     with pytest.raises(ValueError, match="order 32,767, but the limit is 32,766"):
-        _linalg.eigh(np.broadcast_to(1.0, (32_767, 32_767)), 1)
+        linalg.eigh(np.broadcast_to(1.0, (32_767, 32_767)), 1)

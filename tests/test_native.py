@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import mercer
-from mercer._native import runnable_variants
+from mercer._engine.native import runnable_variants
 from samples import output_of, run_python
 
 BITS = {"baseline": 128, "avx2": 256, "avx512": 512}
@@ -43,4 +43,4 @@ def test_an_unknown_variant_lists_the_known_ones():
 def test_the_package_has_one_version_and_its_types():
     assert mercer.build_info()["version"] == mercer.__version__ == version("mercer")
     assert (files("mercer") / "py.typed").is_file()
-    assert (files("mercer") / "_core.pyi").is_file()
+    assert (files("mercer") / "_engine" / "_core.pyi").is_file()

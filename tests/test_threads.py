@@ -13,9 +13,9 @@ from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limi
 
 import mercer
 from estimator_list import WITH_ANY_KERNEL, target_for, with_kernel
-from mercer import _runtimes
-from mercer._cgroups import cpu_quota
-from mercer._threads import limit_blas
+from mercer._engine import runtimes
+from mercer._engine.threads import limit_blas
+from mercer._support.cgroups import cpu_quota
 from samples import output_of, rbf_block
 from saved_models import X, answers_to
 
@@ -138,7 +138,7 @@ def test_a_limit_that_belongs_to_a_thread_is_restored_in_that_thread(api):
         omp_get_max_threads=read,
         omp_set_num_threads=write,
     )
-    library = _runtimes._as_blas(
+    library = runtimes._as_blas(
         SimpleNamespace(
             internal_api=api, threading_layer="openmp", dynlib=functions, get_num_threads=read
         )
@@ -160,7 +160,7 @@ def test_n_jobs_never_raises_the_limit_of_blas(n_jobs):
 
 def test_a_shared_limit_that_the_program_sets_meanwhile_stays():
     history = [8]
-    restore = _runtimes._SharedLimit(lambda: history[-1], history.append).lower(1)
+    restore = runtimes._SharedLimit(lambda: history[-1], history.append).lower(1)
     history.append(3)
     restore()
     assert history == [8, 1, 3]
@@ -196,7 +196,7 @@ def test_a_forked_child_drops_the_limits_that_other_threads_hold():
     program = """
         import os, threading, warnings
         from threadpoolctl import threadpool_info, threadpool_limits
-        from mercer._threads import limit_blas
+        from mercer._engine.threads import limit_blas
         warnings.simplefilter("ignore", DeprecationWarning)
         threadpool_limits(2)
         before, meeting = threadpool_info(), threading.Barrier(2)

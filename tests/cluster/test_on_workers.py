@@ -22,8 +22,8 @@ from threadpoolctl import threadpool_info
 
 import mercer.dask
 from mercer import SVC, SVCCV, SVRCV, KernelRidgeCV, LowRankRidge, LowRankSVC, Nystroem
-from mercer._estimators import spreading
-from mercer._threads import thread_count
+from mercer._engine.threads import thread_count
+from mercer._estimators.search import spreading
 from mercer.kernels import RBF, Custom
 from samples import blobs, rbf_block, wave
 

@@ -5,8 +5,8 @@ from sklearn.gaussian_process import kernels as theirs
 
 import oracles
 from mercer import SVR, GPRegressor
-from mercer._solvers.evidence import Exact, Sparse
-from mercer._solvers.weight_space import WeightSpace, monomials_of
+from mercer._solvers.gp.evidence import Exact, Sparse
+from mercer._solvers.gp.weight_space import WeightSpace, monomials_of
 from mercer.kernels import (
     RBF,
     Chi2,

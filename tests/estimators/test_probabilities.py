@@ -8,7 +8,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import log_loss
 
 from mercer import SVC, NuSVC
-from mercer._native import core
+from mercer._engine.native import core
 from oracles import assert_close
 from samples import CountingRBF, blobs
 

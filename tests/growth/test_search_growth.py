@@ -4,7 +4,8 @@ import tracemalloc
 
 import pytest
 
-from mercer import SVCCV, KernelRidgeCV, LowRankRidgeCV, Nystroem, _memory
+from mercer import SVCCV, KernelRidgeCV, LowRankRidgeCV, Nystroem
+from mercer._support import memory
 from samples import CountingRBF, blobs
 
 LANDMARKS = Nystroem(n_components=20, random_state=0)
@@ -56,7 +57,7 @@ def test_many_folds_need_no_more_memory(rng):
 
 
 def test_an_impossible_job_is_refused_before_any_kernel_value(monkeypatch):
-    monkeypatch.setattr(_memory, "memory_limit", lambda: 2.5e8)
+    monkeypatch.setattr(memory, "memory_limit", lambda: 2.5e8)
     (X, y), kernel = blobs(4000), CountingRBF()
     for search, cause in [
         (KernelRidgeCV(kernel=kernel), "Leave-one-out on 4,000 rows"),

@@ -529,7 +529,7 @@ def test_a_file_from_a_windows_editor(path):
 
 
 def test_a_huge_index_takes_no_memory_or_is_refused(path, monkeypatch):
-    monkeypatch.setattr("mercer._memory.memory_limit", lambda: 8e9)
+    monkeypatch.setattr("mercer._support.memory.memory_limit", lambda: 8e9)
     path.write_text(SMALL)
     expected = read_libsvm_model(path).predict_proba(np.eye(2))
     path.write_text(text := SMALL.replace("3:0.25", "2147483647:0.25"))

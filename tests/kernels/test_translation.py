@@ -10,7 +10,7 @@ from sklearn.gaussian_process import kernels as sk
 from sklearn.model_selection import GridSearchCV
 
 import mercer as m
-from mercer._solvers.evidence import Exact, Sparse
+from mercer._solvers.gp.evidence import Exact, Sparse
 from mercer.kernels import RBF, Custom, Linear, Matern
 from mercer.kernels._derivatives import parameters, with_values
 from mercer.kernels._translation import translated

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mercer._native import core
+from mercer._engine.native import core
 from oracles import assert_close
 
 pytestmark = [

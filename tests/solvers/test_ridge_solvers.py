@@ -8,7 +8,7 @@ from sklearn import linear_model
 
 import oracles
 from mercer import KernelRidge
-from mercer._memory import memory_limit
+from mercer._support.memory import memory_limit
 from mercer.kernels import RBF, Custom, Laplacian, Linear, Sigmoid
 from oracles import assert_close
 from samples import rbf_block, thinned, wave

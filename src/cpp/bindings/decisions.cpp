@@ -1,7 +1,7 @@
 // What becomes of a classifier's decision values: votes and probabilities.
 #include "bindings/common.h"
-#include "solvers/calibration.h"
-#include "solvers/votes.h"
+#include "loops/calibration.h"
+#include "loops/votes.h"
 
 namespace mercer {
 namespace {

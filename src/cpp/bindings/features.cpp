@@ -1,5 +1,5 @@
 #include "bindings/common.h"
-#include "solvers/feature_blocks.h"
+#include "reductions/feature_blocks.h"
 
 namespace mercer {
 namespace {

@@ -1,7 +1,7 @@
-#include "gram/points.h"
+#include "points/points.h"
 
 #include "bindings/common.h"
-#include "gram/row_statistics.h"
+#include "points/row_statistics.h"
 
 namespace mercer {
 namespace {

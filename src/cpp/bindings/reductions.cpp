@@ -1,11 +1,11 @@
 // Reading Gram matrices. `single` asks for float32, which is used where the matrix suits it.
 #include "bindings/common.h"
-#include "gram/inner.h"
-#include "gram/nearest.h"
-#include "gram/product.h"
-#include "gram/store.h"
 #include "gram/submatrix.h"
-#include "solvers/perceptron.h"
+#include "loops/perceptron.h"
+#include "reductions/inner.h"
+#include "reductions/nearest.h"
+#include "reductions/product.h"
+#include "reductions/store.h"
 
 namespace mercer {
 namespace {

@@ -1,9 +1,9 @@
 #include "bindings/common.h"
 #include "gram/submatrix.h"
-#include "solvers/copies.h"
-#include "solvers/kernel_rows.h"
-#include "solvers/perceptron.h"
-#include "solvers/smo.h"
+#include "loops/copies.h"
+#include "loops/perceptron.h"
+#include "svm/kernel_rows.h"
+#include "svm/smo.h"
 
 namespace mercer {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "gram/gram.h"
-#include "gram/points.h"
 #include "kernel/program.h"
+#include "points/points.h"
 
 namespace mercer {
 

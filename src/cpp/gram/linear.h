@@ -7,10 +7,10 @@
 #include <Eigen/Core>
 #include <algorithm>
 
-#include "gram/feature_slots.h"
-#include "gram/points.h"
 #include "gram/sweep.h"
 #include "gram/weights.h"
+#include "points/feature_slots.h"
+#include "points/points.h"
 
 namespace mercer {
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "gram/gram.h"
-#include "gram/points.h"
 #include "kernel/profiles.h"
+#include "points/points.h"
 
 namespace mercer {
 

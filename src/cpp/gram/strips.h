@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <bit>
 
-#include "gram/feature_slots.h"
 #include "gram/gram.h"
-#include "gram/points.h"
+#include "points/feature_slots.h"
+#include "points/points.h"
 #include "simd/micro_kernels.h"
 
 namespace mercer {

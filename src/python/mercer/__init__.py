@@ -4,7 +4,14 @@ from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
 from mercer import io, kernels, testing
-from mercer._estimators.gaussian_process import GPRegressor
+from mercer._engine.info import VERSION as _VERSION
+from mercer._engine.info import build_info
+from mercer._estimators.features.fourier import RandomFourierFeatures, RBFSampler
+from mercer._estimators.features.nystroem import Nystroem
+from mercer._estimators.features.polynomial import ExplicitFeatures, PolynomialCountSketch
+from mercer._estimators.gp.regressor import GPRegressor
+from mercer._estimators.kernel_ridge.exact import KernelRidge, KernelRidgeClassifier
+from mercer._estimators.kernel_ridge.search import KernelRidgeCV
 from mercer._estimators.kmeans import KernelKMeans
 from mercer._estimators.low_rank.ridge import LowRankRidge
 from mercer._estimators.low_rank.ridge_search import LowRankRidgeCV
@@ -13,20 +20,13 @@ from mercer._estimators.mkl import MKLClassifier, MKLRegressor
 from mercer._estimators.neighbors import KernelNeighborsClassifier, KernelNeighborsRegressor
 from mercer._estimators.pca import KernelPCA
 from mercer._estimators.perceptron import KernelPerceptron
-from mercer._estimators.ridge import KernelRidge, KernelRidgeClassifier
-from mercer._estimators.ridge_search import KernelRidgeCV
 from mercer._estimators.svm.classifiers import SVC, NuSVC
 from mercer._estimators.svm.one_class import OneClassSVM
 from mercer._estimators.svm.regressors import SVR, NuSVR
 from mercer._estimators.svm.search import SVCCV, SVRCV
-from mercer._features.fourier import RandomFourierFeatures, RBFSampler
-from mercer._features.nystroem import Nystroem
-from mercer._features.polynomial import ExplicitFeatures, PolynomialCountSketch
-from mercer._gram import Gram
-from mercer._info import VERSION as _VERSION
-from mercer._info import build_info
 from mercer.io._model_files import load, save
 from mercer.kernels._mercer import check_mercer
+from mercer.kernels._operator import Gram
 
 __version__ = _VERSION
 

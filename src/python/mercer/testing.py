@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mercer._arrays import MatrixLike, take_rows
-from mercer._sources import BlockFunction
+from mercer._engine.sources import BlockFunction
+from mercer._support.arrays import MatrixLike, take_rows
 from mercer.kernels import Kernel
 from mercer.kernels._blocks import Block, Side, values_of
 from mercer.kernels._custom import as_kernel

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from mercer._info import VERSION
+from mercer._engine.info import VERSION
 from mercer._tables.scaling import SCALES
 
 MODELS = ("svc", "nu-svc", "svr", "nu-svr", "one-class", "ridge")

@@ -9,11 +9,11 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 
-from mercer._estimators.ridge import KernelRidge
+from mercer._engine.info import build_info
+from mercer._estimators.features.fourier import RandomFourierFeatures
+from mercer._estimators.features.nystroem import Nystroem
+from mercer._estimators.kernel_ridge.exact import KernelRidge
 from mercer._estimators.svm.classifiers import SVC
-from mercer._features.fourier import RandomFourierFeatures
-from mercer._features.nystroem import Nystroem
-from mercer._info import build_info
 from mercer.kernels import RBF
 
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from sklearn.base import clone
 
-from mercer._arrays import Rows
 from mercer._cli.data import describe_data, read_data
 from mercer._cli.output import require_writable
 from mercer._cli.recipe import Recipe, make_recipe
@@ -17,6 +16,7 @@ from mercer._cli.running import set_running
 from mercer._cli.source import FileError
 from mercer._cli.training_set import CLASSES, NUMBERS, OUTLIERS, TrainingSet, read_training_set
 from mercer._cli.tuning import Search, search
+from mercer._support.arrays import Rows
 from mercer._tables.models import TableClassifier, TableModel, TableOutlierDetector, TableRegressor
 from mercer._tables.names import counted
 from mercer.io._model_files import save

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mercer._arrays import Floats
+from mercer._support.arrays import Floats
 from mercer._tables.levels import MISSING_WORDS
 
 

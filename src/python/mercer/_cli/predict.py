@@ -20,7 +20,7 @@ from mercer._cli.report import print_report, task_of
 from mercer._cli.source import FileError
 from mercer._cli.table import Table
 from mercer._cli.training_set import CLASSES
-from mercer._files import replacing
+from mercer._support.files import replacing
 from mercer._tables.levels import ZERO_PADDED
 from mercer._tables.names import counted, listed
 

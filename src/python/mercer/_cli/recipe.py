@@ -9,13 +9,13 @@ from typing import Any
 from mercer._cli.arguments import KERNELS
 from mercer._cli.data import warn_if_given
 from mercer._cli.training_set import CLASSES, NUMBERS
+from mercer._estimators.features.nystroem import Nystroem
+from mercer._estimators.kernel_ridge.exact import KernelRidge, KernelRidgeClassifier
 from mercer._estimators.low_rank.ridge import LowRankRidge
 from mercer._estimators.low_rank.svc import LowRankSVC
-from mercer._estimators.ridge import KernelRidge, KernelRidgeClassifier
 from mercer._estimators.svm.classifiers import SVC, NuSVC
 from mercer._estimators.svm.one_class import OneClassSVM
 from mercer._estimators.svm.regressors import SVR, NuSVR
-from mercer._features.nystroem import Nystroem
 from mercer._tables.models import SignClassifier
 
 _PARAMETERS = {

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mercer._arrays import Floats, Indices
 from mercer._cli.applying import Application, apply, open_predictor
 from mercer._cli.data import describe_data
 from mercer._cli.libsvm_text import SparseFile
@@ -16,6 +15,7 @@ from mercer._cli.report import print_report, task_of
 from mercer._cli.source import FileError
 from mercer._cli.table import Table
 from mercer._cli.training_set import CLASSES, NUMBERS, OUTLIERS
+from mercer._support.arrays import Floats, Indices
 from mercer._tables.levels import UNSEEN, find_levels, places
 from mercer._tables.names import counted, find_name, listed
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mercer._arrays import Floats
 from mercer._cli.numbers import Readings, is_missing, looks_numeric
 from mercer._cli.outline import Outline
 from mercer._cli.source import FileError, Source, located, quoted
+from mercer._support.arrays import Floats
 from mercer._tables.names import counted, find_name, listed, match_names, name_key
 
 _TOTALS = {"total", "totals", "grand total", "sum"}

@@ -10,19 +10,19 @@ from sklearn import model_selection
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from mercer._arrays import Floats, Indices, Rows, check_rows
 from mercer._cli.recipe import Recipe
 from mercer._cli.training_set import CLASSES
-from mercer._estimators import grids
-from mercer._estimators.exploration import Exploration, follow_errors
+from mercer._estimators.kernel_ridge.search import KernelRidgeCV
 from mercer._estimators.low_rank.ridge_search import LowRankRidgeCV
-from mercer._estimators.ridge_search import KernelRidgeCV
+from mercer._estimators.search import grids
+from mercer._estimators.search.exploration import Exploration, follow_errors
 from mercer._estimators.svm.classifiers import SVC
 from mercer._estimators.svm.search import SVCCV, SVRCV
-from mercer._memory import memory_budget
-from mercer._progress import progress_bar
-from mercer._scales import robust_deviation
-from mercer._solvers.leave_one_out import leave_one_out_bytes
+from mercer._solvers.regression.leave_one_out import leave_one_out_bytes
+from mercer._support.arrays import Floats, Indices, Rows, check_rows
+from mercer._support.memory import memory_budget
+from mercer._support.progress import progress_bar
+from mercer._support.scales import robust_deviation
 from mercer._tables.models import TableRegressor
 from mercer._tables.names import counted, listed
 from mercer.kernels._gamma import Sample

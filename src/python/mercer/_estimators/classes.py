@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
-from mercer._arrays import (
+from mercer._support.arrays import (
     Floats,
     Indices,
     MatrixLike,
@@ -18,7 +18,7 @@ from mercer._arrays import (
     is_frame,
     take_rows,
 )
-from mercer._parameters import check_real
+from mercer._support.parameters import check_real
 
 ClassWeight: TypeAlias = Mapping[Any, float] | str | None
 

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mercer._arrays import Floats, Rows
-from mercer._sources import Source, StoredSource
+from mercer._engine.sources import Source, StoredSource
+from mercer._support.arrays import Floats, Rows
 from mercer.kernels._blocks import diagonal_of
 
 

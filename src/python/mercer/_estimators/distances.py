@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mercer._arrays import Floats, Values
-from mercer._native import core
-from mercer._programs import Leaf, Space, Steps, compile_steps
-from mercer._sources import ProgramSource, constant_diagonal
+from mercer._engine.native import core
+from mercer._engine.program import Leaf, Space, Steps, compile_steps
+from mercer._engine.sources import ProgramSource, constant_diagonal
+from mercer._support.arrays import Floats, Values
 from mercer.kernels import Kernel
 
 _FALLING = ("decay", "matern", "rational")

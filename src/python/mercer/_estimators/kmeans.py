@@ -11,7 +11,23 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, Transfor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from mercer._arrays import (
+from mercer._engine.duplicates import MergedRows
+from mercer._engine.native import core
+from mercer._engine.sources import Source
+from mercer._engine.threads import thread_count
+from mercer._estimators.base import (
+    Derived,
+    KernelEstimator,
+    KernelLike,
+    RandomStateLike,
+    all_or_nothing,
+)
+from mercer._estimators.diagonals import own_values
+from mercer._estimators.distances import NEAR
+from mercer._estimators.expansion import Expansion, Groups
+from mercer._estimators.shifts import choose_origin, source_around
+from mercer._solvers.kmeans import Clustering, Lloyd, without_rounding
+from mercer._support.arrays import (
     Floats,
     Indices,
     MatrixLike,
@@ -20,20 +36,10 @@ from mercer._arrays import (
     read_only,
     take_rows,
 )
-from mercer._base import Derived, KernelEstimator, KernelLike, RandomStateLike, all_or_nothing
-from mercer._estimators.diagonals import own_values
-from mercer._estimators.distances import NEAR
-from mercer._estimators.shifts import choose_origin, source_around
-from mercer._expansion import Expansion, Groups
-from mercer._memory import require_room
-from mercer._native import core
-from mercer._objects import is_vector
-from mercer._parameters import check_choice, check_integer, check_real
-from mercer._progress import progress_bar
-from mercer._solvers.clusters import Clustering, Lloyd, without_rounding
-from mercer._solvers.copies import MergedRows
-from mercer._sources import Source
-from mercer._threads import thread_count
+from mercer._support.memory import require_room
+from mercer._support.objects import is_vector
+from mercer._support.parameters import check_choice, check_integer, check_real
+from mercer._support.progress import progress_bar
 from mercer.kernels._gamma import Sample
 
 _AUTO_STARTS = 10

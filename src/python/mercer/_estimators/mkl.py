@@ -15,7 +15,16 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from mercer._arrays import (
+from mercer._engine.duplicates import MergedRows
+from mercer._engine.sources import product
+from mercer._engine.threads import thread_count
+from mercer._estimators.base import KernelLike, RowEstimator, all_or_nothing
+from mercer._estimators.classes import ClassWeight, find_classes
+from mercer._estimators.diagonals import own_values
+from mercer._estimators.expansion import Expansion
+from mercer._estimators.svm.classifiers import SVC
+from mercer._estimators.svm.regressors import SVR
+from mercer._support.arrays import (
     Floats,
     MatrixLike,
     Rows,
@@ -24,17 +33,8 @@ from mercer._arrays import (
     check_weights,
     take_rows,
 )
-from mercer._base import KernelLike, RowEstimator, all_or_nothing
-from mercer._estimators.classes import ClassWeight, find_classes
-from mercer._estimators.diagonals import own_values
-from mercer._estimators.svm.classifiers import SVC
-from mercer._estimators.svm.regressors import SVR
-from mercer._expansion import Expansion
-from mercer._parameters import check_choice, check_integer, check_positive, check_real
-from mercer._progress import progress_bar
-from mercer._solvers.copies import MergedRows
-from mercer._sources import product
-from mercer._threads import thread_count
+from mercer._support.parameters import check_choice, check_integer, check_positive, check_real
+from mercer._support.progress import progress_bar
 from mercer.kernels import RBF, Kernel
 from mercer.kernels._custom import as_kernel
 from mercer.kernels._gamma import Sample, choose_gamma

@@ -11,7 +11,15 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._arrays import (
+from mercer._engine.native import core
+from mercer._engine.sources import Against, ProgramSource, Source
+from mercer._engine.threads import thread_count
+from mercer._estimators.base import Derived, KernelEstimator, KernelLike, all_or_nothing
+from mercer._estimators.diagonals import own_values
+from mercer._estimators.distances import NEAR, feature_squares, ranking_metric
+from mercer._estimators.expansion import in_batches
+from mercer._estimators.shifts import choose_origin, source_around
+from mercer._support.arrays import (
     Floats,
     Indices,
     MatrixLike,
@@ -22,16 +30,8 @@ from mercer._arrays import (
     read_only,
     take_rows,
 )
-from mercer._base import Derived, KernelEstimator, KernelLike, all_or_nothing
-from mercer._estimators.diagonals import own_values
-from mercer._estimators.distances import NEAR, feature_squares, ranking_metric
-from mercer._estimators.shifts import choose_origin, source_around
-from mercer._expansion import in_batches
-from mercer._memory import require_room
-from mercer._native import core
-from mercer._parameters import check_choice, check_integer
-from mercer._sources import Against, ProgramSource, Source
-from mercer._threads import thread_count
+from mercer._support.memory import require_room
+from mercer._support.parameters import check_choice, check_integer
 from mercer.kernels._gamma import Sample
 
 _ARRAYS_PER_NEIGHBOR = 8

@@ -12,7 +12,25 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._arrays import (
+from mercer._engine.linalg import matmul, qr, require_factorisable
+from mercer._engine.program import Leaf
+from mercer._engine.sources import Source
+from mercer._engine.threads import limit_blas, thread_count
+from mercer._estimators.base import (
+    Derived,
+    KernelEstimator,
+    KernelLike,
+    RandomStateLike,
+    all_or_nothing,
+)
+from mercer._estimators.distances import NEAR
+from mercer._estimators.expansion import Expansion
+from mercer._estimators.kernel_ridge.exact import KernelRidge
+from mercer._estimators.shifts import choose_origin, source_around
+from mercer._solvers.components import CentredMatrix, Components, ComponentSettings, solver_bytes
+from mercer._solvers.factors import RESOLVED
+from mercer._solvers.linalg.eigen import block_width
+from mercer._support.arrays import (
     Floats,
     Indices,
     MatrixLike,
@@ -26,22 +44,10 @@ from mercer._arrays import (
     read_only,
     take_rows,
 )
-from mercer._base import Derived, KernelEstimator, KernelLike, RandomStateLike, all_or_nothing
-from mercer._columns import UsedColumns
-from mercer._estimators.distances import NEAR
-from mercer._estimators.ridge import KernelRidge
-from mercer._estimators.shifts import choose_origin, source_around
-from mercer._expansion import Expansion
-from mercer._linalg import matmul, qr, require_factorisable
-from mercer._memory import memory_budget, require_memory
-from mercer._parameters import check_choice, check_flag, check_integer, check_real
-from mercer._programs import Leaf
-from mercer._progress import progress_bar
-from mercer._solvers.components import CentredMatrix, Components, ComponentSettings, solver_bytes
-from mercer._solvers.eigen import block_width
-from mercer._solvers.factors import RESOLVED
-from mercer._sources import Source
-from mercer._threads import limit_blas, thread_count
+from mercer._support.columns import UsedColumns
+from mercer._support.memory import memory_budget, require_memory
+from mercer._support.parameters import check_choice, check_flag, check_integer, check_real
+from mercer._support.progress import progress_bar
 from mercer.kernels import Kernel
 from mercer.kernels._gamma import Sample
 

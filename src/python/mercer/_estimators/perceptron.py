@@ -10,7 +10,26 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import check_consistent_length
 
-from mercer._arrays import (
+from mercer._engine.duplicates import MergedRows
+from mercer._engine.native import core
+from mercer._engine.sources import Source
+from mercer._engine.threads import thread_count
+from mercer._estimators.base import (
+    Derived,
+    KernelEstimator,
+    KernelLike,
+    RandomStateLike,
+    all_or_nothing,
+)
+from mercer._estimators.classes import (
+    AgainstRest,
+    find_classes,
+    signs_against_rest,
+)
+from mercer._estimators.expansion import Expansion
+from mercer._estimators.shifts import choose_origin, source_around
+from mercer._solvers.perceptron import Perceptron, Visits
+from mercer._support.arrays import (
     Floats,
     Indices,
     MatrixLike,
@@ -21,23 +40,10 @@ from mercer._arrays import (
     read_only,
     take_rows,
 )
-from mercer._base import Derived, KernelEstimator, KernelLike, RandomStateLike, all_or_nothing
-from mercer._estimators.classes import (
-    AgainstRest,
-    find_classes,
-    signs_against_rest,
-)
-from mercer._estimators.shifts import choose_origin, source_around
-from mercer._expansion import Expansion
-from mercer._memory import require_room
-from mercer._native import core
-from mercer._parameters import check_flag, check_integer, check_positive, check_real
-from mercer._progress import progress_bar
-from mercer._scales import outlying_rows, typical
-from mercer._solvers.copies import MergedRows
-from mercer._solvers.perceptron import Perceptron, Visits
-from mercer._sources import Source
-from mercer._threads import thread_count
+from mercer._support.memory import require_room
+from mercer._support.parameters import check_flag, check_integer, check_positive, check_real
+from mercer._support.progress import progress_bar
+from mercer._support.scales import outlying_rows, typical
 from mercer.kernels._gamma import Sample
 
 # The intercept's step is 1, as in the plain perceptron, while a typical k(x, x) is in this range.

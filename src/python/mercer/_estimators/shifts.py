@@ -11,12 +11,18 @@ import math
 import numpy as np
 from sklearn.utils.extmath import row_norms
 
-from mercer._arrays import Floats, Indices, Rows, as_dense, read_only, take_rows
+from mercer._engine.native import core
+from mercer._engine.program import Leaf
+from mercer._engine.sources import (
+    FunctionSource,
+    LinearFeatures,
+    ProgramSource,
+    ShiftedLinear,
+    Source,
+)
 from mercer._estimators.distances import feature_squares, ranking_metric
-from mercer._features.monomial_form import as_polynomial
-from mercer._native import core
-from mercer._programs import Leaf
-from mercer._sources import FunctionSource, LinearFeatures, ProgramSource, ShiftedLinear, Source
+from mercer._estimators.features.monomial_form import as_polynomial
+from mercer._support.arrays import Floats, Indices, Rows, as_dense, read_only, take_rows
 from mercer.kernels import Cosine, Kernel, Linear, Polynomial
 
 _SAMPLE_ROWS = 64

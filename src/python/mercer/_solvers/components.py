@@ -13,15 +13,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mercer._arrays import Floats, Rows, as_dense
-from mercer._expansion import times
-from mercer._linalg import add_product, eigh, largest_eigh, matmul, qr, solve_lower
-from mercer._memory import require_memory
-from mercer._native import core
-from mercer._progress import Progress
-from mercer._scales import outlying_rows
-from mercer._solvers.cholesky import NotPositiveDefiniteError
-from mercer._solvers.eigen import block_width, krylov_bytes, largest_eigenpairs
+from mercer._engine.linalg import add_product, eigh, largest_eigh, matmul, qr, solve_lower
+from mercer._engine.native import core
+from mercer._engine.sources import product
+from mercer._estimators.expansion import times
 from mercer._solvers.factors import (
     EPSILON,
     RESOLVED,
@@ -30,8 +25,13 @@ from mercer._solvers.factors import (
     singular_triples,
     whole_factor,
 )
-from mercer._solvers.pivoted import randomly_pivoted_cholesky
-from mercer._sources import product
+from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
+from mercer._solvers.linalg.eigen import block_width, krylov_bytes, largest_eigenpairs
+from mercer._solvers.linalg.pivoted import randomly_pivoted_cholesky
+from mercer._support.arrays import Floats, Rows, as_dense
+from mercer._support.memory import require_memory
+from mercer._support.progress import Progress
+from mercer._support.scales import outlying_rows
 
 _MAX_FACTOR_RANK = 4096
 _SAMPLE_ROWS = 64

@@ -1,4 +1,4 @@
-"""The SVM duals, as data for the one native solver. src/cpp/solvers/dual_problem.h has the details.
+"""The SVM duals, as data for the one native solver. src/cpp/svm/dual_problem.h has the details.
 
 minimise ½βᵀKβ + pᵀβ + ε‖β‖₁ subject to lower ≤ β ≤ upper, and perhaps a fixed Σβ and ‖β‖₁.
 """
@@ -11,9 +11,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from mercer._arrays import Floats, Indices
-from mercer._native import core
-from mercer._progress import Progress
+from mercer._engine.native import core
+from mercer._support.arrays import Floats, Indices
+from mercer._support.progress import Progress
 
 # The places of a positive and of a negative class.
 Pairs: TypeAlias = Sequence[tuple[int, int]]

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer._arrays import Floats, Indices, Values
-from mercer._linalg import add_product, eigh, matmul, pivoted_cholesky, solve_lower
-from mercer._native import core
+from mercer._engine.linalg import add_product, eigh, matmul, pivoted_cholesky, solve_lower
+from mercer._engine.native import core
+from mercer._support.arrays import Floats, Indices, Values
 
 EPSILON = float(np.finfo(np.float64).eps)
 # An eigenvalue that is at least this share of the largest has ten correct digits.

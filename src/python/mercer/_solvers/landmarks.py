@@ -4,15 +4,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from mercer._arrays import Floats, Indices, Rows, batches
-from mercer._columns import UsedColumns
-from mercer._native import core
-from mercer._programs import Leaf
-from mercer._scales import outlying_rows, typical
-from mercer._solvers.cholesky import NotPositiveDefiniteError
-from mercer._solvers.inverses import lengths_of
-from mercer._solvers.pivoted import randomly_pivoted_cholesky
-from mercer._sources import ProgramSource
+from mercer._engine.native import core
+from mercer._engine.program import Leaf
+from mercer._engine.sources import ProgramSource
+from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
+from mercer._solvers.linalg.inverses import lengths_of
+from mercer._solvers.linalg.pivoted import randomly_pivoted_cholesky
+from mercer._support.arrays import Floats, Indices, Rows, batches
+from mercer._support.columns import UsedColumns
+from mercer._support.scales import outlying_rows, typical
 
 # Landmarks only have to be spread well, which takes far fewer rounds than convergence.
 _LLOYD_ROUNDS = 10

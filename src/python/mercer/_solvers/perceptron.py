@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer._arrays import Floats, Indices
-from mercer._native import core
-from mercer._sources import product
+from mercer._engine.native import core
+from mercer._engine.sources import product
+from mercer._support.arrays import Floats, Indices
 
 _BLOCK_ROWS = 256
 

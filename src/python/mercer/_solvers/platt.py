@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mercer._arrays import Floats, Indices
-from mercer._native import core
+from mercer._engine.native import core
 from mercer._solvers.dual import DualProblem, DualSolution, Stage
+from mercer._support.arrays import Floats, Indices
 
 _FOLDS = 5
 

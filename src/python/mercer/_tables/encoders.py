@@ -10,9 +10,9 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._arrays import Floats, MatrixLike, Rows, as_dense, check_rows, column_names
-from mercer._memory import require_room
-from mercer._parameters import check_choice
+from mercer._support.arrays import Floats, MatrixLike, Rows, as_dense, check_rows, column_names
+from mercer._support.memory import require_room
+from mercer._support.parameters import check_choice
 from mercer._tables.levels import MISSING, MISSING_WORDS, UNSEEN, find_levels, places
 from mercer._tables.names import counted, listed, match_names
 from mercer._tables.scaling import dense_scaling, sparse_factors

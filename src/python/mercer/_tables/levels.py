@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mercer._arrays import Indices
+from mercer._support.arrays import Indices
 
 UNSEEN, MISSING = -1, -2
 

@@ -10,13 +10,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin, OutlierMixin, Regressor
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
-from mercer._arrays import Floats, Indices, MatrixLike, Rows, check_targets
 from mercer._estimators.classes import (
     AgainstRest,
     ClassWeight,
     find_classes,
     signs_against_rest,
 )
+from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, check_targets
 from mercer._tables.levels import find_levels, level_values, places
 from mercer._tables.scaling import dense_scaling
 

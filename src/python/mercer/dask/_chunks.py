@@ -11,7 +11,7 @@ import numpy as np
 from dask.delayed import Delayed
 from scipy import sparse
 
-from mercer._arrays import (
+from mercer._support.arrays import (
     Indices,
     MatrixLike,
     canonical_if_sparse,

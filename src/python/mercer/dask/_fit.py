@@ -7,18 +7,18 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
-from mercer._arrays import LAZY_FORMAT, check_weights
-from mercer._base import all_or_nothing
+from mercer._engine.threads import limit_blas
+from mercer._estimators.base import all_or_nothing
 from mercer._estimators.classes import positive_classes
+from mercer._estimators.features.base import FeatureMap
 from mercer._estimators.low_rank.ridge import SOLVERS, LowRankRidge
 from mercer._estimators.low_rank.svc import LowRankSVC
-from mercer._features.base import FeatureMap
-from mercer._parameters import check_alphas, check_choice, check_flag, check_positive
-from mercer._progress import Progress, part_of, progress_bar
-from mercer._solvers.design import Basis, Design
-from mercer._solvers.hinge import LabelledRows, one_against_rest
-from mercer._solvers.moments import Moments, Origins
-from mercer._threads import limit_blas
+from mercer._solvers.regression.design import Basis, Design
+from mercer._solvers.regression.hinge import LabelledRows, one_against_rest
+from mercer._solvers.regression.moments import Moments, Origins
+from mercer._support.arrays import LAZY_FORMAT, check_weights
+from mercer._support.parameters import check_alphas, check_choice, check_flag, check_positive
+from mercer._support.progress import Progress, part_of, progress_bar
 from mercer.dask._chunks import Chunk, Chunks
 from mercer.dask._graphs import added, require_lazy, send
 from mercer.dask._hinge import Labeller, RemoteExamples

@@ -14,7 +14,7 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import List, Task, TaskRef
 
-from mercer._threads import one_thread
+from mercer._engine.threads import one_thread
 
 # A worker holds a few results for each level of the tree, and each may be width² floats.
 _FAN_IN = 4

@@ -12,12 +12,18 @@ from typing import Any
 import numpy as np
 from dask.delayed import Delayed
 
-from mercer._arrays import Floats
 from mercer._estimators.classes import positive_classes
-from mercer._progress import Progress
-from mercer._solvers.design import Basis, Design
-from mercer._solvers.hinge import LONGEST_STEP, LabelledRows, Line, Margins, starts_afresh
-from mercer._solvers.moments import LinearModel, Moments, Origins
+from mercer._solvers.regression.design import Basis, Design
+from mercer._solvers.regression.hinge import (
+    LONGEST_STEP,
+    LabelledRows,
+    Line,
+    Margins,
+    starts_afresh,
+)
+from mercer._solvers.regression.moments import LinearModel, Moments, Origins
+from mercer._support.arrays import Floats
+from mercer._support.progress import Progress
 from mercer.dask._chunks import Chunk, Chunks
 from mercer.dask._graphs import added
 from mercer.dask._reader import Reader

@@ -6,8 +6,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mercer._arrays import Floats, Indices, Rows, check_rows, is_single, join_rows, take_rows
-from mercer._features.base import Population
+from mercer._estimators.features.base import Population
+from mercer._support.arrays import (
+    Floats,
+    Indices,
+    Rows,
+    check_rows,
+    is_single,
+    join_rows,
+    take_rows,
+)
 from mercer.dask._chunks import Chunk, Chunks
 from mercer.dask._reader import Reader
 from mercer.dask._survey import Survey

@@ -16,8 +16,8 @@ from scipy import sparse
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._arrays import MatrixLike, Rows, canonical_if_sparse, take_rows
 from mercer._estimators.low_rank.ridge import LowRankRidge
+from mercer._support.arrays import MatrixLike, Rows, canonical_if_sparse, take_rows
 from mercer.dask._graphs import (
     Anchored,
     Call,

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mercer._arrays import Floats, Indices, Rows, check_weights, is_frame
+from mercer._estimators.features.nystroem import Nystroem
 from mercer._estimators.low_rank.base import unfrozen
 from mercer._estimators.low_rank.ridge import LowRankRidge
 from mercer._estimators.low_rank.svc import LowRankSVC
-from mercer._features.nystroem import Nystroem
+from mercer._support.arrays import Floats, Indices, Rows, check_weights, is_frame
 from mercer.dask._chunks import Chunk
 
 

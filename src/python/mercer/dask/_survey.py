@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.multiclass import check_classification_targets
 
-from mercer._arrays import Floats, Indices, MatrixLike, Rows, is_frame, join_rows, take_rows
 from mercer._estimators.classes import Classes, ClassWeight, find_classes
 from mercer._estimators.low_rank.svc import LowRankSVC
-from mercer._solvers.design import ORIGIN_ROWS
+from mercer._solvers.regression.design import ORIGIN_ROWS
+from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, is_frame, join_rows, take_rows
 from mercer.dask._chunks import Chunk, Chunks
 from mercer.dask._reader import Reader
 from mercer.kernels._gamma import Sample, _moments

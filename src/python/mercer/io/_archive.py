@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from mercer.io._fields import require
+from mercer._estimators.fields import require
 from mercer.io._values import ARRAY_KINDS
 
 SIGNATURE = b"PK\x03\x04"

@@ -1,6 +1,6 @@
 """The version of the saved state, and the classes that have one."""
 
-from mercer._info import VERSION
+from mercer._engine.info import VERSION
 from mercer.io._kernels import KERNELS
 from mercer.io._layouts import LAYOUTS
 from mercer.io._records import Recipe

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from mercer import kernels
-from mercer.io._fields import State
+from mercer._estimators.fields import State
 from mercer.io._records import Recipe
 from mercer.kernels._custom import Precomputed, RowByRow
 from mercer.kernels._foreign import Foreign

@@ -9,27 +9,10 @@ from typing import Any
 from sklearn.base import BaseEstimator
 from sklearn.metrics import check_scoring
 
-from mercer._estimators.gaussian_process import GPRegressor
-from mercer._estimators.kmeans import KernelKMeans
-from mercer._estimators.low_rank.bases import LandmarkBasis, MapBasis, MonomialBasis
-from mercer._estimators.low_rank.ridge import LowRankRidge, _Unsolved
-from mercer._estimators.low_rank.ridge_search import LowRankRidgeCV
-from mercer._estimators.low_rank.svc import LowRankSVC
-from mercer._estimators.mkl import MKLClassifier, MKLRegressor
-from mercer._estimators.neighbors import KernelNeighborsClassifier, KernelNeighborsRegressor
-from mercer._estimators.pca import KernelPCA
-from mercer._estimators.perceptron import KernelPerceptron
-from mercer._estimators.ridge import KernelRidge, KernelRidgeClassifier
-from mercer._estimators.ridge_search import KernelRidgeCV
-from mercer._estimators.svm.classifiers import SVC, NuSVC
-from mercer._estimators.svm.one_class import OneClassSVM
-from mercer._estimators.svm.regressors import SVR, NuSVR
-from mercer._estimators.svm.search import SVCCV, SVRCV
-from mercer._features.fourier import RandomFourierFeatures, RBFSampler
-from mercer._features.nystroem import Nystroem
-from mercer._features.polynomial import ExplicitFeatures, PolynomialCountSketch
-from mercer._solvers.moments import LinearModel, Moments
-from mercer.io._fields import (
+from mercer._estimators.features.fourier import RandomFourierFeatures, RBFSampler
+from mercer._estimators.features.nystroem import Nystroem
+from mercer._estimators.features.polynomial import ExplicitFeatures, PolynomialCountSketch
+from mercer._estimators.fields import (
     CACHE,
     FLAG,
     INPUTS,
@@ -54,6 +37,23 @@ from mercer.io._fields import (
     State,
     require,
 )
+from mercer._estimators.gp.regressor import GPRegressor
+from mercer._estimators.kernel_ridge.exact import KernelRidge, KernelRidgeClassifier
+from mercer._estimators.kernel_ridge.search import KernelRidgeCV
+from mercer._estimators.kmeans import KernelKMeans
+from mercer._estimators.low_rank.bases import LandmarkBasis, MapBasis, MonomialBasis
+from mercer._estimators.low_rank.ridge import LowRankRidge, _Unsolved
+from mercer._estimators.low_rank.ridge_search import LowRankRidgeCV
+from mercer._estimators.low_rank.svc import LowRankSVC
+from mercer._estimators.mkl import MKLClassifier, MKLRegressor
+from mercer._estimators.neighbors import KernelNeighborsClassifier, KernelNeighborsRegressor
+from mercer._estimators.pca import KernelPCA
+from mercer._estimators.perceptron import KernelPerceptron
+from mercer._estimators.svm.classifiers import SVC, NuSVC
+from mercer._estimators.svm.one_class import OneClassSVM
+from mercer._estimators.svm.regressors import SVR, NuSVR
+from mercer._estimators.svm.search import SVCCV, SVRCV
+from mercer._solvers.regression.moments import LinearModel, Moments
 from mercer.io._records import Layout, OneOf, Record
 
 _KERNEL: Fields = {**INPUTS, "_kernel": FittedKernel(), "_packed": CACHE}

@@ -11,17 +11,17 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._arrays import Floats, Indices, Rows, as_dense, read_only
-from mercer._base import Derived
+from mercer._estimators.base import Derived
 from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.classifiers import SVC, NuSVC
 from mercer._estimators.svm.imported import reordered_pairs, widened
 from mercer._estimators.svm.one_class import OneClassSVM
 from mercer._estimators.svm.one_vs_one import OneVsOne
 from mercer._estimators.svm.regressors import SVR, NuSVR
-from mercer._files import PathLike, replacing
-from mercer._memory import require_room
-from mercer._parameters import check_flag, check_integer
+from mercer._support.arrays import Floats, Indices, Rows, as_dense, read_only
+from mercer._support.files import PathLike, replacing
+from mercer._support.memory import require_room
+from mercer._support.parameters import check_flag, check_integer
 from mercer.io._libsvm_degenerate import with_finite_numbers
 from mercer.io._libsvm_text import KERNEL_PARAMETERS, LARGEST_INT, Contents, lines_of, parse
 from mercer.kernels import RBF, Kernel, Linear, Polynomial, Sigmoid

@@ -8,8 +8,8 @@ probability.
 import numpy as np
 from numpy.typing import NDArray
 
-from mercer._arrays import Floats, Indices
 from mercer._estimators.svm.imported import pair_numbers
+from mercer._support.arrays import Floats, Indices
 from mercer.io._libsvm_text import CLASSIFIERS, Contents
 
 # It acts as infinity does in a kernel, but its square is still finite.

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mercer._arrays import Floats, Indices
+from mercer._support.arrays import Floats, Indices
 
 LARGEST_INT = 2**31 - 1
 CLASSIFIERS = ("c_svc", "nu_svc")

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mercer._estimators.gaussian_process import GPRegressor
+from mercer._estimators.features.polynomial import ExplicitFeatures
+from mercer._estimators.fields import State
+from mercer._estimators.gp.regressor import GPRegressor
 from mercer._estimators.low_rank.ridge import LowRankRidge
 from mercer._estimators.neighbors import KernelNeighborsClassifier, KernelNeighborsRegressor
 from mercer._estimators.pca import KernelPCA
 from mercer._estimators.perceptron import KernelPerceptron
-from mercer._features.polynomial import ExplicitFeatures
-from mercer.io._fields import State
 
 
 def _equal_weights(fitted: State, params: State) -> State:

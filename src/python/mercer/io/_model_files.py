@@ -7,11 +7,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from mercer._files import PathLike, replacing
-from mercer._info import VERSION
-from mercer._memory import require_room
+from mercer._engine.info import VERSION
+from mercer._estimators.fields import require
+from mercer._support.files import PathLike, replacing
+from mercer._support.memory import require_room
 from mercer.io._archive import SIGNATURE, Archive, write_archive
-from mercer.io._fields import require
 from mercer.io._format import FORMAT, OWN_RECIPES, require_known_format
 from mercer.io._records import Recipe, tag_of
 from mercer.io._values import Encoder, decode

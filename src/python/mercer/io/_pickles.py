@@ -10,9 +10,9 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from mercer._base import RowEstimator
-from mercer._solvers.moments import Moments
-from mercer.io._fields import State
+from mercer._estimators.base import RowEstimator
+from mercer._estimators.fields import State
+from mercer._solvers.regression.moments import Moments
 from mercer.io._format import FORMAT, OWN_RECIPES, require_known_format
 from mercer.io._migrations import added_fields, migrated, split_moments
 from mercer.io._records import Layout

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, Protocol
 
-from mercer.io._fields import Field, Fields, Sizes, Sometimes, State, require
+from mercer._estimators.fields import Field, Fields, Sizes, Sometimes, State, require
 
 
 class Recipe(Protocol):

@@ -14,8 +14,8 @@ from sklearn.dummy import DummyRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
-from mercer._memory import require_room
-from mercer.io._fields import State, require
+from mercer._estimators.fields import State, require
+from mercer._support.memory import require_room
 
 _BYTES_PER_COLUMN = 200  # a ColumnTransformer keeps Python lists and sets of them
 

@@ -15,8 +15,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, OneHotEncoder, StandardScaler
 
-from mercer.io import _stand_ins as stand_ins
-from mercer.io._fields import (
+from mercer._estimators.fields import (
     FLAG,
     INPUTS,
     NUMBER,
@@ -34,6 +33,7 @@ from mercer.io._fields import (
     State,
     require,
 )
+from mercer.io import _stand_ins as stand_ins
 from mercer.io._records import Recipe, check_fields
 
 _SPLITTERS = [

@@ -6,15 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from mercer._tables.encoders import SparseEncoder, TableEncoder
-from mercer._tables.levels import level_values
-from mercer._tables.models import (
-    SignClassifier,
-    TableClassifier,
-    TableOutlierDetector,
-    TableRegressor,
-)
-from mercer.io._fields import (
+from mercer._estimators.fields import (
     NUMBER,
     Array,
     Count,
@@ -28,6 +20,14 @@ from mercer.io._fields import (
     Sizes,
     State,
     require,
+)
+from mercer._tables.encoders import SparseEncoder, TableEncoder
+from mercer._tables.levels import level_values
+from mercer._tables.models import (
+    SignClassifier,
+    TableClassifier,
+    TableOutlierDetector,
+    TableRegressor,
 )
 from mercer.io._records import Layout
 

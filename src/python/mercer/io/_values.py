@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from mercer._arrays import canonical_if_sparse
-from mercer.io._fields import State, require
+from mercer._estimators.fields import State, require
+from mercer._support.arrays import canonical_if_sparse
 from mercer.io._migrations import migrated
 from mercer.io._records import Layout, Recipe, tag_of
 

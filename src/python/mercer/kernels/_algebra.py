@@ -10,13 +10,21 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mercer._arrays import Floats, MatrixLike, Rows, Values, check_rows, is_float_table, is_single
-from mercer._native import core
-from mercer._objects import holds_objects, is_vector, object_rows
-from mercer._parameters import check_real
-from mercer._programs import Leaf, Steps, normalized, on_columns
-from mercer._sources import ProgramSource, Source, constant_diagonal
-from mercer._threads import thread_count
+from mercer._engine.native import core
+from mercer._engine.program import Leaf, Steps, normalized, on_columns
+from mercer._engine.sources import ProgramSource, Source, constant_diagonal
+from mercer._engine.threads import thread_count
+from mercer._support.arrays import (
+    Floats,
+    MatrixLike,
+    Rows,
+    Values,
+    check_rows,
+    is_float_table,
+    is_single,
+)
+from mercer._support.objects import holds_objects, is_vector, object_rows
+from mercer._support.parameters import check_real
 from mercer.kernels._blocks import BlockSource, Pairs, ratio
 from mercer.kernels._limits import Limit, check_limit, require_learnable
 

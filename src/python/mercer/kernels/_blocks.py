@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
-from mercer._arrays import Floats, Indices, Rows, take_rows
-from mercer._columns import take_columns
-from mercer._native import core
-from mercer._runtimes import blas_limit
-from mercer._sources import Against, Source, evaluate_block
+from mercer._engine.native import core
+from mercer._engine.runtimes import blas_limit
+from mercer._engine.sources import Against, Source, evaluate_block
+from mercer._support.arrays import Floats, Indices, Rows, take_rows
+from mercer._support.columns import take_columns
 
 if TYPE_CHECKING:
     from mercer.kernels._algebra import Kernel

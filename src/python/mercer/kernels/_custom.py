@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from mercer._arrays import Rows, as_dense, is_float_table, take_rows
-from mercer._sources import BlockFunction, Source, StoredSource, evaluate_block
+from mercer._engine.sources import BlockFunction, Source, StoredSource, evaluate_block
+from mercer._support.arrays import Rows, as_dense, is_float_table, take_rows
 from mercer.kernels._algebra import Kernel
 
 # A function of a table of floats is usually vectorised, so a call costs more than a few entries.

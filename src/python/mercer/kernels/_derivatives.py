@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mercer._arrays import Floats
-from mercer._programs import Leaf, Space, Steps, with_itself
+from mercer._engine.program import Leaf, Space, Steps, with_itself
+from mercer._support.arrays import Floats
 from mercer.kernels._algebra import (
     Constant,
     Kernel,

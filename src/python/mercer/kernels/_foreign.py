@@ -9,7 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.gaussian_process import kernels as theirs
 
-from mercer._arrays import Floats, Rows, as_dense, batches, is_float_table, join_rows, take_rows
+from mercer._support.arrays import (
+    Floats,
+    Rows,
+    as_dense,
+    batches,
+    is_float_table,
+    join_rows,
+    take_rows,
+)
 from mercer.kernels._algebra import Kernel
 from mercer.kernels._custom import block_diagonal
 

@@ -8,7 +8,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
-from mercer._arrays import (
+from mercer._engine.native import core
+from mercer._engine.program import Leaf
+from mercer._engine.sources import ProgramSource
+from mercer._support.arrays import (
     Floats,
     Indices,
     Rows,
@@ -18,11 +21,8 @@ from mercer._arrays import (
     native_input,
     take_rows,
 )
-from mercer._native import core
-from mercer._parameters import check_choice, check_real
-from mercer._programs import Leaf
-from mercer._scales import outlying_rows, quantile, tempered
-from mercer._sources import ProgramSource
+from mercer._support.parameters import check_choice, check_real
+from mercer._support.scales import outlying_rows, quantile, tempered
 
 _SAMPLE_ROWS = 1000
 _GLIMPSE_ROWS = 24

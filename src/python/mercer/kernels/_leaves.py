@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from mercer._parameters import Scales, check_positive, check_real, check_scales
-from mercer._programs import Leaf, Space, Steps
+from mercer._engine.program import Leaf, Space, Steps
+from mercer._support.parameters import Scales, check_positive, check_real, check_scales
 from mercer.kernels._algebra import Kernel
 
 

@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from mercer._parameters import check_bounds
+from mercer._support.parameters import check_bounds
 
 Bounds: TypeAlias = tuple[float, float]
 

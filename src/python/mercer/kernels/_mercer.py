@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mercer import _linalg
-from mercer._arrays import MatrixLike, Values
-from mercer._native import core
-from mercer._parameters import check_integer, check_real
-from mercer._sources import BlockFunction
-from mercer._threads import thread_count
+from mercer._engine import linalg
+from mercer._engine.native import core
+from mercer._engine.sources import BlockFunction
+from mercer._engine.threads import thread_count
+from mercer._support.arrays import MatrixLike, Values
+from mercer._support.parameters import check_integer, check_real
 from mercer.kernels._algebra import Kernel, lazy_matrix
 from mercer.kernels._custom import as_kernel
 
@@ -49,7 +49,7 @@ def default_tolerance(kernel: Kernel) -> float:
 
 
 def check_matrix(K: Values, tol: float) -> MercerCheck:
-    eigenvalues = _linalg.eigvalsh((K + K.T) / 2, thread_count(None))
+    eigenvalues = linalg.eigvalsh((K + K.T) / 2, thread_count(None))
     asymmetry = np.abs(K - K.T).max() / (np.abs(K).max() or 1)
     return MercerCheck(len(K), float(asymmetry), float(eigenvalues[0]), float(eigenvalues[-1]), tol)
 

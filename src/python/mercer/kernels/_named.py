@@ -1,6 +1,6 @@
 """From scikit-learn's way of naming a kernel to a kernel object."""
 
-from mercer._parameters import check_choice, check_real
+from mercer._support.parameters import check_choice, check_real
 from mercer.kernels._algebra import Kernel
 from mercer.kernels._custom import Precomputed
 from mercer.kernels._gamma import Sample, choose_gamma

@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 
-from mercer._arrays import Floats, MatrixLike, as_dense
+from mercer._engine.program import Leaf
 from mercer._estimators.low_rank.svc import LowRankSVC
-from mercer._programs import Leaf
+from mercer._support.arrays import Floats, MatrixLike, as_dense
 from mercer.plot import _style
 from mercer.plot._models import Parts, Table, one_each, refuse_precomputed
 

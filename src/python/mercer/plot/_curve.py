@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 from sklearn.base import is_regressor
 
-from mercer._arrays import Floats, Indices, MatrixLike, check_targets
-from mercer._estimators.gaussian_process import GPRegressor
+from mercer._estimators.gp.regressor import GPRegressor
 from mercer._estimators.svm.regressors import SVR, NuSVR
-from mercer._parameters import check_real
+from mercer._support.arrays import Floats, Indices, MatrixLike, check_targets
+from mercer._support.parameters import check_real
 from mercer.plot import _style
 from mercer.plot._models import Parts, Table, one_each, refuse_precomputed
 

@@ -9,14 +9,14 @@ from matplotlib.ticker import NullLocator
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from mercer._arrays import Floats, Indices, MatrixLike, take_rows
-from mercer._features.base import FeatureMap
-from mercer._gram import Gram
-from mercer._linalg import add_product, eigvalsh
-from mercer._parameters import check_integer
-from mercer._threads import thread_count
+from mercer._engine.linalg import add_product, eigvalsh
+from mercer._engine.threads import thread_count
+from mercer._estimators.features.base import FeatureMap
+from mercer._support.arrays import Floats, Indices, MatrixLike, take_rows
+from mercer._support.parameters import check_integer
 from mercer.kernels import Kernel
 from mercer.kernels._gamma import Sample
+from mercer.kernels._operator import Gram
 from mercer.plot import _style
 from mercer.plot._models import Parts, one_each
 

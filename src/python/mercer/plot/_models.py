@@ -12,7 +12,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._arrays import (
+from mercer._estimators.mkl import MKLClassifier, MKLRegressor
+from mercer._support.arrays import (
     Floats,
     Indices,
     MatrixLike,
@@ -22,7 +23,6 @@ from mercer._arrays import (
     is_frame,
     take_rows,
 )
-from mercer._estimators.mkl import MKLClassifier, MKLRegressor
 from mercer._tables.models import TableModel, TableRegressor
 
 

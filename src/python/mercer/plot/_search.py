@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from sklearn.base import is_classifier
 
-from mercer._arrays import Floats
+from mercer._support.arrays import Floats
 from mercer.plot import _style
 from mercer.plot._models import Parts
 

@@ -6,7 +6,7 @@ from typing import Any
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 
-from mercer._arrays import Floats
+from mercer._support.arrays import Floats
 
 # Okabe and Ito's colours and a grey, which stay distinct under colour blindness. Shapes help too.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#555555")

@@ -9,14 +9,14 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._arrays import LAZY_FORMAT, Floats, MatrixLike, Rows, is_frame, read_only
-from mercer._base import RowEstimator
+from mercer._engine.threads import limit_blas, thread_count
+from mercer._estimators.base import RowEstimator
+from mercer._estimators.features.base import FeatureMap
+from mercer._estimators.features.nystroem import Nystroem
 from mercer._estimators.low_rank.bases import MapBasis, basis_of
-from mercer._features.base import FeatureMap
-from mercer._features.nystroem import Nystroem
-from mercer._solvers.design import Design, require_room_for_sums
-from mercer._solvers.moments import LinearModel
-from mercer._threads import limit_blas, thread_count
+from mercer._solvers.regression.design import Design, require_room_for_sums
+from mercer._solvers.regression.moments import LinearModel
+from mercer._support.arrays import LAZY_FORMAT, Floats, MatrixLike, Rows, is_frame, read_only
 
 DEFAULT_LANDMARKS = 1000
 

@@ -12,17 +12,17 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mercer import _linalg
-from mercer._arrays import Floats, Indices, Rows, as_dense, batches, take_rows
-from mercer._base import Derived
-from mercer._features.base import FeatureMap
-from mercer._features.monomial_form import Monomials
-from mercer._features.nystroem import Nystroem
-from mercer._features.polynomial import PolynomialCountSketch
-from mercer._native import core
-from mercer._solvers.design import Basis, require_room_for_sums
-from mercer._solvers.inverses import lengths_of
-from mercer._sources import Against, product
+from mercer._engine import linalg
+from mercer._engine.native import core
+from mercer._engine.sources import Against, product
+from mercer._estimators.base import Derived
+from mercer._estimators.features.base import FeatureMap
+from mercer._estimators.features.monomial_form import Monomials
+from mercer._estimators.features.nystroem import Nystroem
+from mercer._estimators.features.polynomial import PolynomialCountSketch
+from mercer._solvers.linalg.inverses import lengths_of
+from mercer._solvers.regression.design import Basis, require_room_for_sums
+from mercer._support.arrays import Floats, Indices, Rows, as_dense, batches, take_rows
 
 _FLOAT64 = np.dtype(np.float64)
 
@@ -77,7 +77,7 @@ class _Pivots(NamedTuple):
         lengths = lengths_of(K.diagonal())
         K /= lengths
         K /= lengths[:, None]
-        factor, order = _linalg.pivoted_cholesky(K.T, np.sqrt(len(K)) * 4e-16, threads)
+        factor, order = linalg.pivoted_cholesky(K.T, np.sqrt(len(K)) * 4e-16, threads)
         return cls(factor, order, lengths[order])
 
 
@@ -103,14 +103,14 @@ class LandmarkBasis(MapBasis):
         if rank < size:
             rest = self._transformer._own_matrix(threads)[np.ix_(order[rank:], order[rank:])]
             rest /= np.outer(lengths[rank:], lengths[rank:])
-            _linalg.add_product(rest, factor[rank:], factor[rank:].T, threads, scale=-1)
+            linalg.add_product(rest, factor[rank:], factor[rank:].T, threads, scale=-1)
             if rank == 0 or np.abs(rest).max() > 1e-6:
                 return False
         self._kept = order[:rank]
         if rank > _ALWAYS_WHITENED and factor[rank - 1, -1] ** 2 * _MAX_PIVOT_RANGE > 1:
             self._penalises_by_kernel = True
         else:
-            inverse = _linalg.invert_lower(
+            inverse = linalg.invert_lower(
                 np.asfortranarray(factor[:rank] * lengths[:rank, None]), threads
             )
             self._mix, self._is_triangular = inverse.T, True
@@ -137,7 +137,7 @@ class LandmarkBasis(MapBasis):
         )
 
     def _of_landmarks(self, coef: Floats, threads: int) -> Floats:
-        return coef if self._mix is None else _linalg.matmul(self._mix, coef, threads)
+        return coef if self._mix is None else linalg.matmul(self._mix, coef, threads)
 
     def entry_cost(self, X: Rows, threads: int) -> float:
         return core.float32_entry_cost(self._gram(take_rows(X, slice(1))), threads)
@@ -149,7 +149,7 @@ class LandmarkBasis(MapBasis):
         if self._is_triangular:
             core.multiply_by_upper(block, self._mix, threads)
             return block
-        return _linalg.matmul(block, self._mix, threads)
+        return linalg.matmul(block, self._mix, threads)
 
     def penalty(self, threads: int) -> Floats:
         if not self._penalises_by_kernel:
@@ -162,7 +162,7 @@ class LandmarkBasis(MapBasis):
 
     def transposed_times(self, parts: Iterator[tuple[Rows, Floats]], threads: int) -> Floats:
         sums = np.asarray(sum(product(self._gram(X), V, threads) for X, V in parts))
-        return sums if self._mix is None else _linalg.matmul(self._mix.T, sums, threads)
+        return sums if self._mix is None else linalg.matmul(self._mix.T, sums, threads)
 
     def map_coef(self, coef: Floats, threads: int) -> Floats:
         if not (self._is_triangular or self._penalises_by_kernel):
@@ -180,7 +180,7 @@ class MonomialBasis(MapBasis):
         self.width = min(at_landmarks.shape)
         if self.width < at_landmarks.shape[1]:
             order = np.argsort(-np.median(np.abs(at_landmarks), axis=0))
-            self._span = _linalg.qr(at_landmarks.T[order])[0][np.argsort(order)]
+            self._span = linalg.qr(at_landmarks.T[order])[0][np.argsort(order)]
 
     @classmethod
     def if_needed(cls, nystroem: Nystroem, pivots: _Pivots, threads: int) -> Self | None:
@@ -194,7 +194,7 @@ class MonomialBasis(MapBasis):
         at_landmarks = Monomials(kernel, offset)(nystroem.components_)
         scaled = at_landmarks / lengths_of(np.median(at_landmarks**2, axis=0))
         scaled /= lengths_of(np.einsum("ij,ij->i", scaled, scaled))[:, None]
-        sizes = _linalg.svd(scaled, threads)[1]
+        sizes = linalg.svd(scaled, threads)[1]
         return (
             cls(nystroem, offset, at_landmarks) if (sizes > 1e-13 * sizes[0]).sum() > rank else None
         )
@@ -205,7 +205,7 @@ class MonomialBasis(MapBasis):
         if self._span is None:
             return monomials(nystroem._as_rows(X))
         parts = (monomials(nystroem._as_rows(part)) for _, part in batches(X, monomials.count))
-        return np.vstack([_linalg.matmul(part, self._span, threads) for part in parts])
+        return np.vstack([linalg.matmul(part, self._span, threads) for part in parts])
 
     def map_coef(self, coef: Floats, threads: int) -> Floats:
         return _of_whitened(self._transformer, self.function(coef, threads), threads)
@@ -214,7 +214,7 @@ class MonomialBasis(MapBasis):
 def _of_whitened(nystroem: Nystroem, function: Callable[[Rows], Floats], threads: int) -> Floats:
     """Return K^(−½) · K · c, where K·c is the function at the landmarks."""
     at_landmarks = function(nystroem.components_)
-    return _linalg.matmul(nystroem._whitening_matrix(threads), at_landmarks, threads)
+    return linalg.matmul(nystroem._whitening_matrix(threads), at_landmarks, threads)
 
 
 def basis_of(transformer: Any, X: Rows, threads: int, *, as_mapped: bool) -> MapBasis:

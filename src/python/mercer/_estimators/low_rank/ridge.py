@@ -8,17 +8,30 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from mercer._arrays import LAZY_FORMAT, Floats, MatrixLike, Rows, check_targets, check_weights
-from mercer._base import Derived, all_or_nothing
+from mercer._engine.threads import limit_blas
+from mercer._estimators.base import Derived, all_or_nothing
+from mercer._estimators.features.nystroem import Nystroem
 from mercer._estimators.low_rank.base import DEFAULT_LANDMARKS, LowRankModel
 from mercer._estimators.low_rank.bases import LandmarkBasis
-from mercer._features.nystroem import Nystroem
-from mercer._parameters import check_alphas, check_choice, check_flag, check_integer, check_positive
-from mercer._progress import Progress, progress_bar
-from mercer._solvers.design import Design
-from mercer._solvers.falkon import StalledError, is_faster_than_sums, solve_by_cg
-from mercer._solvers.moments import LinearModel, Moments
-from mercer._threads import limit_blas
+from mercer._solvers.regression.design import Design
+from mercer._solvers.regression.falkon import StalledError, is_faster_than_sums, solve_by_cg
+from mercer._solvers.regression.moments import LinearModel, Moments
+from mercer._support.arrays import (
+    LAZY_FORMAT,
+    Floats,
+    MatrixLike,
+    Rows,
+    check_targets,
+    check_weights,
+)
+from mercer._support.parameters import (
+    check_alphas,
+    check_choice,
+    check_flag,
+    check_integer,
+    check_positive,
+)
+from mercer._support.progress import Progress, progress_bar
 
 SOLVERS = ("auto", "cholesky", "cg")
 

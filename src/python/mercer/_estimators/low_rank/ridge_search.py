@@ -7,23 +7,23 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mercer._arrays import Floats, Indices, MatrixLike, take_rows
-from mercer._base import all_or_nothing
-from mercer._estimators import grids
-from mercer._estimators.exploration import follow_errors
-from mercer._estimators.folds import Fold, Splitting, without
+from mercer._engine.native import core
+from mercer._engine.threads import limit_blas
+from mercer._estimators.base import all_or_nothing
+from mercer._estimators.features.fourier import RandomFourierFeatures, RBFSampler
+from mercer._estimators.features.nystroem import Nystroem
 from mercer._estimators.low_rank.base import unfrozen
 from mercer._estimators.low_rank.ridge import LowRankRegressor
-from mercer._features.fourier import RandomFourierFeatures, RBFSampler
-from mercer._features.nystroem import Nystroem
-from mercer._memory import memory_budget, require_room
-from mercer._native import core
-from mercer._parameters import check_integer
-from mercer._progress import Progress, part_of, progress_bar, unshown
-from mercer._scales import feature_variance, outlying_rows, robust_deviation
-from mercer._solvers.design import ORIGIN_ROWS, Design
-from mercer._solvers.moments import LinearModel, Moments
-from mercer._threads import limit_blas
+from mercer._estimators.search import grids
+from mercer._estimators.search.exploration import follow_errors
+from mercer._estimators.search.folds import Fold, Splitting, without
+from mercer._solvers.regression.design import ORIGIN_ROWS, Design
+from mercer._solvers.regression.moments import LinearModel, Moments
+from mercer._support.arrays import Floats, Indices, MatrixLike, take_rows
+from mercer._support.memory import memory_budget, require_room
+from mercer._support.parameters import check_integer
+from mercer._support.progress import Progress, part_of, progress_bar, unshown
+from mercer._support.scales import feature_variance, outlying_rows, robust_deviation
 from mercer.kernels._gamma import Sample
 
 # A further alpha is tried if the last lowered the error by this share.

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import ConvergenceWarning
 
-from mercer._arrays import LAZY_FORMAT, MatrixLike, Rows
-from mercer._base import all_or_nothing
+from mercer._engine.threads import limit_blas
+from mercer._estimators.base import all_or_nothing
 from mercer._estimators.classes import (
     AgainstRest,
     ClassWeight,
@@ -17,11 +17,16 @@ from mercer._estimators.classes import (
     positive_classes,
 )
 from mercer._estimators.low_rank.base import LowRankModel
-from mercer._parameters import check_flag, check_integer, check_positive
-from mercer._progress import progress_bar
-from mercer._solvers.hinge import HingeSettings, HingeSolution, LabelledRows, one_against_rest
-from mercer._solvers.moments import LinearModel
-from mercer._threads import limit_blas
+from mercer._solvers.regression.hinge import (
+    HingeSettings,
+    HingeSolution,
+    LabelledRows,
+    one_against_rest,
+)
+from mercer._solvers.regression.moments import LinearModel
+from mercer._support.arrays import LAZY_FORMAT, MatrixLike, Rows
+from mercer._support.parameters import check_flag, check_integer, check_positive
+from mercer._support.progress import progress_bar
 
 
 class LowRankSVC(AgainstRest, LowRankModel):

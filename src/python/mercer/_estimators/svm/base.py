@@ -15,7 +15,15 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._arrays import (
+from mercer._engine.duplicates import MergedRows
+from mercer._engine.threads import thread_count
+from mercer._estimators.base import Derived
+from mercer._estimators.expansion import Expansion, Groups
+from mercer._estimators.svm.imported import Importable, widened
+from mercer._estimators.svm.options import PRECISIONS, SolverOptions
+from mercer._estimators.svm.training import EarlierFit, Matrix, Training
+from mercer._solvers.dual import DualProblem, DualSolution, SolverSettings, Stage, solve_duals
+from mercer._support.arrays import (
     Floats,
     Indices,
     MatrixLike,
@@ -25,16 +33,8 @@ from mercer._arrays import (
     is_single,
     read_only,
 )
-from mercer._base import Derived
-from mercer._estimators.svm.imported import Importable, widened
-from mercer._estimators.svm.options import PRECISIONS, SolverOptions
-from mercer._estimators.svm.training import EarlierFit, Matrix, Training
-from mercer._expansion import Expansion, Groups
-from mercer._parameters import check_choice, check_flag
-from mercer._progress import progress_bar
-from mercer._solvers.copies import MergedRows
-from mercer._solvers.dual import DualProblem, DualSolution, SolverSettings, Stage, solve_duals
-from mercer._threads import thread_count
+from mercer._support.parameters import check_choice, check_flag
+from mercer._support.progress import progress_bar
 from mercer.kernels import Linear
 
 _MAX_ROWS = 2**31 - 1  # support_ is int32, as in scikit-learn

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mercer._arrays import Floats
 from mercer._estimators.svm.one_vs_one import OneVsOne
 from mercer._estimators.svm.options import warn_of_convergence
 from mercer._estimators.svm.training import Training
-from mercer._parameters import check_flag, check_fraction
 from mercer._solvers.dual import DualProblem, DualSolution, classification, nu_classification
+from mercer._support.arrays import Floats
+from mercer._support.parameters import check_flag, check_fraction
 
 # A margin is lost if the gap is more than this share of it.
 _MAX_GAP_IN_MARGINS = 0.1

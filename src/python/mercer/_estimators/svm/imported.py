@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from mercer._arrays import Floats, Indices, Rows, as_dense
+from mercer._support.arrays import Floats, Indices, Rows, as_dense
 
 
 class Importable:

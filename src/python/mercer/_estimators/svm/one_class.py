@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 
-from mercer._arrays import Floats, Indices, MatrixLike, Rows, check_weights
-from mercer._base import all_or_nothing
+from mercer._estimators.base import all_or_nothing
 from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.training import Training
-from mercer._parameters import check_fraction
 from mercer._solvers.dual import DualProblem, DualSolution, one_class
+from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, check_weights
+from mercer._support.parameters import check_fraction
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

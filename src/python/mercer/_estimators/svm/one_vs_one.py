@@ -14,19 +14,19 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._arrays import Floats, Indices, MatrixLike, Rows, read_only
-from mercer._base import RandomStateLike, all_or_nothing
+from mercer._engine.native import core
+from mercer._engine.threads import thread_count
+from mercer._estimators.base import RandomStateLike, all_or_nothing
 from mercer._estimators.classes import ClassWeight, find_classes
+from mercer._estimators.expansion import Groups
 from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.imported import reordered_pairs
 from mercer._estimators.svm.training import Training
-from mercer._expansion import Groups
-from mercer._memory import require_room
-from mercer._native import core
-from mercer._parameters import check_choice, check_flag
 from mercer._solvers.dual import DualProblem, DualSolution, Stage
 from mercer._solvers.platt import fit_sigmoids, platt_folds
-from mercer._threads import thread_count
+from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, read_only
+from mercer._support.memory import require_room
+from mercer._support.parameters import check_choice, check_flag
 
 _MAX_CLASSES = 2048
 _BYTES_PER_VARIABLE = 100

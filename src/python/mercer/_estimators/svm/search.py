@@ -12,11 +12,11 @@ from sklearn.metrics import check_scoring
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._arrays import Floats, MatrixLike, check_weights, is_frame
-from mercer._base import all_or_nothing
-from mercer._estimators import grids
-from mercer._estimators.exploration import Exploration, Point
-from mercer._estimators.folds import Splitting, without
+from mercer._engine.threads import limit_blas, thread_count
+from mercer._estimators.base import all_or_nothing
+from mercer._estimators.search import grids
+from mercer._estimators.search.exploration import Exploration, Point
+from mercer._estimators.search.folds import Splitting, without
 from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.classifiers import SVC
 from mercer._estimators.svm.fold_scorer import report_failure
@@ -26,10 +26,10 @@ from mercer._estimators.svm.regressors import SVR
 from mercer._estimators.svm.schedule import Schedule
 from mercer._estimators.svm.training import Training
 from mercer._estimators.svm.trials import Trials
-from mercer._parameters import check_positive, check_real
-from mercer._progress import progress_bar
-from mercer._scales import robust_deviation, tempered
-from mercer._threads import limit_blas, thread_count
+from mercer._support.arrays import Floats, MatrixLike, check_weights, is_frame
+from mercer._support.parameters import check_positive, check_real
+from mercer._support.progress import progress_bar
+from mercer._support.scales import robust_deviation, tempered
 from mercer.kernels import Kernel
 from mercer.kernels._gamma import Sample
 from mercer.kernels._named import METRICS, gamma_for

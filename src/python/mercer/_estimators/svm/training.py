@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mercer._arrays import Floats, Indices, Rows
-from mercer._native import core
-from mercer._programs import Leaf
-from mercer._solvers.copies import MergedRows
+from mercer._engine.duplicates import MergedRows
+from mercer._engine.native import core
+from mercer._engine.program import Leaf
+from mercer._engine.sources import ProgramSource
 from mercer._solvers.dual import DualProblem
-from mercer._sources import ProgramSource
+from mercer._support.arrays import Floats, Indices, Rows
 from mercer.kernels import Kernel, Linear
 from mercer.kernels._gamma import Sample
 

@@ -17,16 +17,16 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 
-from mercer._arrays import Floats, Rows
-from mercer._estimators import grids, spreading
-from mercer._estimators.folds import Fold
+from mercer._engine.native import core
+from mercer._engine.threads import thread_count
+from mercer._estimators.search import grids, spreading
+from mercer._estimators.search.folds import Fold
 from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.fold_scorer import FoldScorer, accuracy
 from mercer._estimators.svm.training import Matrix, Training
-from mercer._native import core
-from mercer._progress import Progress, part_of, unshown
 from mercer._solvers.dual import DualProblem, DualSolution, SolverSettings, Stage, solve_duals
-from mercer._threads import thread_count
+from mercer._support.arrays import Floats, Rows
+from mercer._support.progress import Progress, part_of, unshown
 from mercer.kernels import Kernel
 
 _TASKS_PER_THREAD = 16

@@ -1,0 +1,180 @@
+#include "points/points.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "simd/packet.h"
+
+namespace mercer {
+namespace {
+
+using Centre = std::span<const Frame::Coordinate>;
+
+constexpr Index kEntriesPerTask = Index{1} << 16;
+constexpr Index kGroup = 4;  // a task has whole groups of points, in order
+
+template <class Visit>
+void for_each_point(const Points& points, const Job& job, Visit visit) {
+  const Input& input = points.input();
+  const bool walks_nonzeros = input.is_csr() && points.frame()->sparse;
+  const Index entries =
+      walks_nonzeros ? input.row_starts[input.rows] / (input.rows + 1) : input.features;
+  const Index step = round_up(ceil_div(kEntriesPerTask, entries + 1), kGroup);
+  job.parallel_for(ceil_div(points.size(), step), [&](Index task, int) {
+    const Index end = std::min((task + 1) * step, points.size());
+    for (Index point = task * step; point < end; ++point) visit(point);
+  });
+}
+
+// Calls visit(feature, value) for the non-zeros of point − centre, in order.
+template <class Visit>
+void for_each_centred_nonzero(const Points& points, Index point, Centre centre, Visit visit) {
+  auto next = centre.begin();
+  points.input().for_each_nonzero(points.input_row(point), [&](Index feature, double value) {
+    for (; next != centre.end() && next->feature < feature; ++next) {
+      visit(next->feature, -next->value);
+    }
+    if (next != centre.end() && next->feature == feature) value -= (next++)->value;
+    if (value != 0) visit(feature, value);
+  });
+  for (; next != centre.end(); ++next) visit(next->feature, -next->value);
+}
+
+// The same, scaled.
+template <class Visit>
+void for_each_coordinate(const Points& points, Index point, Centre centre, Visit visit) {
+  const Scaling& scaling = points.scaling();
+  if (!scaling.unit_rows) {
+    for_each_centred_nonzero(points, point, centre, [&](Index feature, double value) {
+      visit(feature, value * scaling.factor(feature));
+    });
+    return;
+  }
+  // Dividing by the largest value first keeps the squares in range.
+  double largest = 0;
+  double squares = 0;
+  const auto for_each = [&](auto each) { for_each_centred_nonzero(points, point, centre, each); };
+  for_each([&](Index, double value) { largest = std::max(largest, std::abs(value)); });
+  for_each([&](Index, double value) { squares += (value / largest) * (value / largest); });
+  const double shrink = 1 / std::sqrt(squares);
+  for_each([&](Index feature, double value) { visit(feature, value / largest * shrink); });
+}
+
+// Of consecutive points with `count` values each. One point's sums would wait on each addition.
+template <Index kPoints, class Scalar>
+void set_norms(View<Scalar>& view, Index first, const Scalar* values, Index count) {
+  using P = Packet<Scalar>;
+  std::array<P, kPoints> squared;
+  squared.fill(P::zero());
+  std::array<P, kPoints> l1 = squared;
+  for (Index at = 0; at < count; ++at) {
+#pragma GCC unroll 4
+    for (Index point = 0; point < kPoints; ++point) {
+      const P value = P::all(values[point * count + at]);
+      squared[point] = multiply_add(value, value, squared[point]);
+      l1[point] = l1[point] + abs(value);
+    }
+  }
+  for (Index point = 0; point < kPoints; ++point) {
+    view.squared_norms[first + point] = squared[point].first();
+    view.l1_norms[first + point] = l1[point].first();
+  }
+}
+
+template <class Scalar>
+void fill_dense(View<Scalar>& view, const Points& points, Centre centre, const Job& job) {
+  const Index features = view.features;
+  const Index size = points.size() * features;
+  constexpr Index kSlack = Packet<Scalar>::kSize;  // pack_panel reads whole packets
+  view.values = Buffer<Scalar>(size + kSlack);
+  std::fill_n(view.values.data() + size, kSlack, Scalar{0});
+  std::vector<double> negated_centre(features);
+  for (const auto [feature, value] : centre) negated_centre[feature] = -value;
+
+  for_each_point(points, job, [&](Index point) {
+    Scalar* row = view.values.data() + point * features;
+    const double* shift = negated_centre.data();
+    if (points.scaling().is_plain() && !points.input().is_csr()) {
+      points.input().for_each_entry(points.input_row(point), [=](Index feature, double value) {
+        row[feature] = static_cast<Scalar>(value + shift[feature]);
+      });
+    } else {
+      std::fill_n(row, features, Scalar{0});
+      for_each_coordinate(points, point, centre, [=](Index feature, double value) {
+        row[feature] = static_cast<Scalar>(value);
+      });
+    }
+    if (point % kGroup == kGroup - 1) {
+      set_norms<kGroup>(view, point + 1 - kGroup, row - (kGroup - 1) * features, features);
+    } else if (point >= points.size() / kGroup * kGroup) {
+      set_norms<1>(view, point, row, features);
+    }
+  });
+}
+
+template <class Scalar>
+void fill_sparse(View<Scalar>& view, const Points& points, Centre centre, const Job& job) {
+  std::vector<Index>& starts = view.row_starts;
+  starts.assign(points.size() + 1, 0);
+  for_each_point(points, job, [&](Index point) {
+    for_each_centred_nonzero(points, point, centre, [&](Index, double) { ++starts[point + 1]; });
+  });
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  view.values = Buffer<Scalar>(starts.back());
+  view.feature_indices = Buffer<FeatureIndex>(starts.back());
+
+  for_each_point(points, job, [&](Index point) {
+    Index at = starts[point];
+    for_each_coordinate(points, point, centre, [&](Index feature, double value) {
+      if (at == starts[point + 1]) return;  // another thread has written to the caller's array
+      view.feature_indices[at] = static_cast<FeatureIndex>(feature);
+      view.values[at++] = static_cast<Scalar>(value);
+    });
+    require(at == starts[point + 1], "The input changed while it was being read.");
+    set_norms<1>(view, point, view.values.data() + starts[point], at - starts[point]);
+  });
+}
+
+template <class Scalar>
+std::unique_ptr<View<Scalar>> build_view(const Points& points, Centre centre, const Job& job) {
+  auto view = std::make_unique<View<Scalar>>();
+  view->features = points.input().features;
+  view->squared_norms.resize(points.size());
+  view->l1_norms.resize(points.size());
+  if (points.frame()->sparse) {
+    fill_sparse(*view, points, centre, job);
+  } else {
+    fill_dense(*view, points, centre, job);
+  }
+  if (points.size() > 0) view->largest_squared_norm = std::ranges::max(view->squared_norms);
+  return view;
+}
+
+}  // namespace
+
+Points::Points(Input input, std::vector<Index> rows, std::shared_ptr<const Frame> frame,
+               Scaling scaling)
+    : input_(input),
+      rows_(std::move(rows)),
+      frame_(std::move(frame)),
+      scaling_(std::move(scaling)) {
+  require(scaling_.factors.empty() || std::ssize(scaling_.factors) == input_.features,
+          "Each feature needs a scale.");
+  require_within(rows_, input_.rows);
+  if (!frame_) frame_ = std::make_shared<Frame>(choose_frame(input_, rows_));
+}
+
+template <class Scalar>
+const View<Scalar>& Points::view(bool centred, const Job& job) const {
+  centred = centred && !frame_->centre.empty();
+  auto& slot = std::get<Views<Scalar>>(views_)[centred ? 1 : 0].view;
+  const View<Scalar>* known = slot;
+  if (known != nullptr) return *known;
+  auto built = build_view<Scalar>(*this, centred ? Centre(frame_->centre) : Centre(), job);
+  return slot.compare_exchange_strong(known, built.get()) ? *built.release() : *known;
+}
+
+template const View<float>& Points::view(bool, const Job&) const;
+template const View<double>& Points::view(bool, const Job&) const;
+
+}  // namespace mercer

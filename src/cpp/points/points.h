@@ -1,0 +1,72 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <tuple>
+
+#include "base/buffer.h"
+#include "base/threads.h"
+#include "points/frame.h"
+
+namespace mercer {
+
+// Points as the micro-kernels read them: in the tile's precision and the frame's layout.
+template <class Scalar>
+struct View {
+  Index features = 0;
+  Buffer<Scalar> values;
+  std::vector<Index> row_starts;  // sparse frames only
+  Buffer<FeatureIndex> feature_indices;
+
+  // Summed in the micro-kernels' order, so that a point's distance to itself is exactly zero.
+  std::vector<Scalar> squared_norms;
+  std::vector<Scalar> l1_norms;
+  double largest_squared_norm = 0;
+
+  const Scalar* dense_row(Index point) const { return values.data() + point * features; }
+};
+
+// What a view does to the rows, after centring them.
+struct Scaling {
+  std::vector<double> factors;  // one for each feature, or none
+  bool unit_rows = false;       // each row that is not zero gets length 1
+
+  double factor(Index feature) const { return factors.empty() ? 1 : factors[feature]; }
+  bool is_plain() const { return factors.empty() && !unit_rows; }
+};
+
+// Chosen rows of an input, and the views of them that kernels ask for. Safe to share by threads.
+class Points {
+ public:
+  // Without a frame, the points choose their own.
+  Points(Input input, std::vector<Index> rows, std::shared_ptr<const Frame> frame, Scaling scaling);
+
+  Index size() const { return std::ssize(rows_); }
+  const Input& input() const { return input_; }
+  Index input_row(Index point) const { return rows_[point]; }
+  const std::shared_ptr<const Frame>& frame() const { return frame_; }
+  const Scaling& scaling() const { return scaling_; }
+
+  // Built on first use.
+  template <class Scalar>
+  const View<Scalar>& view(bool centred, const Job& job) const;
+
+ private:
+  // It has no lock, which a forked child could find taken for ever.
+  template <class Scalar>
+  struct Slot {
+    std::atomic<const View<Scalar>*> view = nullptr;
+    ~Slot() { delete view.load(); }
+  };
+  template <class Scalar>
+  using Views = std::array<Slot<Scalar>, 2>;
+
+  Input input_;
+  std::vector<Index> rows_;
+  std::shared_ptr<const Frame> frame_;
+  Scaling scaling_;
+  mutable std::tuple<Views<float>, Views<double>> views_;
+};
+
+}  // namespace mercer

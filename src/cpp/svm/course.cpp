@@ -1,0 +1,227 @@
+// Solves the stages of one problem, each in the cheapest precision that is enough.
+//
+// Automatic precision descends on float32 kernel values and then recomputes in float64 the
+// gradient of every variable that is near enough to the threshold for the difference to matter.
+// If the true gap is still too wide, the descent goes on from the corrected gradient: its steps
+// are now small, and so are their errors. Where that does not settle, float64 takes over.
+#include "svm/course.h"
+
+#include <deque>
+
+#include "svm/float64_check.h"
+#include "svm/jumps.h"
+
+namespace mercer {
+namespace {
+
+// The float32 descent aims a little low, so that its errors seldom cost a second check.
+constexpr double kFloat32Aim = 0.9;
+constexpr int kMaxFloat32Checks = 4;
+
+// Of the spread of Kβ. Drafts are for statistics that average over larger noise than this.
+constexpr double kDraftShare = 0.2;
+
+// Where a stage ended, by the variables' places in the problem.
+struct Snapshot {
+  std::vector<double> beta;
+  std::vector<double> gradient;
+  double epsilon = 0;
+  Rounding rounding;
+  bool from_float32 = false;
+};
+
+class CourseSolver {
+ public:
+  CourseSolver(const Sources& sources, const DualProblem& problem, const SolverSettings& settings,
+               Progress& progress, const Job& job)
+      : sources_(sources),
+        problem_(problem),
+        state_{settings, job, progress, Variables(problem, sources.rows), problem.gap_unit},
+        variables_(state_.variables) {
+    if (sources.single) {
+      single_ = std::make_unique<Descent<float>>(*sources.single, state_, sources.exact != nullptr);
+    } else {
+      exact_ = std::make_unique<Descent<double>>(*sources.exact, state_);
+    }
+  }
+
+  std::vector<DualSolution> solve(const Course& course) {
+    std::vector<DualSolution> solutions;
+    std::vector<Snapshot> snapshots(course.size());
+    for (Index index = 0; index < std::ssize(course); ++index) {
+      Stage stage = course[index];
+      if (stage.parent && *stage.parent != index - 1) restore(snapshots[*stage.parent]);
+      if (stage.is_draft) stage.tolerance = std::max(stage.tolerance, kDraftShare * score_spread());
+      state_.begin_stage(index);
+      enter(stage, index == 0);
+      const Stop stop = descend(stage);
+      if (stop == Stop::unbounded) {
+        solutions.resize(course.size(), {.values = {}, .stop = stop, .effort = state_.effort});
+        break;
+      }
+      solutions.push_back(solution(stage, stop));
+      for (Index later = index + 2; later < std::ssize(course); ++later) {
+        if (course[later].parent == index && snapshots[index].beta.empty()) {
+          snapshots[index] = snapshot();
+        }
+      }
+    }
+    state_.progress = static_cast<double>(course.size());
+    return solutions;
+  }
+
+ private:
+  std::vector<double> by_id(const std::vector<double>& values) const {
+    return take<double>(values, variables_.position);
+  }
+
+  // The standard deviation of Kβ, in the gap's unit; at most 1.
+  double score_spread() const {
+    const auto all = [](const std::vector<double>& values) {
+      return Eigen::Map<const Eigen::ArrayXd>(values.data(), std::ssize(values));
+    };
+    const Eigen::ArrayXd scores = all(variables_.gradient) - all(variables_.linear);
+    const double spread = std::sqrt((scores - scores.mean()).square().mean());
+    return spread > 0 ? std::min(spread / state_.gap_unit({}), 1.0) : 0;
+  }
+
+  Snapshot snapshot() const {
+    return {by_id(variables_.beta), by_id(variables_.gradient), variables_.epsilon, state_.rounding,
+            single_ != nullptr};
+  }
+
+  void restore(const Snapshot& snapshot) {
+    variables_.beta = take<double>(snapshot.beta, variables_.id);
+    variables_.gradient = take<double>(snapshot.gradient, variables_.id);
+    variables_.epsilon = snapshot.epsilon;
+    state_.rounding = snapshot.rounding;
+    if (snapshot.from_float32 && exact_) Float64Check(*sources_.exact, state_).recompute_all();
+  }
+
+  void enter(const Stage& stage, bool is_first) {
+    for (Index at = 0; at < variables_.size(); ++at) {
+      const Index id = variables_.id[at];
+      const double factor =
+          stage.scale * (stage.shares.empty() ? 1 : stage.shares[problem_.rows[id]]);
+      variables_.lower[at] = factor == 0 ? 0 : factor * problem_.lower[id];
+      variables_.upper[at] = factor == 0 ? 0 : factor * problem_.upper[id];
+    }
+    variables_.has_norm = variables_.has_norm && is_first;
+    variables_.set_epsilon(stage.epsilon.value_or(variables_.epsilon));
+
+    const bool has_guess = is_first && !problem_.start.empty();
+    const std::vector<double> beta =
+        feasible_near(has_guess ? take<double>(problem_.start, variables_.id) : variables_.beta,
+                      variables_, problem_);
+    single_ ? single_->move_to(beta) : exact_->move_to(beta);
+    // A fit that resumes would spend its steps on the errors of its own start.
+    if (has_guess && single_ && sources_.exact) {
+      Float64Check check(*sources_.exact, state_);
+      if (check.error_bound(sources_.single->traits().magnitude) > stage.tolerance)
+        check.recompute_all();
+    }
+    if (!variables_.has_norm && problem_.sum.value_or(0) == 0) {
+      state_.stretch(best_stretch(variables_));
+    }
+  }
+
+  Stop descend(const Stage& stage) {
+    if (!sources_.exact) return single_->run(stage.tolerance);
+    if (single_) {
+      if (const auto stop = descend_checked(stage)) return *stop;
+      single_.reset();
+      Float64Check(*sources_.exact, state_).recompute_all();
+      exact_ = std::make_unique<Descent<double>>(*sources_.exact, state_);
+    }
+    return exact_->run(stage.tolerance);
+  }
+
+  // Empty if float64 has to finish the stage.
+  std::optional<Stop> descend_checked(const Stage& stage) {
+    for (int attempt = 0; attempt < kMaxFloat32Checks; ++attempt) {
+      const Stop stop = single_->run(kFloat32Aim * stage.tolerance);
+      if (single_->lost_gradient()) break;
+      if (stage.is_draft) return stop;
+      const bool at_limit = stop == Stop::step_limit || stop == Stop::time_limit;
+      if (at_limit && !is_within(stage.tolerance)) return stop;
+      Float64Check check(*sources_.exact, state_);
+      const double unit = state_.gap_unit(variables_.extremes(variables_.size()));
+      check.settle_gap(sources_.single->traits().magnitude, stage.tolerance * unit);
+      if (is_within(stage.tolerance)) {
+        if (!stage.parent) check.settle_objective();
+        return Stop::converged;
+      }
+      if (at_limit) return stop;
+    }
+    return std::nullopt;
+  }
+
+  bool is_within(double tolerance) {
+    const Extremes extremes = variables_.extremes(variables_.size());
+    return extremes.gap() <= tolerance * state_.gap_unit(extremes);
+  }
+
+  DualSolution solution(const Stage& stage, Stop stop) {
+    snap_to_limits(variables_);
+    const Extremes extremes = variables_.extremes(variables_.size());
+    require_no_overflow(variables_.objective());
+    std::vector<double> values = by_id(stage.is_draft ? variables_.gradient : variables_.beta);
+    if (stage.is_draft)
+      std::ranges::transform(values, problem_.linear, values.begin(), std::minus{});
+    const double first = variables_.threshold(0);
+    const double last = variables_.has_norm ? variables_.threshold(1) : first;
+    return {.values = std::move(values),
+            .intercept = 0 - (first + last) / 2,
+            .epsilon = variables_.epsilon + (last - first) / 2,
+            .objective = variables_.objective(),
+            .gap = extremes.gap(),
+            .gap_unit = state_.gap_unit(extremes),
+            .lowest_rise = extremes.lowest_rise,
+            .stop = stop,
+            .effort = state_.effort};
+  }
+
+  const Sources& sources_;
+  const DualProblem& problem_;
+  SolverState state_;
+  Variables& variables_;
+  std::unique_ptr<Descent<float>> single_;  // exactly one of these exists
+  std::unique_ptr<Descent<double>> exact_;
+};
+
+// A variable that every stage holds out would only cost a column of the gradient.
+std::vector<Index> used_variables(const DualProblem& problem, const Course& course) {
+  std::vector<Index> used = all_indices(std::ssize(problem.rows));
+  std::erase_if(used, [&](Index id) {
+    return std::ranges::all_of(course, [&](const Stage& stage) {
+      return !stage.is_draft && !stage.shares.empty() && stage.shares[problem.rows[id]] == 0;
+    });
+  });
+  return used;
+}
+
+}  // namespace
+
+std::vector<DualSolution> solve_course(const Sources& sources, const DualProblem& problem,
+                                       const Course& course, const SolverSettings& settings,
+                                       Progress& progress, const Job& job) {
+  const std::vector<Index> used = used_variables(problem, course);
+  if (used.empty() || used.size() == problem.rows.size()) {
+    return CourseSolver(sources, problem, settings, progress, job).solve(course);
+  }
+  const std::vector<Index> rows = take(problem.rows, used);
+  DualProblem part = problem;
+  part.rows = rows;
+  std::deque<std::vector<double>> arrays;
+  for (auto* values : {&part.linear, &part.lower, &part.upper, &part.start}) {
+    if (!values->empty()) *values = arrays.emplace_back(take<double>(*values, used));
+  }
+  auto solutions = CourseSolver(sources, part, settings, progress, job).solve(course);
+  for (DualSolution& solution : solutions) {
+    const auto values = std::exchange(solution.values, std::vector<double>(problem.rows.size()));
+    for (Index at = 0; at < std::ssize(values); ++at) solution.values[used[at]] = values[at];
+  }
+  return solutions;
+}
+
+}  // namespace mercer

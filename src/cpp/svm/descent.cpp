@@ -1,0 +1,222 @@
+#include "svm/descent.h"
+
+namespace mercer {
+namespace {
+
+// A working set is solved until its gap is this share of the whole problem's.
+constexpr double kInnerShare = 0.2;
+constexpr Index kInnerStepsPerVariable = 100;
+
+// Newton's last digits are cheap, and worth having if no other variable is active.
+constexpr double kWholeNewtonShare = 1e-3;
+
+constexpr Index kSmallestSet = 256;
+constexpr Index kLargestSet = 1024;
+
+// A set may be larger if it is all the active variables: up to a block of 16 MB.
+template <class Scalar>
+constexpr Index kLargestWholeSet = std::is_same_v<Scalar, float> ? 2032 : 1440;
+
+// So may any set, once the rounds have been through the variables this many times.
+constexpr Index kCrawlingPasses = 40;
+
+// float32 is given up when its estimated gradient error is this many tolerances, and also this
+// share of the gap.
+constexpr double kMaxFloat32Error = 10;
+constexpr double kMaxFloat32Share = 1e-3;
+
+// A working set that uses all its steps on a gap within this many errors is chasing noise.
+constexpr double kNoiseErrors = 8;
+
+// Without bounds, β counts as infinite once its rounding error is this share of the linear term.
+// A smaller share is enough if many steps have not brought the gap below that term.
+constexpr double kUnboundedError = 1e-4;
+constexpr double kHopelessError = 1e-7;
+constexpr Index kHopelessSteps = 1'000'000;
+
+}  // namespace
+
+template <class Scalar>
+Descent<Scalar>::Descent(const Source<Scalar>& source, SolverState& state, bool is_checked)
+    : state_(state),
+      is_checked_(is_checked),
+      variables_(state.variables),
+      kernel_(source, variables_, state.settings, state.effort, state.job),
+      active_(variables_, kernel_),
+      working_set_(variables_.size()),
+      inner_(std::min(variables_.size(), kLargestWholeSet<Scalar>), state.settings.deadline,
+             state.job) {}
+
+template <class Scalar>
+std::optional<Stop> Descent<Scalar>::reason_to_stop(double gap, double target) const {
+  require_no_overflow(gap);
+  if (gap <= target) return Stop::converged;
+  // Where float64 checks the result, a gap below the error is still progress.
+  if (stalled_ || (!is_checked_ && gap <= gradient_error_)) return Stop::rounding;
+  if (state_.effort.steps >= state_.settings.max_steps) return Stop::step_limit;
+  // One round is always allowed, so that every class pair has a model.
+  if (state_.effort.steps > 0 && Clock::now() >= state_.settings.deadline) return Stop::time_limit;
+  return std::nullopt;
+}
+
+template <class Scalar>
+void Descent<Scalar>::record_move(Index at, double before, double diagonal) {
+  const double beta = variables_.beta[at];
+  moved_.push_back(at);
+  changes_.push_back(beta - before);
+  state_.rounding.weighted_norm_squared += (beta - before) * (beta + before) * diagonal;
+}
+
+template <class Scalar>
+void Descent<Scalar>::move_to(std::span<const double> beta) {
+  moved_.clear();
+  changes_.clear();
+  for (Index at = 0; at < variables_.size(); ++at) {
+    const double before = variables_.beta[at];
+    if (beta[at] == before) continue;
+    if (state_.diagonal.empty()) {
+      state_.set_diagonal(take<double>(kernel_.absolute_diagonal(), variables_.position),
+                          std::accumulate(beta.begin(), beta.end(), 0.0));
+    }
+    variables_.set_beta(at, beta[at]);
+    record_move(at, before, state_.diagonal[variables_.id[at]]);
+  }
+  update_gradient();
+  rounds_ = 0;
+  gradient_error_ = 0;
+}
+
+// A set that holds all the free variables needs the fewest rounds, but its block costs size², which
+// has to stay small beside a round's size × active rows of gradient. Hard problems, which show by
+// the rounds that they have taken, get the larger set anyway.
+template <class Scalar>
+Index Descent<Scalar>::working_size() const {
+  const Index active = active_.size();
+  Index free = 0;
+  for (Index at = 0; at < active; ++at) free += variables_.is_free(at) ? 1 : 0;
+  const Index wanted = std::max(2 * free, variables_.size() / 64);
+  const Index affordable = std::max(variables_.size() / 4, rounds_ * 16);
+  const bool crawls = rounds_ * kLargestSet > kCrawlingPasses * variables_.size();
+  const Index size = std::clamp(round_up(std::min(wanted, affordable), 64), kSmallestSet,
+                                crawls ? kLargestWholeSet<Scalar> : kLargestSet);
+  // Taking in the rest makes the block serve for every further round.
+  const Index whole = std::min(3 * std::max(size, free) / 2, kLargestWholeSet<Scalar>);
+  return active <= whole ? active : size;
+}
+
+template <class Scalar>
+void Descent<Scalar>::solve_working_set(Extremes extremes, double target) {
+  if (!block_is_whole_) {
+    const Index wanted = working_size();
+    block_is_whole_ = wanted >= active_.size();
+    positions_ = working_set_.select(variables_, active_.size(), wanted, state_.job);
+    kernel_.store_block(positions_, active_.size(), inner_.block(),
+                        inner_.stride(std::ssize(positions_)));
+  }
+  ++rounds_;
+  const Indices positions = positions_;
+  const Index size = std::ssize(positions);
+  std::vector<double> before(size);
+  for (Index member = 0; member < size; ++member)
+    before[member] = variables_.beta[positions[member]];
+
+  const Index max_steps =
+      std::min(kInnerStepsPerVariable * size, state_.settings.max_steps - state_.effort.steps);
+  const auto aim = [&](double share) { return std::max(target / 2, share * extremes.gap()); };
+  const Targets targets = {.pairs = aim(kInnerShare),
+                           .newton = aim(block_is_whole_ ? kWholeNewtonShare : kInnerShare)};
+  const Index steps = inner_.solve(variables_, positions, extremes.threshold(), targets, max_steps);
+  state_.effort.steps += steps;
+
+  moved_.clear();
+  changes_.clear();
+  double largest_diagonal = 0;
+  double largest_linear = 0;
+  for (Index member = 0; member < size; ++member) {
+    const Index at = positions[member];
+    if (variables_.beta[at] == before[member]) continue;
+    const double diagonal = std::abs(inner_.diagonal(member));
+    record_move(at, before[member], diagonal);
+    largest_diagonal = std::max(largest_diagonal, diagonal);
+    largest_linear = std::max(largest_linear, std::abs(variables_.linear[at]));
+  }
+  // Independent errors in the terms of Kβ, where |Kᵢⱼ| ≤ √(KᵢᵢKⱼⱼ), and the rounding of g itself.
+  gradient_error_ = kRoundoff<Scalar> * std::sqrt(std::abs(state_.rounding.weighted_norm_squared) *
+                                                  largest_diagonal) +
+                    4 * kRoundoff<double> * largest_linear;
+  chases_noise_ =
+      steps == kInnerStepsPerVariable * size && extremes.gap() <= kNoiseErrors * gradient_error_;
+  stalled_ = moved_.empty() || chases_noise_;
+}
+
+template <class Scalar>
+void Descent<Scalar>::update_gradient() {
+  const Index active = active_.size();
+  double* gradient = variables_.gradient.data();
+  if (block_is_whole_) {
+    const WorkingBlock<Scalar> block = {variables_, positions_, inner_.block(),
+                                        inner_.stride(active)};
+    for (Index index = 0; index < std::ssize(moved_); ++index) {
+      block.add_row(moved_[index], changes_[index], gradient);
+    }
+    return;
+  }
+  kernel_.add_rows(moved_, changes_, 0, active, active, gradient);
+  for (const Index at : moved_) {
+    if (!variables_.is_free(at)) kernel_.demote(at);
+  }
+}
+
+template <class Scalar>
+bool Descent<Scalar>::is_unbounded(double gap, double largest_linear) const {
+  const bool is_far = state_.effort.steps > kHopelessSteps && gap > largest_linear;
+  return !(gradient_error_ <= (is_far ? kHopelessError : kUnboundedError) * largest_linear);
+}
+
+template <class Scalar>
+void Descent<Scalar>::restore() {
+  if (active_.is_whole()) return;
+  active_.restore();
+  block_is_whole_ = false;
+}
+
+template <class Scalar>
+Stop Descent<Scalar>::run(double tolerance) {
+  const bool has_bounds = std::ranges::max(variables_.upper) < kInfinity;
+  double largest_linear = 0;
+  for (const double linear : variables_.linear) {
+    largest_linear = std::max(largest_linear, std::abs(linear));
+  }
+  stalled_ = false;
+  while (true) {
+    state_.job.check();
+    const Extremes extremes = variables_.extremes(active_.size());
+    const double target = tolerance * state_.gap_unit(extremes);
+    if (const auto stop = reason_to_stop(extremes.gap(), target)) {
+      if (active_.is_whole()) return *stop;
+      restore();
+      stalled_ = false;
+      continue;
+    }
+    state_.report_progress(extremes.gap(), target);
+    if (state_.settings.shrinking && !block_is_whole_) active_.shrink(extremes);
+
+    solve_working_set(extremes, target);
+    if (!has_bounds && is_unbounded(extremes.gap(), largest_linear)) return Stop::unbounded;
+    const double allowed = std::max(kMaxFloat32Error * target, kMaxFloat32Share * extremes.gap());
+    lost_gradient_ = is_checked_ && (chases_noise_ || gradient_error_ > allowed);
+    if (lost_gradient_) return Stop::rounding;
+    update_gradient();
+
+    // Steps alone would take for ever to show that β has no limit.
+    if (const double factor = has_bounds ? 1 : best_stretch(variables_); factor > 1) {
+      restore();
+      state_.stretch(factor);
+    }
+  }
+}
+
+template class Descent<float>;
+template class Descent<double>;
+
+}  // namespace mercer

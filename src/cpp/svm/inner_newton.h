@@ -1,0 +1,54 @@
+// An active-set Newton method on a working set's block, for where pair steps crawl.
+//
+// At a large C, the free variables' matrix is nearly singular, and the way to the optimum moves
+// many of them at once. So a basis of variables takes Newton steps together. One that meets a limit
+// leaves the basis, and when a step is whole, the worst violators join it.
+//
+// The model's matrix is H = K + ρ·[same side] + δ·I on the basis. The second term is zero along any
+// step that keeps the sums, and δ turns a flat direction into a long step that a limit ends. Since
+// H is definite and at least K, every step descends.
+#pragma once
+
+#include "svm/cholesky_factor.h"
+#include "svm/variables.h"
+
+namespace mercer {
+
+// K[positions, positions], and the variables that it belongs to.
+template <class Scalar>
+struct WorkingBlock {
+  Variables& variables;
+  Indices positions;
+  const Scalar* values;
+  Index stride;
+
+  Index size() const { return std::ssize(positions); }
+  const Scalar* row(Index member) const { return values + member * stride; }
+
+  // sums += weight · K[member, :].
+  void add_row(Index member, double weight, double* sums) const {
+    const Scalar* from = row(member);
+    for (Index at = 0, count = size(); at < count; ++at) sums[at] += weight * from[at];
+  }
+};
+
+struct NewtonLimits {
+  double gap;
+  Index steps;
+  double work;
+  Clock::time_point deadline;
+};
+
+struct NewtonResult {
+  bool converged = false;
+  Index steps = 0;
+  double work = 0;  // in multiply-adds
+};
+
+// Changes β until the block's gap is within its limit, or another limit is reached.
+// `change` is what the gradient lacks, before and after.
+template <class Scalar>
+NewtonResult solve_by_newton(WorkingBlock<Scalar> block, std::span<double> change,
+                             NewtonLimits limits, const Job& job);
+
+}  // namespace mercer

@@ -1,0 +1,148 @@
+#include "svm/row_cache.h"
+
+namespace mercer {
+namespace {
+
+constexpr Index kChunkBytes = Index{4} << 20;
+
+}  // namespace
+
+template <class Scalar>
+RowCache<Scalar>::RowCache(Index size, Index bytes)
+    : rows_(size),
+      // Each page also costs a pointer in its row, and one in the free list.
+      unallocated_pages_(std::min(bytes / (kPageSize * kBytes<Scalar> + 4 * kBytes<void*>),
+                                  size * ceil_div(size, kPageSize))) {}
+
+template <class Scalar>
+Scalar* RowCache<Scalar>::take_page() {
+  if (free_pages_.empty()) {
+    const Index count = std::min(unallocated_pages_, kChunkBytes / (kPageSize * kBytes<Scalar>));
+    Scalar* chunk = chunks_.emplace_back(count * kPageSize).data();
+    unallocated_pages_ -= count;
+    for (Index page = count - 1; page >= 0; --page) free_pages_.push_back(chunk + page * kPageSize);
+  }
+  Scalar* page = free_pages_.back();
+  free_pages_.pop_back();
+  return page;
+}
+
+template <class Scalar>
+void RowCache<Scalar>::truncate(Index position, Index length) {
+  Row& row = rows_[position];
+  if (row.length <= length) return;
+  row.length = row.reserved = length;
+  for (; std::ssize(row.pages) > ceil_div(length, kPageSize); row.pages.pop_back()) {
+    free_pages_.push_back(row.pages.back());
+  }
+  row.pages.shrink_to_fit();
+  if (length == 0) queue_.erase(row.place_in_queue);
+}
+
+// Gives up demoted rows, then parked columns, then the rows used longest ago.
+template <class Scalar>
+bool RowCache<Scalar>::make_room(Index pages, Index active) {
+  while (available_pages() < pages) {
+    if (queue_.empty()) return false;
+    const Index last_use = rows_[queue_.front()].last_use;
+    if (last_use != 0 && longest_ > active) {
+      for (const Index position : queue_) {
+        if (!is_growing(position)) truncate(position, active);
+      }
+      longest_ = active;
+    } else if (last_use == clock_) {
+      return false;
+    } else {
+      truncate(queue_.front(), 0);
+    }
+  }
+  return true;
+}
+
+template <class Scalar>
+void RowCache<Scalar>::reserve(Indices positions, Index begin, Index end, Index active) {
+  ++clock_;
+  for (const Index position : positions) {
+    Row& row = rows_[position];
+    row.last_use = clock_;
+    if (row.length > 0) queue_.splice(queue_.end(), queue_, row.place_in_queue);
+  }
+  for (const Index position : positions) {
+    Row& row = rows_[position];
+    if (row.length < begin || row.length >= end) continue;
+    const Index pages = ceil_div(end, kPageSize);
+    const Index needed = pages - std::ssize(row.pages);
+    // Parked columns are not worth an eviction.
+    if (end > active ? available_pages() < needed : !make_room(needed, active)) continue;
+    if (row.pages.empty()) row.place_in_queue = queue_.insert(queue_.end(), position);
+    row.pages.reserve(pages);
+    while (std::ssize(row.pages) < pages) row.pages.push_back(take_page());
+    row.reserved = end;
+    longest_ = std::max(longest_, end);
+  }
+}
+
+template <class Scalar>
+void RowCache<Scalar>::commit(Indices positions) {
+  for (const Index position : positions) rows_[position].length = rows_[position].reserved;
+}
+
+template <class Scalar>
+void RowCache<Scalar>::read(Index position, Index begin, Index count, Scalar* to) const {
+  for (Index done = 0, run = 0; done < count; done += run) {
+    run = std::min(count - done, kPageSize - (begin + done) % kPageSize);
+    std::copy_n(address(rows_[position], begin + done), run, to + done);
+  }
+}
+
+template <class Scalar>
+void RowCache<Scalar>::write(Index position, Index begin, Index count, const Scalar* from) {
+  for (Index done = 0, run = 0; done < count; done += run) {
+    run = std::min(count - done, kPageSize - (begin + done) % kPageSize);
+    std::copy_n(from + done, run, address(rows_[position], begin + done));
+  }
+}
+
+template <class Scalar>
+void RowCache<Scalar>::demote(Index position) {
+  Row& row = rows_[position];
+  if (row.length == 0) return;
+  row.last_use = 0;
+  queue_.splice(queue_.begin(), queue_, row.place_in_queue);
+}
+
+// Each swap is (low, high), with the lows in increasing order.
+template <class Scalar>
+void RowCache<Scalar>::swap(const Swaps& swaps, const Job& job) {
+  for (const auto& [a, b] : swaps) {
+    std::swap(rows_[a], rows_[b]);
+    for (const Index position : {a, b}) {
+      if (length(position) > 0) *rows_[position].place_in_queue = position;
+    }
+  }
+  const std::vector<Index> cached(queue_.begin(), queue_.end());
+  std::vector<Index> lengths(cached.size());
+  constexpr Index kRowsPerTask = 32;
+  job.parallel_for(ceil_div(std::ssize(cached), kRowsPerTask), [&](Index task, int) {
+    const Index end = std::min<Index>((task + 1) * kRowsPerTask, std::ssize(cached));
+    for (Index index = task * kRowsPerTask; index < end; ++index) {
+      const Row& row = rows_[cached[index]];
+      Index valid = row.length;
+      for (const auto& [low, high] : swaps) {
+        if (high >= row.length) {  // the row lacks the column that arrives at `low`
+          valid = std::min(valid, low);
+          break;
+        }
+        std::swap(*address(row, low), *address(row, high));
+      }
+      lengths[index] = valid;
+    }
+  });
+  for (Index index = 0; index < std::ssize(cached); ++index)
+    truncate(cached[index], lengths[index]);
+}
+
+template class RowCache<float>;
+template class RowCache<double>;
+
+}  // namespace mercer

@@ -1,0 +1,74 @@
+// Kernel rows of a dual problem, in a bounded amount of memory.
+//
+// Rows and columns are positions, as in Variables. A cached row holds its first `length` columns,
+// which shrinking keeps the active ones, in pages of a fixed size: short rows take little room,
+// and nothing fragments.
+#pragma once
+
+#include <algorithm>
+#include <list>
+
+#include "base/buffer.h"
+#include "svm/variables.h"
+
+namespace mercer {
+
+template <class Scalar>
+class RowCache {
+ public:
+  RowCache(Index size, Index bytes);
+
+  Index length(Index position) const { return rows_[position].length; }
+
+  Scalar value(Index position, Index column) const { return *address(rows_[position], column); }
+  void set(Index position, Index column, Scalar value) {
+    *address(rows_[position], column) = value;
+  }
+
+  // Makes room, as far as it can, for these rows to grow to `end` columns, and marks them as just
+  // used. Only rows that already reach `begin` can grow. Columns from `active` on are the first
+  // to be given up.
+  void reserve(Indices positions, Index begin, Index end, Index active);
+
+  // Whether `reserve` found room. The caller writes the new columns, and then calls `commit`.
+  bool is_growing(Index position) const { return rows_[position].reserved > length(position); }
+  void commit(Indices positions);
+
+  void read(Index position, Index begin, Index count, Scalar* to) const;
+  void write(Index position, Index begin, Index count, const Scalar* from);
+
+  // Puts a row first in line for eviction.
+  void demote(Index position);
+
+  void swap(const Swaps& swaps, const Job& job);
+
+ private:
+  static constexpr Index kPageSize = 256;
+
+  struct Row {
+    std::vector<Scalar*> pages;
+    Index length = 0;
+    Index reserved = 0;
+    Index last_use = 0;  // 0 once demoted
+    std::list<Index>::iterator place_in_queue;
+  };
+
+  static Scalar* address(const Row& row, Index column) {
+    return row.pages[column / kPageSize] + column % kPageSize;
+  }
+
+  Index available_pages() const { return std::ssize(free_pages_) + unallocated_pages_; }
+  bool make_room(Index pages, Index active);
+  Scalar* take_page();
+  void truncate(Index position, Index length);
+
+  std::vector<Row> rows_;
+  std::list<Index> queue_;  // the positions that have pages, next to be evicted first
+  std::vector<Buffer<Scalar>> chunks_;
+  std::vector<Scalar*> free_pages_;
+  Index unallocated_pages_;
+  Index longest_ = 0;  // no row is longer
+  Index clock_ = 0;
+};
+
+}  // namespace mercer

@@ -1,0 +1,133 @@
+// Chooses the sources that the tasks read, and spreads the tasks over the threads.
+#include "svm/smo.h"
+
+#include <ranges>
+
+#include "reductions/tabulated.h"
+#include "svm/course.h"
+#include "svm/kernel_rows.h"
+
+namespace mercer {
+namespace {
+
+// A task computes about this many of its rows, or all if it has fewer, whatever its solution.
+constexpr Index kCertainRows = 256;
+
+void validate(const Submatrix& matrix, const DualProblem& problem, const Course& course) {
+  const auto size = problem.rows.size();
+  require(matrix.rows == matrix.columns, "A dual problem needs a square matrix.");
+  require(size > 0 && problem.linear.size() == size && problem.lower.size() == size &&
+              problem.upper.size() == size &&
+              (problem.start.empty() || problem.start.size() == size),
+          "A dual problem needs a row, a linear term and two bounds for each variable.");
+  require_within(problem.rows, std::ssize(matrix.rows));
+  for (Index index = 0; index < std::ssize(course); ++index) {
+    const Stage& stage = course[index];
+    require(stage.shares.empty() || stage.shares.size() == matrix.rows.size(),
+            "A stage needs a share for each row.");
+    require(index == 0 ? !stage.parent : stage.parent >= 0 && stage.parent < index,
+            "Each stage but the first starts from an earlier one.");
+  }
+}
+
+// Whether each gradient, squared, is in float32's range. Without bounds, only float64 can tell a
+// narrow margin from none.
+bool suits_float32(const DualProblem& problem, double magnitude) {
+  const double largest_linear = std::ranges::max(
+      problem.linear | std::views::transform([](double value) { return std::abs(value); }));
+  const double mass = problem.norm.value_or(problem.sum.value_or(0));
+  const double largest = largest_linear > 0 ? largest_linear : mass * magnitude;
+  return 1e-8 < largest && largest < 1e12 && std::ranges::max(problem.upper) < kInfinity;
+}
+
+Sources choose_sources(const Submatrix& matrix, std::span<const Task> tasks, Precision precision,
+                       const Job& job) {
+  Sources sources = {.rows = matrix.rows, .single = nullptr, .exact = nullptr};
+  // A small problem is one block, which costs no more in float64 than its check would.
+  const auto is_small = [](const Task& task) {
+    return std::ssize(task.problem->rows) <= kCertainRows;
+  };
+  if (precision == Precision::automatic && std::ranges::all_of(tasks, is_small)) {
+    precision = Precision::float64;
+  }
+  if (precision != Precision::float64) sources.single = matrix.gram->float32_source(job);
+  for (const Task& task : tasks) {
+    if (sources.single && !suits_float32(*task.problem, sources.single->traits().magnitude)) {
+      sources.single.reset();
+    }
+  }
+  if (precision != Precision::float32 || !sources.single) {
+    sources.exact = matrix.gram->float64_source(job);
+  }
+  return sources;
+}
+
+// Many small tasks, such as the pairs of many classes, would each compute the same rows again.
+// Where that is dear and there is room, the matrix is computed once for all of them.
+template <class Scalar>
+void share_rows(std::unique_ptr<Source<Scalar>>& source, const Submatrix& matrix,
+                std::span<const Task> tasks, SolverSettings& settings, const Job& job) {
+  if (!source || tasks.size() == 1 || !caches<Scalar>(*source, settings)) return;
+  const Index rows = std::ssize(matrix.rows);
+  Index entries = 0;
+  for (const Task& task : tasks) {
+    const Index size = std::ssize(task.problem->rows);
+    entries += size * std::min(size, kCertainRows);
+  }
+  const Index table = Tabulated<Scalar>::entry_count(rows);
+  if (entries < 2 * table || table > settings.cache_bytes / kBytes<Scalar>) return;
+  source = std::make_unique<Tabulated<Scalar>>(std::move(source), matrix, job);
+  settings.cache_bytes -= table * kBytes<Scalar>;
+}
+
+}  // namespace
+
+std::vector<std::vector<DualSolution>> solve_duals(std::span<const Submatrix> matrices,
+                                                   std::span<const Task> tasks,
+                                                   const SolverSettings& settings,
+                                                   std::span<Progress> progress, const Job& job) {
+  for (const Task& task : tasks) validate(matrices[task.matrix], *task.problem, *task.course);
+  std::vector<Sources> sources;
+  for (const Submatrix& matrix : matrices) {
+    sources.push_back(choose_sources(matrix, tasks, settings.precision, job));
+  }
+  SolverSettings rest = settings;
+  if (matrices.size() == 1) {
+    share_rows(sources[0].single, matrices[0], tasks, rest, job);
+    share_rows(sources[0].exact, matrices[0], tasks, rest, job);
+  }
+  const bool calls_back = std::ranges::any_of(
+      sources, [](const Sources& each) { return each.exact && each.exact->traits().calls_back; });
+
+  const auto size = [&](Index index) { return std::ssize(tasks[index].problem->rows); };
+  std::vector<Index> order = all_indices(std::ssize(tasks));
+  std::ranges::stable_sort(order, std::greater{}, size);
+  Index remaining = 0;
+  for (const Index index : order) remaining += size(index);
+
+  std::vector<std::vector<DualSolution>> solutions(tasks.size());
+  const auto solve = [&](Index index, const Job& team) {
+    const auto [matrix, problem, course] = tasks[index];
+    solutions[index] =
+        solve_course(sources[matrix], *problem, *course, rest, progress[index], team);
+  };
+  // A task that is a large share of what remains would leave threads idle, so it gets them all.
+  Indices waiting = order;
+  while (!waiting.empty() &&
+         (calls_back || size(waiting.front()) * 2 * job.threads() > remaining)) {
+    const Index index = waiting.front();
+    if (calls_back || size(index) <= kCertainRows) {
+      solve(index, job);
+    } else {
+      job.with_team([&](const Job& team) { solve(index, team); });
+    }
+    remaining -= size(waiting.front());
+    waiting = waiting.subspan(1);
+  }
+  rest.cache_bytes /= job.threads();
+  job.parallel_for(std::ssize(waiting),
+                   [&](Index turn, int) { solve(waiting[turn], job.serial()); });
+  return solutions;
+}
+
+}  // namespace mercer

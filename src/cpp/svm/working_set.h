@@ -1,0 +1,30 @@
+#pragma once
+
+#include "svm/variables.h"
+
+namespace mercer {
+
+// Chooses the variables of each sub-problem. Up to half are free variables of the last set, which
+// stops the solver from zigzagging between sets. The rest are the worst violators at both ends.
+class WorkingSet {
+ public:
+  explicit WorkingSet(Index variables) : chosen_(variables) {}
+
+  // Up to `size` positions below `active`, the kept ones first.
+  Indices select(const Variables& variables, Index active, Index size, const Job& job);
+
+ private:
+  using Candidate = std::pair<double, Index>;
+
+  // End 0 is of the lowest rises, and end 1 of the highest falls.
+  void find_lowest(const Variables& variables, Index active, Index end, Index count);
+  void add_candidates(Index end);
+  void add(Index position);
+
+  std::vector<Index> positions_;
+  std::vector<Index> last_ids_;
+  std::vector<std::uint8_t> chosen_;
+  std::array<std::vector<Candidate>, 2> candidates_;
+};
+
+}  // namespace mercer

@@ -1,0 +1,55 @@
+"""Equal training rows, merged into one weighted row each.
+
+The solver then sees the same problem, in the same order, however the rows were ordered, repeated
+or weighted. So a weight of k gives exactly the model of k copies.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mercer._engine.native import core
+from mercer._support.arrays import Floats, Indices, Rows, is_float_table, native_input
+
+
+class MergedRows:
+    """The rows of positive weight, sorted by target, and merged where features and target agree.
+
+    Without X, or if it is not a table of floats, they are only sorted.
+    """
+
+    def __init__(self, X: Rows | None, targets: Floats, weights: Floats, threads: int) -> None:
+        rows = np.flatnonzero(weights)
+        if X is None or not is_float_table(X):
+            self._order = rows[np.argsort(targets[rows], kind="stable")]
+            self._starts = np.arange(len(rows))
+        else:
+            self._order, self._starts = native_input(X).equal_rows(rows, targets, threads)
+        self.rows: Indices = self._order[self._starts]
+        self.weights: Floats = self.totals(weights)
+
+    def totals(self, values: Floats) -> Floats:
+        """Sums over the copies of each merged row, along the last axis."""
+        sums: Floats = np.add.reduceat(values[..., self._order], self._starts, axis=-1)
+        return sums
+
+    def counts(self, weights: Floats) -> Indices:
+        """How many copies each merged row has. Weights count as copies if they are all whole."""
+        if (weights % 1).any() or weights.max() > 1e12:
+            return np.diff(self._starts, append=len(self._order))
+        return self.weights.astype(np.int64)
+
+    def to_copies(self, values: NDArray[Any], out: NDArray[Any]) -> None:
+        """Writes each merged row's row of `values` to the rows of all its copies."""
+        counts = np.diff(self._starts, append=len(self._order))
+        out[self._order] = np.repeat(values, counts, axis=0)
+
+    def spread(self, coef: Floats, bounds: Floats) -> tuple[Indices, Floats]:
+        """Shares each merged row's column of `coef` among its copies, within each copy's bound.
+
+        Returns the rows that are left with a non-zero coefficient, and their columns.
+        """
+        shares = core.spread_over_copies(coef, self._starts, bounds[self._order])
+        used = shares.any(axis=0)
+        return self._order[used], shares[:, used]

@@ -1,0 +1,197 @@
+"""Dense linear algebra, on mercer's own threads.
+
+Products, Cholesky factors and triangular solves are native. They take float64 or float32 views in
+any layout, release the GIL, hear Ctrl-C, and give the same bits on any number of threads. The
+in-place functions neither read nor write the other triangle.
+
+The other factorisations are NumPy's. Unlike SciPy's, they release the GIL.
+"""
+
+import ctypes
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import cython_lapack
+
+from mercer._engine.native import core
+from mercer._engine.runtimes import blas_limit, threaded_blas_call
+from mercer._support.arrays import Floats, Indices, Values
+from mercer._support.memory import TooLargeError
+
+# LAPACK's threads wait for each other at every column, which ruins a small job on busy cores.
+_MIN_THREADED_ORDER = 2500
+
+# Beyond this, the eigensolver's workspace has more entries than a 32-bit LAPACK can count.
+_MAX_LAPACK_ORDER = 32_766
+
+
+def _as_matrix(array: NDArray[Any]) -> NDArray[Any]:
+    return array[:, None] if array.ndim == 1 else array
+
+
+def _readable(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    return array if array.dtype == dtype and array.flags.aligned else array.astype(dtype)
+
+
+def add_product(
+    C: NDArray[Any],
+    A: NDArray[Any],
+    B: NDArray[Any],
+    threads: int,
+    scale: float = 1,
+    lower: bool = False,
+) -> None:
+    """Add scale·A·B to C, or to its lower triangle. C must share no entry with A or B."""
+    A, B = _readable(A, C.dtype), _readable(B, C.dtype)
+    core.add_product(_as_matrix(C), A, _as_matrix(B), scale, lower, threads)
+
+
+def matmul(A: NDArray[Any], B: NDArray[Any], threads: int) -> NDArray[Any]:
+    """Return A @ B, where each is a matrix or a vector. It is float32 only if both are."""
+    left, right = np.atleast_2d(A), _as_matrix(B)
+    dtype = np.float32 if A.dtype == B.dtype == np.float32 else np.float64
+    C = np.zeros((len(left), right.shape[1]), dtype)
+    add_product(C, left, right, threads)
+    return C.reshape(A.shape[:-1] + B.shape[1:])
+
+
+def cholesky(A: NDArray[Any], threads: int) -> bool:
+    """Replace A's lower triangle by its factor L. Return False if A is not positive definite."""
+    return core.cholesky(A, threads)
+
+
+def solve_lower(
+    L: NDArray[Any], B: NDArray[Any], threads: int, transposed: bool = False
+) -> NDArray[Any]:
+    """Replace B by L⁻¹·B, or by L⁻ᵀ·B, and return it."""
+    L = _readable(L, B.dtype)
+    core.solve_triangular(L.T if transposed else L, _as_matrix(B), transposed, threads)
+    return B
+
+
+def solve_cholesky(L: NDArray[Any], B: NDArray[Any], threads: int) -> NDArray[Any]:
+    """Return (L·Lᵀ)⁻¹·B."""
+    return solve_lower(L, solve_lower(L, np.array(B, L.dtype), threads), threads, transposed=True)
+
+
+def invert_lower(L: Floats, threads: int) -> Floats:
+    """Replace L by its inverse, and return it."""
+    core.invert_lower(L, threads)
+    return L
+
+
+def invert_cholesky(L: Floats, threads: int) -> Floats:
+    """Replace L by the lower triangle of (L·Lᵀ)⁻¹, and return it."""
+    core.invert_cholesky(L, threads)
+    return L
+
+
+def pivoted_cholesky(A: NDArray[Any], floor: float, threads: int) -> tuple[Floats, Indices]:
+    """Take the largest pivot until none is above `floor`. Return the factor and its rows' order.
+
+    It reads A's lower triangle, and overwrites A if that is in Fortran order.
+    """
+    factor = np.asfortranarray(A, np.float64)
+    rank, order = core.pivoted_cholesky(factor, floor, threads)
+    for column in range(1, rank):
+        factor[:column, column] = 0
+    return factor[:, :rank], order
+
+
+def require_factorisable(order: int) -> None:
+    if order > _MAX_LAPACK_ORDER:
+        raise TooLargeError(
+            f"This needs all the eigenvectors of a matrix of order {order:,}, but the limit is "
+            f"{_MAX_LAPACK_ORDER:,}. Ask for fewer components."
+        )
+
+
+def _lapack(routine: Any, A: NDArray[Any], threads: int, **options: Any) -> Any:
+    require_factorisable(min(A.shape))
+    threads = threads if min(A.shape) >= _MIN_THREADED_ORDER else 1
+    with threaded_blas_call if threads > 1 else nullcontext(), blas_limit(threads, is_needed=True):
+        return routine(A, **options)
+
+
+def eigh(A: NDArray[Any], threads: int) -> tuple[Floats, Floats]:
+    """Return the rising eigenvalues of A's lower triangle, and the eigenvectors as columns.
+
+    Beside A, it needs four more matrices of that size.
+    """
+    values, vectors = _lapack(np.linalg.eigh, A, threads)
+    return values, vectors
+
+
+def eigvalsh(A: NDArray[Any], threads: int) -> Floats:
+    """Return the rising eigenvalues of A's lower triangle."""
+    return np.asarray(_lapack(np.linalg.eigvalsh, A, threads))
+
+
+def _exported(name: str) -> int:
+    capsule, api = cython_lapack.__pyx_capi__[name], ctypes.pythonapi
+    signature = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", api))
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return int(pointer(("PyCapsule_GetPointer", api))(capsule, signature(capsule)))
+
+
+_DSYEVR = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 21)(_exported("dsyevr"))
+_WORK_PER_ROW = 40  # LAPACK's block size, and six more
+
+
+def largest_eigh(A: Values, count: int, threads: int) -> tuple[Floats, Floats]:
+    """Return the `count` largest eigenvalues, falling, and their vectors. It overwrites A.
+
+    NumPy finds only all of them, in more than twice the time and memory, and SciPy's wrapper holds
+    the GIL. So this calls the routine that SciPy exports to Cython.
+    """
+    A, size = np.ascontiguousarray(A, np.float64), len(A)
+    diagonal, room = A.diagonal().copy(), _WORK_PER_ROW * size
+    values, vectors, work = np.empty(size), np.empty((count, size)), np.empty(room)
+    order, first, length, found, status = np.array([size, size - count + 1, room, 0, 0], np.intc)[
+        :, None
+    ]
+    supports, indices, zero = np.empty(2 * size, np.intc), np.empty(room, np.intc), np.zeros(1)
+    job, by_index, lower = np.frombuffer(b"VIL", np.uint8)[:, None]
+    arguments = (job, by_index, lower, order, A, order, zero, zero, first, order, zero, found)
+    results = (values, vectors, order, supports, work, length, indices, length, status)
+    _lapack(lambda _: _DSYEVR(*(each.ctypes.data for each in arguments + results)), A, threads)
+    if status[0] == 0 and found[0] == count:
+        return values[:count][::-1], vectors[::-1].T
+    # The search for a few can miss some in a tight cluster. It has left the other triangle intact.
+    np.fill_diagonal(A, diagonal)
+    values, vectors = eigh(A, threads)
+    return values[::-1][:count], vectors[:, ::-1][:, :count]
+
+
+def qr(A: NDArray[Any]) -> tuple[Floats, Floats]:
+    """Return the thin factors Q and R."""
+    Q, R = _lapack(np.linalg.qr, A, 1)
+    return Q, R
+
+
+def svd(A: NDArray[Any], threads: int = 1) -> tuple[Floats, Floats, Floats]:
+    """Return the thin factors U, s and Vᵀ."""
+    U, s, Vt = _lapack(np.linalg.svd, A, threads, full_matrices=False)
+    return U, s, Vt
+
+
+class Reflections(NamedTuple):
+    """A = (I − V·T·Vᵀ)·[R; 0], with V lower and T and R upper triangular."""
+
+    V: Floats
+    T: Floats
+    R: Floats
+
+
+def householder(A: Floats) -> Reflections:
+    """Return the QR factorisation of a panel, with Q as a block of reflections."""
+    packed, scales = _lapack(np.linalg.qr, A, 1, mode="raw")
+    count = len(scales)
+    V, R = np.array(packed.T[:, :count], order="F"), np.triu(packed.T[:count])
+    V[:count] = np.tril(V[:count], -1) + np.eye(count)
+    # With S = diag(scales) and U the strict upper triangle of VᵀV, T is (I + S·U)⁻¹·S.
+    system = matmul(V.T, V, 1) * scales
+    np.fill_diagonal(system, 1)
+    return Reflections(V, solve_lower(system, np.diag(scales), 1, transposed=True), R)

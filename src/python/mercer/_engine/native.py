@@ -1,0 +1,36 @@
+"""Picks and loads the extension that suits this CPU."""
+
+import os
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from mercer._engine._cpu import instruction_sets
+
+__all__ = ["ISA", "core", "runnable_variants"]
+
+
+def runnable_variants() -> list[str]:
+    """The instruction sets that this CPU has and this installation was built for, slowest first."""
+    return [isa for isa in instruction_sets() if find_spec(f"mercer._engine._core_{isa}")]
+
+
+def _choose_variant() -> str:
+    runnable = runnable_variants()
+    if not runnable:
+        raise ImportError("This build of mercer has no variant for this CPU. Reinstall it here.")
+    if forced := os.environ.get("MERCER_ISA"):
+        if forced not in runnable:
+            raise ImportError(
+                f"MERCER_ISA={forced!r}, but this CPU and build can run only {', '.join(runnable)}."
+            )
+        return forced
+    return runnable[-1]
+
+
+ISA = _choose_variant()
+
+if TYPE_CHECKING:
+    from mercer._engine import _core as core
+else:
+    core = import_module(f"mercer._engine._core_{ISA}")

@@ -1,0 +1,264 @@
+"""What every estimator shares: kernel arguments, input checks, and an all-or-nothing fit."""
+
+import functools
+import inspect
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeAlias, TypeVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+
+from mercer._engine.threads import limit_blas
+from mercer._support.arrays import (
+    ROW_FORMAT,
+    MatrixLike,
+    Rows,
+    canonical_if_sparse,
+    check_rows,
+    is_clean,
+    is_clean_target,
+    require_known_targets,
+)
+from mercer._support.memory import out_of_memory
+from mercer._support.objects import holds_objects, object_rows
+from mercer.kernels import Custom, Kernel
+from mercer.kernels._custom import RowByRow, as_kernel
+from mercer.kernels._gamma import Sample
+from mercer.kernels._named import named_kernel
+from mercer.kernels._translation import translated
+
+KernelLike: TypeAlias = str | Kernel | Callable[..., Any]
+RandomStateLike: TypeAlias = int | np.random.RandomState | None
+Form: TypeAlias = Mapping[str, object]
+
+_ARGUMENTS = ("gamma", "degree", "coef0")
+
+Arguments = ParamSpec("Arguments")
+Estimator = TypeVar("Estimator", bound="RowEstimator")
+Value = TypeVar("Value")
+
+
+def all_or_nothing(
+    fit: Callable[Concatenate[Estimator, Arguments], Estimator],
+) -> Callable[Concatenate[Estimator, Arguments], Estimator]:
+    """A fit that fails or is interrupted leaves the estimator as it was.
+
+    Any of the user's code that the fit runs is also held to `n_jobs`.
+    """
+
+    @functools.wraps(fit)
+    def guarded(self: Estimator, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Estimator:
+        before = dict(self.__dict__)
+        try:
+            with limit_blas(getattr(self, "n_jobs", None)):
+                return fit(self, *args, **kwargs)
+        except BaseException as error:
+            self.__dict__ = before
+            if type(error) is RuntimeError and isinstance(error.__cause__, StopIteration):
+                raise error.__cause__ from None  # a kernel's own, which a generator has wrapped
+            if type(error) is MemoryError and str(error) in ("", "std::bad_alloc"):
+                shape = getattr(args[0] if args else kwargs.get("X"), "shape", ())
+                raise out_of_memory(type(self).__name__, shape, error) from None
+            raise
+
+    return guarded
+
+
+class Derived(Generic[Value]):
+    """Keeps a value made from fitted attributes until one is replaced. A copy starts empty."""
+
+    def __init__(self) -> None:
+        self._entry: tuple[tuple[object, ...], Value] | None = None
+
+    def get(self, inputs: tuple[object, ...], make: Callable[[], Value]) -> Value:
+        if (value := self.known(inputs)) is None:
+            value = make()
+            self._entry = inputs, value
+        return value
+
+    def known(self, inputs: tuple[object, ...]) -> Value | None:
+        entry = self._entry
+        if entry is None or any(old is not new for old, new in zip(entry[0], inputs, strict=True)):
+            return None
+        return entry[1]
+
+    def __reduce__(self) -> tuple[type[Self], tuple[()]]:
+        return type(self), ()
+
+
+class RowEstimator(BaseEstimator):
+    n_features_in_: int
+
+    _has_object_rows = False
+
+    def __copy__(self) -> Self:
+        """Shares the attributes, without the detour through the saved state."""
+        twin = object.__new__(type(self))
+        twin.__dict__ = dict(vars(self))
+        return twin
+
+    def _takes_objects(self) -> bool:
+        """Whether the kernel can read rows that are not a table of floats."""
+        raise NotImplementedError
+
+    def _object_rows(self, X: MatrixLike) -> Rows | None:
+        return object_rows(X, as_objects=self._has_object_rows) if self._takes_objects() else None
+
+    def _check_training(
+        self,
+        X: MatrixLike,
+        y: Any = "no_validation",
+        *,
+        form: Form = ROW_FORMAT,
+        multi_output: bool = False,
+    ) -> Any:
+        """The checked X, and y too if it is given."""
+        rows = object_rows(X) if self._takes_objects() else None
+        self._has_object_rows = rows is not None and holds_objects(rows)
+        has_targets = not (isinstance(y, str) and y == "no_validation")
+        if is_clean(X) and (not has_targets or is_clean_target(y, len(X))):
+            self.n_features_in_ = X.shape[1]
+            self.__dict__.pop("feature_names_in_", None)
+            return (X, y) if has_targets else X
+        options = {"multi_output": True} if multi_output else {}
+        if has_targets:
+            y = canonical_if_sparse(y)
+            require_known_targets(y)
+        if rows is None:
+            return validate_data(self, canonical_if_sparse(X), y, **form, **options)
+        if has_targets:
+            y = validate_data(self, y=y, **options)
+            check_consistent_length(rows, y)
+        self.__dict__.pop("n_features_in_", None)
+        validate_data(self, X if len(rows.shape) == 2 else rows, skip_check_array=True)
+        return (rows, y) if has_targets else rows
+
+    def _with_input_of(self, other: "RowEstimator") -> Self:
+        """As if this estimator had checked the training rows that the other has."""
+        learnt = vars(other).keys() & {"n_features_in_", "feature_names_in_", "_has_object_rows"}
+        self.__dict__.update({name: vars(other)[name] for name in learnt})
+        return self
+
+    def _check_queries(self, X: MatrixLike, form: Form = ROW_FORMAT) -> Rows:
+        width = self.__dict__.get("n_features_in_")
+        if is_clean(X) and X.shape[1] == width and "feature_names_in_" not in self.__dict__:
+            return X
+        check_is_fitted(self)
+        rows = self._object_rows(X)
+        if rows is None:
+            return validate_data(self, canonical_if_sparse(X), reset=False, **form)
+        validate_data(self, X if len(rows.shape) == 2 else rows, reset=False, skip_check_array=True)
+        return rows
+
+    def _as_rows(self, X: MatrixLike) -> Rows:
+        """Converts some rows of an input that was checked in `LAZY_FORMAT`."""
+        rows = self._object_rows(X)
+        return check_rows(X, "X") if rows is None else rows
+
+
+class KernelEstimator(RowEstimator):
+    kernel: KernelLike
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. Those of a kernel object, such as `kernel__gamma`, replace the kernel."""
+        prefix = "kernel__"
+        if not isinstance(params.get("kernel", self.kernel), Kernel):
+            nested = [key for key in params if key.startswith(prefix)]
+            if nested and not hasattr(params.get("kernel", self.kernel), "set_params"):
+                raise ValueError(
+                    f"{nested[0]} needs a kernel object, such as mercer.kernels.RBF()."
+                )
+        else:
+            keys = [key for key in params if key.startswith(prefix)]
+            if changes := {key.removeprefix(prefix): params.pop(key) for key in keys}:
+                params["kernel"] = params.get("kernel", self.kernel).with_params(**changes)
+        super().set_params(**params)
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = self._has_kernel("precomputed")
+        return tags
+
+    def _has_kernel(self, name: str) -> bool:
+        return isinstance(self.kernel, str) and self.kernel == name
+
+    def _takes_objects(self) -> bool:
+        if isinstance(kernel := translated(self.kernel), Kernel):
+            return kernel._takes_objects()
+        return callable(self.kernel) and not hasattr(self, "kernel_params")
+
+    def _resolve_kernel(self, sample: Sample) -> Kernel:
+        """The kernel object that the arguments describe for these training rows."""
+        if not callable(self.kernel):
+            return self._named_kernel(sample)
+        return as_kernel(self._given_kernel())
+
+    def _given_kernel(self) -> Kernel:
+        """The kernel of an object or a function, with any white noise that it has."""
+        kernel, unused = translated(self.kernel), self._kernel_arguments()
+        if isinstance(self.kernel, Kernel):
+            for name in [name for name in _ARGUMENTS if name in unused]:
+                raise ValueError(
+                    f"{name}={unused[name]!r} has no effect on the kernel object {kernel!r}. "
+                    "Set it on the kernel instead."
+                )
+        if isinstance(kernel, Kernel):
+            _warn_of(unused, f"the kernel object {self.kernel!r}. Set it on the kernel instead.")
+            return kernel
+        params = unused.pop("kernel_params", {})
+        _warn_of(unused, "a kernel function.")
+        # scikit-learn's classes with `kernel_params` pass single rows, and the others blocks.
+        return Custom(RowByRow(kernel, dict(params)) if hasattr(self, "kernel_params") else kernel)
+
+    def _named_kernel(self, sample: Sample) -> Kernel:
+        arguments = {name: getattr(self, name, None) for name in _ARGUMENTS}
+        given, defaults = self._kernel_arguments(), _defaults(type(self))
+        params, spare = given.pop("kernel_params", {}), {}
+        # As in scikit-learn, `kernel_params` fill in only where all three are unset by default.
+        fills_in = all(defaults.get(name) is None for name in _ARGUMENTS)
+        for name, value in params.items():
+            if fills_in and name in arguments and arguments[name] is None:
+                arguments[name] = given[name] = value
+            elif name not in arguments or arguments[name] != value:
+                spare[name] = value
+        kernel = named_kernel(self.kernel, sample, **arguments)
+        unused = {name: value for name, value in given.items() if not hasattr(kernel, name)}
+        is_slip = "gamma" in unused and self.kernel == "linear" == defaults.get("kernel")
+        hint = ', which is the default. Did you mean kernel="rbf"?' if is_slip else "."
+        _warn_of(unused, f"the {self.kernel} kernel{hint}")
+        _warn_of(
+            {"kernel_params": spare} if spare else {},
+            f"the {self.kernel} kernel, which follows the arguments gamma, degree and coef0.",
+        )
+        return kernel
+
+    def _kernel_arguments(self) -> dict[str, Any]:
+        """Those that the caller has set. Neither None nor "scale" asks for a particular gamma."""
+        defaults, given = _defaults(type(self)), {}
+        for name in _ARGUMENTS:
+            value = getattr(self, name) if name in defaults else None
+            is_usual = value is None or np.array_equal(value, defaults[name])
+            if not (is_usual or str(value) == "scale"):
+                given[name] = value
+        params = getattr(self, "kernel_params", None)
+        if not (params is None or isinstance(params, Mapping)):
+            raise ValueError(f"kernel_params must be a dictionary or None; got {params!r}.")
+        return given | ({"kernel_params": params} if params else {})
+
+
+@functools.cache
+def _defaults(kind: type[Any]) -> dict[str, Any]:
+    return {
+        name: each.default for name, each in inspect.signature(kind.__init__).parameters.items()
+    }
+
+
+def _warn_of(unused: Mapping[str, Any], kernel: str) -> None:
+    """This is no error, because a grid over several kernels passes every argument to each."""
+    for name, value in unused.items():
+        warnings.warn(f"{name}={value!r} has no effect on {kernel}", stacklevel=3)

@@ -1,0 +1,190 @@
+"""The fitted function f(x) = Σ coef[n] · k(centre[n], x) + intercept."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from mercer._engine.linalg import matmul
+from mercer._engine.native import core
+from mercer._engine.sources import Source
+from mercer._support.arrays import (
+    Floats,
+    Indices,
+    Rows,
+    Values,
+    as_dense,
+    batches,
+    canonical_if_sparse,
+    read_only,
+)
+from mercer._support.columns import UsedColumns
+from mercer._support.memory import require_room
+from mercer.kernels import Kernel, Linear
+
+_FEW_OUTPUTS = 8
+_TINY = np.finfo(np.float64).tiny
+_FLOAT32_ROUNDOFF = float(np.finfo(np.float32).eps) / 2
+
+
+class Groups(NamedTuple):
+    """Runs of centres: in the run that stops at ends[g], coef[:, c] feeds output outputs[g, c]."""
+
+    ends: Indices
+    outputs: Indices
+
+
+class LinearWeights:
+    """What an expansion with a linear kernel collapses to: a weight for each feature and output."""
+
+    def __init__(self, source: Source, centres: Rows, coef: sparse.csr_array) -> None:
+        """`coef` has a row for each output. The weights are sparse if the features are."""
+        self._features = source.linear_features(centres)
+        self.workspace = self._features.workspace
+        if self.workspace:
+            self._columns = UsedColumns(self._features.of(centres[:1]))
+            parts = batches(centres, self.workspace)
+            weights = np.sum([coef[:, rows] @ self._features.of(X) for rows, X in parts], axis=0).T
+        else:
+            features = self._features.of(centres)
+            self._columns = UsedColumns(features)
+            is_full = 2 * coef.nnz > coef.shape[0] * coef.shape[1] and coef.shape[0] > _FEW_OUTPUTS
+            left = coef.toarray() if is_full and not sparse.issparse(features) else coef
+            weights = times(left, self._columns.narrow(features), 1).T
+        self.matrix: Rows = weights.tocsr() if sparse.issparse(weights) else weights
+        self._constants = self._features.constant * coef.sum(axis=1)
+
+    def by_output(self) -> Rows:
+        weights = self.matrix.T
+        return self._columns.widen(weights.tocsr() if sparse.issparse(weights) else weights)
+
+    def orthogonalise(self, outputs: Indices, threads: int) -> None:
+        """Takes from these outputs' weights their part along those of all the earlier outputs."""
+        self.matrix = np.array(as_dense(self.matrix), order="F")
+        squares = np.einsum("ij,ij->j", self.matrix, self.matrix)
+        for output in outputs:
+            earlier, weights = self.matrix[:, :output], self.matrix[:, output]
+            for _ in range(3):  # each pass leaves the rounding of what it took away
+                overlaps = matmul(weights, earlier, threads) / np.maximum(squares[:output], _TINY)
+                weights -= matmul(earlier, overlaps, threads)
+            squares[output] = matmul(weights, weights, threads)
+
+    def __call__(self, X: Rows, threads: int) -> Floats:
+        features = self._columns.narrow(self._features.of(X))
+        values = np.asarray(as_dense(times(features, self.matrix, threads)), np.float64)
+        if self._features.constant:
+            values += self._constants
+        return values
+
+
+def times(A: Rows, B: Rows, threads: int) -> Rows:
+    return A @ B if sparse.issparse(A) or sparse.issparse(B) else matmul(A, B, threads)
+
+
+class Expansion:
+    """Evaluates each centre once for all outputs, in memory that does not grow with the queries.
+
+    It packs the centres on first use, and threads may share it. `indices` are the centres' places
+    among the training rows; `coef` has a row for each.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel | Source,
+        centres: Rows,
+        indices: Indices,
+        coef: Values,
+        intercept: Floats,
+        groups: Groups | None = None,
+    ) -> None:
+        centres = canonical_if_sparse(centres)
+        self._coef = np.ascontiguousarray(coef, dtype=np.float64)
+        self._intercept = intercept
+        self._groups = groups or Groups(np.array([len(coef)]), np.arange(coef.shape[1])[None])
+        self.output_count = len(intercept)
+        ends, outputs = self._groups
+        shapes = (ends[-1], outputs.shape[1]), (outputs.max(initial=-1) + 1,)
+        if (coef.shape, intercept.shape) != shapes or len(ends) != len(outputs):
+            raise ValueError(
+                f"The fitted attributes do not agree: the coefficients have shape {coef.shape} and "
+                f"the intercepts {intercept.shape}, where {shapes[0]} and {shapes[1]} are needed."
+            )
+        self._centre_type = type(centres) if isinstance(kernel, Linear) else None
+        source = kernel if isinstance(kernel, Source) else kernel._source()
+        self._limit_blas = source.limit_blas
+        self.linear: LinearWeights | None = None
+        if self._centre_type or (source.is_linear and self.output_count <= len(coef)):
+            self.linear = LinearWeights(source, centres, self._coef_by_output())
+        else:
+            self._against = source.against(centres, indices)
+
+    @cached_property
+    def weights(self) -> Rows | None:
+        """For the kernel x·z, a row for each output, which is sparse if the centres are."""
+        if self._centre_type is None or self.linear is None:
+            return None
+        weights = self.linear.by_output()
+        return read_only(self._centre_type(weights) if sparse.issparse(weights) else weights)
+
+    def _coef_by_output(self) -> sparse.csr_array:
+        centre, column = np.nonzero(self._coef)
+        output = self._groups.outputs[np.searchsorted(self._groups.ends, centre, "right"), column]
+        shape = (self.output_count, len(self._coef))
+        return sparse.csr_array((self._coef[centre, column], (output, centre)), shape=shape)
+
+    @cached_property
+    def _largest_coef_sum(self) -> float:
+        ends, outputs = self._groups
+        sums = [np.abs(run).sum(axis=0) for run in np.split(self._coef, ends[:-1])]
+        return float(np.bincount(outputs.ravel(), np.ravel(sums), 1).max())
+
+    def __call__(
+        self,
+        X: Rows,
+        threads: int,
+        float32_error: float = 0,
+        convert: Callable[[Floats], Rows] = np.asarray,
+    ) -> Floats:
+        """f of each row, with a column for each output, or what `convert` makes of each batch.
+
+        It works in float64, unless the error of float32, about eps · Σ|coef| · max|k|, is within
+        `float32_error`.
+        """
+        magnitude = 0.0
+        if float32_error and 1e-15 < self._largest_coef_sum < 1e15:
+            magnitude = float32_error / (_FLOAT32_ROUNDOFF * self._largest_coef_sum)
+
+        def part(_: slice, batch: Rows) -> Rows:
+            if self.linear is not None:
+                values = self.linear(batch, threads)
+            else:
+                gram, (ends, outputs) = self._against(batch), self._groups
+                values = core.weighted_sums(
+                    gram, self._coef, ends, outputs, self.output_count, magnitude, threads
+                )
+            if not math.isfinite(values.sum()):
+                raise ValueError("The prediction overflows. Scale the features.")
+            values += self._intercept
+            return convert(values)
+
+        width = self.output_count + (self.linear.workspace if self.linear else 0)
+        with self._limit_blas(threads):
+            return np.asarray(in_batches(part, X, width))
+
+
+def in_batches(function: Callable[[slice, Rows], Rows], X: Rows, outputs: int) -> Rows:
+    """Joins the function's arrays for the batches of X, without holding them all at once."""
+    result, count = None, X.shape[0]
+    for rows, batch in batches(X, outputs):
+        part = function(rows, batch)
+        if len(part) == count:
+            return part
+        if result is None:
+            shape = (count, *part.shape[1:])
+            require_room(shape, part.itemsize, "The result", "Pass fewer rows at a time.")
+            result = np.empty(shape, part.dtype)
+        result[rows] = part
+    return result

@@ -1,0 +1,221 @@
+"""Features that are polynomials of the rows: all the monomials, or a sketch of them."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import fft, sparse, special
+from sklearn.utils import check_random_state
+
+from mercer._estimators.base import KernelLike, RandomStateLike
+from mercer._estimators.features.base import FeatureMap
+from mercer._support.arrays import Floats, Rows, Values, as_dense, batches
+from mercer._support.memory import require_room
+from mercer._support.parameters import check_integer, check_real
+from mercer.kernels import RBF, Linear, Polynomial
+from mercer.kernels._gamma import Sample, choose_gamma
+
+_DEFAULT_ORDER = 3
+MAX_MONOMIALS = 10_000_000
+MAX_DEGREE = 150
+_LEAST_SHARE = 0.05
+
+# The transforms of this many values stay in cache.
+_SKETCH_ENTRIES = 2**16
+
+
+def monomial_count(width: int, degree: int, *, only_top: bool) -> int:
+    return math.comb(width + degree - only_top, degree)
+
+
+def _finite(features: Floats, dtype: np.dtype[Any]) -> Floats:
+    if not np.abs(features).max() <= np.finfo(dtype).max:
+        raise ValueError("The polynomial overflows. Scale the features, or lower gamma or degree.")
+    return features
+
+
+class ExplicitFeatures(FeatureMap):
+    """The φ behind a kernel: every monomial of the features, weighted so that φ(x)·φ(z) = k(x, z).
+
+    That is exact for a polynomial kernel. For the RBF kernel it is the Taylor series of
+    exp(2γ x·z), cut off after `order`, which suits rows with γ‖x‖² well below `order`. Rows that
+    lie to one side of zero are measured from their median. Monomials are in the order of
+    scikit-learn's `PolynomialFeatures`; degrees of no weight are left out.
+
+    Parameters
+    ----------
+    kernel : "rbf", "poly" or "linear", or such a kernel object.
+    order : the highest degree, for the RBF kernel.
+    gamma, degree, coef0 : of a named kernel.
+    n_jobs : the most threads, for the rule that chooses gamma and for a model on this map.
+    """
+
+    def __init__(
+        self,
+        kernel: KernelLike = "rbf",
+        *,
+        order: int = _DEFAULT_ORDER,
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 1.0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.kernel = kernel
+        self.order = order
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.n_jobs = n_jobs
+
+    def _learn(self, sample: Sample, threads: int) -> int:
+        order = check_integer("order", self.order, at_least=0)
+        kernel, width = self._resolve_kernel(sample), sample.X.shape[1]
+        if isinstance(kernel, Linear):
+            kernel = Polynomial(degree=1, coef0=0)
+        if not (isinstance(kernel, RBF | Polynomial) and kernel.is_positive_definite):
+            raise ValueError(
+                f"ExplicitFeatures takes an RBF kernel, or a polynomial one with a whole degree "
+                f"and coef0 ≥ 0; got {kernel!r}. Nystroem takes any kernel."
+            )
+        self._decays = isinstance(kernel, RBF)
+        top = int(kernel.degree) if isinstance(kernel, Polynomial) else order
+        lowest = top if isinstance(kernel, Polynomial) and kernel.coef0 == 0 else 0
+        count = monomial_count(width, top, only_top=lowest > 0)
+        if count > MAX_MONOMIALS or top > MAX_DEGREE:
+            raise ValueError(
+                f"Degree {top} in {width:,} features is too large: it has {count:,} monomials. Use "
+                "PolynomialCountSketch or Nystroem."
+            )
+        if order != _DEFAULT_ORDER and not self._decays:
+            warnings.warn(
+                f"order={order} has no effect on a polynomial kernel, whose features are exact.",
+                stacklevel=2,
+            )
+        # The kernel is Σ weight[n] · (u·v)ⁿ / n! of the rows u and v, multiplied by `_scales`.
+        self._scales = np.sqrt(np.multiply(2 if self._decays else 1, kernel.gamma))
+        self._weights = [1.0] * (top + 1)
+        self._origin: Floats | float = 0.0
+        if isinstance(kernel, Polynomial):
+            self._weights = [
+                math.perm(top, n) * float(kernel.coef0) ** (top - n) for n in range(top + 1)
+            ]
+        else:
+            self._place_series(kernel, sample, top)
+        self._lowest = lowest
+        return count
+
+    def _place_series(self, kernel: RBF, sample: Sample, order: int) -> None:
+        """The kernel ignores a shift, but its series is accurate only near its own origin."""
+        rows = as_dense(sample.some(100).X).astype(np.float64)
+        kernel(rows[:1])  # checks its per-feature scales
+        middle = np.median(rows, axis=0)
+        typical, centred = (
+            np.median(np.square(each * self._scales).sum(axis=1)) for each in (rows, rows - middle)
+        )
+        if centred < typical / 2:
+            self._origin, typical = middle, centred
+        held = special.pdtr(order, typical)  # the share of k(x, x) that the series holds
+        if held < _LEAST_SHARE:
+            warnings.warn(
+                f"2γ‖x‖² is typically {typical:.3g}, so the Taylor features of order {order} are "
+                "nearly zero. Lower gamma, or use Nystroem.",
+                stacklevel=2,
+            )
+
+    def _features(self, X: Rows, dtype: np.dtype[Any], threads: int) -> Values:
+        features = np.empty((X.shape[0], self._n_features_out), dtype)
+        for rows, batch in batches(X, self._n_features_out):
+            end = 0
+            with np.errstate(over="ignore", invalid="ignore"):
+                U = (as_dense(batch).astype(np.float64) - self._origin) * self._scales
+                for degree, run in self._monomials(U):
+                    if degree >= self._lowest:
+                        start, end = end, end + run.shape[1]
+                        weighted = math.sqrt(self._weights[degree]) * run
+                        features[rows, start:end] = _finite(weighted, dtype)
+        return features
+
+    def _monomials(self, U: Floats) -> Iterator[tuple[int, Floats]]:
+        """Products of powers uᵏ / √k!, in runs that share a degree and a first feature."""
+        lengths = (U * U).sum(axis=1, keepdims=True)
+        runs = [np.exp(-lengths / 2) if self._decays else np.ones_like(lengths)]
+        yield 0, runs[0]
+        powers = [np.zeros(0)] * U.shape[1]  # of each run's first feature
+        for degree in range(1, len(self._weights)):
+            parents, runs = np.hstack(runs), []
+            for feature, known in enumerate(powers):
+                powers[feature] = np.ones(parents.shape[1])
+                powers[feature][: len(known)] += known
+                runs.append(parents * U[:, feature, None] / np.sqrt(powers[feature]))
+                yield degree, runs[-1]
+                parents = parents[:, len(known) :]
+
+
+class PolynomialCountSketch(FeatureMap):
+    """TensorSketch (Pham and Pagh, 2013): an unbiased map of (gamma · x·z + coef0) ** degree.
+
+    Its cost follows the non-zeros, so it suits many features. The arguments and attributes are
+    scikit-learn's, and the same `random_state` gives the same features.
+    """
+
+    kernel = "poly"
+
+    def __init__(
+        self,
+        *,
+        gamma: float | str = 1.0,
+        degree: int = 2,
+        coef0: float = 0.0,
+        n_components: int = 100,
+        random_state: RandomStateLike = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.n_components = n_components
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _learn(self, sample: Sample, threads: int) -> int:
+        width = check_integer("n_components", self.n_components, at_least=1)
+        degree = check_integer("degree", self.degree, at_least=1)
+        self._coef0 = check_real("coef0", self.coef0, at_least=0)
+        self._gamma = choose_gamma(self.gamma, sample, of_distances=False)
+        random = check_random_state(self.random_state)
+        # coef0 is one more feature, the same in every row.
+        shape = (degree, sample.X.shape[1] + (self._coef0 != 0))
+        require_room((4, *shape), 8, "The hashes", "Nystroem keeps no number for each column.")
+        self.indexHash_ = random.randint(width, size=shape)
+        self.bitHash_ = 2 * random.randint(2, size=shape) - 1
+        return width
+
+    def _features(self, X: Rows, dtype: np.dtype[Any], threads: int) -> Values:
+        (count, inputs), width = X.shape, self._n_features_out
+        hashes = [
+            sparse.csr_array((bits * 1.0, (np.arange(len(cells)), cells)), (len(cells), width))
+            for bits, cells in zip(self.bitHash_, self.indexHash_, strict=True)
+        ]
+        sketches = [
+            (
+                math.sqrt(self._gamma) * each[:inputs],
+                math.sqrt(self._coef0) * each[inputs:].sum(axis=0),
+            )
+            for each in hashes
+        ]
+        features = np.empty((count, width), dtype)
+        # SciPy's own threads for transforms can hang after a fork, or abort when memory is short.
+        step = max(_SKETCH_ENTRIES // width, 16)
+        for start in range(0, count, step):
+            rows = slice(start, start + step)
+            batch = X[rows]
+            # The sketch of a tensor product is the circular convolution of its factors' sketches.
+            with np.errstate(over="ignore", invalid="ignore"):
+                spectrum = math.prod(
+                    fft.rfft(as_dense(batch @ matrix) + constant, workers=1)
+                    for matrix, constant in sketches
+                )
+            features[rows] = _finite(fft.irfft(spectrum, width, workers=1), dtype)
+        return features

@@ -1,0 +1,249 @@
+"""The kinds of fitted attribute: how each is read from its owner, checked, and put back.
+
+A size is a name, such as "features". Its first use fixes it, and every later one must agree.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from mercer._engine.program import Leaf
+from mercer._estimators.base import Derived
+from mercer._support.arrays import read_only
+from mercer.kernels import Kernel
+from mercer.kernels._custom import Precomputed
+
+State: TypeAlias = dict[str, Any]
+Sizes: TypeAlias = dict[str, int]
+Size: TypeAlias = int | str | Callable[[Sizes], int]
+
+
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise ValueError(problem)
+
+
+def _resolve(size: Size, sizes: Sizes, found: int) -> int:
+    if isinstance(size, str):
+        return sizes.setdefault(size.removesuffix("?"), found)
+    return size if isinstance(size, int) else size(sizes)
+
+
+class Field:
+    is_saved = True
+
+    def read(self, owner: Any, name: str) -> Any:
+        return self.state_of(getattr(owner, name))
+
+    def state_of(self, value: Any) -> Any:
+        return value
+
+    def check(self, value: Any, sizes: Sizes) -> None:
+        """Raises a ValueError unless native code could trust the value."""
+
+    def write(self, owner: Any, name: str, value: Any) -> None:
+        setattr(owner, name, self.restored(value))
+
+    def restored(self, value: Any) -> Any:
+        return value
+
+
+# By attribute. The state has the same names, without a leading underscore.
+Fields: TypeAlias = Mapping[str, Field]
+
+
+class Instance(Field):
+    def __init__(self, *kinds: type) -> None:
+        self._kinds = kinds
+
+    def check(self, value: Any, sizes: Sizes) -> None:
+        expected = " or ".join(kind.__name__ for kind in self._kinds)
+        require(isinstance(value, self._kinds), f"it is {type(value).__name__}, not {expected}")
+
+
+FLAG, NUMBER, TEXT = Instance(bool, np.bool_), Instance(Real), Instance(str)
+
+
+@dataclass(frozen=True)
+class Count(Field):
+    """A whole number, which may be the value of a size."""
+
+    size: Size | None = None
+
+    def check(self, value: Any, sizes: Sizes) -> None:
+        require(isinstance(value, Integral) and 0 <= int(value) < 2**63, "it is not a count")
+        if self.size is not None:
+            expected = _resolve(self.size, sizes, int(value))
+            require(value == expected, f"it is {value}, not {expected}")
+
+
+class Array(Field):
+    """Of any values, such as labels. A last size that ends in "?" may be left out if it is 1."""
+
+    def __init__(self, *shape: Size, may_be_sparse: bool = False) -> None:
+        self._shape, self._may_be_sparse = shape, may_be_sparse
+
+    def check(self, value: Any, sizes: Sizes) -> None:
+        is_sparse = self._may_be_sparse and sparse.issparse(value)
+        require(is_sparse or isinstance(value, np.ndarray), "it is not an array")
+        shape = value.shape
+        if len(shape) == len(self._shape) - 1 and str(self._shape[-1]).endswith("?"):
+            shape += (1,)
+        require(len(shape) == len(self._shape), f"it has {len(shape)} axes, not {len(self._shape)}")
+        expected = tuple(_resolve(s, sizes, n) for s, n in zip(self._shape, shape, strict=True))
+        require(shape == expected, f"its shape is {shape}, not {expected}")
+        self._check_values(value.data if is_sparse else value, sizes)
+
+    def _check_values(self, values: Any, sizes: Sizes) -> None:
+        pass
+
+
+class Figures(Array):
+    """Floating-point numbers that no prediction uses, so that they may be NaN."""
+
+    def _check_values(self, values: Any, sizes: Sizes) -> None:
+        require(values.dtype in (np.float32, np.float64), f"its type is {values.dtype}, not float")
+
+
+class Reals(Figures):
+    def _check_values(self, values: Any, sizes: Sizes) -> None:
+        super()._check_values(values, sizes)
+        extremes = [values.min(initial=0), values.max(initial=0)]
+        require(np.isfinite(extremes).all(), "it holds NaN or infinity")
+
+    def restored(self, value: Any) -> Any:
+        is_array = isinstance(value, np.ndarray) or sparse.issparse(value)
+        return read_only(value) if is_array else value
+
+
+class Integers(Array):
+    def __init__(
+        self, *shape: Size, least: int = 0, below: str = "", total: str | None = None
+    ) -> None:
+        """`below` is a limit only where that size is known."""
+        super().__init__(*shape)
+        self._least, self._below, self._total = least, below, total
+
+    def _check_values(self, values: Any, sizes: Sizes) -> None:
+        require(values.dtype in (np.int32, np.int64), f"its type is {values.dtype}, not integer")
+        if values.size:
+            lowest, highest, limit = values.min(), values.max(), sizes.get(self._below, 2**62)
+            require(lowest >= self._least, f"it holds {lowest}, which is below {self._least}")
+            require(highest < limit, f"it holds {highest}, which is not below {limit}")
+        if self._total is not None:
+            found, expected = sum(values.tolist()), sizes[self._total]
+            require(found == expected, f"it adds up to {found}, not {expected}")
+
+
+class FittedKernel(Field):
+    """If it is precomputed, it defines "stored rows": the training rows that new ones refer to."""
+
+    def check(self, value: Any, sizes: Sizes) -> None:
+        require(isinstance(value, Kernel), "it is not a kernel")
+        if isinstance(value, Precomputed):
+            sizes["stored rows"] = sizes["features"]
+        for step in value._steps() or ():
+            if isinstance(step, Leaf):
+                step.space.require_width(sizes["features"])
+
+
+class Centres(Reals):
+    """Training rows, of which a precomputed kernel keeps none."""
+
+    def __init__(self, count: str) -> None:
+        super().__init__(count, "features", may_be_sparse=True)
+
+    def check(self, value: Any, sizes: Sizes) -> None:
+        (Reals(0, 0).check if "stored rows" in sizes else super().check)(value, sizes)
+
+
+class Part(Instance):
+    """A fitted estimator within another."""
+
+    def __init__(self, kind: type, inputs: str = "features") -> None:
+        super().__init__(kind)
+        self._inputs = inputs
+
+    def check(self, value: Any, sizes: Sizes) -> None:
+        super().check(value, sizes)
+        found, expected = getattr(value, "n_features_in_", None), sizes[self._inputs]
+        require(found == expected, f"it is fitted on {found} features, not {expected}")
+
+
+class AnyOf(Field):
+    def __init__(self, *choices: Field) -> None:
+        self._choices = choices
+
+    def check(self, value: Any, sizes: Sizes) -> None:
+        problems = []
+        for choice in self._choices:
+            try:
+                return choice.check(value, sizes)
+            except ValueError as problem:
+                problems.append(str(problem))
+        raise ValueError(", and ".join(problems))
+
+    def restored(self, value: Any) -> Any:
+        return self._choices[0].restored(value)
+
+
+@dataclass(frozen=True)
+class Maybe(Field):
+    """The field, or `None`."""
+
+    field: Field
+
+    def check(self, value: Any, sizes: Sizes) -> None:
+        if value is not None:
+            self.field.check(value, sizes)
+
+    def restored(self, value: Any) -> Any:
+        return None if value is None else self.field.restored(value)
+
+
+class Sometimes(Maybe):
+    """An attribute that only some fits set."""
+
+
+@dataclass(frozen=True)
+class Rebuilt(Field):
+    """Made from the other attributes, and so not saved."""
+
+    make: Callable[[Any], Any]
+    is_saved = False
+
+    def write(self, owner: Any, name: str, value: Any) -> None:
+        setattr(owner, name, self.make(owner))
+
+
+CACHE = Rebuilt(lambda owner: Derived())
+
+
+@dataclass(frozen=True)
+class Remembered(Maybe):
+    """A `Derived` value that is kept if it is known: on other hardware its last bits would vary."""
+
+    inputs: tuple[str, ...] = ()
+
+    def read(self, owner: Any, name: str) -> Any:
+        value = getattr(owner, name).known(self._inputs_of(owner))
+        return None if value is None else self.field.state_of(value)
+
+    def write(self, owner: Any, name: str, value: Any) -> None:
+        derived: Derived[Any] = Derived()
+        if value is not None:
+            derived.get(self._inputs_of(owner), lambda: self.restored(value))
+        setattr(owner, name, derived)
+
+    def _inputs_of(self, owner: Any) -> tuple[object, ...]:
+        return tuple(getattr(owner, name) for name in self.inputs)
+
+
+INPUTS: Fields = {
+    "n_features_in_": Count("features"),
+    "feature_names_in_": Sometimes(Array("features")),
+}

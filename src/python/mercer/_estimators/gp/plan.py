@@ -1,0 +1,166 @@
+"""From a GPRegressor's arguments and data to the starts and bounds of its learning."""
+
+import math
+import operator
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mercer._solvers.gp.evidence import LOG_TAU
+from mercer._solvers.gp.learning import Plan
+from mercer._solvers.gp.starts import MAX_OWN_SCALES, Survey, distinct, length_scales, suited
+from mercer._support.arrays import Floats
+from mercer._support.scales import quantile, robust_deviation
+from mercer.kernels import RBF, Constant, Kernel, Laplacian, Linear, Polynomial
+from mercer.kernels._blocks import diagonal_of
+from mercer.kernels._derivatives import parameters
+from mercer.kernels._gamma import median_distance
+from mercer.kernels._limits import Bounds, usable_bounds
+
+# As shares of the targets' variance. Below the first, the likelihood is mostly rounding; a
+# polynomial kernel, which is solved without its matrix, can go down to the second.
+_LEAST_NOISE = 1e-8
+_LEAST_POLYNOMIAL_NOISE = 1e-20
+_MOST_NOISE = 1e3
+
+# A start that is off by more than these factors gets a second one beside it.
+_FAR_NOISE = 1e3
+_FAR_SCALE = 1e2
+
+_HEAVIEST = 10
+
+# A polynomial kernel is cheap to solve in the first number of monomials. The second is worth its
+# time where the kernel matrix would lose the answer.
+FEW_MONOMIALS = 60
+_MANY_MONOMIALS = 500
+
+
+def capped(weights: Floats) -> Floats:
+    """Return weights for statistics: however exact a few rows are, they are not the whole data."""
+    return np.minimum(weights, _HEAVIEST * np.median(weights))
+
+
+class TargetSizes(NamedTuple):
+    variance: float  # robust
+    square: float  # the robust mean square
+    plain_square: float
+    weights: list[float]  # a middling one, a low one, a high one and the highest
+    pure_noise: float  # the likelihood of a model that explains nothing
+
+    @classmethod
+    def of(cls, targets: Floats, weights: Floats) -> "TargetSizes":
+        (count, outputs), shares = targets.shape, capped(weights)
+        squares = np.einsum("ij,ij->i", targets, targets) / outputs
+        plain = float(np.average(squares, weights=shares)) or 1.0
+        some = slice(None, None, count // 2000 + 1)
+        sample = targets[some, :: outputs // 100 + 1]
+        variance = float(np.square(robust_deviation(sample, shares[some])).mean())
+        square = variance + float(np.square(quantile(sample, shares[some], 0.5)).mean())
+        noise = float((squares * weights).mean()) or 1.0
+        pure = -outputs * float((LOG_TAU + 1 + np.log(noise / weights)).sum()) / 2
+        return cls(
+            variance or plain,
+            plain if plain < 4 * square or not square else square,
+            plain,
+            np.quantile(weights, [0.5, 0.1, 0.9, 1], method="nearest").tolist(),
+            pure,
+        )
+
+    def noise_bounds(self, start: float, *, in_monomials: bool) -> Bounds:
+        least = _LEAST_POLYNOMIAL_NOISE if in_monomials else _LEAST_NOISE
+        most = _MOST_NOISE * self.plain_square * max(self.weights)
+        return least * self.variance * min(self.weights), max(most, start)
+
+    def noises(self, given: float | None) -> list[float]:
+        """Return the noise to start from, and others if it is far from what the targets suggest."""
+        usual = [0.1 * self.variance * weight for weight in self.weights[:3]]
+        usual.append(0.1 * self.plain_square * self.weights[0])
+        if given is None:
+            return distinct(usual, _FAR_NOISE)
+        return [given, *(n for n in distinct(usual, _FAR_NOISE) if not n / 100 <= given <= 10 * n)]
+
+
+def white_noise(whites: list[Any]) -> tuple[float, Bounds]:
+    """Return the summed level of scikit-learn's WhiteKernels, and the bounds of that sum."""
+    level, bounds = 0.0, np.zeros(2)
+    for white in whites:
+        own, limits = float(white.noise_level), white.hyperparameter_noise_level
+        if not 0 <= own < math.inf:
+            raise ValueError(f"noise_level must be a finite number of at least 0; got {own!r}.")
+        level += own
+        bounds += (own, own) if limits.fixed else usable_bounds(limits.bounds[0], own)
+    return level, (float(bounds[0]), float(bounds[1]))
+
+
+def monomial_limit(survey: Survey, order: int, *, learns: bool) -> int:
+    """Return in how many monomials to solve, if `order` of them cost as much as the matrix."""
+    X = survey.sample.X
+    # Learning steers away from a matrix that rounding would spoil, so it bears a wider range.
+    is_wide = max(X.max(), -X.min()) > (1e3 if learns else 30) * survey.levels()[-1]
+    return max(2 * order, _MANY_MONOMIALS) if is_wide else max(order, FEW_MONOMIALS)
+
+
+def default_rbf(survey: Survey) -> RBF:
+    if survey.spreads is None or len(survey.spreads) > MAX_OWN_SCALES:
+        return RBF(length_scale=math.sqrt(median_distance(survey.sample) or 1) / 2)
+    return RBF(length_scale=length_scales(survey.own_scales()))
+
+
+def with_amplitude(kernel: Kernel, survey: Survey, size: float, *, is_centred: bool) -> Kernel:
+    """Return the form in which a named kernel is learnt."""
+    if isinstance(kernel, Linear) and is_centred:
+        # Once the targets lose their mean, a line through the origin no longer fits them.
+        offset = float(diagonal_of(kernel._source(), survey.sample.X, 1).mean())
+        kernel = Polynomial(degree=1, coef0=offset).fixed("gamma")
+    return Constant(value=size / survey.usual_diagonal(kernel, None)) * kernel
+
+
+def plan_for(
+    kernel: Kernel,
+    noises: list[float],
+    survey: Survey,
+    sizes: TargetSizes,
+    *,
+    is_automatic: bool,
+    is_cheap: bool,
+) -> Plan:
+    """`is_automatic` says that the caller chose no scale, and `is_cheap` that a start is quick."""
+    if not parameters(kernel):
+        return Plan([[kernel]], noises, [], sizes.pure_noise)
+    ladders = suited(kernel, survey, sizes.square)
+    if is_automatic and survey.spreads is not None and len(survey.levels()) > 1:
+        ladders += _with_own_scales(kernel, survey, sizes.square)
+    pool = [each for ladder in ladders for each in ladder]
+    if is_cheap:
+        groups = [[kernel], *ladders]
+    elif is_automatic:
+        groups = [[kernel, *pool]]
+    elif _is_far(kernel, pool[0]):
+        groups = [[kernel], pool]
+    else:
+        return Plan([[kernel]], noises, pool, sizes.pure_noise)
+    return Plan(groups, noises, [], sizes.pure_noise)
+
+
+def _with_own_scales(named: Any, survey: Survey, size: float) -> list[list[Kernel]]:
+    """Return starts for the named kernel on standardised columns, if it has such a form."""
+    leaf, spreads = named.k2, survey.own_scales()
+    if isinstance(leaf, RBF | Laplacian):
+        [name] = leaf.get_params()
+        return suited(named.with_params(**{f"k2__{name}": spreads}), survey, size)[:1]
+    is_curved = isinstance(leaf, Polynomial) and leaf.degree > 1 and leaf.coef0 >= 0
+    # A term for each column is slow, so it is kept for columns that one gamma cannot serve.
+    if not is_curved or len(spreads) > MAX_OWN_SCALES or spreads.max() < _FAR_SCALE * spreads.min():
+        return []
+    terms = [(1 / s / s * Linear().on(j)).fixed() for j, s in enumerate(spreads.tolist())]
+    base = 1 / len(terms) * reduce(operator.add, terms) + leaf.coef0
+    return [[size / (1 + leaf.coef0) ** leaf.degree * base**leaf.degree]]
+
+
+def _is_far(given: Kernel, usual: Kernel) -> bool:
+    return any(
+        not 1 / _FAR_SCALE < first.value / second.value < _FAR_SCALE
+        for first, second in zip(parameters(given), parameters(usual), strict=False)
+        if first.path == second.path and not first.path.endswith("value")
+    )

@@ -1,0 +1,158 @@
+"""What a fitted Gaussian process predicts. `Posterior` says what its attributes mean."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
+
+from mercer._engine import linalg
+from mercer._engine.native import core
+from mercer._engine.sources import Against
+from mercer._engine.threads import limit_blas, thread_count
+from mercer._estimators.base import Derived, KernelEstimator, RandomStateLike
+from mercer._estimators.diagonals import own_values
+from mercer._estimators.expansion import Expansion
+from mercer._solvers.gp.evidence import small_batches
+from mercer._solvers.gp.weight_space import monomial_values
+from mercer._support.arrays import Floats, Indices, MatrixLike, Rows
+from mercer._support.memory import memory_budget, require_memory
+from mercer._support.parameters import check_integer
+from mercer.kernels import Kernel
+
+_LARGE_ROWS = 16
+
+
+class FittedProcess(KernelEstimator):
+    max_memory: float | None
+    n_jobs: int | None
+
+    kernel_: Kernel
+    _rows: Indices
+    _centres: Rows
+    _coef: Floats
+    _factor: Floats | None  # None stands for the identity
+    _root: Floats | None
+    _monomials: Indices | None
+    _offset: Floats
+    _scale: Floats
+    _is_flat: bool
+    _packed: Derived[tuple[Expansion, Against]]
+
+    def predict(
+        self,
+        X: MatrixLike,
+        return_std: bool = False,
+        return_cov: bool = False,
+        *,
+        diagonal: ArrayLike | None = None,
+    ) -> Any:
+        """The mean of the function, and perhaps its standard deviation or covariance.
+
+        These leave out the noise. With a precomputed kernel, the first needs the rows' `diagonal`.
+        """
+        if return_std and return_cov:
+            raise ValueError("Ask for return_std or return_cov, not both.")
+        if diagonal is not None and not return_std:
+            warnings.warn("diagonal has no effect without return_std=True.", stacklevel=2)
+        X, threads = self._check_queries(X), thread_count(self.n_jobs)
+        with limit_blas(self.n_jobs):
+            if return_cov:
+                covariance = self._covariance(X, threads, X.shape[0] ** 2 * len(self._scale))
+                spread = covariance[:, :, None] * self._scale**2
+            elif return_std:
+                spread = np.sqrt(self._variances(X, diagonal, threads))[:, None] * self._scale
+            mean = self._shaped(self._mean(X, threads))
+        return (mean, self._shaped(spread)) if return_std or return_cov else mean
+
+    def sample_y(
+        self, X: MatrixLike, n_samples: int = 1, random_state: RandomStateLike = 0
+    ) -> Floats:
+        """Draws of the function at these rows, along the last axis."""
+        count = check_integer("n_samples", n_samples, at_least=1)
+        X, threads = self._check_queries(X), thread_count(self.n_jobs)
+        size, outputs = X.shape[0], len(self._scale)
+        linalg.require_factorisable(size)
+        with limit_blas(self.n_jobs):
+            covariance = self._covariance(X, threads, 5 * size**2 + 2 * size * outputs * count)
+            values, root = linalg.eigh(covariance, threads)
+            mean = self._mean(X, threads)
+        root *= np.sqrt(np.maximum(values, 0))
+        normal = check_random_state(random_state).normal(size=(size, outputs * count))
+        draws = linalg.matmul(root, normal, threads).reshape(size, outputs, count)
+        draws *= self._scale[:, None]
+        draws += mean[:, :, None]
+        return draws[:, 0] if self._is_flat else draws
+
+    def _shaped(self, values: Floats) -> Floats:
+        return values[..., 0] if self._is_flat else values
+
+    def _pack(self) -> tuple[Expansion, Against]:
+        def pack() -> tuple[Expansion, Against]:
+            centres = self._centres, self._rows
+            mean = Expansion(self.kernel_, *centres, self._coef, np.zeros(len(self._scale)))
+            return mean, self.kernel_._source().against(*centres)
+
+        return self._packed.get((self.kernel_,), pack)
+
+    def _mean(self, X: Rows, threads: int) -> Floats:
+        if self._monomials is None:
+            mean = self._pack()[0](X, threads)
+        else:
+            mean = np.empty((X.shape[0], len(self._scale)))
+            for span, batch in small_batches(X, sum(self._coef.shape), self._batch_budget()):
+                values = monomial_values(batch, self._monomials)
+                mean[span] = linalg.matmul(values, self._coef, threads)
+        mean *= self._scale
+        mean += self._offset
+        return mean
+
+    def _batch_budget(self) -> float:
+        """The default costs more to look up than a small prediction, and never limits a batch."""
+        return np.inf if self.max_memory is None else memory_budget(self.max_memory)
+
+    def _whitened(self, X: Rows, threads: int) -> list[Floats]:
+        """Return V, with a column for each row: the covariance is K − VᵀV, or VᵀV in monomials.
+
+        It comes in two parts, since in one sum its many small rows would be lost beside the first.
+        """
+        if self._monomials is None:
+            V = core.to_array(self._pack()[1](X), single=False, threads=threads)
+        else:
+            V = monomial_values(X, self._monomials).T
+        if self._factor is not None:
+            linalg.solve_lower(self._factor, V, threads)
+        if self._root is not None:
+            V = linalg.matmul(self._root, V, threads)
+        return np.split(V, [_LARGE_ROWS]) if len(V) > _LARGE_ROWS else [V]
+
+    def _variances(self, X: Rows, diagonal: ArrayLike | None, threads: int) -> Floats:
+        prior = own_values(self.kernel_._source(), X, diagonal, threads)
+        variances, sign = (prior.copy(), -1) if self._monomials is None else (0 * prior, 1)
+        for span, batch in small_batches(X, len(self._coef), self._batch_budget()):
+            for V in self._whitened(batch, threads):
+                variances[span] += sign * np.einsum("ij,ij->j", V, V)
+        return np.maximum(variances, 0)
+
+    def _covariance(self, X: Rows, threads: int, further_entries: int) -> Floats:
+        """Return that of the standardised targets, if there is room for what follows too."""
+        if self._has_kernel("precomputed"):
+            raise ValueError("A precomputed kernel does not hold the covariance of new rows.")
+        size = X.shape[0]
+        whitened = size * len(self._coef) * (1 if self._root is None else 2)
+        require_memory(
+            8.0 * (size**2 + max(whitened, further_entries)),
+            memory_budget(self.max_memory),
+            f"The covariance of {size:,} rows",
+            "Use return_std, or fewer rows.",
+        )
+        if self._monomials is None:
+            gram = self.kernel_._source().square(X)
+            covariance, sign = core.to_array(gram, single=False, threads=threads), -1
+        else:
+            covariance, sign = np.zeros((size, size)), 1
+        for V in self._whitened(X, threads):
+            linalg.add_product(covariance, V.T, V, threads, scale=sign)
+        np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0))
+        return covariance

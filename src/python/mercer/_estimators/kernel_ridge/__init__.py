@@ -1,0 +1,1 @@
+"""Exact kernel ridge, and the search for its parameters."""

@@ -1,0 +1,168 @@
+"""Scores the alphas of one kernel by leave-one-out, here or on a worker."""
+
+import math
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from mercer._engine.native import core
+from mercer._engine.threads import thread_count
+from mercer._estimators.features.monomial_form import Monomials
+from mercer._estimators.search import grids
+from mercer._estimators.search.exploration import follow_errors
+from mercer._solvers.regression.leave_one_out import (
+    ByFeatures,
+    ByKernel,
+    LeaveOneOut,
+    least_alpha,
+    leave_one_out_bytes,
+)
+from mercer._support.arrays import Floats, take_rows
+from mercer._support.memory import require_memory
+from mercer._support.progress import Progress, part_of, unshown
+from mercer._support.scales import robust_deviation, typical
+from mercer.kernels import Kernel, Polynomial
+from mercer.kernels._gamma import Sample
+
+# A further alpha is cheap, so it is tried if the last lowered the error by this share.
+_LEAST_GAIN = 1e-3
+# Explicit features are the faster way with this many rows for each.
+_ROWS_PER_FEATURE = 6
+# The matrix gives an alpha this far above its rounding to several digits.
+_MARGIN = 1e4
+# Narrow columns may be in the matrix's last digits alone. This takes the least alpha down to those.
+_LAST_DIGITS = 0.015
+_LOST_VARIANCE = 1e-12
+_FEW_FEATURES, _SAMPLE_ROWS = 2000, 50
+
+
+class Outcome(NamedTuple):
+    path: dict[float, float]  # the error at each alpha that was tried
+    alphas: Floats  # the best for each target
+    error: float  # at those, of the rows that are scored
+    residuals: Floats
+
+
+class Trial(NamedTuple):
+    sample: Sample
+    targets: Floats
+    scored: Floats  # the weights of the errors, in the choice
+    alphas: grids.Axis
+    weaker_alphas: grids.Axis  # which reach down to the narrowest columns
+    intercept: bool
+    per_target: bool
+    memory: float
+    n_jobs: int | None
+
+    def run(self, kernel: Kernel, progress: Progress = unshown) -> Outcome:
+        solver, floor = self._solver(kernel, part_of(progress, 0, 0.7))
+        alphas = self.weaker_alphas
+        if alphas != self.alphas and grids.is_bounded(kernel):
+            # So weak a penalty lets any other bounded kernel swing wildly beyond the rows.
+            if grids.is_nearly_linear(kernel, self.sample):
+                floor *= _LAST_DIGITS
+            else:
+                alphas = self.alphas
+        if not alphas.is_automatic and (lost := sum(x < floor for x in alphas.values)):
+            warnings.warn(
+                f"An alpha below {floor:.3g} is lost in the rounding of this kernel matrix, so "
+                f"{lost} are left out. Scaling the features may help.",
+                stacklevel=2,
+            )
+        count = self.targets.shape[1]
+        path = {} if alphas.is_automatic else dict.fromkeys(alphas.values, np.nan)
+        least, chosen, kept = np.full(count, np.inf), np.zeros(count), np.zeros(self.targets.shape)
+        shares = np.array([each / each.sum() for each in (self.sample.weights, self.scored)])
+        done = iter(np.linspace(0.7, 1, len(alphas.values)))
+
+        def errors_at(alpha: float) -> Floats:
+            if alpha < floor:
+                return np.full(count, np.nan)
+            residuals = solver.residuals(alpha)
+            of_all, errors = (
+                np.einsum("i,ij,ij->j", each, residuals, residuals) for each in shares
+            )
+            path[alpha] = float(of_all.mean())
+            errors = errors if self.per_target else np.full(count, errors.mean())
+            is_better = errors < least
+            least[is_better], chosen[is_better] = errors[is_better], alpha
+            np.copyto(kept, residuals, where=is_better)
+            progress(next(done, 1))
+            return errors
+
+        follow_errors(
+            alphas, lambda values: np.array(list(map(errors_at, values))), _LEAST_GAIN, floor
+        )
+        return Outcome(path, chosen, float(least.mean()), kept)
+
+    def _solver(self, kernel: Kernel, progress: Progress) -> tuple[LeaveOneOut, float]:
+        """Return the cheapest way that resolves the alphas, and the least alpha that it can."""
+        sample, targets, intercept = self.sample, self.targets, self.intercept
+        threads, rows = thread_count(self.n_jobs), sample.size
+        gram = (
+            grids.centred_gram(kernel, sample)
+            if intercept
+            else kernel._source().square(sample.X, sample.rows)
+        )
+        floor = least_alpha(core.diagonal(gram, single=False, threads=threads), sample.weights)
+        width, count = _feature_count(kernel, sample), targets.shape[1]
+        if width and leave_one_out_bytes(rows, count, width) <= self.memory:
+            is_needed = min(self.weaker_alphas.values) < _MARGIN * floor
+            is_needed |= leave_one_out_bytes(rows, count) > self.memory
+            if is_needed or _ROWS_PER_FEATURE * width <= rows:
+                features = _features(kernel, sample)
+                return ByFeatures(
+                    features, targets, sample.weights, threads, intercept=intercept
+                ), 0
+        solver = ByKernel(gram, targets, sample.weights, threads, progress, intercept=intercept)
+        return solver, floor
+
+
+def require_room_for(kernel: Kernel, sample: Sample, targets: int, memory: float) -> None:
+    ways = (None, _feature_count(kernel, sample))
+    needed = min(leave_one_out_bytes(sample.size, targets, width) for width in ways)
+    what = f"Leave-one-out on {sample.size:,} rows" + f" and {targets:,} targets" * (targets > 1)
+    require_memory(needed, memory, what, "Use fewer rows, or LowRankRidgeCV.")
+
+
+def alpha_unit(kernel: Kernel, sample: Sample) -> float:
+    """Return a row's usual weight times the rows' variance in the kernel's feature space."""
+    variance = grids.kernel_variance(kernel, sample)
+    if (
+        isinstance(kernel, Polynomial)
+        and (_feature_count(kernel, sample) or np.inf) < _FEW_FEATURES
+    ):
+        # The matrix loses a variance that is tiny beside its entries, but the features keep it.
+        few = sample.scattered(_SAMPLE_ROWS)
+        features = _features(kernel, few)
+        explicit = float(np.square(robust_deviation(features)).sum())
+        if 0 < explicit < _LOST_VARIANCE * typical(np.square(features).sum(axis=1)):
+            variance = explicit
+    return grids.weight_levels(sample.weights)[0] * variance
+
+
+def _feature_count(kernel: Kernel, sample: Sample) -> int | None:
+    """Return the number of the kernel's explicit features, if it has such."""
+    source, X = kernel._source(), sample.X
+    if source.is_linear:
+        rows = X if sparse.issparse(X) else take_rows(X, sample.rows[:1])
+        features = source.linear_features(rows).of(rows)
+        return 1 + (
+            len(np.unique(features.indices)) if sparse.issparse(features) else features.shape[1]
+        )
+    count = Monomials.count_of(kernel, X.shape[-1])
+    return int(count) if math.isfinite(count) else None
+
+
+def _features(kernel: Kernel, sample: Sample) -> Floats:
+    source, X = kernel._source(), take_rows(sample.X, sample.rows).astype(np.float64, copy=False)
+    if not source.is_linear:
+        return Monomials(kernel, Monomials.offset_of(X))(X)
+    linear = source.linear_features(X)
+    if sparse.issparse(features := linear.of(X)):
+        used, columns = np.unique(features.indices, return_inverse=True)
+        shape = (sample.size, len(used))
+        features = sparse.csr_array((features.data, columns, features.indptr), shape).toarray()
+    return np.column_stack([features, np.full(sample.size, math.sqrt(linear.constant))])

@@ -1,0 +1,250 @@
+"""The values that a search tries, and the statistics of the data that set their ranges."""
+
+import copy
+import math
+import warnings
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mercer._engine.native import core
+from mercer._engine.sources import constant_diagonal
+from mercer._estimators.base import KernelEstimator
+from mercer._estimators.shifts import choose_origin, source_around
+from mercer._support.arrays import Floats, is_frame
+from mercer._support.memory import require_room
+from mercer._support.parameters import check_integer, check_positive
+from mercer._support.scales import feature_variance, outlying_rows, tempered, typical
+from mercer.kernels import Kernel, Polynomial
+from mercer.kernels._gamma import Sample, median_distance, robust_moments
+from mercer.kernels._named import METRICS, gamma_for, has_gamma
+
+# The values of each parameter. Points are in the order of scikit-learn's `ParameterGrid`.
+Grid: TypeAlias = Mapping[str, Sequence[float]]
+
+USUAL_COUNT = 7
+
+# How far past its ends an automatic axis may be followed.
+_REACH = 1e6
+# Scales that are within this factor of each other are served by one range.
+SAME_SCALE = 100
+# Columns whose variances are this far apart have different units.
+_COLUMN_GAP = 1e4
+_MAX_DISPARITY = 1e24
+# A bounded kernel is nearly linear if the rows' variance is below this share of k(x, x).
+_NEARLY_LINEAR = 0.02
+_SAMPLE_ROWS = 1000
+_BYTES_PER_VALUE = 1000
+
+
+@dataclass(frozen=True)
+class Axis:
+    values: list[float]  # that a search begins with
+    ladder: list[float]  # all that it may come to, rising
+    is_automatic: bool = False
+
+    @classmethod
+    def listed(cls, values: Sequence[float]) -> "Axis":
+        return cls(list(values), sorted(set(values)))
+
+    @property
+    def middle(self) -> float:
+        return sorted(self.values)[len(self.values) // 2]
+
+    def after(self, value: float, direction: int) -> float | None:
+        """Return the next value of the ladder, upwards or downwards, if there is one."""
+        ladder = self.ladder
+        at = bisect_right(ladder, value) if direction > 0 else bisect_left(ladder, value) - 1
+        return ladder[at] if 0 <= at < len(ladder) else None
+
+    def place(self, value: float) -> int:
+        """Return where the ladder is nearest to the value, by ratio."""
+        at = min(bisect_left(self.ladder, value), len(self.ladder) - 1)
+        if at > 0 and value < math.sqrt(self.ladder[at - 1]) * math.sqrt(self.ladder[at]):
+            return at - 1
+        return at
+
+    def nearest(self, value: float) -> float:
+        return self.ladder[self.place(value)]
+
+    def in_order(self, tried: Iterable[float]) -> list[float]:
+        """Return the values that were tried: rising, or as they were listed."""
+        return sorted(tried) if self.is_automatic else self.values
+
+    def covering(self, low: float, high: float) -> "Axis":
+        """Return the axis that begins with these values of its ladder instead."""
+        return Axis(self.ladder[self.place(low) : self.place(high) + 1], self.ladder, True)
+
+
+def axis(
+    name: str,
+    given: Any,
+    usual_range: Callable[[], Sequence[float]],
+    check: Callable[[Any], float],
+) -> Axis:
+    """Return the given values; or, given a count, that many spread geometrically over a range.
+
+    `usual_range` gives the ends of that range, and then any other values that must be in reach.
+    """
+    if isinstance(given, Integral):
+        count = check_integer(name, given, at_least=1)
+        require_room((count,), _BYTES_PER_VALUE, f"The results for {name}", "Try fewer values.")
+        low, high, *others = usual_range()
+        if not 1e-300 < low <= high < 1e300:
+            raise ValueError(f"The data are too large or small to choose {name}. Scale them.")
+        values = np.geomspace(low, high, count) if count > 1 else [math.sqrt(low * high)]
+        if count < 3 or low == high:  # no inside, and so no edge
+            return Axis(_rounded(values), sorted(set(_rounded(values))), True)
+        step = math.log(high / low) / (count - 1)
+        bottom = max(min(low, *others, high) / _REACH, 1e-300)
+        top = min(max(low, *others, high) * _REACH, 1e300)
+        below = np.arange(math.log(low) - step, math.log(bottom), -step)
+        above = np.arange(math.log(high) + step, math.log(top), step)
+        ladder = _rounded([*np.exp(below), *values, *np.exp(above)])
+        return Axis(_rounded(values), sorted(set(ladder)), True)
+    try:
+        listed = np.atleast_1d(np.asarray(given, dtype=object))
+        if listed.ndim != 1 or len(listed) == 0:
+            raise ValueError(f"got {given!r}.")
+        return Axis.listed([check(value) for value in listed])
+    except ValueError as error:
+        raise ValueError(f"{name} must be a count or a list of values: {error}") from None
+
+
+def _rounded(values: Any) -> list[float]:
+    """Three digits are easier to read, and do not depend on rounding in the data's statistics."""
+    return [float(f"{value:.3g}") for value in values]
+
+
+def gamma_axis(
+    estimator: KernelEstimator, given: Any, sample: Sample, default: int | None = USUAL_COUNT
+) -> tuple[Kernel, Axis | None]:
+    """Return the kernel, and the gammas to try in it, unless it has none or keeps its own."""
+    is_named, is_count = isinstance(estimator.kernel, str), isinstance(given, Integral)
+    # Any number spares a named kernel its rule.
+    spared = {"gamma": 1.0} if has_gamma(estimator.kernel) else {}
+    kernel = copy.copy(estimator).set_params(**spared)._resolve_kernel(sample)
+    is_tuned = hasattr(kernel, "gamma") and (is_named or not is_count)
+    if not (is_tuned or is_named or is_count):
+        raise ValueError(f"gammas has no effect on {estimator.kernel!r}, which has no gamma.")
+    check = partial(gamma_for, kernel, sample=sample)
+    gammas = axis(
+        "gammas", given, lambda: _gamma_range(kernel, sample) if is_tuned else (1, 1), check
+    )
+    if is_tuned:
+        return kernel, gammas
+    if not (is_count and given == default):
+        reason = (
+            "keeps its own unless gammas lists values" if hasattr(kernel, "gamma") else "has none"
+        )
+        warnings.warn(
+            f"gammas={given!r} has no effect on the kernel {estimator.kernel!r}, which {reason}.",
+            stacklevel=2,
+        )
+    return kernel, None
+
+
+def _gamma_range(kernel: Kernel, sample: Sample) -> tuple[float, float]:
+    if metric := METRICS.get(type(kernel)):
+        centre = 1 / (median_distance(sample, metric) or 1)
+        return centre / 27, centre * 27
+    # In a dot product a larger gamma mostly acts like a far larger C, which is slow.
+    scale = gamma_for(kernel, "scale", sample)
+    return scale / 16, scale * 2
+
+
+def centred_gram(kernel: Kernel, sample: Sample) -> core.Gram:
+    """Return the rows' matrix. A linear kernel is taken around one of them."""
+    origin = choose_origin(kernel, sample.X, sample.rows)
+    return source_around(kernel, origin).square(sample.X, sample.rows)
+
+
+def kernel_variance(kernel: Kernel, sample: Sample) -> float:
+    """Return the rows' variance in the kernel's feature space: the unit of alpha, and of 1 / C."""
+    return (
+        feature_variance(centred_gram(kernel, sample), sample.tempered(SAME_SCALE).weights) or 1.0
+    )
+
+
+def rough(unit: float) -> float:
+    """Return the power of ten next to the unit, on the side of 1."""
+    return float(10.0 ** math.trunc(math.log10(unit)))
+
+
+def far_rows(kernel: Kernel, sample: Sample, threads: int) -> NDArray[np.bool_]:
+    """Return a mask of the rows that lie far from all others in the kernel's feature space.
+
+    Any model can only extrapolate to them, so their errors would swamp a score.
+    """
+    return outlying_rows(core.diagonal(centred_gram(kernel, sample), single=False, threads=threads))
+
+
+def is_bounded(kernel: object) -> bool:
+    """Return whether this is a native kernel of distances alone, in which no row is far out."""
+    steps = kernel._steps() if isinstance(kernel, Kernel) else None
+    return steps is not None and constant_diagonal(steps) is not None
+
+
+def is_nearly_linear(kernel: Kernel, sample: Sample) -> bool:
+    """Return whether a bounded kernel is far wider than the rows' spread."""
+    height = constant_diagonal(kernel._steps() or []) or 0
+    return kernel_variance(kernel, sample) < _NEARLY_LINEAR * height
+
+
+def scoring_weights(weights: Floats) -> Floats:
+    """Return the weights of a score, in which no row outweighs all the others together."""
+    return tempered(weights, max(len(weights), SAME_SCALE))
+
+
+def weight_levels(weights: Floats) -> tuple[float, float]:
+    """Return the usual weight of a row, and that of the rows that hold most of the weight."""
+    return typical(weights), typical(weights, weights)
+
+
+def disparities(sample: Sample, *, about_zero: bool = False) -> list[float]:
+    """Return how many times the rows' variance exceeds what the narrower columns would give.
+
+    A kernel sees such columns faintly, so only a penalty that much weaker lets a model use them.
+    `about_zero` counts the columns' offsets as part of that variance.
+    """
+    X = sample.X
+    if len(X.shape) != 2 or is_frame(X) or X.dtype.kind not in "biuf":
+        return []
+    _, means, variances = robust_moments(sample.scattered(_SAMPLE_ROWS).tempered(SAME_SCALE))
+    variances = np.sort(variances[np.sqrt(variances) > 1e-14 * np.abs(means)])
+    if len(variances) < 2 or not np.isfinite(variances[-1]):
+        return []
+    sums = np.cumsum(variances)
+    total = sums[-1] + (np.square(means).sum() if about_zero else 0)
+    gaps = np.flatnonzero(variances[1:] / _COLUMN_GAP > variances[:-1])
+    narrow = [len(variances) * variances[(len(variances) - 1) // 2], *sums[gaps]]
+    return sorted(float(total / each) for each in narrow if total / _MAX_DISPARITY < each)
+
+
+def weakest_share(kernel: object, sample: Sample) -> float:
+    """Return the share of the kernel's variance that the narrowest columns have."""
+    # A polynomial raises the columns' offsets and disparity to its degree.
+    degree = kernel.degree if isinstance(kernel, Polynomial) else 1
+    disparity = max(disparities(sample, about_zero=degree > 1), default=1)
+    if disparity <= SAME_SCALE:
+        return 1.0
+    return max(math.exp(-degree * math.log(disparity)), _MAX_DISPARITY**-2)
+
+
+def alpha_axis(given: Any, weights: Floats, unit: Callable[[], float], share: float) -> Axis:
+    """Return the alphas for rows of these weights, whose weakest features have this share."""
+    check = partial(check_positive, "alpha")
+    if not isinstance(given, Integral):
+        return axis("alphas", given, list, check)
+    (usual, heavy), size = weight_levels(weights), unit()
+    low, high = 1e-6 * size, 100 * size
+    lowest = min(low, size * share / SAME_SCALE)
+    highest = max(high, size * heavy / usual)
+    alphas = axis("alphas", given, lambda: (low, high, lowest, highest), check)
+    return alphas if (lowest, highest) == (low, high) else alphas.covering(lowest, highest)

@@ -1,0 +1,1 @@
+"""A Gaussian process's marginal likelihood, and the learning of its parameters."""

@@ -1,0 +1,261 @@
+"""A Gaussian process's log marginal likelihood, its gradient, and its posterior.
+
+Each gradient is Σ W ⊙ ∂K/∂θ for one matrix W, summed tile by tile, so no derivative is stored.
+D is the diagonal matrix of the rows' noise, and T the number of targets.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from mercer._engine import linalg
+from mercer._engine.native import core
+from mercer._solvers.gp.noise import RowNoise, weighted_own_noise, with_least_jitter
+from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
+from mercer._support.arrays import Floats, Indices, Rows, batches, take_rows
+from mercer.kernels import Kernel
+from mercer.kernels._blocks import diagonal_of
+
+LOG_TAU = math.log(math.tau)
+
+_TILE_ROWS = 192
+
+
+class Posterior(NamedTuple):
+    """With k = k(centres, x), the mean is k·coef, and the variance k(x, x) − ‖root·factor⁻¹·k‖².
+
+    With `monomials`, k holds their values at x instead, and the variance is ‖factor⁻¹·k‖².
+    """
+
+    rows: Indices  # of the centres
+    coef: Floats
+    factor: Floats
+    evidence: float
+    root: Floats | None = None  # None stands for the identity
+    monomials: Indices | None = None
+    jitter_shift: float = 0  # about how far the jitter has moved the mean at a typical row
+
+
+class Process(Protocol):
+    def likelihood(self, kernel: Kernel, noise: float) -> float: ...
+
+    def evidence(
+        self, kernel: Kernel, noise: float, derivatives: Sequence[Kernel]
+    ) -> tuple[float, Floats]:
+        """The likelihood, with its slope along each derivative and along log(noise)."""
+
+    def posterior(self, kernel: Kernel, noise: float) -> Posterior: ...
+
+
+def small_batches(X: Rows, outputs: int, budget: float) -> Iterator[tuple[slice, Rows]]:
+    """Yield runs of rows, few enough that several arrays of their outputs fit the budget."""
+    step = int(min(max(budget / (64 * outputs), 16), X.shape[0]))
+    for first in range(0, X.shape[0], step):
+        run = X if step == X.shape[0] else take_rows(X, slice(first, first + step))
+        for span, batch in batches(run, outputs):
+            yield slice(first + span.start, first + span.start + batch.shape[0]), batch
+
+
+def clear_upper(matrix: Floats) -> Floats:
+    for row in range(len(matrix)):
+        matrix[row, row + 1 :] = 0
+    return matrix
+
+
+def _inner_products(
+    grams: Sequence[core.Gram], kernel: Kernel, W: Floats, threads: int, *, lower_only: bool = False
+) -> Floats:
+    """Σ W ⊙ G for each. Python kernels take turns on each tile, since they may share its work."""
+    if kernel._steps() is not None:
+        return np.array([core.inner(G, W, lower_only=lower_only, threads=threads) for G in grams])
+    sums = np.zeros(len(grams))
+    down, across = (np.split(np.arange(n), range(_TILE_ROWS, n, _TILE_ROWS)) for n in W.shape)
+    for i, rows in enumerate(down):
+        for j, columns in enumerate(across[: i + 1] if lower_only else across):
+            tile, is_cut = W[np.ix_(rows, columns)], lower_only and i == j
+            sums += [
+                core.inner(G.subset(rows, columns), tile, lower_only=is_cut, threads=threads)
+                for G in grams
+            ]
+    return sums
+
+
+class Exact(NamedTuple):
+    X: Rows
+    targets: Floats
+    threads: int
+    weights: Floats | float = 1.0
+    least_share: float = 0  # of k(x, x), for a row's noise
+
+    def likelihood(self, kernel: Kernel, noise: float) -> float:
+        return self._factorise(kernel, noise)[-1]
+
+    def evidence(
+        self, kernel: Kernel, noise: float, derivatives: Sequence[Kernel]
+    ) -> tuple[float, Floats]:
+        W, coef, noises, value = self._factorise(kernel, noise)
+        outputs, threads = coef.shape[1], self.threads
+        # The lower triangle of (K + D)⁻¹ − coef·coefᵀ / T, with its diagonal halved.
+        linalg.invert_cholesky(W, threads)
+        linalg.add_product(W, coef, coef.T, threads, scale=-1 / outputs, lower=True)
+        np.fill_diagonal(W, W.diagonal() / 2)
+        slopes = noises.slopes(W.diagonal(), derivatives, self.X, self.weights, threads)
+        grams = [each._source().square(self.X) for each in derivatives]
+        slopes[:-1] += _inner_products(grams, kernel, W, threads, lower_only=True)
+        return value, -outputs * slopes
+
+    def posterior(self, kernel: Kernel, noise: float) -> Posterior:
+        factor, coef, noises, value = self._factorise(kernel, noise)
+        shift = np.abs(coef).max(axis=1) * (noises.variances - noises.wanted)
+        rows = np.arange(len(coef))
+        return Posterior(
+            rows, coef, clear_upper(factor), value, jitter_shift=float(np.median(shift))
+        )
+
+    def _factorise(self, kernel: Kernel, noise: float) -> tuple[Floats, Floats, RowNoise, float]:
+        (count, outputs), gram = self.targets.shape, kernel._source().square(self.X)
+        given = np.full(count, noise) / self.weights
+        own = weighted_own_noise(kernel, self.X, self.weights)
+
+        def attempt(jitter: float) -> tuple[Floats, RowNoise]:
+            K = core.to_array(gram, lower_only=True, single=False, threads=self.threads)
+            noises = RowNoise.of(given, own, K.diagonal(), max(jitter, self.least_share))
+            np.fill_diagonal(K, K.diagonal() + noises.variances)
+            if not linalg.cholesky(K, self.threads):
+                raise NotPositiveDefiniteError
+            return K, noises
+
+        factor, noises = with_least_jitter(count, attempt)
+        coef = linalg.solve_lower(factor, self.targets.copy(), self.threads)
+        misfit = np.einsum("ij,ij->", coef, coef)
+        linalg.solve_lower(factor, coef, self.threads, transposed=True)
+        spread = 2 * np.log(factor.diagonal()).sum() + count * LOG_TAU
+        return factor, coef, noises, -float(misfit + outputs * spread) / 2
+
+
+class _Whitened(NamedTuple):
+    """With K = L·Lᵀ among the kept inducing rows, V = L⁻¹·k(those, all) and S = V·D⁻¹·Vᵀ."""
+
+    rows: Indices
+    factor: Floats  # L
+    noises: RowNoise
+    sums: Floats  # S
+    precision: Floats  # the Cholesky factor of I + S
+    mean: Floats  # (I + S)⁻¹·V·D⁻¹·y
+    unexplained: Floats  # the diagonal of K − VᵀV
+    bound: float
+
+
+class Sparse(NamedTuple):
+    """The variational bound of Titsias (2009), on inducing rows."""
+
+    X: Rows
+    targets: Floats
+    inducing: Indices
+    threads: int
+    weights: Floats | float = 1.0
+    budget: float = math.inf
+    least_share: float = 0
+
+    def likelihood(self, kernel: Kernel, noise: float) -> float:
+        return self._whiten(kernel, noise).bound
+
+    def evidence(
+        self, kernel: Kernel, noise: float, derivatives: Sequence[Kernel]
+    ) -> tuple[float, Floats]:
+        rows, L, noises, S, precision, mean, unexplained, bound = self._whiten(kernel, noise)
+        outputs, threads, D = self.targets.shape[1], self.threads, noises.variances
+
+        def unwhitened(matrix: Floats) -> Floats:
+            return linalg.solve_lower(L, matrix.copy(), threads, transposed=True)
+
+        gain = linalg.solve_cholesky(precision, S, threads)  # I − (I + S)⁻¹
+        coef, mix = unwhitened(mean), outputs * unwhitened(gain)
+        among = unwhitened(linalg.matmul(mix, S, threads).T)
+        linalg.add_product(among, coef, coef.T, threads)
+        centres, sources = take_rows(self.X, rows), [each._source() for each in derivatives]
+        against = [source.against(centres, rows) for source in sources]
+        slopes = -_inner_products([each(centres) for each in against], kernel, among, threads) / 2
+        slopes -= [outputs * (diagonal_of(s, self.X, threads) / D).sum() / 2 for s in sources]
+
+        # Where only the sum of the rows' shares in the fit counts, the trace of `gain` gives it.
+        is_plain = bool((noises.given == D).all())
+        by_row = outputs * (unexplained / D - 1 + is_plain * gain.trace() / len(D)) / D
+        for span, batch, V in self._blocks(kernel, rows, L):
+            residuals = (self.targets[span] - linalg.matmul(V.T, mean, threads)) / D[span, None]
+            by_row[span] += np.einsum("ij,ij->i", residuals, residuals)
+            V /= D[span]
+            W = linalg.matmul(mix, V, threads)
+            linalg.add_product(W, coef, residuals.T, threads)
+            slopes += _inner_products([each(batch) for each in against], kernel, W, threads)
+            if not is_plain:
+                linalg.solve_lower(precision, V, threads)
+                by_row[span] += outputs * np.einsum("ij,ij->j", V, V)
+        of_noise = noises.slopes(by_row / 2, derivatives, self.X, self.weights, threads)
+        return bound, np.append(slopes, 0) + of_noise
+
+    def posterior(self, kernel: Kernel, noise: float) -> Posterior:
+        rows, L, _, S, precision, mean, _, bound = self._whiten(kernel, noise)
+        values, vectors = linalg.eigh(
+            linalg.solve_cholesky(precision, S, self.threads), self.threads
+        )
+        root = (vectors * np.sqrt(np.clip(values, 0, 1))).T
+        coef = linalg.solve_lower(L, mean, self.threads, transposed=True)
+        return Posterior(rows, coef, L, bound, root)
+
+    def _blocks(
+        self, kernel: Kernel, rows: Indices, factor: Floats
+    ) -> Iterator[tuple[slice, Rows, Floats]]:
+        against = kernel._source().against(take_rows(self.X, rows), rows)
+        for span, batch in small_batches(self.X, len(rows) + self.targets.shape[1], self.budget):
+            block = core.to_array(against(batch), single=False, threads=self.threads)
+            yield span, batch, linalg.solve_lower(factor, block, self.threads)
+
+    def _independent(self, kernel: Kernel, jitter: float) -> tuple[Indices, Floats]:
+        """Leave out each inducing row that the others explain to within its own rounding."""
+        gram = kernel._source().square(self.X, self.inducing)
+        K = core.to_array(gram, single=False, threads=self.threads)
+        lengths = np.sqrt(np.abs(K.diagonal()))
+        lengths[lengths == 0] = 1
+        K /= lengths
+        K /= lengths[:, None]
+        factor, order = linalg.pivoted_cholesky(K, jitter, self.threads)
+        if (rank := factor.shape[1]) == 0:
+            raise NotPositiveDefiniteError
+        return self.inducing[order[:rank]], factor[:rank] * lengths[order[:rank], None]
+
+    def _whiten(self, kernel: Kernel, noise: float) -> _Whitened:
+        (count, outputs), threads = self.targets.shape, self.threads
+        diagonal = diagonal_of(kernel._source(), self.X, threads)
+        given = np.full(count, noise) / self.weights
+        own = weighted_own_noise(kernel, self.X, self.weights)
+
+        def attempt(jitter: float) -> _Whitened:
+            rows, L = self._independent(kernel, jitter)
+            noises = RowNoise.of(given, own, diagonal, max(jitter, self.least_share))
+            S, right = np.zeros((len(rows), len(rows))), np.zeros((len(rows), outputs))
+            D, unexplained = noises.variances, diagonal.copy()
+            for span, _, V in self._blocks(kernel, rows, L):
+                unexplained[span] -= np.einsum("ij,ij->j", V, V)
+                if (unexplained[span] < -math.sqrt(jitter) * diagonal[span]).any():
+                    raise NotPositiveDefiniteError
+                deviations = np.sqrt(D[span])
+                V /= deviations
+                linalg.add_product(S, V, V.T, threads, lower=True)
+                linalg.add_product(right, V, self.targets[span] / deviations[:, None], threads)
+            S += np.tril(clear_upper(S), -1).T
+            precision = S + np.eye(len(S))
+            if not linalg.cholesky(precision, threads):
+                raise NotPositiveDefiniteError
+            mean = linalg.solve_cholesky(precision, right, threads)
+            np.maximum(unexplained, 0, out=unexplained)
+            misfit = np.einsum("ij,ij,i->", self.targets, self.targets, 1 / D)
+            misfit -= np.einsum("ij,ij->", right, mean)
+            spread = (LOG_TAU + np.log(D) + unexplained / D).sum()
+            spread += 2 * np.log(precision.diagonal()).sum()
+            bound = -float(max(misfit, 0) + outputs * spread) / 2
+            return _Whitened(rows, L, noises, S, precision, mean, unexplained, bound)
+
+        return with_least_jitter(len(self.inducing), attempt)

@@ -1,0 +1,192 @@
+"""Learns a kernel's parameters and the noise by L-BFGS on their logarithms."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from sklearn.exceptions import ConvergenceWarning
+
+from mercer._engine.threads import serial_blas
+from mercer._solvers.gp.evidence import Process
+from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
+from mercer._support.arrays import Floats
+from mercer._support.progress import Progress, part_of
+from mercer.kernels import Kernel
+from mercer.kernels._derivatives import parameters, with_values
+from mercer.kernels._limits import FREE_RANGE, Bounds
+
+# A restart draws each parameter within this factor of its start.
+_RESTART_RANGE = 30
+
+_MAX_STEPS = 500
+_FIRST_STEP = 1.0  # in logarithms
+
+# Of the log likelihood: a gain that no one could tell from none, and one that chance may give.
+_NEGLIGIBLE_GAIN = 1e-4
+_CHANCE_GAIN = 5.0
+
+
+class Learnt(NamedTuple):
+    kernel: Kernel
+    noise: float
+    likelihood: float = -np.inf
+    converged: bool = True
+
+
+class Plan(NamedTuple):
+    """Learning starts from the likeliest kernel of each group, once with each noise."""
+
+    groups: list[list[Kernel]]
+    noises: list[float]
+    reserves: list[Kernel]  # for when that ends no better than one of these, or than pure noise
+    pure_noise: float  # the likelihood of a model that explains nothing
+
+
+class Learner(NamedTuple):
+    process: Process
+    noise_bounds: Bounds
+    tied: bool  # whether a vector of scales moves as one
+
+    def best(
+        self, plan: Plan, restarts: int, random: np.random.RandomState, progress: Progress
+    ) -> Learnt:
+        starts = [self._likeliest(group, noise) for group in plan.groups for noise in plan.noises]
+        starts += [self._near(starts[0], random) for _ in range(restarts)]
+        results = [
+            self._learn(start, part_of(progress, run / len(starts), (run + 1) / len(starts)))
+            for run, start in enumerate(starts)
+        ]
+        reached = max(each.likelihood for each in results)
+        for noise in plan.noises if plan.reserves else ():
+            start = self._scored(self._likeliest(plan.reserves, noise))
+            if reached < max(start.likelihood, plan.pure_noise + _CHANCE_GAIN):
+                other = self._learn(start, part_of(progress, 1, 1))
+                results += [other] if other.likelihood > reached + _CHANCE_GAIN else []
+        best = max(results, key=lambda each: each.likelihood)
+        if best.likelihood == -np.inf:
+            raise NotPositiveDefiniteError
+        if not best.converged:
+            warnings.warn(
+                f"The likelihood was still rising after {_MAX_STEPS} steps. Fit again from kernel_ "
+                "and noise_.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return best
+
+    def _scored(self, start: Learnt) -> Learnt:
+        with suppress(NotPositiveDefiniteError):
+            return start._replace(likelihood=self.process.likelihood(start.kernel, start.noise))
+        return start
+
+    def _likeliest(self, kernels: Sequence[Kernel], noise: float) -> Learnt:
+        noise = float(np.clip(noise, *self.noise_bounds))
+        starts: list[Learnt] = []
+        for kernel in kernels:
+            start = Learnt(within_bounds(kernel, self.tied), noise)
+            starts += [] if start in starts else [start]
+        if len(starts) == 1:
+            return starts[0]
+        return max(map(self._scored, starts), key=lambda each: each.likelihood)
+
+    def _box(self, start: Learnt) -> tuple[Floats, Floats, Floats]:
+        """The start, the lower bounds and the upper ones. The noise comes last."""
+        rows = [
+            (each.value, *(each.bounds or (each.value / FREE_RANGE, each.value * FREE_RANGE)))
+            for each in parameters(start.kernel, tied=self.tied)
+        ]
+        values, low, high = np.transpose([*rows, (start.noise, *self.noise_bounds)])
+        return values, low, high
+
+    def _at(self, start: Learnt, values: Floats) -> Learnt:
+        *numbers, noise = values.tolist()
+        chosen = parameters(start.kernel, tied=self.tied)
+        return Learnt(with_values(start.kernel, chosen, numbers), noise)
+
+    def _near(self, start: Learnt, random: np.random.RandomState) -> Learnt:
+        values, low, high = self._box(start)
+        ends = np.clip([values / _RESTART_RANGE, values * _RESTART_RANGE], low, high)
+        factors = np.exp(random.uniform(*_logarithms(ends, values)))
+        return self._at(start, np.clip(values * factors, low, high))
+
+    def _learn(self, start: Learnt, progress: Progress) -> Learnt:
+        """An indefinite kernel can start only from a noise that hides its negative part."""
+        while True:
+            with suppress(NotPositiveDefiniteError):
+                return self._climb(start, progress)
+            if start.noise >= self.noise_bounds[1]:
+                return start._replace(likelihood=-np.inf)
+            start = start._replace(noise=min(_RESTART_RANGE * start.noise, self.noise_bounds[1]))
+
+    def _climb(self, start: Learnt, progress: Progress) -> Learnt:
+        values, low, high = self._box(start)
+
+        def at(logarithms: Floats) -> Learnt:
+            return self._at(start, np.clip(values * np.exp(logarithms), low, high))
+
+        def loss(logarithms: Floats) -> tuple[float, Floats]:
+            kernel, noise, *_ = at(logarithms)
+            derivatives = [each.derivative for each in parameters(kernel, tied=self.tied)]
+            value, slopes = self.process.evidence(kernel, noise, derivatives)
+            return -value, -slopes
+
+        value, best, converged = _descend(loss, _logarithms([low, high], values), progress)
+        return at(best)._replace(likelihood=-value, converged=converged)
+
+
+def within_bounds(kernel: Kernel, tied: bool = False) -> Kernel:
+    """Return the kernel with each parameter that lies outside its bounds moved to the nearest."""
+    chosen = [each for each in parameters(kernel, tied=tied) if each.bounds]
+    values = [float(np.clip(each.value, *each.bounds or ())) for each in chosen]
+    return with_values(kernel, chosen, values) if chosen else kernel
+
+
+def _logarithms(ends: Any, values: Floats) -> Floats:
+    """Return log(ends / values), or 0 for a noise that is fixed at 0."""
+    return np.log(np.divide(ends, values, out=np.ones(np.shape(ends)), where=values > 0))
+
+
+def _descend(
+    loss: Callable[[Floats], tuple[float, Floats]], box: Floats, progress: Progress
+) -> tuple[float, Floats, bool]:
+    """Start from 0, and keep between the two rows of `box`."""
+    start = np.zeros(box.shape[1])
+    first, first_slopes = loss(start)
+    if (box[0] == box[1]).all():
+        return first, start, True
+    # In a box, L-BFGS-B first steps by the whole gradient, which lands in a corner of it.
+    scale = np.sqrt(max(np.abs(first_slopes).max() / _FIRST_STEP, 1))
+    values = [first]
+
+    def scaled(point: Floats) -> tuple[float, Floats]:
+        if not point.any():
+            return first, first_slopes / scale
+        try:
+            value, slopes = loss(point / scale)
+        except NotPositiveDefiniteError:  # worse than any point so far, so the search steps back
+            return first + abs(first) + 1, np.zeros(len(point))
+        return value, slopes / scale
+
+    def watch(intermediate_result: Any) -> None:
+        values.append(intermediate_result.fun)
+        progress(1 - 0.9 ** len(values))
+        if len(values) > 3 and values[-4] - values[-1] < max(
+            _NEGLIGIBLE_GAIN, 1e-6 * abs(values[-1])
+        ):
+            raise StopIteration
+
+    options = {"maxiter": _MAX_STEPS, "maxcor": 30, "gtol": 1e-5 / scale, "ftol": 1e-12}
+    with serial_blas():
+        result = minimize(
+            scaled,
+            start,
+            jac=True,
+            bounds=box.T * scale,
+            method="L-BFGS-B",
+            callback=watch,
+            options=options,
+        )
+    return float(result.fun), result.x / scale, len(values) <= _MAX_STEPS

@@ -1,0 +1,189 @@
+"""A Gaussian process with a polynomial kernel, solved as Bayesian linear regression on monomials.
+
+Such a kernel is Σ c[m]·φ[m](x)·φ[m](z) over monomials φ. Its matrix squares the columns' scales and
+offsets, and so loses the digits that a QR factorisation of φ(X) keeps. That factorisation does not
+depend on c, so the rows are read once. A monomial is a tuple of column numbers, counted from 1.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import product
+from typing import TypeAlias
+
+import numpy as np
+
+from mercer._engine import linalg
+from mercer._engine.program import Leaf
+from mercer._solvers.gp.evidence import LOG_TAU, Posterior, small_batches
+from mercer._support.arrays import Floats, Indices, Rows, as_dense
+from mercer.kernels import Kernel
+
+Monomial: TypeAlias = tuple[int, ...]
+Terms: TypeAlias = dict[Monomial, float]
+
+_MAX_DEGREE = 16
+
+
+class _TooManyTermsError(Exception):
+    pass
+
+
+def is_polynomial(kernel: Kernel) -> bool:
+    """Return whether the kernel is made of dot products by sums, products and whole powers."""
+
+    def is_allowed(step: Leaf | str | float) -> bool:
+        if isinstance(step, Leaf):
+            is_plain = not (step.space.scales or step.space.unit_rows)
+            is_dot = step.profile == "power" and step.metric in ("dot", "none")
+            return is_plain and is_dot and is_allowed(step.degree)
+        return step in ("+", "*", *range(_MAX_DEGREE + 1))
+
+    steps = kernel._steps()
+    return steps is not None and all(map(is_allowed, steps))
+
+
+def monomials_of(kernel: Kernel, width: int, limit: int) -> list[Monomial] | None:
+    """Return None unless the kernel is a sum of at most `limit` monomials with positive c."""
+    try:
+        terms = _expanded(kernel, width, limit)
+    except _TooManyTermsError:
+        return None
+    return list(terms) if terms and all(0 < c < math.inf for c in terms.values()) else None
+
+
+def _expanded(kernel: Kernel, width: int, limit: float = math.inf) -> Terms:
+    def checked(terms: Terms) -> Terms:
+        if len(terms) > limit:
+            raise _TooManyTermsError
+        return terms
+
+    def times(first: Terms, second: Terms) -> Terms:
+        terms: Terms = defaultdict(float)
+        for (a, c), (b, d) in product(first.items(), second.items()):
+            terms[tuple(sorted(a + b))] += c * d
+            checked(terms)
+        return terms
+
+    def power(base: Terms, exponent: float) -> Terms:
+        terms: Terms = {(): 1.0}
+        for _ in range(int(exponent)):
+            terms = times(terms, base)
+        return terms
+
+    def affine(leaf: Leaf) -> Terms:
+        columns = leaf.space.columns or range(width)
+        terms: Terms = defaultdict(float, {(): float(leaf.coef0)} if leaf.coef0 else {})
+        leaf.space.require_width(width)
+        for column in columns if leaf.metric == "dot" and leaf.gamma else ():
+            terms[(column % width + 1,)] += leaf.gamma
+            checked(terms)
+        return terms
+
+    stack: list[Terms] = []
+    for step in kernel._steps() or ():
+        if isinstance(step, Leaf):
+            stack.append(power(affine(step), step.degree))
+        elif not isinstance(step, str):
+            stack.append(power(stack.pop(), step))
+        elif step == "*":
+            stack.append(times(stack.pop(), stack.pop()))
+        else:
+            a, b = stack.pop(), stack.pop()
+            stack.append(checked({m: a.get(m, 0) + b.get(m, 0) for m in a | b}))
+    return stack[0]
+
+
+def monomial_values(X: Rows, monomials: Indices) -> Floats:
+    """Return φ(X), for a row of column numbers for each monomial, in which 0 stands for none."""
+    used, places = np.unique(np.append(monomials, 0), return_inverse=True)
+    columns = np.column_stack([np.ones(X.shape[0]), as_dense(X[:, used[1:] - 1])])
+    values = np.ones((X.shape[0], len(monomials)))
+    with np.errstate(over="ignore", invalid="ignore", under="ignore"):
+        for factors in places[:-1].reshape(monomials.shape).T:
+            values *= columns[:, factors]
+    if not max(values.max(), -values.min()) < 1e150:
+        raise ValueError("The kernel overflows on this data. Scale the features.")
+    return values
+
+
+class WeightSpace:
+    """With Q·R = √weights·φ(X), it keeps R, Qᵀy, and the squares of y that Q leaves."""
+
+    def __init__(
+        self,
+        X: Rows,
+        targets: Floats,
+        monomials: list[Monomial],
+        threads: int,
+        weights: Floats,
+        budget: float,
+    ) -> None:
+        degree = max(1, *map(len, monomials))
+        table = np.array([each + (0,) * (degree - len(each)) for each in monomials])
+        # Householder's method keeps small rows beside a wild one if large rows and columns lead.
+        sizes = np.abs(monomial_values(X[:: len(weights) // 200 + 1], table))
+        units = np.where((median := np.median(sizes, axis=0)) > 0, median, sizes.max(axis=0))
+        units[units == 0] = 1
+        outputs, largest = len(table) + targets.shape[1], np.zeros(len(table))
+        for _, batch in small_batches(X, outputs, budget):
+            largest = np.maximum(largest, np.abs(monomial_values(batch, table)).max(axis=0))
+        order = np.argsort(-largest / units, kind="stable")
+        self._monomials, self._table = [monomials[place] for place in order], table[order]
+
+        R, Z, self._rest = np.empty((0, len(table))), np.empty((0, targets.shape[1])), 0.0
+        for span, batch in small_batches(X, outputs, budget):
+            roots = np.sqrt(weights[span, None])
+            A = np.vstack([R, roots * monomial_values(batch, self._table)])
+            leading = np.argsort(-(np.abs(A) / units[order]).max(axis=1), kind="stable")
+            A, B = A[leading], np.vstack([Z, roots * targets[span]])[leading]
+            _, R, Z, rest = _least_squares(A, B, threads)
+            self._rest += rest
+        self._R, self._Z, self._threads, self.size = R, Z, threads, len(table)
+        self._count, self._width, self._log_weights = *X.shape, np.log(weights).sum()
+
+    def likelihood(self, kernel: Kernel, noise: float) -> float:
+        return self._solve(self._variances(kernel), noise)[-1]
+
+    def evidence(
+        self, kernel: Kernel, noise: float, derivatives: Sequence[Kernel]
+    ) -> tuple[float, Floats]:
+        variances, outputs = self._variances(kernel), self._Z.shape[1]
+        inverse, _, mean, misfit, value = self._solve(variances, noise)
+        # The slopes along each log c. Scaling them and the noise alike scales the whole covariance.
+        by_term = (np.square(mean).sum(axis=1) + outputs * (np.square(inverse).sum(axis=1) - 1)) / 2
+        shares = [self._variances(each) / np.where(variances, variances, 1) for each in derivatives]
+        overall = (misfit - outputs * self._count) / 2
+        return value, np.array([*((by_term * s).sum() for s in shares), overall - by_term.sum()])
+
+    def posterior(self, kernel: Kernel, noise: float) -> Posterior:
+        variances = np.maximum(self._variances(kernel), np.finfo(np.float64).tiny)
+        _, factor, mean, _, value = self._solve(variances, noise)
+        roots, no_rows = np.sqrt(variances)[:, None], np.empty(0, np.int64)
+        return Posterior(no_rows, mean * roots, factor / roots, value, monomials=self._table)
+
+    def _variances(self, kernel: Kernel) -> Floats:
+        terms = _expanded(kernel, self._width)
+        return np.array([terms.get(each, 0.0) for each in self._monomials])
+
+    def _solve(
+        self, variances: Floats, noise: float
+    ) -> tuple[Floats, Floats, Floats, float, float]:
+        """For weights of unit prior variance: L⁻ᵀ and L of their precision, and their mean."""
+        size, outputs = len(variances), self._Z.shape[1]
+        A = np.vstack([self._R * np.sqrt(variances / noise), np.eye(size)])
+        B = np.vstack([self._Z / math.sqrt(noise), np.zeros((size, outputs))])
+        Q, R, mean, rest = _least_squares(A, B, self._threads)
+        linalg.solve_lower(R.T, mean, self._threads, transposed=True)
+        misfit = rest + self._rest / noise
+        spread = self._count * (LOG_TAU + math.log(noise)) - self._log_weights
+        spread += 2 * np.log(np.abs(R.diagonal())).sum()
+        return Q[-size:], R.T, mean, misfit, -float(misfit + outputs * spread) / 2
+
+
+def _least_squares(A: Floats, B: Floats, threads: int) -> tuple[Floats, Floats, Floats, float]:
+    """Return Q and R of A, QᵀB, and the sum of the squares that are left of B, which it changes."""
+    Q, R = linalg.qr(A)
+    projected = linalg.matmul(Q.T, B, threads)
+    linalg.add_product(B, Q, projected, threads, scale=-1)
+    return Q, R, projected, float(np.einsum("ij,ij->", B, B))

@@ -1,0 +1,1 @@
+"""Factorisations and iterations for large symmetric matrices."""

@@ -1,0 +1,1 @@
+"""Solvers for penalised least squares, and for losses that reduce to it."""

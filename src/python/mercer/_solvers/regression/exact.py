@@ -1,0 +1,285 @@
+"""Kernel ridge as the system (K + diag(ridge)) c + b = y, with Σc = 0 if there is a b."""
+
+import math
+from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import repeat
+from typing import NamedTuple
+
+import numpy as np
+
+from mercer._engine import linalg
+from mercer._engine.native import core
+from mercer._engine.sources import product
+from mercer._solvers.linalg.cg import IterativeSolution, Operator, conjugate_gradients
+from mercer._solvers.linalg.cholesky import Cholesky, NotPositiveDefiniteError, factor_entries
+from mercer._solvers.linalg.inverses import (
+    lengths_of,
+    spectral_inverses,
+    suits_one_spectrum,
+    warn_of_least_squares,
+)
+from mercer._solvers.linalg.pivoted import randomly_pivoted_cholesky
+from mercer._solvers.regression.least_squares import least_squares
+from mercer._solvers.regression.moments import equal_alphas
+from mercer._support.arrays import Floats, Indices
+from mercer._support.memory import require_memory
+from mercer._support.progress import Progress, part_of
+
+# A float32 factor takes half the time and memory, and conjugate gradients on the float64 matrix
+# then reach this residual in a few steps.
+_REFINED_RESIDUAL = 1e-11
+_MAX_REFINEMENTS = 20
+
+# Those steps cost less than the factor saves once there are this many rows for each multiply-add
+# in an entry of the product. With `_ROWS_PER_CG_STEP`, the factor costs as much as one step.
+_ROWS_PER_COST = 100
+_ROWS_PER_CG_STEP = 18
+
+# Conjugate gradients go first only if even a slow run of this many steps would beat the factor.
+_SLOW_CG_STEPS = 200
+_MAX_CG_STEPS = 2000
+_CG_VECTORS = 12
+
+# Targets are solved in groups. One of this size already hides the cost of the kernel's entries.
+_MAX_GROUP = 256
+
+# Terms of the fitted function may cancel until their rounding is this share of the targets.
+_MAX_ROUNDING = 1e-6
+
+_ALTERNATIVE = "LowRankRidge with Nystroem features"
+
+
+class LostDigitsError(ArithmeticError):
+    """float64 cannot hold the fitted function as a sum of kernel values."""
+
+
+class RidgeSolution(NamedTuple):
+    coef: Floats  # rows × targets
+    intercept: Floats
+    solver: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class RidgeSettings:
+    solver: str  # "auto", "cholesky" or "cg"
+    tol: float
+    memory: float  # in bytes
+    threads: int
+
+
+def solve_ridge(
+    gram: core.Gram,
+    targets: Floats,
+    weights: Floats,
+    alphas: Floats,
+    settings: RidgeSettings,
+    progress: Progress,
+    *,
+    intercept: bool,
+    strict: bool,
+) -> RidgeSolution:
+    """Minimises Σ wᵢ(yᵢ − f(xᵢ))² + α‖f‖² for each column of `targets`. Weights are positive.
+
+    If it is `strict`, it raises `LostDigitsError` where it would settle for less.
+    """
+    size, memory = len(weights), settings.memory
+    # Even the leanest form of the solver may not fit, and then no kernel value is computed.
+    if settings.solver == "cholesky":
+        _require_factor(size, 4 * factor_entries(size), memory)
+    elif settings.solver == "cg" or 4 * factor_entries(size) > memory:
+        _require_vectors(size, 1, memory)
+    offset = intercept * np.einsum("i,ij->j", weights / weights.sum(), targets)
+    coef, bias = np.empty(targets.shape), np.empty(len(alphas))
+    diagonal = np.abs(core.diagonal(gram, single=False, threads=settings.threads))
+    distinct, groups = equal_alphas(alphas)
+    shared: Iterator[Operator | None] = repeat(None)
+    if settings.solver != "cg" and suits_one_spectrum(size, distinct, memory):
+        matrix = core.to_array(gram, single=False, threads=settings.threads)
+        shared = spectral_inverses(matrix, distinct, 1 / weights, settings.threads)
+
+    def fill(columns: Indices, size: int, solve: Callable[[Floats], tuple[Floats, Floats]]) -> None:
+        for some in np.array_split(columns, math.ceil(len(columns) / size)):
+            centred = targets[:, some] - offset[some]
+            coef[:, some], bias[some] = solved = solve(centred)
+            if strict and _has_lost_digits(solved[0], centred, diagonal):
+                raise LostDigitsError
+
+    solvers = set()
+    for done, (alpha, columns, known) in enumerate(zip(distinct, groups, shared, strict=False)):
+        part = part_of(progress, done / len(distinct), (done + 1) / len(distinct))
+        system = _System(gram, diagonal, alpha / weights, len(columns) + intercept, settings, part)
+        group, solver = max(system.group_size - intercept, 1), "lstsq"
+        with suppress(NotPositiveDefiniteError):
+            fill(columns, group, partial(_with_intercept, known or system.solve, intercept))
+            solver = system.solver
+        system.forget()
+        if solver == "lstsq":
+            if strict:
+                raise LostDigitsError
+            warn_of_least_squares("K + alpha·I", alpha)
+            limits = settings.tol, settings.memory, settings.threads
+            fill(columns, group, least_squares(gram, weights, alpha, *limits, intercept=intercept))
+        solvers.add(solver)
+    return RidgeSolution(coef, bias + offset, max(solvers, key=("cholesky", "cg", "lstsq").index))
+
+
+def _require_factor(size: int, needed: float, memory: float) -> None:
+    what = f'solver="cholesky" on {size:,} rows'
+    require_memory(needed, memory, what, f'Use solver="cg", or {_ALTERNATIVE}.')
+
+
+def _require_vectors(size: int, columns: int, memory: float) -> int:
+    """Return the bytes that conjugate gradients need, if there is room for them."""
+    needed = 8 * size * _CG_VECTORS * columns
+    require_memory(needed, memory, f'solver="cg" on {size:,} rows', f"Use {_ALTERNATIVE}.")
+    return needed
+
+
+def _with_intercept(solve: Operator, intercept: bool, targets: Floats) -> tuple[Floats, Floats]:
+    if not intercept:
+        return solve(targets), np.zeros(targets.shape[1])
+    of_targets, of_ones = np.hsplit(solve(np.column_stack([targets, np.ones(len(targets))])), [-1])
+    bias = of_targets.sum(axis=0) / of_ones.sum()
+    return of_targets - of_ones * bias, bias
+
+
+def _has_lost_digits(coef: Floats, targets: Floats, diagonal: Floats) -> bool:
+    terms = np.sqrt(np.einsum("i,ij,ij->j", diagonal, coef, coef)) * np.sqrt(np.median(diagonal))
+    spread = np.sqrt(np.einsum("ij,ij->j", targets, targets) / len(targets))
+    return bool((np.finfo(np.float64).eps * terms > _MAX_ROUNDING * spread).any())
+
+
+class _System:
+    """K + diag(ridge). It keeps its factor or preconditioner for the next group of targets."""
+
+    def __init__(
+        self,
+        gram: core.Gram,
+        diagonal: Floats,
+        ridge: Floats,
+        columns: int,
+        settings: RidgeSettings,
+        progress: Progress,
+    ) -> None:
+        self._gram, self._diagonal, self._ridge, self._columns = gram, diagonal, ridge, columns
+        self._settings, self._progress = settings, progress
+        self._method: Callable[[Floats], Floats | None] | None = None
+        self._methods, self.solver = self._in_order(), "cholesky"
+        size, memory = len(ridge), settings.memory
+        factors = [factor_entries(size) * each for each in (8, 4) if settings.solver != "cg"]
+        spare = min([memory / 2, *(memory - each for each in factors if each <= memory)])
+        fitting = int(spare / (8 * size * _CG_VECTORS))
+        self.group_size = min(max(fitting, 2), _MAX_GROUP, columns)
+
+    def solve(self, right: Floats) -> Floats:
+        while self._method is None or (solved := self._method(right)) is None:
+            self._method = None  # frees its memory for the next
+            self.solver, self._method = next(self._methods)
+        return solved
+
+    def forget(self) -> None:
+        self._method = None
+        self._methods.close()
+
+    def _in_order(self) -> Generator[tuple[str, Callable[[Floats], Floats | None]], None, None]:
+        """Methods from the fastest to the surest. Each returns `None` if it fails."""
+        size, settings = len(self._ridge), self._settings
+        # An entry that has no float32 form is dear, or stored: either way the factor is best.
+        cost = core.float32_entry_cost(self._gram, settings.threads) + self._columns
+        can_be_single = cost < math.inf and self._suits_float32()
+        least_bytes = factor_entries(size) * (4 if can_be_single else 8)
+        if settings.solver == "cholesky":
+            _require_factor(size, least_bytes, settings.memory)
+        double_fits = 8 * factor_entries(size) <= settings.memory
+        if settings.solver != "cg" and least_bytes <= settings.memory:
+            steps = int(size / (_ROWS_PER_CG_STEP * cost))
+            if settings.solver == "auto" and steps > _SLOW_CG_STEPS:
+                yield "cg", partial(self._attempt, self._preconditioner(), settings.tol, steps)
+            if can_be_single and (size >= _ROWS_PER_COST * cost or not double_fits):
+                with suppress(NotPositiveDefiniteError):
+                    refinement = _REFINED_RESIDUAL, _MAX_REFINEMENTS
+                    yield "cholesky", partial(self._attempt, self._factor(single=True), *refinement)
+            if settings.solver == "cholesky" or double_fits:
+                _require_factor(size, 8 * factor_entries(size), settings.memory)
+                yield "cholesky", self._factor(single=False)
+        yield "cg", partial(self._by_cg, self._preconditioner())
+
+    def _suits_float32(self) -> bool:
+        rounding = 8 * math.sqrt(len(self._ridge)) * np.finfo(np.float32).eps * self._diagonal
+        return bool(((rounding < self._ridge) & (self._ridge < 1e30)).all())
+
+    def _factor(self, *, single: bool) -> Operator:
+        progress = part_of(self._progress, 0, 0.9)
+        return Cholesky(self._gram, self._ridge, single, self._settings.threads, progress).solve
+
+    def _lengths(self) -> Floats:
+        """Long rows are scaled down. A short one is not scaled up, or its residual would rule."""
+        diagonal = self._diagonal + self._ridge
+        return lengths_of(np.maximum(diagonal, np.median(diagonal)))
+
+    def _iterate(
+        self, precondition: Operator, tol: float, max_iter: int, right: Floats
+    ) -> IterativeSolution:
+        return conjugate_gradients(
+            lambda V: product(self._gram, V, self._settings.threads) + self._ridge[:, None] * V,
+            precondition,
+            right,
+            lengths=self._lengths(),
+            tol=tol,
+            max_iter=max_iter,
+            progress=self._progress,
+        )
+
+    def _attempt(
+        self, precondition: Operator, tol: float, max_iter: int, right: Floats
+    ) -> Floats | None:
+        solution = self._iterate(precondition, tol, max_iter, right)
+        return solution.x if solution.converged else None
+
+    def _by_cg(self, precondition: Operator, right: Floats) -> Floats:
+        tol, lengths = self._settings.tol, self._lengths()[:, None]
+        solution = self._iterate(precondition, tol, _MAX_CG_STEPS, right)
+        # The residual that the steps keep track of drifts from the true one if they diverge.
+        terms = np.abs(solution.x * self._diagonal[:, None] / lengths).max(axis=0)
+        is_lost = (terms > 1e13 * np.abs(right / lengths).max(axis=0)).any()
+        broke_down = solution.n_iter < _MAX_CG_STEPS or not self._ridge.any()
+        if is_lost or (not solution.converged and broke_down):
+            raise NotPositiveDefiniteError
+        solution.warn_if_stopped(tol, "Raise alpha or max_memory.")
+        return solution.x
+
+    def _preconditioner(self) -> Operator:
+        """(FFᵀ + diag(ridge))⁻¹ for a low-rank FFᵀ ≈ K, by Woodbury's identity."""
+        size, memory, threads = len(self._ridge), self._settings.memory, self._settings.threads
+        vectors = _require_vectors(size, self.group_size, memory)
+        # At this rank the factor costs about as much as five steps. A quarter of the memory is
+        # left for its blocks and its own small system.
+        wanted = min(max(int(12 * math.sqrt(size)), 1000), size)
+        room = 0.75 * (memory - vectors) / 8
+        rank = min(wanted, int(room / (size + min(wanted, room / size))))
+        # The identity cancels by K / ridge, so a row's ridge is kept above its own rounding.
+        ridge = np.maximum(self._ridge, 1e-12 * size * self._diagonal)
+        ridge[ridge == 0] = ridge.max() or 1
+        roots = ridge[:, None] ** -0.5
+        factor = np.empty((size, 0))
+        with suppress(NotPositiveDefiniteError):
+            factor = randomly_pivoted_cholesky(
+                self._gram, rank, 1 / ridge, np.random.RandomState(0), threads, enough=1
+            ).factor
+        factor *= roots
+        inner = np.eye(factor.shape[1])
+        linalg.add_product(inner, factor.T, factor, threads, lower=True)
+        if not (len(inner) and linalg.cholesky(inner, threads)):
+            return lambda V: V * roots**2
+
+        def apply(V: Floats) -> Floats:
+            scaled: Floats = V * roots
+            along = linalg.solve_cholesky(inner, linalg.matmul(factor.T, scaled, threads), threads)
+            linalg.add_product(scaled, factor, along, threads, scale=-1)
+            scaled *= roots
+            return scaled
+
+        return apply

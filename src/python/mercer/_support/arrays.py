@@ -1,0 +1,240 @@
+"""The caller's arrays: checked, put in the forms that native code reads, and never changed."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from sklearn.utils import assert_all_finite, check_array
+
+from mercer._engine.native import core
+
+Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.int64]
+Values: TypeAlias = NDArray[np.floating[Any]]
+
+# Anything two-dimensional that a caller may pass: an array, a list, a data frame, a sparse matrix.
+MatrixLike: TypeAlias = Any
+# The same once checked: finite float32 or float64, as a C-ordered array or canonical CSR. For a
+# kernel written in Python, also any other array, or a data frame.
+Rows: TypeAlias = Any
+
+ROW_FORMAT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "order": "C"}
+# For rows that are read a batch at a time, and may be a memory map that must not be copied.
+LAZY_FORMAT = {"accept_sparse": "csr", "dtype": "numeric"}
+
+_BATCH_ENTRIES = 2**22
+_MIN_BATCH_ROWS = 256
+_LONGEST_PADDED_TEXT = 64
+
+
+def _verified(X: MatrixLike) -> MatrixLike:
+    """The same matrix, once its parts are known to agree with each other and with its shape."""
+    if X.format == "lil":
+        lengths = [len(row) for row in X.rows]
+        if len(lengths) != X.shape[0] or lengths != [len(row) for row in X.data]:
+            raise ValueError("its rows and its data differ in length")
+        X = X.tocsr()
+    if X.format == "coo":
+        return type(X)((X.data, X.coords), shape=X.shape)
+    if X.format == "dia":
+        return type(X)((X.data, X.offsets), shape=X.shape)
+    if X.format in ("csr", "csc", "bsr"):
+        if (np.diff(X.indptr) < 0).any():  # SciPy skips this if the last entry is 0
+            raise ValueError("indptr must not decrease")
+        X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
+        X.check_format(full_check=True)
+    return X
+
+
+def canonical_if_sparse(X: MatrixLike) -> MatrixLike:
+    """Sparse input as CSR with sorted, distinct indices.
+
+    It comes before any other conversion, because SciPy trusts the indices, and sums repeated
+    entries in place.
+    """
+    if not sparse.issparse(X):
+        return X
+    try:
+        X = _verified(X)
+    except (ValueError, OverflowError) as error:
+        raise ValueError(f"The sparse matrix is malformed: {error}.") from None
+    if X.ndim != 2:
+        return X
+    X = X.tocsr()
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def is_clean(X: MatrixLike) -> bool:
+    """Whether X already is what `check_rows` would return, which takes far longer to find."""
+    if type(X) is not np.ndarray or not (is_float_table(X) and X.flags.c_contiguous and X.size):
+        return False
+    return math.isfinite(np.einsum("ij->", X))  # unlike `sum`, it does not warn of an overflow
+
+
+def is_clean_target(y: Any, count: int) -> bool:
+    if type(y) is not np.ndarray or y.shape != (count,) or not y.flags.c_contiguous:
+        return False
+    if y.dtype.kind == "U":
+        return not _is_wide_text(y)
+    return y.dtype.kind in "biu" or (y.dtype.kind == "f" and bool(np.isfinite(y).all()))
+
+
+def _is_wide_text(array: NDArray[Any]) -> bool:
+    return array.dtype.kind == "U" and array.dtype.itemsize > 4 * _LONGEST_PADDED_TEXT
+
+
+def without_padding(y: Any) -> Any:
+    """Return labels as Python strings if any is long, or else as they are.
+
+    NumPy would pad every label, and every prediction, to the length of the longest.
+    """
+    if isinstance(y, np.ndarray):
+        return y.astype(object) if _is_wide_text(y) else y
+    is_series = is_frame(y) and column_names(y) is None and not hasattr(y, "iloc")
+    if is_series and nw.from_native(y, series_only=True).dtype == nw.String:
+        return np.asarray(y, dtype=object)
+    if isinstance(y, list | tuple) and y and isinstance(y[0], str):
+        is_text = all(isinstance(label, str) for label in y)
+        if is_text and max(map(len, y)) > _LONGEST_PADDED_TEXT:
+            return np.array(y, dtype=object)
+    return y
+
+
+def require_known_targets(y: Any) -> None:
+    """Among text, scikit-learn stumbles over `None` and `pandas.NA`, and takes NaN for a word."""
+    if getattr(getattr(y, "dtype", None), "kind", "O") != "O" or not hasattr(y, "__len__"):
+        return
+    for place, value in enumerate(np.asarray(y, dtype=object).flat):
+        is_nan = isinstance(value, float | np.floating) and math.isnan(value)
+        if is_nan or value is None or type(value).__name__ == "NAType":
+            raise ValueError(f"Input y contains NaN: the target at position {place} is missing.")
+
+
+def check_rows(X: MatrixLike, name: str) -> Rows:
+    if is_clean(X):
+        return X
+    return check_array(canonical_if_sparse(X), input_name=name, **ROW_FORMAT)
+
+
+def check_targets(y: ArrayLike) -> Floats:
+    try:
+        targets = np.require(np.asarray(as_dense(canonical_if_sparse(y)), np.float64), None, "CA")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"A regression target must be numeric: {error}.") from None
+    if not np.isfinite(targets).all():
+        assert_all_finite(targets, input_name="y")
+    return targets
+
+
+def check_weights(
+    sample_weight: ArrayLike | None, count: int, *, may_be_zero: bool = False
+) -> Floats:
+    if sample_weight is None:
+        return np.ones(count)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(count, sample_weight)
+    weights: Floats = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weights.shape != (count,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {count} rows.")
+    if weights.min() < 0:
+        row = weights.argmin()
+        raise ValueError(f"sample_weight must not be negative; row {row} has {weights[row]:g}.")
+    if not (may_be_zero or weights.any()):
+        raise ValueError("Every sample weight is zero, so there is nothing to fit.")
+    return weights
+
+
+def native_input(X: Rows) -> core.Input:
+    if sparse.issparse(X):
+        return core.Input.csr(
+            np.require(X.data, requirements=("C", "A")), X.indices, X.indptr, X.shape[1]
+        )
+    return core.Input.dense(np.require(X, requirements=("C", "A")))
+
+
+def as_dense(X: Rows) -> Values:
+    dense: Values = X.toarray() if sparse.issparse(X) else X
+    return dense
+
+
+def is_frame(X: MatrixLike) -> bool:
+    """Whether X is a data frame or a series in memory: of pandas, polars or PyArrow."""
+    if isinstance(X, np.ndarray) or sparse.issparse(X):
+        return False
+    return nw.dependencies.is_into_dataframe(X) or nw.dependencies.is_into_series(X)
+
+
+def read_only(array: Rows) -> Rows:
+    """Locks an array of our own, so that what is derived from it cannot go stale."""
+    if sparse.issparse(array):
+        # SciPy sorts the entries in place before most operations, unless they are sorted already.
+        array.sum_duplicates()
+        # Much of SciPy and scikit-learn refuses 64-bit indices.
+        if max(array.nnz, *array.shape) <= np.iinfo(np.int32).max:
+            array.indices = array.indices.astype(np.int32, copy=False)
+            array.indptr = array.indptr.astype(np.int32, copy=False)
+        array.data.flags.writeable = False
+    elif not is_frame(array):
+        array.flags.writeable = False
+    return array
+
+
+def is_float_table(X: Rows) -> bool:
+    return not is_frame(X) and X.ndim == 2 and X.dtype in (np.float32, np.float64)
+
+
+def is_single(X: Rows) -> bool:
+    return is_float_table(X) and X.dtype == np.float32
+
+
+def take_rows(X: Rows, rows: Indices | slice) -> Rows:
+    if not is_frame(X):
+        return X[rows]
+    # Unlike narwhals, pandas allows a name to repeat.
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
+    return nw.from_native(X, allow_series=True)[rows].to_native()
+
+
+def frame_columns(X: Rows, columns: Sequence[int]) -> Rows:
+    """The columns of a data frame that are at these places."""
+    if hasattr(X, "iloc"):
+        return X.iloc[:, list(columns)]
+    return nw.from_native(X, eager_only=True)[:, list(columns)].to_native()
+
+
+def column_names(X: MatrixLike) -> list[Any] | None:
+    """Return the names of the columns of a data frame, or None for any other input."""
+    if not is_frame(X) or len(getattr(X, "shape", ())) != 2:
+        return None
+    return list(X.columns if hasattr(X, "iloc") else nw.from_native(X, eager_only=True).columns)
+
+
+def join_rows(first: Rows, second: Rows) -> Rows:
+    if sparse.issparse(first) or sparse.issparse(second):
+        return canonical_if_sparse(
+            sparse.vstack([sparse.csr_array(first), sparse.csr_array(second)])
+        )
+    if hasattr(first, "iloc"):
+        return nw.get_native_namespace(first).concat([first, second])
+    if is_frame(first):
+        return nw.concat([nw.from_native(first), nw.from_native(second)]).to_native()
+    return np.concatenate([first, second])
+
+
+def batches(X: Rows, outputs: int) -> Iterator[tuple[slice, Rows]]:
+    """Runs of rows, few enough that a copy of one with its outputs takes tens of megabytes."""
+    least = min(_MIN_BATCH_ROWS, 2 * _BATCH_ENTRIES // (outputs + 1) + 1)
+    step = max(_BATCH_ENTRIES // (math.prod(X.shape[1:]) + outputs), least)
+    for start in range(0, X.shape[0], step):
+        rows = slice(start, start + step)
+        yield rows, X if step >= X.shape[0] else take_rows(X, rows)

@@ -1,0 +1,68 @@
+"""Some columns of the rows, in memory that never follows the width of a sparse matrix.
+
+SciPy's own column indexing, transposition and sparse product each allocate by that width.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+from mercer._support.arrays import Indices, Rows, frame_columns, is_frame
+
+# With more columns than this for each non-zero, a matrix is narrowed before SciPy works on it.
+_COLUMNS_PER_ENTRY = 16
+
+
+def require_columns(columns: Sequence[int] | Indices, count: int) -> None:
+    for column in (np.min(columns), np.max(columns)) if len(columns) else ():
+        if not -count <= column < count:
+            raise ValueError(f"The kernel is on column {column}, but there are {count} columns.")
+
+
+def take_columns(X: Rows, columns: Sequence[int] | Indices) -> Rows:
+    require_columns(columns, X.shape[1] if len(X.shape) > 1 else 0)
+    if is_frame(X):
+        return frame_columns(X, list(columns))
+    numbers = np.asarray(columns, np.int64)
+    if not sparse.issparse(X):
+        return X.take(numbers, axis=1)
+    if _is_wide(X):
+        distinct, numbers = np.unique(numbers % X.shape[1], return_inverse=True)
+        X = _on_sorted(X, distinct)
+    return X[:, numbers].sorted_indices()
+
+
+def _is_wide(X: Rows) -> bool:
+    return bool(sparse.issparse(X) and X.shape[1] > _COLUMNS_PER_ENTRY * (X.nnz + 1))
+
+
+def _on_sorted(X: Rows, columns: Indices) -> Rows:
+    places = np.searchsorted(columns, X.indices)
+    kept = np.append(columns, -1)[places] == X.indices
+    starts = np.append(0, np.cumsum(kept))[X.indptr]
+    return type(X)((X.data[kept], places[kept], starts), (X.shape[0], len(columns)))
+
+
+class UsedColumns:
+    """The columns in which a CSR matrix has entries, if it is wide or `always`. Otherwise, all."""
+
+    def __init__(self, X: Rows, *, always: bool = False) -> None:
+        self._width = X.shape[1]
+        narrows = _is_wide(X) or (always and sparse.issparse(X))
+        self._numbers = np.unique(X.indices).astype(np.int64) if narrows else None
+        self.count: int = self._width if self._numbers is None else len(self._numbers)
+
+    def narrow(self, X: Rows) -> Rows:
+        """These columns of any rows that are as wide."""
+        if self._numbers is None:
+            return X
+        return _on_sorted(X, self._numbers) if sparse.issparse(X) else X[:, self._numbers]
+
+    def widen(self, X: Rows) -> Rows:
+        """Narrow rows at the full width again, as CSR if they were narrowed."""
+        if self._numbers is None:
+            return X
+        X = sparse.csr_array(X)
+        parts = (X.data, self._numbers[X.indices], X.indptr)
+        return sparse.csr_array(parts, (X.shape[0], self._width))

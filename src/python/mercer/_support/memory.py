@@ -1,0 +1,87 @@
+"""How much memory a call may use, and the refusal when it needs more."""
+
+import math
+import mmap
+import os
+import sys
+from pathlib import Path
+
+from mercer._support.cgroups import memory_quota
+from mercer._support.parameters import check_positive
+
+if sys.platform != "win32":
+    import resource
+
+_SAFE_SHARE = 0.5
+_ASSUMED_BYTES = 8e9  # where the system does not say
+
+
+class TooLargeError(MemoryError, ValueError):
+    """Refused beforehand, so it is also a bad argument."""
+
+
+def _process_limit() -> float:
+    """Return the cap that `ulimit` has put on the process's address space or data, in bytes."""
+    if sys.platform == "win32":
+        return math.inf
+    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    return min((each for each in limits if each != resource.RLIM_INFINITY), default=math.inf)
+
+
+def memory_limit(root: Path = Path("/")) -> float:
+    """The least of the machine's memory, the container's limit and the process's own, in bytes."""
+    if sys.platform == "win32":
+        return _ASSUMED_BYTES
+    machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min(machine, _process_limit(), memory_quota(root))
+
+
+def is_address_space_capped() -> bool:
+    return _process_limit() < math.inf
+
+
+def require_address_space(count: int, what: str) -> None:
+    """Raise `MemoryError` unless this many bytes can be mapped now."""
+    try:
+        mmap.mmap(-1, count, access=mmap.ACCESS_COPY).close()
+    except OSError:
+        raise MemoryError(
+            f"{what} needs {_size(count)} of free address space, and this process, which may use "
+            f"{_size(memory_limit())}, has less. Raise its limit."
+        ) from None
+
+
+def memory_budget(max_memory: float | None) -> float:
+    """In bytes, of an argument in MB."""
+    if max_memory is None:
+        return _SAFE_SHARE * memory_limit()
+    return 1e6 * check_positive("max_memory", max_memory)
+
+
+def _size(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"
+
+
+def out_of_memory(what: str, shape: tuple[int, ...], cause: MemoryError) -> MemoryError:
+    data = f" on {' × '.join(f'{size:,}' for size in shape)} values" if shape else ""
+    return MemoryError(
+        f"{what} ran out of memory{data}; this process may use {_size(memory_limit())}. {cause}"
+    )
+
+
+def require_memory(needed: float, budget: float, what: str, remedy: str) -> None:
+    if needed > budget:
+        allowed = f"{budget / 1e6:,.0f}" if budget >= 1e7 else f"{budget / 1e6:g}"
+        raise TooLargeError(
+            f"{what} needs {_size(needed)}, but max_memory is {allowed} MB. {remedy}"
+        )
+
+
+def require_room(shape: tuple[int, ...], itemsize: int, what: str, remedy: str) -> None:
+    """For one array that could not even be held."""
+    needed = math.prod(shape) * itemsize
+    if needed > 1e8 and needed > (limit := memory_limit()):
+        raise TooLargeError(
+            f"{what} would be {' × '.join(f'{size:,}' for size in shape)}, or {_size(needed)}, but "
+            f"this process may use {_size(limit)}. {remedy}"
+        )

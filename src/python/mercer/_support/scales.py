@@ -1,0 +1,117 @@
+"""Robust statistics, from which automatic grids, starts and tolerances derive.
+
+A weight counts as that many copies of its row. A value is wild if it dwarfs nine tenths of the
+others. A variance is the ordinary one unless wild values make up most of it.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mercer._engine.native import core
+from mercer._support.arrays import Floats
+
+_BULK = 0.9
+# A wild distance is this many times the bulk's largest: 16 deviations of a normal variable.
+_WILD_DISTANCE = 10.0
+# Wild values are left out only if they multiply a deviation by more than this.
+_INFLATION = 2.0
+_SAMPLE_ROWS = 200
+
+
+def quantile(values: Floats, weights: Floats, share: float) -> Floats:
+    """Return the weighted quantile along axis 0: the midpoint, if it falls between two values.
+
+    `weights` has the shape of `values`, or one entry for each row.
+    """
+    order = np.argsort(values, axis=0)
+    ranked = weights[order] if weights.ndim == 1 else np.take_along_axis(weights, order, axis=0)
+    below = np.cumsum(ranked, axis=0)
+    goals = share * below[-1] * (1 - 1e-12), share * below[-1] * (1 + 1e-12)
+    places = np.minimum([(below < goal).sum(axis=0) for goal in goals], len(values) - 1)
+    low, high = np.take_along_axis(values, np.take_along_axis(order, places, axis=0), axis=0)
+    middle: Floats = np.where(low == high, low, low / 2 + high / 2)
+    return middle
+
+
+def typical(values: ArrayLike, weights: ArrayLike | None = None) -> float:
+    """Return the weighted median of the non-zero magnitudes, or 0 if there are none."""
+    sizes = np.abs(np.asarray(values, dtype=np.float64)).ravel()
+    return float(_among_nonzero(sizes, _shares(weights, len(sizes)), 0.5)) if len(sizes) else 0.0
+
+
+def tempered(weights: Floats, ratio: float) -> Floats:
+    """Return the weights, with the typical one in place of any that is over `ratio` times it.
+
+    A few rows of overwhelming weight would make the rows seem all alike.
+    """
+    if weights.max() / ratio <= weights.min():
+        return weights
+    usual = typical(weights)
+    return np.where(weights / ratio > usual, usual, weights)
+
+
+def outlying_rows(diagonal: ArrayLike, weights: ArrayLike | None = None) -> NDArray[np.bool_]:
+    """Return a mask of the rows whose k(x, x), or squared distance, dwarfs the others'."""
+    return _is_wild(np.sqrt(np.abs(np.asarray(diagonal, dtype=np.float64))), weights)
+
+
+def robust_deviation(values: ArrayLike, weights: ArrayLike | None = None) -> Floats:
+    """Return the standard deviation along axis 0, unmoved by a few wild values. 0 if constant."""
+    table = np.asarray(values, dtype=np.float64)
+    shares = _shares(weights, len(table))
+    # About the median, a constant column is exactly zero and an offset does not cancel.
+    centred = table - quantile(table, shares, 0.5)
+    shares = np.broadcast_to(shares.reshape(-1, *[1] * (table.ndim - 1)), table.shape)
+    plain = _deviation(centred, shares)
+    trimmed = _deviation(centred, shares * ~_is_wild(np.abs(centred), weights))
+    deviation: Floats = np.where(plain > _INFLATION * trimmed, trimmed, plain)[()]
+    return deviation
+
+
+def feature_variance(gram: core.Gram, weights: ArrayLike | None = None) -> float:
+    """Return the rows' robust variance in the kernel's feature space, or 0 if they are all alike.
+
+    It reads the square matrix at up to 200 evenly spaced rows.
+    """
+    shares = _shares(weights, gram.shape[0])
+    rows = np.flatnonzero(shares)
+    rows = rows[:: math.ceil(len(rows) / _SAMPLE_ROWS)]
+    K, shares = core.to_array(gram.subset(rows, rows), single=False, threads=1), shares[rows]
+    halves = K.diagonal() / 2
+    half_distances = halves[:, None] + halves - K
+    central = np.einsum("ij,j->i", np.sqrt(np.abs(half_distances)), shares).argmin()
+    plain, trimmed = (
+        abs(float(np.einsum("i,ij,j->", kept, half_distances, kept) / kept.sum() ** 2))
+        for kept in (shares, shares * ~outlying_rows(half_distances[central], shares))
+    )
+    return trimmed if plain > _INFLATION**2 * trimmed else plain
+
+
+def _shares(weights: ArrayLike | None, count: int) -> Floats:
+    if weights is None:
+        return np.ones(count)
+    given = np.asarray(weights, dtype=np.float64)
+    shares: Floats = given / (given.max() or 1)
+    return shares
+
+
+def _among_nonzero(sizes: Floats, shares: Floats, share: float) -> Floats:
+    counted = np.where(sizes.T > 0, shares, 0).T
+    return np.where(counted.any(axis=0), quantile(sizes, counted, share), 0.0)
+
+
+def _is_wild(distances: Floats, weights: ArrayLike | None) -> NDArray[np.bool_]:
+    bulk = _among_nonzero(distances, _shares(weights, len(distances)), _BULK)
+    return distances / _WILD_DISTANCE > bulk
+
+
+def _deviation(values: Floats, shares: Floats) -> Floats:
+    # In units of the largest value, squares neither overflow nor underflow.
+    values = np.where(shares > 0, values, 0)
+    unit = np.abs(values).max(axis=0)
+    values = values / np.where(unit > 0, unit, 1)
+    mean = np.average(values, axis=0, weights=shares)
+    deviation: Floats = unit * np.sqrt(np.average((values - mean) ** 2, axis=0, weights=shares))
+    return deviation

@@ -1,0 +1,102 @@
+"""The public face of the lazy kernel matrix."""
+
+import copy
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse.linalg import LinearOperator
+from sklearn.utils import check_array
+
+from mercer._engine.native import core
+from mercer._engine.sources import BlockFunction, product
+from mercer._engine.threads import limit_blas, thread_count
+from mercer._support.arrays import Indices, MatrixLike, Values
+from mercer.kernels._algebra import Kernel, lazy_matrix, narrowed
+from mercer.kernels._custom import as_kernel
+
+
+class Gram(LinearOperator):
+    """The matrix K[i, j] = kernel(X[i], Y[j]), computed as it is needed and never stored.
+
+    `gram @ V` is the fused product, and `gram.T` the transpose. It is a SciPy `LinearOperator`, so
+    `cg` and `eigsh` take it. It refers to X and Y, which must not change while it is in use.
+
+    Parameters
+    ----------
+    kernel : a kernel, a function of two blocks of rows, or "precomputed" if X is the matrix.
+    X, Y : dense or sparse rows. Y is X by default. K is float32 if both are, or else float64.
+    n_jobs : the number of threads. `None` means every core that the process may use.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel | BlockFunction | Literal["precomputed"],
+        X: MatrixLike,
+        Y: MatrixLike | None = None,
+        *,
+        n_jobs: int | None = None,
+    ) -> None:
+        thread_count(n_jobs)
+        self._n_jobs = n_jobs
+        self._matrix, dtype = lazy_matrix(as_kernel(kernel), X, Y)
+        super().__init__(dtype, self._matrix.shape)
+
+    def to_array(self) -> Values:
+        """The whole matrix."""
+        return self._read(core.to_array)
+
+    def diagonal(self) -> Values:
+        """K[i, i], without the rest of the matrix."""
+        return self._read(core.diagonal)
+
+    def subset(
+        self, rows: ArrayLike | slice | None = None, columns: ArrayLike | slice | None = None
+    ) -> Self:
+        """K[rows][:, columns], still lazy. Each is indices, a mask, a slice, or `None` for all."""
+        height, width = self.shape
+        return self._like(self._matrix.subset(_chosen(rows, height), _chosen(columns, width)))
+
+    def dot(self, x: Any) -> Any:
+        if np.ndim(x) in (1, 2) and np.shape(x)[0] != self.shape[1]:
+            raise ValueError(f"Cannot multiply shape {self.shape} by shape {np.shape(x)}.")
+        return super().dot(x)
+
+    def _read(self, reduction: Any) -> Values:
+        single, threads = self.dtype == np.float32, thread_count(self._n_jobs)
+        with limit_blas(self._n_jobs):
+            return narrowed(reduction(self._matrix, single=single, threads=threads), self.dtype)
+
+    def _like(self, matrix: core.Gram) -> Self:
+        other = copy.copy(self)
+        other._matrix, other.shape = matrix, matrix.shape
+        return other
+
+    def _transpose(self) -> Self:
+        return self._like(self._matrix.transposed())
+
+    _adjoint = _transpose
+
+    def _matmat(self, V: ArrayLike) -> Values:
+        weights = check_array(
+            V,
+            dtype=[np.float64, np.float32],
+            ensure_min_samples=0,
+            ensure_min_features=0,
+            input_name="V",
+        )
+        dtype = np.result_type(self.dtype, weights.dtype)
+        threads = thread_count(self._n_jobs)
+        with limit_blas(self._n_jobs):
+            sums = product(self._matrix, weights, threads, single=dtype == np.float32)
+        return narrowed(sums, dtype)
+
+
+def _chosen(selection: ArrayLike | slice | None, count: int) -> Indices | None:
+    if selection is None:
+        return None
+    index: Any = list(selection) if isinstance(selection, tuple) else selection
+    indices: Indices = np.arange(count)[index]
+    if indices.ndim != 1:
+        raise ValueError(f"A subset takes a 1-D list of indices; got shape {indices.shape}.")
+    return indices
