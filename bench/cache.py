@@ -10,7 +10,7 @@ from bench.measure import Cost, Stopwatch, in_own_process
 from bench.table import Table
 from bench.workloads import CACHE_MB, SVM_WORKLOADS, Split
 from mercer import SVC
-from mercer._solvers.dual import DualSolution, SolverSettings
+from mercer._engine.dual import DualSolution, SolverSettings
 
 
 class ObservedSVC(SVC):

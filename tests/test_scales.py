@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from mercer import Gram
-from mercer._support.scales import feature_variance, outlying_rows, robust_deviation, typical
+from mercer._engine.scales import feature_variance, outlying_rows, robust_deviation, typical
 from mercer.kernels import Linear
 
 RANDOM = np.random.default_rng(0)

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mercer._engine.sources import BlockFunction
 from mercer._support.arrays import MatrixLike, take_rows
 from mercer.kernels import Kernel
-from mercer.kernels._blocks import Block, Side, values_of
+from mercer.kernels._blocks import Block, BlockFunction, Side, values_of
 from mercer.kernels._custom import as_kernel
 from mercer.kernels._mercer import check_matrix, default_tolerance
 

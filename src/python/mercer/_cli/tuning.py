@@ -12,6 +12,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 
 from mercer._cli.recipe import Recipe
 from mercer._cli.training_set import CLASSES
+from mercer._engine.scales import robust_deviation
 from mercer._estimators.kernel_ridge.search import KernelRidgeCV
 from mercer._estimators.low_rank.ridge_search import LowRankRidgeCV
 from mercer._estimators.search import grids
@@ -22,7 +23,6 @@ from mercer._solvers.regression.leave_one_out import leave_one_out_bytes
 from mercer._support.arrays import Floats, Indices, Rows, check_rows
 from mercer._support.memory import memory_budget
 from mercer._support.progress import progress_bar
-from mercer._support.scales import robust_deviation
 from mercer._tables.models import TableRegressor
 from mercer._tables.names import counted, listed
 from mercer.kernels._gamma import Sample

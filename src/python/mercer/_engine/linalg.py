@@ -27,6 +27,11 @@ _MIN_THREADED_ORDER = 2500
 _MAX_LAPACK_ORDER = 32_766
 
 
+# Both work on a block of features in place. src/cpp/reductions/feature_blocks.h describes them.
+add_outer_products = core.add_outer_products
+multiply_by_upper = core.multiply_by_upper
+
+
 def _as_matrix(array: NDArray[Any]) -> NDArray[Any]:
     return array[:, None] if array.ndim == 1 else array
 

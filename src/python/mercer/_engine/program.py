@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
-from mercer._engine.native import core
-from mercer._support.arrays import Indices, Rows, native_input
+from mercer._support.arrays import Rows
 from mercer._support.columns import require_columns, take_columns
 
 _MAX_STEPS = 10_000
@@ -29,10 +28,6 @@ class Space(NamedTuple):
             raise ValueError(
                 f"The kernel has {len(self.scales)} per-feature scales, but sees {width} features."
             )
-
-    def points(self, X: Rows, rows: Indices | None, anchor: core.Points | None) -> core.Points:
-        """Of rows that have been through `select`."""
-        return core.Points(native_input(X), rows, anchor, self.scales, self.unit_rows)
 
 
 class Leaf(NamedTuple):
@@ -92,11 +87,3 @@ def normalized(steps: Steps) -> Steps:
             f"limit is {_MAX_STEPS:,}."
         )
     return [*steps, *with_itself(steps, "row_dot"), *with_itself(steps, "column_dot"), "normalize"]
-
-
-def compile_steps(steps: Steps) -> tuple[core.Program, list[Space]]:
-    spaces = list(dict.fromkeys(step.space for step in steps if isinstance(step, Leaf)))
-    numbered = [
-        (*step[:5], spaces.index(step.space)) if isinstance(step, Leaf) else step for step in steps
-    ]
-    return core.Program(numbered), spaces

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from mercer._engine.native import core
-from mercer._engine.program import Leaf, Space, Steps, compile_steps
-from mercer._engine.sources import ProgramSource, constant_diagonal
+from mercer._engine.compiled import Program, constant_diagonal
+from mercer._engine.program import Leaf, Space, Steps
 from mercer._support.arrays import Floats, Values
 from mercer.kernels import Kernel
 
@@ -20,8 +19,8 @@ def ranking_metric(kernel: Kernel) -> Leaf | None:
     if len({(leaf.metric, leaf.space) for leaf in leaves}) != 1 or not kernel.is_positive_definite:
         return None
     leaf = leaves[0]
-    if (form := compile_steps(steps)[0].linear_form()) and not leaf.space.unit_rows:
-        return Leaf("squared_l2", "power", gamma=form[1][0][2], space=leaf.space)
+    if (terms := Program(steps).linear_terms) and not leaf.space.unit_rows:
+        return Leaf("squared_l2", "power", gamma=terms[0][2], space=leaf.space)
     falls = all(each.profile in _FALLING for each in leaves)
     return Leaf(leaf.metric, "power", space=leaf.space) if falls else None
 
@@ -37,11 +36,11 @@ def feature_squares(steps: Steps, metrics: Floats, threads: int) -> Floats:
         else step
         for step in steps
     ]
-    source = ProgramSource(profile)
+    program = Program(profile)
 
     def squares_at(metrics: Values) -> Floats:
-        gram = source.between(np.zeros((1, 1)), metrics.reshape(-1, 1))
-        values = core.to_array(gram, single=False, threads=threads)
+        gram = program.between(np.zeros((1, 1)), metrics.reshape(-1, 1), threads)
+        values = gram.to_array()
         return np.asarray(2 * (own - values).reshape(metrics.shape))
 
     squares = squares_at(metrics)

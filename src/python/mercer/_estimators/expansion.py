@@ -9,8 +9,6 @@ import numpy as np
 from scipy import sparse
 
 from mercer._engine.linalg import matmul
-from mercer._engine.native import core
-from mercer._engine.sources import Source
 from mercer._support.arrays import (
     Floats,
     Indices,
@@ -40,9 +38,9 @@ class Groups(NamedTuple):
 class LinearWeights:
     """What an expansion with a linear kernel collapses to: a weight for each feature and output."""
 
-    def __init__(self, source: Source, centres: Rows, coef: sparse.csr_array) -> None:
+    def __init__(self, kernel: Kernel, centres: Rows, coef: sparse.csr_array) -> None:
         """`coef` has a row for each output. The weights are sparse if the features are."""
-        self._features = source.linear_features(centres)
+        self._features = kernel._linear_features(centres)
         self.workspace = self._features.workspace
         if self.workspace:
             self._columns = UsedColumns(self._features.of(centres[:1]))
@@ -93,7 +91,7 @@ class Expansion:
 
     def __init__(
         self,
-        kernel: Kernel | Source,
+        kernel: Kernel,
         centres: Rows,
         indices: Indices,
         coef: Values,
@@ -113,13 +111,11 @@ class Expansion:
                 f"the intercepts {intercept.shape}, where {shapes[0]} and {shapes[1]} are needed."
             )
         self._centre_type = type(centres) if isinstance(kernel, Linear) else None
-        source = kernel if isinstance(kernel, Source) else kernel._source()
-        self._limit_blas = source.limit_blas
         self.linear: LinearWeights | None = None
-        if self._centre_type or (source.is_linear and self.output_count <= len(coef)):
-            self.linear = LinearWeights(source, centres, self._coef_by_output())
+        if self._centre_type or (kernel._is_linear() and self.output_count <= len(coef)):
+            self.linear = LinearWeights(kernel, centres, self._coef_by_output())
         else:
-            self._against = source.against(centres, indices)
+            self._against = kernel._against(centres, indices)
 
     @cached_property
     def weights(self) -> Rows | None:
@@ -161,18 +157,15 @@ class Expansion:
             if self.linear is not None:
                 values = self.linear(batch, threads)
             else:
-                gram, (ends, outputs) = self._against(batch), self._groups
-                values = core.weighted_sums(
-                    gram, self._coef, ends, outputs, self.output_count, magnitude, threads
-                )
+                gram, (ends, outputs) = self._against(batch, threads), self._groups
+                values = gram.weighted_sums(self._coef, ends, outputs, self.output_count, magnitude)
             if not math.isfinite(values.sum()):
                 raise ValueError("The prediction overflows. Scale the features.")
             values += self._intercept
             return convert(values)
 
         width = self.output_count + (self.linear.workspace if self.linear else 0)
-        with self._limit_blas(threads):
-            return np.asarray(in_batches(part, X, width))
+        return np.asarray(in_batches(part, X, width))
 
 
 def in_batches(function: Callable[[slice, Rows], Rows], X: Rows, outputs: int) -> Rows:

@@ -12,8 +12,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from mercer._engine.duplicates import MergedRows
-from mercer._engine.native import core
-from mercer._engine.sources import Source
 from mercer._engine.threads import thread_count
 from mercer._estimators.base import (
     Derived,
@@ -22,10 +20,9 @@ from mercer._estimators.base import (
     RandomStateLike,
     all_or_nothing,
 )
-from mercer._estimators.diagonals import own_values
 from mercer._estimators.distances import NEAR
 from mercer._estimators.expansion import Expansion, Groups
-from mercer._estimators.shifts import choose_origin, source_around
+from mercer._estimators.shifts import choose_origin, kernel_around
 from mercer._solvers.kmeans import Clustering, Lloyd, without_rounding
 from mercer._support.arrays import (
     Floats,
@@ -40,6 +37,7 @@ from mercer._support.memory import require_room
 from mercer._support.objects import is_vector
 from mercer._support.parameters import check_choice, check_integer, check_real
 from mercer._support.progress import progress_bar
+from mercer.kernels import Kernel
 from mercer.kernels._gamma import Sample
 
 _AUTO_STARTS = 10
@@ -104,7 +102,9 @@ class KernelKMeans(
         require_room(shape, 8, "The distances to the clusters", "Ask for fewer n_clusters.")
         self._kernel = self._resolve_kernel(Sample(X, merged.rows, merged.weights))
         self._origin = choose_origin(self._kernel, X, merged.rows, near=NEAR)
-        lloyd = Lloyd(self._source().square(X, merged.rows), merged.weights, count, threads)
+        lloyd = Lloyd(
+            self._shifted_kernel()._gram(X, threads, merged.rows), merged.weights, count, threads
+        )
         best = min(
             (
                 lloyd.run(start[:, :count], max_iter, tol)
@@ -147,12 +147,12 @@ class KernelKMeans(
         """Minus the inertia of these rows."""
         X = self._check_queries(X)
         weights = check_weights(sample_weight, X.shape[0])
-        own = own_values(self._source(), X, diagonal, thread_count(self.n_jobs))
+        own = self._shifted_kernel()._new_self_values(X, diagonal, thread_count(self.n_jobs))
         nearest = self._relative_distances(X, lambda values: values.min(axis=1))
         return -float((weights * without_rounding(nearest + own, own)).sum())
 
-    def _source(self) -> Source:
-        return source_around(self._kernel, self._origin)
+    def _shifted_kernel(self) -> Kernel:
+        return kernel_around(self._kernel, self._origin)
 
     def _starts(self, lloyd: Lloyd, X: Rows, rows: Indices) -> Iterator[Floats]:
         """The merged rows' squared distances to the first centres."""
@@ -190,17 +190,17 @@ class KernelKMeans(
             is_stored and not is_vector(self.init)
         ):
             raise ValueError(f"{problem}.")
-        source, threads = self._source(), thread_count(self.n_jobs)
-        block = core.to_array(
-            source.against(source.centres(X, rows), rows)(seeds), single=False, threads=threads
+        kernel, threads = self._shifted_kernel(), thread_count(self.n_jobs)
+        block = kernel._against(kernel._centres(X, rows), rows)(seeds, threads).to_array()
+        own = kernel._new_self_values(
+            seeds, X.diagonal()[self.init] if is_stored else None, threads
         )
-        own = own_values(source, seeds, X.diagonal()[self.init] if is_stored else None, threads)
         return np.asarray(own - 2 * block)
 
     def _keep(self, best: Clustering, X: Rows, merged: MergedRows) -> None:
         order = np.argsort(best.members, kind="stable")
         self._rows = merged.rows[order]
-        self._centres = read_only(self._kernel._source().centres(X, self._rows))
+        self._centres = read_only(self._kernel._centres(X, self._rows))
         self._shares = (merged.weights / np.bincount(best.members, merged.weights)[best.members])[
             order
         ]
@@ -216,13 +216,17 @@ class KernelKMeans(
         def make() -> Expansion:
             groups = Groups(np.cumsum(self._sizes), np.arange(len(self._sizes))[:, None])
             coef = -2 * self._shares[:, None]
-            return Expansion(self._source(), self._centres, self._rows, coef, self._norms, groups)
+            return Expansion(
+                self._shifted_kernel(), self._centres, self._rows, coef, self._norms, groups
+            )
 
         return self._packed.get((), make)(X, thread_count(self.n_jobs), convert=convert)
 
     def _distances(self, X: MatrixLike, diagonal: ArrayLike | None) -> Floats:
         X = self._check_queries(X)
-        own = own_values(self._source(), X, diagonal, thread_count(self.n_jobs))[:, None]
+        own = self._shifted_kernel()._new_self_values(X, diagonal, thread_count(self.n_jobs))[
+            :, None
+        ]
         columns = np.arange(self._n_features_out) % len(self._sizes)  # spare clusters repeat others
         squares = self._relative_distances(X, lambda values: values.take(columns, axis=1))
         squares += own

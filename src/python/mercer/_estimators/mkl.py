@@ -16,11 +16,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from mercer._engine.duplicates import MergedRows
-from mercer._engine.sources import product
 from mercer._engine.threads import thread_count
 from mercer._estimators.base import KernelLike, RowEstimator, all_or_nothing
 from mercer._estimators.classes import ClassWeight, find_classes
-from mercer._estimators.diagonals import own_values
 from mercer._estimators.expansion import Expansion
 from mercer._estimators.svm.classifiers import SVC
 from mercer._estimators.svm.regressors import SVR
@@ -181,12 +179,12 @@ class _MultipleKernels(RowEstimator):
         kernels, threads = self._kernels, thread_count(self.n_jobs)
         signal = shares[:, None] * (signal - shares @ signal)
         columns = np.column_stack([shares, signal])
-        images = np.array([product(each._source().square(X), columns, threads) for each in kernels])
+        images = np.array([each._gram(X, threads).matmul(columns) for each in kernels])
         means, agreement = images[:, :, 0], (images[:, :, 1:] * signal).sum(axis=(1, 2))
         overlaps = np.outer(means @ shares, means @ shares) - 2 * (means * shares) @ means.T
         for first, second in zip(*np.tril_indices(len(kernels)), strict=True):
-            both = (kernels[first] * kernels[second])._source().square(X)
-            overlaps[first, second] += shares @ product(both, shares[:, None], threads)[:, 0]
+            both = (kernels[first] * kernels[second])._gram(X, threads)
+            overlaps[first, second] += shares @ both.matmul(shares[:, None])[:, 0]
         values, vectors = np.linalg.eigh(overlaps * np.outer(self._scales, self._scales), UPLO="L")
         kept = values > 1e-13 * max(values[-1], 1e-3)
         roots, vectors = np.sqrt(values[kept]), vectors[:, kept]
@@ -200,13 +198,11 @@ class _MultipleKernels(RowEstimator):
 
 def _size(kernel: Kernel, X: Rows, shares: Floats, threads: int) -> float:
     """k(x, x) if that is constant. Otherwise the variance, which a shift does not change."""
-    diagonal = own_values(kernel._source(), X, None, threads)
+    diagonal = kernel._new_self_values(X, None, threads)
     mean = float(shares @ diagonal)
     if np.ptp(diagonal) <= 1e-12 * abs(mean):
         return mean
-    return mean - float(
-        shares @ product(kernel._source().square(X), shares[:, None], threads)[:, 0]
-    )
+    return mean - float(shares @ kernel._gram(X, threads).matmul(shares[:, None])[:, 0])
 
 
 def _improved(mix: Floats, norms: Floats, p: float) -> tuple[Floats, float]:

@@ -11,14 +11,12 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._engine.native import core
-from mercer._engine.sources import Against, ProgramSource, Source
+from mercer._engine.gram import Against
 from mercer._engine.threads import thread_count
 from mercer._estimators.base import Derived, KernelEstimator, KernelLike, all_or_nothing
-from mercer._estimators.diagonals import own_values
 from mercer._estimators.distances import NEAR, feature_squares, ranking_metric
 from mercer._estimators.expansion import in_batches
-from mercer._estimators.shifts import choose_origin, source_around
+from mercer._estimators.shifts import choose_origin, kernel_around
 from mercer._support.arrays import (
     Floats,
     Indices,
@@ -32,6 +30,8 @@ from mercer._support.arrays import (
 )
 from mercer._support.memory import require_room
 from mercer._support.parameters import check_choice, check_integer
+from mercer.kernels import Kernel
+from mercer.kernels._algebra import OfSteps
 from mercer.kernels._gamma import Sample
 
 _ARRAYS_PER_NEIGHBOR = 8
@@ -42,11 +42,11 @@ _ROUNDING = 8 * np.finfo(np.float64).eps
 class _Index(NamedTuple):
     """The training rows of positive weight, ready to be searched."""
 
-    source: Source
+    kernel: Kernel
     against: Against
     rows: Indices
-    offsets: Floats  # their k(x, x), unless the source is a metric
-    is_metric: bool  # whether the source is a ranking metric, and not the kernel
+    offsets: Floats  # their k(x, x), unless the kernel is a metric
+    is_metric: bool  # whether the kernel is a ranking metric, and not the estimator's own
     places: float  # how many neighbours they can stand for
 
 
@@ -109,26 +109,24 @@ class _Neighbors(KernelEstimator):
         size = self.n_samples_fit_ = X.shape[0]
         used, self._weights = np.flatnonzero(weights), weights.copy()
         self._kernel = self._resolve_kernel(Sample(X, used, weights[used]))
-        gram = self._kernel._source().square(X)
-        self._diagonal = np.asarray(
-            core.diagonal(gram, single=False, threads=thread_count(self.n_jobs)), np.float64
-        )
+        gram = self._kernel._gram(X, thread_count(self.n_jobs))
+        self._diagonal = np.asarray(gram.diagonal(), np.float64)
         self._X = read_only(take_rows(X, np.arange(size)))
         self._packed: Derived[_Index] = Derived()
 
     def _index(self) -> _Index:
         def make() -> _Index:
             metric, used = ranking_metric(self._kernel), np.flatnonzero(self._weights)
-            source: Source = self._kernel._source() if metric is None else ProgramSource([metric])
+            kernel = self._kernel if metric is None else OfSteps([metric])
             centres = self._X if len(used) == len(self._weights) else take_rows(self._X, used)
             offsets = self._diagonal[used] if metric is None else np.zeros(len(used))
             origin = None if metric else choose_origin(self._kernel, self._X, used, near=NEAR)
             if origin is not None:
-                source = source_around(self._kernel, origin)
-                offsets = own_values(source, centres, None, thread_count(self.n_jobs))
+                kernel = kernel_around(self._kernel, origin)
+                offsets = kernel._self_values(centres, thread_count(self.n_jobs))
             places = float(np.maximum(self._weights[used], 1).sum())
             return _Index(
-                source, source.against(centres, used), used, offsets, bool(metric), places
+                kernel, kernel._against(centres, used), used, offsets, bool(metric), places
             )
 
         return self._packed.get((), make)
@@ -139,13 +137,12 @@ class _Neighbors(KernelEstimator):
         """From a batch of X to its neighbours' distances, if it `measures` them, and numbers."""
         threads, index = thread_count(self.n_jobs), self._index()
         if diagonal is not None or (measures and not index.is_metric):
-            own = own_values(index.source, X, diagonal, threads)[:, None]
+            own = index.kernel._new_self_values(X, diagonal, threads)[:, None]
         factor = 1 if index.is_metric else -2
 
         def search(batch: slice, queries: Rows) -> tuple[Floats, Indices]:
-            gram = index.against(queries)
-            with index.source.limit_blas(threads):
-                scores, places = core.lowest(gram, index.offsets, factor, count, threads)
+            gram = index.against(queries, threads)
+            scores, places = gram.nearest(index.offsets, factor, count)
             rows = index.rows[places]
             if measures and index.is_metric:
                 scores = feature_squares(self._kernel._steps() or [], scores, threads)

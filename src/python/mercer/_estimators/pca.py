@@ -14,7 +14,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from mercer._engine.linalg import matmul, qr, require_factorisable
 from mercer._engine.program import Leaf
-from mercer._engine.sources import Source
 from mercer._engine.threads import limit_blas, thread_count
 from mercer._estimators.base import (
     Derived,
@@ -26,7 +25,7 @@ from mercer._estimators.base import (
 from mercer._estimators.distances import NEAR
 from mercer._estimators.expansion import Expansion
 from mercer._estimators.kernel_ridge.exact import KernelRidge
-from mercer._estimators.shifts import choose_origin, source_around
+from mercer._estimators.shifts import choose_origin, kernel_around
 from mercer._solvers.components import CentredMatrix, Components, ComponentSettings, solver_bytes
 from mercer._solvers.factors import RESOLVED
 from mercer._solvers.linalg.eigen import block_width
@@ -135,7 +134,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         settings = self._settings(X, len(rows), None if features is None else features.shape[1])
         self.X_fit_, self._is_single = self._kept_rows(X), is_single(X)
         with limit_blas(self.n_jobs), progress_bar(type(self).__name__, self.verbose) as progress:
-            gram = self._source().square(X, rows)
+            gram = self._shifted_kernel()._gram(X, thread_count(self.n_jobs), rows)
             matrix = CentredMatrix(gram, features, self._weights[rows], settings)
             self._keep(matrix.components(progress), matrix, X, rows, settings)
         self._way_back = self._learn_way_back(X) if inverts else None
@@ -169,8 +168,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     def _n_features_out(self) -> int:
         return len(self.eigenvalues_)
 
-    def _source(self) -> Source:
-        return source_around(self._kernel, self._origin)
+    def _shifted_kernel(self) -> Kernel:
+        return kernel_around(self._kernel, self._origin)
 
     def _scores(self, X: Rows, dtype: type[np.floating[Any]]) -> Values:
         if self._n_features_out == 0:
@@ -197,7 +196,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             coef *= self._weights[:, None]
             coef *= np.where(values > 0, values, np.inf) ** -0.5
         rows, zeros = np.arange(len(coef)), np.zeros(len(values))
-        expansion = Expansion(self._source(), self.X_fit_, rows, coef, zeros)
+        expansion = Expansion(self._shifted_kernel(), self.X_fit_, rows, coef, zeros)
         if self._offsets is not None:
             return expansion, -self._offsets
         if expansion.linear is None:
@@ -213,13 +212,13 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         is_shareable = isinstance(X, np.ndarray) and not self._has_kernel("precomputed")
         if not check_flag("copy_X", self.copy_X) and is_shareable:
             return read_only(X.view())
-        return read_only(self._kernel._source().centres(X, np.arange(X.shape[0])))
+        return read_only(self._kernel._centres(X, np.arange(X.shape[0])))
 
     def _linear_features(self, X: Rows, rows: Indices) -> Rows | None:
-        if not (source := self._source()).is_linear:
+        if not (kernel := self._shifted_kernel())._is_linear():
             return None
         X = X if len(rows) == X.shape[0] else take_rows(X, rows)
-        linear = source.linear_features(X)
+        linear = kernel._linear_features(X)
         if 8.0 * 2 * len(rows) * linear.workspace > memory_budget(self.max_memory):
             return None
         features = linear.of(X)

@@ -11,8 +11,7 @@ from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.validation import check_consistent_length
 
 from mercer._engine.duplicates import MergedRows
-from mercer._engine.native import core
-from mercer._engine.sources import Source
+from mercer._engine.scales import outlying_rows, typical
 from mercer._engine.threads import thread_count
 from mercer._estimators.base import (
     Derived,
@@ -27,7 +26,7 @@ from mercer._estimators.classes import (
     signs_against_rest,
 )
 from mercer._estimators.expansion import Expansion
-from mercer._estimators.shifts import choose_origin, source_around
+from mercer._estimators.shifts import choose_origin, kernel_around
 from mercer._solvers.perceptron import Perceptron, Visits
 from mercer._support.arrays import (
     Floats,
@@ -43,7 +42,7 @@ from mercer._support.arrays import (
 from mercer._support.memory import require_room
 from mercer._support.parameters import check_flag, check_integer, check_positive, check_real
 from mercer._support.progress import progress_bar
-from mercer._support.scales import outlying_rows, typical
+from mercer.kernels import Kernel
 from mercer.kernels._gamma import Sample
 
 # The intercept's step is 1, as in the plain perceptron, while a typical k(x, x) is in this range.
@@ -175,11 +174,13 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
     def _order(self, size: int, random: np.random.RandomState) -> Indices:
         return random.permutation(size) if check_flag("shuffle", self.shuffle) else np.arange(size)
 
-    def _source(self) -> Source:
-        return source_around(self._kernel, self._origin)
+    def _shifted_kernel(self) -> Kernel:
+        return kernel_around(self._kernel, self._origin)
 
     def _expansion(self, coef: Floats, intercept: Floats) -> Expansion:
-        return Expansion(self._source(), self.support_vectors_, self._support, coef, intercept)
+        return Expansion(
+            self._shifted_kernel(), self.support_vectors_, self._support, coef, intercept
+        )
 
     def _visits(self, X: Rows, labels: Indices, weights: Floats) -> Visits:
         rows = np.flatnonzero(weights)
@@ -190,21 +191,19 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
                 return Visits.spread(merged.rows, merged.weights)
         return Visits(rows, weights[rows])
 
-    def _diagonal(self, source: Source, X: Rows, rows: Indices) -> Floats:
-        threads = thread_count(self.n_jobs)
-        return np.abs(core.diagonal(source.square(X, rows), single=False, threads=threads))
-
     def _settle_kernel(self, X: Rows, visits: Visits) -> None:
         self._kernel = self._resolve_kernel(Sample(X, *visits))
         self._origin, self._bias = None, 0.0
         if not check_flag("fit_intercept", self.fit_intercept):
             return
-        size = typical(self._diagonal(self._source(), X, visits.rows))
+        size = typical(
+            self._shifted_kernel()._gram(X, thread_count(self.n_jobs), visits.rows).diagonal()
+        )
         if (origin := choose_origin(self._kernel, X, visits.rows, near=_NEAR)) is not None:
-            around = typical(self._diagonal(source_around(self._kernel, origin), X, visits.rows))
+            around = typical(self._diagonal(kernel_around(self._kernel, origin), X, visits.rows))
             if 0 < _FAR * around < size:
                 self._origin, size = origin, around
-        largest = _LARGEST_LINEAR if self._source().is_linear else _LARGEST
+        largest = _LARGEST_LINEAR if self._is_linear() else _LARGEST
         self._bias = 1.0 if size == 0 or _SMALLEST <= size <= largest else size
 
     def _begin(
@@ -222,9 +221,9 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
         else:
             last = self._expansion(self._updates, self._bias * self._updates.sum(axis=0))
             values = last(X, threads)[visits.rows]
-        gram = self._source().square(X, visits.rows)
+        gram = self._shifted_kernel()._gram(X, threads, visits.rows)
         # One full step along a far outlier would outweigh all the other steps.
-        sizes = np.abs(core.diagonal(gram, single=False, threads=threads)) + self._bias
+        sizes = np.abs(gram.diagonal()) + self._bias
         if (is_wild := outlying_rows(sizes)).any():
             steps[is_wild] *= np.sqrt(typical(sizes) / sizes[is_wild, None])
         run = Perceptron(gram, visits.weights, steps, values, self._bias, self._steps, threads)
@@ -235,7 +234,7 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
         starts = np.flatnonzero(np.diff(visits.rows[places], prepend=-1))
         erred = visits.rows[places[starts]]
         sums = np.add.reduceat([run.updates[places], run.delays[places]], starts, axis=1)
-        rows = self._kernel._source().centres(X, erred)
+        rows = self._kernel._centres(X, erred)
         if not is_first:
             rows = join_rows(self.support_vectors_, rows)
             sums = np.concatenate([[self._updates, self._delays], sums], axis=1)

@@ -7,23 +7,20 @@ hold for that origin alone.
 
 import itertools
 import math
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils.extmath import row_norms
 
-from mercer._engine.native import core
+from mercer._engine.compiled import LinearFeatures
 from mercer._engine.program import Leaf
-from mercer._engine.sources import (
-    FunctionSource,
-    LinearFeatures,
-    ProgramSource,
-    ShiftedLinear,
-    Source,
-)
 from mercer._estimators.distances import feature_squares, ranking_metric
 from mercer._estimators.features.monomial_form import as_polynomial
 from mercer._support.arrays import Floats, Indices, Rows, as_dense, read_only, take_rows
 from mercer.kernels import Cosine, Kernel, Linear, Polynomial
+from mercer.kernels._algebra import OfSteps
+from mercer.kernels._custom import Custom, block_diagonal
 
 _SAMPLE_ROWS = 64
 _MAX_DEGREE = 16
@@ -41,7 +38,7 @@ def choose_origin(
     distance in feature space is below `near` · k(o, o), or, `for_features`, if its explicit
     features hold more than its matrix can.
     """
-    is_linear = kernel._source().is_linear and not isinstance(kernel, Cosine)
+    is_linear = kernel._is_linear() and not isinstance(kernel, Cosine)
     kernel = kernel if is_linear else as_polynomial(kernel) or kernel
     if not (is_linear or (near and (_is_whole_power(kernel) or ranking_metric(kernel)))):
         return None
@@ -50,25 +47,25 @@ def choose_origin(
     origin = read_only(take_rows(sample, order[[len(order) // 2]]))
     if is_linear or (for_features and _has_uneven_monomials(kernel, sample)):
         return origin
-    K, middle = _values(kernel._source(), sample, None), order[len(order) // 2]
+    K, middle = _values(kernel, sample, None), order[len(order) // 2]
     squares = K.diagonal() - 2 * K[middle] + K[middle, middle]
     if not np.median(squares) < near * K[middle, middle]:
         return None
-    differs = _values(ProgramSource([Leaf("l1", "power")]), origin, sample)[0] > 0
+    differs = _values(OfSteps([Leaf("l1", "power")]), origin, sample)[0] > 0
     is_near = differs.any() and np.median(squares[differs]) < near * K[middle, middle]
     return origin if is_near else None
 
 
-def source_around(kernel: Kernel, origin: Rows | None) -> Source:
+def kernel_around(kernel: Kernel, origin: Rows | None) -> Kernel:
     if origin is None:
-        return kernel._source()
-    if kernel._source().is_linear:
-        return ShiftedLinear(kernel._steps() or [], origin)
+        return kernel
+    if kernel._is_linear():
+        return OfSteps(kernel._steps() or [], origin)
     if (polynomial := as_polynomial(kernel)) and _is_whole_power(polynomial):
         return _ShiftedPolynomial(polynomial, origin)
     if (leaf := ranking_metric(kernel)) is None:
         raise ValueError(f"The kernel {kernel!r} cannot be taken around a row.")
-    metric, steps = ProgramSource([leaf]), kernel._steps() or []
+    metric, steps = OfSteps([leaf]), kernel._steps() or []
 
     def block(A: Rows, B: Rows) -> Floats:
         down, across, between = (
@@ -77,11 +74,11 @@ def source_around(kernel: Kernel, origin: Rows | None) -> Source:
         )
         return np.asarray((down.T + across - between) / 2)
 
-    return FunctionSource(block)
+    return Custom(block)
 
 
-def _values(source: Source, A: Rows, B: Rows | None) -> Floats:
-    return np.asarray(core.to_array(source.between(A, B), single=False, threads=1), np.float64)
+def _values(kernel: Kernel, A: Rows, B: Rows | None) -> Floats:
+    return kernel._between(A, B, 1).to_array()
 
 
 def _is_whole_power(kernel: Kernel) -> bool:
@@ -101,32 +98,37 @@ def _has_uneven_monomials(kernel: Kernel, sample: Rows) -> bool:
     return bool(sizes.max() > _UNEVEN * sizes[sizes > 0].min(initial=np.inf))
 
 
-class _ShiftedPolynomial(FunctionSource):
+@dataclass(frozen=True, eq=False)
+class _ShiftedPolynomial(Kernel):
     """It builds up the differences of the powers one degree at a time, so that nothing cancels."""
 
-    def __init__(self, kernel: Polynomial, origin: Rows) -> None:
-        super().__init__(self._block)
-        self._kernel, self._origin, self._dot = kernel, origin, Linear()._source()
-        self._shifted = ShiftedLinear(Linear()._steps(), origin)
-        self.is_linear = _has_few_monomials(kernel, origin.shape[1])
+    kernel: Polynomial
+    origin: Rows
+
+    def _is_linear(self) -> bool:
+        return _has_few_monomials(self.kernel, self.origin.shape[1])
+
+    def _diagonal(self, X: Rows) -> ArrayLike:
+        return block_diagonal(self._block, X)
 
     def _block(self, A: Rows, B: Rows) -> Floats:
         # γx·z + r = a + p + q + s, where p depends on x − o, q on z − o, and s on both.
-        gamma, origin = self._kernel.gamma, self._origin
-        shift = self._shifted.linear_features(origin).of
-        a = gamma * _values(self._dot, origin, None) + self._kernel.coef0
-        p, q = (gamma * _values(self._dot, origin, shift(X)) for X in (A, B))
-        p, s = p.T, gamma * _values(self._shifted, A, B)
+        gamma, origin = self.kernel.gamma, self.origin
+        shifted = OfSteps(Linear()._steps(), origin)
+        shift = shifted._linear_features(origin).of
+        a = gamma * _values(Linear(), origin, None) + self.kernel.coef0
+        p, q = (gamma * _values(Linear(), origin, shift(X)) for X in (A, B))
+        p, s = p.T, gamma * _values(shifted, A, B)
         base, (power, down, across, mixed) = a + p + q + s, (a, p, q, s)
         with np.errstate(all="ignore"):  # the caller reports what is not finite
-            for _ in range(int(self._kernel.degree) - 1):
+            for _ in range(int(self.kernel.degree) - 1):
                 mixed = mixed * base + (power + down + across) * s + down * q + across * p
                 down, across = down * (a + p) + power * p, across * (a + q) + power * q
                 power = power * a
         return np.asarray(mixed)
 
-    def linear_features(self, centres: Rows) -> LinearFeatures:
-        kernel, origin = self._kernel, as_dense(self._origin).astype(np.float64)
+    def _linear_features(self, centres: Rows) -> LinearFeatures:
+        kernel, origin = self.kernel, as_dense(self.origin).astype(np.float64)
         degree, root = int(kernel.degree), math.sqrt(kernel.gamma)
         start = np.append(root * origin, math.sqrt(kernel.coef0))
         terms = list(itertools.combinations_with_replacement(range(len(start)), degree))

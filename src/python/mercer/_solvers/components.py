@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mercer._engine.gram import Gram
 from mercer._engine.linalg import add_product, eigh, largest_eigh, matmul, qr, solve_lower
-from mercer._engine.native import core
-from mercer._engine.sources import product
+from mercer._engine.scales import outlying_rows
 from mercer._estimators.expansion import times
 from mercer._solvers.factors import (
     EPSILON,
@@ -31,7 +31,6 @@ from mercer._solvers.linalg.pivoted import randomly_pivoted_cholesky
 from mercer._support.arrays import Floats, Rows, as_dense
 from mercer._support.memory import require_memory
 from mercer._support.progress import Progress
-from mercer._support.scales import outlying_rows
 
 _MAX_FACTOR_RANK = 4096
 _SAMPLE_ROWS = 64
@@ -75,15 +74,15 @@ class Components(NamedTuple):
 
 class CentredMatrix:
     def __init__(
-        self, gram: core.Gram, features: Rows | None, weights: Floats, settings: ComponentSettings
+        self, gram: Gram, features: Rows | None, weights: Floats, settings: ComponentSettings
     ) -> None:
         """`features` are those of a linear kernel."""
         self._gram, self._features, self._settings = gram, features, settings
         self._threads, self._weights = settings.threads, weights
         self._roots, self._shares = np.sqrt(weights)[:, None], weights / weights.sum()
         self._removed = np.sqrt(self._shares)[:, None]
-        self.means = product(gram, self._shares[:, None], self._threads)[:, 0]
-        self._diagonal = core.diagonal(gram, single=False, threads=self._threads)
+        self.means = gram.matmul(self._shares[:, None])[:, 0]
+        self._diagonal = gram.diagonal()
         self.trace = float((weights * (self._diagonal - self.means)).sum())
         self.n_iter = 1
 
@@ -153,7 +152,7 @@ class CentredMatrix:
         rows = np.flatnonzero(is_usual)
         rows, lengths = rows[:: len(rows) // _SAMPLE_ROWS + 1], np.sqrt(found.values)
         coef = found.vectors * self._roots / lengths
-        values = product(self._gram.subset(rows, None), coef, self._threads)
+        values = self._gram.subset(rows, None).matmul(coef)
         offsets = np.median(found.vectors[rows] / self._roots[rows] * lengths - values, axis=0)
         return found._replace(coef=coef, offsets=offsets)
 
@@ -205,7 +204,7 @@ class CentredMatrix:
         V, F, threads = self._project(V), self._features, self._threads
         V *= self._roots
         if F is None:
-            V = product(self._gram, V, threads)
+            V = self._gram.matmul(V)
         else:
             step = max(int(self._settings.memory / 64 / F.shape[1]), 1)
             for first in range(0, V.shape[1], step):
@@ -219,7 +218,7 @@ class CentredMatrix:
         return values[::-1], vectors[:, ::-1]
 
     def _dense(self, count: int) -> tuple[Floats, Floats]:
-        K = core.to_array(self._gram, single=False, threads=self._threads)
+        K = self._gram.to_array()
         K -= self.means[:, None]
         K -= self.means - (self._shares * self.means).sum()
         K *= self._roots

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mercer._engine.gram import Gram
 from mercer._engine.linalg import add_product, eigh, matmul, pivoted_cholesky, solve_lower
-from mercer._engine.native import core
 from mercer._support.arrays import Floats, Indices, Values
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -60,7 +60,7 @@ def singular_triples(factor: Floats, count: int, noise: Floats, threads: int) ->
 
 
 def whole_factor(
-    gram: core.Gram, diagonal: Values, most: int, roundoff: float, threads: int
+    gram: Gram, diagonal: Values, most: int, roundoff: float, threads: int
 ) -> tuple[Floats, Indices] | None:
     """A Cholesky factor that leaves only rounding of each row's own diagonal entry, and its pivots.
 
@@ -73,7 +73,7 @@ def whole_factor(
         if (done := len(pivots)) == most or (residual < -1e3 * rounding).any():
             return None
         rows = unfinished[np.argsort(-residual[unfinished], kind="stable")[:_BLOCK]]
-        columns = core.to_array(gram.subset(rows, None), single=False, threads=threads)
+        columns = gram.subset(rows, None).to_array()
         add_product(columns, factor[rows, :done], factor[:, :done].T, threads, scale=-1)
         corner, order = pivoted_cholesky(columns[:, rows], 1e-2 * residual[rows[0]], threads)
         kept = order[: min(corner.shape[1], most - done)]

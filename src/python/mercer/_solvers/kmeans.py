@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mercer._engine.gram import Gram
 from mercer._engine.linalg import matmul
-from mercer._engine.native import core
 from mercer._support.arrays import Floats, Indices
 
 _ROUNDING = 8 * float(np.finfo(np.float64).eps)
@@ -33,14 +33,14 @@ class Clustering(NamedTuple):
 
 
 class Lloyd:
-    def __init__(self, gram: core.Gram, weights: Floats, count: int, threads: int) -> None:
+    def __init__(self, gram: Gram, weights: Floats, count: int, threads: int) -> None:
         self._gram, self._weights, self._count, self._threads = gram, weights, count, threads
         self._rows = np.arange(len(weights))
-        self.diagonal = np.asarray(core.diagonal(gram, single=False, threads=threads), np.float64)
+        self.diagonal = np.asarray(gram.diagonal(), np.float64)
 
     def distances_to(self, rows: Indices) -> Floats:
         """Squared, with a column for each of these rows."""
-        block = core.to_array(self._gram.subset(None, rows), single=False, threads=self._threads)
+        block = self._gram.subset(None, rows).to_array()
         block *= -2
         block += self.diagonal[:, None]
         block += self.diagonal[rows]
@@ -107,9 +107,7 @@ class Lloyd:
         clusters = clusters[order]
         ends = np.append(np.flatnonzero(np.diff(clusters, axis=0).any(axis=1)) + 1, len(rows))
         gram = self._gram.subset(rows[order], None)
-        return core.weighted_sums(
-            gram, weights[order], ends, clusters[ends - 1], self._count, 0, self._threads
-        )
+        return gram.weighted_sums(weights[order], ends, clusters[ends - 1], self._count, 0)
 
     def _without_empty(self, distances: Floats, current: Indices | None = None) -> Indices:
         """The nearest centres. One that is nearest to no row takes the row that is served worst."""

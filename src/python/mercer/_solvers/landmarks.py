@@ -4,15 +4,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from mercer._engine.native import core
+from mercer._engine.compiled import Program
+from mercer._engine.gram import Gram
 from mercer._engine.program import Leaf
-from mercer._engine.sources import ProgramSource
+from mercer._engine.scales import outlying_rows, typical
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
 from mercer._solvers.linalg.inverses import lengths_of
 from mercer._solvers.linalg.pivoted import randomly_pivoted_cholesky
 from mercer._support.arrays import Floats, Indices, Rows, batches
 from mercer._support.columns import UsedColumns
-from mercer._support.scales import outlying_rows, typical
 
 # Landmarks only have to be spread well, which takes far fewer rounds than convergence.
 _LLOYD_ROUNDS = 10
@@ -25,15 +25,15 @@ _LEAST_SHARE_OF_USUAL = 0.02
 _PROBES = 4096
 
 
-def _lone_rows(gram: core.Gram, weights: Floats, threads: int) -> NDArray[np.bool_]:
+def _lone_rows(gram: Gram, weights: Floats, threads: int) -> NDArray[np.bool_]:
     """Both methods seek out what is not yet covered, and so would give each far row a landmark."""
-    lengths = lengths_of(core.diagonal(gram, single=False, threads=threads))
+    lengths = lengths_of(gram.diagonal())
     copies = weights / typical(weights)
 
     def company(rows: Indices, others: Indices) -> Floats:
         sums = np.empty(len(rows))
         for span, some in batches(rows, len(others)):
-            block = core.to_array(gram.subset(some, others), single=False, threads=threads)
+            block = gram.subset(some, others).to_array()
             block /= lengths[some, None]
             sums[span] = np.einsum("ij,ij,j->i", block, block, (copies / lengths**2)[others])
         return sums - np.isin(rows, others) * np.minimum(copies[rows], 1)
@@ -51,10 +51,10 @@ def _lone_rows(gram: core.Gram, weights: Floats, threads: int) -> NDArray[np.boo
 
 
 def pivot_landmarks(
-    gram: core.Gram, weights: Floats, count: int, random: np.random.RandomState, threads: int
+    gram: Gram, weights: Floats, count: int, random: np.random.RandomState, threads: int
 ) -> Indices:
     """Each is drawn where those before it explain least. Once they explain all, any row will do."""
-    diagonal = np.abs(core.diagonal(gram, single=False, threads=threads))
+    diagonal = np.abs(gram.diagonal())
     importance = weights * ~_lone_rows(gram, weights, threads)
     # A row whose k(x, x) dwarfs the others' is drawn no more often than they are.
     long = outlying_rows(diagonal)
@@ -71,7 +71,7 @@ def pivot_landmarks(
 
 def kmeans_landmarks(
     X: Rows,
-    gram: core.Gram,
+    gram: Gram,
     weights: Floats,
     count: int,
     random: np.random.RandomState,
@@ -79,7 +79,7 @@ def kmeans_landmarks(
 ) -> Rows:
     """Cluster means, which are sparse if the rows are."""
     is_far = _lone_rows(gram, weights, threads)
-    is_far |= outlying_rows(core.diagonal(gram, single=False, threads=threads))
+    is_far |= outlying_rows(gram.diagonal())
     columns = UsedColumns(X)
     means = _cluster_means(columns.narrow(X), weights, is_far, count, random, threads)
     return columns.widen(means)
@@ -133,10 +133,10 @@ def _spread_seeds(
 def _nearest(X: Rows, centres: Rows, threads: int) -> tuple[Indices, Floats]:
     """Each row's nearest centre, and the squared distance to it."""
     count = centres.shape[0]
-    against = ProgramSource([Leaf("squared_l2", "power")]).against(centres, np.arange(count))
+    against = Program([Leaf("squared_l2", "power")]).against(centres)
     nearest, distances = np.empty(X.shape[0], np.int64), np.empty(X.shape[0])
     for rows, batch in batches(X, count):
-        block = core.to_array(against(batch).transposed(), single=False, threads=threads)
+        block = against(batch, threads).T.to_array()
         nearest[rows] = block.argmin(axis=1)
         distances[rows] = np.take_along_axis(block, nearest[rows, None], axis=1)[:, 0]
     return nearest, distances

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer._engine.native import core
-from mercer._engine.sources import product
+from mercer._engine import loops
+from mercer._engine.gram import Gram
 from mercer._support.arrays import Floats, Indices
 
 _BLOCK_ROWS = 256
@@ -39,7 +39,7 @@ class Perceptron:
 
     def __init__(
         self,
-        gram: core.Gram,
+        gram: Gram,
         weights: Floats,
         steps: Floats,
         values: Floats,
@@ -85,8 +85,8 @@ class Perceptron:
         self.time += float(weights.sum())
         if (np.sign(steps) * values > 0).all():
             return rows[:0], steps[:0]
-        block = core.to_array(self._gram.subset(rows, rows), single=False, threads=self._threads)
-        counts = core.perceptron_visit(block, steps.T, values.T, weights, self._bias).T
+        block = self._gram.subset(rows, rows).to_array()
+        counts = loops.perceptron_visit(block, steps.T, values.T, weights, self._bias).T
         erred = counts.any(axis=1)
         counts, steps, whole = counts[erred], steps[erred], np.floor(counts[erred])
         # The steps of one visit follow each other, one unit of time apart.
@@ -101,6 +101,6 @@ class Perceptron:
             self._values[rows] += self._function(rows, erred, updates)
 
     def _function(self, rows: Indices, centres: Indices, coef: Floats) -> Floats:
-        values = product(self._gram.subset(rows, centres), coef, self._threads)
+        values = self._gram.subset(rows, centres).matmul(coef)
         values += self._bias * coef.sum(axis=0)
         return values

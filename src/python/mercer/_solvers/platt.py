@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mercer._engine.native import core
-from mercer._solvers.dual import DualProblem, DualSolution, Stage
+from mercer._engine import loops
+from mercer._engine.dual import DualProblem, DualSolution, Stage
 from mercer._support.arrays import Floats, Indices
 
 _FOLDS = 5
@@ -56,6 +56,6 @@ def fit_sigmoids(
         signed = tested[:, problem.rows] * np.where(problem.upper > 0, 1, -1)
         decisions = np.array([each.values + each.intercept for each in solutions])[signed != 0]
         scale = 1 / margin if np.ptp(decisions) > _FLAT * margin else 0
-        return core.fit_sigmoid(scale * decisions, signed[signed != 0])
+        return loops.fit_sigmoid(scale * decisions, signed[signed != 0])
 
     return np.array(list(map(fit, problems, margins, *drafts)))

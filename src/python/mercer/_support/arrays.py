@@ -10,8 +10,6 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.utils import assert_all_finite, check_array
 
-from mercer._engine.native import core
-
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.int64]
 Values: TypeAlias = NDArray[np.floating[Any]]
@@ -151,14 +149,6 @@ def check_weights(
     if not (may_be_zero or weights.any()):
         raise ValueError("Every sample weight is zero, so there is nothing to fit.")
     return weights
-
-
-def native_input(X: Rows) -> core.Input:
-    if sparse.issparse(X):
-        return core.Input.csr(
-            np.require(X.data, requirements=("C", "A")), X.indices, X.indptr, X.shape[1]
-        )
-    return core.Input.dense(np.require(X, requirements=("C", "A")))
 
 
 def as_dense(X: Rows) -> Values:

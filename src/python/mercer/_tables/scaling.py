@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from mercer._engine.scales import robust_deviation
 from mercer._support.arrays import Floats
 from mercer._support.parameters import check_choice
-from mercer._support.scales import robust_deviation
 
 SCALES = ("standard", "minmax", "none")
 

@@ -10,22 +10,25 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mercer._engine.native import core
+from mercer._engine.compiled import LinearFeatures, Program, constant_diagonal
+from mercer._engine.gram import Against, Gram
 from mercer._engine.program import Leaf, Steps, normalized, on_columns
-from mercer._engine.sources import ProgramSource, Source, constant_diagonal
+from mercer._engine.runtimes import blas_limit
 from mercer._engine.threads import thread_count
 from mercer._support.arrays import (
     Floats,
+    Indices,
     MatrixLike,
     Rows,
     Values,
     check_rows,
     is_float_table,
     is_single,
+    take_rows,
 )
 from mercer._support.objects import holds_objects, is_vector, object_rows
 from mercer._support.parameters import check_real
-from mercer.kernels._blocks import BlockSource, Pairs, ratio
+from mercer.kernels._blocks import Diagonal, Pairs, Side, block_gram, ratio, values_of
 from mercer.kernels._limits import Limit, check_limit, require_learnable
 
 # Python's recursion limit has to leave room for printing, copying and saving an expression.
@@ -51,8 +54,8 @@ class Kernel:
         """The array of k(x, y) for each row of X and of Y (or X); for two 1-D rows, one number."""
         if Y is not None and is_vector(X) and is_vector(Y):
             return float(self(np.reshape(X, (1, -1)), np.reshape(Y, (1, -1)))[0, 0])
-        gram, dtype = lazy_matrix(self, X, Y)
-        values = core.to_array(gram, single=dtype == np.float32, threads=thread_count(None))
+        gram, dtype = lazy_matrix(self, X, Y, thread_count(None))
+        values = gram.to_array(single=dtype == np.float32)
         return narrowed(values, dtype)
 
     @property
@@ -190,30 +193,79 @@ class Kernel:
 
     def _block(self, A: Rows, B: Rows) -> ArrayLike:
         """A leaf's k(a, b) for all rows of A and of B."""
-        return core.to_array(self._leaf_gram(A, B), single=False, threads=1)
+        return self._leaf_gram(A, B).to_array()
 
     def _diagonal(self, X: Rows) -> ArrayLike:
         """A leaf's k(x, x)."""
-        return core.diagonal(self._leaf_gram(X), single=False, threads=1)
+        return self._leaf_gram(X).diagonal()
 
     def _with_noise(self, X: Rows, diagonal: Floats) -> Floats:
         """A leaf's k(x, x) with the white noise that some of scikit-learn's kernels add to it."""
         return diagonal
 
-    def _leaf_gram(self, *sides: Rows) -> core.Gram:
+    def _leaf_gram(self, *sides: Rows) -> Gram:
         if self._steps() is None:
             raise TypeError(f"{self!r} has no values. Wrap a function in mercer.kernels.Custom.")
         X, Y, *_ = *(X if is_float_table(X) else check_rows(X, "X") for X in sides), None
-        return self._source().between(X, Y)
+        return self._between(X, Y, 1)
 
-    def _source(self) -> Source:
+    def _program(self) -> Program | None:
         steps = self._steps()
-        return BlockSource(self) if steps is None else ProgramSource(steps)
+        return None if steps is None else Program(steps)
+
+    def _gram(self, X: Rows, threads: int, rows: Indices | None = None) -> Gram:
+        """Return the square matrix of the training rows X, or of those at `rows`."""
+        if program := self._program():
+            return program.gram(X, threads, rows)
+        side = Side.of(X)
+        return block_gram(self, side, side, threads).subset(rows, rows)
+
+    def _between(self, X: Rows, Y: Rows | None, threads: int) -> Gram:
+        """Return the matrix k(X, Y), or k(X, X) if Y is None."""
+        if Y is None:
+            return self._gram(X, threads)
+        if program := self._program():
+            return program.between(X, Y, threads)
+        return block_gram(self, Side.of(X), Side.of(Y), threads)
+
+    def _centres(self, X: Rows, rows: Indices) -> Rows:
+        """Return what a model has to keep of these training rows."""
+        return take_rows(X, rows)
+
+    def _against(self, centres: Rows, indices: Indices | None) -> Against:
+        """Prepare to compare new rows with `centres`, which are the training rows at `indices`."""
+        if program := self._program():
+            return program.against(centres)
+        across = Side.of(centres)
+        return lambda X, threads: block_gram(self, Side.of(X), across, threads).T
+
+    def _self_values(self, X: Rows, threads: int) -> Floats:
+        """Return k(x, x) for each training row."""
+        if self._steps() is not None:
+            return self._gram(X, threads).diagonal()
+        with blas_limit(threads, is_needed=False):
+            return values_of(self, Diagonal(Side.of(X)))
+
+    def _new_self_values(self, X: Rows, given: ArrayLike | None, threads: int) -> Floats:
+        """Return k(x, x) for each new row. `given` is the caller's `diagonal` argument."""
+        if given is not None:
+            raise ValueError('diagonal is only for kernel="precomputed".')
+        return self._self_values(X, threads)
+
+    def _is_linear(self) -> bool:
+        """Return whether the kernel has `_linear_features`."""
+        program = self._program()
+        return program is not None and program.is_linear
+
+    def _linear_features(self, centres: Rows) -> LinearFeatures:
+        program = self._program()
+        assert program is not None
+        return program.linear_features(centres)
 
 
 def lazy_matrix(
-    kernel: Kernel, X: MatrixLike, Y: MatrixLike | None
-) -> tuple[core.Gram, np.dtype[Any]]:
+    kernel: Kernel, X: MatrixLike, Y: MatrixLike | None, threads: int
+) -> tuple[Gram, np.dtype[Any]]:
     """k(X, Y) of unchecked input, and its dtype: float32 only if both sides are."""
     given = [(X, "X")] if Y is None or Y is X else [(X, "X"), (Y, "Y")]
     sides = [kernel._check_rows(*side) for side in given]
@@ -221,7 +273,7 @@ def lazy_matrix(
         sides = [kernel._check_rows(*side, as_objects=True) for side in given]
     X, other, *_ = *sides, None
     single = is_single(X) and (other is None or is_single(other))
-    return kernel._source().between(X, other), np.dtype(np.float32 if single else np.float64)
+    return kernel._between(X, other, threads), np.dtype(np.float32 if single else np.float64)
 
 
 def narrowed(values: Values, dtype: np.dtype[Any]) -> Values:
@@ -235,6 +287,23 @@ def narrowed(values: Values, dtype: np.dtype[Any]) -> Values:
         raise ValueError(
             "The kernel overflows float32 on this data. Pass float64, or scale the features."
         ) from None
+
+
+@dataclass(frozen=True, eq=False)
+class OfSteps(Kernel):
+    """A kernel for internal use that is given by its program, such as a plain distance.
+
+    With an `origin` o, which is one row, x·z stands for (x − o)·(z − o).
+    """
+
+    steps: Steps
+    origin: Rows | None = None
+
+    def _steps(self) -> Steps:
+        return self.steps
+
+    def _program(self) -> Program:
+        return Program(self.steps, self.origin)
 
 
 @dataclass(frozen=True, kw_only=True)

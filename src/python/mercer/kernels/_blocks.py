@@ -6,20 +6,20 @@ each row against itself. A set of rows remembers its k(x, x), which normalised k
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from mercer._engine.native import core
-from mercer._engine.runtimes import blas_limit
-from mercer._engine.sources import Against, Source, evaluate_block
-from mercer._support.arrays import Floats, Indices, Rows, take_rows
+from mercer._engine.gram import Gram
+from mercer._support.arrays import Floats, Indices, Rows, as_dense, take_rows
 from mercer._support.columns import take_columns
 
 if TYPE_CHECKING:
     from mercer.kernels._algebra import Kernel
 
+BlockFunction: TypeAlias = Callable[[Rows, Rows], ArrayLike]
 Columns: TypeAlias = tuple[int, ...]
 
 
@@ -104,38 +104,23 @@ def ratio(above: Floats, below: Floats) -> Floats:
     return np.divide(above, below, out=np.zeros(above.shape), where=below != 0)
 
 
-class BlockSource(Source):
-    def __init__(self, kernel: Kernel) -> None:
-        self._kernel = kernel
+def block_gram(kernel: Kernel, down: Side, across: Side, threads: int) -> Gram:
+    def block(rows: Indices, columns: Indices) -> Floats:
+        return values_of(kernel, Block(down.take(rows), across.take(columns)))
 
-    def limit_blas(self, threads: int) -> AbstractContextManager[None]:
-        return blas_limit(threads, is_needed=False)
-
-    def between(self, X: Rows, Y: Rows | None) -> core.Gram:
-        down = Side.of(X)
-        return self._gram(down, down if Y is None else Side.of(Y))
-
-    def square(self, X: Rows, rows: Indices | None = None) -> core.Gram:
-        return self.between(X, None).subset(rows, rows)
-
-    def against(self, centres: Rows, indices: Indices) -> Against:
-        across = Side.of(centres)
-        return lambda X: self._gram(Side.of(X), across).transposed()
-
-    def own_values(self, X: Rows) -> Floats:
-        """k(x, x), without the blocks around the diagonal."""
-        return values_of(self._kernel, Diagonal(Side.of(X)))
-
-    def _gram(self, down: Side, across: Side) -> core.Gram:
-        def block(rows: Indices, columns: Indices) -> Floats:
-            return values_of(self._kernel, Block(down.take(rows), across.take(columns)))
-
-        return core.Gram.callback(block, down.set_size, across.set_size)
+    return Gram.of_function(block, (down.set_size, across.set_size), threads)
 
 
-def diagonal_of(source: Source, X: Rows, threads: int) -> Floats:
-    """Return k(x, x) of each row."""
-    if isinstance(source, BlockSource):
-        with source.limit_blas(threads):
-            return source.own_values(X)
-    return np.asarray(core.diagonal(source.square(X), single=False, threads=threads), np.float64)
+def evaluate_block(function: BlockFunction, A: Rows, B: Rows) -> Floats:
+    block = np.asarray(as_dense(function(A, B)))
+    expected = (A.shape[0], B.shape[0])
+    if block.shape != expected:
+        raise ValueError(
+            f"The kernel function returned shape {block.shape} for {expected[0]} and "
+            f"{expected[1]} rows. It must return their whole block, of shape {expected}."
+        )
+    if block.dtype.kind not in "biuf":
+        raise ValueError(f"The kernel function returned {block.dtype} values, not real numbers.")
+    if not np.isfinite(block).all():
+        raise ValueError("The kernel function returned NaN or infinity.")
+    return block.astype(np.float64, copy=False)

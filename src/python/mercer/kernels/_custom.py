@@ -1,5 +1,6 @@
 """Kernels whose values the caller supplies."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -8,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from mercer._engine.sources import BlockFunction, Source, StoredSource, evaluate_block
-from mercer._support.arrays import Rows, as_dense, is_float_table, take_rows
+from mercer._engine.gram import Against, Gram
+from mercer._support.arrays import Floats, Indices, Rows, as_dense, is_float_table, take_rows
 from mercer.kernels._algebra import Kernel
+from mercer.kernels._blocks import BlockFunction, evaluate_block
 
 # A function of a table of floats is usually vectorised, so a call costs more than a few entries.
 _DIAGONAL_ROWS = 16
@@ -48,10 +50,43 @@ def block_diagonal(function: BlockFunction, X: Rows) -> ArrayLike:
 
 @dataclass(frozen=True)
 class Precomputed(Kernel):
-    """What `kernel="precomputed"` stands for."""
+    """What `kernel="precomputed"` stands for. A row holds its values against all training rows."""
 
-    def _source(self) -> Source:
-        return StoredSource()
+    def _between(self, X: Rows, Y: Rows | None, threads: int) -> Gram:
+        if Y is not None:
+            raise ValueError("A precomputed matrix takes no Y: it is already k(X, Y).")
+        return Gram.of_array(as_dense(X), threads)
+
+    def _gram(self, X: Rows, threads: int, rows: Indices | None = None) -> Gram:
+        if X.shape[0] != X.shape[1]:
+            raise ValueError(f"A precomputed kernel matrix must be square to fit; got {X.shape}.")
+        step = X.shape[0] // 256 + 1
+        sample = as_dense(X[::step, ::step])
+        if np.abs(sample - sample.T).max() > 1e-4 * np.abs(sample).max():
+            warnings.warn(
+                "The precomputed kernel matrix is not symmetric, so the model is not well "
+                "defined. Pass (K + K.T) / 2.",
+                stacklevel=2,
+            )
+        return self._between(X, None, threads).subset(rows, rows)
+
+    def _centres(self, X: Rows, rows: Indices) -> Rows:
+        return np.empty((0, 0))
+
+    def _against(self, centres: Rows, indices: Indices | None) -> Against:
+        return lambda X, threads: self._between(X, None, threads).subset(None, indices).T
+
+    def _self_values(self, X: Rows, threads: int) -> Floats:
+        return self._gram(X, threads).diagonal()
+
+    def _new_self_values(self, X: Rows, given: ArrayLike | None, threads: int) -> Floats:
+        values = np.asarray(np.nan if given is None else given, np.float64)
+        if values.shape != X.shape[:1] or not np.isfinite(values).all():
+            raise ValueError(
+                f"With a precomputed kernel this needs diagonal=, the finite k(x, x) of each of "
+                f"the {X.shape[0]} new rows."
+            )
+        return values
 
 
 def as_kernel(kernel: Kernel | BlockFunction | str) -> Kernel:

@@ -17,6 +17,7 @@ from mercer.kernels._algebra import (
     Constant,
     Kernel,
     Normalized,
+    OfSteps,
     OnColumns,
     Power,
     Product,
@@ -45,16 +46,8 @@ class Parameter(NamedTuple):
     derivative: Kernel
 
 
-@dataclass(frozen=True)
-class _Program(Kernel):
-    steps: tuple[Leaf | str | float, ...]
-
-    def _steps(self) -> Steps:
-        return self.steps
-
-
 def _of(*steps: Leaf | str | float) -> Kernel:
-    return _Program(steps)
+    return OfSteps(steps)
 
 
 @dataclass(frozen=True)

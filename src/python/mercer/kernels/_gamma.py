@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
-from mercer._engine.native import core
+from mercer._engine.compiled import Program, column_moments
 from mercer._engine.program import Leaf
-from mercer._engine.sources import ProgramSource
+from mercer._engine.scales import outlying_rows, quantile, tempered
 from mercer._support.arrays import (
     Floats,
     Indices,
@@ -18,11 +18,9 @@ from mercer._support.arrays import (
     batches,
     check_rows,
     is_float_table,
-    native_input,
     take_rows,
 )
 from mercer._support.parameters import check_choice, check_real
-from mercer._support.scales import outlying_rows, quantile, tempered
 
 _SAMPLE_ROWS = 1000
 _GLIMPSE_ROWS = 24
@@ -114,7 +112,7 @@ def _moments(sample: Sample) -> tuple[Indices, Floats, Floats]:
     """The features that are not all zero, with their means and variances."""
     X, rows, weights = sample
     if sparse.issparse(X) or (is_float_table(X) and X.flags.c_contiguous):
-        return native_input(X if is_float_table(X) else X.astype(np.float64)).moments(rows, weights)
+        return column_moments(X if is_float_table(X) else X.astype(np.float64), rows, weights)
     # Any other array is converted a batch at a time.
     parts = [(weights[span] / weights.sum(), chosen) for span, chosen in batches(rows, X.shape[1])]
     total = functools.partial(np.einsum, "i,ij->j")
@@ -173,10 +171,10 @@ def _median_among(sample: Sample, metric: str) -> float:
 
 def _distances(X: Rows, metric: str, rows: Indices | None = None) -> Floats:
     """From these rows, or from all, to all."""
-    gram = _distance_source(metric).square(X)
-    return core.to_array(gram if rows is None else gram.subset(rows, None), single=False, threads=1)
+    gram = _distance_program(metric).gram(X, 1)
+    return gram.subset(rows, None).to_array()
 
 
 @functools.cache
-def _distance_source(metric: str) -> ProgramSource:
-    return ProgramSource([Leaf(metric, "power")])
+def _distance_program(metric: str) -> Program:
+    return Program([Leaf(metric, "power")])

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from mercer._engine import linalg
-from mercer._engine.native import core
-from mercer._engine.sources import BlockFunction
 from mercer._engine.threads import thread_count
 from mercer._support.arrays import MatrixLike, Values
 from mercer._support.parameters import check_integer, check_real
 from mercer.kernels._algebra import Kernel, lazy_matrix
+from mercer.kernels._blocks import BlockFunction
 from mercer.kernels._custom import as_kernel
 
 
@@ -75,10 +74,10 @@ def check_mercer(
     max_rows = check_integer("max_rows", max_rows, at_least=1)
     kernel = as_kernel(kernel)
     tol = default_tolerance(kernel) if tol is None else check_real("tol", tol, at_least=0)
-    gram, _ = lazy_matrix(kernel, X, None)
+    gram, _ = lazy_matrix(kernel, X, None, thread_count(None))
     count, columns = gram.shape
     if count != columns:
         raise ValueError(f"A precomputed kernel matrix must be square; got {gram.shape}.")
     rows = np.linspace(0, count - 1, min(count, max_rows)).round().astype(np.int64)
-    K = core.to_array(gram.subset(rows, rows), single=False, threads=thread_count(None))
+    K = gram.subset(rows, rows).to_array()
     return check_matrix(K, tol)

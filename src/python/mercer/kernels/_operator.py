@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 from scipy.sparse.linalg import LinearOperator
 from sklearn.utils import check_array
 
-from mercer._engine.native import core
-from mercer._engine.sources import BlockFunction, product
-from mercer._engine.threads import limit_blas, thread_count
+from mercer._engine import gram
+from mercer._engine.threads import thread_count
 from mercer._support.arrays import Indices, MatrixLike, Values
 from mercer.kernels._algebra import Kernel, lazy_matrix, narrowed
+from mercer.kernels._blocks import BlockFunction
 from mercer.kernels._custom import as_kernel
 
 
@@ -37,18 +37,17 @@ class Gram(LinearOperator):
         *,
         n_jobs: int | None = None,
     ) -> None:
-        thread_count(n_jobs)
         self._n_jobs = n_jobs
-        self._matrix, dtype = lazy_matrix(as_kernel(kernel), X, Y)
+        self._matrix, dtype = lazy_matrix(as_kernel(kernel), X, Y, thread_count(n_jobs))
         super().__init__(dtype, self._matrix.shape)
 
     def to_array(self) -> Values:
         """The whole matrix."""
-        return self._read(core.to_array)
+        return narrowed(self._now().to_array(single=self.dtype == np.float32), self.dtype)
 
     def diagonal(self) -> Values:
         """K[i, i], without the rest of the matrix."""
-        return self._read(core.diagonal)
+        return narrowed(self._now().diagonal(single=self.dtype == np.float32), self.dtype)
 
     def subset(
         self, rows: ArrayLike | slice | None = None, columns: ArrayLike | slice | None = None
@@ -62,18 +61,17 @@ class Gram(LinearOperator):
             raise ValueError(f"Cannot multiply shape {self.shape} by shape {np.shape(x)}.")
         return super().dot(x)
 
-    def _read(self, reduction: Any) -> Values:
-        single, threads = self.dtype == np.float32, thread_count(self._n_jobs)
-        with limit_blas(self._n_jobs):
-            return narrowed(reduction(self._matrix, single=single, threads=threads), self.dtype)
+    def _now(self) -> gram.Gram:
+        """Return the matrix with the threads that `n_jobs` allows at this moment."""
+        return self._matrix.on_threads(thread_count(self._n_jobs))
 
-    def _like(self, matrix: core.Gram) -> Self:
+    def _like(self, matrix: gram.Gram) -> Self:
         other = copy.copy(self)
         other._matrix, other.shape = matrix, matrix.shape
         return other
 
     def _transpose(self) -> Self:
-        return self._like(self._matrix.transposed())
+        return self._like(self._matrix.T)
 
     _adjoint = _transpose
 
@@ -86,10 +84,7 @@ class Gram(LinearOperator):
             input_name="V",
         )
         dtype = np.result_type(self.dtype, weights.dtype)
-        threads = thread_count(self._n_jobs)
-        with limit_blas(self._n_jobs):
-            sums = product(self._matrix, weights, threads, single=dtype == np.float32)
-        return narrowed(sums, dtype)
+        return narrowed(self._now().matmul(weights, single=dtype == np.float32), dtype)
 
 
 def _chosen(selection: ArrayLike | slice | None, count: int) -> Indices | None:

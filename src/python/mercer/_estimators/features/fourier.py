@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from mercer._engine.native import core
+from mercer._engine.compiled import Program
 from mercer._engine.program import Leaf
-from mercer._engine.sources import ProgramSource
 from mercer._estimators.base import KernelLike, RandomStateLike
 from mercer._estimators.features.base import FeatureMap, Population
 from mercer._estimators.features.spectra import Spectrum, is_radial, require_spectrum, variance_of
@@ -43,13 +42,15 @@ class _Waves(FeatureMap):
         threads: int,
     ) -> Values:
         """A cosine for each frequency, and then as many sines as there is room for."""
-        values = core.waves(
-            ProgramSource([_TURNS]).between(X, np.ascontiguousarray(frequencies)),
-            phases.astype(np.float64) / math.tau,
-            scale=math.sqrt(2 * variance / self._n_features_out),
-            width=self._n_features_out,
-            single=dtype == np.float32,
-            threads=threads,
+        values = (
+            Program([_TURNS])
+            .between(X, np.ascontiguousarray(frequencies), threads)
+            .waves(
+                phases.astype(np.float64) / math.tau,
+                scale=math.sqrt(2 * variance / self._n_features_out),
+                width=self._n_features_out,
+                single=dtype == np.float32,
+            )
         )
         return narrowed(values, dtype)
 

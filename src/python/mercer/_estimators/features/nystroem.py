@@ -8,8 +8,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from mercer._engine import linalg
-from mercer._engine.native import core
-from mercer._engine.sources import Against
+from mercer._engine.gram import Against
 from mercer._engine.threads import limit_blas, thread_count
 from mercer._estimators.base import Derived, KernelLike, RandomStateLike
 from mercer._estimators.features.base import FeatureMap, Population
@@ -111,7 +110,7 @@ class Nystroem(FeatureMap):
         self._whitens = check_flag("whiten", self.whiten)
         self._kernel = self._resolve_kernel(sample)
         if self._has_kernel("precomputed"):
-            self._kernel._source().square(sample.X)  # checks its shape and symmetry
+            self._kernel._gram(sample.X, threads)  # checks its shape and symmetry
         indices, points = self._choose(sample, threads)
         self.component_indices_ = None if indices is None else read_only(indices)
         self.components_ = read_only(self._as_rows(points))
@@ -119,7 +118,7 @@ class Nystroem(FeatureMap):
         self._whitening: Derived[Floats] = Derived()
         self._n_features_out = int(self.components_.shape[0])
         # A kernel that fails should do so now, and not at the first transform.
-        core.diagonal(self._against()(self.components_), single=False, threads=threads)
+        self._against()(self.components_, threads).diagonal()
         return self._n_features_out
 
     def _choose(self, sample: Population, threads: int) -> tuple[Indices | None, Rows]:
@@ -152,7 +151,7 @@ class Nystroem(FeatureMap):
             require_room((len(rows), count), 8, "The pivots' factor", 'Use landmarks="uniform".')
         elif self._has_kernel("precomputed") or not is_float_table(X):
             raise ValueError('landmarks="kmeans" needs rows of numbers. Use "rpcholesky".')
-        gram = self._kernel._source().against(X, rows)(X)
+        gram = self._kernel._against(X, rows)(X, threads)
         if method == "kmeans":
             return None, kmeans_landmarks(X, gram, weights, count, random, threads)
         pivots = pivot_landmarks(gram, weights, count, random, threads)
@@ -190,7 +189,7 @@ class Nystroem(FeatureMap):
         landmarks: tuple[Rows, Any] = (self.components_, self.component_indices_)
         if self.components_.shape[0] != self._n_features_out:
             raise ValueError(f"components_ must have the fit's {self._n_features_out} landmarks.")
-        return self._packed.get(landmarks, lambda: self._kernel._source().against(*landmarks))
+        return self._packed.get(landmarks, lambda: self._kernel._against(*landmarks))
 
     def _own_matrix(self, threads: int) -> Floats:
         return np.asarray(
@@ -198,8 +197,8 @@ class Nystroem(FeatureMap):
         )
 
     def _similarities(self, X: Rows, dtype: np.dtype[Any], threads: int) -> Values:
-        gram = self._against()(X).transposed()
-        return narrowed(core.to_array(gram, single=dtype == np.float32, threads=threads), dtype)
+        gram = self._against()(X, threads).T
+        return narrowed(gram.to_array(single=dtype == np.float32), dtype)
 
     def _features(self, X: Rows, dtype: np.dtype[Any], threads: int) -> Values:
         if not self._whitens:

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from mercer._engine import linalg
+from mercer._engine.compiled import constant_diagonal
 from mercer._engine.program import require_columns
-from mercer._engine.sources import constant_diagonal
 from mercer._support.arrays import Floats
 from mercer.kernels import (
     RBF,

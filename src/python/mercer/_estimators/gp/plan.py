@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mercer._engine.scales import quantile, robust_deviation
 from mercer._solvers.gp.evidence import LOG_TAU
 from mercer._solvers.gp.learning import Plan
 from mercer._solvers.gp.starts import MAX_OWN_SCALES, Survey, distinct, length_scales, suited
 from mercer._support.arrays import Floats
-from mercer._support.scales import quantile, robust_deviation
 from mercer.kernels import RBF, Constant, Kernel, Laplacian, Linear, Polynomial
-from mercer.kernels._blocks import diagonal_of
 from mercer.kernels._derivatives import parameters
 from mercer.kernels._gamma import median_distance
 from mercer.kernels._limits import Bounds, usable_bounds
@@ -111,7 +110,7 @@ def with_amplitude(kernel: Kernel, survey: Survey, size: float, *, is_centred: b
     """Return the form in which a named kernel is learnt."""
     if isinstance(kernel, Linear) and is_centred:
         # Once the targets lose their mean, a line through the origin no longer fits them.
-        offset = float(diagonal_of(kernel._source(), survey.sample.X, 1).mean())
+        offset = float(kernel._self_values(survey.sample.X, 1).mean())
         kernel = Polynomial(degree=1, coef0=offset).fixed("gamma")
     return Constant(value=size / survey.usual_diagonal(kernel, None)) * kernel
 

@@ -8,11 +8,9 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from mercer._engine import linalg
-from mercer._engine.native import core
-from mercer._engine.sources import Against
+from mercer._engine.gram import Against
 from mercer._engine.threads import limit_blas, thread_count
 from mercer._estimators.base import Derived, KernelEstimator, RandomStateLike
-from mercer._estimators.diagonals import own_values
 from mercer._estimators.expansion import Expansion
 from mercer._solvers.gp.evidence import small_batches
 from mercer._solvers.gp.weight_space import monomial_values
@@ -92,7 +90,7 @@ class FittedProcess(KernelEstimator):
         def pack() -> tuple[Expansion, Against]:
             centres = self._centres, self._rows
             mean = Expansion(self.kernel_, *centres, self._coef, np.zeros(len(self._scale)))
-            return mean, self.kernel_._source().against(*centres)
+            return mean, self.kernel_._against(*centres)
 
         return self._packed.get((self.kernel_,), pack)
 
@@ -118,7 +116,7 @@ class FittedProcess(KernelEstimator):
         It comes in two parts, since in one sum its many small rows would be lost beside the first.
         """
         if self._monomials is None:
-            V = core.to_array(self._pack()[1](X), single=False, threads=threads)
+            V = self._pack()[1](X, threads).to_array()
         else:
             V = monomial_values(X, self._monomials).T
         if self._factor is not None:
@@ -128,7 +126,7 @@ class FittedProcess(KernelEstimator):
         return np.split(V, [_LARGE_ROWS]) if len(V) > _LARGE_ROWS else [V]
 
     def _variances(self, X: Rows, diagonal: ArrayLike | None, threads: int) -> Floats:
-        prior = own_values(self.kernel_._source(), X, diagonal, threads)
+        prior = self.kernel_._new_self_values(X, diagonal, threads)
         variances, sign = (prior.copy(), -1) if self._monomials is None else (0 * prior, 1)
         for span, batch in small_batches(X, len(self._coef), self._batch_budget()):
             for V in self._whitened(batch, threads):
@@ -148,8 +146,8 @@ class FittedProcess(KernelEstimator):
             "Use return_std, or fewer rows.",
         )
         if self._monomials is None:
-            gram = self.kernel_._source().square(X)
-            covariance, sign = core.to_array(gram, single=False, threads=threads), -1
+            gram = self.kernel_._gram(X, threads)
+            covariance, sign = gram.to_array(), -1
         else:
             covariance, sign = np.zeros((size, size)), 1
         for V in self._whitened(X, threads):

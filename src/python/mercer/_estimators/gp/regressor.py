@@ -35,7 +35,6 @@ from mercer._support.memory import memory_budget, require_memory
 from mercer._support.parameters import check_bounds, check_flag, check_integer, check_real
 from mercer._support.progress import progress_bar
 from mercer.kernels import Kernel
-from mercer.kernels._blocks import diagonal_of
 from mercer.kernels._gamma import Sample
 from mercer.kernels._limits import Bounds
 from mercer.kernels._translation import has_noise, split_noise
@@ -124,7 +123,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
         self._factor = posterior.factor
         self._root, self._monomials = posterior.root, posterior.monomials
         self.log_marginal_likelihood_value_ = posterior.evidence
-        self._centres = read_only(self.kernel_._source().centres(given, self._rows))
+        self._centres = read_only(self.kernel_._centres(given, self._rows))
         self._packed = Derived()
         return self
 
@@ -219,7 +218,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
         with progress_bar(type(self).__name__, self.verbose) as progress:
             learnt = learner.best(plan, self.n_restarts, random, progress)
         # Learning cannot tell apart the noises that are too small for every row.
-        diagonal = diagonal_of(learnt.kernel._source(), X, thread_count(self.n_jobs))
+        diagonal = learnt.kernel._self_values(X, thread_count(self.n_jobs))
         least = min(share * float((diagonal * weights).min()), high)
         return learnt._replace(noise=max(learnt.noise, least))
 

@@ -101,7 +101,7 @@ class _Ridge(KernelEstimator):
                 coef[rows], bias = self._solve(X, rows, *problem, settings, progress)
         self.dual_coef_ = read_only(coef.reshape(y.shape))
         self.intercept_ = float(bias[0]) if y.ndim == 1 else read_only(bias)
-        self.X_fit_ = read_only(self._kernel._source().centres(X, np.arange(len(y))))
+        self.X_fit_ = read_only(self._kernel._centres(X, np.arange(len(y))))
         self._fitted = (self.X_fit_, self.dual_coef_)
         self._packed: Derived[Expansion | MonomialExpansion] = Derived()
         return self
@@ -119,7 +119,7 @@ class _Ridge(KernelEstimator):
         """Solves the dual system. If that loses its digits, it solves for the monomials instead."""
         count = Monomials.count_of(self._kernel, X.shape[1]) if len(X.shape) == 2 else math.inf
         has_primal = alphas.all() and qr_bytes(len(rows), count, len(alphas)) <= settings.memory
-        gram, intercept = self._kernel._source().square(X, rows), bool(self.fit_intercept)
+        gram, intercept = self._kernel._gram(X, settings.threads, rows), bool(self.fit_intercept)
         with suppress(LostDigitsError):
             coef, bias, self.solver_ = solve_ridge(
                 gram,

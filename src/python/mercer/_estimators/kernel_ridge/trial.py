@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mercer._engine.native import core
+from mercer._engine.scales import robust_deviation, typical
 from mercer._engine.threads import thread_count
 from mercer._estimators.features.monomial_form import Monomials
 from mercer._estimators.search import grids
@@ -22,7 +22,6 @@ from mercer._solvers.regression.leave_one_out import (
 from mercer._support.arrays import Floats, take_rows
 from mercer._support.memory import require_memory
 from mercer._support.progress import Progress, part_of, unshown
-from mercer._support.scales import robust_deviation, typical
 from mercer.kernels import Kernel, Polynomial
 from mercer.kernels._gamma import Sample
 
@@ -102,11 +101,11 @@ class Trial(NamedTuple):
         sample, targets, intercept = self.sample, self.targets, self.intercept
         threads, rows = thread_count(self.n_jobs), sample.size
         gram = (
-            grids.centred_gram(kernel, sample)
+            grids.centred_gram(kernel, sample, threads)
             if intercept
-            else kernel._source().square(sample.X, sample.rows)
+            else kernel._gram(sample.X, threads, sample.rows)
         )
-        floor = least_alpha(core.diagonal(gram, single=False, threads=threads), sample.weights)
+        floor = least_alpha(gram.diagonal(), sample.weights)
         width, count = _feature_count(kernel, sample), targets.shape[1]
         if width and leave_one_out_bytes(rows, count, width) <= self.memory:
             is_needed = min(self.weaker_alphas.values) < _MARGIN * floor
@@ -145,10 +144,10 @@ def alpha_unit(kernel: Kernel, sample: Sample) -> float:
 
 def _feature_count(kernel: Kernel, sample: Sample) -> int | None:
     """Return the number of the kernel's explicit features, if it has such."""
-    source, X = kernel._source(), sample.X
-    if source.is_linear:
+    X = sample.X
+    if kernel._is_linear():
         rows = X if sparse.issparse(X) else take_rows(X, sample.rows[:1])
-        features = source.linear_features(rows).of(rows)
+        features = kernel._linear_features(rows).of(rows)
         return 1 + (
             len(np.unique(features.indices)) if sparse.issparse(features) else features.shape[1]
         )
@@ -157,10 +156,10 @@ def _feature_count(kernel: Kernel, sample: Sample) -> int | None:
 
 
 def _features(kernel: Kernel, sample: Sample) -> Floats:
-    source, X = kernel._source(), take_rows(sample.X, sample.rows).astype(np.float64, copy=False)
-    if not source.is_linear:
+    X = take_rows(sample.X, sample.rows).astype(np.float64, copy=False)
+    if not kernel._is_linear():
         return Monomials(kernel, Monomials.offset_of(X))(X)
-    linear = source.linear_features(X)
+    linear = kernel._linear_features(X)
     if sparse.issparse(features := linear.of(X)):
         used, columns = np.unique(features.indices, return_inverse=True)
         shape = (sample.size, len(used))

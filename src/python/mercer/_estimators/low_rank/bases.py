@@ -13,8 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from mercer._engine import linalg
-from mercer._engine.native import core
-from mercer._engine.sources import Against, product
+from mercer._engine.gram import Against, Gram
 from mercer._estimators.base import Derived
 from mercer._estimators.features.base import FeatureMap
 from mercer._estimators.features.monomial_form import Monomials
@@ -116,7 +115,7 @@ class LandmarkBasis(MapBasis):
             self._mix, self._is_triangular = inverse.T, True
         return True
 
-    def _gram(self, X: Rows) -> core.Gram:
+    def _gram(self, X: Rows, threads: int) -> Gram:
         """Kept landmarks × rows."""
         nystroem, kept = self._transformer, self._kept
 
@@ -126,28 +125,26 @@ class LandmarkBasis(MapBasis):
                 take_rows(nystroem.components_, kept),
                 None if indices is None else indices[kept],
             )
-            against: Against = nystroem._kernel._source().against(*landmarks)
+            against: Against = nystroem._kernel._against(*landmarks)
             return against
 
-        return self._packed.get((), pack)(nystroem._as_rows(X))
+        return self._packed.get((), pack)(nystroem._as_rows(X), threads)
 
     def _similarities(self, X: Rows, threads: int) -> Floats:
-        return np.asarray(
-            core.to_array(self._gram(X).transposed(), single=False, threads=threads), np.float64
-        )
+        return np.asarray(self._gram(X, threads).T.to_array(), np.float64)
 
     def _of_landmarks(self, coef: Floats, threads: int) -> Floats:
         return coef if self._mix is None else linalg.matmul(self._mix, coef, threads)
 
     def entry_cost(self, X: Rows, threads: int) -> float:
-        return core.float32_entry_cost(self._gram(take_rows(X, slice(1))), threads)
+        return self._gram(take_rows(X, slice(1)), threads).float32_entry_cost()
 
     def block(self, X: Rows, threads: int) -> Floats:
         block = self._similarities(X, threads)
         if self._mix is None:
             return block
         if self._is_triangular:
-            core.multiply_by_upper(block, self._mix, threads)
+            linalg.multiply_by_upper(block, self._mix, threads)
             return block
         return linalg.matmul(block, self._mix, threads)
 
@@ -158,10 +155,10 @@ class LandmarkBasis(MapBasis):
 
     def function(self, coef: Floats, threads: int) -> Callable[[Rows], Floats]:
         folded = self._packed_coef.get((coef,), lambda: self._of_landmarks(coef, threads))
-        return lambda X: product(self._gram(X).transposed(), folded, threads)
+        return lambda X: self._gram(X, threads).T.matmul(folded)
 
     def transposed_times(self, parts: Iterator[tuple[Rows, Floats]], threads: int) -> Floats:
-        sums = np.asarray(sum(product(self._gram(X), V, threads) for X, V in parts))
+        sums = np.asarray(sum(self._gram(X, threads).matmul(V) for X, V in parts))
         return sums if self._mix is None else linalg.matmul(self._mix.T, sums, threads)
 
     def map_coef(self, coef: Floats, threads: int) -> Floats:

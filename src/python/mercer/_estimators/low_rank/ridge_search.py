@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mercer._engine.native import core
+from mercer._engine.gram import Gram
+from mercer._engine.scales import feature_variance, outlying_rows, robust_deviation
 from mercer._engine.threads import limit_blas
 from mercer._estimators.base import all_or_nothing
 from mercer._estimators.features.fourier import RandomFourierFeatures, RBFSampler
@@ -23,7 +24,6 @@ from mercer._support.arrays import Floats, Indices, MatrixLike, take_rows
 from mercer._support.memory import memory_budget, require_room
 from mercer._support.parameters import check_integer
 from mercer._support.progress import Progress, part_of, progress_bar, unshown
-from mercer._support.scales import feature_variance, outlying_rows, robust_deviation
 from mercer.kernels._gamma import Sample
 
 # A further alpha is tried if the last lowered the error by this share.
@@ -229,7 +229,7 @@ def _alpha_unit(design: Design, sample: Sample, penalty: Floats | None) -> float
     """Return roughly a row's weight times the features' variance, as the penalty measures it."""
     variance = 1.0
     if penalty is not None and penalty.ndim == 2:  # the kernel matrix of the landmarks
-        variance = feature_variance(core.Gram.stored(penalty))
+        variance = feature_variance(Gram.of_array(penalty, 1))
     elif penalty is not None:
         rows = take_rows(design.X, sample.rows[:: sample.size // ORIGIN_ROWS + 1])
         variance = (robust_deviation(design.basis.block(rows, design.threads)) ** 2 / penalty).sum()

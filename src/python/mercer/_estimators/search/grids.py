@@ -13,14 +13,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mercer._engine.native import core
-from mercer._engine.sources import constant_diagonal
+from mercer._engine.compiled import constant_diagonal
+from mercer._engine.gram import Gram
+from mercer._engine.scales import feature_variance, outlying_rows, tempered, typical
 from mercer._estimators.base import KernelEstimator
-from mercer._estimators.shifts import choose_origin, source_around
+from mercer._estimators.shifts import choose_origin, kernel_around
 from mercer._support.arrays import Floats, is_frame
 from mercer._support.memory import require_room
 from mercer._support.parameters import check_integer, check_positive
-from mercer._support.scales import feature_variance, outlying_rows, tempered, typical
 from mercer.kernels import Kernel, Polynomial
 from mercer.kernels._gamma import Sample, median_distance, robust_moments
 from mercer.kernels._named import METRICS, gamma_for, has_gamma
@@ -159,16 +159,17 @@ def _gamma_range(kernel: Kernel, sample: Sample) -> tuple[float, float]:
     return scale / 16, scale * 2
 
 
-def centred_gram(kernel: Kernel, sample: Sample) -> core.Gram:
+def centred_gram(kernel: Kernel, sample: Sample, threads: int) -> Gram:
     """Return the rows' matrix. A linear kernel is taken around one of them."""
     origin = choose_origin(kernel, sample.X, sample.rows)
-    return source_around(kernel, origin).square(sample.X, sample.rows)
+    return kernel_around(kernel, origin)._gram(sample.X, threads, sample.rows)
 
 
 def kernel_variance(kernel: Kernel, sample: Sample) -> float:
     """Return the rows' variance in the kernel's feature space: the unit of alpha, and of 1 / C."""
     return (
-        feature_variance(centred_gram(kernel, sample), sample.tempered(SAME_SCALE).weights) or 1.0
+        feature_variance(centred_gram(kernel, sample, 1), sample.tempered(SAME_SCALE).weights)
+        or 1.0
     )
 
 
@@ -182,7 +183,7 @@ def far_rows(kernel: Kernel, sample: Sample, threads: int) -> NDArray[np.bool_]:
 
     Any model can only extrapolate to them, so their errors would swamp a score.
     """
-    return outlying_rows(core.diagonal(centred_gram(kernel, sample), single=False, threads=threads))
+    return outlying_rows(centred_gram(kernel, sample, threads).diagonal())
 
 
 def is_bounded(kernel: object) -> bool:

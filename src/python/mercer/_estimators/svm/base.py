@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
+from mercer._engine.dual import DualProblem, DualSolution, SolverSettings, Stage, solve_duals
 from mercer._engine.duplicates import MergedRows
 from mercer._engine.threads import thread_count
 from mercer._estimators.base import Derived
@@ -22,7 +23,6 @@ from mercer._estimators.expansion import Expansion, Groups
 from mercer._estimators.svm.imported import Importable, widened
 from mercer._estimators.svm.options import PRECISIONS, SolverOptions
 from mercer._estimators.svm.training import EarlierFit, Matrix, Training
-from mercer._solvers.dual import DualProblem, DualSolution, SolverSettings, Stage, solve_duals
 from mercer._support.arrays import (
     Floats,
     Indices,
@@ -106,7 +106,9 @@ class SupportVectorMachine(Importable, SolverOptions):
         settings = self._settings(len(training.weights))
         problems = self._problems(training)
         cells = self._cells(training, problems)
-        matrix = training.matrix(self._resolve_kernel(training.sample), problems[0])
+        matrix = training.matrix(
+            self._resolve_kernel(training.sample), problems[0], thread_count(self.n_jobs)
+        )
         course = self._course(training)
         attempts = [problems]
         if earlier is not None and earlier.classes == self._class_names():
@@ -145,9 +147,8 @@ class SupportVectorMachine(Importable, SolverOptions):
         course: Sequence[Stage],
         settings: SolverSettings,
     ) -> list[list[DualSolution]]:
-        threads = thread_count(self.n_jobs)
         with progress_bar(type(self).__name__, self.verbose) as progress:
-            return solve_duals([matrix.gram], problems, [course], settings, threads, progress)[0]
+            return solve_duals([matrix.gram], problems, [course], settings, progress)[0]
 
     def _adopt(
         self,
@@ -176,7 +177,7 @@ class SupportVectorMachine(Importable, SolverOptions):
         self.shape_fit_ = X.shape
         self.n_support_ = read_only(np.bincount(labels[support], None, classes).astype(np.int32))
         self.support_ = read_only(support[order].astype(np.int32))
-        self.support_vectors_ = read_only(self._kernel._source().centres(X, support[order]))
+        self.support_vectors_ = read_only(self._kernel._centres(X, support[order]))
         coef = coef[:, order] / self._by_coefficient(units)
         self.dual_coef_ = read_only(type(X)(coef) if sparse.issparse(X) else coef)
         self.intercept_ = np.array([self._intercept(solution) for solution in solutions]) / units

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mercer._engine.dual import DualProblem, DualSolution
 from mercer._estimators.svm.one_vs_one import OneVsOne
 from mercer._estimators.svm.options import warn_of_convergence
 from mercer._estimators.svm.training import Training
-from mercer._solvers.dual import DualProblem, DualSolution, classification, nu_classification
+from mercer._solvers.dual import classification, nu_classification
 from mercer._support.arrays import Floats
 from mercer._support.parameters import check_flag, check_fraction
 

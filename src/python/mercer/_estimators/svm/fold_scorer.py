@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import NotFittedError
 
+from mercer._engine.dual import DualProblem, DualSolution
 from mercer._estimators.search.folds import Fold
 from mercer._estimators.svm.training import Matrix, Training
-from mercer._solvers.dual import DualProblem, DualSolution
 from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, take_rows
 
 

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 
+from mercer._engine.dual import DualProblem, DualSolution
 from mercer._estimators.base import all_or_nothing
 from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.training import Training
-from mercer._solvers.dual import DualProblem, DualSolution, one_class
+from mercer._solvers.dual import one_class
 from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, check_weights
 from mercer._support.parameters import check_fraction
 

@@ -14,7 +14,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._engine.native import core
+from mercer._engine import loops
+from mercer._engine.dual import DualProblem, DualSolution, Stage
 from mercer._engine.threads import thread_count
 from mercer._estimators.base import RandomStateLike, all_or_nothing
 from mercer._estimators.classes import ClassWeight, find_classes
@@ -22,7 +23,6 @@ from mercer._estimators.expansion import Groups
 from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.imported import reordered_pairs
 from mercer._estimators.svm.training import Training
-from mercer._solvers.dual import DualProblem, DualSolution, Stage
 from mercer._solvers.platt import fit_sigmoids, platt_folds
 from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, read_only
 from mercer._support.memory import require_room
@@ -143,7 +143,7 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
             return decisions[:, 0]
         if self.decision_function_shape == "ovo":
             return decisions
-        votes, margins = core.tally_votes(decisions, len(self.classes_))
+        votes, margins = loops.tally_votes(decisions, len(self.classes_))
         # The margins are squeezed into (−⅓, ⅓), so they order tied classes and no others.
         scores: Floats = votes + margins / (3 * (np.abs(margins) + 1))
         return scores
@@ -158,10 +158,10 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
         elif self.break_ties:
             winners = self._scores(decisions).argmax(axis=1)
         elif order is None:
-            winners = core.tally_votes(decisions, count)[0].argmax(axis=1)
+            winners = loops.tally_votes(decisions, count)[0].argmax(axis=1)
         else:
             pairs, signs = reordered_pairs(order)
-            votes, _ = core.tally_votes(decisions.take(pairs, axis=1) * signs, count)
+            votes, _ = loops.tally_votes(decisions.take(pairs, axis=1) * signs, count)
             winners = order[votes.argmax(axis=1)]
         return winners
 
@@ -171,10 +171,10 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
             raise ValueError("probA_ and probB_ must have one value for each pair of classes.")
         if count == 2 or order is None:
             slopes = -self.probA_ if count == 2 else self.probA_
-            return core.couple(decisions, slopes, self.probB_, count, threads)
+            return loops.couple(decisions, slopes, self.probB_, count, threads)
         pairs, signs = reordered_pairs(order)
         decisions, offsets = decisions.take(pairs, axis=1) * signs, self.probB_[pairs] * signs
-        coupled = core.couple(decisions, self.probA_[pairs], offsets, count, threads)
+        coupled = loops.couple(decisions, self.probA_[pairs], offsets, count, threads)
         return coupled.take(np.argsort(order), axis=1)
 
     def _groups(self) -> Groups:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from mercer._engine.dual import DualSolution, SolverSettings
 from mercer._estimators.base import KernelEstimator, KernelLike
-from mercer._solvers.dual import DualSolution, SolverSettings
 from mercer._support.parameters import check_choice, check_flag, check_integer, check_positive
 
 PRECISIONS = ("auto", "float32", "float64")

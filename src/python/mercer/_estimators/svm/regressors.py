@@ -6,10 +6,11 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
+from mercer._engine.dual import DualProblem
 from mercer._estimators.base import all_or_nothing
 from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.training import Training
-from mercer._solvers.dual import DualProblem, nu_regression, regression
+from mercer._solvers.dual import nu_regression, regression
 from mercer._support.arrays import Floats, MatrixLike, Rows, check_targets, check_weights
 from mercer._support.parameters import check_flag, check_fraction, check_positive, check_real
 

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from mercer._engine.dual import DualSolution
 from mercer._estimators.search.exploration import Exploration, Point
 from mercer._estimators.search.grids import Grid
 from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.options import warn_of_convergence
 from mercer._estimators.svm.training import Training
 from mercer._estimators.svm.trials import Trials
-from mercer._solvers.dual import DualSolution
 from mercer._support.progress import Progress, part_of, unshown
 
 _GRID_SHARE = 0.9

@@ -12,6 +12,7 @@ from sklearn.metrics import check_scoring
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from mercer._engine.scales import robust_deviation, tempered
 from mercer._engine.threads import limit_blas, thread_count
 from mercer._estimators.base import all_or_nothing
 from mercer._estimators.search import grids
@@ -29,7 +30,6 @@ from mercer._estimators.svm.trials import Trials
 from mercer._support.arrays import Floats, MatrixLike, check_weights, is_frame
 from mercer._support.parameters import check_positive, check_real
 from mercer._support.progress import progress_bar
-from mercer._support.scales import robust_deviation, tempered
 from mercer.kernels import Kernel
 from mercer.kernels._gamma import Sample
 from mercer.kernels._named import METRICS, gamma_for

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mercer._engine.compiled import Program
+from mercer._engine.dual import DualProblem
 from mercer._engine.duplicates import MergedRows
-from mercer._engine.native import core
+from mercer._engine.gram import Gram
 from mercer._engine.program import Leaf
-from mercer._engine.sources import ProgramSource
-from mercer._solvers.dual import DualProblem
 from mercer._support.arrays import Floats, Indices, Rows
 from mercer.kernels import Kernel, Linear
 from mercer.kernels._gamma import Sample
@@ -24,7 +24,7 @@ class Matrix(NamedTuple):
     """Of the merged rows."""
 
     kernel: Kernel
-    gram: core.Gram
+    gram: Gram
     origin: Floats | None  # where the intercepts hold, if not at zero
 
 
@@ -60,14 +60,14 @@ class Training:
         """Of the merged rows."""
         return C * self.class_weights[self.merged_labels] * self.merged.weights
 
-    def matrix(self, kernel: Kernel, problem: DualProblem) -> Matrix:
+    def matrix(self, kernel: Kernel, problem: DualProblem, threads: int) -> Matrix:
         if isinstance(kernel, Linear) and problem.sum == 0:
             # With Σβ = 0 a shift changes only the intercept, and far from the origin x·z would
             # spend its digits on the shift.
-            source = ProgramSource([_CENTRED_LINEAR])
+            source = Program([_CENTRED_LINEAR])
             points = source.points(self.X, self.merged.rows)
-            return Matrix(kernel, source.of_points(points), points[0].centre())
-        return Matrix(kernel, kernel._source().square(self.X, self.merged.rows), None)
+            return Matrix(kernel, source.of_points(points, threads), points[0].centre())
+        return Matrix(kernel, kernel._gram(self.X, threads, self.merged.rows), None)
 
 
 class EarlierFit(NamedTuple):

@@ -17,14 +17,13 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 
-from mercer._engine.native import core
+from mercer._engine.dual import DualProblem, DualSolution, SolverSettings, Stage, solve_duals
 from mercer._engine.threads import thread_count
 from mercer._estimators.search import grids, spreading
 from mercer._estimators.search.folds import Fold
 from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.fold_scorer import FoldScorer, accuracy
 from mercer._estimators.svm.training import Matrix, Training
-from mercer._solvers.dual import DualProblem, DualSolution, SolverSettings, Stage, solve_duals
 from mercer._support.arrays import Floats, Rows
 from mercer._support.progress import Progress, part_of, unshown
 from mercer.kernels import Kernel
@@ -92,9 +91,9 @@ class Trials:
         """The machine has been prepared with the rows."""
         # Where entries are expensive the folds share a cache, and threads work within one fit.
         # Where they are cheap, the threads take whole folds, of several kernels at once.
-        shares_cache = core.is_worth_caching(
-            training.matrix(self.kernels[0], problems[0]).gram, thread_count(machine.n_jobs)
-        )
+        shares_cache = training.matrix(
+            self.kernels[0], problems[0], threads
+        ).gram.is_worth_caching()
         # A larger gamma takes longer, and the longest tasks should start first.
         order = np.argsort(self.grid.get("gamma", range(len(self.kernels))))[::-1].tolist()
         whole = _Part(order, range(len(self.folds)), shares_cache)
@@ -177,10 +176,12 @@ class Trials:
             if self.settings.seconds <= 0:
                 return
             numbers = part.kernels[first : first + step]
-            matrices = [training.matrix(self.kernels[number], problems[0]) for number in numbers]
+            matrices = [
+                training.matrix(self.kernels[number], problems[0], threads) for number in numbers
+            ]
             batch = part_of(progress, first / count, (first + len(matrices)) / count)
             grams = [matrix.gram for matrix in matrices]
-            solved = solve_duals(grams, problems, courses, self.settings, threads, batch)
+            solved = solve_duals(grams, problems, courses, self.settings, batch)
             for at, matrix, stages in zip(numbers, matrices, solved, strict=True):
                 for place, solutions in zip(places, stages, strict=True):
                     yield at, matrix, place, solutions

@@ -11,12 +11,11 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from mercer._engine import linalg
-from mercer._engine.native import core
+from mercer._engine.gram import Gram
 from mercer._solvers.gp.noise import RowNoise, weighted_own_noise, with_least_jitter
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
 from mercer._support.arrays import Floats, Indices, Rows, batches, take_rows
 from mercer.kernels import Kernel
-from mercer.kernels._blocks import diagonal_of
 
 LOG_TAU = math.log(math.tau)
 
@@ -65,20 +64,17 @@ def clear_upper(matrix: Floats) -> Floats:
 
 
 def _inner_products(
-    grams: Sequence[core.Gram], kernel: Kernel, W: Floats, threads: int, *, lower_only: bool = False
+    grams: Sequence[Gram], kernel: Kernel, W: Floats, threads: int, *, lower_only: bool = False
 ) -> Floats:
     """Σ W ⊙ G for each. Python kernels take turns on each tile, since they may share its work."""
     if kernel._steps() is not None:
-        return np.array([core.inner(G, W, lower_only=lower_only, threads=threads) for G in grams])
+        return np.array([G.inner(W, lower_only=lower_only) for G in grams])
     sums = np.zeros(len(grams))
     down, across = (np.split(np.arange(n), range(_TILE_ROWS, n, _TILE_ROWS)) for n in W.shape)
     for i, rows in enumerate(down):
         for j, columns in enumerate(across[: i + 1] if lower_only else across):
             tile, is_cut = W[np.ix_(rows, columns)], lower_only and i == j
-            sums += [
-                core.inner(G.subset(rows, columns), tile, lower_only=is_cut, threads=threads)
-                for G in grams
-            ]
+            sums += [G.subset(rows, columns).inner(tile, lower_only=is_cut) for G in grams]
     return sums
 
 
@@ -102,7 +98,7 @@ class Exact(NamedTuple):
         linalg.add_product(W, coef, coef.T, threads, scale=-1 / outputs, lower=True)
         np.fill_diagonal(W, W.diagonal() / 2)
         slopes = noises.slopes(W.diagonal(), derivatives, self.X, self.weights, threads)
-        grams = [each._source().square(self.X) for each in derivatives]
+        grams = [each._gram(self.X, threads) for each in derivatives]
         slopes[:-1] += _inner_products(grams, kernel, W, threads, lower_only=True)
         return value, -outputs * slopes
 
@@ -115,12 +111,12 @@ class Exact(NamedTuple):
         )
 
     def _factorise(self, kernel: Kernel, noise: float) -> tuple[Floats, Floats, RowNoise, float]:
-        (count, outputs), gram = self.targets.shape, kernel._source().square(self.X)
+        (count, outputs), gram = self.targets.shape, kernel._gram(self.X, self.threads)
         given = np.full(count, noise) / self.weights
         own = weighted_own_noise(kernel, self.X, self.weights)
 
         def attempt(jitter: float) -> tuple[Floats, RowNoise]:
-            K = core.to_array(gram, lower_only=True, single=False, threads=self.threads)
+            K = gram.to_array(lower_only=True)
             noises = RowNoise.of(given, own, K.diagonal(), max(jitter, self.least_share))
             np.fill_diagonal(K, K.diagonal() + noises.variances)
             if not linalg.cholesky(K, self.threads):
@@ -175,10 +171,15 @@ class Sparse(NamedTuple):
         coef, mix = unwhitened(mean), outputs * unwhitened(gain)
         among = unwhitened(linalg.matmul(mix, S, threads).T)
         linalg.add_product(among, coef, coef.T, threads)
-        centres, sources = take_rows(self.X, rows), [each._source() for each in derivatives]
-        against = [source.against(centres, rows) for source in sources]
-        slopes = -_inner_products([each(centres) for each in against], kernel, among, threads) / 2
-        slopes -= [outputs * (diagonal_of(s, self.X, threads) / D).sum() / 2 for s in sources]
+        centres = take_rows(self.X, rows)
+        against = [each._against(centres, rows) for each in derivatives]
+        slopes = (
+            -_inner_products([each(centres, threads) for each in against], kernel, among, threads)
+            / 2
+        )
+        slopes -= [
+            outputs * (each._self_values(self.X, threads) / D).sum() / 2 for each in derivatives
+        ]
 
         # Where only the sum of the rows' shares in the fit counts, the trace of `gain` gives it.
         is_plain = bool((noises.given == D).all())
@@ -189,7 +190,9 @@ class Sparse(NamedTuple):
             V /= D[span]
             W = linalg.matmul(mix, V, threads)
             linalg.add_product(W, coef, residuals.T, threads)
-            slopes += _inner_products([each(batch) for each in against], kernel, W, threads)
+            slopes += _inner_products(
+                [each(batch, threads) for each in against], kernel, W, threads
+            )
             if not is_plain:
                 linalg.solve_lower(precision, V, threads)
                 by_row[span] += outputs * np.einsum("ij,ij->j", V, V)
@@ -208,15 +211,15 @@ class Sparse(NamedTuple):
     def _blocks(
         self, kernel: Kernel, rows: Indices, factor: Floats
     ) -> Iterator[tuple[slice, Rows, Floats]]:
-        against = kernel._source().against(take_rows(self.X, rows), rows)
+        against = kernel._against(take_rows(self.X, rows), rows)
         for span, batch in small_batches(self.X, len(rows) + self.targets.shape[1], self.budget):
-            block = core.to_array(against(batch), single=False, threads=self.threads)
+            block = against(batch, self.threads).to_array()
             yield span, batch, linalg.solve_lower(factor, block, self.threads)
 
     def _independent(self, kernel: Kernel, jitter: float) -> tuple[Indices, Floats]:
         """Leave out each inducing row that the others explain to within its own rounding."""
-        gram = kernel._source().square(self.X, self.inducing)
-        K = core.to_array(gram, single=False, threads=self.threads)
+        gram = kernel._gram(self.X, self.threads, self.inducing)
+        K = gram.to_array()
         lengths = np.sqrt(np.abs(K.diagonal()))
         lengths[lengths == 0] = 1
         K /= lengths
@@ -228,7 +231,7 @@ class Sparse(NamedTuple):
 
     def _whiten(self, kernel: Kernel, noise: float) -> _Whitened:
         (count, outputs), threads = self.targets.shape, self.threads
-        diagonal = diagonal_of(kernel._source(), self.X, threads)
+        diagonal = kernel._self_values(self.X, threads)
         given = np.full(count, noise) / self.weights
         own = weighted_own_noise(kernel, self.X, self.weights)
 

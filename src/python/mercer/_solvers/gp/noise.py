@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
 from mercer._support.arrays import Floats, Rows
 from mercer.kernels import Kernel
-from mercer.kernels._blocks import Diagonal, Side, diagonal_of, values_of
+from mercer.kernels._blocks import Diagonal, Side, values_of
 from mercer.kernels._translation import may_have_noise
 
 Result = TypeVar("Result")
@@ -75,7 +75,7 @@ class RowNoise(NamedTuple):
         slopes = np.append(np.zeros(len(derivatives)), (free * self.given).sum())
         for place, each in enumerate(derivatives):
             if raised.any():
-                diagonal = diagonal_of(each._source(), X, threads)
+                diagonal = each._self_values(X, threads)
                 slopes[place] += self.jitter * (raised * diagonal).sum()
             if (self.wanted != self.given).any():
                 slopes[place] += (free * own_noise(each, X) / weights).sum()

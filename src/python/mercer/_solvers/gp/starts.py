@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from mercer._engine.scales import outlying_rows, quantile, robust_deviation, typical
 from mercer._support.arrays import Floats, Indices, as_dense, batches, is_float_table, take_rows
-from mercer._support.scales import outlying_rows, quantile, robust_deviation, typical
 from mercer.kernels import (
     RBF,
     Chi2,
@@ -25,7 +25,6 @@ from mercer.kernels import (
     Sigmoid,
     Sum,
 )
-from mercer.kernels._blocks import diagonal_of
 from mercer.kernels._derivatives import limits_of, parameters
 from mercer.kernels._gamma import Sample, median_distance
 
@@ -80,7 +79,7 @@ class Survey(NamedTuple):
             row = take_rows(X, rows[:: len(rows) // 100 + 1])
         else:
             row = np.full((1, len(self.spreads)), level)
-        return typical(diagonal_of(kernel._source(), row, 1)) or 1.0
+        return typical(kernel._self_values(row, 1)) or 1.0
 
 
 def distinct(values: list[float], factor: float) -> list[float]:

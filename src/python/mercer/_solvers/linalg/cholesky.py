@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from mercer._engine import linalg
-from mercer._engine.native import core
+from mercer._engine.gram import Gram
 from mercer._support.arrays import Floats, Values
 from mercer._support.progress import Progress
 
@@ -26,7 +26,7 @@ def factor_entries(size: int) -> float:
 
 class Cholesky:
     def __init__(
-        self, gram: core.Gram, ridge: Floats, single: bool, threads: int, progress: Progress
+        self, gram: Gram, ridge: Floats, single: bool, threads: int, progress: Progress
     ) -> None:
         size = len(ridge)
         edges = np.linspace(0, size, math.ceil(size / _TILE_ROWS) + 1).astype(np.int64)
@@ -36,7 +36,7 @@ class Cholesky:
         indices = np.arange(size)
         for i, rows in enumerate(self._spans):
             blocks = (gram.subset(indices[rows], indices[span]) for span in self._spans[: i + 1])
-            self._tiles.append([core.to_array(b, single=single, threads=threads) for b in blocks])
+            self._tiles.append([b.to_array(single=single) for b in blocks])
             self._eliminate_row(i)
             self._factorise_diagonal(i, ridge[rows], size)
             progress((rows.stop / size) ** 3)

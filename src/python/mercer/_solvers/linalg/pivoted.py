@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mercer._engine import linalg
-from mercer._engine.native import core
+from mercer._engine.gram import Gram
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
 from mercer._solvers.linalg.inverses import lengths_of
 from mercer._support.arrays import Floats, Indices
@@ -24,7 +24,7 @@ class LowRank(NamedTuple):
 
 
 def randomly_pivoted_cholesky(
-    gram: core.Gram,
+    gram: Gram,
     rank: int,
     importance: Floats,
     random: np.random.RandomState,
@@ -37,7 +37,7 @@ def randomly_pivoted_cholesky(
     It stops before `rank` once those add up to `enough`. The method is that of Chen, Epperly, Tropp
     and Webber (2022).
     """
-    residual = core.diagonal(gram, single=False, threads=threads)
+    residual = gram.diagonal()
     diagonal, lengths = np.abs(residual), lengths_of(residual)
     # A short row is rounded like the others if the matrix was centred.
     lowest = -_INDEFINITE * np.maximum(diagonal, np.median(diagonal))
@@ -51,7 +51,7 @@ def randomly_pivoted_cholesky(
         # Pivots of one block do not see each other, so a small factor takes small blocks.
         count = min(_BLOCK, rank // 12 + 1, rank - done)
         drawn = np.unique(random.choice(len(chances), count, p=chances / chances.sum()))
-        columns = core.to_array(gram.subset(drawn, None), single=False, threads=threads).T
+        columns = gram.subset(drawn, None).to_array().T
         linalg.add_product(columns, factor[:, :done], factor[drawn, :done].T, threads, scale=-1)
         columns /= lengths[drawn]
         floor = max(_ROUNDING / 2, 1e-6 * (residual[drawn] / diagonal[drawn]).max())

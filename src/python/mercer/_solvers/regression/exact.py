@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mercer._engine import linalg
-from mercer._engine.native import core
-from mercer._engine.sources import product
+from mercer._engine.gram import Gram
 from mercer._solvers.linalg.cg import IterativeSolution, Operator, conjugate_gradients
 from mercer._solvers.linalg.cholesky import Cholesky, NotPositiveDefiniteError, factor_entries
 from mercer._solvers.linalg.inverses import (
@@ -71,7 +70,7 @@ class RidgeSettings:
 
 
 def solve_ridge(
-    gram: core.Gram,
+    gram: Gram,
     targets: Floats,
     weights: Floats,
     alphas: Floats,
@@ -93,11 +92,11 @@ def solve_ridge(
         _require_vectors(size, 1, memory)
     offset = intercept * np.einsum("i,ij->j", weights / weights.sum(), targets)
     coef, bias = np.empty(targets.shape), np.empty(len(alphas))
-    diagonal = np.abs(core.diagonal(gram, single=False, threads=settings.threads))
+    diagonal = np.abs(gram.diagonal())
     distinct, groups = equal_alphas(alphas)
     shared: Iterator[Operator | None] = repeat(None)
     if settings.solver != "cg" and suits_one_spectrum(size, distinct, memory):
-        matrix = core.to_array(gram, single=False, threads=settings.threads)
+        matrix = gram.to_array()
         shared = spectral_inverses(matrix, distinct, 1 / weights, settings.threads)
 
     def fill(columns: Indices, size: int, solve: Callable[[Floats], tuple[Floats, Floats]]) -> None:
@@ -157,7 +156,7 @@ class _System:
 
     def __init__(
         self,
-        gram: core.Gram,
+        gram: Gram,
         diagonal: Floats,
         ridge: Floats,
         columns: int,
@@ -188,7 +187,7 @@ class _System:
         """Methods from the fastest to the surest. Each returns `None` if it fails."""
         size, settings = len(self._ridge), self._settings
         # An entry that has no float32 form is dear, or stored: either way the factor is best.
-        cost = core.float32_entry_cost(self._gram, settings.threads) + self._columns
+        cost = self._gram.float32_entry_cost() + self._columns
         can_be_single = cost < math.inf and self._suits_float32()
         least_bytes = factor_entries(size) * (4 if can_be_single else 8)
         if settings.solver == "cholesky":
@@ -224,7 +223,7 @@ class _System:
         self, precondition: Operator, tol: float, max_iter: int, right: Floats
     ) -> IterativeSolution:
         return conjugate_gradients(
-            lambda V: product(self._gram, V, self._settings.threads) + self._ridge[:, None] * V,
+            lambda V: self._gram.matmul(V) + self._ridge[:, None] * V,
             precondition,
             right,
             lengths=self._lengths(),

@@ -16,12 +16,12 @@ from numpy.typing import NDArray
 from scipy.optimize import brentq
 from sklearn.exceptions import ConvergenceWarning
 
+from mercer._engine.scales import typical
 from mercer._solvers.linalg.inverses import diagonal_of, times_penalty
 from mercer._solvers.regression.design import Design
 from mercer._solvers.regression.moments import LinearModel, Moments
 from mercer._support.arrays import Floats, Indices, batches
 from mercer._support.progress import Progress, part_of, unshown
-from mercer._support.scales import typical
 
 Mask: TypeAlias = NDArray[np.bool_]
 

@@ -9,8 +9,7 @@ from scipy.sparse.linalg import LinearOperator, lsmr
 from sklearn.exceptions import ConvergenceWarning
 
 from mercer._engine import linalg
-from mercer._engine.native import core
-from mercer._engine.sources import product
+from mercer._engine.gram import Gram
 from mercer._solvers.linalg.cg import Operator
 from mercer._solvers.linalg.inverses import lengths_of
 from mercer._support.arrays import Floats
@@ -20,7 +19,7 @@ _MAX_STEPS = 2000
 
 
 def least_squares(
-    gram: core.Gram,
+    gram: Gram,
     weights: Floats,
     alpha: float,
     tol: float,
@@ -31,7 +30,7 @@ def least_squares(
 ) -> Callable[[Floats], tuple[Floats, Floats]]:
     """Return a function from targets to their coefficients and intercepts."""
     size, roots = len(weights), np.sqrt(weights)[:, None]
-    diagonal = np.abs(core.diagonal(gram, single=False, threads=threads)) * weights + alpha
+    diagonal = np.abs(gram.diagonal()) * weights + alpha
     # Only long rows are scaled: in an indefinite matrix, a small diagonal entry says nothing.
     lengths = lengths_of(np.maximum(diagonal, np.median(diagonal)))[:, None]
     is_dense = _MATRICES * 8 * size**2 <= memory
@@ -42,7 +41,7 @@ def least_squares(
     border, ridge = (scales / scales.max())[:, : int(intercept)], alpha / lengths**2
     lengths = np.vstack([lengths, np.full((int(intercept), 1), lengths.min())])
     if is_dense:
-        matrix = core.to_array(gram, single=False, threads=threads)
+        matrix = gram.to_array()
         matrix *= scales
         matrix *= scales.T
         np.fill_diagonal(matrix, matrix.diagonal() + ridge[:, 0])
@@ -55,7 +54,7 @@ def least_squares(
 
         def multiply(vector: Floats) -> Floats:
             top, last = np.split(vector.reshape(-1, 1), [size])
-            upper = scales * product(gram, scales * top, threads) + ridge * top
+            upper = scales * gram.matmul(scales * top) + ridge * top
             upper += (border * last.T).sum(axis=1, keepdims=True)
             return np.append(upper, (border * top).sum(axis=0))
 

@@ -9,12 +9,12 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from mercer._engine import linalg
+from mercer._engine.gram import Gram
 from mercer._engine.linalg import add_product, matmul
-from mercer._engine.native import core
+from mercer._engine.scales import outlying_rows
 from mercer._solvers.linalg.band import Band, reduce_to_band, sweep
 from mercer._support.arrays import Floats
 from mercer._support.progress import Progress
-from mercer._support.scales import outlying_rows
 
 # As shares of the trace: an α that rounding hides, and one that a reduction still gets right.
 _LEAST_ALPHA = 1e-14
@@ -66,7 +66,7 @@ class ByKernel(LeaveOneOut):
 
     def __init__(
         self,
-        gram: core.Gram,
+        gram: Gram,
         targets: Floats,
         weights: Floats,
         threads: int,
@@ -77,13 +77,13 @@ class ByKernel(LeaveOneOut):
         super().__init__(targets, weights, threads, intercept)
         self._gram, self._progress = gram, progress
         self._band: Band | None = None
-        diagonal = core.diagonal(gram, single=False, threads=threads)
+        diagonal = gram.diagonal()
         trace, floor = (weights * np.abs(diagonal)).sum(), least_alpha(diagonal, weights)
         # Reflections spread the rounding of a huge row over all rows. Cholesky's method does not.
         self._factorise_below = _SAFE_ALPHA * trace * (_LEAST_ALPHA * trace > _INFLATION * floor)
 
     def _matrix(self) -> Floats:
-        entries = core.to_array(self._gram, single=False, threads=self._threads)
+        entries = self._gram.to_array()
         matrix: Floats = np.asarray(entries.T, np.float64)
         matrix *= self._roots
         matrix *= self._roots.T

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from mercer._engine import linalg
-from mercer._engine.native import core
+from mercer._engine.scales import typical
 from mercer._solvers.linalg.cg import Operator
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
 from mercer._solvers.linalg.inverses import (
@@ -29,7 +29,6 @@ from mercer._solvers.regression.far_rows import (
 )
 from mercer._support.arrays import Floats, Indices, Rows, as_dense, batches
 from mercer._support.memory import memory_budget
-from mercer._support.scales import typical
 
 __all__ = ["MAX_FAR_ROWS", "LinearModel", "Moments", "NormalEquations", "Origins", "equal_alphas"]
 
@@ -117,7 +116,7 @@ class Moments:
             return False
         square, extras = np.zeros((size, size)), np.column_stack([np.ones(len(weights)), targets])
         origin = np.concatenate([self.feature_origin, [0], self.target_origin])
-        core.add_outer_products(square, features, extras, origin, np.sqrt(weights), sign, threads)
+        linalg.add_outer_products(square, features, extras, origin, np.sqrt(weights), sign, threads)
         if not abs(square.diagonal()[:width].sum()) <= (self.limit or np.inf):
             return False
         self.sums += square[: width + 1, : width + 1]
@@ -156,7 +155,7 @@ class Moments:
             self.cross[:-1] += features.T @ pulls
         else:
             origins = np.append(origin, 0)
-            core.add_outer_products(self.sums, features, ones, origins, roots, sign, threads)
+            linalg.add_outer_products(self.sums, features, ones, origins, roots, sign, threads)
             self.cross[:-1] += linalg.matmul(features.T, pulls, threads) - np.outer(origin, totals)
         self.cross[-1] += totals
         self.squares += np.einsum("ij,ij->j", pulls, values)

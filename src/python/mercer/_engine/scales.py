@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mercer._engine.native import core
+from mercer._engine.gram import Gram
 from mercer._support.arrays import Floats
 
 _BULK = 0.9
@@ -70,7 +70,7 @@ def robust_deviation(values: ArrayLike, weights: ArrayLike | None = None) -> Flo
     return deviation
 
 
-def feature_variance(gram: core.Gram, weights: ArrayLike | None = None) -> float:
+def feature_variance(gram: Gram, weights: ArrayLike | None = None) -> float:
     """Return the rows' robust variance in the kernel's feature space, or 0 if they are all alike.
 
     It reads the square matrix at up to 200 evenly spaced rows.
@@ -78,7 +78,7 @@ def feature_variance(gram: core.Gram, weights: ArrayLike | None = None) -> float
     shares = _shares(weights, gram.shape[0])
     rows = np.flatnonzero(shares)
     rows = rows[:: math.ceil(len(rows) / _SAMPLE_ROWS)]
-    K, shares = core.to_array(gram.subset(rows, rows), single=False, threads=1), shares[rows]
+    K, shares = gram.subset(rows, rows).to_array(), shares[rows]
     halves = K.diagonal() / 2
     half_distances = halves[:, None] + halves - K
     central = np.einsum("ij,j->i", np.sqrt(np.abs(half_distances)), shares).argmin()

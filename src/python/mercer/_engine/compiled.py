@@ -1,0 +1,121 @@
+"""A kernel's program in its native form, and the Gram matrices that it makes of rows."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from mercer._engine.gram import Against, Gram
+from mercer._engine.native import core
+from mercer._engine.program import Leaf, Space, Steps, centred
+from mercer._support.arrays import Floats, Indices, Rows
+
+
+def native_input(X: Rows) -> core.Input:
+    if sparse.issparse(X):
+        return core.Input.csr(
+            np.require(X.data, requirements=("C", "A")), X.indices, X.indptr, X.shape[1]
+        )
+    return core.Input.dense(np.require(X, requirements=("C", "A")))
+
+
+def column_moments(X: Rows, rows: Indices, weights: Floats) -> tuple[Indices, Floats, Floats]:
+    """Return the features that are not all zero in these rows, with their means and variances."""
+    return native_input(X).moments(rows, weights)
+
+
+class LinearFeatures(NamedTuple):
+    """A kernel as k(x, z) = φ(x)·φ(z) + constant."""
+
+    of: Callable[[Rows], Rows]
+    constant: float
+    workspace: int = 0  # the numbers that `of` needs for a row, if far more than the row has
+
+
+class Program:
+    """The compiled steps. Given an `origin` o, which is one row, x·z stands for (x − o)·(z − o)."""
+
+    def __init__(self, steps: Steps, origin: Rows | None = None) -> None:
+        steps = steps if origin is None else centred(steps)
+        leaves = [step for step in steps if isinstance(step, Leaf)]
+        spaces = self._spaces = list(dict.fromkeys(leaf.space for leaf in leaves))
+        self._native = core.Program(
+            [(*s[:5], spaces.index(s.space)) if isinstance(s, Leaf) else s for s in steps]
+        )
+        self._non_negative = {leaf.space for leaf in leaves if leaf.metric == "chi2"}
+        # If the kernel is a sum of dot products, each term is (space, is centred, factor).
+        self._constant, self.linear_terms = self._native.linear_form() or (0.0, [])
+        self.is_linear = bool(self.linear_terms) and all(t[2] >= 0 for t in self.linear_terms)
+        self._origin: list[core.Points] = []
+        if origin is not None:
+            self._origin = self.points(origin)
+
+    def points(
+        self, X: Rows, rows: Indices | None = None, anchors: Sequence[core.Points] = ()
+    ) -> list[core.Points]:
+        """Return the rows in each space. With `anchors`, they can be compared with those points."""
+        anchors, points = self._origin or anchors, []
+        for index, space in enumerate(self._spaces):
+            selected = space.select(X)
+            if space in self._non_negative and X.shape[0] and (lowest := selected.min()) < 0:
+                raise ValueError(f"Negative values in data passed to a chi² kernel: {lowest:g}.")
+            points.append(_points(space, selected, rows, anchors[index] if anchors else None))
+        return points
+
+    def of_points(self, points: Sequence[core.Points], threads: int) -> Gram:
+        return Gram(core.Gram.computed(self._native, points, points), threads)
+
+    def gram(self, X: Rows, threads: int, rows: Indices | None = None) -> Gram:
+        return self.of_points(self.points(X, rows), threads)
+
+    def against(self, centres: Rows) -> Against:
+        anchors = self.points(centres)
+        return lambda X, threads: Gram(
+            core.Gram.computed(self._native, anchors, self.points(X, None, anchors)), threads
+        )
+
+    def between(self, X: Rows, Y: Rows, threads: int) -> Gram:
+        if X.shape[1] != Y.shape[1]:
+            raise ValueError(f"X has {X.shape[1]} features, but Y has {Y.shape[1]}.")
+        # The centres choose the layout, and a sparse side must not be made dense.
+        if sparse.issparse(Y) and not sparse.issparse(X):
+            return self.against(Y)(X, threads).T
+        return self.against(X)(Y, threads)
+
+    def linear_features(self, centres: Rows) -> LinearFeatures:
+        """Return φ, which holds for the centres and for rows that are compared with them."""
+        anchors = self.points(centres)
+
+        def term(X: Rows, index: int, is_centred: bool, factor: float) -> Rows:
+            space = self._spaces[index]
+            X = space.select(X)
+            if is_centred or space.scales or space.unit_rows:
+                view = _points(space, X, None, anchors[index]).coordinates(is_centred, 1)
+                X = sparse.csr_array(view, X.shape) if isinstance(view, tuple) else view
+            return X if factor == 1 else X.astype(np.float64, copy=False) * math.sqrt(factor)
+
+        def features(X: Rows) -> Rows:
+            parts = [term(X, *each) for each in self.linear_terms]
+            if len(parts) == 1:
+                return parts[0]
+            if any(map(sparse.issparse, parts)):
+                return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
+            return np.hstack(parts)
+
+        return LinearFeatures(features, self._constant)
+
+
+def _points(
+    space: Space, selected: Rows, rows: Indices | None, anchor: core.Points | None
+) -> core.Points:
+    return core.Points(native_input(selected), rows, anchor, space.scales, space.unit_rows)
+
+
+def constant_diagonal(steps: Steps) -> float | None:
+    """Return k(x, x) if the program has only distances, so that it is the same for every x."""
+    if any(isinstance(step, Leaf) and step.metric.endswith("dot") for step in steps):
+        return None
+    plain = [step._replace(space=Space()) if isinstance(step, Leaf) else step for step in steps]
+    return float(Program(plain).gram(np.zeros((1, 1)), 1).diagonal()[0])
