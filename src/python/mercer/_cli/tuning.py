@@ -179,7 +179,7 @@ def _search_landmarks(recipe: Recipe, X: Rows, y: Any, folds: Folds) -> tuple[An
     axis = gammas or grids.Axis.listed([1.0])
 
     def error_at(gamma: float) -> list[float]:
-        point = {"gamma": gamma} if gammas else {}
+        point: dict[str, Any] = {"gamma": gamma} if gammas else {}
         found = LowRankRidgeCV(
             recipe.features(**point), cv=folds, n_jobs=recipe.threads, **arguments
         )
@@ -220,11 +220,12 @@ def _axes(recipe: Recipe, X: Rows, y: Any) -> dict[str, grids.Axis]:
 def _search_grid(
     recipe: Recipe, axes: dict[str, grids.Axis], X: Rows, y: Any, folds: Folds, scoring: Any
 ) -> tuple[Any, float]:
-    found, scorer, failures = Exploration(axes), get_scorer(scoring), []
+    found, scorer = Exploration(axes), get_scorer(scoring)
+    failures: list[ValueError] = []
     fits = len(found.points(found.grid)) * len(folds)
     shares = iter(np.linspace(0, 1, fits + 1)[1:])
 
-    def arguments(point: tuple[float, ...]) -> dict[str, float]:
+    def arguments(point: tuple[float, ...]) -> dict[str, Any]:
         return dict(zip(found.axes, point, strict=True))
 
     def scores_at(point: tuple[float, ...]) -> Floats | None:

@@ -86,7 +86,7 @@ class Splitting(BaseEstimator):
             require_room(shape, 8, "The scores of the splits", remedy)
         extra = {name: value for name, value in arguments.items() if name != "groups"}
         splits = splitter.split(X, y, arguments["groups"], **extra)
-        folds = [_fold(number, *split, weights) for number, split in enumerate(splits)]
+        folds = [_fold(number, train, test, weights) for number, (train, test) in enumerate(splits)]
         if not folds:
             raise ValueError("cv gave no splits. A generator can be used only once.")
         return folds

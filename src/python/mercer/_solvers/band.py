@@ -68,7 +68,8 @@ def _symmetric_product(A: Floats, B: Floats, threads: int) -> Floats:
 def sweep(band: Band, alpha: float, right: Floats, threads: int) -> tuple[Floats, Floats]:
     """Return the diagonal of the inverse, and its product with `right`."""
     diagonal, solved = np.zeros(len(right)), np.zeros(right.shape)
-    Y, root, signs = np.empty(0), np.empty(0), np.empty(0)
+    Y: Floats = np.empty(0)
+    root = signs = Y
     for index, block in enumerate(band.diagonal):
         columns = band.Q[:, index * _BAND : (index + 1) * _BAND].copy("F")
         block = block + alpha * np.eye(len(block))

@@ -7,6 +7,7 @@ the fitted values. With G any multiple of I − H, row i's residual is (Gy)ᵢ /
 from abc import ABC, abstractmethod
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mercer import _linalg
 from mercer._arrays import Floats
@@ -33,7 +34,7 @@ def leave_one_out_bytes(rows: int, targets: int = 1, features: int | None = None
     return 8.0 * (matrices + _TARGET_COPIES * rows * targets)
 
 
-def least_alpha(diagonal: Floats, weights: Floats) -> float:
+def least_alpha(diagonal: ArrayLike, weights: Floats) -> float:
     """Return the α below which the kernel matrix's own rounding decides the fit."""
     sizes = weights * np.abs(diagonal)
     return _LEAST_ALPHA * float(sizes[~outlying_rows(sizes)].sum())

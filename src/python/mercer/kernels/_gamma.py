@@ -174,7 +174,8 @@ def _median_among(sample: Sample, metric: str) -> float:
 def _distances(X: Rows, metric: str, rows: Indices | None = None) -> Floats:
     """From these rows, or from all, to all."""
     gram = _distance_source(metric).square(X)
-    return core.to_array(gram if rows is None else gram.subset(rows, None), single=False, threads=1)
+    gram = gram if rows is None else gram.subset(rows, None)
+    return np.asarray(core.to_array(gram, single=False, threads=1), np.float64)
 
 
 @functools.cache

@@ -127,6 +127,7 @@ class LowRankRidgeCV(Splitting, LowRankRegressor):
     @all_or_nothing
     def fit(
         self,
+        /,
         X: MatrixLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,

@@ -52,6 +52,7 @@ class _Search(Splitting, SolverOptions):
     @all_or_nothing
     def fit(
         self,
+        /,
         X: MatrixLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,

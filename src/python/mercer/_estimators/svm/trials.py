@@ -35,7 +35,7 @@ _FOLDS_AT_ONCE = 16
 
 
 class Outcome(NamedTuple):
-    scores: dict[tuple[int, int, int, int], float]  # by C, epsilon, kernel and fold
+    scores: dict[tuple[int, ...], float]  # by C, epsilon, kernel and fold
     stopped: list[DualSolution]  # of those that are scored
     failure: ValueError | None  # the scorer's last
     most_steps: int
@@ -137,7 +137,8 @@ class Trials:
         scoring = accuracy if is_accuracy else check_scoring(machine, self.scoring)
         scorer = FoldScorer(machine, training, problems, scoring, self.X, self.y, self.scored)
         Cs, epsilons = self.grid["C"], self.grid.get("epsilon", [])
-        scores, stopped, most_steps = {}, [], 0
+        scores: dict[tuple[int, ...], float] = {}
+        stopped, most_steps = [], 0
         groups = _runs(part.folds, _FOLDS_AT_ONCE)
         for number, folds in enumerate(groups):
             share = part_of(progress, number / len(groups), (number + 1) / len(groups))
