@@ -99,13 +99,13 @@ class KernelKMeans(
         self._kernel = self._resolve_kernel(Sample(X, merged.rows, merged.weights))
         self._origin = choose_origin(self._kernel, X, merged.rows, near=NEAR)
         lloyd = Lloyd(self._source().square(X, merged.rows), merged.weights, count, threads)
-        best = min(
-            (
-                lloyd.run(start[:, :count], max_iter, tol)
-                for start in self._starts(lloyd, X, merged.rows)
-            ),
-            key=lambda clustering: clustering.inertia,
-        )
+        best = None
+        for start in self._starts(lloyd, X, merged.rows):
+            found = lloyd.run(start[:, :count], max_iter, tol)
+            # Starts often find the same clusters, and rounding must not choose their numbering.
+            if best is None or found.inertia < best.inertia - 1e-10 * abs(best.inertia):
+                best = found
+        assert best is not None
         self._keep(best, X, merged)
         labels = np.empty(size, np.int32)
         merged.to_copies(best.labels, labels)
