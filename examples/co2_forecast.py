@@ -13,12 +13,14 @@ import argparse
 import itertools
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import pyplot
+from numpy.typing import NDArray
 
 from mercer import GPRegressor
-from mercer.kernels import RBF, Matern, Periodic
+from mercer.kernels import RBF, Kernel, Matern, Periodic
 
 parser = argparse.ArgumentParser(description=__doc__)
 usual_path = Path(os.environ.get("MERCER_DATA", ""), "co2_mm_mlo.txt")
@@ -36,7 +38,7 @@ is_past = years < 2010
 
 # The level before industry was about 280 ppm. If the excess grows by a steady share each year, its
 # logarithm is a line. Each scale has a function, its inverse and its derivative.
-scales = {
+scales: dict[str, Any] = {
     "level": (lambda ppm: ppm, lambda value: value, np.ones_like),
     "log excess": (
         lambda ppm: np.log(ppm - 280),
@@ -50,7 +52,7 @@ seasons = 0.01 * RBF(length_scale=100).fixed() * Periodic(periodicity=0.99)
 wobbles = 0.001 * Matern(nu=0.5)
 
 
-def forecast(trend, values, start, dates):
+def forecast(trend: Kernel, values: NDArray[Any], start: int, dates: NDArray[Any]) -> Any:
     """Learn from the months before `start`. Return the model, the means and the deviations."""
     known = years < start
     model = GPRegressor(1.0 * trend.fixed() + seasons + wobbles, noise=1e-3)
@@ -74,7 +76,7 @@ for scale, trend in itertools.product(scales, trends):
     held = np.mean(np.abs(misses) < 1.96)
     print(f"Backtests of a {trend} trend in the {scale}: log loss {loss:.2f}, {held:.0%} covered.")
 
-scale, trend = min(losses, key=losses.get)
+scale, trend = min(losses, key=lambda choice: losses[choice])
 to_scale, to_ppm, _ = scales[scale]
 future, truth = years[~is_past], ppm[~is_past]
 model, mean, deviation = forecast(trends[trend], to_scale(ppm), 2010, future)

@@ -226,7 +226,10 @@ def test_a_spread_search_is_the_local_one(client, search, features):
 def test_the_scorer_runs_on_workers_and_its_troubles_come_back(client):
     with joblib.parallel_config(backend="dask"):
         search, caught = searched(SVCCV(Cs=[1, 2], gammas=3, scoring=process_number), *blobs(60))
-    assert set(search.cv_results_["split0_test_score"][3:]) <= set(client.run(os.getpid).values())
+    results = search.cv_results_
+    scores = results["split0_test_score"][[each["C"] == 2 for each in results["params"]]]
+    assert len(scores) >= 3
+    assert set(scores) <= set(client.run(os.getpid).values())
     assert (RuntimeWarning, "from the scorer") in caught
     assert (UserWarning, "Some scores are NaN, because the scorer failed: no score") in caught
 

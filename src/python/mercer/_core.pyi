@@ -1,7 +1,7 @@
 """The interface of each `_core_<instruction set>` extension."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,7 +60,15 @@ class Gram:
     def transposed(self) -> Gram: ...
     def subset(self, rows: _Indices | None, columns: _Indices | None, /) -> Gram: ...
 
+@overload
+def to_array(
+    gram: Gram, *, lower_only: bool = False, single: Literal[False], threads: int
+) -> _Floats: ...
+@overload
 def to_array(gram: Gram, *, lower_only: bool = False, single: bool, threads: int) -> _Values: ...
+@overload
+def diagonal(gram: Gram, *, single: Literal[False], threads: int) -> _Floats: ...
+@overload
 def diagonal(gram: Gram, *, single: bool, threads: int) -> _Values: ...
 def float32_entry_cost(gram: Gram, threads: int, /) -> float: ...
 def waves(

@@ -81,7 +81,7 @@ class _Ridge(KernelEstimator):
         rows = np.flatnonzero(weights)
         self._kernel = self._resolve_kernel(Sample(X, rows, sample_weights[rows]))
         self._primal_coef = None
-        vars(self).pop("_primal_offset", None)
+        self.__dict__.pop("_primal_offset", None)
         with limit_blas(self.n_jobs), progress_bar(type(self).__name__, self.verbose) as progress:
             if self._is_primal(len(rows), X, len(alphas), settings):
                 model, coef = solve_primal(

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from mercer import _linalg
 from mercer._arrays import Floats
-from mercer._programs import require_columns
+from mercer._columns import require_columns
 from mercer._sources import constant_diagonal
 from mercer.kernels import (
     RBF,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mercer import _linalg
-from mercer._arrays import Floats
+from mercer._arrays import Floats, Indices
 from mercer._solvers.cg import Operator
 
 _EPS = float(np.finfo(np.float64).eps)
@@ -29,8 +29,8 @@ class WeightedRows(NamedTuple):
     targets: Floats
     weights: Floats
 
-    def of_targets(self, columns: object) -> "WeightedRows":
-        return self._replace(targets=self.targets[:, columns])  # type: ignore[call-overload]
+    def of_targets(self, columns: Indices | slice) -> "WeightedRows":
+        return self._replace(targets=self.targets[:, columns])
 
 
 def weight_of_mean(mean: WeightedRows, diagonal: Floats) -> float:
@@ -100,7 +100,8 @@ def _moved(
     solve = graded_least_squares(np.vstack([effects, np.eye(len(overlaps))]), threads).solve
     residuals = targets - _linalg.matmul(features, coef, threads)
     taken = solve(np.vstack([residuals, np.zeros((len(overlaps), coef.shape[1]))]))
-    return coef + _linalg.matmul(steps, taken, threads)
+    moved: Floats = coef + _linalg.matmul(steps, taken, threads)
+    return moved
 
 
 class LeastSquares(NamedTuple):

@@ -146,7 +146,8 @@ def within_bounds(kernel: Kernel, tied: bool = False) -> Kernel:
 
 def _logarithms(ends: Any, values: Floats) -> Floats:
     """Return log(ends / values), or 0 for a noise that is fixed at 0."""
-    return np.log(np.divide(ends, values, out=np.ones(np.shape(ends)), where=values > 0))
+    ratios: Floats = np.divide(ends, values, out=np.ones(np.shape(ends)), where=values > 0)
+    return np.log(ratios)
 
 
 def _descend(

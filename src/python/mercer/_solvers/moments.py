@@ -183,7 +183,7 @@ class Moments:
         self.far = far[kept]
         if len(self.far) > MAX_FAR_ROWS:
             ranks = np.argsort(np.argsort(-np.abs(self.far_sizes())))
-            self._fold(1.0 * (ranks >= MAX_FAR_ROWS), threads)
+            self._fold((ranks >= MAX_FAR_ROWS).astype(np.float64), threads)
 
     def _fold(self, shares: Floats, threads: int) -> None:
         """Moves these shares of the far rows' weights into the sums."""

@@ -140,7 +140,8 @@ class WeightSpace:
             _, R, Z, rest = _least_squares(A, B, threads)
             self._rest += rest
         self._R, self._Z, self._threads, self.size = R, Z, threads, len(table)
-        self._count, self._width, self._log_weights = *X.shape, np.log(weights).sum()
+        self._count, self._width = X.shape
+        self._log_weights = np.log(weights).sum()
 
     def likelihood(self, kernel: Kernel, noise: float) -> float:
         return self._solve(self._variances(kernel), noise)[-1]

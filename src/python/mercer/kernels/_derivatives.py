@@ -130,9 +130,10 @@ def parameters(kernel: Kernel, *, tied: bool = False) -> list[Parameter]:
             ]
         case Foreign():
             found = []
-            for place, (value, pair, slope) in enumerate(kernel.hyperparameters()):
+            for place, (value, pair, derivative) in enumerate(kernel.hyperparameters()):
                 bounds = usable_bounds(pair, value)
-                found.append(Parameter("theta_values", place, value or bounds[0], bounds, slope))
+                start = value or bounds[0]
+                found.append(Parameter("theta_values", place, start, bounds, derivative))
             return found
     limits, found = limits_of(kernel), []
     for name, feature, derivative in _of_leaf(kernel, tied):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.gaussian_process import kernels as theirs
 
-from mercer.kernels._algebra import Constant, Kernel, Sum
+from mercer.kernels._algebra import Constant, Kernel, Power, Sum
 from mercer.kernels._foreign import Foreign
 from mercer.kernels._leaves import (
     RBF,
@@ -58,7 +58,7 @@ def _native(kernel: Any) -> Kernel | None:
         case theirs.Product:
             return _operand(kernel.k1) * _operand(kernel.k2)
         case theirs.Exponentiation if kernel.exponent >= 0:
-            return _operand(kernel.kernel) ** kernel.exponent
+            return Power(kernel=_operand(kernel.kernel), exponent=kernel.exponent)
         case theirs.ConstantKernel if isinstance(kernel.constant_value, Kernel):
             return kernel.constant_value  # their operators take one of ours for a number
         case theirs.ConstantKernel:

@@ -89,10 +89,10 @@ class LowRankModel(RowEstimator):
         if not (hasattr(features, "fit") and hasattr(features, "transform")):
             raise ValueError(f"features must be a feature map, such as Nystroem; got {features!r}.")
         if isinstance(features, FeatureMap):
-            count = getattr(features, "n_components", None)
-            if isinstance(count, Integral) and isinstance(getattr(features, "landmarks", ""), str):
-                most = row_count if isinstance(features, Nystroem) else int(count)
-                require_room_for_sums(min(int(count), most))  # before the map takes its time
+            asked = getattr(features, "n_components", None)
+            if isinstance(asked, Integral) and isinstance(getattr(features, "landmarks", ""), str):
+                most = row_count if isinstance(features, Nystroem) else int(asked)
+                require_room_for_sums(min(int(asked), most))  # before the map takes its time
         return clone(features)
 
     def _fit_map(
