@@ -123,7 +123,9 @@ def check_rows(X: MatrixLike, name: str) -> Rows:
 
 def check_targets(y: ArrayLike) -> Floats:
     try:
-        targets = np.require(np.asarray(as_dense(canonical_if_sparse(y)), np.float64), None, "CA")
+        targets = np.require(
+            np.asarray(as_dense(canonical_if_sparse(y)), np.float64), None, ["C", "A"]
+        )
     except (TypeError, ValueError) as error:
         raise ValueError(f"A regression target must be numeric: {error}.") from None
     if not np.isfinite(targets).all():

@@ -9,8 +9,8 @@ from scipy.special import ndtri
 
 from mercer._engine import linalg
 from mercer._engine.compiled import constant_diagonal
-from mercer._engine.program import require_columns
 from mercer._support.arrays import Floats
+from mercer._support.columns import require_columns
 from mercer.kernels import (
     RBF,
     Constant,

@@ -34,7 +34,7 @@ _FOLDS_AT_ONCE = 16
 
 
 class Outcome(NamedTuple):
-    scores: dict[tuple[int, int, int, int], float]  # by C, epsilon, kernel and fold
+    scores: dict[tuple[int, ...], float]  # by C, epsilon, kernel and fold
     stopped: list[DualSolution]  # of those that are scored
     failure: ValueError | None  # the scorer's last
     most_steps: int
@@ -91,9 +91,7 @@ class Trials:
         """The machine has been prepared with the rows."""
         # Where entries are expensive the folds share a cache, and threads work within one fit.
         # Where they are cheap, the threads take whole folds, of several kernels at once.
-        shares_cache = training.matrix(
-            self.kernels[0], problems[0], threads
-        ).gram.is_worth_caching()
+        shares_cache = training.matrix(self.kernels[0], problems[0], 1).gram.is_worth_caching()
         # A larger gamma takes longer, and the longest tasks should start first.
         order = np.argsort(self.grid.get("gamma", range(len(self.kernels))))[::-1].tolist()
         whole = _Part(order, range(len(self.folds)), shares_cache)
@@ -136,7 +134,8 @@ class Trials:
         scoring = accuracy if is_accuracy else check_scoring(machine, self.scoring)
         scorer = FoldScorer(machine, training, problems, scoring, self.X, self.y, self.scored)
         Cs, epsilons = self.grid["C"], self.grid.get("epsilon", [])
-        scores, stopped, most_steps = {}, [], 0
+        scores: dict[tuple[int, ...], float] = {}
+        stopped, most_steps = [], 0
         groups = _runs(part.folds, _FOLDS_AT_ONCE)
         for number, folds in enumerate(groups):
             share = part_of(progress, number / len(groups), (number + 1) / len(groups))

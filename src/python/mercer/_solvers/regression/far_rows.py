@@ -11,7 +11,7 @@ import numpy as np
 
 from mercer._engine import linalg
 from mercer._solvers.linalg.cg import Operator
-from mercer._support.arrays import Floats
+from mercer._support.arrays import Floats, Indices
 
 _EPS = float(np.finfo(np.float64).eps)
 
@@ -29,8 +29,8 @@ class WeightedRows(NamedTuple):
     targets: Floats
     weights: Floats
 
-    def of_targets(self, columns: object) -> "WeightedRows":
-        return self._replace(targets=self.targets[:, columns])  # type: ignore[call-overload]
+    def of_targets(self, columns: Indices | slice) -> "WeightedRows":
+        return self._replace(targets=self.targets[:, columns])
 
 
 def weight_of_mean(mean: WeightedRows, diagonal: Floats) -> float:
@@ -100,7 +100,8 @@ def _moved(
     solve = graded_least_squares(np.vstack([effects, np.eye(len(overlaps))]), threads).solve
     residuals = targets - linalg.matmul(features, coef, threads)
     taken = solve(np.vstack([residuals, np.zeros((len(overlaps), coef.shape[1]))]))
-    return coef + linalg.matmul(steps, taken, threads)
+    moved: Floats = coef + linalg.matmul(steps, taken, threads)
+    return moved
 
 
 class LeastSquares(NamedTuple):
