@@ -9,19 +9,25 @@ import pytest
 SOURCE = Path(__file__).parents[1] / "src"
 PACKAGE = SOURCE / "python" / "mercer"
 
-CPP_LAYERS = ["base", "simd", "linalg", "kernel", "gram", "solvers", "bindings"]
-PYTHON_LAYERS = [
-    *("_cpu", "_core", "_native", "_parameters", "_cgroups", "_memory", "_runtimes", "_threads"),
-    *("_progress", "_info", "_files", "_arrays", "_linalg", "_scales"),
-    *("_objects", "_columns", "_programs", "_sources", "kernels", "_gram", "testing"),
-    *("_expansion", "_solvers", "_base", "_features", "_estimators"),
-    *("_tables", "io", "plot", "dask", "_cli", "__init__", "__main__"),
+CPP_LAYERS = [
+    *("base", "simd", "linalg", "kernel", "points", "gram", "reductions", "svm", "loops"),
+    "bindings",
 ]
+PYTHON_LAYERS = [
+    *("_support", "_engine", "kernels", "testing", "_solvers", "_estimators", "_tables", "io"),
+    *("plot", "dask", "_cli", "__init__", "__main__"),
+]
+# Within `_estimators`, the families build on each other in this order.
+ESTIMATOR_LAYERS = [
+    *("__init__", "fields", "base", "expansion", "classes", "distances", "features", "shifts"),
+    *("search", "svm", "kernel_ridge", "low_rank", "gp"),
+]
+EXTENSION = re.compile(r"mercer\._engine\.(native\.core|_core|_cpu)")
 PEER_SOLVERS = re.compile(
     r"sklearn\.(svm|kernel_\w+|metrics\.pairwise|gaussian_process(?!\.kernels))|sklearnex"
 )
 
-CPP_FILES = sorted((SOURCE / "cpp").glob("*/*"))
+CPP_FILES = sorted(path for path in (SOURCE / "cpp").rglob("*") if path.is_file())
 PYTHON_FILES = sorted(PACKAGE.rglob("*.py"))
 
 
@@ -34,11 +40,16 @@ def imported_names(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
+def allowed_for(layer, layers):
+    """A name that is not listed comes last, and nothing else may use it."""
+    return [*layers[: layers.index(layer)], layer] if layer in layers else [*layers, layer]
+
+
 @pytest.mark.parametrize("path", CPP_FILES, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_cpp(path):
-    text, layer = path.read_text(encoding="utf-8"), path.parent.name
-    allowed = CPP_LAYERS[: CPP_LAYERS.index(layer) + 1]
-    assert set(re.findall(r'#include "(\w+)/', text)) <= set(allowed)
+    text, layer = path.read_text(encoding="utf-8"), path.relative_to(SOURCE / "cpp").parts[0]
+    assert layer in CPP_LAYERS
+    assert set(re.findall(r'#include "(\w+)/', text)) <= set(allowed_for(layer, CPP_LAYERS))
     assert layer == "bindings" or "pybind11" not in text
     assert layer == "simd" or "Eigen::internal" not in text
     assert "#pragma omp" not in text
@@ -46,11 +57,14 @@ def test_cpp(path):
 
 @pytest.mark.parametrize("path", PYTHON_FILES, ids=lambda path: str(path.relative_to(PACKAGE)))
 def test_python(path):
-    layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-    allowed = PYTHON_LAYERS[: PYTHON_LAYERS.index(layer) + 1]
+    layer, *inner = path.relative_to(PACKAGE).with_suffix("").parts
+    assert layer in PYTHON_LAYERS
     for name in imported_names(path):
         package, *parts = name.split(".")
-        assert package != "mercer" or parts[0] in allowed, name
+        assert package != "mercer" or parts[0] in allowed_for(layer, PYTHON_LAYERS), name
+        if package == "mercer" and parts[0] == layer == "_estimators":
+            assert parts[1] in allowed_for(inner[0], ESTIMATOR_LAYERS), name
+        assert layer == "_engine" or not EXTENSION.match(name), name
         assert package not in ("dask", "distributed") or layer == "dask", name
         assert package != "matplotlib" or layer == "plot", name
         assert not PEER_SOLVERS.match(name)

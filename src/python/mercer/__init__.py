@@ -3,7 +3,7 @@
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
-from mercer import io, kernels, testing
+from mercer import kernels, testing
 from mercer._engine.info import VERSION as _VERSION
 from mercer._engine.info import build_info
 from mercer._estimators.features.fourier import RandomFourierFeatures, RBFSampler
@@ -24,8 +24,12 @@ from mercer._estimators.svm.classifiers import SVC, NuSVC
 from mercer._estimators.svm.one_class import OneClassSVM
 from mercer._estimators.svm.regressors import SVR, NuSVR
 from mercer._estimators.svm.search import SVCCV, SVRCV
-from mercer.io._model_files import load, save
 from mercer.kernels._mercer import check_mercer
+
+# isort: split
+# It finds the classes to save among those that are defined by now.
+from mercer import io
+from mercer.io._model_files import load, save
 from mercer.kernels._operator import Gram
 
 __version__ = _VERSION

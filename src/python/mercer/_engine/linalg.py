@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 from scipy.linalg import cython_lapack
 
 from mercer._engine.native import core
 from mercer._engine.runtimes import blas_limit, threaded_blas_call
-from mercer._support.arrays import Floats, Indices, Values
+from mercer._support.arrays import Floats, Indices, Rows, Values
 from mercer._support.memory import TooLargeError
 
 # LAPACK's threads wait for each other at every column, which ruins a small job on busy cores.
@@ -60,6 +61,11 @@ def matmul(A: NDArray[Any], B: NDArray[Any], threads: int) -> NDArray[Any]:
     C = np.zeros((len(left), right.shape[1]), dtype)
     add_product(C, left, right, threads)
     return C.reshape(A.shape[:-1] + B.shape[1:])
+
+
+def times(A: Rows, B: Rows, threads: int) -> Rows:
+    """Return A @ B, where either may be sparse."""
+    return A @ B if sparse.issparse(A) or sparse.issparse(B) else matmul(A, B, threads)
 
 
 def cholesky(A: NDArray[Any], threads: int) -> bool:

@@ -4,7 +4,7 @@ import functools
 import inspect
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeAlias, TypeVar
+from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeAlias, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from mercer._engine.threads import limit_blas
+from mercer._estimators.fields import Fields, Sizes, State
 from mercer._support.arrays import (
     ROW_FORMAT,
     MatrixLike,
@@ -38,7 +39,6 @@ _ARGUMENTS = ("gamma", "degree", "coef0")
 
 Arguments = ParamSpec("Arguments")
 Estimator = TypeVar("Estimator", bound="RowEstimator")
-Value = TypeVar("Value")
 
 
 def all_or_nothing(
@@ -67,30 +67,11 @@ def all_or_nothing(
     return guarded
 
 
-class Derived(Generic[Value]):
-    """Keeps a value made from fitted attributes until one is replaced. A copy starts empty."""
-
-    def __init__(self) -> None:
-        self._entry: tuple[tuple[object, ...], Value] | None = None
-
-    def get(self, inputs: tuple[object, ...], make: Callable[[], Value]) -> Value:
-        if (value := self.known(inputs)) is None:
-            value = make()
-            self._entry = inputs, value
-        return value
-
-    def known(self, inputs: tuple[object, ...]) -> Value | None:
-        entry = self._entry
-        if entry is None or any(old is not new for old, new in zip(entry[0], inputs, strict=True)):
-            return None
-        return entry[1]
-
-    def __reduce__(self) -> tuple[type[Self], tuple[()]]:
-        return type(self), ()
-
-
 class RowEstimator(BaseEstimator):
     n_features_in_: int
+
+    # What a model file holds of a fit. `fields.py` explains the keys, which are the file format.
+    _saved: ClassVar[Fields]
 
     _has_object_rows = False
 
@@ -99,6 +80,10 @@ class RowEstimator(BaseEstimator):
         twin = object.__new__(type(self))
         twin.__dict__ = dict(vars(self))
         return twin
+
+    @staticmethod
+    def _check_saved(state: State, sizes: Sizes) -> None:
+        """Raise a ValueError unless the saved fields, each sound by itself, agree."""
 
     def _takes_objects(self) -> bool:
         """Whether the kernel can read rows that are not a table of floats."""

@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
+from mercer._estimators.fields import Sizes, State, require
 from mercer._support.arrays import (
     Floats,
     Indices,
@@ -73,6 +74,11 @@ def signs_against_rest(labels: Indices, count: int) -> Floats:
     return np.where(labels[:, None] == positive_classes(count), 1.0, -1.0)
 
 
+def _functions(sizes: Sizes) -> int:
+    """Of a classifier that sets each class against the rest."""
+    return 1 if sizes["classes"] == 2 else sizes["classes"]
+
+
 class AgainstRest(ClassifierMixin):
     """A classifier whose `_values` are those of a function for each of `positive_classes`."""
 
@@ -94,6 +100,12 @@ class AgainstRest(ClassifierMixin):
             scores = self.decision_function(part)
             places.append((scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1))
         return np.asarray(self.classes_[np.concatenate(places)])
+
+    @staticmethod
+    def _check_saved(state: State, sizes: Sizes) -> None:
+        require(sizes["classes"] >= 2, "it has fewer than two classes")
+        functions = sizes.get("targets", _functions(sizes))
+        require(functions == _functions(sizes), f"it has {functions} functions for its classes")
 
 
 def _in_parts(X: MatrixLike, size: int) -> Iterator[MatrixLike]:

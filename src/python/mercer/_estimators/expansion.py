@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mercer._engine.linalg import matmul
+from mercer._engine.linalg import matmul, times
 from mercer._support.arrays import (
     Floats,
     Indices,
@@ -76,10 +76,6 @@ class LinearWeights:
         if self._features.constant:
             values += self._constants
         return values
-
-
-def times(A: Rows, B: Rows, threads: int) -> Rows:
-    return A @ B if sparse.issparse(A) or sparse.issparse(B) else matmul(A, B, threads)
 
 
 class Expansion:

@@ -1,19 +1,26 @@
 """The kinds of fitted attribute: how each is read from its owner, checked, and put back.
 
+An estimator declares its fields in `_saved`, under the keys that they have in a model file. Those
+keys are the file format: to change them, raise `FORMAT` and add a migration. A key that ends in an
+underscore is also the attribute's name. Any other key stands for the private attribute `_key`,
+unless `at` names another. So an attribute can be renamed without a new format.
+
 A size is a name, such as "features". Its first use fixes it, and every later one must agree.
 """
 
+import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, TypeAlias
+from types import SimpleNamespace
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from mercer._engine.program import Leaf
-from mercer._estimators.base import Derived
 from mercer._support.arrays import read_only
+from mercer._support.derived import Derived
 from mercer.kernels import Kernel
 from mercer.kernels._custom import Precomputed
 
@@ -35,6 +42,13 @@ def _resolve(size: Size, sizes: Sizes, found: int) -> int:
 
 class Field:
     is_saved = True
+    attribute: str | None = None
+
+    def at(self, attribute: str) -> Self:
+        """Return this field for an attribute whose name does not follow from its key."""
+        field = copy.copy(self)
+        vars(field)["attribute"] = attribute
+        return field
 
     def read(self, owner: Any, name: str) -> Any:
         return self.state_of(getattr(owner, name))
@@ -52,7 +66,6 @@ class Field:
         return value
 
 
-# By attribute. The state has the same names, without a leading underscore.
 Fields: TypeAlias = Mapping[str, Field]
 
 
@@ -247,3 +260,86 @@ INPUTS: Fields = {
     "n_features_in_": Count("features"),
     "feature_names_in_": Sometimes(Array("features")),
 }
+KERNEL: Fields = {**INPUTS, "kernel": FittedKernel(), "packed": CACHE}
+CLASSES: Fields = {"classes_": Array("classes")}
+ORIGIN = Maybe(Reals(1, "features", may_be_sparse=True))
+TABLE = Instance(dict)
+
+
+def attribute_names(fields: Fields) -> dict[str, str]:
+    """Return the attribute for each key."""
+    return {
+        key: field.attribute or (key if key.endswith("_") else f"_{key}")
+        for key, field in fields.items()
+    }
+
+
+def read_fields(fields: Fields, owner: Any) -> State:
+    present = owner._fields if isinstance(owner, tuple) else vars(owner)  # type: ignore[attr-defined]
+    return {
+        key: fields[key].read(owner, name)
+        for key, name in attribute_names(fields).items()
+        if fields[key].is_saved and name in present
+    }
+
+
+def check_fields(fields: Fields, state: State, sizes: Sizes) -> None:
+    saved = {key: field for key, field in fields.items() if field.is_saved}
+    require(isinstance(state, dict), "it is not a record")
+    require(state.keys() <= saved.keys(), f"it has no place for {state.keys() - saved.keys()}")
+    for key, field in saved.items():
+        require(key in state or isinstance(field, Sometimes), f"{key} is missing")
+        try:
+            field.check(state.get(key), sizes)
+        except ValueError as problem:
+            raise ValueError(f"{key}: {problem}") from None
+
+
+def write_fields(fields: Fields, owner: Any, state: State) -> None:
+    for key, name in attribute_names(fields).items():
+        if key in state or not fields[key].is_saved:
+            fields[key].write(owner, name, state.get(key))
+
+
+class Record(Field):
+    """A private object, stored as its fields alone, so that its class is free to change.
+
+    Here each key is the attribute's own name, unless `at` names another.
+    """
+
+    def __init__(self, kind: Any, fields: Fields) -> None:
+        self.kind = kind
+        self.fields = {key: field.at(field.attribute or key) for key, field in fields.items()}
+
+    def state_of(self, value: Any) -> State:
+        return read_fields(self.fields, value)
+
+    def check(self, value: Any, sizes: Sizes) -> None:
+        check_fields(self.fields, value, sizes)
+
+    def restored(self, value: State) -> Any:
+        is_tuple = issubclass(self.kind, tuple)
+        record = SimpleNamespace() if is_tuple else object.__new__(self.kind)
+        write_fields(self.fields, record, value)
+        return self.kind(**vars(record)) if is_tuple else record
+
+
+class OneOf(Field):
+    """One of several records, under its name."""
+
+    def __init__(self, **records: Record) -> None:
+        self._records = records
+
+    def state_of(self, value: Any) -> State:
+        records = self._records.items()
+        return {name: each.state_of(value) for name, each in records if type(value) is each.kind}
+
+    def check(self, value: Any, sizes: Sizes) -> None:
+        is_known = isinstance(value, dict) and len(value) == 1 and value.keys() <= {*self._records}
+        require(is_known, f"it is none of {list(self._records)}")
+        [(name, state)] = value.items()
+        self._records[name].check(state, sizes)
+
+    def restored(self, value: State) -> Any:
+        [(name, state)] = value.items()
+        return self._records[name].restored(state)

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,15 +13,22 @@ from sklearn.utils import check_random_state
 
 from mercer._engine.duplicates import MergedRows
 from mercer._engine.threads import thread_count
-from mercer._estimators.base import (
-    Derived,
-    KernelEstimator,
-    KernelLike,
-    RandomStateLike,
-    all_or_nothing,
-)
+from mercer._estimators.base import KernelEstimator, KernelLike, RandomStateLike, all_or_nothing
 from mercer._estimators.distances import NEAR
 from mercer._estimators.expansion import Expansion, Groups
+from mercer._estimators.fields import (
+    KERNEL,
+    NUMBER,
+    ORIGIN,
+    Centres,
+    Count,
+    Fields,
+    Integers,
+    Reals,
+    Sizes,
+    State,
+    require,
+)
 from mercer._estimators.shifts import choose_origin, kernel_around
 from mercer._solvers.kmeans import Clustering, Lloyd, without_rounding
 from mercer._support.arrays import (
@@ -33,6 +40,7 @@ from mercer._support.arrays import (
     read_only,
     take_rows,
 )
+from mercer._support.derived import Derived
 from mercer._support.memory import require_room
 from mercer._support.objects import is_vector
 from mercer._support.parameters import check_choice, check_integer, check_real
@@ -76,6 +84,20 @@ class KernelKMeans(
     random_state: RandomStateLike = None
     verbose: bool | int = False
     n_jobs: int | None = None
+
+    _saved: ClassVar[Fields] = {
+        **KERNEL,
+        "n_features_out": Count("outputs"),
+        "rows": Integers("rows", below="stored rows"),
+        "centres": Centres("rows"),
+        "origin": ORIGIN,
+        "shares": Reals("rows"),
+        "sizes": Integers("clusters", total="rows"),
+        "norms": Reals("clusters"),
+        "labels_": Integers("training rows", below="outputs"),
+        "inertia_": NUMBER,
+        "n_iter_": Count(),
+    }
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
@@ -231,3 +253,8 @@ class KernelKMeans(
         squares = self._relative_distances(X, lambda values: values.take(columns, axis=1))
         squares += own
         return np.sqrt(without_rounding(squares, own), out=squares)
+
+    @staticmethod
+    def _check_saved(state: State, sizes: Sizes) -> None:
+        is_sound = 0 < sizes["clusters"] <= sizes["outputs"] <= sizes["training rows"]
+        require(is_sound, "its counts of clusters and of rows disagree")

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import reduce
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,6 +20,16 @@ from mercer._engine.threads import thread_count
 from mercer._estimators.base import KernelLike, RowEstimator, all_or_nothing
 from mercer._estimators.classes import ClassWeight, find_classes
 from mercer._estimators.expansion import Expansion
+from mercer._estimators.fields import (
+    CLASSES,
+    INPUTS,
+    NUMBER,
+    Count,
+    Fields,
+    Figures,
+    FittedKernel,
+    Part,
+)
 from mercer._estimators.svm.classifiers import SVC
 from mercer._estimators.svm.regressors import SVR
 from mercer._support.arrays import (
@@ -216,6 +226,17 @@ def _improved(mix: Floats, norms: Floats, p: float) -> tuple[Floats, float]:
     return better / np.linalg.norm(better, p), float(dual_norm - mix @ norms) / 2
 
 
+def _multiple_kernels(machine: type) -> Fields:
+    return {
+        **INPUTS,
+        "estimator_": Part(machine),
+        "kernel_": FittedKernel(),
+        "weights_": Figures("kernels"),
+        "objective_": NUMBER,
+        "n_iter_": Count(),
+    }
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
 class MKLClassifier(ClassifierMixin, _MultipleKernels):
     """An `SVC` on Σ weights_[m] · kernels[m] / (that kernel's size).
@@ -240,6 +261,8 @@ class MKLClassifier(ClassifierMixin, _MultipleKernels):
 
     class_weight: ClassWeight = None
 
+    _saved: ClassVar[Fields] = {**_multiple_kernels(SVC), **CLASSES}
+
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the labels y. A weight of k counts as k copies of the row."""
@@ -262,6 +285,8 @@ class MKLRegressor(RegressorMixin, _MultipleKernels):
     """An `SVR`, with its `epsilon`, on a weighted sum of kernels. See `MKLClassifier`."""
 
     epsilon: float = 0.1
+
+    _saved: ClassVar[Fields] = _multiple_kernels(SVR)
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,9 +13,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from mercer._engine.gram import Against
 from mercer._engine.threads import thread_count
-from mercer._estimators.base import Derived, KernelEstimator, KernelLike, all_or_nothing
+from mercer._estimators.base import KernelEstimator, KernelLike, all_or_nothing
 from mercer._estimators.distances import NEAR, feature_squares, ranking_metric
 from mercer._estimators.expansion import in_batches
+from mercer._estimators.fields import (
+    CLASSES,
+    KERNEL,
+    Count,
+    Fields,
+    Integers,
+    Reals,
+)
 from mercer._estimators.shifts import choose_origin, kernel_around
 from mercer._support.arrays import (
     Floats,
@@ -28,6 +36,7 @@ from mercer._support.arrays import (
     read_only,
     take_rows,
 )
+from mercer._support.derived import Derived
 from mercer._support.memory import require_room
 from mercer._support.parameters import check_choice, check_integer
 from mercer.kernels import Kernel
@@ -60,6 +69,14 @@ class _Neighbors(KernelEstimator):
     degree: float = 3
     coef0: float = 1
     n_jobs: int | None = None
+
+    _saved: ClassVar[Fields] = {
+        **KERNEL,
+        "n_samples_fit_": Count("rows"),
+        "X": Reals("rows", "features", may_be_sparse=True),
+        "diagonal": Reals("rows"),
+        "weights": Reals("rows"),
+    }
 
     def kneighbors(
         self,
@@ -211,6 +228,12 @@ class KernelNeighborsClassifier(ClassifierMixin, _Neighbors):
     `gamma`, `degree` and `coef0` are as in `SVC`.
     """
 
+    _saved: ClassVar[Fields] = {
+        **_Neighbors._saved,
+        **CLASSES,
+        "labels": Integers("rows", below="classes"),
+    }
+
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Keep the rows and their labels. A weight of k counts as k copies of the row.
@@ -257,6 +280,8 @@ class KernelNeighborsClassifier(ClassifierMixin, _Neighbors):
 
 class KernelNeighborsRegressor(MultiOutputMixin, RegressorMixin, _Neighbors):
     """The mean target of the nearest training rows. See `KernelNeighborsClassifier`."""
+
+    _saved: ClassVar[Fields] = {**_Neighbors._saved, "targets": Reals("rows", "targets?")}
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:

@@ -3,7 +3,7 @@
 import math
 import warnings
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,15 +15,25 @@ from sklearn.utils.validation import check_is_fitted
 from mercer._engine.linalg import matmul, qr, require_factorisable
 from mercer._engine.program import Leaf
 from mercer._engine.threads import limit_blas, thread_count
-from mercer._estimators.base import (
-    Derived,
-    KernelEstimator,
-    KernelLike,
-    RandomStateLike,
-    all_or_nothing,
-)
+from mercer._estimators.base import KernelEstimator, KernelLike, RandomStateLike, all_or_nothing
 from mercer._estimators.distances import NEAR
 from mercer._estimators.expansion import Expansion
+from mercer._estimators.fields import (
+    FLAG,
+    KERNEL,
+    NUMBER,
+    ORIGIN,
+    AnyOf,
+    Centres,
+    Count,
+    Fields,
+    Figures,
+    Instance,
+    Maybe,
+    Part,
+    Reals,
+    Sometimes,
+)
 from mercer._estimators.kernel_ridge.exact import KernelRidge
 from mercer._estimators.shifts import choose_origin, kernel_around
 from mercer._solvers.components import CentredMatrix, Components, ComponentSettings, solver_bytes
@@ -44,6 +54,7 @@ from mercer._support.arrays import (
     take_rows,
 )
 from mercer._support.columns import UsedColumns
+from mercer._support.derived import Derived
 from mercer._support.memory import memory_budget, require_memory
 from mercer._support.parameters import check_choice, check_flag, check_integer, check_real
 from mercer._support.progress import progress_bar
@@ -113,6 +124,25 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     max_memory: float | None = None
     verbose: bool | int = False
     n_jobs: int | None = None
+
+    _saved: ClassVar[Fields] = {
+        **KERNEL,
+        "eigenvalues_": Reals("outputs"),
+        "eigenvectors_": Reals("rows", "outputs"),
+        "explained_variance_ratio_": Figures("outputs"),
+        "X_fit_": Centres("rows"),
+        "gamma_": AnyOf(NUMBER, Instance(tuple, str)),
+        "n_iter_": Count(),
+        "means": Reals("rows"),
+        "weights": Reals("rows"),
+        "coef": Maybe(Reals("rows", "outputs")),
+        "offsets": Maybe(Reals("outputs")),
+        "origin": ORIGIN,
+        "is_single": FLAG,
+        "way_back": Maybe(Part(KernelRidge, "outputs")),
+        "X_transformed_fit_": Sometimes(Reals("rows", "outputs")),
+        "dual_coef_": Sometimes(Reals("rows", "features")),
+    }
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:

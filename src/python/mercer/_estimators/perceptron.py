@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,19 +13,24 @@ from sklearn.utils.validation import check_consistent_length
 from mercer._engine.duplicates import MergedRows
 from mercer._engine.scales import outlying_rows, typical
 from mercer._engine.threads import thread_count
-from mercer._estimators.base import (
-    Derived,
-    KernelEstimator,
-    KernelLike,
-    RandomStateLike,
-    all_or_nothing,
-)
+from mercer._estimators.base import KernelEstimator, KernelLike, RandomStateLike, all_or_nothing
 from mercer._estimators.classes import (
     AgainstRest,
     find_classes,
     signs_against_rest,
 )
 from mercer._estimators.expansion import Expansion
+from mercer._estimators.fields import (
+    CLASSES,
+    KERNEL,
+    NUMBER,
+    ORIGIN,
+    Centres,
+    Count,
+    Fields,
+    Integers,
+    Reals,
+)
 from mercer._estimators.shifts import choose_origin, kernel_around
 from mercer._solvers.perceptron import Perceptron, Visits
 from mercer._support.arrays import (
@@ -39,6 +44,7 @@ from mercer._support.arrays import (
     read_only,
     take_rows,
 )
+from mercer._support.derived import Derived
 from mercer._support.memory import require_room
 from mercer._support.parameters import check_flag, check_integer, check_positive, check_real
 from mercer._support.progress import progress_bar
@@ -93,6 +99,21 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
     random_state: RandomStateLike = 0
     verbose: bool | int = False
     n_jobs: int | None = None
+
+    _saved: ClassVar[Fields] = {
+        **KERNEL,
+        **CLASSES,
+        "dual_coef_": Reals("targets", "rows"),
+        "intercept_": Reals("targets"),
+        "support_vectors_": Centres("rows"),
+        "n_iter_": Count(),
+        "support": Integers("rows", below="stored rows"),
+        "updates": Reals("rows", "targets"),
+        "delays": Reals("rows", "targets"),
+        "steps": NUMBER,
+        "bias": NUMBER,
+        "origin": ORIGIN,
+    }
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -196,14 +217,15 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
         self._origin, self._bias = None, 0.0
         if not check_flag("fit_intercept", self.fit_intercept):
             return
-        size = typical(
-            self._shifted_kernel()._gram(X, thread_count(self.n_jobs), visits.rows).diagonal()
-        )
+        threads = thread_count(self.n_jobs)
+        size = typical(self._kernel._self_values(X, threads)[visits.rows])
         if (origin := choose_origin(self._kernel, X, visits.rows, near=_NEAR)) is not None:
-            around = typical(self._diagonal(kernel_around(self._kernel, origin), X, visits.rows))
+            around = typical(
+                kernel_around(self._kernel, origin)._self_values(X, threads)[visits.rows]
+            )
             if 0 < _FAR * around < size:
                 self._origin, size = origin, around
-        largest = _LARGEST_LINEAR if self._is_linear() else _LARGEST
+        largest = _LARGEST_LINEAR if self._shifted_kernel()._is_linear() else _LARGEST
         self._bias = 1.0 if size == 0 or _SMALLEST <= size <= largest else size
 
     def _begin(

@@ -14,9 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mercer._engine.gram import Gram
-from mercer._engine.linalg import add_product, eigh, largest_eigh, matmul, qr, solve_lower
+from mercer._engine.linalg import add_product, eigh, largest_eigh, matmul, qr, solve_lower, times
 from mercer._engine.scales import outlying_rows
-from mercer._estimators.expansion import times
 from mercer._solvers.factors import (
     EPSILON,
     RESOLVED,

@@ -11,7 +11,6 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._estimators.base import Derived
 from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.classifiers import SVC, NuSVC
 from mercer._estimators.svm.imported import reordered_pairs, widened
@@ -19,6 +18,7 @@ from mercer._estimators.svm.one_class import OneClassSVM
 from mercer._estimators.svm.one_vs_one import OneVsOne
 from mercer._estimators.svm.regressors import SVR, NuSVR
 from mercer._support.arrays import Floats, Indices, Rows, as_dense, read_only
+from mercer._support.derived import Derived
 from mercer._support.files import PathLike, replacing
 from mercer._support.memory import require_room
 from mercer._support.parameters import check_flag, check_integer

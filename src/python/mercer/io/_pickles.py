@@ -11,7 +11,7 @@ from typing import Any
 from sklearn.base import BaseEstimator
 
 from mercer._estimators.base import RowEstimator
-from mercer._estimators.fields import State
+from mercer._estimators.fields import State, attribute_names
 from mercer._solvers.regression.moments import Moments
 from mercer.io._format import FORMAT, OWN_RECIPES, require_known_format
 from mercer.io._migrations import added_fields, migrated, split_moments
@@ -33,7 +33,7 @@ def _reduce(value: Any) -> tuple[Any, ...]:
     recipe, others = _BY_NAME[name], {}
     state = recipe.describe(value)
     if isinstance(recipe, Layout):
-        described = {*state["params"], *recipe.fields}
+        described = {*state["params"], *attribute_names(recipe.fields).values()}
         others = {key: item for key, item in vars(value).items() if key not in described}
     return restore, (name, FORMAT, state, others)
 

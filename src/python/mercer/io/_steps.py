@@ -31,10 +31,11 @@ from mercer._estimators.fields import (
     Sizes,
     Sometimes,
     State,
+    check_fields,
     require,
 )
 from mercer.io import _stand_ins as stand_ins
-from mercer.io._records import Recipe, check_fields
+from mercer.io._records import Recipe
 
 _SPLITTERS = [
     *("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "TimeSeriesSplit"),

@@ -1,6 +1,6 @@
 """What every feature map shares."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -8,6 +8,7 @@ from sklearn.utils import Tags
 
 from mercer._engine.threads import limit_blas, thread_count
 from mercer._estimators.base import KernelEstimator, all_or_nothing
+from mercer._estimators.fields import INPUTS, Count, Fields
 from mercer._support.arrays import (
     LAZY_FORMAT,
     ROW_FORMAT,
@@ -53,6 +54,8 @@ class FeatureMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstima
 
     n_jobs: int | None
     _n_features_out: int
+
+    _saved: ClassVar[Fields] = {**INPUTS, "n_features_out": Count("outputs")}
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: object = None) -> Self:

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -12,6 +12,12 @@ from mercer._engine.program import Leaf
 from mercer._estimators.base import KernelLike, RandomStateLike
 from mercer._estimators.features.base import FeatureMap, Population
 from mercer._estimators.features.spectra import Spectrum, is_radial, require_spectrum, variance_of
+from mercer._estimators.fields import (
+    NUMBER,
+    Fields,
+    Reals,
+    Sizes,
+)
 from mercer._support.arrays import Floats, Rows, Values, read_only
 from mercer._support.memory import require_room
 from mercer._support.parameters import check_choice, check_integer
@@ -55,6 +61,10 @@ class _Waves(FeatureMap):
         return narrowed(values, dtype)
 
 
+def _cosines(sizes: Sizes) -> int:
+    return (sizes["outputs"] + 1) // 2
+
+
 class RandomFourierFeatures(_Waves):
     """Maps x to √(2 k(x, x) / n_components) · [cos(ω·x), ..., sin(ω·x), ...] for random ω.
 
@@ -78,6 +88,13 @@ class RandomFourierFeatures(_Waves):
     frequencies_ : one row ω for each cosine.
     phases_ : what is added to each ω·x.
     """
+
+    _saved: ClassVar[Fields] = {
+        **FeatureMap._saved,
+        "frequencies_": Reals(_cosines, "features"),
+        "phases_": Reals(_cosines),
+        "variance": NUMBER,
+    }
 
     def __init__(
         self,
@@ -131,6 +148,12 @@ class RBFSampler(_Waves):
     """
 
     kernel = "rbf"
+
+    _saved: ClassVar[Fields] = {
+        **FeatureMap._saved,
+        "random_weights_": Reals("features", "outputs"),
+        "random_offset_": Reals("outputs"),
+    }
 
     def __init__(
         self,

@@ -1,7 +1,7 @@
 """Features from the similarities to a few landmarks."""
 
 import warnings
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -10,8 +10,20 @@ from sklearn.utils.validation import check_is_fitted
 from mercer._engine import linalg
 from mercer._engine.gram import Against
 from mercer._engine.threads import limit_blas, thread_count
-from mercer._estimators.base import Derived, KernelLike, RandomStateLike
+from mercer._estimators.base import KernelLike, RandomStateLike
 from mercer._estimators.features.base import FeatureMap, Population
+from mercer._estimators.fields import (
+    FLAG,
+    KERNEL,
+    Fields,
+    Integers,
+    Maybe,
+    Reals,
+    Remembered,
+    Sizes,
+    State,
+    require,
+)
 from mercer._solvers.landmarks import kmeans_landmarks, pivot_landmarks
 from mercer._solvers.linalg.inverses import lengths_of
 from mercer._support.arrays import (
@@ -26,6 +38,7 @@ from mercer._support.arrays import (
     read_only,
     take_rows,
 )
+from mercer._support.derived import Derived
 from mercer._support.memory import require_room
 from mercer._support.objects import is_vector
 from mercer._support.parameters import check_choice, check_flag, check_integer
@@ -63,6 +76,15 @@ class Nystroem(FeatureMap):
     normalization_ : the inverse square root of the landmarks' matrix, computed on first use;
         `None` if not whitened.
     """
+
+    _saved: ClassVar[Fields] = {
+        **FeatureMap._saved,
+        **KERNEL,
+        "components_": Reals("outputs", "features", may_be_sparse=True),
+        "component_indices_": Maybe(Integers("outputs", below="stored rows")),
+        "whitens": FLAG,
+        "whitening": Remembered(Reals("outputs", "outputs"), ("components_",)),
+    }
 
     def __init__(
         self,
@@ -210,6 +232,11 @@ class Nystroem(FeatureMap):
             similarities = self._similarities(batch, np.dtype(np.float64), threads)
             features[rows] = linalg.matmul(similarities, whitening.T, threads)
         return features
+
+    @staticmethod
+    def _check_saved(state: State, sizes: Sizes) -> None:
+        needs_rows = "stored rows" in sizes and state["component_indices_"] is None
+        require(sizes["outputs"] and not needs_rows, "it has no landmarks")
 
 
 def _inverse_square_root(matrix: Floats, threads: int) -> Floats:

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import fft, sparse, special
@@ -11,6 +11,19 @@ from sklearn.utils import check_random_state
 
 from mercer._estimators.base import KernelLike, RandomStateLike
 from mercer._estimators.features.base import FeatureMap
+from mercer._estimators.fields import (
+    FLAG,
+    NUMBER,
+    AnyOf,
+    Count,
+    Fields,
+    Instance,
+    Integers,
+    Reals,
+    Sizes,
+    State,
+    require,
+)
 from mercer._support.arrays import Floats, Rows, Values, as_dense, batches
 from mercer._support.memory import require_room
 from mercer._support.parameters import check_integer, check_real
@@ -51,6 +64,15 @@ class ExplicitFeatures(FeatureMap):
     gamma, degree, coef0 : of a named kernel.
     n_jobs : the most threads, for the rule that chooses gamma and for a model on this map.
     """
+
+    _saved: ClassVar[Fields] = {
+        **FeatureMap._saved,
+        "decays": FLAG,
+        "scales": AnyOf(Reals("features"), NUMBER),
+        "origin": AnyOf(Reals("features"), NUMBER),
+        "weights": Instance(list),
+        "lowest": Count(),
+    }
 
     def __init__(
         self,
@@ -152,6 +174,12 @@ class ExplicitFeatures(FeatureMap):
                 yield degree, runs[-1]
                 parents = parents[:, len(known) :]
 
+    @staticmethod
+    def _check_saved(state: State, sizes: Sizes) -> None:
+        degrees = range(state["lowest"], len(state["weights"]))
+        count = sum(math.comb(sizes["features"] + degree - 1, degree) for degree in degrees)
+        require(count == sizes["outputs"], f"it has {count} monomials, not {sizes['outputs']}")
+
 
 class PolynomialCountSketch(FeatureMap):
     """TensorSketch (Pham and Pagh, 2013): an unbiased map of (gamma · x·z + coef0) ** degree.
@@ -161,6 +189,14 @@ class PolynomialCountSketch(FeatureMap):
     """
 
     kernel = "poly"
+
+    _saved: ClassVar[Fields] = {
+        **FeatureMap._saved,
+        "gamma": NUMBER,
+        "coef0": NUMBER,
+        "indexHash_": Integers("degree", "inputs", below="outputs"),
+        "bitHash_": Integers("degree", "inputs", least=-1),
+    }
 
     def __init__(
         self,
@@ -219,3 +255,10 @@ class PolynomialCountSketch(FeatureMap):
                 )
             features[rows] = _finite(fft.irfft(spectrum, width, workers=1), dtype)
         return features
+
+    @staticmethod
+    def _check_saved(state: State, sizes: Sizes) -> None:
+        inputs = sizes["features"] + (state["coef0"] != 0)
+        require(
+            sizes["degree"] and sizes["inputs"] == inputs, "its hashes do not match its features"
+        )

@@ -1,7 +1,7 @@
 """What a fitted Gaussian process predicts. `Posterior` says what its attributes mean."""
 
 import warnings
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,11 +10,27 @@ from sklearn.utils import check_random_state
 from mercer._engine import linalg
 from mercer._engine.gram import Against
 from mercer._engine.threads import limit_blas, thread_count
-from mercer._estimators.base import Derived, KernelEstimator, RandomStateLike
+from mercer._estimators.base import KernelEstimator, RandomStateLike
 from mercer._estimators.expansion import Expansion
+from mercer._estimators.fields import (
+    CACHE,
+    FLAG,
+    INPUTS,
+    NUMBER,
+    Centres,
+    Fields,
+    FittedKernel,
+    Integers,
+    Maybe,
+    Reals,
+    Sizes,
+    State,
+    require,
+)
 from mercer._solvers.gp.evidence import small_batches
 from mercer._solvers.gp.weight_space import monomial_values
 from mercer._support.arrays import Floats, Indices, MatrixLike, Rows
+from mercer._support.derived import Derived
 from mercer._support.memory import memory_budget, require_memory
 from mercer._support.parameters import check_integer
 from mercer.kernels import Kernel
@@ -37,6 +53,23 @@ class FittedProcess(KernelEstimator):
     _scale: Floats
     _is_flat: bool
     _packed: Derived[tuple[Expansion, Against]]
+
+    _saved: ClassVar[Fields] = {
+        **INPUTS,
+        "kernel_": FittedKernel(),
+        "noise_": NUMBER,
+        "log_marginal_likelihood_value_": NUMBER,
+        "rows": Integers("rows", below="stored rows"),
+        "centres": Centres("rows"),
+        "coef": Reals("terms", "targets"),
+        "factor": Maybe(Reals("terms", "terms")),
+        "root": Maybe(Reals("terms", "terms")),
+        "monomials": Maybe(Integers("terms", "degree")),
+        "offset": Reals("targets"),
+        "scale": Reals("targets"),
+        "is_flat": FLAG,
+        "packed": CACHE,
+    }
 
     def predict(
         self,
@@ -154,3 +187,14 @@ class FittedProcess(KernelEstimator):
             linalg.add_product(covariance, V.T, V, threads, scale=sign)
         np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0))
         return covariance
+
+    @staticmethod
+    def _check_saved(state: State, sizes: Sizes) -> None:
+        if (monomials := state["monomials"]) is None:
+            require(sizes["terms"] == sizes["rows"], "its coefficients do not match its rows")
+            require(state["factor"] is not None or state["root"] is not None, "it has no variances")
+        else:
+            require(
+                monomials.max(initial=0) <= sizes["features"], "a monomial has an unknown feature"
+            )
+            require(state["factor"] is not None, "it has no variances")

@@ -11,7 +11,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_random_state
 
 from mercer._engine.threads import limit_blas, thread_count
-from mercer._estimators.base import Derived, KernelLike, RandomStateLike, all_or_nothing
+from mercer._estimators.base import KernelLike, RandomStateLike, all_or_nothing
 from mercer._estimators.gp import plan as process_plan
 from mercer._estimators.gp.plan import FEW_MONOMIALS, TargetSizes, capped
 from mercer._estimators.gp.prediction import FittedProcess
@@ -31,6 +31,7 @@ from mercer._support.arrays import (
     read_only,
     take_rows,
 )
+from mercer._support.derived import Derived
 from mercer._support.memory import memory_budget, require_memory
 from mercer._support.parameters import check_bounds, check_flag, check_integer, check_real
 from mercer._support.progress import progress_bar

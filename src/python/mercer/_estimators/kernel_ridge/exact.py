@@ -3,7 +3,7 @@
 import math
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from mercer._engine.threads import limit_blas, thread_count
-from mercer._estimators.base import Derived, KernelEstimator, KernelLike, all_or_nothing
+from mercer._estimators.base import KernelEstimator, KernelLike, all_or_nothing
 from mercer._estimators.classes import (
     AgainstRest,
     ClassWeight,
@@ -20,6 +20,19 @@ from mercer._estimators.classes import (
 )
 from mercer._estimators.expansion import Expansion, Groups
 from mercer._estimators.features.monomial_form import MonomialExpansion, Monomials
+from mercer._estimators.fields import (
+    CLASSES,
+    KERNEL,
+    NUMBER,
+    TEXT,
+    AnyOf,
+    Centres,
+    Fields,
+    Maybe,
+    Reals,
+    Rebuilt,
+    Sometimes,
+)
 from mercer._solvers.regression.exact import LostDigitsError, RidgeSettings, solve_ridge
 from mercer._solvers.regression.far_rows import LinearModel
 from mercer._solvers.regression.primal import primal_bytes, qr_bytes, solve_by_qr, solve_primal
@@ -34,11 +47,17 @@ from mercer._support.arrays import (
     read_only,
     take_rows,
 )
+from mercer._support.derived import Derived
 from mercer._support.memory import memory_budget, require_memory, require_room
 from mercer._support.parameters import check_alphas, check_choice, check_flag, check_positive
 from mercer._support.progress import Progress, progress_bar
 from mercer.kernels import Linear
 from mercer.kernels._gamma import Sample
+
+
+class _PrimalWeights(Maybe):
+    def read(self, owner: Any, name: str) -> Any:
+        return owner._primal_weights()
 
 
 @dataclass(eq=False, repr=False)
@@ -55,6 +74,17 @@ class _Ridge(KernelEstimator):
     max_memory: float | None = None
     verbose: bool | int = False
     n_jobs: int | None = None
+
+    _saved: ClassVar[Fields] = {
+        **KERNEL,
+        "dual_coef_": Reals("rows", "targets?"),
+        "X_fit_": Centres("rows"),
+        "intercept_": AnyOf(Reals("targets"), NUMBER),
+        "solver_": TEXT,
+        "primal_coef": _PrimalWeights(Reals("primal width", "targets")),
+        "primal_offset": Sometimes(Reals("features")),
+        "fitted": Rebuilt(lambda ridge: (ridge.X_fit_, ridge.dual_coef_)),
+    }
 
     @property
     def coef_(self) -> Floats:
@@ -234,6 +264,8 @@ class KernelRidgeClassifier(AgainstRest, _Ridge):
     gamma: float | str = "scale"
     class_weight: ClassWeight = None
     fit_intercept: bool = True
+
+    _saved: ClassVar[Fields] = {**_Ridge._saved, **CLASSES}
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,17 @@ from sklearn.utils.validation import check_is_fitted
 from mercer._engine.duplicates import MergedRows
 from mercer._engine.threads import limit_blas, thread_count
 from mercer._estimators.base import KernelEstimator, KernelLike, all_or_nothing
+from mercer._estimators.fields import (
+    INPUTS,
+    NUMBER,
+    TABLE,
+    AnyOf,
+    Fields,
+    Figures,
+    Instance,
+    Maybe,
+    Part,
+)
 from mercer._estimators.kernel_ridge.exact import KernelRidge
 from mercer._estimators.kernel_ridge.trial import Outcome, Trial, alpha_unit, require_room_for
 from mercer._estimators.search import grids, spreading
@@ -59,6 +70,18 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
     best_score_ : minus their weighted mean square.
     mse_path_ : that mean square for each gamma and each of `alphas_`; inf where it was not tried.
     """
+
+    _saved: ClassVar[Fields] = {
+        **INPUTS,
+        "best_estimator_": Part(KernelRidge),
+        "best_params_": TABLE,
+        "best_score_": NUMBER,
+        "alphas_": Figures("alphas"),
+        "mse_path_": Figures("gammas", "alphas"),
+        "loo_residuals_": Figures("rows", "targets?"),
+        "alpha_": AnyOf(Figures("targets"), NUMBER),
+        "gamma_": Maybe(AnyOf(NUMBER, Instance(tuple))),
+    }
 
     def __init__(
         self,

@@ -1,10 +1,10 @@
 """What the models on a feature map share: fitting the map, and streaming predictions through it."""
 
 from numbers import Integral
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -13,7 +13,22 @@ from mercer._engine.threads import limit_blas, thread_count
 from mercer._estimators.base import RowEstimator
 from mercer._estimators.features.base import FeatureMap
 from mercer._estimators.features.nystroem import Nystroem
-from mercer._estimators.low_rank.bases import MapBasis, basis_of
+from mercer._estimators.fields import (
+    CACHE,
+    FLAG,
+    INPUTS,
+    Count,
+    Fields,
+    Instance,
+    Integers,
+    Maybe,
+    OneOf,
+    Part,
+    Reals,
+    Record,
+    Sizes,
+)
+from mercer._estimators.low_rank.bases import LandmarkBasis, MapBasis, MonomialBasis, basis_of
 from mercer._solvers.regression.design import Design, require_room_for_sums
 from mercer._solvers.regression.moments import LinearModel
 from mercer._support.arrays import LAZY_FORMAT, Floats, MatrixLike, Rows, is_frame, read_only
@@ -25,6 +40,46 @@ def unfrozen(features: Any) -> Any:
     return features.estimator if isinstance(features, FrozenEstimator) else features
 
 
+class _LandmarkMap(Part):
+    def check(self, value: Any, sizes: Sizes) -> None:
+        super().check(value, sizes)
+        sizes["landmarks"] = value._n_features_out
+
+
+_BASIS = OneOf(
+    outputs=Record(
+        MapBasis,
+        {"transformer": Instance(BaseEstimator).at("_transformer"), "width": Count("width")},
+    ),
+    landmarks=Record(
+        LandmarkBasis,
+        {
+            "transformer": _LandmarkMap(Nystroem).at("_transformer"),
+            "width": Count("width"),
+            "kept": Integers("width", below="landmarks").at("_kept"),
+            "mix": Maybe(Reals("width", "width")).at("_mix"),
+            "is_triangular": FLAG.at("_is_triangular"),
+            "penalises_by_kernel": FLAG.at("_penalises_by_kernel"),
+            "packed": CACHE.at("_packed"),
+            "packed_coef": CACHE.at("_packed_coef"),
+        },
+    ),
+    monomials=Record(
+        MonomialBasis,
+        {
+            "transformer": _LandmarkMap(Nystroem).at("_transformer"),
+            "width": Count("width"),
+            "offset": Reals("features").at("_offset"),
+            "span": Maybe(Reals("monomials", "width")).at("_span"),
+            "packed": CACHE.at("_packed"),
+        },
+    ),
+)
+
+
+LINEAR = Record(LinearModel, {"coef": Reals("width", "targets"), "intercept": Reals("targets")})
+
+
 class LowRankModel(RowEstimator):
     features: Any
     fit_intercept: bool
@@ -33,6 +88,8 @@ class LowRankModel(RowEstimator):
 
     _basis: MapBasis
     _is_flat: bool  # whether predictions have no axis for the targets
+
+    _saved: ClassVar[Fields] = {**INPUTS, "features_": Instance(BaseEstimator), "basis": _BASIS}
 
     @property
     def coef_(self) -> Floats:

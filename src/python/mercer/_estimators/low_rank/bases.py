@@ -14,7 +14,6 @@ import numpy as np
 
 from mercer._engine import linalg
 from mercer._engine.gram import Against, Gram
-from mercer._estimators.base import Derived
 from mercer._estimators.features.base import FeatureMap
 from mercer._estimators.features.monomial_form import Monomials
 from mercer._estimators.features.nystroem import Nystroem
@@ -22,6 +21,7 @@ from mercer._estimators.features.polynomial import PolynomialCountSketch
 from mercer._solvers.linalg.inverses import lengths_of
 from mercer._solvers.regression.design import Basis, require_room_for_sums
 from mercer._support.arrays import Floats, Indices, Rows, as_dense, batches, take_rows
+from mercer._support.derived import Derived
 
 _FLOAT64 = np.dtype(np.float64)
 

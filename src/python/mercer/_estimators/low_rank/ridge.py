@@ -2,16 +2,29 @@
 
 import warnings
 from contextlib import suppress
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from mercer._engine.threads import limit_blas
-from mercer._estimators.base import Derived, all_or_nothing
+from mercer._estimators.base import all_or_nothing
 from mercer._estimators.features.nystroem import Nystroem
-from mercer._estimators.low_rank.base import DEFAULT_LANDMARKS, LowRankModel
+from mercer._estimators.fields import (
+    FLAG,
+    NUMBER,
+    TEXT,
+    Fields,
+    Figures,
+    OneOf,
+    Reals,
+    Record,
+    Remembered,
+    Sizes,
+    Sometimes,
+)
+from mercer._estimators.low_rank.base import DEFAULT_LANDMARKS, LINEAR, LowRankModel
 from mercer._estimators.low_rank.bases import LandmarkBasis
 from mercer._solvers.regression.design import Design
 from mercer._solvers.regression.falkon import StalledError, is_faster_than_sums, solve_by_cg
@@ -24,6 +37,7 @@ from mercer._support.arrays import (
     check_targets,
     check_weights,
 )
+from mercer._support.derived import Derived
 from mercer._support.parameters import (
     check_alphas,
     check_choice,
@@ -78,6 +92,34 @@ class LowRankRegressor(MultiOutputMixin, RegressorMixin, LowRankModel):
         return self._basis.penalty(self._threads())
 
 
+def _with_constant(sizes: Sizes) -> int:
+    return sizes["width"] + 1
+
+
+_MOMENTS = Record(
+    Moments,
+    {
+        "feature_origin": Reals("width"),
+        "target_origin": Reals("targets"),
+        "limit": NUMBER,
+        "sums": Figures(_with_constant, _with_constant),
+        "cross": Figures(_with_constant, "targets"),
+        "squares": Figures("targets"),
+        "far": Reals("far rows", lambda sizes: _with_constant(sizes) + sizes["targets"]),
+    },
+)
+
+
+_SUMS = Record(
+    _Unsolved,
+    {"alphas": Reals("targets"), "moments": _MOMENTS, "intercept": FLAG, "standardize": FLAG},
+)
+
+
+class _Solution(Remembered, Sometimes):
+    """Of the sums, which a fit by conjugate gradients does not have."""
+
+
 class LowRankRidge(LowRankRegressor):
     """Minimises Σ wᵢ(yᵢ − ψ(xᵢ)·θ − b)² + alpha · ‖θ‖² for a feature map ψ.
 
@@ -103,6 +145,14 @@ class LowRankRidge(LowRankRegressor):
     coef_, intercept_ : θ and b, for the outputs of `features_` as they are.
     solver_ : the solver that was used.
     """
+
+    _saved: ClassVar[Fields] = {
+        **LowRankModel._saved,
+        "is_flat": FLAG,
+        "solver_": TEXT,
+        "state": OneOf(model=LINEAR, sums=_SUMS),
+        "solved": _Solution(LINEAR),
+    }
 
     def __init__(
         self,

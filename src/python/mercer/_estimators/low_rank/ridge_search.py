@@ -2,7 +2,7 @@
 
 import warnings
 from functools import partial, reduce
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,8 @@ from mercer._engine.threads import limit_blas
 from mercer._estimators.base import all_or_nothing
 from mercer._estimators.features.fourier import RandomFourierFeatures, RBFSampler
 from mercer._estimators.features.nystroem import Nystroem
-from mercer._estimators.low_rank.base import unfrozen
+from mercer._estimators.fields import FLAG, NUMBER, TABLE, Fields, Figures
+from mercer._estimators.low_rank.base import LINEAR, LowRankModel, unfrozen
 from mercer._estimators.low_rank.ridge import LowRankRegressor
 from mercer._estimators.search import grids
 from mercer._estimators.search.exploration import follow_errors
@@ -104,6 +105,17 @@ class LowRankRidgeCV(Splitting, LowRankRegressor):
     mse_path_ : that error for each of `alphas_` and each fold.
     features_, coef_, intercept_ : of the model with that alpha, on all rows.
     """
+
+    _saved: ClassVar[Fields] = {
+        **LowRankModel._saved,
+        "is_flat": FLAG,
+        "best": LINEAR,
+        "best_params_": TABLE,
+        "best_score_": NUMBER,
+        "alpha_": NUMBER,
+        "alphas_": Figures("alphas"),
+        "mse_path_": Figures("alphas", "folds"),
+    }
 
     def __init__(
         self,

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,7 +16,13 @@ from mercer._estimators.classes import (
     find_classes,
     positive_classes,
 )
-from mercer._estimators.low_rank.base import LowRankModel
+from mercer._estimators.fields import (
+    CLASSES,
+    Count,
+    Fields,
+    Figures,
+)
+from mercer._estimators.low_rank.base import LINEAR, LowRankModel
 from mercer._solvers.regression.hinge import (
     HingeSettings,
     HingeSolution,
@@ -51,6 +57,14 @@ class LowRankSVC(AgainstRest, LowRankModel):
     """
 
     _is_flat = False
+
+    _saved: ClassVar[Fields] = {
+        **LowRankModel._saved,
+        **CLASSES,
+        "functions": LINEAR,
+        "objective_": Figures("targets"),
+        "n_iter_": Count(),
+    }
 
     def __init__(
         self,

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,8 +18,22 @@ from sklearn.utils.validation import check_is_fitted
 from mercer._engine.dual import DualProblem, DualSolution, SolverSettings, Stage, solve_duals
 from mercer._engine.duplicates import MergedRows
 from mercer._engine.threads import thread_count
-from mercer._estimators.base import Derived
 from mercer._estimators.expansion import Expansion, Groups
+from mercer._estimators.fields import (
+    FLAG,
+    KERNEL,
+    NUMBER,
+    AnyOf,
+    Centres,
+    Count,
+    Fields,
+    Figures,
+    Instance,
+    Integers,
+    Reals,
+    Sizes,
+    Sometimes,
+)
 from mercer._estimators.svm.imported import Importable, widened
 from mercer._estimators.svm.options import PRECISIONS, SolverOptions
 from mercer._estimators.svm.training import EarlierFit, Matrix, Training
@@ -33,6 +47,7 @@ from mercer._support.arrays import (
     is_single,
     read_only,
 )
+from mercer._support.derived import Derived
 from mercer._support.parameters import check_choice, check_flag
 from mercer._support.progress import progress_bar
 from mercer.kernels import Linear
@@ -46,12 +61,35 @@ def check_cost(C: object) -> float:
     return float(C)
 
 
+def _pairs(sizes: Sizes) -> int:
+    return math.comb(sizes.get("classes", 2), 2)
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
 class SupportVectorMachine(Importable, SolverOptions):
     gamma: float | str = "scale"
     warm_start: bool = False
 
     _UNBOUNDED = "The problem has no solution."
+
+    _saved: ClassVar[Fields] = {
+        **KERNEL,
+        "shape_fit_": Instance(tuple),
+        "support_": Integers("rows", below="stored rows"),
+        "support_vectors_": Centres("rows"),
+        "n_support_": Integers(lambda sizes: sizes.get("classes", 1), total="rows"),
+        "dual_coef_": Reals(lambda sizes: sizes.get("classes", 2) - 1, "rows", may_be_sparse=True),
+        "intercept_": Reals(_pairs),
+        "objective_": Figures(_pairs),
+        "kkt_gap_": Figures(_pairs),
+        "fit_status_": Count(),
+        "n_iter_": AnyOf(Integers(_pairs), Count()),
+        "fitted_cost": NUMBER,
+        "fitted_units": Figures(_pairs),
+        "tolerance": NUMBER,
+        "takes_any_width": Sometimes(FLAG),
+        "calibration": Sometimes(Reals("marks")),
+    }
 
     @property
     def coef_(self) -> Rows:

@@ -1,10 +1,11 @@
 """What the classifiers share: a problem for each pair of classes, votes, and probabilities."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import combinations
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,6 +21,17 @@ from mercer._engine.threads import thread_count
 from mercer._estimators.base import RandomStateLike, all_or_nothing
 from mercer._estimators.classes import ClassWeight, find_classes
 from mercer._estimators.expansion import Groups
+from mercer._estimators.fields import (
+    CLASSES,
+    Fields,
+    Figures,
+    Integers,
+    Reals,
+    Sizes,
+    Sometimes,
+    State,
+    require,
+)
 from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.imported import reordered_pairs
 from mercer._estimators.svm.training import Training
@@ -52,6 +64,15 @@ class ClassifierOptions:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
+    _saved: ClassVar[Fields] = {
+        **CLASSES,
+        **SupportVectorMachine._saved,
+        "class_weight_": Figures("classes"),
+        "probA_": Reals("sigmoids"),
+        "probB_": Reals("sigmoids"),
+        "label_order": Sometimes(Integers("classes", below="classes")),
+    }
+
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the labels y. A weight of k counts as k copies of the row."""
@@ -179,6 +200,16 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
 
     def _groups(self) -> Groups:
         return Groups(np.cumsum(self.n_support_, dtype=np.int64), _pairs_of(len(self.classes_)))
+
+    @staticmethod
+    def _check_saved(state: State, sizes: Sizes) -> None:
+        require(sizes["classes"] >= 1, "it has no class")  # LIBSVM's files may have only one
+        require(
+            sizes["sigmoids"] in (0, math.comb(sizes["classes"], 2)),
+            "probA_ does not match the pairs of classes",
+        )
+        order = state.get("label_order")
+        require(order is None or len(set(order)) == len(order), "label_order repeats a class")
 
 
 def _require_few_classes(count: int, rows: int) -> None:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,6 +15,17 @@ from sklearn.utils.validation import check_is_fitted
 from mercer._engine.scales import robust_deviation, tempered
 from mercer._engine.threads import limit_blas, thread_count
 from mercer._estimators.base import all_or_nothing
+from mercer._estimators.fields import (
+    INPUTS,
+    NUMBER,
+    TABLE,
+    AnyOf,
+    Count,
+    Fields,
+    Integers,
+    Part,
+    Rebuilt,
+)
 from mercer._estimators.search import grids
 from mercer._estimators.search.exploration import Exploration, Point
 from mercer._estimators.search.folds import Splitting, without
@@ -211,6 +222,20 @@ class _Search(Splitting, SolverOptions):
         return {}
 
 
+def _search(machine: type) -> Fields:
+    return {
+        **INPUTS,
+        "best_estimator_": Part(machine),
+        "best_params_": TABLE,
+        "best_score_": NUMBER,
+        "best_index_": Count(),
+        "cv_results_": TABLE,
+        "n_splits_": Count(),
+        "n_iter_": AnyOf(Integers("pairs"), Count()),
+        "scorer_": Rebuilt(lambda search: check_scoring(search._machine(), search.scoring)),
+    }
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
 class SVCCV(ClassifierMixin, ClassifierOptions, _Search):
     """An `SVC` whose C and gamma are chosen by cross-validation.
@@ -233,6 +258,8 @@ class SVCCV(ClassifierMixin, ClassifierOptions, _Search):
     best_estimator_ : the best `SVC`, fitted on all rows. It makes the predictions.
     best_params_, best_score_, best_index_, cv_results_, n_splits_, scorer_ : as in `GridSearchCV`.
     """
+
+    _saved: ClassVar[Fields] = _search(SVC)
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -266,6 +293,8 @@ class SVRCV(RegressorMixin, _Search):
     """
 
     epsilons: int | ArrayLike = 3
+
+    _saved: ClassVar[Fields] = _search(SVR)
 
     def _target_unit(self, training: Training) -> float:
         weights = tempered(training.merged.weights, grids.SAME_SCALE)

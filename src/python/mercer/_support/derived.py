@@ -1,0 +1,28 @@
+"""A cache for a value that is made from fitted attributes."""
+
+from collections.abc import Callable
+from typing import Generic, Self, TypeVar
+
+Value = TypeVar("Value")
+
+
+class Derived(Generic[Value]):
+    """Keeps a value made from fitted attributes until one is replaced. A copy starts empty."""
+
+    def __init__(self) -> None:
+        self._entry: tuple[tuple[object, ...], Value] | None = None
+
+    def get(self, inputs: tuple[object, ...], make: Callable[[], Value]) -> Value:
+        if (value := self.known(inputs)) is None:
+            value = make()
+            self._entry = inputs, value
+        return value
+
+    def known(self, inputs: tuple[object, ...]) -> Value | None:
+        entry = self._entry
+        if entry is None or any(old is not new for old, new in zip(entry[0], inputs, strict=True)):
+            return None
+        return entry[1]
+
+    def __reduce__(self) -> tuple[type[Self], tuple[()]]:
+        return type(self), ()
