@@ -50,6 +50,9 @@ class Kernel:
     _depth = 1
     _part_count = 1
 
+    # If not, each row holds kernel values against the training rows.
+    _rows_are_features = True
+
     def __call__(self, X: MatrixLike, Y: MatrixLike | None = None) -> Any:
         """The array of k(x, y) for each row of X and of Y (or X); for two 1-D rows, one number."""
         if Y is not None and is_vector(X) and is_vector(Y):

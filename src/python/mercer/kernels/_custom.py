@@ -52,6 +52,8 @@ def block_diagonal(function: BlockFunction, X: Rows) -> ArrayLike:
 class Precomputed(Kernel):
     """What `kernel="precomputed"` stands for. A row holds its values against all training rows."""
 
+    _rows_are_features = False
+
     def _between(self, X: Rows, Y: Rows | None, threads: int) -> Gram:
         if Y is not None:
             raise ValueError("A precomputed matrix takes no Y: it is already k(X, Y).")
