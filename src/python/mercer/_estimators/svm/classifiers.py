@@ -28,10 +28,12 @@ class SVC(OneVsOne):
     degree, gamma, coef0 : of a named kernel. gamma is a number, "scale", "median" or "auto".
     class_weight : a weight for each label, or "balanced" to give all classes the same total.
     fit_intercept : False drops the bias, and with it the constraint Σαᵢyᵢ = 0.
-    probability : whether to fit what `predict_proba` needs. It does not change `predict`.
+    probability : whether to fit what `predict_proba` needs. `predict` then gives the most probable
+        class. `decision_function` does not change.
     random_state : shuffles the folds behind the probabilities. With `None` they are fixed.
     decision_function_shape : "ovr" for a column per class, "ovo" for one per pair of classes.
-    break_ties : whether tied votes go to the widest margins, instead of the first class.
+    break_ties : whether tied votes go to the widest margins. With False, they go to the first
+        class, as in LIBSVM.
     tol : the largest KKT gap that counts as converged.
     max_iter : the most steps for each pair of classes. -1 is a generous automatic limit.
     max_time : seconds after which the whole fit stops, with a usable model and a warning.

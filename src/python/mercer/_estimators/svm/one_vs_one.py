@@ -37,7 +37,7 @@ class ClassifierOptions:
     class_weight: ClassWeight = None
     probability: bool = False
     decision_function_shape: str = "ovr"
-    break_ties: bool = False
+    break_ties: bool = True
     random_state: RandomStateLike = None
 
     def _wants_probabilities(self) -> bool:
@@ -64,16 +64,16 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
         return scores
 
     def predict(self, X: MatrixLike) -> NDArray[Any]:
-        """The class that wins the most pairs."""
-        if self.break_ties and self.decision_function_shape == "ovo":
-            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
-        winners = self._map_decisions(X, self._winners)
+        """The class that wins the most pairs; with `probability=True`, the most probable class."""
+        check_is_fitted(self)
+        is_calibrated = self._wants_probabilities() and len(self.probA_) > 0
+        winners = self._map_decisions(X, self._likeliest if is_calibrated else self._winners)
         labels: NDArray[Any] = self.classes_[winners]
         return labels
 
     @available_if(ClassifierOptions._has_probabilities)
     def predict_proba(self, X: MatrixLike) -> Floats:
-        """The probability of each class. Near a boundary, the likeliest may not be `predict`'s."""
+        """The probability of each class, in the order of `classes_`."""
         check_is_fitted(self)
         if len(self.probA_) == 0:
             raise NotFittedError("predict_proba needs a fit with probability=True.")
@@ -143,6 +143,9 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
             return decisions[:, 0]
         if self.decision_function_shape == "ovo":
             return decisions
+        return self._votes_and_margins(decisions)
+
+    def _votes_and_margins(self, decisions: Floats) -> Floats:
         votes, margins = core.tally_votes(decisions, len(self.classes_))
         # The margins are squeezed into (−⅓, ⅓), so they order tied classes and no others.
         scores: Floats = votes + margins / (3 * (np.abs(margins) + 1))
@@ -156,13 +159,18 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
             is_second = decisions[:, 0] >= 0 if tie_goes_to_second else decisions[:, 0] > 0
             winners = is_second.astype(np.int64)
         elif self.break_ties:
-            winners = self._scores(decisions).argmax(axis=1)
+            winners = self._votes_and_margins(decisions).argmax(axis=1)
         elif order is None:
             winners = core.tally_votes(decisions, count)[0].argmax(axis=1)
         else:
             pairs, signs = reordered_pairs(order)
             votes, _ = core.tally_votes(decisions.take(pairs, axis=1) * signs, count)
             winners = order[votes.argmax(axis=1)]
+        return winners
+
+    def _likeliest(self, decisions: Floats) -> Indices:
+        order = np.arange(len(self.classes_)) if self._label_order is None else self._label_order
+        winners: Indices = order[self._probabilities(decisions)[:, order].argmax(axis=1)]
         return winners
 
     def _probabilities(self, decisions: Floats) -> Floats:
