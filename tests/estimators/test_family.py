@@ -77,7 +77,7 @@ def test_every_argument_and_attribute_is_scikit_learns(name, kernel):
     theirs = getattr(svm, name)(kernel=kernel, tol=1e-9).fit(X, y)
     ours = getattr(mercer, name)(**theirs.get_params()).fit(X, y)
 
-    defaults = getattr(svm, name)().get_params() | {"probability": False}
+    defaults = getattr(svm, name)().get_params() | {"probability": False, "break_ties": True}
     assert all(
         defaults.get(key, value) == value for key, value in type(ours)().get_params().items()
     )

@@ -152,3 +152,26 @@ def test_probabilities_have_to_be_asked_for():
     assert not hasattr(model, "predict_proba")
     with pytest.raises(NotFittedError, match="probability=True"):
         model.set_params(probability=True).predict_proba(X)
+
+
+@every_classifier
+@pytest.mark.parametrize("classes", [2, 5])
+def test_predict_gives_the_most_probable_class(machine, classes):
+    X, y = blobs(200, classes, features=4, distance=1.5)
+    queries = blobs(2000, classes, features=4, distance=1.5, seed=1)[0]
+    model = machine(probability=True).fit(X, y)
+    assert np.array_equal(model.predict(queries), model.predict_proba(queries).argmax(axis=1))
+    assert not np.array_equal(model.predict(queries), machine().fit(X, y).predict(queries))
+
+
+@every_classifier
+def test_tied_votes_follow_the_decision_function(machine):
+    X, y = blobs(200, 5, features=4, distance=1.5)
+    queries = blobs(2000, 5, features=4, distance=1.5, seed=1)[0]
+    model = machine().fit(X, y)
+    expected = model.decision_function(queries).argmax(axis=1)
+    assert np.array_equal(model.predict(queries), expected)
+    assert np.array_equal(
+        model.set_params(decision_function_shape="ovo").predict(queries), expected
+    )
+    assert not np.array_equal(model.set_params(break_ties=False).predict(queries), expected)

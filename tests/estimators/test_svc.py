@@ -20,7 +20,7 @@ from samples import blobs, output_of
         {"kernel": "sigmoid", "gamma": 0.01},
         {"decision_function_shape": "ovo", "gamma": "auto"},
         {"class_weight": {"b": 3}, "C": 0.5},
-        {"class_weight": "balanced", "break_ties": True},
+        {"class_weight": "balanced", "break_ties": False},
     ],
     ids=str,
 )
@@ -28,6 +28,8 @@ def test_matches_scikit_learn(classes, container, options):
     X, y = blobs(151, classes, features=4, distance=2)
     X, queries = container(X), container(blobs(500, classes, features=4, seed=1)[0])
     y = np.array(["d", "b", "a", "c"])[y]
+    # scikit-learn cannot break ties beside a column for each pair.
+    options = {"break_ties": "decision_function_shape" not in options} | options
     ours, theirs = (machine(tol=1e-9, **options).fit(X, y) for machine in (SVC, svm.SVC))
     for name in ("classes_", "support_", "n_support_", "shape_fit_", "fit_status_"):
         assert np.array_equal(getattr(ours, name), getattr(theirs, name)), name

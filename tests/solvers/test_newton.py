@@ -6,7 +6,7 @@ from scipy import optimize, sparse
 from sklearn.exceptions import ConvergenceWarning
 
 import oracles
-from mercer import SVC, SVR, NuSVC, NuSVR
+from mercer import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 from mercer.kernels import RBF, Linear, Polynomial
 from oracles import Dual, assert_close, coefficients
 from samples import blobs, thinned, wave
@@ -96,3 +96,23 @@ def test_a_narrow_hard_margin(rng):
     model = SVC(kernel="linear", C=np.inf).fit(X, X[:, 0] > 0)
     assert (np.sign(X[:, 0]) * model.decision_function(X)).min() == pytest.approx(1, abs=1e-3)
     assert model.n_iter_ < 30_000
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("bias", [True, False])
+def test_a_linear_problem_with_more_free_variables_than_a_working_set(form, bias, rng):
+    X = thinned(rng.normal(size=(2400, 1200)), 0.03)
+    y = rng.normal(size=len(X))
+    model = SVR(kernel="linear", C=0.3, fit_intercept=bias).fit(form(X), y)
+    beta = coefficients(model, len(y))
+    assert np.count_nonzero((beta != 0) & (np.abs(beta) < 0.3)) > 1024
+    K = (sparse.csr_array(X) @ sparse.csr_array(X).T).toarray()
+    assert Dual.of_regression(K, y, 0.3, 0.1).kkt_gap(beta, bias) <= model.tol
+
+
+def test_a_degenerate_indefinite_problem_converges_in_few_steps():
+    X = np.random.default_rng(7).normal(size=(200, 6))
+    model = OneClassSVM(kernel="sigmoid", gamma=0.01, max_iter=20_000).fit(X)
+    beta = coefficients(model, len(X))
+    scores = np.tanh(0.01 * X @ X.T) @ beta
+    assert scores[beta > 0].max() - scores[beta < 1].min() <= 1e-6

@@ -65,13 +65,6 @@ std::shared_ptr<Points> make_points(const HeldInput& held, const std::optional<A
           [arrays = held.arrays](const Points* points) { delete points; }};
 }
 
-Array<double> centre_of(const Points& points) {
-  Array<double> centre(points.input().features);
-  std::fill_n(centre.mutable_data(), centre.size(), 0.0);
-  for (const auto [feature, value] : points.frame()->centre) centre.mutable_at(feature) = value;
-  return centre;
-}
-
 py::tuple centre_entries(const Points& points) {
   std::vector<Index> features;
   std::vector<double> values;
@@ -122,7 +115,6 @@ void bind_points(py::module_& module) {
       .def("moments", &moments);
   py::class_<Points, std::shared_ptr<Points>>(module, "Points", py::module_local())
       .def(py::init(&make_points))
-      .def("centre", &centre_of)
       .def("centre_entries", &centre_entries)
       .def("coordinates", &coordinates);
 }

@@ -2,7 +2,6 @@
 #include "gram/submatrix.h"
 #include "solvers/copies.h"
 #include "solvers/kernel_rows.h"
-#include "solvers/perceptron.h"
 #include "solvers/smo.h"
 
 namespace mercer {
@@ -107,22 +106,6 @@ bool is_worth_caching(const Submatrix& matrix, int threads) {
                      [&](const Job& job) { return caches(*matrix.gram->float64_source(job), {}); });
 }
 
-// `signs`, `values` and the result have a line for each function.
-Array<double> perceptron(const Array<double>& block, const Array<double>& signs,
-                         const Array<double>& values, double bias) {
-  require(signs.ndim() == 2 && values.size() == signs.size() &&
-              block.size() == signs.shape(1) * signs.shape(1),
-          "Each row of the block needs a sign and a value for each function.");
-  const Index size = signs.shape(1);
-  std::vector<double> changing(values.data(), values.data() + values.size());
-  Array<double> steps({signs.shape(0), size});
-  for (Index first = 0; first < signs.size(); first += size) {
-    perceptron_pass(block.data(), size, signs.data() + first, bias, &changing[first],
-                    steps.mutable_data() + first);
-  }
-  return steps;
-}
-
 // `coef` has a column for each merged row, and the result has one for each copy.
 Array<double> spread(const Array<double>& coef, const Array<Index>& starts,
                      const Array<double>& bounds) {
@@ -149,7 +132,6 @@ Array<double> spread(const Array<double>& coef, const Array<Index>& starts,
 void bind_solvers(py::module_& module) {
   module.def("solve_duals", &solve);
   module.def("spread_over_copies", &spread);
-  module.def("perceptron_pass", &perceptron);
   module.def("is_worth_caching", &is_worth_caching);
 }
 

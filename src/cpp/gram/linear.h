@@ -6,6 +6,7 @@
 
 #include <Eigen/Core>
 #include <algorithm>
+#include <cmath>
 
 #include "gram/feature_slots.h"
 #include "gram/points.h"
@@ -32,12 +33,24 @@ void for_each_weight(const Weights& weights, Index first, Index end, const Job& 
   }
 }
 
+// sum += a·b. Returns what rounding took from the product and from the sum (Ogita et al., 2005).
+inline double add_exactly(double& sum, double a, double b) {
+  const double product = a * b;
+  const double before = sum;
+  sum += product;
+  const double added = sum - before;
+  return std::fma(a, b, -product) + ((before - (sum - added)) + (product - added));
+}
+
 // factor · x·z.
 template <class Scalar>
 class LinearTerm {
  public:
   LinearTerm(double factor, const View<Scalar>& rows, const View<Scalar>& columns)
       : factor_(factor), rows_(rows), columns_(columns) {}
+
+  double factor() const { return factor_; }
+  const View<Scalar>& rows() const { return rows_; }
 
   void add(Indices rows, const Weights& weights, Indices columns, double* sums,
            const Job& job) const {
@@ -61,15 +74,26 @@ class LinearTerm {
     for (Index first = 0; first < weights.outputs; first += batch) {
       const Index count = std::min(batch, weights.outputs - first);
       Eigen::MatrixXd directions = Eigen::MatrixXd::Zero(length, count);
+      Eigen::MatrixXd errors = Eigen::MatrixXd::Zero(length, weights.is_precise ? count : 0);
       const Job summers = team(entries * std::min(count, weights.per_row), job);
       const Index share = ceil_div(count, summers.threads());
       summers.parallel_for(ceil_div(count, share), [&](Index task, int) {
         const Index begin = task * share;
         for_each_weight(weights, first + begin, first + std::min(begin + share, count), summers,
                         [&](Index row, Index output, double weight) {
-                          add_point(rows[row], weight, &directions(0, begin + output), slot_of);
+                          double* direction = &directions(0, begin + output);
+                          if (!weights.is_precise) {
+                            return for_each_entry(rows[row], slot_of, [=](Index at, double value) {
+                              direction[at] += weight * value;
+                            });
+                          }
+                          double* error = &errors(0, begin + output);
+                          for_each_entry(rows[row], slot_of, [=](Index at, double value) {
+                            error[at] += add_exactly(direction[at], weight, value);
+                          });
                         });
       });
+      if (weights.is_precise) directions += errors;
 
       const Index size = std::ssize(columns);
       const Index work = entry_count(columns_, columns) * count;
@@ -104,16 +128,17 @@ class LinearTerm {
     return Eigen::Map<const Eigen::VectorX<Scalar>>(view.dense_row(point), view.features);
   }
 
-  template <class SlotOf>
-  void add_point(Index row, double weight, double* direction, SlotOf slot_of) const {
+  // Calls visit(slot, value).
+  template <class SlotOf, class Visit>
+  void for_each_entry(Index row, SlotOf slot_of, Visit visit) const {
     if (!is_sparse()) {
       const Scalar* values = rows_.dense_row(row);
       const Index count = rows_.features;
-      for (Index at = 0; at < count; ++at) direction[at] += weight * values[at];
+      for (Index at = 0; at < count; ++at) visit(at, values[at]);
       return;
     }
     for (Index at = rows_.row_starts[row]; at < rows_.row_starts[row + 1]; ++at)
-      direction[slot_of(rows_.feature_indices[at])] += weight * rows_.values[at];
+      visit(slot_of(rows_.feature_indices[at]), rows_.values[at]);
   }
 
   template <class SlotOf>
@@ -140,6 +165,9 @@ class LinearProduct {
   explicit LinearProduct(double constant) : constant_(constant) {}
 
   void add_term(const LinearTerm<Scalar>& term) { terms_.push_back(term); }
+
+  double constant() const { return constant_; }
+  std::span<const LinearTerm<Scalar>> terms() const { return terms_; }
 
   // The tiles are cheaper where there are about as many outputs as rows or columns.
   bool pays(Block<Scalar> block, const Weights& weights) const {

@@ -15,11 +15,11 @@ void add_product(Block<Scalar> block, const Weights& weights, double* sums, cons
 
 // The same for one weight a row.
 template <class Scalar>
-void add_product(Block<Scalar> block, std::span<const double> weights, double* sums,
-                 const Job& job) {
+void add_product(Block<Scalar> block, std::span<const double> weights, double* sums, const Job& job,
+                 bool is_precise = false) {
   const Index output = 0;
   const RowGroup all = {.end = std::ssize(weights), .outputs = {&output, 1}};
-  add_product(block, {weights.data(), 1, {&all, 1}, 1}, sums, job);
+  add_product(block, {weights.data(), 1, {&all, 1}, 1, is_precise}, sums, job);
 }
 
 }  // namespace mercer

@@ -17,6 +17,7 @@ struct Weights {
   Index per_row;
   std::span<const RowGroup> groups;  // consecutive, covering every row
   Index outputs;
+  bool is_precise = false;  // a linear kernel then sums its directions in twice the precision
 };
 
 }  // namespace mercer

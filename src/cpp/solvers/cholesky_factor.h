@@ -13,10 +13,10 @@ class CholeskyFactor {
   Index size() const { return size_; }
 
   // Offers H `count` more rows, and returns those that it took. `entry(a, b)` numbers the present
-  // rows first and the offered ones after them. A row is refused if its pivot is below
-  // `least(row)`.
-  template <class Entry, class Least>
-  std::vector<Index> append(Index count, Entry entry, Least least) {
+  // rows first and the offered ones after them. `accept(row, pivot)` returns the pivot to use,
+  // or 0 to refuse the row. A larger pivot adds the difference to H's diagonal.
+  template <class Entry, class Accept>
+  std::vector<Index> append(Index count, Entry entry, Accept accept) {
     if (count == 0) return {};
     const Index old = size_;
     if (old + count > lower_.rows()) {
@@ -34,9 +34,9 @@ class CholeskyFactor {
                              lower_.row(old + at).segment(old, at).dot(tail.head(at));
         tail[at] = (entry(old + offer, old + taken[at]) - known) / lower_(old + at, old + at);
       }
-      const double pivot =
-          entry(old + offer, old + offer) - rows.col(offer).squaredNorm() - tail.squaredNorm();
-      if (!(pivot > least(offer))) continue;
+      const double pivot = accept(offer, entry(old + offer, old + offer) -
+                                             rows.col(offer).squaredNorm() - tail.squaredNorm());
+      if (!(pivot > 0)) continue;
       lower_.row(size_).head(old) = rows.col(offer);
       lower_(size_, size_) = std::sqrt(pivot);
       taken.push_back(offer);

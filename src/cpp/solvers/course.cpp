@@ -14,9 +14,12 @@
 namespace mercer {
 namespace {
 
-// The float32 descent aims a little low, so that its errors seldom cost a second check.
-constexpr double kFloat32Aim = 0.9;
-constexpr int kMaxFloat32Checks = 4;
+// A descent that is checked aims a little low, so that its errors seldom cost a second check.
+constexpr double kCheckedAim = 0.9;
+constexpr int kMaxChecks = 4;
+
+// As a share of the tolerance.
+constexpr double kNegligibleError = 1e-3;
 
 // Of the spread of Kβ. Drafts are for statistics that average over larger noise than this.
 constexpr double kDraftShare = 0.2;
@@ -98,6 +101,10 @@ class CourseSolver {
     if (snapshot.from_float32 && exact_) Float64Check(*sources_.exact, state_).recompute_all();
   }
 
+  void move_to(std::span<const double> beta) {
+    single_ ? single_->move_to(beta) : exact_->move_to(beta);
+  }
+
   void enter(const Stage& stage, bool is_first) {
     for (Index at = 0; at < variables_.size(); ++at) {
       const Index id = variables_.id[at];
@@ -109,11 +116,14 @@ class CourseSolver {
     variables_.has_norm = variables_.has_norm && is_first;
     variables_.set_epsilon(stage.epsilon.value_or(variables_.epsilon));
 
+    if (const double sum = problem_.sum.value_or(0); variables_.has_norm || sum != 0) {
+      single_ ? single_->need_diagonal(sum) : exact_->need_diagonal(sum);
+    }
     const bool has_guess = is_first && !problem_.start.empty();
     const std::vector<double> beta =
         feasible_near(has_guess ? take<double>(problem_.start, variables_.id) : variables_.beta,
-                      variables_, problem_);
-    single_ ? single_->move_to(beta) : exact_->move_to(beta);
+                      variables_, problem_, state_.diagonal);
+    move_to(beta);
     // A fit that resumes would spend its steps on the errors of its own start.
     if (has_guess && single_ && sources_.exact) {
       Float64Check check(*sources_.exact, state_);
@@ -133,13 +143,32 @@ class CourseSolver {
       Float64Check(*sources_.exact, state_).recompute_all();
       exact_ = std::make_unique<Descent<double>>(*sources_.exact, state_);
     }
-    return exact_->run(stage.tolerance);
+    return descend_exactly(stage);
+  }
+
+  // The errors of the gradient's updates add up. Where they could matter, the gradient is computed
+  // afresh, and the descent goes on from it.
+  Stop descend_exactly(const Stage& stage) {
+    Stop stop = exact_->run(stage.tolerance);
+    if (stop == Stop::unbounded || stage.is_draft) return stop;
+    const double unit = state_.gap_unit(variables_.extremes(variables_.size()));
+    if (exact_->largest_error() <= kNegligibleError * stage.tolerance * unit) return stop;
+
+    for (int attempt = 1;; ++attempt) {
+      Float64Check(*sources_.exact, state_).recompute_all();
+      exact_->forget_errors();
+      if (is_within(stage.tolerance)) return Stop::converged;
+      if (stop == Stop::step_limit || stop == Stop::time_limit) return stop;
+      if (attempt == kMaxChecks) return Stop::rounding;
+      stop = exact_->run(kCheckedAim * stage.tolerance);
+      if (stop == Stop::unbounded) return stop;
+    }
   }
 
   // Empty if float64 has to finish the stage.
   std::optional<Stop> descend_checked(const Stage& stage) {
-    for (int attempt = 0; attempt < kMaxFloat32Checks; ++attempt) {
-      const Stop stop = single_->run(kFloat32Aim * stage.tolerance);
+    for (int attempt = 0; attempt < kMaxChecks; ++attempt) {
+      const Stop stop = single_->run(kCheckedAim * stage.tolerance);
       if (single_->lost_gradient()) break;
       if (stage.is_draft) return stop;
       const bool at_limit = stop == Stop::step_limit || stop == Stop::time_limit;
@@ -161,8 +190,20 @@ class CourseSolver {
     return extremes.gap() <= tolerance * state_.gap_unit(extremes);
   }
 
+  // A row with a huge k(x, x) needs a coefficient that looks like rounding. The gap tells the two
+  // apart.
+  void snap_to_limits(double tolerance) {
+    const std::vector<double> snapped = snapped_to_limits(variables_);
+    if (snapped == variables_.beta) return;
+    const Extremes before = variables_.extremes(variables_.size());
+    const double allowed = std::max(before.gap(), tolerance * state_.gap_unit(before));
+    const Variables unsnapped = variables_;
+    move_to(snapped);
+    if (variables_.extremes(variables_.size()).gap() > allowed) variables_ = unsnapped;
+  }
+
   DualSolution solution(const Stage& stage, Stop stop) {
-    snap_to_limits(variables_);
+    snap_to_limits(stage.tolerance);
     const Extremes extremes = variables_.extremes(variables_.size());
     require_no_overflow(variables_.objective());
     std::vector<double> values = by_id(stage.is_draft ? variables_.gradient : variables_.beta);

@@ -20,6 +20,11 @@ constexpr Index kLargestWholeSet = std::is_same_v<Scalar, float> ? 2032 : 1440;
 // So may any set, once the rounds have been through the variables this many times.
 constexpr Index kCrawlingPasses = 40;
 
+// After this many rounds with sweeps, a whole set may have a block of 128 MB.
+constexpr Index kRoundsOfSweeps = 16;
+template <class Scalar>
+constexpr Index kLargestSweptSet = std::is_same_v<Scalar, float> ? 5640 : 3990;
+
 // float32 is given up when its estimated gradient error is this many tolerances, and also this
 // share of the gap.
 constexpr double kMaxFloat32Error = 10;
@@ -38,14 +43,14 @@ constexpr Index kHopelessSteps = 1'000'000;
 
 template <class Scalar>
 Descent<Scalar>::Descent(const Source<Scalar>& source, SolverState& state, bool is_checked)
-    : state_(state),
+    : source_(source),
+      state_(state),
       is_checked_(is_checked),
       variables_(state.variables),
       kernel_(source, variables_, state.settings, state.effort, state.job),
       active_(variables_, kernel_),
       working_set_(variables_.size()),
-      inner_(std::min(variables_.size(), kLargestWholeSet<Scalar>), state.settings.deadline,
-             state.job) {}
+      inner_(state.settings.deadline, state.job) {}
 
 template <class Scalar>
 std::optional<Stop> Descent<Scalar>::reason_to_stop(double gap, double target) const {
@@ -65,25 +70,70 @@ void Descent<Scalar>::record_move(Index at, double before, double diagonal) {
   moved_.push_back(at);
   changes_.push_back(beta - before);
   state_.rounding.weighted_norm_squared += (beta - before) * (beta + before) * diagonal;
+  largest_error_ = std::max(largest_error_, kRoundoff<Scalar> * std::abs(beta - before) * diagonal);
+  if (refinement_) refinement_->squared_moves += (beta - before) * (beta - before) * diagonal;
+}
+
+template <class Scalar>
+void Descent<Scalar>::need_diagonal(double sum) {
+  if (!state_.diagonal.empty()) return;
+  state_.set_diagonal(take<double>(kernel_.absolute_diagonal(), variables_.position), sum);
+}
+
+template <class Scalar>
+void Descent<Scalar>::forget_errors() {
+  need_diagonal();
+  double& norm = state_.rounding.weighted_norm_squared;
+  norm = 0;
+  for (Index at = 0; at < variables_.size(); ++at) {
+    norm += variables_.beta[at] * variables_.beta[at] * state_.diagonal[variables_.id[at]];
+  }
+  gradient_error_ = largest_error_ = 0;
+  // A linear kernel's fresh gradient has no error to speak of, so only the later moves add any.
+  const bool has_bounds = std::ranges::max(variables_.upper) < kInfinity;
+  if (source_.linear() != nullptr && has_bounds) refinement_ = Refinement{};
 }
 
 template <class Scalar>
 void Descent<Scalar>::move_to(std::span<const double> beta) {
+  jump_to(beta);
+  rounds_ = 0;
+  refinement_.reset();
+  gradient_error_ = 0;
+  if (sweeps_) sweeps_->restart();
+}
+
+template <class Scalar>
+void Descent<Scalar>::jump_to(std::span<const double> beta) {
   moved_.clear();
   changes_.clear();
   for (Index at = 0; at < variables_.size(); ++at) {
     const double before = variables_.beta[at];
     if (beta[at] == before) continue;
-    if (state_.diagonal.empty()) {
-      state_.set_diagonal(take<double>(kernel_.absolute_diagonal(), variables_.position),
-                          std::accumulate(beta.begin(), beta.end(), 0.0));
-    }
+    need_diagonal();
     variables_.set_beta(at, beta[at]);
     record_move(at, before, state_.diagonal[variables_.id[at]]);
   }
   update_gradient();
-  rounds_ = 0;
-  gradient_error_ = 0;
+}
+
+template <class Scalar>
+Index Descent<Scalar>::free_count() const {
+  Index free = 0;
+  for (Index at = 0; at < active_.size(); ++at) free += variables_.is_free(at) ? 1 : 0;
+  return free;
+}
+
+template <class Scalar>
+void Descent<Scalar>::sweep(double target) {
+  if (block_is_whole_ || !LinearSweeps<Scalar>::suits(source_, variables_)) return;
+  if (free_count() <= kLargestSet) return;
+  if (!sweeps_) {
+    sweeps_.emplace(source_, variables_, state_.job);
+    kernel_.drop_cache();  // a sweep moves every variable, and a product needs no rows
+  }
+  const SweepLimits limits = {target / 2, state_.settings.max_steps, state_.settings.deadline};
+  jump_to(sweeps_->run(active_.size(), limits, state_.effort.steps));
 }
 
 // A set that holds all the free variables needs the fewest rounds, but its block costs size², which
@@ -92,11 +142,16 @@ void Descent<Scalar>::move_to(std::span<const double> beta) {
 template <class Scalar>
 Index Descent<Scalar>::working_size() const {
   const Index active = active_.size();
-  Index free = 0;
-  for (Index at = 0; at < active; ++at) free += variables_.is_free(at) ? 1 : 0;
+  const Index free = free_count();
   const Index wanted = std::max(2 * free, variables_.size() / 64);
   const Index affordable = std::max(variables_.size() / 4, rounds_ * 16);
-  const bool crawls = rounds_ * kLargestSet > kCrawlingPasses * variables_.size();
+  // Sweeps find the free variables, and Newton's method settles them. A linear kernel has about as
+  // many as it has features.
+  if (sweeps_ && rounds_ > kRoundsOfSweeps && active <= kLargestSweptSet<Scalar> &&
+      4 * active <= 5 * std::min(free, sweeps_->features())) {
+    return active;
+  }
+  const bool crawls = !sweeps_ && rounds_ * kLargestSet > kCrawlingPasses * variables_.size();
   const Index size = std::clamp(round_up(std::min(wanted, affordable), 64), kSmallestSet,
                                 crawls ? kLargestWholeSet<Scalar> : kLargestSet);
   // Taking in the rest makes the block serve for every further round.
@@ -110,6 +165,7 @@ void Descent<Scalar>::solve_working_set(Extremes extremes, double target) {
     const Index wanted = working_size();
     block_is_whole_ = wanted >= active_.size();
     positions_ = working_set_.select(variables_, active_.size(), wanted, state_.job);
+    inner_.reserve(std::ssize(positions_));
     kernel_.store_block(positions_, active_.size(), inner_.block(),
                         inner_.stride(std::ssize(positions_)));
   }
@@ -141,11 +197,18 @@ void Descent<Scalar>::solve_working_set(Extremes extremes, double target) {
     largest_linear = std::max(largest_linear, std::abs(variables_.linear[at]));
   }
   // Independent errors in the terms of Kβ, where |Kᵢⱼ| ≤ √(KᵢᵢKⱼⱼ), and the rounding of g itself.
-  gradient_error_ = kRoundoff<Scalar> * std::sqrt(std::abs(state_.rounding.weighted_norm_squared) *
-                                                  largest_diagonal) +
-                    4 * kRoundoff<double> * largest_linear;
-  chases_noise_ =
-      steps == kInnerStepsPerVariable * size && extremes.gap() <= kNoiseErrors * gradient_error_;
+  const auto error_of = [&](double squares) {
+    return kRoundoff<Scalar> * std::sqrt(std::abs(squares) * largest_diagonal) +
+           4 * kRoundoff<double> * largest_linear;
+  };
+  const double plain_error = error_of(state_.rounding.weighted_norm_squared);
+  gradient_error_ = refinement_ ? error_of(refinement_->squared_moves) : plain_error;
+  largest_error_ = std::max(largest_error_, gradient_error_);
+  // β itself is rounded, so even an exact gradient may never close a gap as small as this.
+  const bool is_noisy = extremes.gap() <= kNoiseErrors * plain_error;
+  if (refinement_ && is_noisy) refinement_->noisy_steps += steps;
+  const Index spent = refinement_ ? refinement_->noisy_steps : steps;
+  chases_noise_ = is_noisy && spent >= kInnerStepsPerVariable * size;
   stalled_ = moved_.empty() || chases_noise_;
 }
 
@@ -188,6 +251,7 @@ Stop Descent<Scalar>::run(double tolerance) {
     largest_linear = std::max(largest_linear, std::abs(linear));
   }
   stalled_ = false;
+  bool shrinks = state_.settings.shrinking;
   while (true) {
     state_.job.check();
     const Extremes extremes = variables_.extremes(active_.size());
@@ -195,11 +259,12 @@ Stop Descent<Scalar>::run(double tolerance) {
     if (const auto stop = reason_to_stop(extremes.gap(), target)) {
       if (active_.is_whole()) return *stop;
       restore();
+      shrinks = shrinks && !chases_noise_;  // or the same few variables would chase it again
       stalled_ = false;
       continue;
     }
     state_.report_progress(extremes.gap(), target);
-    if (state_.settings.shrinking && !block_is_whole_) active_.shrink(extremes);
+    if (shrinks && !block_is_whole_) active_.shrink(extremes);
 
     solve_working_set(extremes, target);
     if (!has_bounds && is_unbounded(extremes.gap(), largest_linear)) return Stop::unbounded;
@@ -207,6 +272,7 @@ Stop Descent<Scalar>::run(double tolerance) {
     lost_gradient_ = is_checked_ && (chases_noise_ || gradient_error_ > allowed);
     if (lost_gradient_) return Stop::rounding;
     update_gradient();
+    sweep(target);
 
     // Steps alone would take for ever to show that β has no limit.
     if (const double factor = has_bounds ? 1 : best_stretch(variables_); factor > 1) {

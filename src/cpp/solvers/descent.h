@@ -7,6 +7,7 @@
 
 #include "solvers/active_set.h"
 #include "solvers/inner_smo.h"
+#include "solvers/linear_sweeps.h"
 #include "solvers/state.h"
 #include "solvers/working_set.h"
 
@@ -25,17 +26,37 @@ class Descent {
   // Until the gap of all variables is within `tolerance`, or something else stops it.
   Stop run(double tolerance);
 
+  // Gives the state its diagonal, if it has none. `sum` is Σβ.
+  void need_diagonal(double sum = 0);
+
   bool lost_gradient() const { return lost_gradient_; }
 
+  // The most that rounding is estimated to have put into the gradient.
+  double largest_error() const { return largest_error_; }
+
+  // For when the gradient has been computed afresh. A wild row that once had a large β would
+  // otherwise stay in the estimates.
+  void forget_errors();
+
  private:
+  // What has happened since a linear kernel's gradient was computed in twice the precision.
+  struct Refinement {
+    double squared_moves = 0;  // Σ Δβᵢ²|Kᵢᵢ|
+    Index noisy_steps = 0;
+  };
+
   std::optional<Stop> reason_to_stop(double gap, double target) const;
   bool is_unbounded(double gap, double largest_linear) const;
   Index working_size() const;
   void solve_working_set(Extremes extremes, double target);
   void record_move(Index at, double before, double diagonal);
   void update_gradient();
+  void jump_to(std::span<const double> beta);
+  void sweep(double target);
+  Index free_count() const;
   void restore();
 
+  const Source<Scalar>& source_;
   SolverState& state_;
   bool is_checked_;
   Variables& variables_;
@@ -43,12 +64,15 @@ class Descent {
   ActiveSet<Scalar> active_;
   WorkingSet working_set_;
   InnerSmo<Scalar> inner_;
+  std::optional<LinearSweeps<Scalar>> sweeps_;  // once they have been needed
+  std::optional<Refinement> refinement_;
   Indices positions_;
   bool block_is_whole_ = false;  // the block is of all active positions, in their order
   Index rounds_ = 0;
   std::vector<Index> moved_;
   std::vector<double> changes_;
   double gradient_error_ = 0;
+  double largest_error_ = 0;
   bool chases_noise_ = false;
   bool stalled_ = false;
   bool lost_gradient_ = false;

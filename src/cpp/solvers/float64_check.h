@@ -54,7 +54,7 @@ class Float64Check {
   }
 
   void recompute_all() {
-    recompute([](Index) { return true; });
+    recompute([](Index) { return true; }, true);
   }
 
  private:
@@ -81,7 +81,7 @@ class Float64Check {
   }
 
   template <class Wanted>
-  void recompute(Wanted wanted) {
+  void recompute(Wanted wanted, bool is_precise = false) {
     std::vector<Index> positions;
     std::vector<Index> support;
     std::vector<double> coef;
@@ -94,7 +94,7 @@ class Float64Check {
     if (positions.empty()) return;
     std::vector<double> sums(positions.size());
     const std::vector<Index> columns = take(variables_.row, positions);
-    add_product<double>({source_, support, columns}, coef, sums.data(), state_.job);
+    add_product<double>({source_, support, columns}, coef, sums.data(), state_.job, is_precise);
     state_.effort.entries_computed += std::ssize(support) * std::ssize(columns);
 
     for (Index index = 0; index < std::ssize(positions); ++index) {

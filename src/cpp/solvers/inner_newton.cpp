@@ -1,5 +1,7 @@
 #include "solvers/inner_newton.h"
 
+#include "solvers/state.h"
+
 namespace mercer {
 namespace {
 
@@ -29,9 +31,9 @@ class NewtonSolver {
         job_(job),
         sides_(variables_.has_sum ? variables_.side_count() : 0),
         is_basic_(block.size()) {
-    for (Index member = 0; member < block.size(); ++member) {
-      typical_ += std::abs(block.row(member)[member]) / static_cast<double>(block.size());
-    }
+    std::vector<double> diagonal(block.size());
+    for (Index at = 0; at < block.size(); ++at) diagonal[at] = std::abs(block.row(at)[at]);
+    typical_ = median_of_positive(std::move(diagonal));
   }
 
   NewtonResult solve(NewtonLimits limits) {
@@ -43,7 +45,7 @@ class NewtonSolver {
       for (; member < block_.size() && size() < factor_.size() + kBatch; ++member) {
         if (variables_.is_free(block_.positions[member])) basis_.push_back(candidate(member, true));
       }
-      settle_candidates(kIndependent);
+      settle_candidates(false);
     }
     for (bool is_first = true; has_time(); is_first = false) {
       result_.converged = !(price() > limits.gap);
@@ -96,8 +98,8 @@ class NewtonSolver {
             .published = beta};
   }
 
-  // Of the candidates at the end of the basis, keeps those whose pivots are this many δ.
-  void settle_candidates(double least_dampings) {
+  // Keeps the candidates at the end of the basis: all of them, or only the independent ones.
+  void settle_candidates(bool takes_all) {
     const Index old = factor_.size();
     const Index count = size() - old;
     const auto damping = [&](Index member) {
@@ -109,13 +111,15 @@ class NewtonSolver {
       const double tie = sides_ > 0 && a.side == b.side ? typical_ : 0;
       return block_.row(a.member)[b.member] + tie + (down == across ? damping(a.member) : 0);
     };
-    const auto least = [&](Index offer) {
-      return least_dampings * damping(basis_[old + offer].member);
+    const auto accept = [&](Index offer, double pivot) {
+      const double least = damping(basis_[old + offer].member);
+      if (takes_all) return std::max(std::abs(pivot), least);
+      return pivot > kIndependent * least ? pivot : 0;
     };
     const double each = triangle() / kBatchSpeedUp + 32 * static_cast<double>(size()) + kOverhead;
     count_work(triangle() + static_cast<double>(count) * each);
     Index end = old;
-    for (const Index offer : factor_.append(count, entry, least)) {
+    for (const Index offer : factor_.append(count, entry, accept)) {
       is_basic_[basis_[old + offer].member] = true;
       basis_[end++] = basis_[old + offer];
     }
@@ -160,7 +164,7 @@ class NewtonSolver {
     for (const Violator& violator : std::span(violators_).first(count)) {
       basis_.push_back(candidate(violator.member, violator.rises));
     }
-    settle_candidates(0.5);
+    settle_candidates(true);
     count_work(24.0 * static_cast<double>(block_.size()));
   }
 
@@ -256,7 +260,7 @@ class NewtonSolver {
   std::span<double> change_;
   const Job& job_;
   Index sides_;         // that have a fixed sum
-  double typical_ = 0;  // ρ: the mean of the diagonal
+  double typical_ = 0;  // ρ: the median of the diagonal
   std::array<double, 2> thresholds_ = {};
   std::vector<Basic> basis_;
   std::vector<Basic> left_;

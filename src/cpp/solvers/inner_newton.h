@@ -6,7 +6,8 @@
 //
 // The model's matrix is H = K + ρ·[same side] + δ·I on the basis. The second term is zero along any
 // step that keeps the sums, and δ turns a flat direction into a long step that a limit ends. Since
-// H is definite and at least K, every step descends.
+// H is definite and at least K, every step descends. An indefinite K has negative pivots, whose
+// signs are turned: that only adds to the diagonal.
 #pragma once
 
 #include "solvers/cholesky_factor.h"

@@ -38,14 +38,14 @@ class ArgMax {
 }  // namespace
 
 template <class Scalar>
-InnerSmo<Scalar>::InnerSmo(Index capacity, Clock::time_point deadline, const Job& job)
-    : block_(capacity * stride(capacity)),
-      diagonal_(stride(capacity)),
-      rise_(2 * stride(capacity)),
-      fall_(2 * stride(capacity)),
-      change_(stride(capacity)),
-      deadline_(deadline),
-      job_(job) {}
+void InnerSmo<Scalar>::reserve(Index size) {
+  if (size <= capacity_) return;
+  capacity_ = size;
+  block_ = {};  // so that the old block and the new are never both held
+  block_ = Buffer<Scalar>(size * stride(size));
+  for (auto* line : {&diagonal_, &change_}) *line = Buffer<Scalar>(stride(size));
+  for (auto* lines : {&rise_, &fall_}) *lines = Buffer<Scalar>(2 * stride(size));
+}
 
 // An odd number of cache lines, so that a column does not fall into one cache set.
 template <class Scalar>

@@ -24,7 +24,10 @@ struct Targets {
 template <class Scalar>
 class InnerSmo {
  public:
-  InnerSmo(Index capacity, Clock::time_point deadline, const Job& job);
+  InnerSmo(Clock::time_point deadline, const Job& job) : deadline_(deadline), job_(job) {}
+
+  // Makes room for a working set of this size. The block may be lost.
+  void reserve(Index size);
 
   // Where the caller writes K[positions, positions] before `solve`.
   Scalar* block() { return block_.data(); }
@@ -54,6 +57,7 @@ class InnerSmo {
 
   const Scalar* row(Index member) const { return block_.data() + member * stride_; }
 
+  Index capacity_ = 0;
   Buffer<Scalar> block_;
   Buffer<Scalar> diagonal_;
   Buffer<Scalar> rise_;  // a row for each side, in which the other side cannot move

@@ -1,13 +1,18 @@
 #include "solvers/jumps.h"
 
+#include "solvers/state.h"
+
 namespace mercer {
 namespace {
 
 constexpr double kRounding = 8 * kRoundoff<double>;
+constexpr double kWildDiagonal = 1e6;  // times the median
 
 // Brings the sum of one side to `wanted`. Variables move in the order of their gain: first those
-// that can move towards zero, and only then away from it.
-void shift_side(std::vector<double>& beta, const Variables& variables, Index side, double wanted) {
+// that can move towards zero, and only then away from it. A wild row comes last, since its
+// rounding errors would swamp every gradient.
+void shift_side(std::vector<double>& beta, const Variables& variables, Index side, double wanted,
+                const std::vector<double>& diagonal) {
   std::vector<Index> members;
   double missing = wanted;
   double size = std::abs(wanted);
@@ -21,7 +26,11 @@ void shift_side(std::vector<double>& beta, const Variables& variables, Index sid
   if (std::abs(missing) <= rounding) return;
 
   const double direction = std::copysign(1.0, missing);
-  const auto gain = [&](Index at) { return -direction * variables.gradient[at]; };
+  const double wild = kWildDiagonal * median_of_positive(diagonal);
+  const auto gain = [&](Index at) {
+    const bool is_wild = !diagonal.empty() && diagonal[variables.id[at]] > wild;
+    return is_wild ? -kInfinity : -direction * variables.gradient[at];
+  };
   const auto move_towards = [&](auto limit_of) {
     if (direction * missing <= rounding) return;
     const auto room = [&](Index at) { return direction * (limit_of(at) - beta[at]); };
@@ -52,15 +61,15 @@ double clipped(const Variables& variables, Index at, double beta) {
 }  // namespace
 
 std::vector<double> feasible_near(std::vector<double> guess, const Variables& variables,
-                                  const DualProblem& problem) {
+                                  const DualProblem& problem, const std::vector<double>& diagonal) {
   for (Index at = 0; at < variables.size(); ++at) guess[at] = clipped(variables, at, guess[at]);
   const double sum = problem.sum.value_or(0);
   if (variables.has_norm) {
     const double norm = problem.norm.value_or(0);
-    shift_side(guess, variables, 0, (sum + norm) / 2);
-    shift_side(guess, variables, 1, (sum - norm) / 2);
+    shift_side(guess, variables, 0, (sum + norm) / 2, diagonal);
+    shift_side(guess, variables, 1, (sum - norm) / 2, diagonal);
   } else if (variables.has_sum) {
-    shift_side(guess, variables, 0, sum);
+    shift_side(guess, variables, 0, sum, diagonal);
   }
   return guess;
 }
@@ -91,7 +100,8 @@ void stretch(Variables& variables, double factor) {
   }
 }
 
-void snap_to_limits(Variables& variables) {
+std::vector<double> snapped_to_limits(const Variables& variables) {
+  std::vector<double> snapped = variables.beta;
   double largest = 0;
   for (const double beta : variables.beta) largest = std::max(largest, std::abs(beta));
   for (Index at = 0; at < variables.size(); ++at) {
@@ -99,9 +109,10 @@ void snap_to_limits(Variables& variables) {
     if (beta == 0) continue;
     const double bound = bound_ahead(variables, at, beta);
     const double hair = 64 * kRounding * std::min(largest, std::abs(bound));
-    if (std::abs(beta) <= hair) variables.set_beta(at, 0);
-    if (std::abs(bound - beta) <= hair) variables.set_beta(at, bound);
+    if (std::abs(beta) <= hair) snapped[at] = 0;
+    if (std::abs(bound - beta) <= hair) snapped[at] = bound;
   }
+  return snapped;
 }
 
 }  // namespace mercer

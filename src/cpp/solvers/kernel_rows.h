@@ -40,6 +40,8 @@ class KernelRows {
   // The variable is not expected to move again soon.
   void demote(Index position);
 
+  void drop_cache() { cache_.reset(); }
+
   void swap(const Swaps& swaps);
 
  private:

@@ -4,11 +4,21 @@
 
 namespace mercer {
 
-// A margin below this share of a row's score stands for a C so large that the tolerance no longer
-// follows it. The levels are shares of the top score.
-inline constexpr double kLeastMargin = 1e-3;
+// A margin below the first of these shares of a row's score has vanished, and the second share then
+// stands in for it. The levels are shares of the top score.
+inline constexpr double kLeastMargin = 1e-12;
+inline constexpr double kVanishedMargin = 1e-9;
 inline constexpr double kLeastLevel = 1e-6;
 inline constexpr double kLeastHeadroom = 1e-9;
+
+// Unlike a mean, it is not moved by a wild row. 0 if no value is positive.
+inline double median_of_positive(std::vector<double> values) {
+  std::erase_if(values, [](double value) { return !(value > 0); });
+  if (values.empty()) return 0;
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
 
 // What is known of the gradient's rounding error.
 struct Rounding {
@@ -29,26 +39,30 @@ struct SolverState {
   double first_gap = 0;
   Rounding rounding = {};
   std::vector<double> diagonal = {};  // |Kᵢᵢ| by id, once a stage has started away from zero
-  double row_score = 0;               // the mean of a row's bound times |Kᵢᵢ|
-  double top_score = 0;               // |Σβ| times the mean |Kᵢᵢ|
+  double row_score = 0;               // the median of a row's bound times |Kᵢᵢ|
+  double top_score = 0;               // |Σβ| times the median |Kᵢᵢ|
 
   double gap_unit(Extremes extremes) const {
-    if (unit == GapUnit::margin) return std::max(-variables.epsilon, kLeastMargin * row_score);
+    if (unit == GapUnit::margin) {
+      const double margin = -variables.epsilon;
+      return margin > kLeastMargin * row_score ? margin : kVanishedMargin * row_score;
+    }
     if (unit == GapUnit::one) return 1;
     const double level = extremes.threshold();
-    return std::min({1.0, std::max(std::abs(level), kLeastLevel * top_score),
+    return std::min({std::max(1.0, kLeastHeadroom * std::abs(level)),
+                     std::max(std::abs(level), kLeastLevel * top_score),
                      std::max(std::abs(top_score - level), kLeastHeadroom * top_score)});
   }
 
   void set_diagonal(std::vector<double> by_id, double sum) {
     diagonal = std::move(by_id);
-    const double share = 1 / static_cast<double>(variables.size());
+    if (unit == GapUnit::one) return;
+    std::vector<double> scores(variables.size());
     for (Index at = 0; at < variables.size(); ++at) {
-      const double size = share * diagonal[variables.id[at]];
-      row_score += size * (variables.upper[at] - variables.lower[at]);
-      top_score += size;
+      scores[at] = diagonal[variables.id[at]] * (variables.upper[at] - variables.lower[at]);
     }
-    top_score *= std::abs(sum);
+    row_score = median_of_positive(std::move(scores));
+    top_score = std::abs(sum) * median_of_positive(diagonal);
   }
 
   void begin_stage(Index index) {

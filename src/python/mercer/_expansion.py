@@ -26,6 +26,9 @@ from mercer._sources import Source
 from mercer.kernels import Kernel, Linear
 
 _FEW_OUTPUTS = 8
+# With rows · max|coef| · max|x|² below this, a plain sum costs a prediction under 1e-6.
+_MAX_PLAIN_SUM = 1e10
+_LEADING_BITS = 18
 _TINY = np.finfo(np.float64).tiny
 _FLOAT32_ROUNDOFF = float(np.finfo(np.float32).eps) / 2
 
@@ -53,7 +56,7 @@ class LinearWeights:
             self._columns = UsedColumns(features)
             is_full = 2 * coef.nnz > coef.shape[0] * coef.shape[1] and coef.shape[0] > _FEW_OUTPUTS
             left = coef.toarray() if is_full and not sparse.issparse(features) else coef
-            weights = times(left, self._columns.narrow(features), 1).T
+            weights = _precise_product(left, self._columns.narrow(features)).T
         self.matrix: Rows = weights.tocsr() if sparse.issparse(weights) else weights
         self._constants = self._features.constant * coef.sum(axis=1)
 
@@ -84,11 +87,35 @@ def times(A: Rows, B: Rows, threads: int) -> Rows:
     return A @ B if sparse.issparse(A) or sparse.issparse(B) else matmul(A, B, threads)
 
 
+def _precise_product(coef: Rows, features: Rows) -> Rows:
+    """Return coef·features. The sum over a large column cancels, and a query multiplies its error."""
+    sizes = [_largest(coef), _largest(features)]
+    if sizes[0] * sizes[1] * sizes[1] * coef.shape[1] < _MAX_PLAIN_SUM:
+        return times(coef, features, 1)
+    # Products of the leading bits add up without rounding, and the rest is far smaller.
+    features = features.astype(np.float64, copy=False)
+    left, right = map(_leading_bits, (coef, features), sizes)
+    rest = times(left, features - right, 1) + times(coef - left, features, 1)
+    return times(left, right, 1) + rest
+
+
+def _largest(A: Rows) -> float:
+    values = A.data if sparse.issparse(A) else A
+    return float(max(values.max(initial=0), -values.min(initial=0)))
+
+
+def _leading_bits(A: Rows, largest: float) -> Rows:
+    unit = math.ldexp(1, math.frexp(largest)[1] - _LEADING_BITS)
+    if sparse.issparse(A):
+        return type(A)((np.rint(A.data / unit) * unit, A.indices, A.indptr), A.shape)
+    return np.rint(A / unit) * unit
+
+
 class Expansion:
     """Evaluates each centre once for all outputs, in memory that does not grow with the queries.
 
     It packs the centres on first use, and threads may share it. `indices` are the centres' places
-    among the training rows; `coef` has a row for each.
+    among the training rows; `coef` has a row for each. `source` replaces the kernel's own.
     """
 
     def __init__(
@@ -99,6 +126,7 @@ class Expansion:
         coef: Values,
         intercept: Floats,
         groups: Groups | None = None,
+        source: Source | None = None,
     ) -> None:
         centres = canonical_if_sparse(centres)
         self._coef = np.ascontiguousarray(coef, dtype=np.float64)
@@ -113,7 +141,7 @@ class Expansion:
                 f"the intercepts {intercept.shape}, where {shapes[0]} and {shapes[1]} are needed."
             )
         self._centre_type = type(centres) if isinstance(kernel, Linear) else None
-        source = kernel if isinstance(kernel, Source) else kernel._source()
+        source = source or (kernel if isinstance(kernel, Source) else kernel._source())
         self._limit_blas = source.limit_blas
         self.linear: LinearWeights | None = None
         if self._centre_type or (source.is_linear and self.output_count <= len(coef)):

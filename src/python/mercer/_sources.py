@@ -127,17 +127,24 @@ class ProgramSource(Source):
         return LinearFeatures(features, self._constant)
 
 
-class ShiftedLinear(ProgramSource):
-    """A linear kernel of x − c and z − c, where c is the one row of `origin`."""
+class AroundOrigin(ProgramSource):
+    """A program whose centred dot products are of x − c and z − c. c is the one row of `origin`."""
 
     def __init__(self, steps: Steps, origin: Rows) -> None:
-        super().__init__(centred(steps))
+        super().__init__(steps)
         self._anchors = super().points(origin)
 
     def points(
         self, X: Rows, rows: Indices | None = None, anchors: Sequence[core.Points] | None = None
     ) -> list[core.Points]:
         return super().points(X, rows, self._anchors)
+
+
+class ShiftedLinear(AroundOrigin):
+    """A linear kernel of x − c and z − c."""
+
+    def __init__(self, steps: Steps, origin: Rows) -> None:
+        super().__init__(centred(steps), origin)
 
 
 def constant_diagonal(steps: Steps) -> float | None:

@@ -27,13 +27,19 @@ from mercer._arrays import (
 from mercer._base import KernelLike, RowEstimator, all_or_nothing
 from mercer._estimators.classes import ClassWeight, find_classes
 from mercer._estimators.diagonals import own_values
+from mercer._estimators.shifts import centre_linear_terms
 from mercer._estimators.svm.classifiers import SVC
+from mercer._estimators.svm.one_vs_one import require_few_classes
 from mercer._estimators.svm.regressors import SVR
 from mercer._expansion import Expansion
+from mercer._linalg import eigh, matmul
+from mercer._native import core
 from mercer._parameters import check_choice, check_integer, check_positive, check_real
+from mercer._programs import Steps
 from mercer._progress import progress_bar
+from mercer._scales import outlying_rows
 from mercer._solvers.copies import MergedRows
-from mercer._sources import product
+from mercer._sources import ProgramSource, Source, product
 from mercer._threads import thread_count
 from mercer.kernels import RBF, Kernel
 from mercer.kernels._custom import as_kernel
@@ -44,6 +50,9 @@ _DEFAULT_WIDTHS = (0.1, 1, 10)
 
 # A kernel of less weight is left out of the sum. It can come back, since its weight still grows.
 _NEGLIGIBLE = 1e-9
+
+# Wild rows are left out of a kernel's size if they multiply it by more than this.
+_WILD_RATIO = 4
 
 
 @dataclass(eq=False, repr=False)
@@ -80,6 +89,9 @@ class _MultipleKernels(RowEstimator):
             check_real("p", self.p, at_least=1),
             check_integer("max_iter", self.max_iter, at_least=1),
         )
+        for name in ("p", "max_iter"):
+            if method != "lp" and (value := getattr(self, name)) != getattr(_MultipleKernels, name):
+                warnings.warn(f"{name}={value!r} has no effect on {method=}.", stacklevel=2)
         threads = thread_count(self.n_jobs)
         # On merged rows, every sum is the same however the rows were repeated or weighted.
         merged = MergedRows(X, keys, weights, threads)
@@ -90,7 +102,7 @@ class _MultipleKernels(RowEstimator):
             merged.weights,
         )
         kernels = self._listed(Sample(X, np.arange(len(y)), weights))
-        sizes = np.array([_size(each, X, weights / weights.sum(), threads) for each in kernels])
+        sizes = np.array([_size(each, X, weights, threads) for each in kernels])
         if not (sizes >= 0).all():
             raise ValueError(f"{kernels[sizes.argmin()]!r} is not positive definite.")
         self._kernels, self._scales = kernels, 1 / np.where(sizes > 0, sizes, 1)
@@ -104,7 +116,7 @@ class _MultipleKernels(RowEstimator):
 
         mix = np.full(len(kernels), len(kernels) ** (-1 / p if method == "lp" else -1.0))
         if method == "align":
-            mix = self._aligned(X, self._signal(keys), weights / weights.sum())
+            mix = self._aligned(X, keys, weights / weights.sum())
         with progress_bar(type(self).__name__, self.verbose) as progress:
             for self.n_iter_ in range(1, max_iter + 1):
                 self.weights_, self.kernel_ = mix, self._sum(mix)
@@ -125,8 +137,13 @@ class _MultipleKernels(RowEstimator):
         self.estimator_ = machine.set_params(warm_start=False)
         return self
 
-    def _signal(self, keys: Floats) -> Floats:
-        return keys[:, None]
+    def _agreement(
+        self, gram: core.Gram, keys: Floats, shares: Floats, threads: int
+    ) -> tuple[Floats, float]:
+        """Return the mean of each row of K, and K's inner product with the targets' matrix."""
+        signal = shares * (keys - np.average(keys, weights=shares))
+        means, image = product(gram, np.column_stack([shares, signal]), threads).T
+        return means, float((signal * image).sum())
 
     def _listed(self, sample: Sample) -> list[Kernel]:
         if self.kernels is None:
@@ -169,25 +186,33 @@ class _MultipleKernels(RowEstimator):
             0 * machine.intercept_,
         )
         functions = (
-            Expansion(each, centres, machine.support_, coef, zeros, groups)
+            Expansion(_centred_source(each), centres, machine.support_, coef, zeros, groups)
             for each in self._kernels
         )
         values = (function(centres, thread_count(self.n_jobs)) for function in functions)
         norms = [(coef * np.take_along_axis(each, outputs, axis=1)).sum() for each in values]
         return np.asarray(np.maximum(norms, 0) * self._scales)
 
-    def _aligned(self, X: Rows, signal: Floats, shares: Floats) -> Floats:
-        """The non-negative mix nearest to the centred signal's own matrix (Cortes et al., 2012)."""
+    def _aligned(self, X: Rows, keys: Floats, shares: Floats) -> Floats:
+        """The non-negative mix nearest to the centred targets' own matrix (Cortes et al., 2012)."""
         kernels, threads = self._kernels, thread_count(self.n_jobs)
-        signal = shares[:, None] * (signal - shares @ signal)
-        columns = np.column_stack([shares, signal])
-        images = np.array([product(each._source().square(X), columns, threads) for each in kernels])
-        means, agreement = images[:, :, 0], (images[:, :, 1:] * signal).sum(axis=(1, 2))
-        overlaps = np.outer(means @ shares, means @ shares) - 2 * (means * shares) @ means.T
+        programs = [_centred_steps(each) for each in kernels]
+
+        def gram(*places: int) -> core.Gram:
+            """Of one kernel, or of the product of two."""
+            if not all(programs):
+                return reduce(operator.mul, (kernels[at] for at in places))._source().square(X)
+            steps = [step for at in places for step in programs[at]]
+            return ProgramSource([*steps, *["*"] * (len(places) - 1)]).square(X)
+
+        grams = map(gram, range(len(kernels)))
+        images = [self._agreement(each, keys, shares, threads) for each in grams]
+        means, agreement = (np.array(part) for part in zip(*images, strict=True))
+        totals = np.einsum("ij,j->i", means, shares)
+        overlaps = np.outer(totals, totals) - 2 * matmul(means * shares, means.T, threads)
         for first, second in zip(*np.tril_indices(len(kernels)), strict=True):
-            both = (kernels[first] * kernels[second])._source().square(X)
-            overlaps[first, second] += shares @ product(both, shares[:, None], threads)[:, 0]
-        values, vectors = np.linalg.eigh(overlaps * np.outer(self._scales, self._scales), UPLO="L")
+            overlaps[first, second] += _quadratic(gram(first, second), shares, threads)
+        values, vectors = eigh(overlaps * np.outer(self._scales, self._scales), threads)
         kept = values > 1e-13 * max(values[-1], 1e-3)
         roots, vectors = np.sqrt(values[kept]), vectors[:, kept]
         mix = (
@@ -198,15 +223,36 @@ class _MultipleKernels(RowEstimator):
         return np.asarray(mix / mix.sum() if mix.any() else np.full(len(mix), 1 / len(mix)))
 
 
-def _size(kernel: Kernel, X: Rows, shares: Floats, threads: int) -> float:
-    """k(x, x) if that is constant. Otherwise the variance, which a shift does not change."""
+def _centred_steps(kernel: Kernel) -> Steps:
+    """No result here depends on a shift in feature space. A Python kernel has no steps."""
+    programs = centre_linear_terms(kernel)
+    return programs[0] if programs else kernel._steps() or []
+
+
+def _centred_source(kernel: Kernel) -> Source:
+    steps = _centred_steps(kernel)
+    return ProgramSource(steps) if steps else kernel._source()
+
+
+def _quadratic(gram: core.Gram, vector: Floats, threads: int) -> float:
+    return float((vector * product(gram, vector[:, None], threads)[:, 0]).sum())
+
+
+def _size(kernel: Kernel, X: Rows, weights: Floats, threads: int) -> float:
+    """k(x, x) if that is constant. Otherwise the variance, without rows that would swamp it."""
+    source = _centred_source(kernel)
     diagonal = own_values(kernel._source(), X, None, threads)
-    mean = float(shares @ diagonal)
-    if np.ptp(diagonal) <= 1e-12 * abs(mean):
-        return mean
-    return mean - float(
-        shares @ product(kernel._source().square(X), shares[:, None], threads)[:, 0]
-    )
+    if np.ptp(diagonal) <= 1e-12 * abs(diagonal[0]):
+        return float(np.average(diagonal, weights=weights))
+    diagonal = own_values(source, X, None, threads)
+
+    def variance(kept: Floats) -> float:
+        shares = kept / kept.sum()
+        return float((shares * diagonal).sum()) - _quadratic(source.square(X), shares, threads)
+
+    plain, is_wild = variance(weights), outlying_rows(diagonal, weights)
+    bulk = variance(weights * ~is_wild) if is_wild.any() else plain
+    return bulk if 0 < _WILD_RATIO * bulk < plain else plain
 
 
 def _improved(mix: Floats, norms: Floats, p: float) -> tuple[Floats, float]:
@@ -249,6 +295,7 @@ class MKLClassifier(ClassifierMixin, _MultipleKernels):
         """Fit the labels y. A weight of k counts as k copies of the row."""
         X, y = self._check_training(X, y)
         self.classes_, factors, labels, weights = find_classes(y, sample_weight, self.class_weight)
+        require_few_classes(len(self.classes_), len(labels))
         machine = SVC(class_weight=dict(zip(self.classes_.tolist(), factors.tolist(), strict=True)))
         return self._fit(machine, X, np.asarray(y), labels.astype(np.float64), weights)
 
@@ -257,8 +304,17 @@ class MKLClassifier(ClassifierMixin, _MultipleKernels):
         X = self._check_queries(X)
         return np.asarray(self.estimator_.decision_function(X))
 
-    def _signal(self, keys: Floats) -> Floats:
-        return np.asarray(np.eye(len(self.classes_))[keys.astype(int)])
+    def _agreement(
+        self, gram: core.Gram, keys: Floats, shares: Floats, threads: int
+    ) -> tuple[Floats, float]:
+        # The targets are each class's centred indicator. Only its own block tells them apart.
+        means = product(gram, shares[:, None], threads)[:, 0]
+        total, agreement = (shares * means).sum(), 0.0
+        for rows in np.split(np.arange(len(keys)), np.flatnonzero(np.diff(keys)) + 1):
+            own, share = shares[rows], shares[rows].sum()
+            agreement += _quadratic(gram.subset(rows, rows), own, threads)
+            agreement += share * (share * total - 2 * (own * means[rows]).sum())
+        return means, agreement
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

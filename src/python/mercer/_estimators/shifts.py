@@ -15,7 +15,7 @@ from mercer._arrays import Floats, Indices, Rows, as_dense, read_only, take_rows
 from mercer._estimators.distances import feature_squares, ranking_metric
 from mercer._features.monomial_form import as_polynomial
 from mercer._native import core
-from mercer._programs import Leaf
+from mercer._programs import Leaf, Steps, centred
 from mercer._sources import FunctionSource, LinearFeatures, ProgramSource, ShiftedLinear, Source
 from mercer.kernels import Cosine, Kernel, Linear, Polynomial
 
@@ -72,6 +72,33 @@ def source_around(kernel: Kernel, origin: Rows | None) -> Source:
         return np.asarray((down.T + across - between) / 2)
 
     return FunctionSource(block)
+
+
+def centre_linear_terms(kernel: Kernel) -> tuple[Steps, Steps] | None:
+    """Return the kernel with the linear terms of its sum centred, and those terms alone.
+
+    Return None if it has no such term, or is not native.
+    """
+    steps = kernel._steps() or []
+    if centred(steps) == list(steps):
+        return None
+    operands: list[list[Steps]] = []  # each as the terms of a sum
+    for step in steps:
+        if step == "+":
+            operands[-2:] = [operands[-2] + operands[-1]]
+            continue
+        count = 0 if isinstance(step, Leaf) else {"*": 2, "normalize": 3}.get(str(step), 1)
+        first = len(operands) - count
+        operands[first:] = [[[*itertools.chain(*map(_sum_of, operands[first:])), step]]]
+    linear = [term for term in operands[0] if ProgramSource(term).is_linear]
+    if not linear:
+        return None
+    terms = [centred(term) if term in linear else term for term in operands[0]]
+    return _sum_of(terms), _sum_of(linear)
+
+
+def _sum_of(terms: list[Steps]) -> Steps:
+    return [*terms[0], *(step for term in terms[1:] for step in (*term, "+"))]
 
 
 def _values(source: Source, A: Rows, B: Rows | None) -> Floats:

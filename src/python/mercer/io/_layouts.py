@@ -95,6 +95,7 @@ _SVM: Fields = {
     "_tolerance": NUMBER,
     "_takes_any_width": Sometimes(FLAG),
     "_calibration": Sometimes(Reals("marks")),
+    "_origin": Sometimes(Reals(1, "features", may_be_sparse=True)),
 }
 _ONE_VS_ONE: Fields = {
     **_CLASSES,
@@ -103,6 +104,7 @@ _ONE_VS_ONE: Fields = {
     "probA_": Reals("sigmoids"),
     "probB_": Reals("sigmoids"),
     "_label_order": Sometimes(Integers("classes", below="classes")),
+    "_always_votes": Sometimes(FLAG),
 }
 
 

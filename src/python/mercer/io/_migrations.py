@@ -9,6 +9,7 @@ from mercer._estimators.low_rank.ridge import LowRankRidge
 from mercer._estimators.neighbors import KernelNeighborsClassifier, KernelNeighborsRegressor
 from mercer._estimators.pca import KernelPCA
 from mercer._estimators.perceptron import KernelPerceptron
+from mercer._estimators.svm.one_vs_one import OneVsOne
 from mercer._features.polynomial import ExplicitFeatures
 from mercer.io._fields import State
 
@@ -31,6 +32,7 @@ _ADDED: dict[type, Callable[[State, State], State]] = {
         "offsets": None,
     },
     ExplicitFeatures: lambda fitted, params: {"origin": 0.0},
+    OneVsOne: lambda fitted, params: {"always_votes": len(fitted["probA_"]) > 0},
     GPRegressor: lambda fitted, params: {"factor": None, "monomials": None},
 }
 

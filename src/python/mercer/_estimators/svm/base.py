@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,18 +26,26 @@ from mercer._arrays import (
     read_only,
 )
 from mercer._base import Derived
+from mercer._estimators.shifts import centre_linear_terms
 from mercer._estimators.svm.imported import Importable, widened
 from mercer._estimators.svm.options import PRECISIONS, SolverOptions
 from mercer._estimators.svm.training import EarlierFit, Matrix, Training
 from mercer._expansion import Expansion, Groups
+from mercer._native import core
 from mercer._parameters import check_choice, check_flag
+from mercer._programs import Steps
 from mercer._progress import progress_bar
 from mercer._solvers.copies import MergedRows
 from mercer._solvers.dual import DualProblem, DualSolution, SolverSettings, Stage, solve_duals
+from mercer._sources import AroundOrigin, ShiftedLinear
 from mercer._threads import thread_count
 from mercer.kernels import Linear
 
 _MAX_ROWS = 2**31 - 1  # support_ is int32, as in scikit-learn
+_ROUNDOFF = float(np.finfo(np.float64).eps) / 2
+
+# The gap is that of the worst row. At this many times the scores, no row can be trusted.
+_SWAMPED = 1e3
 
 
 def check_cost(C: object) -> float:
@@ -52,6 +60,7 @@ class SupportVectorMachine(Importable, SolverOptions):
     warm_start: bool = False
 
     _UNBOUNDED = "The problem has no solution."
+    _origin = cast("Rows | None", None)  # an annotation would make it a parameter
 
     @property
     def coef_(self) -> Rows:
@@ -80,6 +89,10 @@ class SupportVectorMachine(Importable, SolverOptions):
 
     def _allowed_gap(self, training: Training) -> float:
         return self.tol
+
+    def _score_size(self, training: Training, solution: DualSolution) -> float:
+        """The size of a typical value of the fitted function, in the gap's unit."""
+        return solution.gap_unit
 
     def _course(self, training: Training) -> list[Stage]:
         return [Stage(self._allowed_gap(training))]
@@ -117,6 +130,13 @@ class SupportVectorMachine(Importable, SolverOptions):
                 break
         else:
             raise ValueError(self._UNBOUNDED)
+        for each in solutions:
+            if each.stop == "rounding" and each.gap > _SWAMPED * self._score_size(training, each):
+                raise ValueError(
+                    f"The kernel's values are too large for float64: their rounding errors leave a "
+                    f"KKT gap of {each.gap:.3g}, which swamps the model. Centre and scale the "
+                    "features, and look for wild values."
+                )
         self._adopt(training, training.weights, matrix, cells, solutions)
         if self.fit_status_:
             gaps = zip(solutions, self.kkt_gap_, strict=True)
@@ -169,6 +189,7 @@ class SupportVectorMachine(Importable, SolverOptions):
         order = np.lexsort((support, labels[support]))
 
         self._forget_import()
+        vars(self).pop("_origin", None)
         self._kernel, units = matrix.kernel, self._units(solutions)
         self._fitted_units = units
         # How far the model's values are settled.
@@ -182,7 +203,7 @@ class SupportVectorMachine(Importable, SolverOptions):
         self.intercept_ = np.array([self._intercept(solution) for solution in solutions]) / units
         self._packed: Derived[Expansion] = Derived()
         if matrix.origin is not None:
-            self.intercept_ = self.intercept_ - self._linear_part(matrix.origin, coef)
+            self._leave_origin(matrix.origin)
         read_only(self.intercept_)
 
         self.objective_ = np.array([solution.objective for solution in solutions]) / units**2
@@ -191,12 +212,31 @@ class SupportVectorMachine(Importable, SolverOptions):
         steps = np.array([solution.steps for solution in solutions], np.int32)
         self.n_iter_ = steps if classes > 1 else int(steps[0])
 
-    def _linear_part(self, x: Floats, coef: Floats) -> Floats:
-        """w·x for each problem, without forming w."""
-        outputs = np.repeat(self._groups().outputs, self.n_support_, axis=0).T
-        return np.bincount(outputs.ravel(), (coef * (self.support_vectors_ @ x)).ravel(), 1).astype(
-            np.float64
+    def _leave_origin(self, origin: Rows) -> None:
+        """Moves the intercepts to zero. A model far from zero still predicts around `origin`."""
+        shifts, size = self._shifts(origin)
+        self.intercept_ = self.intercept_ + shifts
+        if _ROUNDOFF * size * abs(self.dual_coef_).sum(axis=1).max() > self._tolerance / 1e4:
+            self._origin = origin
+
+    def _shifts(self, origin: Rows) -> tuple[Floats, float]:
+        """Return −w·origin for each problem, without forming w, and k(origin, origin)."""
+        if not len(self.support_):
+            return np.zeros(len(self.intercept_)), 0.0
+        source = ShiftedLinear(self._programs()[1], origin)
+        zero = sparse.csr_array(origin.shape)
+        at_zero, [size] = (
+            core.to_array(source.between(zero, X), single=False, threads=1)[0]
+            for X in (self.support_vectors_, zero)
         )
+        outputs = np.repeat(self._groups().outputs, self.n_support_, axis=0).T
+        terms = as_dense(self.dual_coef_) * at_zero
+        return np.asarray(np.bincount(outputs.ravel(), terms.ravel()), np.float64), size
+
+    def _programs(self) -> tuple[Steps, Steps]:
+        if (programs := centre_linear_terms(self._kernel)) is None:
+            raise ValueError(f"The kernel {self._kernel!r} cannot be taken around a row.")
+        return programs
 
     def _earlier_model(self) -> EarlierFit | None:
         if not hasattr(self, "support_") or math.isnan(self._fitted_cost):  # NaN if imported
@@ -213,7 +253,11 @@ class SupportVectorMachine(Importable, SolverOptions):
 
     def _expansion_on(self, centres: Rows) -> Expansion:
         coef, groups = as_dense(self.dual_coef_).T, self._groups()
-        return Expansion(self._kernel, centres, self.support_, coef, self.intercept_, groups)
+        intercept, source = self.intercept_, None
+        if self._origin is not None:
+            intercept = intercept - self._shifts(self._origin)[0]
+            source = AroundOrigin(self._programs()[0], self._origin)
+        return Expansion(self._kernel, centres, self.support_, coef, intercept, groups, source)
 
     def _expansion(self) -> Expansion:
         state = (self.support_vectors_, self.support_, self.dual_coef_, self.intercept_)

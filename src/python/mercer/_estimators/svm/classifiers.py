@@ -91,10 +91,14 @@ class NuSVC(OneVsOne):
             )
         return nu_classification(members, self._pairs(), bounds, nu)
 
+    def _score_size(self, training: Training, solution: DualSolution) -> float:
+        # Where the margin vanishes, the unit is a billionth of one row's score.
+        return 1e3 * solution.gap_unit
+
     def _units(self, solutions: Sequence[DualSolution]) -> Floats:
         margins = np.array([-solution.epsilon for solution in solutions])
         gaps = np.array([solution.gap for solution in solutions])
-        converged = np.array([solution.stop == "converged" for solution in solutions])
+        converged = np.array([solution.stop in ("converged", "rounding") for solution in solutions])
         if (converged & (gaps >= max(self.tol, _MAX_GAP_IN_MARGINS) * margins)).any():
             warn_of_convergence(
                 f"nu={self.nu:g} is too small for classes that this kernel hardly tells apart: "

@@ -16,9 +16,11 @@ class Importable:
     _takes_any_width = False
     # A regressor's or one-class machine's probability line, kept only to be written back.
     _calibration: Floats | None = None
+    # A classifier from a file of format 1 predicts by its votes, as it did when it was saved.
+    _always_votes = False
 
     def _forget_import(self) -> None:
-        for name in ("_label_order", "_takes_any_width", "_calibration"):
+        for name in ("_label_order", "_takes_any_width", "_calibration", "_always_votes"):
             vars(self).pop(name, None)
 
 

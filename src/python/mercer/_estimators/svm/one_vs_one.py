@@ -67,8 +67,8 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
         """The class that wins the most pairs; with `probability=True`, the most probable class."""
         check_is_fitted(self)
         is_calibrated = self._wants_probabilities() and len(self.probA_) > 0
-        winners = self._map_decisions(X, self._likeliest if is_calibrated else self._winners)
-        labels: NDArray[Any] = self.classes_[winners]
+        choose = self._likeliest if is_calibrated and not self._always_votes else self._winners
+        labels: NDArray[Any] = self.classes_[self._map_decisions(X, choose)]
         return labels
 
     @available_if(ClassifierOptions._has_probabilities)
@@ -92,7 +92,7 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
         self.classes_, self.class_weight_, labels, weights = find_classes(
             y, sample_weight, self.class_weight
         )
-        _require_few_classes(len(self.classes_), len(labels))
+        require_few_classes(len(self.classes_), len(labels))
         self.probA_, self.probB_ = np.empty(0), np.empty(0)
         return self._training(X, labels, labels.astype(np.float64), weights, self.class_weight_)
 
@@ -189,7 +189,7 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
         return Groups(np.cumsum(self.n_support_, dtype=np.int64), _pairs_of(len(self.classes_)))
 
 
-def _require_few_classes(count: int, rows: int) -> None:
+def require_few_classes(count: int, rows: int) -> None:
     remedy = "If y is a quantity, use SVR. KernelRidgeClassifier and LowRankSVC take more classes."
     if count > _MAX_CLASSES:
         raise ValueError(f"y has {count:,} classes, but the limit is {_MAX_CLASSES:,}. {remedy}")

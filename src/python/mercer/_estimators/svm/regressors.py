@@ -11,7 +11,7 @@ from mercer._base import all_or_nothing
 from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.training import Training
 from mercer._parameters import check_flag, check_fraction, check_positive, check_real
-from mercer._solvers.dual import DualProblem, nu_regression, regression
+from mercer._solvers.dual import DualProblem, DualSolution, nu_regression, regression
 
 
 class _Regressor(RegressorMixin, SupportVectorMachine):
@@ -30,6 +30,9 @@ class _Regressor(RegressorMixin, SupportVectorMachine):
         # A tol that the caller has already made small enough stays.
         deviation = training.target_deviation
         return min(self.tol, deviation * max(10 * self.tol, 1e-8))
+
+    def _score_size(self, training: Training, solution: DualSolution) -> float:
+        return max(training.target_deviation, self.tol)
 
     def _prepare(self, X: Rows, y: Any, sample_weight: ArrayLike | None) -> Training:
         return self._unlabelled(X, check_targets(y), check_weights(sample_weight, len(y)))

@@ -7,17 +7,18 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from mercer._arrays import Floats, Indices, Rows
+from mercer._arrays import Floats, Indices, Rows, read_only
+from mercer._estimators.shifts import centre_linear_terms
 from mercer._native import core
-from mercer._programs import Leaf
+from mercer._programs import Space
+from mercer._scales import robust_deviation
 from mercer._solvers.copies import MergedRows
 from mercer._solvers.dual import DualProblem
 from mercer._sources import ProgramSource
-from mercer.kernels import Kernel, Linear
+from mercer.kernels import Kernel
 from mercer.kernels._gamma import Sample
-
-_CENTRED_LINEAR = Leaf("centred_dot", "power")
 
 
 class Matrix(NamedTuple):
@@ -25,7 +26,7 @@ class Matrix(NamedTuple):
 
     kernel: Kernel
     gram: core.Gram
-    origin: Floats | None  # where the intercepts hold, if not at zero
+    origin: Rows | None  # where the intercepts hold, if not at zero
 
 
 @dataclass(frozen=True)
@@ -49,25 +50,36 @@ class Training:
 
     @cached_property
     def target_deviation(self) -> float:
-        """The targets' standard deviation, or 1 if they are constant."""
+        """The targets' standard deviation without any wild ones, or 1 if they are constant."""
         targets, weights = self.targets[self.merged.rows], self.merged.weights
         if np.ptp(targets) == 0:
             return 1.0
         deviations = (targets - np.average(targets, weights=weights)) / np.ptp(targets)
-        return float(np.ptp(targets) * math.sqrt(np.average(deviations**2, weights=weights)))
+        plain = float(np.ptp(targets) * math.sqrt(np.average(deviations**2, weights=weights)))
+        # The targets are sorted, and their quartiles clear ordinary data at no cost.
+        if plain <= 2 * (targets[3 * len(targets) // 4] - targets[len(targets) // 4]):
+            return plain
+        return float(robust_deviation(targets, weights)) or plain
 
     def bounds(self, C: float) -> Floats:
         """Of the merged rows."""
         return C * self.class_weights[self.merged_labels] * self.merged.weights
 
     def matrix(self, kernel: Kernel, problem: DualProblem) -> Matrix:
-        if isinstance(kernel, Linear) and problem.sum == 0:
-            # With Σβ = 0 a shift changes only the intercept, and far from the origin x·z would
-            # spend its digits on the shift.
-            source = ProgramSource([_CENTRED_LINEAR])
-            points = source.points(self.X, self.merged.rows)
-            return Matrix(kernel, source.of_points(points), points[0].centre())
-        return Matrix(kernel, kernel._source().square(self.X, self.merged.rows), None)
+        # With Σβ = 0 a shift changes only the intercept, and far from the origin x·z would spend
+        # its digits on the shift.
+        programs = centre_linear_terms(kernel) if problem.sum == 0 else None
+        if programs is None:
+            return Matrix(kernel, kernel._source().square(self.X, self.merged.rows), None)
+        gram = ProgramSource(programs[0]).square(self.X, self.merged.rows)
+        return Matrix(kernel, gram, self._centre)
+
+    @cached_property
+    def _centre(self) -> Rows | None:
+        """The row around which centred dot products are taken, unless it is zero."""
+        features, values = Space().points(self.X, self.merged.rows, None).centre_entries()
+        row = sparse.csr_array((values, features, [0, len(values)]), (1, self.X.shape[1]))
+        return read_only(row) if len(values) else None
 
 
 class EarlierFit(NamedTuple):
