@@ -145,7 +145,8 @@ def test_reads_what_svm_train_wrote_and_writes_it_back(libsvm, machine, kernel):
 def test_svm_predict_reads_what_we_wrote(libsvm, machine, kernel):
     X, y, queries = problem(machine, kernel)
     libsvm.is_precomputed = kernel == "precomputed"
-    model = machine(kernel=kernel, gamma=0.1, coef0=0.3, degree=2)
+    count = {"rbf": 1, "sigmoid": 2, "poly": 3}.get(kernel, 0)
+    model = machine(kernel=kernel, **dict([("gamma", 0.1), ("coef0", 0.3), ("degree", 2)][:count]))
     if machine is NuSVC:
         model.nu = 0.8
     if machine in (SVC, NuSVC):

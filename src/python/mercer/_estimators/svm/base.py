@@ -27,7 +27,7 @@ from mercer._arrays import (
 )
 from mercer._base import Derived
 from mercer._estimators.shifts import centre_linear_terms
-from mercer._estimators.svm.imported import Importable, widened
+from mercer._estimators.svm.imported import Importable, kernel_values, widened
 from mercer._estimators.svm.options import PRECISIONS, SolverOptions
 from mercer._estimators.svm.training import EarlierFit, Matrix, Training
 from mercer._expansion import Expansion, Groups
@@ -270,11 +270,7 @@ class SupportVectorMachine(Importable, SolverOptions):
             return self._check_queries(X), self._expansion()
         X, width = check_rows(X, "X"), self.n_features_in_
         if self._has_kernel("precomputed"):
-            if X.shape[1] < width:
-                raise ValueError(
-                    f"X has {X.shape[1]} columns, but needs one for each training row, and row "
-                    f"{width} is a support vector."
-                )
+            X = kernel_values(X, width)
         elif X.shape[1] > width:
             return X, self._expansion_on(widened(self.support_vectors_, X.shape[1]))
         return widened(X, width), self._expansion()

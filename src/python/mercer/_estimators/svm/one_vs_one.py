@@ -75,6 +75,8 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
     def predict_proba(self, X: MatrixLike) -> Floats:
         """The probability of each class, in the order of `classes_`."""
         check_is_fitted(self)
+        if len(self.classes_) == 1:  # only a file of LIBSVM's has so few
+            return np.ones((len(self.predict(X)), 1))
         if len(self.probA_) == 0:
             raise NotFittedError("predict_proba needs a fit with probability=True.")
         probabilities: Floats = self._map_decisions(X, self._probabilities)
