@@ -53,7 +53,7 @@ def dense(A):
 
 
 def linear(kind):
-    model = small(kind)
+    model = kind(nu=0.8) if kind.__name__ == "NuSVC" else small(kind)  # with less, no margin
     has_choice = "kernel" in model.get_params() and kind.__name__ != "RandomFourierFeatures"
     return model.set_params(kernel="linear") if has_choice else model
 
