@@ -5,6 +5,8 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.linear_model import Ridge
+from sklearn.preprocessing import normalize
 
 from mercer import (
     ExplicitFeatures,
@@ -17,7 +19,7 @@ from mercer import (
     RandomFourierFeatures,
     RBFSampler,
 )
-from mercer.kernels import Custom
+from mercer.kernels import Cosine, Custom, Linear
 from oracles import assert_close
 from samples import CountingRBF
 
@@ -139,3 +141,24 @@ def test_a_map_that_cannot_fit_is_refused_before_it_allocates(features):
             features.fit(X)
 
     assert peak_megabytes(refused) < 5
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize(
+    ("kernel", "features"),
+    [
+        (Cosine(), normalize),
+        (Linear() + 4, lambda X: np.column_stack([X, np.full(len(X), 2)])),
+        (4 * Linear().on([0]) + 1, lambda X: np.column_stack([2 * X[:, 0], np.ones(len(X))])),
+        (Linear() ** 2, lambda X: np.einsum("ij,ik->ijk", X, X).reshape(len(X), -1)),
+    ],
+    ids=["cosine", "affine", "some columns", "square"],
+)
+def test_a_kernel_of_few_features_needs_no_matrix(kernel, features, intercept, form, rng):
+    X, weights = rng.normal(size=(10_000, 3)), rng.integers(3, size=10_000)
+    y = X[:, 0] + X[:, 1] * X[:, 2] + 3
+    model = KernelRidge(50, kernel=kernel, fit_intercept=intercept)
+    assert peak_megabytes(lambda: model.fit(form(X), y, weights)) < 20  # half the matrix has 180
+    expected = Ridge(50, fit_intercept=intercept).fit(features(X), y, weights)
+    assert_close(model.predict(form(X[:50])), expected.predict(features(X[:50])), 1e-9)
