@@ -203,3 +203,10 @@ def test_the_learnt_noise_is_that_of_a_row_of_weight_one(inducing, rng):
     y = np.sin(X[:, 0]) + rng.normal(size=300) * np.sqrt(1e8 / weights)
     model = GPRegressor(normalize_y=False, n_inducing=inducing, random_state=0).fit(X, y, weights)
     assert model.noise_ == pytest.approx(1e8, rel=0.2)
+
+
+@pytest.mark.parametrize("spread", [0, 1])
+def test_a_polynomial_is_learnt_beside_a_column_far_from_zero(spread):
+    X, y = table()
+    X[:, 2] = 1.7e9 + spread * X[:, 2]
+    assert GPRegressor("poly").fit(X[:120], y[:120]).score(X[120:], y[120:]) > 0.9

@@ -129,7 +129,7 @@ def plan_for(
     if not parameters(kernel):
         return Plan([[kernel]], noises, [], sizes.pure_noise)
     ladders = suited(kernel, survey, sizes.square)
-    if is_automatic and survey.spreads is not None and len(survey.levels()) > 1:
+    if is_automatic and survey.spreads is not None:
         ladders += _with_own_scales(kernel, survey, sizes.square)
     pool = [each for ladder in ladders for each in ladder]
     if is_cheap:
@@ -147,9 +147,13 @@ def _with_own_scales(named: Any, survey: Survey, size: float) -> list[list[Kerne
     """Return starts for the named kernel on standardised columns, if it has such a form."""
     leaf, spreads = named.k2, survey.own_scales()
     if isinstance(leaf, RBF | Laplacian):
+        if len(survey.levels()) == 1:
+            return []
         [name] = leaf.get_params()
         return suited(named.with_params(**{f"k2__{name}": spreads}), survey, size)[:1]
     is_curved = isinstance(leaf, Polynomial) and leaf.degree > 1 and leaf.coef0 >= 0
+    # A polynomial sees a column's offset too, and the powers of a timestamp dwarf all other terms.
+    spreads = np.hypot(spreads, 0 if survey.centres is None else survey.centres)
     # A term for each column is slow, so it is kept for columns that one gamma cannot serve.
     if not is_curved or len(spreads) > MAX_OWN_SCALES or spreads.max() < _FAR_SCALE * spreads.min():
         return []
