@@ -55,3 +55,12 @@ def test_an_argument_without_effect_is_reported(kind, used, unused):
     method = "transform" if hasattr(model, "transform") else "predict"
     expected = getattr(kind(**used, **seed).fit(X, y), method)(X)
     np.testing.assert_array_equal(getattr(model, method)(X), expected)
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [(m.KernelKMeans(2, init=[0, 1], n_init=5), "n_init"), (m.KernelPCA(alpha=0.1), "alpha")],
+)
+def test_an_argument_that_another_makes_idle_is_reported(model, name):
+    with pytest.warns(UserWarning, match=f"{name}.* has no effect"):
+        model.fit(wave(30)[0])

@@ -156,6 +156,8 @@ class KernelKMeans(
             else check_integer("n_init", self.n_init, at_least=1)
         )
         if not isinstance(self.init, str):
+            if count > 1 and str(self.n_init) != "auto":
+                warnings.warn(f"n_init={count} has no effect, because init is given.", stacklevel=2)
             yield self._given_start(X, rows) + lloyd.diagonal[:, None]
             return
         is_spread = check_choice("init", self.init, ("k-means++", "random")) == "k-means++"

@@ -113,7 +113,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     def fit(self, X: MatrixLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Find the components of the rows of X. A weight of k counts as k copies of the row."""
         inverts = check_flag("fit_inverse_transform", self.fit_inverse_transform)
-        check_real("alpha", self.alpha, at_least=0)
+        if check_real("alpha", self.alpha, at_least=0) != 1 and not inverts:
+            warnings.warn("alpha has no effect without fit_inverse_transform=True.", stacklevel=3)
         check_flag("remove_zero_eig", self.remove_zero_eig)
         X = self._check_training(X)
         if inverts and (self._has_kernel("precomputed") or self._takes_objects()):
