@@ -311,3 +311,18 @@ def test_an_expression_is_treated_as_the_polynomial_that_it_equals(oddity):
     expected = KernelPCA(3, kernel=Polynomial(degree=2)).fit(X).eigenvalues_
     actual = KernelPCA(3, kernel=4 * (0.5 * Linear() + 0.5) ** 2).fit(X).eigenvalues_
     np.testing.assert_allclose(actual, expected, rtol=1e-8)
+
+
+def test_one_overwhelming_weight_does_not_choose_the_perceptrons_gamma(rng):
+    X, weights = rng.normal(size=(240, 3)), np.append(1e9, np.ones(119))
+    y = X[:, 0] + X[:, 1] > 0
+    assert KernelPerceptron().fit(X[:120], y[:120], weights).score(X[120:], y[120:]) > 0.85
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("offset", [0, 1e4])
+def test_the_perceptrons_weights_are_its_slopes(offset, form, rng):
+    X = rng.normal(size=(60, 3))
+    model = KernelPerceptron(kernel="linear").fit(form(X + offset), X.argmax(axis=1))
+    values = model.decision_function(form(offset + np.eye(4, 3)))
+    assert_close(model.coef_, (values[:3] - values[3]).T, 1e-8)

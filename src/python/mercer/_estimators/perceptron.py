@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state, column_or_1d
-from sklearn.utils.validation import check_consistent_length
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from mercer._arrays import (
     Floats,
     Indices,
     MatrixLike,
     Rows,
+    as_dense,
     check_weights,
     is_float_table,
     join_rows,
@@ -38,6 +39,7 @@ from mercer._solvers.copies import MergedRows
 from mercer._solvers.perceptron import Perceptron, Visits
 from mercer._sources import Source
 from mercer._threads import thread_count
+from mercer.kernels import Linear
 from mercer.kernels._gamma import Sample
 
 # The intercept's step is 1, as in the plain perceptron, while a typical k(x, x) is in this range.
@@ -158,6 +160,19 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
             self._end(X, visits, run, is_first=is_first)
         return self
 
+    @property
+    def coef_(self) -> Floats:
+        """The weight of each feature, a row for each function; for the linear kernel only."""
+        check_is_fitted(self)
+        if not isinstance(self._kernel, Linear):
+            raise AttributeError("coef_ is only available when using a linear kernel.")
+        shape = (len(self.dual_coef_), self.n_features_in_)
+        require_room(shape, 8, "coef_", "Use dual_coef_ and support_vectors_, which stay sparse.")
+        weights = self.dual_coef_ @ self.support_vectors_.astype(np.float64)
+        if self._origin is not None:
+            weights -= self.dual_coef_.sum(axis=1, keepdims=True) * as_dense(self._origin)
+        return np.asarray(weights)
+
     def _values(self, X: MatrixLike) -> Floats:
         X = self._check_queries(X)
         state = (self.support_vectors_, self.dual_coef_, self.intercept_)
@@ -189,6 +204,9 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
         return np.abs(core.diagonal(source.square(X, rows), single=False, threads=threads))
 
     def _settle_kernel(self, X: Rows, visits: Visits) -> None:
+        # Over its many visits, one row of overwhelming weight would pass for a typical one.
+        starts = np.flatnonzero(np.diff(visits.rows, prepend=-1))
+        visits = Visits(visits.rows[starts], np.add.reduceat(visits.weights, starts))
         self._kernel = self._resolve_kernel(Sample(X, *visits))
         self._origin, self._bias = None, 0.0
         if not check_flag("fit_intercept", self.fit_intercept):

@@ -120,6 +120,12 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
         self.loo_residuals_ = all_residuals.reshape(y.shape)
         return self
 
+    @property
+    def coef_(self) -> Floats:
+        """The weights of `best_estimator_`; for the linear kernel only."""
+        check_is_fitted(self)
+        return self.best_estimator_.coef_
+
     def predict(self, X: MatrixLike) -> Floats:
         """The prediction of `best_estimator_`."""
         check_is_fitted(self)

@@ -131,6 +131,11 @@ class _Search(Splitting, SolverOptions):
         predictions: NDArray[Any] = self._best().predict(X)
         return predictions
 
+    @property
+    def coef_(self) -> Any:
+        """The weights of `best_estimator_`; for the linear kernel only."""
+        return self._best().coef_
+
     def _best(self) -> Any:
         check_is_fitted(self)
         return self.best_estimator_
