@@ -37,6 +37,17 @@ def test_sparse_stays_sparse(cli, rows, flags, scaler):
     np.testing.assert_allclose(model.decision_function(X), peer.decision_function(X), atol=5e-3)
 
 
+@pytest.mark.parametrize("flags", ["", "--scale standard"])
+def test_wild_cells_do_not_shrink_a_sparse_feature(cli, rows, flags):
+    X, y = rows
+    odd = X.copy()
+    odd[np.flatnonzero(X[:, 0] == 0)[:2], 0] = -99999, 1e12
+    write("odd", odd, y)
+    cli("fit odd -o model", flags)
+    expected = (StandardScaler(with_mean=False) if flags else MaxAbsScaler()).fit_transform(X)
+    np.testing.assert_allclose(mercer.load("model").encoder_.transform(X).toarray(), expected)
+
+
 def test_rows_of_unit_length_are_scaled_already(cli, rows):
     write("unit", normalize(rows[0]), rows[1])
     assert "none, kept sparse" in cli("fit unit -o model")

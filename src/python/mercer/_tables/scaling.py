@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mercer._arrays import Floats
+from mercer._arrays import Floats, Indices
 from mercer._parameters import check_choice
 from mercer._scales import robust_deviation
 
@@ -14,6 +15,8 @@ _ROUNDING = 1e-10  # of a mean of many values, as a share of the largest
 _WIDE_RANGE = 3
 # Wild cells are left out of a column's scale if they would shrink all its other values this much.
 _SWAMPED = 10
+# Sparse counts have long tails, so there it takes this factor, over all but this share of cells.
+_DWARFED, _WILD_SHARE = 1000, 0.1
 
 
 def dense_scaling(X: Floats, scale: str) -> tuple[Floats, Floats]:
@@ -37,17 +40,30 @@ def dense_scaling(X: Floats, scale: str) -> tuple[Floats, Floats]:
 def sparse_factors(X: Any, scale: str) -> Floats:
     """With no offsets, so that zeros stay zeros: "minmax" divides by the largest magnitude."""
     rows, width = X.shape
-    largest = np.zeros(width)
-    np.maximum.at(largest, X.indices, np.abs(X.data))
+    largest, is_tame = _largest_tame(np.abs(X.data), X.indices, width)
     factors = _inverse(largest)
     if check_choice("scale", scale, SCALES) == "minmax":
         return factors
-    shrunk = X.data * factors[X.indices]
+    shrunk = X.data * is_tame * factors[X.indices]
     means = np.bincount(X.indices, shrunk, width) / rows
     squares = np.bincount(X.indices, (shrunk - means[X.indices]) ** 2, width)
     squares += (rows - np.bincount(X.indices, minlength=width)) * means**2
     deviations = np.sqrt(squares / rows)
     return factors * _inverse(deviations * (deviations > _ROUNDING))
+
+
+def _largest_tame(sizes: Floats, columns: Indices, width: int) -> tuple[Floats, NDArray[np.bool_]]:
+    """Return each column's largest size apart from a few that dwarf the rest, and which remain."""
+    is_tame = np.ones(len(sizes), bool)
+    allowed = np.bincount(columns, sizes > 0, width) * _WILD_SHARE
+    while True:
+        largest = np.zeros(width)
+        np.maximum.at(largest, columns, sizes * is_tame)
+        is_large = sizes > (largest / _DWARFED)[columns]
+        is_wild = is_large & (np.bincount(columns, is_large, width) <= allowed)[columns]
+        if not (is_wild & is_tame).any():
+            return largest, is_tame
+        is_tame &= ~is_wild
 
 
 def _inverse(spreads: Floats) -> Floats:
