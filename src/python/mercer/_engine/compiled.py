@@ -9,8 +9,8 @@ from scipy import sparse
 
 from mercer._engine.gram import Against, Gram
 from mercer._engine.native import core
-from mercer._engine.program import Leaf, Space, Steps, centred
-from mercer._support.arrays import Floats, Indices, Rows
+from mercer._engine.program import Leaf, Space, Steps
+from mercer._support.arrays import Floats, Indices, Rows, read_only
 
 
 def native_input(X: Rows) -> core.Input:
@@ -26,6 +26,13 @@ def column_moments(X: Rows, rows: Indices, weights: Floats) -> tuple[Indices, Fl
     return native_input(X).moments(rows, weights)
 
 
+def frame_centre(X: Rows, rows: Indices) -> Rows | None:
+    """Return the row around which these rows' centred dot products are taken, unless it is zero."""
+    features, values = _points(Space(), X, rows, None).centre_entries()
+    row = sparse.csr_array((values, features, [0, len(values)]), (1, X.shape[1]))
+    return read_only(row) if len(values) else None
+
+
 class LinearFeatures(NamedTuple):
     """A kernel as k(x, z) = φ(x)·φ(z) + constant."""
 
@@ -35,10 +42,9 @@ class LinearFeatures(NamedTuple):
 
 
 class Program:
-    """The compiled steps. Given an `origin` o, which is one row, x·z stands for (x − o)·(z − o)."""
+    """The compiled steps. Centred dot products are taken around `origin`, if that row is given."""
 
     def __init__(self, steps: Steps, origin: Rows | None = None) -> None:
-        steps = steps if origin is None else centred(steps)
         leaves = [step for step in steps if isinstance(step, Leaf)]
         spaces = self._spaces = list(dict.fromkeys(leaf.space for leaf in leaves))
         self._native = core.Program(

@@ -16,6 +16,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from mercer._engine.duplicates import MergedRows
+from mercer._engine.gram import Gram
+from mercer._engine.linalg import eigh, matmul
+from mercer._engine.program import Steps
+from mercer._engine.scales import outlying_rows
 from mercer._engine.threads import thread_count
 from mercer._estimators.base import KernelLike, RowEstimator, all_or_nothing
 from mercer._estimators.classes import ClassWeight, find_classes
@@ -30,7 +34,9 @@ from mercer._estimators.fields import (
     FittedKernel,
     Part,
 )
+from mercer._estimators.shifts import centre_linear_terms
 from mercer._estimators.svm.classifiers import SVC
+from mercer._estimators.svm.one_vs_one import require_few_classes
 from mercer._estimators.svm.regressors import SVR
 from mercer._support.arrays import (
     Floats,
@@ -44,6 +50,7 @@ from mercer._support.arrays import (
 from mercer._support.parameters import check_choice, check_integer, check_positive, check_real
 from mercer._support.progress import progress_bar
 from mercer.kernels import RBF, Kernel
+from mercer.kernels._algebra import OfSteps
 from mercer.kernels._custom import as_kernel
 from mercer.kernels._gamma import Sample, choose_gamma
 from mercer.kernels._named import named_kernel
@@ -52,6 +59,9 @@ _DEFAULT_WIDTHS = (0.1, 1, 10)
 
 # A kernel of less weight is left out of the sum. It can come back, since its weight still grows.
 _NEGLIGIBLE = 1e-9
+
+# Wild rows are left out of a kernel's size if they multiply it by more than this.
+_WILD_RATIO = 4
 
 
 @dataclass(eq=False, repr=False)
@@ -88,6 +98,9 @@ class _MultipleKernels(RowEstimator):
             check_real("p", self.p, at_least=1),
             check_integer("max_iter", self.max_iter, at_least=1),
         )
+        for name in ("p", "max_iter"):
+            if method != "lp" and (value := getattr(self, name)) != getattr(_MultipleKernels, name):
+                warnings.warn(f"{name}={value!r} has no effect on {method=}.", stacklevel=2)
         threads = thread_count(self.n_jobs)
         # On merged rows, every sum is the same however the rows were repeated or weighted.
         merged = MergedRows(X, keys, weights, threads)
@@ -98,7 +111,7 @@ class _MultipleKernels(RowEstimator):
             merged.weights,
         )
         kernels = self._listed(Sample(X, np.arange(len(y)), weights))
-        sizes = np.array([_size(each, X, weights / weights.sum(), threads) for each in kernels])
+        sizes = np.array([_size(each, X, weights, threads) for each in kernels])
         if not (sizes >= 0).all():
             raise ValueError(f"{kernels[sizes.argmin()]!r} is not positive definite.")
         self._kernels, self._scales = kernels, 1 / np.where(sizes > 0, sizes, 1)
@@ -112,7 +125,7 @@ class _MultipleKernels(RowEstimator):
 
         mix = np.full(len(kernels), len(kernels) ** (-1 / p if method == "lp" else -1.0))
         if method == "align":
-            mix = self._aligned(X, self._signal(keys), weights / weights.sum())
+            mix = self._aligned(X, keys, weights / weights.sum())
         with progress_bar(type(self).__name__, self.verbose) as progress:
             for self.n_iter_ in range(1, max_iter + 1):
                 self.weights_, self.kernel_ = mix, self._sum(mix)
@@ -133,8 +146,13 @@ class _MultipleKernels(RowEstimator):
         self.estimator_ = machine.set_params(warm_start=False)
         return self
 
-    def _signal(self, keys: Floats) -> Floats:
-        return keys[:, None]
+    def _agreement(
+        self, gram: Gram, keys: Floats, shares: Floats, threads: int
+    ) -> tuple[Floats, float]:
+        """Return the mean of each row of K, and K's inner product with the targets' matrix."""
+        signal = shares * (keys - np.average(keys, weights=shares))
+        means, image = gram.matmul(np.column_stack([shares, signal])).T
+        return means, float((signal * image).sum())
 
     def _listed(self, sample: Sample) -> list[Kernel]:
         if self.kernels is None:
@@ -177,25 +195,33 @@ class _MultipleKernels(RowEstimator):
             0 * machine.intercept_,
         )
         functions = (
-            Expansion(each, centres, machine.support_, coef, zeros, groups)
+            Expansion(_centred_source(each), centres, machine.support_, coef, zeros, groups)
             for each in self._kernels
         )
         values = (function(centres, thread_count(self.n_jobs)) for function in functions)
         norms = [(coef * np.take_along_axis(each, outputs, axis=1)).sum() for each in values]
         return np.asarray(np.maximum(norms, 0) * self._scales)
 
-    def _aligned(self, X: Rows, signal: Floats, shares: Floats) -> Floats:
-        """The non-negative mix nearest to the centred signal's own matrix (Cortes et al., 2012)."""
+    def _aligned(self, X: Rows, keys: Floats, shares: Floats) -> Floats:
+        """The non-negative mix nearest to the centred targets' own matrix (Cortes et al., 2012)."""
         kernels, threads = self._kernels, thread_count(self.n_jobs)
-        signal = shares[:, None] * (signal - shares @ signal)
-        columns = np.column_stack([shares, signal])
-        images = np.array([each._gram(X, threads).matmul(columns) for each in kernels])
-        means, agreement = images[:, :, 0], (images[:, :, 1:] * signal).sum(axis=(1, 2))
-        overlaps = np.outer(means @ shares, means @ shares) - 2 * (means * shares) @ means.T
+        programs = [_centred_steps(each) for each in kernels]
+
+        def gram(*places: int) -> Gram:
+            """Of one kernel, or of the product of two."""
+            if not all(programs):
+                return reduce(operator.mul, (kernels[at] for at in places))._gram(X, threads)
+            steps = [step for at in places for step in programs[at]]
+            return OfSteps([*steps, *["*"] * (len(places) - 1)])._gram(X, threads)
+
+        grams = map(gram, range(len(kernels)))
+        images = [self._agreement(each, keys, shares, threads) for each in grams]
+        means, agreement = (np.array(part) for part in zip(*images, strict=True))
+        totals = np.einsum("ij,j->i", means, shares)
+        overlaps = np.outer(totals, totals) - 2 * matmul(means * shares, means.T, threads)
         for first, second in zip(*np.tril_indices(len(kernels)), strict=True):
-            both = (kernels[first] * kernels[second])._gram(X, threads)
-            overlaps[first, second] += shares @ both.matmul(shares[:, None])[:, 0]
-        values, vectors = np.linalg.eigh(overlaps * np.outer(self._scales, self._scales), UPLO="L")
+            overlaps[first, second] += _quadratic(gram(first, second), shares, threads)
+        values, vectors = eigh(overlaps * np.outer(self._scales, self._scales), threads)
         kept = values > 1e-13 * max(values[-1], 1e-3)
         roots, vectors = np.sqrt(values[kept]), vectors[:, kept]
         mix = (
@@ -206,13 +232,38 @@ class _MultipleKernels(RowEstimator):
         return np.asarray(mix / mix.sum() if mix.any() else np.full(len(mix), 1 / len(mix)))
 
 
-def _size(kernel: Kernel, X: Rows, shares: Floats, threads: int) -> float:
-    """k(x, x) if that is constant. Otherwise the variance, which a shift does not change."""
-    diagonal = kernel._new_self_values(X, None, threads)
-    mean = float(shares @ diagonal)
-    if np.ptp(diagonal) <= 1e-12 * abs(mean):
-        return mean
-    return mean - float(shares @ kernel._gram(X, threads).matmul(shares[:, None])[:, 0])
+def _centred_steps(kernel: Kernel) -> Steps:
+    """No result here depends on a shift in feature space. A Python kernel has no steps."""
+    programs = centre_linear_terms(kernel)
+    return programs[0] if programs else kernel._steps() or []
+
+
+def _centred(kernel: Kernel) -> Kernel:
+    steps = _centred_steps(kernel)
+    return OfSteps(steps) if steps else kernel
+
+
+def _quadratic(gram: Gram, vector: Floats, threads: int) -> float:
+    return float((vector * gram.matmul(vector[:, None])[:, 0]).sum())
+
+
+def _size(kernel: Kernel, X: Rows, weights: Floats, threads: int) -> float:
+    """k(x, x) if that is constant. Otherwise the variance, without rows that would swamp it."""
+    centred = _centred(kernel)
+    diagonal = kernel._self_values(X, threads)
+    if np.ptp(diagonal) <= 1e-12 * abs(diagonal[0]):
+        return float(np.average(diagonal, weights=weights))
+    diagonal = centred._self_values(X, threads)
+
+    def variance(kept: Floats) -> float:
+        shares = kept / kept.sum()
+        return float((shares * diagonal).sum()) - _quadratic(
+            centred._gram(X, threads), shares, threads
+        )
+
+    plain, is_wild = variance(weights), outlying_rows(diagonal, weights)
+    bulk = variance(weights * ~is_wild) if is_wild.any() else plain
+    return bulk if 0 < _WILD_RATIO * bulk < plain else plain
 
 
 def _improved(mix: Floats, norms: Floats, p: float) -> tuple[Floats, float]:
@@ -268,6 +319,7 @@ class MKLClassifier(ClassifierMixin, _MultipleKernels):
         """Fit the labels y. A weight of k counts as k copies of the row."""
         X, y = self._check_training(X, y)
         self.classes_, factors, labels, weights = find_classes(y, sample_weight, self.class_weight)
+        require_few_classes(len(self.classes_), len(labels))
         machine = SVC(class_weight=dict(zip(self.classes_.tolist(), factors.tolist(), strict=True)))
         return self._fit(machine, X, np.asarray(y), labels.astype(np.float64), weights)
 
@@ -276,8 +328,17 @@ class MKLClassifier(ClassifierMixin, _MultipleKernels):
         X = self._check_queries(X)
         return np.asarray(self.estimator_.decision_function(X))
 
-    def _signal(self, keys: Floats) -> Floats:
-        return np.asarray(np.eye(len(self.classes_))[keys.astype(int)])
+    def _agreement(
+        self, gram: Gram, keys: Floats, shares: Floats, threads: int
+    ) -> tuple[Floats, float]:
+        # The targets are each class's centred indicator. Only its own block tells them apart.
+        means = gram.matmul(shares[:, None])[:, 0]
+        total, agreement = (shares * means).sum(), 0.0
+        for rows in np.split(np.arange(len(keys)), np.flatnonzero(np.diff(keys)) + 1):
+            own, share = shares[rows], shares[rows].sum()
+            agreement += _quadratic(gram.subset(rows, rows), own, threads)
+            agreement += share * (share * total - 2 * (own * means[rows]).sum())
+        return means, agreement
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.extmath import row_norms
 
-from mercer._engine.compiled import LinearFeatures
-from mercer._engine.program import Leaf
+from mercer._engine.compiled import LinearFeatures, Program
+from mercer._engine.program import Leaf, Steps, centred
 from mercer._estimators.distances import feature_squares, ranking_metric
 from mercer._estimators.features.monomial_form import as_polynomial
 from mercer._support.arrays import Floats, Indices, Rows, as_dense, read_only, take_rows
@@ -60,7 +60,7 @@ def kernel_around(kernel: Kernel, origin: Rows | None) -> Kernel:
     if origin is None:
         return kernel
     if kernel._is_linear():
-        return OfSteps(kernel._steps() or [], origin)
+        return OfSteps(centred(kernel._steps() or []), origin)
     if (polynomial := as_polynomial(kernel)) and _is_whole_power(polynomial):
         return _ShiftedPolynomial(polynomial, origin)
     if (leaf := ranking_metric(kernel)) is None:
@@ -75,6 +75,33 @@ def kernel_around(kernel: Kernel, origin: Rows | None) -> Kernel:
         return np.asarray((down.T + across - between) / 2)
 
     return Custom(block)
+
+
+def centre_linear_terms(kernel: Kernel) -> tuple[Steps, Steps] | None:
+    """Return the kernel with the linear terms of its sum centred, and those terms alone.
+
+    Return None if it has no such term, or is not native.
+    """
+    steps = kernel._steps() or []
+    if centred(steps) == list(steps):
+        return None
+    operands: list[list[Steps]] = []  # each as the terms of a sum
+    for step in steps:
+        if step == "+":
+            operands[-2:] = [operands[-2] + operands[-1]]
+            continue
+        count = 0 if isinstance(step, Leaf) else {"*": 2, "normalize": 3}.get(str(step), 1)
+        first = len(operands) - count
+        operands[first:] = [[[*itertools.chain(*map(_sum_of, operands[first:])), step]]]
+    linear = [term for term in operands[0] if Program(term).is_linear]
+    if not linear:
+        return None
+    terms = [centred(term) if term in linear else term for term in operands[0]]
+    return _sum_of(terms), _sum_of(linear)
+
+
+def _sum_of(terms: list[Steps]) -> Steps:
+    return [*terms[0], *(step for term in terms[1:] for step in (*term, "+"))]
 
 
 def _values(kernel: Kernel, A: Rows, B: Rows | None) -> Floats:
@@ -114,7 +141,7 @@ class _ShiftedPolynomial(Kernel):
     def _block(self, A: Rows, B: Rows) -> Floats:
         # γx·z + r = a + p + q + s, where p depends on x − o, q on z − o, and s on both.
         gamma, origin = self.kernel.gamma, self.origin
-        shifted = OfSteps(Linear()._steps(), origin)
+        shifted = OfSteps(centred(Linear()._steps()), origin)
         shift = shifted._linear_features(origin).of
         a = gamma * _values(Linear(), origin, None) + self.kernel.coef0
         p, q = (gamma * _values(Linear(), origin, shift(X)) for X in (A, B))

@@ -296,7 +296,7 @@ def narrowed(values: Values, dtype: np.dtype[Any]) -> Values:
 class OfSteps(Kernel):
     """A kernel for internal use that is given by its program, such as a plain distance.
 
-    With an `origin` o, which is one row, x·z stands for (x − o)·(z − o).
+    Its centred dot products are taken around `origin`, if that row is given.
     """
 
     steps: Steps

@@ -23,6 +23,7 @@ from mercer._estimators.classes import ClassWeight, find_classes
 from mercer._estimators.expansion import Groups
 from mercer._estimators.fields import (
     CLASSES,
+    FLAG,
     Fields,
     Figures,
     Integers,
@@ -49,7 +50,7 @@ class ClassifierOptions:
     class_weight: ClassWeight = None
     probability: bool = False
     decision_function_shape: str = "ovr"
-    break_ties: bool = False
+    break_ties: bool = True
     random_state: RandomStateLike = None
 
     def _wants_probabilities(self) -> bool:
@@ -71,6 +72,7 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
         "probA_": Reals("sigmoids"),
         "probB_": Reals("sigmoids"),
         "label_order": Sometimes(Integers("classes", below="classes")),
+        "always_votes": Sometimes(FLAG),
     }
 
     @all_or_nothing
@@ -85,17 +87,19 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
         return scores
 
     def predict(self, X: MatrixLike) -> NDArray[Any]:
-        """The class that wins the most pairs."""
-        if self.break_ties and self.decision_function_shape == "ovo":
-            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
-        winners = self._map_decisions(X, self._winners)
-        labels: NDArray[Any] = self.classes_[winners]
+        """The class that wins the most pairs; with `probability=True`, the most probable class."""
+        check_is_fitted(self)
+        is_calibrated = self._wants_probabilities() and len(self.probA_) > 0
+        choose = self._likeliest if is_calibrated and not self._always_votes else self._winners
+        labels: NDArray[Any] = self.classes_[self._map_decisions(X, choose)]
         return labels
 
     @available_if(ClassifierOptions._has_probabilities)
     def predict_proba(self, X: MatrixLike) -> Floats:
-        """The probability of each class. Near a boundary, the likeliest may not be `predict`'s."""
+        """The probability of each class, in the order of `classes_`."""
         check_is_fitted(self)
+        if len(self.classes_) == 1:  # only a file of LIBSVM's has so few
+            return np.ones((len(self.predict(X)), 1))
         if len(self.probA_) == 0:
             raise NotFittedError("predict_proba needs a fit with probability=True.")
         probabilities: Floats = self._map_decisions(X, self._probabilities)
@@ -113,7 +117,7 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
         self.classes_, self.class_weight_, labels, weights = find_classes(
             y, sample_weight, self.class_weight
         )
-        _require_few_classes(len(self.classes_), len(labels))
+        require_few_classes(len(self.classes_), len(labels))
         self.probA_, self.probB_ = np.empty(0), np.empty(0)
         return self._training(X, labels, labels.astype(np.float64), weights, self.class_weight_)
 
@@ -164,6 +168,9 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
             return decisions[:, 0]
         if self.decision_function_shape == "ovo":
             return decisions
+        return self._votes_and_margins(decisions)
+
+    def _votes_and_margins(self, decisions: Floats) -> Floats:
         votes, margins = loops.tally_votes(decisions, len(self.classes_))
         # The margins are squeezed into (−⅓, ⅓), so they order tied classes and no others.
         scores: Floats = votes + margins / (3 * (np.abs(margins) + 1))
@@ -177,13 +184,18 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
             is_second = decisions[:, 0] >= 0 if tie_goes_to_second else decisions[:, 0] > 0
             winners = is_second.astype(np.int64)
         elif self.break_ties:
-            winners = self._scores(decisions).argmax(axis=1)
+            winners = self._votes_and_margins(decisions).argmax(axis=1)
         elif order is None:
             winners = loops.tally_votes(decisions, count)[0].argmax(axis=1)
         else:
             pairs, signs = reordered_pairs(order)
             votes, _ = loops.tally_votes(decisions.take(pairs, axis=1) * signs, count)
             winners = order[votes.argmax(axis=1)]
+        return winners
+
+    def _likeliest(self, decisions: Floats) -> Indices:
+        order = np.arange(len(self.classes_)) if self._label_order is None else self._label_order
+        winners: Indices = order[self._probabilities(decisions)[:, order].argmax(axis=1)]
         return winners
 
     def _probabilities(self, decisions: Floats) -> Floats:
@@ -212,7 +224,7 @@ class OneVsOne(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
         require(order is None or len(set(order)) == len(order), "label_order repeats a class")
 
 
-def _require_few_classes(count: int, rows: int) -> None:
+def require_few_classes(count: int, rows: int) -> None:
     remedy = "If y is a quantity, use SVR. KernelRidgeClassifier and LowRankSVC take more classes."
     if count > _MAX_CLASSES:
         raise ValueError(f"y has {count:,} classes, but the limit is {_MAX_CLASSES:,}. {remedy}")

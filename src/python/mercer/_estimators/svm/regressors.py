@@ -6,7 +6,7 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
-from mercer._engine.dual import DualProblem
+from mercer._engine.dual import DualProblem, DualSolution
 from mercer._estimators.base import all_or_nothing
 from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.training import Training
@@ -31,6 +31,9 @@ class _Regressor(RegressorMixin, SupportVectorMachine):
         # A tol that the caller has already made small enough stays.
         deviation = training.target_deviation
         return min(self.tol, deviation * max(10 * self.tol, 1e-8))
+
+    def _score_size(self, training: Training, solution: DualSolution) -> float:
+        return max(training.target_deviation, self.tol)
 
     def _prepare(self, X: Rows, y: Any, sample_weight: ArrayLike | None) -> Training:
         return self._unlabelled(X, check_targets(y), check_weights(sample_weight, len(y)))
