@@ -82,7 +82,7 @@ class LinearWeights:
 
 
 def _precise_product(coef: Rows, features: Rows) -> Rows:
-    """Return coef·features. The sum over a large column cancels, and a query multiplies its error."""
+    """Return coef·features. A large column's sum cancels, and a query multiplies the error."""
     sizes = [_largest(coef), _largest(features)]
     if sizes[0] * sizes[1] * sizes[1] * coef.shape[1] < _MAX_PLAIN_SUM:
         return times(coef, features, 1)
@@ -109,7 +109,7 @@ class Expansion:
     """Evaluates each centre once for all outputs, in memory that does not grow with the queries.
 
     It packs the centres on first use, and threads may share it. `indices` are the centres' places
-    among the training rows; `coef` has a row for each. `equivalent` is evaluated in place of the kernel.
+    among the training rows; `coef` has a row for each. `equivalent` stands in for the kernel.
     """
 
     def __init__(

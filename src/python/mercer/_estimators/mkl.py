@@ -195,7 +195,7 @@ class _MultipleKernels(RowEstimator):
             0 * machine.intercept_,
         )
         functions = (
-            Expansion(_centred_source(each), centres, machine.support_, coef, zeros, groups)
+            Expansion(_centred(each), centres, machine.support_, coef, zeros, groups)
             for each in self._kernels
         )
         values = (function(centres, thread_count(self.n_jobs)) for function in functions)
