@@ -206,3 +206,15 @@ def test_values_beyond_float64_are_an_error(model):
     X, y = wave(ROWS)
     with pytest.raises(ValueError, match="overflow"):
         model.fit(X * 1e200, y)
+
+
+@pytest.mark.parametrize("size", [60, 1500])
+@pytest.mark.parametrize(("scale", "offset"), [(1e8, 0), (1, 1.7e9)])
+def test_a_sum_of_dot_products_keeps_its_narrow_columns(scale, offset, size, rng):
+    X = rng.normal(size=(size, 3))
+    y, X[:, 2] = X.sum(axis=1), X[:, 2] * scale + offset
+    kernel = Linear().on([0, 1]) + 4 * Linear().on([2]) + 1
+    found = KernelRidge(kernel=kernel, fit_intercept=True).fit(X, y).predict(X)
+    features = (X - X.mean(axis=0)) * [1, 1, 2]
+    weights = np.linalg.solve(features.T @ features + np.eye(3), features.T @ y)
+    assert_close(found, features @ weights + y.mean(), 1e-5)

@@ -7,7 +7,6 @@ from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -125,16 +124,8 @@ class _Ridge(KernelEstimator):
         count = Monomials.count_of(self._kernel, X.shape[1]) if len(X.shape) == 2 else math.inf
         has_primal = alphas.all() and qr_bytes(len(rows), count, len(alphas)) <= settings.memory
         intercept = bool(self.fit_intercept)
-        is_tall = settings.solver == "auto" and len(rows) >= _MANY_ROWS and alphas.all()
-        few = len(rows) / _ROWS_PER_FEATURE if is_tall else 0
-        if not (has_primal and count <= few):
-            if (features := self._linear_features(X, rows, few, len(alphas), settings)) is not None:
-                memory, threads = settings.memory / 2, settings.threads
-                model, coef = solve_primal(
-                    features, targets, weights, alphas, memory, threads, intercept=intercept
-                )
-                self.solver_ = "primal"
-                return coef, model.intercept
+        is_tall = len(rows) >= max(_MANY_ROWS, _ROWS_PER_FEATURE * count)
+        if not (has_primal and is_tall and settings.solver == "auto"):
             with suppress(LostDigitsError):
                 coef, bias, self.solver_ = solve_ridge(
                     self._kernel._source().square(X, rows),
@@ -155,25 +146,6 @@ class _Ridge(KernelEstimator):
         )
         self._primal_coef, self.solver_ = model.coef, "primal"
         return coef, model.intercept
-
-    def _linear_features(
-        self, X: Rows, rows: Indices, most: float, targets: int, settings: RidgeSettings
-    ) -> Rows | None:
-        """Return φ of these rows, for a kernel such as the cosine, if it has up to `most` terms."""
-        source = self._kernel._source()
-        if not (most and source.is_linear):
-            return None
-        first = take_rows(X, rows[:1])
-        width = source.linear_features(first).of(first).shape[1] + 1
-        stored = X.nnz * width / X.shape[1] + len(rows) if sparse.issparse(X) else len(rows) * width
-        if width > most or 2 * max(32 * stored, primal_bytes(width, targets)) > settings.memory:
-            return None
-        X = take_rows(X, rows).astype(np.float64, copy=False)
-        linear = source.linear_features(X)
-        if linear.constant < 0:
-            return None
-        parts = [linear.of(X), np.full((len(rows), 1), math.sqrt(linear.constant))]
-        return sparse.hstack(parts, format="csr") if sparse.issparse(parts[0]) else np.hstack(parts)
 
     def _is_primal(self, row_count: int, X: Rows, targets: int, settings: RidgeSettings) -> bool:
         if not isinstance(self._kernel, Linear):

@@ -17,6 +17,8 @@ from mercer.kernels import Constant, Kernel, Linear, Polynomial, Power, Product,
 
 _SAMPLE_ROWS = 256
 _FAR_OFFSET = 10  # times the spread
+# Rows are made dense before a kernel picks its columns, so they must not be far wider than those.
+_MAX_WIDTH, _WIDTH_PER_TERM = 10_000, 8
 
 
 def as_polynomial(kernel: Kernel) -> Polynomial | None:
@@ -45,6 +47,17 @@ def as_polynomial(kernel: Kernel) -> Polynomial | None:
     return None
 
 
+def _is_other_linear(kernel: Kernel) -> bool:
+    """Return whether it is a sum of dot products, such as the cosine, but no one `Polynomial`."""
+    return as_polynomial(kernel) is None and kernel._source().is_linear
+
+
+def _linear_features(kernel: Kernel, X: Floats) -> Floats:
+    linear = kernel._source().linear_features(X[:1])
+    constant = [np.full(len(X), math.sqrt(linear.constant))] if linear.constant else []
+    return np.column_stack([linear.of(X), *constant])
+
+
 class Monomials:
     """A polynomial kernel is (u·v)^degree for u = [√gamma · x, √coef0], or any reflection of u.
 
@@ -55,6 +68,7 @@ class Monomials:
     def __init__(self, kernel: Kernel, offset: Floats) -> None:
         self.count, self._offset = int(self.count_of(kernel, len(offset))), offset
         self._map: ExplicitFeatures | None = None
+        self._other_linear = kernel if _is_other_linear(kernel) else None
         if not isinstance(kernel, Linear) and (form := as_polynomial(kernel)):
             self._scales = np.sqrt(form.gamma)
             constant = [math.sqrt(form.coef0)] if form.coef0 else []
@@ -75,6 +89,11 @@ class Monomials:
         """Infinite for any other kernel, and for one with too many."""
         if isinstance(kernel, Linear):
             return width
+        if _is_other_linear(kernel) and width <= _MAX_WIDTH:
+            row = np.ones((1, width))
+            linear = kernel._source().linear_features(row)
+            terms = linear.of(row).shape[1] + bool(linear.constant)
+            return terms if linear.constant >= 0 and width <= _WIDTH_PER_TERM * terms else math.inf
         if not ((form := as_polynomial(kernel)) and 0 < form.degree <= MAX_DEGREE):
             return math.inf
         count = monomial_count(width, int(form.degree), only_top=form.coef0 == 0)
@@ -82,6 +101,8 @@ class Monomials:
 
     def __call__(self, X: Rows) -> Floats:
         rows = np.array(as_dense(X), np.float64)
+        if self._other_linear is not None:
+            return _linear_features(self._other_linear, rows)
         if self._map is None:
             return rows
         U = np.zeros((len(rows), len(self._centre)))
