@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn import kernel_approximation
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
 
@@ -162,3 +163,18 @@ def test_a_kernel_of_few_features_needs_no_matrix(kernel, features, intercept, f
     assert peak_megabytes(lambda: model.fit(form(X), y, weights)) < 20  # half the matrix has 180
     expected = Ridge(50, fit_intercept=intercept).fit(features(X), y, weights)
     assert_close(model.predict(form(X[:50])), expected.predict(features(X[:50])), 1e-9)
+
+
+@pytest.mark.parametrize("entries", [0, 4])
+def test_a_sketch_of_sparse_rows_does_not_pay_for_empty_columns(entries):
+    X = sparse.csr_array((np.ones(entries), ([0] * entries, np.arange(entries) * 999)), (2, 10**6))
+    ours, theirs = (
+        kind(coef0=2, random_state=0).fit(X)
+        for kind in (PolynomialCountSketch, kernel_approximation.PolynomialCountSketch)
+    )
+    assert peak_megabytes(lambda: ours.transform(X)) < 1
+    # scikit-learn loops over the columns, so it gets only the first few thousand.
+    kept = np.append(np.arange(3000), -1)
+    theirs.indexHash_, theirs.bitHash_ = theirs.indexHash_[:, kept], theirs.bitHash_[:, kept]
+    theirs.n_features_in_ = 3000
+    assert_close(ours.transform(X), theirs.transform(X[:, :3000].toarray()), 1e-12)

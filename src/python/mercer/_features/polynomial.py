@@ -11,6 +11,7 @@ from sklearn.utils import check_random_state
 
 from mercer._arrays import Floats, Rows, Values, as_dense, batches
 from mercer._base import KernelLike, RandomStateLike
+from mercer._columns import UsedColumns
 from mercer._features.base import FeatureMap
 from mercer._memory import require_room
 from mercer._parameters import check_integer, check_real
@@ -193,10 +194,16 @@ class PolynomialCountSketch(FeatureMap):
         return width
 
     def _features(self, X: Rows, dtype: np.dtype[Any], threads: int) -> Values:
-        (count, inputs), width = X.shape, self._n_features_out
+        # Only the hashes of columns with entries are needed, and that of coef0, which comes last.
+        used, end, width = UsedColumns(X), X.shape[1], self._n_features_out
+        X, inputs, count = used.narrow(X), used.count, X.shape[0]
+        signs, places = (
+            np.hstack([used.narrow(each[:, :end]), each[:, end:]])
+            for each in (self.bitHash_, self.indexHash_)
+        )
         hashes = [
             sparse.csr_array((bits * 1.0, (np.arange(len(cells)), cells)), (len(cells), width))
-            for bits, cells in zip(self.bitHash_, self.indexHash_, strict=True)
+            for bits, cells in zip(signs, places, strict=True)
         ]
         sketches = [
             (
