@@ -8,6 +8,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn import svm
+from sklearn.exceptions import ConvergenceWarning
 
 from mercer import SVC, SVR, MKLClassifier, MKLRegressor, NuSVC, NuSVR, OneClassSVM
 from mercer.kernels import RBF, Linear
@@ -137,3 +139,11 @@ def test_a_wild_row_does_not_silence_a_kernel(method):
 def test_what_float64_cannot_hold_is_an_error(kind):
     with pytest.raises(ValueError, match="too large for float64"):
         kind(kernel="poly", gamma=1).fit(PLAIN + 1e9, targets_of(kind))
+
+
+def test_a_small_nu_on_overlapping_classes_is_as_good_as_a_soft_margin():
+    with pytest.warns(ConvergenceWarning, match="margin vanishes"):
+        model = NuSVC(kernel="linear", nu=0.05, probability=True).fit(PLAIN, LABELS)
+    expected = svm.SVC(kernel="linear", C=100).fit(PLAIN, LABELS)
+    assert_close(model.coef_, expected.coef_, 0.05)
+    assert model.score(PLAIN, LABELS) > expected.score(PLAIN, LABELS) - 0.02

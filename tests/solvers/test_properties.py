@@ -77,7 +77,8 @@ def test_libsvm_finds_the_same_function(problem, name, kernel, C, classes):
     # In general position and with several features, the function and its intercept are unique.
     X = np.column_stack([X, np.random.default_rng(0).normal(size=(len(X), 4))])
     y = by_rank(values, classes) if name.endswith("C") else values
-    options = {"kernel": kernel, "gamma": 1 / X.shape[1], "coef0": 1, "tol": 1e-7}
+    options = {"kernel": kernel, "gamma": 1 / X.shape[1], "tol": 1e-7}
+    options["coef0"] = int(kernel == "poly")
     # On classes that overlap this much, a smaller nu can leave no margin, and no unique function.
     options |= {"C": C, "nu": 0.83 if name == "NuSVC" else 0.43, "decision_function_shape": "ovo"}
     outputs = []

@@ -71,7 +71,7 @@ void Descent<Scalar>::record_move(Index at, double before, double diagonal) {
   changes_.push_back(beta - before);
   state_.rounding.weighted_norm_squared += (beta - before) * (beta + before) * diagonal;
   largest_error_ = std::max(largest_error_, kRoundoff<Scalar> * std::abs(beta - before) * diagonal);
-  if (refinement_) refinement_->squared_moves += (beta - before) * (beta - before) * diagonal;
+  if (squared_moves_) *squared_moves_ += (beta - before) * (beta - before) * diagonal;
 }
 
 template <class Scalar>
@@ -91,14 +91,14 @@ void Descent<Scalar>::forget_errors() {
   gradient_error_ = largest_error_ = 0;
   // A linear kernel's fresh gradient has no error to speak of, so only the later moves add any.
   const bool has_bounds = std::ranges::max(variables_.upper) < kInfinity;
-  if (source_.linear() != nullptr && has_bounds) refinement_ = Refinement{};
+  if (source_.linear() != nullptr && has_bounds) squared_moves_ = 0;
 }
 
 template <class Scalar>
 void Descent<Scalar>::move_to(std::span<const double> beta) {
   jump_to(beta);
   rounds_ = 0;
-  refinement_.reset();
+  squared_moves_.reset();
   gradient_error_ = 0;
   if (sweeps_) sweeps_->restart();
 }
@@ -202,13 +202,12 @@ void Descent<Scalar>::solve_working_set(Extremes extremes, double target) {
            4 * kRoundoff<double> * largest_linear;
   };
   const double plain_error = error_of(state_.rounding.weighted_norm_squared);
-  gradient_error_ = refinement_ ? error_of(refinement_->squared_moves) : plain_error;
+  gradient_error_ = squared_moves_ ? error_of(*squared_moves_) : plain_error;
   largest_error_ = std::max(largest_error_, gradient_error_);
   // β itself is rounded, so even an exact gradient may never close a gap as small as this.
   const bool is_noisy = extremes.gap() <= kNoiseErrors * plain_error;
-  if (refinement_ && is_noisy) refinement_->noisy_steps += steps;
-  const Index spent = refinement_ ? refinement_->noisy_steps : steps;
-  chases_noise_ = is_noisy && spent >= kInnerStepsPerVariable * size;
+  noisy_steps_ = (is_checked_ ? 0 : noisy_steps_) + (is_noisy ? steps : 0);
+  chases_noise_ = noisy_steps_ >= kInnerStepsPerVariable * size;
   stalled_ = moved_.empty() || chases_noise_;
 }
 
@@ -251,6 +250,7 @@ Stop Descent<Scalar>::run(double tolerance) {
     largest_linear = std::max(largest_linear, std::abs(linear));
   }
   stalled_ = false;
+  noisy_steps_ = 0;
   bool shrinks = state_.settings.shrinking;
   while (true) {
     state_.job.check();

@@ -39,12 +39,6 @@ class Descent {
   void forget_errors();
 
  private:
-  // What has happened since a linear kernel's gradient was computed in twice the precision.
-  struct Refinement {
-    double squared_moves = 0;  // Σ Δβᵢ²|Kᵢᵢ|
-    Index noisy_steps = 0;
-  };
-
   std::optional<Stop> reason_to_stop(double gap, double target) const;
   bool is_unbounded(double gap, double largest_linear) const;
   Index working_size() const;
@@ -65,7 +59,8 @@ class Descent {
   WorkingSet working_set_;
   InnerSmo<Scalar> inner_;
   std::optional<LinearSweeps<Scalar>> sweeps_;  // once they have been needed
-  std::optional<Refinement> refinement_;
+  std::optional<double> squared_moves_;         // Σ Δβᵢ²|Kᵢᵢ| since the gradient was exact
+  Index noisy_steps_ = 0;
   Indices positions_;
   bool block_is_whole_ = false;  // the block is of all active positions, in their order
   Index rounds_ = 0;

@@ -63,6 +63,7 @@ class NewtonSolver {
   struct Basic {
     Index member;
     Index side;
+    double diagonal;
     double low, high;  // between which its slope has one formula
     double offset;     // of that slope from the gradient
     double published;  // the β that `change` is for
@@ -92,6 +93,7 @@ class NewtonSolver {
     const bool is_free = variables_.is_free(at);
     return {.member = member,
             .side = variables_.side(at),
+            .diagonal = std::abs(block_.row(member)[member]),
             .low = is_free || !rises ? variables_.fall_limit(at) : beta,
             .high = is_free || rises ? variables_.rise_limit(at) : beta,
             .offset = rises ? variables_.rise_offset[at] : variables_.fall_offset[at],
@@ -196,12 +198,18 @@ class NewtonSolver {
     direction_ = columns.col(0);
     factor_.solve_upper(direction_.data());
     if (sides_ == 0) return;
-    // What rounding has left of those sums would add up over the steps.
+    // What rounding has left of those sums would add up over the steps. The variable with the
+    // least diagonal takes it, since a wild row would turn it into a large error.
     std::array<double, 2> sums = {};
-    for (Index index = 0; index < size(); ++index) sums[basis_[index].side] += direction_[index];
+    std::array<Index, 2> least = {-1, -1};
     for (Index index = 0; index < size(); ++index) {
       const Index side = basis_[index].side;
-      direction_[index] -= sums[side] / static_cast<double>(counts[side]);
+      sums[side] += direction_[index];
+      if (least[side] < 0 || basis_[index].diagonal < basis_[least[side]].diagonal)
+        least[side] = index;
+    }
+    for (Index side = 0; side < sides_; ++side) {
+      if (least[side] >= 0) direction_[least[side]] -= sums[side];
     }
   }
 

@@ -88,7 +88,7 @@ def times(A: Rows, B: Rows, threads: int) -> Rows:
 
 
 def _precise_product(coef: Rows, features: Rows) -> Rows:
-    """Return coef·features. The sum over a large column cancels, and a query multiplies its error."""
+    """Return coef·features. A large column's sum cancels, and a query multiplies its error."""
     sizes = [_largest(coef), _largest(features)]
     if sizes[0] * sizes[1] * sizes[1] * coef.shape[1] < _MAX_PLAIN_SUM:
         return times(coef, features, 1)

@@ -98,6 +98,24 @@ def nu_classification(
     ]
 
 
+def with_margin(problem: DualProblem, margin: float) -> DualProblem:
+    """Turn a problem of `nu_classification` into the soft margin for C = 1 / margin."""
+    signs = np.where(problem.upper > 0, 1.0, -1.0)
+    return DualProblem(problem.rows, -signs, problem.lower / margin, problem.upper / margin)
+
+
+def as_nu_solution(solution: DualSolution, margin: float) -> DualSolution:
+    """Put a solution of `with_margin` in the units of the problem that it came from."""
+    return solution._replace(
+        values=margin * solution.values,
+        intercept=margin * solution.intercept,
+        epsilon=-margin,
+        objective=margin**2 * (solution.objective + np.abs(solution.values).sum()),
+        gap=margin * solution.gap,
+        gap_unit=margin,
+    )
+
+
 def regression(targets: Floats, bounds: Floats, epsilon: float, *, intercept: bool) -> DualProblem:
     """The ε-insensitive loss on all rows, with β = α − α*."""
     rows = np.arange(len(targets))

@@ -8,12 +8,23 @@ import numpy as np
 from mercer._arrays import Floats
 from mercer._estimators.svm.one_vs_one import OneVsOne
 from mercer._estimators.svm.options import warn_of_convergence
-from mercer._estimators.svm.training import Training
+from mercer._estimators.svm.training import Matrix, Training
 from mercer._parameters import check_flag, check_fraction
-from mercer._solvers.dual import DualProblem, DualSolution, classification, nu_classification
+from mercer._solvers.dual import (
+    DualProblem,
+    DualSolution,
+    SolverSettings,
+    Stage,
+    as_nu_solution,
+    classification,
+    nu_classification,
+    with_margin,
+)
 
 # A margin is lost if the gap is more than this share of it.
 _MAX_GAP_IN_MARGINS = 0.1
+# The gap's unit is then a billionth of one row's score, and this makes C·k(x, x) about 1,000.
+_NARROW_MARGIN = 1e6
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -91,20 +102,39 @@ class NuSVC(OneVsOne):
             )
         return nu_classification(members, self._pairs(), bounds, nu)
 
-    def _score_size(self, training: Training, solution: DualSolution) -> float:
-        # Where the margin vanishes, the unit is a billionth of one row's score.
-        return 1e3 * solution.gap_unit
+    def _solve(
+        self,
+        matrix: Matrix,
+        problems: Sequence[DualProblem],
+        course: Sequence[Stage],
+        settings: SolverSettings,
+    ) -> list[list[DualSolution]]:
+        stages = super()._solve(matrix, problems, course, settings)
+        share = max(self.tol, _MAX_GAP_IN_MARGINS)
+        margins = {
+            at: _NARROW_MARGIN * each.gap_unit or 1
+            for at, each in enumerate(stages[0])
+            if each.stop in ("converged", "rounding") and each.gap >= share * -each.epsilon
+        }
+        if not margins:
+            return stages
+        warn_of_convergence(
+            f"nu={self.nu:g} is too small for classes that this kernel hardly tells apart: the "
+            "margin vanishes. The model has a narrow margin instead, which more rows violate. "
+            "Raise nu, or change the kernel."
+        )
+        # The optimum is w = 0, whose direction is rounding noise. As nu falls towards the value at
+        # which that begins, the model tends to the soft margin with a large C.
+        soft = [with_margin(problems[at], margin) for at, margin in margins.items()]
+        for stage, found in zip(
+            stages, super()._solve(matrix, soft, course, settings), strict=True
+        ):
+            for (at, margin), solution in zip(margins.items(), found, strict=True):
+                stage[at] = as_nu_solution(solution, margin)
+        return stages
 
     def _units(self, solutions: Sequence[DualSolution]) -> Floats:
-        margins = np.array([-solution.epsilon for solution in solutions])
-        gaps = np.array([solution.gap for solution in solutions])
-        converged = np.array([solution.stop in ("converged", "rounding") for solution in solutions])
-        if (converged & (gaps >= max(self.tol, _MAX_GAP_IN_MARGINS) * margins)).any():
-            warn_of_convergence(
-                f"nu={self.nu:g} is too small for classes that this kernel hardly tells apart: "
-                "the margin vanishes, so the model means little. Raise nu, or change the kernel."
-            )
-        units = np.maximum(margins, gaps)
+        units = np.array([max(-solution.epsilon, solution.gap) for solution in solutions])
         return np.where(units > 0, units, 1)
 
 

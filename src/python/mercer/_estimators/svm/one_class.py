@@ -54,9 +54,6 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
     def _problems(self, training: Training) -> list[DualProblem]:
         return [one_class(training.bounds(1), check_fraction("nu", self.nu))]
 
-    def _score_size(self, training: Training, solution: DualSolution) -> float:
-        return max(solution.gap_unit, abs(solution.intercept))
-
     def _intercept(self, solution: DualSolution) -> float:
         # Rows on the edge are inliers. They stay so only if the offset is just below all of them.
         lowest = solution.lowest_rise
