@@ -21,6 +21,9 @@ constexpr int kMaxChecks = 4;
 // As a share of the tolerance.
 constexpr double kNegligibleError = 1e-3;
 
+// Of the scores' level.
+constexpr double kExactShare = 1e-13;
+
 // Of the spread of Kβ. Drafts are for statistics that average over larger noise than this.
 constexpr double kDraftShare = 0.2;
 
@@ -206,6 +209,9 @@ class CourseSolver {
     snap_to_limits(stage.tolerance);
     const Extremes extremes = variables_.extremes(variables_.size());
     require_no_overflow(variables_.objective());
+    // Large weights make the scores so large that their last digits exceed the tolerance.
+    const bool is_exact = extremes.gap() <= kExactShare * std::abs(extremes.threshold());
+    if (stop == Stop::rounding && state_.unit == GapUnit::level && is_exact) stop = Stop::converged;
     std::vector<double> values = by_id(stage.is_draft ? variables_.gradient : variables_.beta);
     if (stage.is_draft)
       std::ranges::transform(values, problem_.linear, values.begin(), std::minus{});

@@ -49,8 +49,7 @@ struct SolverState {
     }
     if (unit == GapUnit::one) return 1;
     const double level = extremes.threshold();
-    return std::min({std::max(1.0, kLeastHeadroom * std::abs(level)),
-                     std::max(std::abs(level), kLeastLevel * top_score),
+    return std::min({1.0, std::max(std::abs(level), kLeastLevel * top_score),
                      std::max(std::abs(top_score - level), kLeastHeadroom * top_score)});
   }
 

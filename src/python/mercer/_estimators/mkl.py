@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import reduce
+from itertools import combinations_with_replacement
 from typing import Any, Self
 
 import numpy as np
@@ -210,7 +211,7 @@ class _MultipleKernels(RowEstimator):
         means, agreement = (np.array(part) for part in zip(*images, strict=True))
         totals = np.einsum("ij,j->i", means, shares)
         overlaps = np.outer(totals, totals) - 2 * matmul(means * shares, means.T, threads)
-        for first, second in zip(*np.tril_indices(len(kernels)), strict=True):
+        for second, first in combinations_with_replacement(range(len(kernels)), 2):
             overlaps[first, second] += _quadratic(gram(first, second), shares, threads)
         values, vectors = eigh(overlaps * np.outer(self._scales, self._scales), threads)
         kept = values > 1e-13 * max(values[-1], 1e-3)

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -60,7 +60,6 @@ class SupportVectorMachine(Importable, SolverOptions):
     warm_start: bool = False
 
     _UNBOUNDED = "The problem has no solution."
-    _origin = cast("Rows | None", None)  # an annotation would make it a parameter
 
     @property
     def coef_(self) -> Rows:
@@ -188,8 +187,7 @@ class SupportVectorMachine(Importable, SolverOptions):
         support, coef = training.merged.spread(coef, bounds)
         order = np.lexsort((support, labels[support]))
 
-        self._forget_import()
-        vars(self).pop("_origin", None)
+        self._forget_extras()
         self._kernel, units = matrix.kernel, self._units(solutions)
         self._fitted_units = units
         # How far the model's values are settled.

@@ -7,8 +7,10 @@ from mercer._arrays import Floats, Indices, Rows, as_dense
 
 
 class Importable:
-    """A fit sets none of these."""
+    """Attributes that most models lack. A fit clears them, and may then set `_origin`."""
 
+    # The row around which the kernel's linear terms are taken, if the rows are far from zero.
+    _origin: Rows | None = None
     # The places in `classes_` of the file's labels. Ties go to the first, and the iteration that
     # couples probabilities stops early enough to depend on the order.
     _label_order: Indices | None = None
@@ -19,8 +21,14 @@ class Importable:
     # A classifier from a file of format 1 predicts by its votes, as it did when it was saved.
     _always_votes = False
 
-    def _forget_import(self) -> None:
-        for name in ("_label_order", "_takes_any_width", "_calibration", "_always_votes"):
+    def _forget_extras(self) -> None:
+        for name in (
+            "_origin",
+            "_label_order",
+            "_takes_any_width",
+            "_calibration",
+            "_always_votes",
+        ):
             vars(self).pop(name, None)
 
 
