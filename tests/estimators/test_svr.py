@@ -15,9 +15,8 @@ from samples import wave
 def test_matches_scikit_learn(options, rng):
     X, y = wave(150)
     weights = rng.uniform(0.5, 2, 150)
-    ours, theirs = (
-        machine(tol=1e-9, gamma=0.4, **options).fit(X, y, weights) for machine in (SVR, svm.SVR)
-    )
+    options = options if options.get("kernel") == "linear" else {"gamma": 0.4} | options
+    ours, theirs = (machine(tol=1e-9, **options).fit(X, y, weights) for machine in (SVR, svm.SVR))
     for name in ("support_", "support_vectors_", "n_support_"):
         assert np.array_equal(getattr(ours, name), getattr(theirs, name)), name
     assert_close(ours.dual_coef_, theirs.dual_coef_, 1e-3)

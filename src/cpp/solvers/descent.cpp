@@ -20,9 +20,6 @@ constexpr Index kLargestWholeSet = std::is_same_v<Scalar, float> ? 2032 : 1440;
 // So may any set, once the rounds have been through the variables this many times.
 constexpr Index kCrawlingPasses = 40;
 
-// With more features than rows, most problems end within this many passes, and need no sweeps.
-constexpr Index kEasyPasses = 16;
-
 // After this many rounds with sweeps, a whole set may have a block of 128 MB.
 constexpr Index kRoundsOfSweeps = 16;
 template <class Scalar>
@@ -132,8 +129,9 @@ void Descent<Scalar>::sweep(double target) {
   if (block_is_whole_ || !LinearSweeps<Scalar>::suits(source_, variables_)) return;
   if (free_count() <= kLargestSet) return;
   if (!sweeps_) {
+    // With more features than rows, most problems are easy, and sweeps would only slow them.
     const bool is_wide = source_.linear()->terms().front().rows().features >= variables_.size();
-    if (is_wide && rounds_ * kLargestSet < kEasyPasses * variables_.size()) return;
+    if (is_wide && rounds_ * kLargestSet < kCrawlingPasses * variables_.size()) return;
     sweeps_.emplace(source_, variables_, state_.job);
     kernel_.drop_cache();  // a sweep moves every variable, and a product needs no rows
   }
