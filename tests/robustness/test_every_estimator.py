@@ -110,6 +110,10 @@ def test_weights_of_a_billion_count_as_copies(kind, seed):
     X, y, queries, *_ = problem(model, seed)
     weights = np.random.default_rng(seed).integers(1, 4, ROWS)
     factors = {"C": 1e-9, "Cs": 1e-9, "alpha": 1e9, "alphas": 1e9, "noise": 1e9}
+    if kind is mercer.KernelPCA:  # its alpha is for the inverse map
+        factors = {}
+    if kind is mercer.OneClassSVM:  # it has no penalty, and its scores grow with the weights
+        factors = {"tol": 1e9}
     usual = model.get_params(deep=False)
     matched = {
         key: np.multiply(usual[key], factors[key]).tolist() for key in factors.keys() & usual
