@@ -46,7 +46,7 @@ def test_scores_are_those_of_separate_fits(classes, features):
     X /= np.sqrt(features / 4)
     search = SVCCV(Cs=CS, gammas=GAMMAS, tol=1e-8).fit(X, y)
     grid = {"C": CS, "gamma": GAMMAS}
-    reference = GridSearchCV(svm.SVC(tol=1e-8), grid).fit(X, y)
+    reference = GridSearchCV(svm.SVC(tol=1e-8, break_ties=True), grid).fit(X, y)
     assert_same_results(search, reference, 1e-12)
     assert np.array_equal(search.predict(X), reference.predict(X))
 
@@ -155,7 +155,7 @@ def test_a_fold_may_lack_a_class():
     X, y = blobs(90, classes=3)
     X, y = X[np.argsort(y)], np.sort(y)
     search = SVCCV(Cs=CS, gammas=GAMMAS, cv=KFold(3)).fit(X[20:], y[20:])
-    reference = GridSearchCV(svm.SVC(), {"C": CS, "gamma": GAMMAS}, cv=KFold(3))
+    reference = GridSearchCV(svm.SVC(break_ties=True), {"C": CS, "gamma": GAMMAS}, cv=KFold(3))
     assert_same_results(search, reference.fit(X[20:], y[20:]), 1e-12)
 
 
