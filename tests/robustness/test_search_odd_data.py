@@ -4,6 +4,7 @@ Each oddity leaves the best model as it was, so scikit-learn finds its score on 
 """
 
 import functools
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -49,8 +50,8 @@ class Oddity(NamedTuple):
 ODDITIES = {
     "cell": Oddity(("rbf",), cell=1e8),
     "column": Oddity(("linear",), scale=[1, 1, 1e6]),
-    "offset": Oddity(("rbf",), offset=1e9, target_offset=1e9),
-    "timestamps": Oddity(("rbf",), scale=86400, offset=[1.7e9, 0, 0]),
+    "offset": Oddity(offset=1e9, target_offset=1e9),
+    "timestamps": Oddity(scale=86400, offset=[1.7e9, 0, 0]),
     "tiny": Oddity(scale=1e-9, target_scale=1e-9),
     "weights": Oddity(weights=np.full(100, 1e9)),
     "one weight": Oddity(weights=np.where(np.arange(100) == 7, 1e9, 1)),
@@ -98,6 +99,8 @@ def test_a_wide_kernel_sees_narrow_columns(scale):
     X[:, 2] *= scale
     # The broad column alone explains 0.4, and a linear model 0.95.
     assert KernelRidgeCV(gammas=7).fit(X[TRAIN], y[TRAIN]).score(X[TEST], y[TEST]) > 0.8
+    if scale == 1e6:  # the narrow columns are in the kernel's last digits, so `tol` is out of reach
+        warnings.filterwarnings("ignore", "The solver stopped.*rounding errors")
     assert SVCCV().fit(X[TRAIN], y[TRAIN] > 0).score(X[TEST], y[TEST] > 0) > 0.85
 
 

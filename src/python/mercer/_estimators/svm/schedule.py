@@ -23,6 +23,9 @@ _STEP_RATIO = 4
 # unless its steps times its rows are under this, which takes a fraction of a second.
 _SLIGHT_WORK = 1e8
 
+# A point whose fits fall short of the tolerance must beat all others by this share of the score.
+_CLEAR_GAIN = 0.02
+
 # The time that is kept for the final fit is this many times the estimate.
 _SAFETY = 1.5
 # The grid is solved in one go, which is faster, given this many times the slowest point for each.
@@ -47,6 +50,7 @@ class Schedule:
         self._found, self._probes, self._refit, self._progress = found, probes, refit, progress
         self._most_steps = 0
         self._stopped: list[DualSolution] = []
+        self._short: set[Point] = set()  # outside the grid, where rounding stopped a fit
         self.failure: ValueError | None = None
         self.is_cut_short = False
 
@@ -54,7 +58,7 @@ class Schedule:
         """Return the best point and its model."""
         self._score(self._found.grid, progress=part_of(self._progress, 0, _GRID_SHARE))
         self._go_outside(math.inf)
-        self._warn_of_stops()
+        self._conclude()
         best = self._found.best()
         return best, self._refit(best, math.inf)
 
@@ -63,7 +67,7 @@ class Schedule:
         found, settings, began = self._found, self._trials.settings, time.monotonic()
         first = self._refit(start, settings.seconds)
         self._climb(start, time.monotonic() - began)
-        self._warn_of_stops()
+        self._conclude()
         found.scores.setdefault(start, np.full(len(self._trials.folds), np.nan))
         best, model = found.best(), first
         if best != start:
@@ -112,7 +116,13 @@ class Schedule:
                 self.is_cut_short = time.monotonic() >= deadline
                 return
 
-    def _warn_of_stops(self) -> None:
+    def _conclude(self) -> None:
+        scores = self._found.scores
+        means = [scores[point].mean() for point in scores.keys() - self._short]
+        top = np.fmax.reduce(means, initial=-np.inf)
+        for point in self._short & scores.keys():
+            if not scores[point].mean() - top > _CLEAR_GAIN * abs(top):
+                del scores[point]
         self._machine._warn_if_stopped(self._stopped, "A fit within the search")
 
     def _is_outside(self, point: Point, start: Point) -> bool:
@@ -149,7 +159,9 @@ class Schedule:
         trials = replace(trials, kernels=kernels, grid=grid, settings=settings, gives_up=gives_up)
         outcome = trials.run(self._machine, self._training, self._problems, progress)
         self._found.add(grid, outcome.by_point(grid, len(trials.folds)))
-        self._stopped += outcome.stopped
         self.failure = outcome.failure or self.failure
         if not is_outside:
+            self._stopped += outcome.stopped
             self._most_steps = max(self._most_steps, outcome.most_steps)
+        elif outcome.stopped:
+            self._short.update(self._found.points(grid))

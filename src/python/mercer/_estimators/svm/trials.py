@@ -32,6 +32,8 @@ from mercer.kernels import Kernel
 _TASKS_PER_THREAD = 16
 # Each stage of a fold has a solution as long as the rows, so many folds are not solved at once.
 _FOLDS_AT_ONCE = 16
+# A fit that rounding stops within this many times the tolerance is still worth its score.
+_NEAR_GAP = 500
 
 
 class Outcome(NamedTuple):
@@ -140,13 +142,19 @@ class Trials:
         scores: dict[tuple[int, ...], float] = {}
         stopped, most_steps = [], 0
         groups = _runs(part.folds, _FOLDS_AT_ONCE)
+        near = _NEAR_GAP * machine._allowed_gap(training)
+
+        def is_given_up(solution: DualSolution) -> bool:
+            is_near = solution.stop == "rounding" and solution.gap < near
+            return solution.stop in self.gives_up and not is_near
+
         for number, folds in enumerate(groups):
             share = part_of(progress, number / len(groups), (number + 1) / len(groups))
             for at, matrix, place, solutions in self._solutions(
                 machine, training, problems, part._replace(folds=folds), share
             ):
                 is_late = self.settings.seconds <= 0  # a scorer may take as long as a fit
-                if is_late or any(each.stop in self.gives_up for each in solutions):
+                if is_late or any(map(is_given_up, solutions)):
                     continue
                 point = {"C": Cs[place.C]}
                 if epsilons:
