@@ -15,6 +15,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
+from sklearn.gaussian_process.kernels import Matern
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import KFold, StratifiedKFold
@@ -67,6 +68,7 @@ FORMS = {
     "single": lambda rows: rows.astype(np.float32),
     "sparse": lambda rows: sparse.csr_matrix(rows * (rows > -0.5)),
     "positive": np.abs,
+    "offset": lambda rows: rows + 1e6,
     "frame": lambda rows: pd.DataFrame(rows, columns=["a", "b", "c"]),
     "table": table,
     "precomputed": lambda rows: np.exp(-((rows[:, None] - X) ** 2).sum(axis=2) / 2),
@@ -153,6 +155,16 @@ CASES = {
         m.GPRegressor(n_inducing=9, optimize=False, random_state=0),
         *("dense", "columns"),
     ),
+    "SVR-offset": (m.SVR(kernel=k.Linear() + k.RBF()), "offset", "values"),
+    "KernelRidge-offset": (m.KernelRidge(kernel="poly", degree=2), "offset", "values"),
+    "LowRankRidge-offset": (m.LowRankRidge(landmarks(kernel="linear")), "offset", "values"),
+    "ExplicitFeatures-offset": (m.ExplicitFeatures(), "offset", "none"),
+    "KernelPerceptron-offset": (m.KernelPerceptron(kernel="linear"), "offset", "two"),
+    "GPRegressor-polynomial": (
+        m.GPRegressor(k.Polynomial(degree=2), optimize=False),
+        *("dense", "values"),
+    ),
+    "SVR-foreign": (m.SVR(kernel=Matern(nu=3.5)), "dense", "values"),
     "SVC-libsvm": (m.SVC(probability=True), "dense", "two", through_libsvm),
     "command-classes": (TableClassifier(ENCODER, m.SVC(probability=True)), "table", "labels"),
     "command-signs": (
