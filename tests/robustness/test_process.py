@@ -210,3 +210,20 @@ def test_a_polynomial_is_learnt_beside_a_column_far_from_zero(spread):
     X, y = table()
     X[:, 2] = 1.7e9 + spread * X[:, 2]
     assert GPRegressor("poly").fit(X[:120], y[:120]).score(X[120:], y[120:]) > 0.9
+
+
+@pytest.mark.parametrize("targets", [1, 2])
+@pytest.mark.parametrize("copied", [60, 120])
+def test_exact_copies_do_not_hide_the_noise(copied, targets, rng):
+    X, y = table()
+    clean = np.column_stack([y, -y][:targets])
+    noisy, rows = clean + rng.normal(0, 0.5, clean.shape), np.r_[:120, :copied]
+    model = GPRegressor().fit(X[rows], noisy[rows])
+    assert model.score(X[120:], clean[120:]) > 0.9
+
+
+def test_equal_ratings_are_separate_readings(rng):
+    X = np.repeat(np.linspace(0, 3, 8), 30)[:, None]
+    y = np.round(2 * np.sin(X[:, 0]) + rng.normal(size=240))
+    within = y.reshape(8, 30).var(axis=1, ddof=1).mean()
+    assert GPRegressor(normalize_y=False).fit(X, y).noise_ == pytest.approx(within, rel=0.1)

@@ -101,6 +101,8 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
         given, y = self._check_training(X, y, multi_output=True)
         y = check_targets(y)
         weights = check_weights(sample_weight, len(y))
+        if self.optimize:
+            weights = process_plan.without_copies(given, y, weights, thread_count(self.n_jobs))
         X, kept = self._weighted_rows(given, weights)
         y, weights = (y, weights) if X is given else (y[kept], weights[kept])
         budget = memory_budget(self.max_memory)

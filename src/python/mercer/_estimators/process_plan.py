@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mercer._arrays import Floats
+from mercer._arrays import Floats, Rows
 from mercer._scales import quantile, robust_deviation
+from mercer._solvers.copies import MergedRows, row_keys
 from mercer._solvers.evidence import LOG_TAU
 from mercer._solvers.learning import Plan
 from mercer._solvers.starts import MAX_OWN_SCALES, Survey, distinct, length_scales, suited
@@ -29,6 +30,7 @@ _FAR_NOISE = 1e3
 _FAR_SCALE = 1e2
 
 _HEAVIEST = 10
+_FEW_DISAGREE = 0.1  # as a share of the rows that have copies
 
 # A polynomial kernel is cheap to solve in the first number of monomials. The second is worth its
 # time where the kernel matrix would lose the answer.
@@ -39,6 +41,22 @@ _MANY_MONOMIALS = 500
 def capped(weights: Floats) -> Floats:
     """Return weights for statistics: however exact a few rows are, they are not the whole data."""
     return np.minimum(weights, _HEAVIEST * np.median(weights))
+
+
+def without_copies(X: Rows, y: Floats, weights: Floats, threads: int) -> Floats:
+    """Return weights that give one row the weight of all its exact copies, and the others none.
+
+    Copies would be evidence that there is no noise, and the model would learn its rows by heart.
+    But if equal features often have different targets, the equal ones are real readings too.
+    """
+    merged = MergedRows(X, row_keys(y.reshape(len(y), -1), threads), weights, threads)
+    repeated = np.count_nonzero(merged.totals(np.ones(len(y))) > 1)
+    if not repeated:
+        return weights
+    places = MergedRows(X, np.zeros(len(y)), weights, threads)
+    if len(merged.rows) - len(places.rows) > _FEW_DISAGREE * repeated:
+        return weights
+    return np.bincount(merged.rows, merged.weights, len(y))
 
 
 class TargetSizes(NamedTuple):

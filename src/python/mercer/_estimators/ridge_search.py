@@ -19,7 +19,7 @@ from mercer._estimators.ridge_trial import Outcome, Trial, alpha_unit, require_r
 from mercer._memory import memory_budget
 from mercer._parameters import check_flag
 from mercer._progress import part_of, progress_bar
-from mercer._solvers.copies import MergedRows
+from mercer._solvers.copies import MergedRows, row_keys
 from mercer._threads import limit_blas, thread_count
 from mercer.kernels import Kernel
 from mercer.kernels._gamma import Sample
@@ -132,12 +132,8 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
         return self.best_estimator_.predict(X)
 
     def _merge(self, X: Rows, targets: Floats, weights: Floats) -> MergedRows:
-        threads, keys = thread_count(self.n_jobs), targets[:, 0]
-        if targets.shape[1] > 1:
-            keys, ones = np.zeros(len(targets)), np.ones(len(targets))
-            equal = MergedRows(np.ascontiguousarray(targets), keys, ones, threads)
-            equal.to_copies(np.arange(len(equal.rows)), keys)
-        merged = MergedRows(X, np.ascontiguousarray(keys), weights, threads)
+        threads = thread_count(self.n_jobs)
+        merged = MergedRows(X, row_keys(targets, threads), weights, threads)
         if len(merged.rows) < 2:
             raise ValueError("Leave-one-out needs at least two different rows; got 1 sample.")
         return merged

@@ -13,6 +13,16 @@ from mercer._arrays import Floats, Indices, Rows, is_float_table, native_input
 from mercer._native import core
 
 
+def row_keys(targets: Floats, threads: int) -> Floats:
+    """Return a number for each row of several targets, which is the same for equal rows."""
+    if targets.shape[1] == 1:
+        return np.ascontiguousarray(targets[:, 0])
+    keys, ones = np.zeros(len(targets)), np.ones(len(targets))
+    equal = MergedRows(np.ascontiguousarray(targets), keys, ones, threads)
+    equal.to_copies(np.arange(len(equal.rows)), keys)
+    return keys
+
+
 class MergedRows:
     """The rows of positive weight, sorted by target, and merged where features and target agree.
 
