@@ -56,7 +56,7 @@ def without_copies(X: Rows, y: Floats, weights: Floats, threads: int) -> Floats:
     places = MergedRows(X, np.zeros(len(y)), weights, threads)
     if len(merged.rows) - len(places.rows) > _FEW_DISAGREE * repeated:
         return weights
-    return np.bincount(merged.rows, merged.weights, len(y))
+    return np.asarray(np.bincount(merged.rows, merged.weights, len(y)), np.float64)
 
 
 class TargetSizes(NamedTuple):
