@@ -122,3 +122,15 @@ def test_a_best_point_is_followed_past_the_edge():
     for search in KernelRidgeCV(), SEARCHES["LowRankRidgeCV"]("rbf"):
         assert search.fit(X[:300], smooth[:300]).alpha_ < 1e-7
         np.testing.assert_allclose(search.predict(X[300:]), smooth[300:], atol=1e-4)
+
+
+def test_a_broad_column_of_noise_does_not_hide_the_others():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(240, 4))
+    y = np.sin(1.5 * X[:, 0]) + X[:, 1] + 0.1 * rng.normal(size=240)
+    line = svm.SVR(kernel="linear").fit(X[:120], y[:120]).score(X[120:], y[120:])
+    X[:, 3] *= 1e5
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*rounding errors hide")  # at so large a C
+        search = SVRCV(cv=3).fit(X[:120], y[:120])
+    assert search.score(X[120:], y[120:]) > line - 0.1

@@ -173,6 +173,10 @@ class _Search(Splitting, SolverOptions):
             ratio = gammas.middle / widest
             high = [cost for cost in outside if cost > max(Cs.values)]
             probes += [(Cs.nearest(cost * ratio), *middle[:-1], widest) for cost in high]
+            if high and gammas.is_automatic:
+                # At such a cost, even that kernel may swing wildly along the broad column.
+                wider = gammas.nearest(widest / ratio)
+                probes.append((Cs.nearest(high[0] * ratio), *middle[:-1], wider))
         return kernel, found, probes
 
     def _cost_units(self, kernel: Kernel, training: Training, *, is_tuned: bool) -> list[float]:
