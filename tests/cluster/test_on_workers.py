@@ -6,6 +6,7 @@ import signal
 import time
 import warnings
 from pathlib import Path
+from unittest.mock import Mock
 
 import dask
 import dask.array as da
@@ -344,3 +345,12 @@ def test_a_search_fails_when_its_workers_do_not_return(lone_worker, monkeypatch)
         pytest.raises(TimeoutError, match="has had no worker"),
     ):
         spreading.spread(time.sleep, [0, 2, 2, 2, 2], np.zeros(1), lose_workers)
+
+
+def test_a_result_that_is_lost_with_the_last_worker_is_not_awaited_for_ever(monkeypatch):
+    future = Mock(status="lost", **{"done.return_value": True, "result.side_effect": TimeoutError})
+    backend = Mock(wait_for_workers_timeout=0.01, **{"client.nthreads.return_value": {}})
+    monkeypatch.setattr(spreading, "_SECONDS_WITHOUT_WORKERS", 0)
+    with pytest.raises(TimeoutError, match="has had no worker"):
+        next(spreading._as_completed([future], backend))
+    assert all(call.kwargs["timeout"] for call in future.result.call_args_list)

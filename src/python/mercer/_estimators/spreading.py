@@ -24,6 +24,7 @@ Result = TypeVar("Result")
 Warned: TypeAlias = list[tuple[type[Warning], str]]
 
 _POLL_SECONDS = 1
+_FETCH_SECONDS = 5
 # Long enough for a worker that was killed to start again.
 _SECONDS_WITHOUT_WORKERS = 60
 
@@ -53,8 +54,8 @@ def spread(
             futures.append(client.submit(_Parcel(function, X).delivered, **options))
         futures += [client.submit(_run, futures[0], part, **options) for part in parts]
         with backend.retrieval_context():  # within a task, it frees the worker's thread
-            for at, future in _as_completed(futures[1:], backend):
-                outcomes[at] = future.result()
+            for at, outcome in _as_completed(futures[1:], backend):
+                outcomes[at] = outcome
                 progress(len(outcomes) / len(parts))
     finally:
         if len(outcomes) < len(parts) and client.status == "running":
@@ -66,15 +67,25 @@ def spread(
 
 
 def _as_completed(futures: Sequence[Any], backend: Any) -> Iterator[tuple[int, Any]]:
-    """Each future with its place, once it has succeeded, failed or been cancelled."""
+    """Yield each future's place and result, or raise its error."""
     patience = max(_SECONDS_WITHOUT_WORKERS, backend.wait_for_workers_timeout or math.inf)
     pending, had_workers = dict(enumerate(futures)), time.monotonic()
+    fetch_seconds = _FETCH_SECONDS
     while pending:
         with suppress(TimeoutError):
             next(iter(pending.values())).exception(timeout=_POLL_SECONDS)
-        done = [at for at, future in pending.items() if future.done()]
-        yield from ((at, pending.pop(at)) for at in done)
-        if done or backend.client.nthreads():
+        count = len(pending)
+        for at in [at for at, future in pending.items() if future.done()]:
+            try:
+                result = pending[at].result(timeout=fetch_seconds)
+            except TimeoutError:
+                if pending[at].status == "error":  # the task's own
+                    raise
+                fetch_seconds *= 2  # the result is large, or it was lost with its worker
+                break
+            del pending[at]
+            yield at, result
+        if len(pending) < count or backend.client.nthreads():
             had_workers = time.monotonic()
         elif time.monotonic() - had_workers > patience:
             raise TimeoutError(
