@@ -4,6 +4,7 @@ Each oddity leaves the best model as it was, so scikit-learn finds its score on 
 """
 
 import functools
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -49,8 +50,8 @@ class Oddity(NamedTuple):
 ODDITIES = {
     "cell": Oddity(("rbf",), cell=1e8),
     "column": Oddity(("linear",), scale=[1, 1, 1e6]),
-    "offset": Oddity(("rbf",), offset=1e9, target_offset=1e9),
-    "timestamps": Oddity(("rbf",), scale=86400, offset=[1.7e9, 0, 0]),
+    "offset": Oddity(offset=1e9, target_offset=1e9),
+    "timestamps": Oddity(scale=86400, offset=[1.7e9, 0, 0]),
     "tiny": Oddity(scale=1e-9, target_scale=1e-9),
     "weights": Oddity(weights=np.full(100, 1e9)),
     "one weight": Oddity(weights=np.where(np.arange(100) == 7, 1e9, 1)),
@@ -98,6 +99,8 @@ def test_a_wide_kernel_sees_narrow_columns(scale):
     X[:, 2] *= scale
     # The broad column alone explains 0.4, and a linear model 0.95.
     assert KernelRidgeCV(gammas=7).fit(X[TRAIN], y[TRAIN]).score(X[TEST], y[TEST]) > 0.8
+    if scale == 1e6:  # the narrow columns are in the kernel's last digits, so `tol` is out of reach
+        warnings.filterwarnings("ignore", "The solver stopped.*rounding errors")
     assert SVCCV().fit(X[TRAIN], y[TRAIN] > 0).score(X[TEST], y[TEST] > 0) > 0.85
 
 
@@ -119,3 +122,15 @@ def test_a_best_point_is_followed_past_the_edge():
     for search in KernelRidgeCV(), SEARCHES["LowRankRidgeCV"]("rbf"):
         assert search.fit(X[:300], smooth[:300]).alpha_ < 1e-7
         np.testing.assert_allclose(search.predict(X[300:]), smooth[300:], atol=1e-4)
+
+
+def test_a_broad_column_of_noise_does_not_hide_the_others():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(240, 4))
+    y = np.sin(1.5 * X[:, 0]) + X[:, 1] + 0.1 * rng.normal(size=240)
+    line = svm.SVR(kernel="linear").fit(X[:120], y[:120]).score(X[120:], y[120:])
+    X[:, 3] *= 1e5
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*rounding errors hide")  # at so large a C
+        search = SVRCV(cv=3).fit(X[:120], y[:120])
+    assert search.score(X[120:], y[120:]) > line - 0.1

@@ -14,6 +14,16 @@ from mercer._engine.native import core
 from mercer._support.arrays import Floats, Indices, Rows, is_float_table
 
 
+def row_keys(targets: Floats, threads: int) -> Floats:
+    """Return a number for each row of several targets, which is the same for equal rows."""
+    if targets.shape[1] == 1:
+        return np.ascontiguousarray(targets[:, 0])
+    keys, ones = np.zeros(len(targets)), np.ones(len(targets))
+    equal = MergedRows(np.ascontiguousarray(targets), keys, ones, threads)
+    equal.to_copies(np.arange(len(equal.rows)), keys)
+    return keys
+
+
 class MergedRows:
     """The rows of positive weight, sorted by target, and merged where features and target agree.
 

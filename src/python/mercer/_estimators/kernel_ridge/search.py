@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._engine.duplicates import MergedRows
+from mercer._engine.duplicates import MergedRows, row_keys
 from mercer._engine.threads import limit_blas, thread_count
 from mercer._estimators.base import KernelEstimator, KernelLike, all_or_nothing
 from mercer._estimators.fields import (
@@ -155,12 +155,8 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
         return self.best_estimator_.predict(X)
 
     def _merge(self, X: Rows, targets: Floats, weights: Floats) -> MergedRows:
-        threads, keys = thread_count(self.n_jobs), targets[:, 0]
-        if targets.shape[1] > 1:
-            keys, ones = np.zeros(len(targets)), np.ones(len(targets))
-            equal = MergedRows(np.ascontiguousarray(targets), keys, ones, threads)
-            equal.to_copies(np.arange(len(equal.rows)), keys)
-        merged = MergedRows(X, np.ascontiguousarray(keys), weights, threads)
+        threads = thread_count(self.n_jobs)
+        merged = MergedRows(X, row_keys(targets, threads), weights, threads)
         if len(merged.rows) < 2:
             raise ValueError("Leave-one-out needs at least two different rows; got 1 sample.")
         return merged

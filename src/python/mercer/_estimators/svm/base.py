@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -78,7 +78,6 @@ class SupportVectorMachine(Importable, SolverOptions):
     warm_start: bool = False
 
     _UNBOUNDED = "The problem has no solution."
-    _origin = cast("Rows | None", None)  # an annotation would make it a parameter
 
     _saved: ClassVar[Fields] = {
         **KERNEL,
@@ -227,8 +226,7 @@ class SupportVectorMachine(Importable, SolverOptions):
         support, coef = training.merged.spread(coef, bounds)
         order = np.lexsort((support, labels[support]))
 
-        self._forget_import()
-        vars(self).pop("_origin", None)
+        self._forget_extras()
         self._kernel, units = matrix.kernel, self._units(solutions)
         self._fitted_units = units
         # How far the model's values are settled.
