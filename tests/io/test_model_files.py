@@ -4,7 +4,9 @@ import copy
 import io
 import json
 import pickle
+import pickletools
 import re
+import threading
 import zipfile
 from collections import defaultdict
 from pathlib import Path
@@ -20,6 +22,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC as TheirSVC
 
 import mercer
+import subclasses
 from mercer import SVC, SVCCV, SVRCV, KernelRidge, LowRankRidge, Nystroem, kernels
 from oracles import assert_close
 from samples import blobs, output_of, rbf_block, run_python, wave
@@ -28,6 +31,7 @@ from saved_models import (
     EVERY_LEAF,
     FIXTURES,
     FORMS,
+    OWN_CASES,
     QUERIES,
     TARGETS,
     VALUES,
@@ -39,6 +43,7 @@ from saved_models import (
 )
 
 TESTS = str(Path(__file__).parents[1])
+ONLY_FOR_FITTING = {"_has_object_rows", "_kernels", "_scales"}
 every_case = pytest.mark.parametrize("name", CASES)
 every_way = pytest.mark.parametrize(
     "through", [reloaded, lambda model: pickle.loads(pickle.dumps(model))], ids=["file", "pickle"]
@@ -80,8 +85,7 @@ def test_nothing_is_lost(name, through):
     np.testing.assert_equal(answers(loaded, name), expected)
     assert repr(loaded) == repr(model)
     assert as_bytes(loaded) == as_bytes(model)
-    only_for_fitting = {"_has_object_rows", "_kernels", "_scales"}
-    assert vars(model).keys() ^ vars(loaded).keys() <= only_for_fitting
+    assert vars(model).keys() ^ vars(loaded).keys() <= ONLY_FOR_FITTING
     for attribute in dir(model):
         if re.fullmatch("[a-zA-Z].*_", attribute):
             value = getattr(model, attribute, None)
@@ -131,6 +135,52 @@ def test_released_pickles_of_a_users_subclasses_open():
     for name, (model, expected) in models.items():
         assert_answers_as_before(model, name, expected)
         answers(model.fit(FORMS[CASES[name][1]](X), TARGETS[CASES[name][2]]), name)
+
+
+def as_subclass(model):
+    model.__class__ = getattr(subclasses, f"My{type(model).__name__}")
+    return model
+
+
+@pytest.mark.parametrize("name", OWN_CASES)
+def test_a_subclass_pickles_with_no_private_name(name):
+    model = as_subclass(fitted(name))
+    model.note = "ours"
+    expected, data = answers(model, name), pickle.dumps(model)
+    words = {word for _, word, _ in pickletools.genops(data) if isinstance(word, str)}
+    assert {word for word in words if word.startswith("mercer")} == {"mercer.io._pickles"}
+    assert not words & {each for each in vars(model) if each[0] == "_"} - ONLY_FOR_FITTING
+    for loaded in (pickle.loads(data), copy.deepcopy(model)):
+        assert (type(loaded), loaded.note) == (type(model), "ours")
+        np.testing.assert_equal(answers(loaded, name), expected)
+
+
+class WithLock(mercer.KernelPCA):
+    """It has its own constructor and its own way to be pickled."""
+
+    def __init__(self, count):
+        super().__init__(count, kernel="rbf")
+        self.count, self.lock = count, threading.Lock()
+
+    def __getstate__(self):
+        return {name: value for name, value in vars(self).items() if name != "lock"}
+
+    def __setstate__(self, state):
+        vars(self).update(state, lock=threading.Lock())
+
+
+def test_a_subclass_keeps_its_own_pickling():
+    model = pickle.loads(pickle.dumps(WithLock(2))).fit(X)
+    loaded = pickle.loads(pickle.dumps(model))
+    np.testing.assert_array_equal(loaded.transform(QUERIES), model.transform(QUERIES))
+    assert loaded.lock.acquire()
+
+
+@pytest.mark.parametrize("name", ["MySVC", "MyLowRankRidge", "MyKernelRidge"])
+def test_a_subclass_may_set_fitted_attributes_by_itself(name):
+    model = getattr(subclasses, name)()
+    model.n_features_in_, model.classes_ = 3, ["a", "b"]
+    assert vars(pickle.loads(pickle.dumps(model))) == vars(model)
 
 
 def test_the_present_format_has_fixtures():

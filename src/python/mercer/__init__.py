@@ -3,7 +3,7 @@
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
-from mercer import kernels, testing
+from mercer import io, kernels, testing
 from mercer._engine.info import VERSION as _VERSION
 from mercer._engine.info import build_info
 from mercer._estimators.features.fourier import RandomFourierFeatures, RBFSampler
@@ -24,12 +24,9 @@ from mercer._estimators.svm.classifiers import SVC, NuSVC
 from mercer._estimators.svm.one_class import OneClassSVM
 from mercer._estimators.svm.regressors import SVR, NuSVR
 from mercer._estimators.svm.search import SVCCV, SVRCV
-from mercer.kernels._mercer import check_mercer
-
-# isort: split
-# It finds the classes to save among those that are defined by now.
-from mercer import io
 from mercer.io._model_files import load, save
+from mercer.io._pickles import register as _register
+from mercer.kernels._mercer import check_mercer
 from mercer.kernels._operator import Gram
 
 __version__ = _VERSION
@@ -71,9 +68,11 @@ __all__ = [
     "testing",
 ]
 
+_register([globals()[name] for name in __all__])
+
 
 def __getattr__(name: str) -> _ModuleType:
-    """The modules that need an extra are imported on first use."""
+    """Import a module that needs an optional dependency when it is first used."""
     if name in ("dask", "plot"):
         return _import_module(f"mercer.{name}")
     raise AttributeError(f"module 'mercer' has no attribute {name!r}")

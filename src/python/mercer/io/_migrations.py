@@ -1,6 +1,17 @@
-"""From the fitted state of format 1 to that of format 2, with the same predictions."""
+"""Convert what older releases wrote to the present format. The predictions stay the same.
 
-from collections.abc import Callable
+A file, or a pickle of one of mercer's own classes, holds a versioned state: `migrated` converts it.
+
+The release of format 1 pickled a user's subclass differently, as its raw attributes and with no
+version. Such a pickle names private classes. `define_old_classes` lets those names resolve, and
+`split_old_attributes` turns the attributes into a state of format 1.
+"""
+
+import sys
+from collections.abc import Callable, Collection
+from importlib import import_module
+from types import ModuleType
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,17 +22,43 @@ from mercer._estimators.low_rank.ridge import LowRankRidge
 from mercer._estimators.neighbors import KernelNeighborsClassifier, KernelNeighborsRegressor
 from mercer._estimators.pca import KernelPCA
 from mercer._estimators.perceptron import KernelPerceptron
-from mercer._estimators.svm.one_vs_one import OneVsOne
+from mercer._estimators.svm.classifiers import SVC, NuSVC
 
 
-def _equal_weights(fitted: State, params: State) -> State:
-    return {"weights": np.ones(len(fitted["diagonal"]))}
+def migrated(kind: type, state: State, version: int) -> State:
+    """Return an object's state in the present format."""
+    if version == 1 and state.get("fitted"):
+        for classes, changes in _FORMAT_2.items():
+            if issubclass(kind, classes):
+                fitted = state["fitted"]
+                return state | {"fitted": fitted | changes(fitted, state["params"])}
+    return state
 
 
-# The private attributes that format 2 adds, from the fitted state and the parameters.
-_ADDED: dict[type, Callable[[State, State], State]] = {
-    KernelNeighborsClassifier: _equal_weights,
-    KernelNeighborsRegressor: _equal_weights,
+def _split_sums(fitted: State, params: State) -> State:
+    """Format 1 has one upper triangle of sums, over the features, the targets and a constant."""
+    if "sums" not in fitted["state"]:
+        return {}
+    old = fitted["state"]["sums"]["moments"]
+    width, upper = old["width"], np.triu(old["sums"])
+    sums, kept = upper + np.triu(upper, 1).T, [*range(len(upper))[:width], len(upper) - 1]
+    moments = {
+        "feature_origin": old["origin"][:width],
+        "target_origin": old["origin"][width:],
+        "limit": 0.0,
+        "sums": np.ascontiguousarray(np.tril(sums[np.ix_(kept, kept)])),
+        "cross": np.ascontiguousarray(sums[kept, width:-1]),
+        "squares": sums.diagonal()[width:-1].copy(),
+        "far": np.empty((0, len(sums))),
+    }
+    return {"state": {"sums": fitted["state"]["sums"] | {"moments": moments}}}
+
+
+# The entries that format 2 adds or replaces, made from the fitted state and the parameters.
+_FORMAT_2: dict[type | tuple[type, ...], Callable[[State, State], State]] = {
+    (KernelNeighborsClassifier, KernelNeighborsRegressor): lambda fitted, params: {
+        "weights": np.ones(len(fitted["diagonal"]))
+    },
     KernelPerceptron: lambda fitted, params: {
         "bias": float(params["fit_intercept"]),
         "origin": None,
@@ -32,37 +69,70 @@ _ADDED: dict[type, Callable[[State, State], State]] = {
         "offsets": None,
     },
     ExplicitFeatures: lambda fitted, params: {"origin": 0.0},
-    OneVsOne: lambda fitted, params: {"always_votes": len(fitted["probA_"]) > 0},
+    (SVC, NuSVC): lambda fitted, params: {"always_votes": len(fitted["probA_"]) > 0},
     GPRegressor: lambda fitted, params: {"factor": None, "monomials": None},
+    LowRankRidge: _split_sums,
+}
+
+_OLD_CLASSES = {
+    "mercer._base": ["Derived"],
+    "mercer._estimators.low_rank.bases": ["MapBasis", "LandmarkBasis"],
+    "mercer._estimators.low_rank.ridge": ["_Unsolved"],
+    "mercer._solvers.moments": ["Moments", "LinearModel"],
+}
+_TUPLE_KEYS = {
+    "LinearModel": ("coef", "intercept"),
+    "_Unsolved": ("moments", "alphas", "intercept", "standardize"),
+}
+# Where an attribute has one of several classes, the state holds it under a name for its class.
+_CHOICES = {
+    "_basis": {"MapBasis": "outputs", "LandmarkBasis": "landmarks"},
+    "_state": {"LinearModel": "model", "_Unsolved": "sums"},
 }
 
 
-def added_fields(kind: type, fitted: State, params: State) -> State:
-    """Return what a fitted estimator of this class, or of a subclass, lacks in format 1."""
-    additions = (_ADDED[base] for base in kind.__mro__ if base in _ADDED)
-    return next((add(fitted, params) for add in additions), {})
+class _Placeholder(tuple[Any, ...]):
+    """Receives the items of a pickled named tuple, or the attributes of any other object."""
+
+    def __new__(cls, *items: Any) -> Self:
+        return super().__new__(cls, items)
 
 
-def split_moments(old: State) -> State:
-    """Format 1 has one upper triangle of sums, over the features, the targets and a constant."""
-    width, upper = old["width"], np.triu(old["sums"])
-    sums, kept = upper + np.triu(upper, 1).T, [*range(len(upper))[:width], len(upper) - 1]
-    return {
-        "feature_origin": old["origin"][:width],
-        "target_origin": old["origin"][width:],
-        "limit": 0.0,
-        "sums": np.ascontiguousarray(np.tril(sums[np.ix_(kept, kept)])),
-        "cross": np.ascontiguousarray(sums[kept, width:-1]),
-        "squares": sums.diagonal()[width:-1].copy(),
-        "far": np.empty((0, len(sums))),
+def define_old_classes() -> None:
+    """Give a placeholder to each old private name that no longer exists."""
+    for name, classes in _OLD_CLASSES.items():
+        try:
+            module = import_module(name)
+        except ModuleNotFoundError:
+            module = sys.modules[name] = ModuleType(name)
+        for kind in classes:
+            vars(module).setdefault(kind, type(kind, (_Placeholder,), {}))
+
+
+def _old_state(name: str, value: Any) -> Any:
+    """Return what format 1 holds for this attribute. It reads the object and calls none of it."""
+    kind = type(value).__name__
+    if kind == "Derived":  # A cache was always pickled empty.
+        return None
+    if not any(kind in classes for classes in _OLD_CLASSES.values()):
+        return value
+    parts = dict(zip(_TUPLE_KEYS[kind], value, strict=True)) if kind in _TUPLE_KEYS else vars(value)
+    state = {
+        key.removeprefix("_"): _old_state(key, part)
+        for key, part in parts.items()
+        if not key.startswith("_packed")
     }
+    return {_CHOICES[name][kind]: state} if name in _CHOICES else state
 
 
-def migrated(kind: type, state: State, version: int) -> State:
-    """Return an object's state in the present format."""
-    if version > 1 or not state.get("fitted"):
-        return state
-    fitted = state["fitted"] | added_fields(kind, state["fitted"], state["params"])
-    if kind is LowRankRidge and (sums := fitted["state"].get("sums")):
-        fitted["state"] = {"sums": sums | {"moments": split_moments(sums["moments"])}}
-    return state | {"fitted": fitted}
+def split_old_attributes(attributes: State, keys: Collection[str]) -> tuple[State, State]:
+    """Return the fitted state of format 1 that has these keys, and the other attributes."""
+    others = {name: value for name, value in attributes.items() if name != "_packed"}
+    if "_primal_coef" in others:
+        # Ridge's primal weights were valid only until the user replaced the dual ones.
+        rows, coef = others.pop("_fitted", (None, None))
+        if rows is not others["X_fit_"] or coef is not others["dual_coef_"]:
+            others["_primal_coef"] = None
+    names = {key: key if key.endswith("_") else f"_{key}" for key in keys}
+    fitted = {key: _old_state(n, others.pop(n)) for key, n in names.items() if n in others}
+    return fitted, others

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -22,12 +21,11 @@ _OTHER_FORMATS = {
 }
 
 
-@cache
 def _recipes() -> list[Recipe]:
     # These parts of scikit-learn would slow every import of mercer.
     from mercer.io._steps import STEPS
 
-    return [*OWN_RECIPES, *STEPS]
+    return [*OWN_RECIPES.values(), *STEPS]
 
 
 def save(model: Any, path: PathLike | BinaryIO) -> None:

@@ -1,28 +1,32 @@
 """A pickle holds the same versioned state as a model file, and any Python objects beside it.
 
-Whoever opens a pickle trusts it, so its state is not checked. Pickles refer to `restore` by its
-module and name: neither may change.
+Whoever opens a pickle trusts it, so its state is not checked. Pickles refer to `restore` and
+`restore_subclass` by module and name, so neither may move or be renamed.
 """
 
 import copyreg
+import inspect
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from sklearn.base import BaseEstimator
-
 from mercer._estimators.base import RowEstimator
-from mercer._estimators.fields import State, attribute_names
-from mercer._solvers.regression.moments import Moments
+from mercer._estimators.fields import (
+    Sometimes,
+    State,
+    attribute_names,
+    read_fields,
+    write_fields,
+)
 from mercer.io._format import FORMAT, OWN_RECIPES, require_known_format
-from mercer.io._migrations import added_fields, migrated, split_moments
+from mercer.io._migrations import define_old_classes, migrated, split_old_attributes
 from mercer.io._records import Layout
-
-_BY_NAME = {recipe.kind.__name__: recipe for recipe in OWN_RECIPES}
 
 
 def restore(name: str, version: int, state: State, others: State) -> Any:
+    """Return the pickled object of one of mercer's own classes."""
     require_known_format(version, f"This pickled {name}")
-    recipe = _BY_NAME[name]
+    recipe = OWN_RECIPES[name]
     value = recipe.rebuild(migrated(recipe.kind, state, version))
     vars(value).update(others)
     return value
@@ -30,30 +34,68 @@ def restore(name: str, version: int, state: State, others: State) -> Any:
 
 def _reduce(value: Any) -> tuple[Any, ...]:
     name = type(value).__name__
-    recipe, others = _BY_NAME[name], {}
+    recipe, others = OWN_RECIPES[name], {}
     state = recipe.describe(value)
     if isinstance(recipe, Layout):
-        described = {*state["params"], *attribute_names(recipe.fields).values()}
-        others = {key: item for key, item in vars(value).items() if key not in described}
+        others = _without(vars(value), [*state["params"], *attribute_names(recipe.fields).values()])
     return restore, (name, FORMAT, state, others)
 
 
-def _restore_subclass(estimator: RowEstimator, attributes: State) -> None:
-    """A user's subclass is pickled as its attributes, with no version."""
-    if any(name.endswith("_") for name in attributes):
-        fitted = {name.removeprefix("_"): value for name, value in attributes.items()}
-        with suppress(KeyError):  # the attribute is the subclass's own, and it is not fitted
-            added = added_fields(type(estimator), fitted, attributes)
-            attributes = {f"_{name}": value for name, value in added.items()} | attributes
-    BaseEstimator.__setstate__(estimator, attributes)
+def restore_subclass(kind: type[RowEstimator], version: int, state: State) -> RowEstimator:
+    """Return a fitted object of a user's subclass. Pickle then gives it its other attributes."""
+    require_known_format(version, f"This pickled {kind.__name__}")
+    estimator = object.__new__(kind)  # The subclass may have any constructor.
+    vars(estimator).update(state["params"])
+    write_fields(kind._saved, estimator, migrated(kind, state, version)["fitted"])
+    return estimator
 
 
-def _restore_moments(moments: Moments, attributes: State) -> None:
-    vars(moments).update(attributes if "cross" in attributes else split_moments(attributes))
+def _reduce_subclass(estimator: RowEstimator) -> tuple[Any, ...]:
+    """Put the fitted state in its saved form, and leave the rest to the usual protocol."""
+    kind, attributes = type(estimator), estimator.__getstate__()
+    names = attribute_names(kind._saved)
+    present = [key for key, name in names.items() if name in vars(estimator)]
+    if not (isinstance(attributes, dict) and _is_whole_fit(kind, present)):
+        return copyreg.__newobj__, (kind,), attributes  # type: ignore[attr-defined]
+    base = next(each for each in kind.__mro__ if each.__module__.startswith("mercer."))
+    params = {
+        key: attributes[key] for key in inspect.signature(base).parameters & attributes.keys()
+    }
+    state = {"params": params, "fitted": read_fields(kind._saved, estimator)}
+    return restore_subclass, (kind, FORMAT, state), _without(attributes, names.values())
 
 
-def register() -> None:
-    RowEstimator.__setstate__ = _restore_subclass
-    Moments.__setstate__ = _restore_moments  # type: ignore[attr-defined]
-    for recipe in OWN_RECIPES:
+def _set_attributes(estimator: RowEstimator, attributes: State) -> None:
+    """Set a subclass's pickled attributes. If a whole fit is among them, it is from format 1."""
+    kind = type(estimator)
+    with suppress(KeyError):  # The subclass has set only some fitted attributes, by its own code.
+        keys = [key for key, field in kind._saved.items() if field.is_saved]
+        fitted, others = split_old_attributes(attributes, keys)
+        state = migrated(kind, {"params": others, "fitted": fitted}, 1)
+        if _is_whole_fit(kind, state["fitted"]):
+            attributes = vars(restore_subclass(kind, FORMAT, state))
+    vars(estimator).update(attributes)
+
+
+def _is_whole_fit(kind: type[RowEstimator], keys: Iterable[str]) -> bool:
+    """Return whether these keys are all that a fit sets. Rows that are objects have no width."""
+    missing = _without(dict(kind._saved), [*keys, "n_features_in_"]).values()
+    return bool(keys) and all(isinstance(each, Sometimes) or not each.is_saved for each in missing)
+
+
+def _without(attributes: State, names: Iterable[str]) -> State:
+    left_out = set(names)
+    return {name: value for name, value in attributes.items() if name not in left_out}
+
+
+def register(exported: Iterable[object]) -> None:
+    """Let the estimators among the package's exports be saved, and make pickles versioned."""
+    for kind in exported:
+        if isinstance(kind, type) and issubclass(kind, RowEstimator):
+            OWN_RECIPES[kind.__name__] = Layout(kind, kind._saved, kind._check_saved)
+    for recipe in OWN_RECIPES.values():
         copyreg.pickle(recipe.kind, _reduce)
+    # copyreg matches exact classes only, so these two methods serve users' subclasses.
+    RowEstimator.__reduce__ = _reduce_subclass
+    RowEstimator.__setstate__ = _set_attributes
+    define_old_classes()
