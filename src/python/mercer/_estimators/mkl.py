@@ -50,7 +50,7 @@ from mercer._support.arrays import (
 from mercer._support.parameters import check_choice, check_integer, check_positive, check_real
 from mercer._support.progress import progress_bar
 from mercer.kernels import RBF, Kernel
-from mercer.kernels._algebra import OfSteps
+from mercer.kernels._base import ProgramKernel
 from mercer.kernels._custom import as_kernel
 from mercer.kernels._gamma import Sample, choose_gamma
 from mercer.kernels._named import named_kernel
@@ -212,7 +212,7 @@ class _MultipleKernels(RowEstimator):
             if not all(programs):
                 return reduce(operator.mul, (kernels[at] for at in places))._gram(X, threads)
             steps = [step for at in places for step in programs[at]]
-            return OfSteps([*steps, *["*"] * (len(places) - 1)])._gram(X, threads)
+            return ProgramKernel([*steps, *["*"] * (len(places) - 1)])._gram(X, threads)
 
         grams = map(gram, range(len(kernels)))
         images = [self._agreement(each, keys, shares, threads) for each in grams]
@@ -240,7 +240,7 @@ def _centred_steps(kernel: Kernel) -> Steps:
 
 def _centred(kernel: Kernel) -> Kernel:
     steps = _centred_steps(kernel)
-    return OfSteps(steps) if steps else kernel
+    return ProgramKernel(steps) if steps else kernel
 
 
 def _quadratic(gram: Gram, vector: Floats, threads: int) -> float:

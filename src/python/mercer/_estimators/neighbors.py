@@ -40,7 +40,7 @@ from mercer._support.derived import Derived
 from mercer._support.memory import require_room
 from mercer._support.parameters import check_choice, check_integer
 from mercer.kernels import Kernel
-from mercer.kernels._algebra import OfSteps
+from mercer.kernels._base import ProgramKernel
 from mercer.kernels._gamma import Sample
 
 _ARRAYS_PER_NEIGHBOR = 8
@@ -134,7 +134,7 @@ class _Neighbors(KernelEstimator):
     def _index(self) -> _Index:
         def make() -> _Index:
             metric, used = ranking_metric(self._kernel), np.flatnonzero(self._weights)
-            kernel = self._kernel if metric is None else OfSteps([metric])
+            kernel = self._kernel if metric is None else ProgramKernel([metric])
             centres = self._X if len(used) == len(self._weights) else take_rows(self._X, used)
             offsets = self._diagonal[used] if metric is None else np.zeros(len(used))
             origin = None if metric else choose_origin(self._kernel, self._X, used, near=NEAR)

@@ -19,7 +19,7 @@ from mercer._estimators.distances import feature_squares, ranking_metric
 from mercer._estimators.features.monomial_form import as_polynomial
 from mercer._support.arrays import Floats, Indices, Rows, as_dense, read_only, take_rows
 from mercer.kernels import Cosine, Kernel, Linear, Polynomial
-from mercer.kernels._algebra import OfSteps
+from mercer.kernels._base import ProgramKernel
 from mercer.kernels._custom import Custom, block_diagonal
 
 _SAMPLE_ROWS = 64
@@ -51,7 +51,7 @@ def choose_origin(
     squares = K.diagonal() - 2 * K[middle] + K[middle, middle]
     if not np.median(squares) < near * K[middle, middle]:
         return None
-    differs = _values(OfSteps([Leaf("l1", "power")]), origin, sample)[0] > 0
+    differs = _values(ProgramKernel([Leaf("l1", "power")]), origin, sample)[0] > 0
     is_near = differs.any() and np.median(squares[differs]) < near * K[middle, middle]
     return origin if is_near else None
 
@@ -60,12 +60,12 @@ def kernel_around(kernel: Kernel, origin: Rows | None) -> Kernel:
     if origin is None:
         return kernel
     if kernel._is_linear():
-        return OfSteps(centred(kernel._steps() or []), origin)
+        return ProgramKernel(centred(kernel._steps() or []), origin)
     if (polynomial := as_polynomial(kernel)) and _is_whole_power(polynomial):
         return _ShiftedPolynomial(polynomial, origin)
     if (leaf := ranking_metric(kernel)) is None:
         raise ValueError(f"The kernel {kernel!r} cannot be taken around a row.")
-    metric, steps = OfSteps([leaf]), kernel._steps() or []
+    metric, steps = ProgramKernel([leaf]), kernel._steps() or []
 
     def block(A: Rows, B: Rows) -> Floats:
         down, across, between = (
@@ -141,7 +141,7 @@ class _ShiftedPolynomial(Kernel):
     def _block(self, A: Rows, B: Rows) -> Floats:
         # γx·z + r = a + p + q + s, where p depends on x − o, q on z − o, and s on both.
         gamma, origin = self.kernel.gamma, self.origin
-        shifted = OfSteps(centred(Linear()._steps()), origin)
+        shifted = ProgramKernel(centred(Linear()._steps()), origin)
         shift = shifted._linear_features(origin).of
         a = gamma * _values(Linear(), origin, None) + self.kernel.coef0
         p, q = (gamma * _values(Linear(), origin, shift(X)) for X in (A, B))

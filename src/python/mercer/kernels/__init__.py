@@ -1,6 +1,6 @@
 """Kernels: immutable values that add, multiply and evaluate natively."""
 
-from mercer.kernels._algebra import Constant, Kernel, Normalized, OnColumns, Power, Product, Sum
+from mercer.kernels._base import Constant, Kernel, Normalized, OnColumns, Power, Product, Sum
 from mercer.kernels._custom import Custom
 from mercer.kernels._leaves import (
     RBF,

@@ -17,7 +17,7 @@ from mercer._support.arrays import Floats, Indices, Rows, as_dense, take_rows
 from mercer._support.columns import take_columns
 
 if TYPE_CHECKING:
-    from mercer.kernels._algebra import Kernel
+    from mercer.kernels._base import Kernel
 
 BlockFunction: TypeAlias = Callable[[Rows, Rows], ArrayLike]
 Columns: TypeAlias = tuple[int, ...]

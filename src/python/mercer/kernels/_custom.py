@@ -11,7 +11,7 @@ from scipy import sparse
 
 from mercer._engine.gram import Against, Gram
 from mercer._support.arrays import Floats, Indices, Rows, as_dense, is_float_table, take_rows
-from mercer.kernels._algebra import Kernel
+from mercer.kernels._base import Kernel
 from mercer.kernels._blocks import BlockFunction, evaluate_block
 
 # A function of a table of floats is usually vectorised, so a call costs more than a few entries.

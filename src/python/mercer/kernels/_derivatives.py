@@ -13,14 +13,14 @@ import numpy as np
 
 from mercer._engine.program import Leaf, Space, Steps, with_itself
 from mercer._support.arrays import Floats
-from mercer.kernels._algebra import (
+from mercer.kernels._base import (
     Constant,
     Kernel,
     Normalized,
-    OfSteps,
     OnColumns,
     Power,
     Product,
+    ProgramKernel,
     Sum,
 )
 from mercer.kernels._blocks import Pairs, ratio
@@ -47,7 +47,7 @@ class Parameter(NamedTuple):
 
 
 def _of(*steps: Leaf | str | float) -> Kernel:
-    return OfSteps(steps)
+    return ProgramKernel(steps)
 
 
 @dataclass(frozen=True)

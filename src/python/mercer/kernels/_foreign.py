@@ -18,7 +18,7 @@ from mercer._support.arrays import (
     join_rows,
     take_rows,
 )
-from mercer.kernels._algebra import Kernel
+from mercer.kernels._base import Kernel
 from mercer.kernels._custom import block_diagonal
 
 # A gradient comes only as a whole square, so its diagonal takes small ones.

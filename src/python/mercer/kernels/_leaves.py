@@ -10,7 +10,7 @@ import numpy as np
 
 from mercer._engine.program import Leaf, Space, Steps
 from mercer._support.parameters import Scales, check_positive, check_real, check_scales
-from mercer.kernels._algebra import Kernel
+from mercer.kernels._base import Kernel
 
 
 class _Correlation(Kernel):
@@ -98,6 +98,8 @@ class RBF(_Correlation):
     gamma: Scales
     length_scale: Scales | None
 
+    _gamma_metric = "squared_l2"
+
     def __init__(self, *, gamma: Scales | None = None, length_scale: Scales | None = None) -> None:
         if length_scale is not None:
             if gamma is not None:
@@ -133,6 +135,8 @@ class Laplacian(_Correlation):
     """k(x, z) = exp(−gamma · ‖x − z‖₁)."""
 
     gamma: Scales = 1.0
+
+    _gamma_metric = "l1"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "gamma", check_scales("gamma", self.gamma, allow_zero=True))
@@ -206,6 +210,8 @@ class Chi2(_Correlation):
     """k(x, z) = exp(−gamma · Σ (xᵢ − zᵢ)² / (xᵢ + zᵢ)), for rows with no negative value."""
 
     gamma: float = 1.0
+
+    _gamma_metric = "chi2"
 
     def __post_init__(self) -> None:
         check_real("gamma", self.gamma, at_least=0)

@@ -8,7 +8,7 @@ from mercer._engine import linalg
 from mercer._engine.threads import thread_count
 from mercer._support.arrays import MatrixLike, Values
 from mercer._support.parameters import check_integer, check_real
-from mercer.kernels._algebra import Kernel, lazy_matrix
+from mercer.kernels._base import Kernel, lazy_matrix
 from mercer.kernels._blocks import BlockFunction
 from mercer.kernels._custom import as_kernel
 

@@ -1,7 +1,7 @@
 """From scikit-learn's way of naming a kernel to a kernel object."""
 
 from mercer._support.parameters import check_choice, check_real
-from mercer.kernels._algebra import Kernel
+from mercer.kernels._base import Kernel
 from mercer.kernels._custom import Precomputed
 from mercer.kernels._gamma import Sample, choose_gamma
 from mercer.kernels._leaves import (
@@ -28,9 +28,6 @@ _KERNELS: dict[str, Kernel] = {
     "precomputed": Precomputed(),
 }
 
-# The distance that a kernel's gamma multiplies.
-METRICS: dict[type[Kernel], str] = {RBF: "squared_l2", Laplacian: "l1", Chi2: "chi2"}
-
 
 def has_gamma(kernel: object) -> bool:
     """Return whether this is the name of a kernel that has a gamma."""
@@ -39,7 +36,7 @@ def has_gamma(kernel: object) -> bool:
 
 def gamma_for(kernel: Kernel, gamma: object, sample: Sample) -> float:
     """Return the number, or the value of the rule for this kind of kernel."""
-    if metric := METRICS.get(type(kernel)):
+    if metric := kernel._gamma_metric:
         return choose_gamma(gamma, sample, of_distances=True, metric=metric)
     return choose_gamma(gamma, sample, of_distances=False)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.gaussian_process import kernels as theirs
 
-from mercer.kernels._algebra import Constant, Kernel, Power, Sum
+from mercer.kernels._base import Constant, Kernel, Power, Sum
 from mercer.kernels._foreign import Foreign
 from mercer.kernels._leaves import (
     RBF,

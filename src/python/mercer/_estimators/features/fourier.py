@@ -21,7 +21,7 @@ from mercer._estimators.fields import (
 from mercer._support.arrays import Floats, Rows, Values, read_only
 from mercer._support.memory import require_room
 from mercer._support.parameters import check_choice, check_integer
-from mercer.kernels._algebra import narrowed
+from mercer.kernels._base import narrowed
 from mercer.kernels._gamma import Sample, choose_gamma
 
 # The native pass takes its angles in turns.

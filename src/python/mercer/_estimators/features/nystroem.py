@@ -42,7 +42,7 @@ from mercer._support.derived import Derived
 from mercer._support.memory import require_room
 from mercer._support.objects import is_vector
 from mercer._support.parameters import check_choice, check_flag, check_integer
-from mercer.kernels._algebra import narrowed
+from mercer.kernels._base import narrowed
 
 _DEFAULT_COUNT = 100
 

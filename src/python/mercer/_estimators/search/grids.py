@@ -23,7 +23,7 @@ from mercer._support.memory import require_room
 from mercer._support.parameters import check_integer, check_positive
 from mercer.kernels import Kernel, Polynomial
 from mercer.kernels._gamma import Sample, median_distance, robust_moments
-from mercer.kernels._named import METRICS, gamma_for, has_gamma
+from mercer.kernels._named import gamma_for, has_gamma
 
 # The values of each parameter. Points are in the order of scikit-learn's `ParameterGrid`.
 Grid: TypeAlias = Mapping[str, Sequence[float]]
@@ -151,7 +151,7 @@ def gamma_axis(
 
 
 def _gamma_range(kernel: Kernel, sample: Sample) -> tuple[float, float]:
-    if metric := METRICS.get(type(kernel)):
+    if metric := kernel._gamma_metric:
         centre = 1 / (median_distance(sample, metric) or 1)
         return centre / 27, centre * 27
     # In a dot product a larger gamma mostly acts like a far larger C, which is slow.

@@ -53,7 +53,7 @@ from mercer._support.derived import Derived
 from mercer._support.parameters import check_choice, check_flag
 from mercer._support.progress import progress_bar
 from mercer.kernels import Linear
-from mercer.kernels._algebra import OfSteps
+from mercer.kernels._base import ProgramKernel
 
 _MAX_ROWS = 2**31 - 1  # support_ is int32, as in scikit-learn
 _ROUNDOFF = float(np.finfo(np.float64).eps) / 2
@@ -262,7 +262,7 @@ class SupportVectorMachine(Importable, SolverOptions):
         """Return −w·origin for each problem, without forming w, and k(origin, origin)."""
         if not len(self.support_):
             return np.zeros(len(self.intercept_)), 0.0
-        linear = OfSteps(centred(self._programs()[1]), origin)
+        linear = ProgramKernel(centred(self._programs()[1]), origin)
         zero = sparse.csr_array(origin.shape)
         at_zero, [size] = (
             linear._between(zero, X, 1).to_array()[0] for X in (self.support_vectors_, zero)
@@ -294,7 +294,7 @@ class SupportVectorMachine(Importable, SolverOptions):
         intercept, equivalent = self.intercept_, None
         if self._origin is not None:
             intercept = intercept - self._shifts(self._origin)[0]
-            equivalent = OfSteps(self._programs()[0], self._origin)
+            equivalent = ProgramKernel(self._programs()[0], self._origin)
         return Expansion(self._kernel, centres, self.support_, coef, intercept, groups, equivalent)
 
     def _expansion(self) -> Expansion:

@@ -43,7 +43,7 @@ from mercer._support.parameters import check_positive, check_real
 from mercer._support.progress import progress_bar
 from mercer.kernels import Kernel
 from mercer.kernels._gamma import Sample
-from mercer.kernels._named import METRICS, gamma_for
+from mercer.kernels._named import gamma_for
 
 # The range of C, and the values that are tried for another scale of the data, in its unit.
 _LOWEST_COST, _HIGHEST_COST = 1 / 4, 1024
@@ -178,7 +178,7 @@ class _Search(Splitting, SolverOptions):
         _, *middle = (axis.middle for axis in found.axes.values())
         outside = sorted({Cs.nearest(cost) for cost in probed} - set(Cs.values))
         probes = [(cost, *middle) for cost in outside]
-        if gammas and type(kernel) in METRICS and len(gammas.values) > 1:
+        if gammas and kernel._gamma_metric and len(gammas.values) > 1:
             # A wide kernel is nearly linear, and so sees narrow columns beside a broad one.
             widest = min(gammas.values)
             ratio = gammas.middle / widest
@@ -192,7 +192,7 @@ class _Search(Splitting, SolverOptions):
         # Class weights keep their effect on each other: only their mean moves the range.
         of_classes = training.bounds(1).sum() / training.merged.weights.sum()
         unit = self._target_unit(training) / (usual * of_classes)
-        if not (is_tuned and type(kernel) in METRICS):
+        if not (is_tuned and kernel._gamma_metric):
             variance = grids.kernel_variance(kernel, training.sample)
             is_usual = is_tuned and _USUAL_VARIANCES[0] < variance < _USUAL_VARIANCES[1]
             unit /= 1 if is_usual else variance

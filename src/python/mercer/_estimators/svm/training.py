@@ -16,7 +16,7 @@ from mercer._engine.scales import robust_deviation
 from mercer._estimators.shifts import centre_linear_terms
 from mercer._support.arrays import Floats, Indices, Rows
 from mercer.kernels import Kernel
-from mercer.kernels._algebra import OfSteps
+from mercer.kernels._base import ProgramKernel
 from mercer.kernels._gamma import Sample
 
 
@@ -70,7 +70,7 @@ class Training:
         programs = centre_linear_terms(kernel) if problem.sum == 0 else None
         if programs is None:
             return Matrix(kernel, kernel._gram(self.X, threads, self.merged.rows), None)
-        gram = OfSteps(programs[0])._gram(self.X, threads, self.merged.rows)
+        gram = ProgramKernel(programs[0])._gram(self.X, threads, self.merged.rows)
         return Matrix(kernel, gram, self._centre)
 
     @cached_property

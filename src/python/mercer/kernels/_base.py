@@ -53,6 +53,9 @@ class Kernel:
     # If not, each row holds kernel values against the training rows.
     _rows_are_features = True
 
+    # The distance that `gamma` multiplies, if the kernel has such a parameter.
+    _gamma_metric: ClassVar[str | None] = None
+
     def __call__(self, X: MatrixLike, Y: MatrixLike | None = None) -> Any:
         """The array of k(x, y) for each row of X and of Y (or X); for two 1-D rows, one number."""
         if Y is not None and is_vector(X) and is_vector(Y):
@@ -293,7 +296,7 @@ def narrowed(values: Values, dtype: np.dtype[Any]) -> Values:
 
 
 @dataclass(frozen=True, eq=False)
-class OfSteps(Kernel):
+class ProgramKernel(Kernel):
     """A kernel for internal use that is given by its program, such as a plain distance.
 
     Its centred dot products are taken around `origin`, if that row is given.
