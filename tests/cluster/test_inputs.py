@@ -25,7 +25,7 @@ from mercer import (
     RandomFourierFeatures,
     RBFSampler,
 )
-from mercer.dask import _population
+from mercer.dask import _sampling
 from mercer.kernels import Custom
 from oracles import assert_close
 from samples import blobs, output_of, thinned, wave
@@ -80,7 +80,7 @@ def test_another_librarys_map_gets_named_columns():
 
 
 def test_a_draw_from_very_many_rows_is_uniform_and_ignores_the_chunks(monkeypatch):
-    monkeypatch.setattr(_population, "_MAX_SHUFFLED", 10)
+    monkeypatch.setattr(_sampling, "_MAX_SHUFFLED", 10)
     first, second = (
         mercer.dask.fit(
             LowRankRidge(landmarks(n_components=150)), chunked(X, rows), Y, WEIGHTS

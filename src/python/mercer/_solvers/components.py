@@ -253,7 +253,7 @@ class CentredMatrix:
         """Adds the components of a low-rank approximation, which save the first few products."""
         (size, width), threads = start.shape, self._threads
         factor = randomly_pivoted_cholesky(
-            self._gram, min(16 * width, size), self._weights, self._settings.random, threads
+            self._gram, min(16 * width, size), self._weights, self._settings.random
         ).factor
         factor -= matmul(self._shares, factor, threads)
         factor *= self._roots

@@ -9,8 +9,7 @@ from mercer._engine.gram import Gram
 from mercer._engine.program import Leaf
 from mercer._engine.scales import outlying_rows, typical
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
-from mercer._solvers.linalg.inverses import lengths_of
-from mercer._solvers.linalg.pivoted import randomly_pivoted_cholesky
+from mercer._solvers.linalg.pivoted import lengths_of, randomly_pivoted_cholesky
 from mercer._support.arrays import Floats, Indices, Rows, batches
 from mercer._support.columns import UsedColumns
 
@@ -60,7 +59,7 @@ def pivot_landmarks(
     long = outlying_rows(diagonal)
     importance[long] *= typical(diagonal) / diagonal[long]
     try:
-        pivots = randomly_pivoted_cholesky(gram, count, importance, random, threads).pivots
+        pivots = randomly_pivoted_cholesky(gram, count, importance, random).pivots
     except NotPositiveDefiniteError:
         raise ValueError(
             'landmarks="rpcholesky" needs a positive definite kernel. Use "uniform" or "kmeans".'

@@ -13,18 +13,18 @@ from mercer._estimators.classes import positive_classes
 from mercer._estimators.features.base import FeatureMap
 from mercer._estimators.low_rank.ridge import SOLVERS, LowRankRidge
 from mercer._estimators.low_rank.svc import LowRankSVC
-from mercer._solvers.regression.design import Basis, Design
+from mercer._solvers.regression.design_matrix import BasisFunctions, DesignMatrix
 from mercer._solvers.regression.hinge import LabelledRows, one_against_rest
-from mercer._solvers.regression.moments import Moments, Origins
+from mercer._solvers.regression.statistics import Origins, SufficientStatistics
 from mercer._support.arrays import LAZY_FORMAT, check_weights
 from mercer._support.parameters import check_alphas, check_choice, check_flag, check_positive
 from mercer._support.progress import Progress, part_of, progress_bar
 from mercer.dask._chunks import Chunk, Chunks
 from mercer.dask._graphs import added, require_lazy, send
 from mercer.dask._hinge import Labeller, RemoteExamples
-from mercer.dask._population import RemotePopulation
-from mercer.dask._reader import Reader
-from mercer.dask._survey import Survey, survey
+from mercer.dask._sampling import RemoteRows
+from mercer.dask._summary import Survey, survey
+from mercer.dask._validation import Reader
 
 Model = TypeVar("Model", bound=LowRankRidge | LowRankSVC)
 
@@ -86,10 +86,16 @@ def _fit_ridge(model: LowRankRidge, X: Any, y: Any, sample_weight: Any, progress
     model._model()
 
 
-def _ridge_sums(reader: Reader, origins: Origins, chunk: Chunk, basis: Basis) -> tuple[Moments]:
+def _ridge_sums(
+    reader: Reader, origins: Origins, chunk: Chunk, basis: BasisFunctions
+) -> tuple[SufficientStatistics]:
     X, y, weights, _ = reader(chunk)
     targets = y.reshape(len(y), -1)
-    return (Design(basis, X, 1).add_to(Moments(*origins), targets.__getitem__, weights),)
+    return (
+        DesignMatrix(basis, X, 1).add_to(
+            SufficientStatistics(*origins), targets.__getitem__, weights
+        ),
+    )
 
 
 def _fit_classifier(
@@ -134,10 +140,10 @@ def _fit_map(
     found: Survey,
     *,
     as_mapped: bool,
-) -> Design:
+) -> DesignMatrix:
     """Returns the features of the survey's few rows."""
     few = model._for_map(found.X, model._check_training(found.X, form=LAZY_FORMAT))
-    population = RemotePopulation.of(chunks, reader, found, few)
+    population = RemoteRows.of(chunks, reader, found, few)
     features = model._unfitted_map(population.size)
     if isinstance(features, FeatureMap):
         features._check_training(found.X, form=LAZY_FORMAT)

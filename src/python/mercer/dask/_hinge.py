@@ -13,7 +13,7 @@ import numpy as np
 from dask.delayed import Delayed
 
 from mercer._estimators.classes import positive_classes
-from mercer._solvers.regression.design import Basis, Design
+from mercer._solvers.regression.design_matrix import BasisFunctions, DesignMatrix
 from mercer._solvers.regression.hinge import (
     LONGEST_STEP,
     LabelledRows,
@@ -21,12 +21,12 @@ from mercer._solvers.regression.hinge import (
     Margins,
     starts_afresh,
 )
-from mercer._solvers.regression.moments import LinearModel, Moments, Origins
+from mercer._solvers.regression.statistics import LinearModel, Origins, SufficientStatistics
 from mercer._support.arrays import Floats
 from mercer._support.progress import Progress
 from mercer.dask._chunks import Chunk, Chunks
 from mercer.dask._graphs import added
-from mercer.dask._reader import Reader
+from mercer.dask._validation import Reader
 
 # Rows that cross the margin between two of these lengths are merged. Hard problems take tiny steps.
 _LENGTHS = np.concatenate(
@@ -41,11 +41,11 @@ class Labeller:
     class_weights: Floats
     softening: tuple[Floats, float] | None = None
 
-    def __call__(self, chunk: Chunk, basis: Basis) -> LabelledRows:
+    def __call__(self, chunk: Chunk, basis: BasisFunctions) -> LabelledRows:
         X, _, weights, labels = self.reader(chunk)
         positives = positive_classes(len(self.class_weights))
         costs = self.class_weights[labels] * weights
-        rows = LabelledRows(Design(basis, X, 1), labels, positives, costs)
+        rows = LabelledRows(DesignMatrix(basis, X, 1), labels, positives, costs)
         return rows if self.softening is None else rows.softened(*self.softening)
 
 
@@ -56,12 +56,12 @@ class RemoteExamples:
     basis: Delayed
     origins: Origins
 
-    def sums(self, progress: Progress) -> Moments:
-        moments: Moments = self.total("sums", partial(_sums, self.origins))[0]
+    def sums(self, progress: Progress) -> SufficientStatistics:
+        moments: SufficientStatistics = self.total("sums", partial(_sums, self.origins))[0]
         progress(1)
         return moments
 
-    def margins(self, column: int, sums: Moments) -> Margins:
+    def margins(self, column: int, sums: SufficientStatistics) -> Margins:
         return _RemoteMargins(self, column, sums)
 
     def softened(self, origin: Floats, limit: float) -> "RemoteExamples":
@@ -73,12 +73,12 @@ class RemoteExamples:
 
 
 class _RemoteMargins:
-    def __init__(self, examples: RemoteExamples, column: int, sums: Moments) -> None:
+    def __init__(self, examples: RemoteExamples, column: int, sums: SufficientStatistics) -> None:
         self._examples, self._column, self._sums = examples, column, sums
         self._model = LinearModel(np.zeros((sums.width, 1)), np.zeros(1))
         self._summed: int | None = None  # how many rows are in the sums, unless all are
 
-    def inside_sums(self) -> Moments | None:
+    def inside_sums(self) -> SufficientStatistics | None:
         return None if self._summed == 0 else self._sums
 
     def aim(self, step: LinearModel) -> Line:
@@ -111,13 +111,13 @@ def _side_by_side(first: LinearModel, second: LinearModel) -> LinearModel:
 
 
 def _labelled(
-    function: Callable[[LabelledRows], Any], labeller: Labeller, chunk: Chunk, basis: Basis
+    function: Callable[[LabelledRows], Any], labeller: Labeller, chunk: Chunk, basis: BasisFunctions
 ) -> Any:
     return function(labeller(chunk, basis))
 
 
-def _sums(origins: Origins, rows: LabelledRows) -> tuple[Moments]:
-    return (rows.design.add_to(Moments(*origins), rows.targets, rows.weights),)
+def _sums(origins: Origins, rows: LabelledRows) -> tuple[SufficientStatistics]:
+    return (rows.design.add_to(SufficientStatistics(*origins), rows.targets, rows.weights),)
 
 
 def _line(column: int, models: LinearModel, rows: LabelledRows) -> tuple[Floats, Floats, int, int]:
@@ -144,10 +144,12 @@ def _crossing(
     origins: Origins,
     afresh: bool,
     rows: LabelledRows,
-) -> tuple[Moments | float, float, int, int, int]:
+) -> tuple[SufficientStatistics | float, float, int, int, int]:
     """The change of the sums, the new loss, and the counts inside before, after and changed."""
     old, new = 1 - rows.gains(column, models).T
     before, after = rows.inside(old) & (not afresh), rows.inside(new)
     changed = int((before != after).sum())
-    change = rows.exchange(column, Moments(*origins), before, after) if changed else 0.0
+    change = (
+        rows.exchange(column, SufficientStatistics(*origins), before, after) if changed else 0.0
+    )
     return change, rows.loss(new), int(before.sum()), int(after.sum()), changed

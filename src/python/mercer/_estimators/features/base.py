@@ -24,7 +24,7 @@ from mercer._support.memory import require_room
 from mercer.kernels._gamma import Sample
 
 
-class Population(Sample):
+class TrainingRows(Sample):
     """The rows that a map is drawn from. A map reaches them through the methods below and `some`,
     so they need not be in memory. `X` then only has their columns, means and variances.
     """
@@ -83,16 +83,16 @@ class FeatureMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstima
         )
         weights = np.ones(X.shape[0]) if weights is None else weights
         rows = np.flatnonzero(weights)
-        return self._fit_to(Population(X, rows, weights[rows]), n_jobs)
+        return self._fit_to(TrainingRows(X, rows, weights[rows]), n_jobs)
 
-    def _fit_to(self, sample: Population, n_jobs: int | None = None) -> Self:
+    def _fit_to(self, sample: TrainingRows, n_jobs: int | None = None) -> Self:
         """`n_jobs` is that of the model on this map. It holds unless the map has its own."""
         n_jobs = n_jobs if self.n_jobs is None else self.n_jobs
         with limit_blas(n_jobs):
             self._n_features_out = self._learn(sample, thread_count(n_jobs))
         return self
 
-    def _learn(self, sample: Population, threads: int) -> int:
+    def _learn(self, sample: TrainingRows, threads: int) -> int:
         """Sets the fitted attributes, and returns the number of features."""
         raise NotImplementedError
 

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from mercer._engine.compiled import Program
 from mercer._engine.program import Leaf
 from mercer._estimators.base import KernelLike, RandomStateLike
-from mercer._estimators.features.base import FeatureMap, Population
+from mercer._estimators.features.base import FeatureMap, TrainingRows
 from mercer._estimators.features.spectra import Spectrum, is_radial, require_spectrum, variance_of
 from mercer._estimators.fields import (
     NUMBER,
@@ -168,7 +168,7 @@ class RBFSampler(_Waves):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _learn(self, sample: Population, threads: int) -> int:
+    def _learn(self, sample: TrainingRows, threads: int) -> int:
         deviation = math.sqrt(2 * choose_gamma(self.gamma, sample, of_distances=True))
         width, random = self._width(sample), check_random_state(self.random_state)
         dtype = np.float32 if sample.is_single else np.float64

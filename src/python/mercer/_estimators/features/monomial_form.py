@@ -16,7 +16,7 @@ from mercer._estimators.features.polynomial import (
     ExplicitFeatures,
     monomial_count,
 )
-from mercer._solvers.regression.far_rows import LinearModel
+from mercer._solvers.regression.outliers import LinearModel
 from mercer._support.arrays import Floats, Rows, as_dense, batches
 from mercer.kernels import Constant, Kernel, Linear, Polynomial, Power, Product, Sum
 

@@ -11,7 +11,7 @@ from mercer._engine import linalg
 from mercer._engine.gram import Against
 from mercer._engine.threads import limit_blas, thread_count
 from mercer._estimators.base import KernelLike, RandomStateLike
-from mercer._estimators.features.base import FeatureMap, Population
+from mercer._estimators.features.base import FeatureMap, TrainingRows
 from mercer._estimators.fields import (
     FLAG,
     KERNEL,
@@ -25,7 +25,7 @@ from mercer._estimators.fields import (
     require,
 )
 from mercer._solvers.landmarks import kmeans_landmarks, pivot_landmarks
-from mercer._solvers.linalg.inverses import lengths_of
+from mercer._solvers.linalg.pivoted import lengths_of
 from mercer._support.arrays import (
     Floats,
     Indices,
@@ -128,7 +128,7 @@ class Nystroem(FeatureMap):
 
         return self._whitening.get((self.components_,), make)
 
-    def _learn(self, sample: Population, threads: int) -> int:
+    def _learn(self, sample: TrainingRows, threads: int) -> int:
         self._whitens = check_flag("whiten", self.whiten)
         self._kernel = self._resolve_kernel(sample)
         if self._has_kernel("precomputed"):
@@ -143,7 +143,7 @@ class Nystroem(FeatureMap):
         self._against()(self.components_, threads).diagonal()
         return self._n_features_out
 
-    def _choose(self, sample: Population, threads: int) -> tuple[Indices | None, Rows]:
+    def _choose(self, sample: TrainingRows, threads: int) -> tuple[Indices | None, Rows]:
         """The landmarks' row numbers, if they are rows, and their points."""
         count = check_integer("n_components", self.n_components, at_least=1)
         if not isinstance(self.landmarks, str):
@@ -179,7 +179,7 @@ class Nystroem(FeatureMap):
         pivots = pivot_landmarks(gram, weights, count, random, threads)
         return rows[pivots], take_rows(X, pivots)
 
-    def _given(self, sample: Population) -> tuple[Indices | None, Rows]:
+    def _given(self, sample: TrainingRows) -> tuple[Indices | None, Rows]:
         if is_vector(self.landmarks):
             indices, count = np.asarray(self.landmarks), sample.shape[0]
             if (

@@ -34,7 +34,7 @@ from mercer._estimators.fields import (
     Sometimes,
 )
 from mercer._solvers.regression.exact import LostDigitsError, RidgeSettings, solve_ridge
-from mercer._solvers.regression.far_rows import LinearModel
+from mercer._solvers.regression.outliers import LinearModel
 from mercer._solvers.regression.primal import primal_bytes, qr_bytes, solve_by_qr, solve_primal
 from mercer._support.arrays import (
     Floats,

@@ -24,8 +24,13 @@ from mercer._estimators.fields import (
     Maybe,
     Part,
 )
+from mercer._estimators.kernel_ridge.alpha_search import (
+    Outcome,
+    Trial,
+    alpha_unit,
+    require_room_for,
+)
 from mercer._estimators.kernel_ridge.exact import KernelRidge
-from mercer._estimators.kernel_ridge.trial import Outcome, Trial, alpha_unit, require_room_for
 from mercer._estimators.search import grids, spreading
 from mercer._estimators.search.exploration import follow_errors
 from mercer._support.arrays import Floats, MatrixLike, Rows, check_targets, check_weights, take_rows

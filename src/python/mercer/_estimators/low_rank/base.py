@@ -28,9 +28,14 @@ from mercer._estimators.fields import (
     Record,
     Sizes,
 )
-from mercer._estimators.low_rank.bases import LandmarkBasis, MapBasis, MonomialBasis, basis_of
-from mercer._solvers.regression.design import Design, require_room_for_sums
-from mercer._solvers.regression.moments import LinearModel
+from mercer._estimators.low_rank.bases import (
+    LandmarkBasis,
+    MonomialBasis,
+    TransformerBasis,
+    basis_of,
+)
+from mercer._solvers.regression.design_matrix import DesignMatrix, require_room_for_sums
+from mercer._solvers.regression.statistics import LinearModel
 from mercer._support.arrays import LAZY_FORMAT, Floats, MatrixLike, Rows, is_frame, read_only
 
 DEFAULT_LANDMARKS = 1000
@@ -48,7 +53,7 @@ class _LandmarkMap(Part):
 
 _BASIS = OneOf(
     outputs=Record(
-        MapBasis,
+        TransformerBasis,
         {"transformer": Instance(BaseEstimator).at("_transformer"), "width": Count("width")},
     ),
     landmarks=Record(
@@ -86,7 +91,7 @@ class LowRankModel(RowEstimator):
     verbose: bool | int
     n_jobs: int | None
 
-    _basis: MapBasis
+    _basis: TransformerBasis
     _is_flat: bool  # whether predictions have no axis for the targets
 
     _saved: ClassVar[Fields] = {**INPUTS, "features_": Instance(BaseEstimator), "basis": _BASIS}
@@ -154,7 +159,7 @@ class LowRankModel(RowEstimator):
 
     def _fit_map(
         self, given: MatrixLike, X: Rows, y: Any, weights: Floats, *, as_mapped: bool = False
-    ) -> Design:
+    ) -> DesignMatrix:
         """X is the checked form of the rows that were `given`."""
         features, X = self._unfitted_map(int(np.count_nonzero(weights))), self._for_map(given, X)
         fitted = (
@@ -164,20 +169,22 @@ class LowRankModel(RowEstimator):
         )
         return self._adopt_map(fitted, given, X, as_mapped=as_mapped)
 
-    def _adopt_map(self, fitted: Any, given: MatrixLike, X: Rows, *, as_mapped: bool) -> Design:
+    def _adopt_map(
+        self, fitted: Any, given: MatrixLike, X: Rows, *, as_mapped: bool
+    ) -> DesignMatrix:
         """Sets `features_`, and returns the features of these rows."""
         self.features_, transformer = fitted, unfrozen(fitted)
         if isinstance(transformer, FeatureMap):
             transformer._check_queries(given, LAZY_FORMAT)
         threads = self._threads()
         self._basis = basis_of(transformer, X, threads, as_mapped=as_mapped)
-        return Design(self._basis, X, threads)
+        return DesignMatrix(self._basis, X, threads)
 
     def _values(self, X: MatrixLike) -> Floats:
         """With a column for each function."""
         X = self._for_map(X, self._check_queries(X, LAZY_FORMAT))
         with limit_blas(self.n_jobs):
             coef, intercept = self._model()
-            values = Design(self._basis, X, self._threads()).times(coef)
+            values = DesignMatrix(self._basis, X, self._threads()).times(coef)
         values += intercept
         return values

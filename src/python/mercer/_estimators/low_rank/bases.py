@@ -18,8 +18,8 @@ from mercer._estimators.features.base import FeatureMap
 from mercer._estimators.features.monomial_form import Monomials
 from mercer._estimators.features.nystroem import Nystroem
 from mercer._estimators.features.polynomial import PolynomialCountSketch
-from mercer._solvers.linalg.inverses import lengths_of
-from mercer._solvers.regression.design import Basis, require_room_for_sums
+from mercer._solvers.linalg.pivoted import lengths_of
+from mercer._solvers.regression.design_matrix import BasisFunctions, require_room_for_sums
 from mercer._support.arrays import Floats, Indices, Rows, as_dense, batches, take_rows
 from mercer._support.derived import Derived
 
@@ -35,7 +35,7 @@ _SOUND_PIVOT = 1e-8
 _MAX_MONOMIAL_ENTRIES = 2**24
 
 
-class MapBasis(Basis):
+class TransformerBasis(BasisFunctions):
     """The outputs of any fitted transformer."""
 
     def __init__(self, transformer: Any, X: Rows) -> None:
@@ -80,7 +80,7 @@ class _Pivots(NamedTuple):
         return cls(factor, order, lengths[order])
 
 
-class LandmarkBasis(MapBasis):
+class LandmarkBasis(TransformerBasis):
     """The similarities to the landmarks that the others do not explain, perhaps times a matrix."""
 
     def __init__(self, nystroem: Nystroem, pivots: _Pivots | None, threads: int) -> None:
@@ -167,7 +167,7 @@ class LandmarkBasis(MapBasis):
         return _of_whitened(self._transformer, self.function(coef, threads), threads)
 
 
-class MonomialBasis(MapBasis):
+class MonomialBasis(TransformerBasis):
     """The landmarks' span in monomials, where the values of their kernel have too few digits."""
 
     def __init__(self, nystroem: Nystroem, offset: Floats, at_landmarks: Floats) -> None:
@@ -214,7 +214,7 @@ def _of_whitened(nystroem: Nystroem, function: Callable[[Rows], Floats], threads
     return linalg.matmul(nystroem._whitening_matrix(threads), at_landmarks, threads)
 
 
-def basis_of(transformer: Any, X: Rows, threads: int, *, as_mapped: bool) -> MapBasis:
+def basis_of(transformer: Any, X: Rows, threads: int, *, as_mapped: bool) -> TransformerBasis:
     # A frozen map is shared with its owner, who may fit it again. Ours replace their arrays then.
     transformer = (copy.copy if isinstance(transformer, FeatureMap) else copy.deepcopy)(transformer)
     if isinstance(transformer, Nystroem):
@@ -224,4 +224,4 @@ def basis_of(transformer: Any, X: Rows, threads: int, *, as_mapped: bool) -> Map
         pivots = _Pivots.of(transformer, threads)
         monomials = MonomialBasis.if_needed(transformer, pivots, threads)
         return monomials or LandmarkBasis(transformer, pivots, threads)
-    return MapBasis(transformer, X)
+    return TransformerBasis(transformer, X)

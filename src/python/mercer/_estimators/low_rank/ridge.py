@@ -26,9 +26,9 @@ from mercer._estimators.fields import (
 )
 from mercer._estimators.low_rank.base import DEFAULT_LANDMARKS, LINEAR, LowRankModel
 from mercer._estimators.low_rank.bases import LandmarkBasis
-from mercer._solvers.regression.design import Design
-from mercer._solvers.regression.falkon import StalledError, is_faster_than_sums, solve_by_cg
-from mercer._solvers.regression.moments import LinearModel, Moments
+from mercer._solvers.regression.design_matrix import DesignMatrix
+from mercer._solvers.regression.feature_cg import StalledError, is_faster_than_sums, solve_by_cg
+from mercer._solvers.regression.statistics import LinearModel, SufficientStatistics
 from mercer._support.arrays import (
     LAZY_FORMAT,
     Floats,
@@ -50,10 +50,10 @@ from mercer._support.progress import Progress, progress_bar
 SOLVERS = ("auto", "cholesky", "cg")
 
 
-class _Unsolved(NamedTuple):
+class _RidgeProblem(NamedTuple):
     """All that the model depends on."""
 
-    moments: Moments
+    moments: SufficientStatistics
     alphas: Floats
     intercept: bool
     standardize: bool
@@ -73,7 +73,7 @@ class LowRankRegressor(MultiOutputMixin, RegressorMixin, LowRankModel):
 
     def _start(
         self, given: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None
-    ) -> tuple[Design, Floats, Floats]:
+    ) -> tuple[DesignMatrix, Floats, Floats]:
         """Fits the map. Returns the features of these rows, their targets and their weights."""
         check_flag("fit_intercept", self.fit_intercept)
         standardize = check_flag("standardize", self.standardize)
@@ -85,7 +85,7 @@ class LowRankRegressor(MultiOutputMixin, RegressorMixin, LowRankModel):
             weights,
         )
 
-    def _penalty(self, moments: Moments, standardize: bool) -> Floats:
+    def _penalty(self, moments: SufficientStatistics, standardize: bool) -> Floats:
         # Dividing a feature by its deviation multiplies the penalty on it by its variance.
         if standardize:
             return moments.variances(are_mixed=self._basis.mixes_rounding)
@@ -97,7 +97,7 @@ def _with_constant(sizes: Sizes) -> int:
 
 
 _MOMENTS = Record(
-    Moments,
+    SufficientStatistics,
     {
         "feature_origin": Reals("width"),
         "target_origin": Reals("targets"),
@@ -111,7 +111,7 @@ _MOMENTS = Record(
 
 
 _SUMS = Record(
-    _Unsolved,
+    _RidgeProblem,
     {"alphas": Reals("targets"), "moments": _MOMENTS, "intercept": FLAG, "standardize": FLAG},
 )
 
@@ -184,7 +184,7 @@ class LowRankRidge(LowRankRegressor):
             if self._wants_cg(design):
                 alphas = check_alphas(self.alpha, targets.shape[1])
                 with suppress(StalledError):  # the sums take longer, but no more memory
-                    self._state: LinearModel | _Unsolved = solve_by_cg(
+                    self._state: LinearModel | _RidgeProblem = solve_by_cg(
                         design,
                         targets,
                         weights,
@@ -243,8 +243,8 @@ class LowRankRidge(LowRankRegressor):
             )
 
     def _next_rows(
-        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, state: _Unsolved
-    ) -> tuple[Design, Floats, Floats]:
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, state: _RidgeProblem
+    ) -> tuple[DesignMatrix, Floats, Floats]:
         rows = self._for_map(X, self._check_queries(X, LAZY_FORMAT))
         targets = check_targets(y)
         expected = (rows.shape[0], len(state.alphas))
@@ -254,12 +254,12 @@ class LowRankRidge(LowRankRegressor):
             )
         weights = check_weights(sample_weight, len(targets), may_be_zero=True)
         return (
-            Design(self._basis, rows, self._threads()),
+            DesignMatrix(self._basis, rows, self._threads()),
             targets.reshape(expected),
             weights,
         )
 
-    def _wants_cg(self, design: Design) -> bool:
+    def _wants_cg(self, design: DesignMatrix) -> bool:
         solver = check_choice("solver", self.solver, SOLVERS)
         if solver == "cg" and self.standardize:
             raise ValueError('standardize needs the sums, and so solver="cholesky".')
@@ -271,8 +271,8 @@ class LowRankRidge(LowRankRegressor):
 
     def _add(
         self,
-        earlier: Moments | None,
-        design: Design,
+        earlier: SufficientStatistics | None,
+        design: DesignMatrix,
         targets: Floats,
         weights: Floats,
         progress: Progress,
@@ -282,10 +282,10 @@ class LowRankRidge(LowRankRegressor):
         design.add_to(moments, targets.__getitem__, weights, progress=progress)
         self._adopt(moments, alphas)
 
-    def _adopt(self, moments: Moments, alphas: Floats) -> None:
+    def _adopt(self, moments: SufficientStatistics, alphas: Floats) -> None:
         intercept = check_flag("fit_intercept", self.fit_intercept)
         self._state, self.solver_ = (
-            _Unsolved(moments, alphas, intercept, self.standardize),
+            _RidgeProblem(moments, alphas, intercept, self.standardize),
             "cholesky",
         )
         self._solved: Derived[LinearModel] = Derived()

@@ -19,8 +19,8 @@ from mercer._estimators.low_rank.ridge import LowRankRegressor
 from mercer._estimators.search import grids
 from mercer._estimators.search.exploration import follow_errors
 from mercer._estimators.search.folds import Fold, Splitting, without
-from mercer._solvers.regression.design import ORIGIN_ROWS, Design
-from mercer._solvers.regression.moments import LinearModel, Moments
+from mercer._solvers.regression.design_matrix import ORIGIN_ROWS, DesignMatrix
+from mercer._solvers.regression.statistics import LinearModel, SufficientStatistics
 from mercer._support.arrays import Floats, Indices, MatrixLike, take_rows
 from mercer._support.memory import memory_budget, require_room
 from mercer._support.parameters import check_integer
@@ -43,7 +43,7 @@ class _FoldSums:
 
     def __init__(
         self,
-        design: Design,
+        design: DesignMatrix,
         targets: Floats,
         weights: Floats,
         folds: list[Fold],
@@ -62,9 +62,9 @@ class _FoldSums:
             self.total = self._of(weights)
         else:
             rest = self._of(left * weights, part_of(progress, kept / len(folds), 1))
-            self.total = reduce(Moments.plus, self._tests, rest)
+            self.total = reduce(SufficientStatistics.plus, self._tests, rest)
 
-    def of_fold(self, at: int) -> tuple[Moments, Moments]:
+    def of_fold(self, at: int) -> tuple[SufficientStatistics, SufficientStatistics]:
         """Return the sums of the training rows, and of the test rows."""
         fold, weights = self._folds[at], self._weights
         test = self._tests[at] if at < len(self._tests) else self._of(fold.tested(weights))
@@ -78,7 +78,7 @@ class _FoldSums:
             train = train.plus(self._of(np.bincount(untested, None, len(weights)) * weights), -1)
         return train, test
 
-    def _of(self, weights: Floats, progress: Progress = unshown) -> Moments:
+    def _of(self, weights: Floats, progress: Progress = unshown) -> SufficientStatistics:
         targets = self._targets.__getitem__
         return self._design.add_to(self._empty.emptied(), targets, weights, progress=progress)
 
@@ -196,8 +196,8 @@ class LowRankRidgeCV(Splitting, LowRankRegressor):
 
     def _errors(
         self,
-        train: Moments,
-        test: Moments,
+        train: SufficientStatistics,
+        test: SufficientStatistics,
         alphas: list[float],
         penalty: Floats | None,
         threads: int,
@@ -238,7 +238,7 @@ def _room_for_sums(width: int, targets: int) -> int:
     return int(np.clip(spare, 0, _KEPT_SUMS))
 
 
-def _alpha_unit(design: Design, sample: Sample, penalty: Floats | None) -> float:
+def _alpha_unit(design: DesignMatrix, sample: Sample, penalty: Floats | None) -> float:
     """Return roughly a row's weight times the features' variance, as the penalty measures it."""
     variance = 1.0
     if penalty is not None and penalty.ndim == 2:  # the kernel matrix of the landmarks
@@ -249,7 +249,7 @@ def _alpha_unit(design: Design, sample: Sample, penalty: Floats | None) -> float
     return grids.rough(grids.weight_levels(sample.weights)[0] * (variance or 1))
 
 
-def _far_rows(design: Design, sample: Sample) -> Indices:
+def _far_rows(design: DesignMatrix, sample: Sample) -> Indices:
     """Return the rows whose features lie far from all others, as random functions of them show."""
     coef = np.random.default_rng(0).normal(size=(design.basis.width, _RANDOM_FUNCTIONS))
     squares = np.zeros(sample.size)

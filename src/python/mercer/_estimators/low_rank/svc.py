@@ -29,7 +29,7 @@ from mercer._solvers.regression.hinge import (
     LabelledRows,
     one_against_rest,
 )
-from mercer._solvers.regression.moments import LinearModel
+from mercer._solvers.regression.statistics import LinearModel
 from mercer._support.arrays import LAZY_FORMAT, MatrixLike, Rows
 from mercer._support.parameters import check_flag, check_integer, check_positive
 from mercer._support.progress import progress_bar

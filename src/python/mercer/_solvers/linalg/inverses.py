@@ -14,6 +14,7 @@ from scipy.linalg import LinAlgWarning
 from mercer._engine import linalg
 from mercer._solvers.linalg.cg import Operator
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
+from mercer._solvers.linalg.pivoted import lengths_of
 from mercer._support.arrays import Floats, batches
 
 _EPS = float(np.finfo(np.float64).eps)
@@ -39,12 +40,6 @@ def times_penalty(penalty: Floats, coef: Floats, threads: int) -> Floats:
 
 def diagonal_of(penalty: Floats) -> Floats:
     return penalty.diagonal() if penalty.ndim == 2 else penalty
-
-
-def lengths_of(diagonal: Floats) -> Floats:
-    """Return what the rows and columns of a matrix are divided by, to give it a unit diagonal."""
-    lengths: Floats = np.sqrt(np.abs(np.where(diagonal == 0, 1, diagonal)))
-    return lengths
 
 
 def inverse(

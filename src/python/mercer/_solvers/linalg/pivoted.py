@@ -1,21 +1,61 @@
-"""Low-rank Cholesky factors, K ≈ F·Fᵀ, from a few of K's columns."""
+"""Cholesky factors with pivots, K ≈ F·Fᵀ, which leave out the rows that the others explain.
 
-from typing import NamedTuple
+`PivotedCholesky` takes a matrix that is in memory. It is how every solver whitens its landmarks.
+`randomly_pivoted_cholesky` takes a lazy matrix, and reads only the columns that it draws. Both
+factorise with `linalg.pivoted_cholesky`.
+"""
+
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from mercer._engine import linalg
 from mercer._engine.gram import Gram
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
-from mercer._solvers.linalg.inverses import lengths_of
 from mercer._support.arrays import Floats, Indices
 
 _BLOCK = 128
 
-# As shares of a row's own diagonal entry: a residual that is only rounding, and one that is too
-# negative to be that.
+# Both are shares of a row's own diagonal entry. A residual below the first is only rounding. One
+# below minus the second shows that the matrix is indefinite.
 _ROUNDING = 1e-13
 _INDEFINITE = 1e-6
+
+
+def lengths_of(diagonal: Floats) -> Floats:
+    """Return the numbers to divide a matrix's rows and columns by, to give it a unit diagonal."""
+    lengths: Floats = np.sqrt(np.abs(np.where(diagonal == 0, 1, diagonal)))
+    return lengths
+
+
+class PivotedCholesky(NamedTuple):
+    """The pivoted factor of a matrix that was first scaled to a unit diagonal.
+
+    After that scaling, one long row cannot make the others look like rounding.
+    """
+
+    factor: Floats  # rows × rank, of the scaled matrix
+    order: Indices  # the matrix's row for each row of the factor
+    lengths: Floats  # what each row of the factor was divided by
+
+    @classmethod
+    def of(cls, matrix: Floats, floor: float, threads: int, lengths: Floats | None = None) -> Self:
+        """Factorise a symmetric matrix until no pivot is above `floor`. This overwrites it."""
+        lengths = lengths_of(matrix.diagonal()) if lengths is None else lengths
+        matrix /= lengths
+        matrix /= lengths[:, None]
+        factor, order = linalg.pivoted_cholesky(matrix.T, floor, threads)
+        return cls(factor, order, lengths[order])
+
+    @property
+    def kept(self) -> Indices:
+        """The rows that were pivots."""
+        return self.order[: self.factor.shape[1]]
+
+    def triangle(self) -> Floats:
+        """Return L, with L·Lᵀ = K[kept][:, kept]. L⁻¹ whitens the similarities to those rows."""
+        rank = self.factor.shape[1]
+        return self.factor[:rank] * self.lengths[:rank, None]
 
 
 class LowRank(NamedTuple):
@@ -24,20 +64,14 @@ class LowRank(NamedTuple):
 
 
 def randomly_pivoted_cholesky(
-    gram: Gram,
-    rank: int,
-    importance: Floats,
-    random: np.random.RandomState,
-    threads: int,
-    *,
-    enough: float = 0,
+    gram: Gram, rank: int, importance: Floats, random: np.random.RandomState, *, enough: float = 0
 ) -> LowRank:
-    """Draws pivots in proportion to importance × what is left of the diagonal.
+    """Draw pivots in proportion to importance × what is left of the diagonal.
 
-    It stops before `rank` once those add up to `enough`. The method is that of Chen, Epperly, Tropp
-    and Webber (2022).
+    It stops before `rank` once those products add up to no more than `enough`. The method is that
+    of Chen, Epperly, Tropp and Webber (2022).
     """
-    residual = gram.diagonal()
+    residual, threads = gram.diagonal(), gram.threads
     diagonal, lengths = np.abs(residual), lengths_of(residual)
     # A short row is rounded like the others if the matrix was centred.
     lowest = -_INDEFINITE * np.maximum(diagonal, np.median(diagonal))
@@ -60,7 +94,8 @@ def randomly_pivoted_cholesky(
         if len(kept) == 0:
             break
         new = factor[:, done : done + len(kept)]
-        for place, column in enumerate(kept):  # fresh pages are slow, and Ctrl-C is heard between
+        # Writing to fresh pages is slow. A loop over the columns lets Ctrl-C through.
+        for place, column in enumerate(kept):
             new[:, place] = columns[:, column]
         linalg.solve_lower(corner[: len(kept)], new.T, threads)
         residual -= np.einsum("ij,ij->i", new, new)

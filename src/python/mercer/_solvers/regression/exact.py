@@ -21,8 +21,8 @@ from mercer._solvers.linalg.inverses import (
     warn_of_least_squares,
 )
 from mercer._solvers.linalg.pivoted import randomly_pivoted_cholesky
-from mercer._solvers.regression.least_squares import least_squares
-from mercer._solvers.regression.moments import equal_alphas
+from mercer._solvers.regression.singular import least_squares
+from mercer._solvers.regression.statistics import equal_alphas
 from mercer._support.arrays import Floats, Indices
 from mercer._support.memory import require_memory
 from mercer._support.progress import Progress, part_of
@@ -266,7 +266,7 @@ class _System:
         factor = np.empty((size, 0))
         with suppress(NotPositiveDefiniteError):
             factor = randomly_pivoted_cholesky(
-                self._gram, rank, 1 / ridge, np.random.RandomState(0), threads, enough=1
+                self._gram, rank, 1 / ridge, np.random.RandomState(0), enough=1
             ).factor
         factor *= roots
         inner = np.eye(factor.shape[1])

@@ -18,8 +18,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from mercer._engine.scales import typical
 from mercer._solvers.linalg.inverses import diagonal_of, times_penalty
-from mercer._solvers.regression.design import Design
-from mercer._solvers.regression.moments import LinearModel, Moments
+from mercer._solvers.regression.design_matrix import DesignMatrix
+from mercer._solvers.regression.statistics import LinearModel, SufficientStatistics
 from mercer._support.arrays import Floats, Indices, batches
 from mercer._support.progress import Progress, part_of, unshown
 
@@ -64,7 +64,7 @@ class Line(NamedTuple):
 class Margins(Protocol):
     """Where the rows stand towards one function, which starts at zero."""
 
-    def inside_sums(self) -> Moments | None:
+    def inside_sums(self) -> SufficientStatistics | None:
         """Of the rows inside the margin, if there are any."""
 
     def aim(self, step: LinearModel) -> Line: ...
@@ -74,10 +74,10 @@ class Margins(Protocol):
 
 
 class Examples(Protocol):
-    def sums(self, progress: Progress) -> Moments:
+    def sums(self, progress: Progress) -> SufficientStatistics:
         """Of all rows, with a target of ±1 for each function."""
 
-    def margins(self, column: int, sums: Moments) -> Margins:
+    def margins(self, column: int, sums: SufficientStatistics) -> Margins:
         """Of one function. It may change the sums, which are those of all rows for it."""
 
     def softened(self, origin: Floats, limit: float) -> "Examples":
@@ -87,7 +87,7 @@ class Examples(Protocol):
 class LabelledRows(NamedTuple):
     """`Examples` in memory."""
 
-    design: Design
+    design: DesignMatrix
     labels: Indices
     positives: Sequence[int]
     weights: Floats
@@ -95,11 +95,11 @@ class LabelledRows(NamedTuple):
     def targets(self, rows: Indices) -> Floats:
         return np.where(self.labels[rows, None] == self.positives, 1.0, -1.0)
 
-    def sums(self, progress: Progress) -> Moments:
+    def sums(self, progress: Progress) -> SufficientStatistics:
         empty = self.design.empty_moments(self.targets, self.weights)
         return self.design.add_to(empty, self.targets, self.weights, progress=progress)
 
-    def margins(self, column: int, sums: Moments) -> Margins:
+    def margins(self, column: int, sums: SufficientStatistics) -> Margins:
         return _KeptMargins(self, column, sums)
 
     def softened(self, origin: Floats, limit: float) -> "LabelledRows":
@@ -125,7 +125,9 @@ class LabelledRows(NamedTuple):
     def loss(self, slack: Floats) -> float:
         return float(np.einsum("i,i", self.weights, np.maximum(slack, 0) ** 2))
 
-    def exchange(self, column: int, sums: Moments, before: Mask, after: Mask) -> Moments:
+    def exchange(
+        self, column: int, sums: SufficientStatistics, before: Mask, after: Mask
+    ) -> SufficientStatistics:
         """Adds the rows that enter, and takes away those that leave."""
         targets = self._replace(positives=[self.positives[column]]).targets
         self.design.add_to(sums, targets, self.weights * (after & ~before))
@@ -138,12 +140,12 @@ def starts_afresh(inside: int, changed: int) -> bool:
 
 
 class _KeptMargins:
-    def __init__(self, rows: LabelledRows, column: int, sums: Moments) -> None:
+    def __init__(self, rows: LabelledRows, column: int, sums: SufficientStatistics) -> None:
         self._rows, self._column, self._sums = rows, column, sums
         self._slack = np.ones(len(rows.weights))
         self._summed = rows.inside(self._slack)
 
-    def inside_sums(self) -> Moments | None:
+    def inside_sums(self) -> SufficientStatistics | None:
         before, inside = self._summed, self._rows.inside(self._slack)
         if starts_afresh(int(np.count_nonzero(inside)), int(np.count_nonzero(inside != before))):
             self._sums, before = self._sums.emptied(), np.zeros_like(before)
@@ -215,7 +217,9 @@ class _Newton(NamedTuple):
             LinearModel(coef[:, None], np.array([bias])), objective, n_iter, converged
         )
 
-    def _step(self, sums: Moments | None, coef: Floats, bias: float) -> tuple[Floats, float]:
+    def _step(
+        self, sums: SufficientStatistics | None, coef: Floats, bias: float
+    ) -> tuple[Floats, float]:
         if sums is None:
             return -coef, 0.0
         alpha, intercept, _, _ = self.settings

@@ -7,9 +7,9 @@ from scipy import sparse
 
 from mercer._engine import linalg
 from mercer._solvers.linalg.inverses import warn_of_least_squares
-from mercer._solvers.regression.design import ORIGIN_ROWS, origin_rows
-from mercer._solvers.regression.far_rows import LinearModel, graded_least_squares
-from mercer._solvers.regression.moments import Moments, Origins, equal_alphas
+from mercer._solvers.regression.design_matrix import ORIGIN_ROWS, origin_rows
+from mercer._solvers.regression.outliers import LinearModel, graded_least_squares
+from mercer._solvers.regression.statistics import Origins, SufficientStatistics, equal_alphas
 from mercer._support.arrays import Floats, Rows, as_dense
 
 _SPARSE_DENSITY = 0.05
@@ -51,7 +51,7 @@ def solve_primal(
     blocks = [slice(start, start + step) for start in range(0, count, step)]
 
     some = origin_rows(weights, min(ORIGIN_ROWS, int(entries / (width + len(alphas))) + 3))
-    moments = Moments(
+    moments = SufficientStatistics(
         *Origins.of(as_dense(X[some]).astype(np.float64), targets[some], weights[some])
     )
     for rows in blocks:

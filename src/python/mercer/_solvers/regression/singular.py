@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from mercer._engine import linalg
 from mercer._engine.gram import Gram
 from mercer._solvers.linalg.cg import Operator
-from mercer._solvers.linalg.inverses import lengths_of
+from mercer._solvers.linalg.pivoted import lengths_of
 from mercer._support.arrays import Floats
 
 _MATRICES = 6

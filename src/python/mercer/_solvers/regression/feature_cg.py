@@ -11,14 +11,14 @@ import numpy as np
 from mercer._engine import linalg
 from mercer._solvers.linalg.cg import Operator, conjugate_gradients
 from mercer._solvers.linalg.inverses import diagonal_of, times_penalty
-from mercer._solvers.regression.design import Design
-from mercer._solvers.regression.far_rows import (
+from mercer._solvers.regression.design_matrix import DesignMatrix
+from mercer._solvers.regression.outliers import (
     LinearModel,
     WeightedRows,
     weight_of_mean,
     with_far_rows,
 )
-from mercer._solvers.regression.moments import MAX_FAR_ROWS, Moments, equal_alphas
+from mercer._solvers.regression.statistics import MAX_FAR_ROWS, SufficientStatistics, equal_alphas
 from mercer._support.arrays import Floats, Indices, take_rows
 from mercer._support.progress import Progress, part_of
 
@@ -37,7 +37,7 @@ def is_faster_than_sums(rows: int, width: int, entry_cost: float) -> bool:
 
 
 def solve_by_cg(
-    design: Design,
+    design: DesignMatrix,
     targets: Floats,
     weights: Floats,
     alphas: Floats,
@@ -108,7 +108,7 @@ def solve_by_cg(
 
 
 def _without_far_rows(
-    design: Design, empty: Moments, targets: Floats, weights: Floats
+    design: DesignMatrix, empty: SufficientStatistics, targets: Floats, weights: Floats
 ) -> tuple[WeightedRows, Floats]:
     """Return the far rows and the others' weights. One fused product estimates all lengths."""
     probes = np.random.default_rng(0).normal(size=(empty.width, 4)) / 2

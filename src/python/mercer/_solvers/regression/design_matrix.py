@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from mercer._engine import linalg
-from mercer._solvers.regression.moments import Moments, Origins
+from mercer._solvers.regression.statistics import Origins, SufficientStatistics
 from mercer._support.arrays import Floats, Indices, Rows, batches, take_rows
 from mercer._support.memory import require_room
 from mercer._support.progress import Progress, unshown
@@ -33,7 +33,7 @@ def require_room_for_sums(width: int) -> None:
     require_room((3, width, width), 8, "The features' sums", "Use fewer features.")
 
 
-class Basis(ABC):
+class BasisFunctions(ABC):
     """Functions φ of a row, and the penalty θᵀ·P·θ on a combination of them."""
 
     width: int
@@ -58,8 +58,8 @@ class Basis(ABC):
 
 
 @dataclass(frozen=True)
-class Design:
-    basis: Basis
+class DesignMatrix:
+    basis: BasisFunctions
     X: Rows
     threads: int
 
@@ -74,21 +74,21 @@ class Design:
         parts = ((batch, V[rows]) for rows, batch in batches(self.X, self.basis.width))
         return self.basis.transposed_times(parts, self.threads)
 
-    def empty_moments(self, targets: Targets, weights: Floats) -> Moments:
+    def empty_moments(self, targets: Targets, weights: Floats) -> SufficientStatistics:
         require_room_for_sums(self.basis.width)
         rows = origin_rows(weights)
         features = self.basis.block(take_rows(self.X, rows), self.threads)
-        return Moments(*Origins.of(features, targets(rows), weights[rows]))
+        return SufficientStatistics(*Origins.of(features, targets(rows), weights[rows]))
 
     def add_to(
         self,
-        moments: Moments,
+        moments: SufficientStatistics,
         targets: Targets,
         weights: Floats,
         *,
         sign: float = 1,
         progress: Progress = unshown,
-    ) -> Moments:
+    ) -> SufficientStatistics:
         """Adds the rows that have any weight, and returns the same moments."""
         used = np.flatnonzero(weights)
         inputs, width = math.prod(self.X.shape[1:]), self.basis.width

@@ -21,7 +21,7 @@ from mercer._solvers.linalg.inverses import (
     spectral_inverses,
     suits_one_spectrum,
 )
-from mercer._solvers.regression.far_rows import (
+from mercer._solvers.regression.outliers import (
     LinearModel,
     WeightedRows,
     weight_of_mean,
@@ -30,7 +30,14 @@ from mercer._solvers.regression.far_rows import (
 from mercer._support.arrays import Floats, Indices, Rows, as_dense, batches
 from mercer._support.memory import memory_budget
 
-__all__ = ["MAX_FAR_ROWS", "LinearModel", "Moments", "NormalEquations", "Origins", "equal_alphas"]
+__all__ = [
+    "MAX_FAR_ROWS",
+    "LinearModel",
+    "NormalEquations",
+    "Origins",
+    "SufficientStatistics",
+    "equal_alphas",
+]
 
 _EPS = float(np.finfo(np.float64).eps)
 
@@ -63,7 +70,7 @@ class Origins(NamedTuple):
         return self._replace(targets=self.targets[[column]])
 
 
-class Moments:
+class SufficientStatistics:
     """With z = [features, 1]: the lower triangle of Σ w·z·zᵀ, and each target's Σ w·z·y and Σ w·y².
 
     Features and targets are measured from an origin among them, so that centring the sums later
@@ -223,7 +230,7 @@ class Moments:
 
     def __add__(self, other: Self | float) -> Self:
         """A number stands for no rows, as at the start of `sum`."""
-        return self.plus(other) if isinstance(other, Moments) else self
+        return self.plus(other) if isinstance(other, SufficientStatistics) else self
 
     __radd__ = __add__
 
@@ -308,7 +315,13 @@ class NormalEquations:
     """The system of the ordinary rows: centred, plus as much of their mean as it can take."""
 
     def __init__(
-        self, sums: Moments, least_alpha: float, penalty: Floats, threads: int, *, intercept: bool
+        self,
+        sums: SufficientStatistics,
+        least_alpha: float,
+        penalty: Floats,
+        threads: int,
+        *,
+        intercept: bool,
     ) -> None:
         self._sums, self._penalty, self._threads = sums, penalty, threads
         self._intercept, weight = intercept, sums.sums[-1, -1:]

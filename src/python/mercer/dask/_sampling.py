@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from mercer._estimators.features.base import Population
+from mercer._estimators.features.base import TrainingRows
 from mercer._support.arrays import (
     Floats,
     Indices,
@@ -17,8 +17,8 @@ from mercer._support.arrays import (
     take_rows,
 )
 from mercer.dask._chunks import Chunk, Chunks
-from mercer.dask._reader import Reader
-from mercer.dask._survey import Survey
+from mercer.dask._summary import Survey
+from mercer.dask._validation import Reader
 from mercer.kernels._gamma import Sample
 
 # The local fit shuffles every row's number. Up to here that is cheap, and gives the same map.
@@ -32,7 +32,7 @@ class Fetched(NamedTuple):
     weights: Floats
 
 
-class RemotePopulation(Population):
+class RemoteRows(TrainingRows):
     _chunks: Chunks
     _reader: Reader
     _edges: Indices  # of the chunks, among the rows that have weight

@@ -10,10 +10,10 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from mercer._estimators.classes import Classes, ClassWeight, find_classes
 from mercer._estimators.low_rank.svc import LowRankSVC
-from mercer._solvers.regression.design import ORIGIN_ROWS
+from mercer._solvers.regression.design_matrix import ORIGIN_ROWS
 from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, is_frame, join_rows, take_rows
 from mercer.dask._chunks import Chunk, Chunks
-from mercer.dask._reader import Reader
+from mercer.dask._validation import Reader
 from mercer.kernels._gamma import Sample, _moments
 
 
