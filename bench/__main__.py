@@ -108,7 +108,7 @@ def run_section(section: str, options: argparse.Namespace) -> Iterator[Table]:
     if section == "sweep":
         return sweep.compare_shapes(sweep.GRID if real else sweep.GRID[:3], Stopwatch(budget=0.4))
     if section == "contention":
-        return compare_contention((100, 500, 2000) if real else (100,), stopwatch.budget / 4)
+        return compare_contention((100, 500, 2000) if real else (100,), 3 * stopwatch.budget)
     if section == "growth":
         return measure_growth(Size(300, 5, 5, 2000) if real else Size(110), Stopwatch(budget=0.2))
     if section == "cache":

@@ -42,6 +42,7 @@ def time_both(name: str, rows: int, budget: float) -> list[float]:
         fit_and_use(model.set_params(n_jobs=n_jobs), *data)
         return time.perf_counter() - start
 
+    fit_and_use(model, *generate(model, Size(100)))  # imports would count against the first turn
     turns: list[tuple[float, float]] = []
     while not turns or (len(turns) < MAX_TURNS and sum(map(sum, turns)) < budget):
         turns.append((seconds(None), seconds(1)))
