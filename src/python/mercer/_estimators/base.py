@@ -44,9 +44,9 @@ Estimator = TypeVar("Estimator", bound="RowEstimator")
 def all_or_nothing(
     fit: Callable[Concatenate[Estimator, Arguments], Estimator],
 ) -> Callable[Concatenate[Estimator, Arguments], Estimator]:
-    """A fit that fails or is interrupted leaves the estimator as it was.
+    """Wrap `fit`, so that a failure or an interrupt leaves the estimator as it was.
 
-    Any of the user's code that the fit runs is also held to `n_jobs`.
+    The wrapper also holds BLAS to `n_jobs`, for any of the user's code that the fit runs.
     """
 
     @functools.wraps(fit)
@@ -58,7 +58,7 @@ def all_or_nothing(
         except BaseException as error:
             self.__dict__ = before
             if type(error) is RuntimeError and isinstance(error.__cause__, StopIteration):
-                raise error.__cause__ from None  # a kernel's own, which a generator has wrapped
+                raise error.__cause__ from None  # a generator has wrapped the kernel's error
             if type(error) is MemoryError and str(error) in ("", "std::bad_alloc"):
                 shape = getattr(args[0] if args else kwargs.get("X"), "shape", ())
                 raise out_of_memory(type(self).__name__, shape, error) from None
@@ -68,6 +68,8 @@ def all_or_nothing(
 
 
 class RowEstimator(BaseEstimator):
+    """The base of every estimator. It checks the rows for fitting and for prediction."""
+
     n_features_in_: int
 
     # What a model file holds of a fit. `fields.py` explains the keys, which are the file format.
@@ -76,7 +78,7 @@ class RowEstimator(BaseEstimator):
     _has_object_rows = False
 
     def __copy__(self) -> Self:
-        """Shares the attributes, without the detour through the saved state."""
+        """Return a copy that shares the attributes. Python's default would save and load them."""
         twin = object.__new__(type(self))
         twin.__dict__ = dict(vars(self))
         return twin
@@ -86,7 +88,7 @@ class RowEstimator(BaseEstimator):
         """Raise a ValueError unless the saved fields, each sound by itself, agree."""
 
     def _takes_objects(self) -> bool:
-        """Whether the kernel can read rows that are not a table of floats."""
+        """Return whether the kernel can read rows that are not a table of floats."""
         raise NotImplementedError
 
     def _object_rows(self, X: MatrixLike) -> Rows | None:
@@ -100,7 +102,7 @@ class RowEstimator(BaseEstimator):
         form: Form = ROW_FORMAT,
         multi_output: bool = False,
     ) -> Any:
-        """The checked X, and y too if it is given."""
+        """Return the checked X, and y too if it is given. Record the features of X."""
         rows = object_rows(X) if self._takes_objects() else None
         self._has_object_rows = rows is not None and holds_objects(rows)
         has_targets = not (isinstance(y, str) and y == "no_validation")
@@ -122,7 +124,7 @@ class RowEstimator(BaseEstimator):
         return (rows, y) if has_targets else rows
 
     def _with_input_of(self, other: "RowEstimator") -> Self:
-        """As if this estimator had checked the training rows that the other has."""
+        """Record the features of the rows that the other estimator was fitted on."""
         learnt = vars(other).keys() & {"n_features_in_", "feature_names_in_", "_has_object_rows"}
         self.__dict__.update({name: vars(other)[name] for name in learnt})
         return self
@@ -139,12 +141,14 @@ class RowEstimator(BaseEstimator):
         return rows
 
     def _as_rows(self, X: MatrixLike) -> Rows:
-        """Converts some rows of an input that was checked in `LAZY_FORMAT`."""
+        """Convert a batch of an input that was checked in `LAZY_FORMAT`, and return it."""
         rows = self._object_rows(X)
         return check_rows(X, "X") if rows is None else rows
 
 
 class KernelEstimator(RowEstimator):
+    """An estimator with a `kernel` argument, which may be a name, an object or a function."""
+
     kernel: KernelLike
 
     def set_params(self, **params: Any) -> Self:
@@ -178,13 +182,13 @@ class KernelEstimator(RowEstimator):
         return callable(self.kernel) and not hasattr(self, "kernel_params")
 
     def _resolve_kernel(self, sample: Sample) -> Kernel:
-        """The kernel object that the arguments describe for these training rows."""
+        """Return the kernel object that the arguments describe for these training rows."""
         if not callable(self.kernel):
             return self._named_kernel(sample)
         return as_kernel(self._given_kernel())
 
     def _given_kernel(self) -> Kernel:
-        """The kernel of an object or a function, with any white noise that it has."""
+        """Return the kernel for an object or a function. Any white noise is still in it."""
         kernel, unused = translated(self.kernel), self._kernel_arguments()
         if isinstance(self.kernel, Kernel):
             for name in [name for name in _ARGUMENTS if name in unused]:
@@ -203,27 +207,27 @@ class KernelEstimator(RowEstimator):
     def _named_kernel(self, sample: Sample) -> Kernel:
         arguments = {name: getattr(self, name, None) for name in _ARGUMENTS}
         given, defaults = self._kernel_arguments(), _defaults(type(self))
-        params, spare = given.pop("kernel_params", {}), {}
+        params, unused_params = given.pop("kernel_params", {}), {}
         # As in scikit-learn, `kernel_params` fill in only where all three are unset by default.
         fills_in = all(defaults.get(name) is None for name in _ARGUMENTS)
         for name, value in params.items():
             if fills_in and name in arguments and arguments[name] is None:
                 arguments[name] = given[name] = value
             elif name not in arguments or arguments[name] != value:
-                spare[name] = value
+                unused_params[name] = value
         kernel = named_kernel(self.kernel, sample, **arguments)
         unused = {name: value for name, value in given.items() if not hasattr(kernel, name)}
-        is_slip = "gamma" in unused and self.kernel == "linear" == defaults.get("kernel")
-        hint = ', which is the default. Did you mean kernel="rbf"?' if is_slip else "."
+        forgot_kernel = "gamma" in unused and self.kernel == "linear" == defaults.get("kernel")
+        hint = ', which is the default. Did you mean kernel="rbf"?' if forgot_kernel else "."
         _warn_of(unused, f"the {self.kernel} kernel{hint}")
         _warn_of(
-            {"kernel_params": spare} if spare else {},
+            {"kernel_params": unused_params} if unused_params else {},
             f"the {self.kernel} kernel, which follows the arguments gamma, degree and coef0.",
         )
         return kernel
 
     def _kernel_arguments(self) -> dict[str, Any]:
-        """Those that the caller has set. Neither None nor "scale" asks for a particular gamma."""
+        """Return the kernel arguments that the caller has set. None and "scale" do not count."""
         defaults, given = _defaults(type(self)), {}
         for name in _ARGUMENTS:
             value = getattr(self, name) if name in defaults else None
@@ -244,6 +248,6 @@ def _defaults(kind: type[Any]) -> dict[str, Any]:
 
 
 def _warn_of(unused: Mapping[str, Any], kernel: str) -> None:
-    """This is no error, because a grid over several kernels passes every argument to each."""
+    """Warn, and do not raise, because a grid over kernels passes every argument to each."""
     for name, value in unused.items():
         warnings.warn(f"{name}={value!r} has no effect on {kernel}", stacklevel=3)

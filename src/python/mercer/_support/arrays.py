@@ -1,4 +1,4 @@
-"""The caller's arrays: checked, put in the forms that native code reads, and never changed."""
+"""Checking the caller's arrays, and converting them for native code. They are never changed."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -30,7 +30,7 @@ _LONGEST_PADDED_TEXT = 64
 
 
 def _verified(X: MatrixLike) -> MatrixLike:
-    """The same matrix, once its parts are known to agree with each other and with its shape."""
+    """Return the sparse matrix, after checking its indices against its data and its shape."""
     if X.format == "lil":
         lengths = [len(row) for row in X.rows]
         if len(lengths) != X.shape[0] or lengths != [len(row) for row in X.data]:
@@ -49,9 +49,9 @@ def _verified(X: MatrixLike) -> MatrixLike:
 
 
 def canonical_if_sparse(X: MatrixLike) -> MatrixLike:
-    """Sparse input as CSR with sorted, distinct indices.
+    """Return sparse input as CSR with sorted, distinct indices, and other input as it is.
 
-    It comes before any other conversion, because SciPy trusts the indices, and sums repeated
+    Call it before any other conversion, because SciPy trusts the indices, and sums repeated
     entries in place.
     """
     if not sparse.issparse(X):
@@ -70,7 +70,7 @@ def canonical_if_sparse(X: MatrixLike) -> MatrixLike:
 
 
 def is_clean(X: MatrixLike) -> bool:
-    """Whether X already is what `check_rows` would return, which takes far longer to find."""
+    """Return whether X needs no conversion. This is far quicker than scikit-learn's check."""
     if type(X) is not np.ndarray or not (is_float_table(X) and X.flags.c_contiguous and X.size):
         return False
     return math.isfinite(np.einsum("ij->", X))  # unlike `sum`, it does not warn of an overflow
@@ -106,7 +106,7 @@ def without_padding(y: Any) -> Any:
 
 
 def require_known_targets(y: Any) -> None:
-    """Among text, scikit-learn stumbles over `None` and `pandas.NA`, and takes NaN for a word."""
+    """Refuse missing labels. scikit-learn fails obscurely on them, or takes NaN for a word."""
     if getattr(getattr(y, "dtype", None), "kind", "O") != "O" or not hasattr(y, "__len__"):
         return
     for place, value in enumerate(np.asarray(y, dtype=object).flat):
@@ -159,14 +159,14 @@ def as_dense(X: Rows) -> Values:
 
 
 def is_frame(X: MatrixLike) -> bool:
-    """Whether X is a data frame or a series in memory: of pandas, polars or PyArrow."""
+    """Return whether X is a pandas, polars or PyArrow table or column in memory."""
     if isinstance(X, np.ndarray) or sparse.issparse(X):
         return False
     return nw.dependencies.is_into_dataframe(X) or nw.dependencies.is_into_series(X)
 
 
 def read_only(array: Rows) -> Rows:
-    """Locks an array of our own, so that what is derived from it cannot go stale."""
+    """Lock and return an array that we own, so that values derived from it cannot go stale."""
     if sparse.issparse(array):
         # SciPy sorts the entries in place before most operations, unless they are sorted already.
         array.sum_duplicates()
@@ -198,7 +198,7 @@ def take_rows(X: Rows, rows: Indices | slice) -> Rows:
 
 
 def frame_columns(X: Rows, columns: Sequence[int]) -> Rows:
-    """The columns of a data frame that are at these places."""
+    """Return the columns of a data frame that are at these positions."""
     if hasattr(X, "iloc"):
         return X.iloc[:, list(columns)]
     return nw.from_native(X, eager_only=True)[:, list(columns)].to_native()
@@ -224,7 +224,7 @@ def join_rows(first: Rows, second: Rows) -> Rows:
 
 
 def batches(X: Rows, outputs: int) -> Iterator[tuple[slice, Rows]]:
-    """Runs of rows, few enough that a copy of one with its outputs takes tens of megabytes."""
+    """Yield slices of X and their rows. A batch with its outputs takes tens of megabytes."""
     least = min(_MIN_BATCH_ROWS, 2 * _BATCH_ENTRIES // (outputs + 1) + 1)
     step = max(_BATCH_ENTRIES // (math.prod(X.shape[1:]) + outputs), least)
     for start in range(0, X.shape[0], step):

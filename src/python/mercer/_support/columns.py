@@ -1,4 +1,4 @@
-"""Some columns of the rows, in memory that never follows the width of a sparse matrix.
+"""Selecting columns, with memory that does not grow with the width of a sparse matrix.
 
 SciPy's own column indexing, transposition and sparse product each allocate by that width.
 """
@@ -45,7 +45,10 @@ def _on_sorted(X: Rows, columns: Indices) -> Rows:
 
 
 class UsedColumns:
-    """The columns in which a CSR matrix has entries, if it is wide or `always`. Otherwise, all."""
+    """The columns in which a very wide CSR matrix has entries, or all columns of any other.
+
+    With `always`, every CSR matrix is treated as wide.
+    """
 
     def __init__(self, X: Rows, *, always: bool = False) -> None:
         self._width = X.shape[1]
@@ -54,13 +57,13 @@ class UsedColumns:
         self.count: int = self._width if self._numbers is None else len(self._numbers)
 
     def narrow(self, X: Rows) -> Rows:
-        """These columns of any rows that are as wide."""
+        """Return these columns of X, which has the original width."""
         if self._numbers is None:
             return X
         return _on_sorted(X, self._numbers) if sparse.issparse(X) else X[:, self._numbers]
 
     def widen(self, X: Rows) -> Rows:
-        """Narrow rows at the full width again, as CSR if they were narrowed."""
+        """Undo `narrow`. The result is CSR if any column was left out."""
         if self._numbers is None:
             return X
         X = sparse.csr_array(X)

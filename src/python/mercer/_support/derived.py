@@ -7,18 +7,23 @@ Value = TypeVar("Value")
 
 
 class Derived(Generic[Value]):
-    """Keeps a value made from fitted attributes until one is replaced. A copy starts empty."""
+    """A value that is made from some fitted attributes, and kept until one of them is replaced.
+
+    A copy or a pickle of it starts empty.
+    """
 
     def __init__(self) -> None:
         self._entry: tuple[tuple[object, ...], Value] | None = None
 
     def get(self, inputs: tuple[object, ...], make: Callable[[], Value]) -> Value:
+        """Return the value for these attributes, and make it first if necessary."""
         if (value := self.known(inputs)) is None:
             value = make()
             self._entry = inputs, value
         return value
 
     def known(self, inputs: tuple[object, ...]) -> Value | None:
+        """Return the value if it was made from these very objects, or else None."""
         entry = self._entry
         if entry is None or any(old is not new for old, new in zip(entry[0], inputs, strict=True)):
             return None

@@ -17,7 +17,7 @@ _ASSUMED_BYTES = 8e9  # where the system does not say
 
 
 class TooLargeError(MemoryError, ValueError):
-    """Refused beforehand, so it is also a bad argument."""
+    """A job that is refused before it starts. That also makes it a bad argument."""
 
 
 def _process_limit() -> float:
@@ -29,7 +29,7 @@ def _process_limit() -> float:
 
 
 def memory_limit(root: Path = Path("/")) -> float:
-    """The least of the machine's memory, the container's limit and the process's own, in bytes."""
+    """Return the bytes that the machine, the container and the process's own limit all allow."""
     if sys.platform == "win32":
         return _ASSUMED_BYTES
     machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
@@ -52,7 +52,7 @@ def require_address_space(count: int, what: str) -> None:
 
 
 def memory_budget(max_memory: float | None) -> float:
-    """In bytes, of an argument in MB."""
+    """Return the argument in bytes. It is in MB, and None means half of the available memory."""
     if max_memory is None:
         return _SAFE_SHARE * memory_limit()
     return 1e6 * check_positive("max_memory", max_memory)
@@ -78,7 +78,7 @@ def require_memory(needed: float, budget: float, what: str, remedy: str) -> None
 
 
 def require_room(shape: tuple[int, ...], itemsize: int, what: str, remedy: str) -> None:
-    """For one array that could not even be held."""
+    """Raise `TooLargeError` if an array of this shape could not fit in memory."""
     needed = math.prod(shape) * itemsize
     if needed > 1e8 and needed > (limit := memory_limit()):
         raise TooLargeError(

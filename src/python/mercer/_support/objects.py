@@ -10,7 +10,7 @@ from mercer._support.arrays import MatrixLike, Rows, is_frame, without_padding
 
 
 def object_rows(X: MatrixLike, name: str = "X", *, as_objects: bool = False) -> Rows | None:
-    """X as an array or a data frame, or None if it is a table of floats, to be checked as usual.
+    """Return X as an array or a data frame, or None if it is an ordinary table of floats.
 
     Integers keep their type, because they may be codes or bits. `as_objects` keeps the items of a
     list as they are, even if they happen to form a table.
@@ -37,7 +37,7 @@ def object_rows(X: MatrixLike, name: str = "X", *, as_objects: bool = False) -> 
 
 
 def _as_array(X: MatrixLike, as_objects: bool) -> Rows:
-    """NumPy would pad every text to the length of the longest, so text stays in Python strings."""
+    """Keep text in Python strings, because NumPy would pad each to the length of the longest."""
     if isinstance(X, list | tuple):
         return np.fromiter(X, object) if as_objects or _holds_text(X) else np.asarray(X)
     return np.asarray(without_padding(X) if is_frame(X) else X)
@@ -62,7 +62,7 @@ def _holds_numbers(array: Rows) -> bool:
 
 
 def is_vector(X: MatrixLike) -> bool:
-    """Whether X is one row of numbers."""
+    """Return whether X is one row of numbers."""
     if is_frame(X):
         return len(getattr(X, "shape", [0])) == 1 and np.asarray(X).dtype.kind in "biuf"
     if sparse.issparse(X) or hasattr(X, "shape"):

@@ -6,12 +6,12 @@ from typing import TypeAlias
 
 from tqdm import tqdm
 
-# Takes the share of the work that is done.
+# A function that is called with the share of the work that is done, from 0 to 1.
 Progress: TypeAlias = Callable[[float], None]
 
 
 def unshown(share: float) -> None:
-    """Progress that nobody watches."""
+    """Ignore the progress."""
 
 
 @contextmanager
@@ -29,4 +29,5 @@ def progress_bar(label: str, verbose: bool | int) -> Iterator[Progress]:
 
 
 def part_of(progress: Progress, start: float, end: float) -> Progress:
+    """Return the progress of a step that covers this range of the whole."""
     return lambda share: progress(start + share * (end - start))
