@@ -19,8 +19,8 @@ PYTHON_LAYERS = [
 ]
 # Within `_estimators`, the families build on each other in this order.
 ESTIMATOR_LAYERS = [
-    *("__init__", "fields", "base", "expansion", "classes", "distances", "features", "shifts"),
-    *("search", "svm", "kernel_ridge", "low_rank", "gp"),
+    *("__init__", "fields", "base", "linear_weights", "expansion", "classes", "distances"),
+    *("features", "centring", "search", "svm", "kernel_ridge", "low_rank", "gp"),
 ]
 EXTENSION = re.compile(r"mercer\._engine\.(native\.core|_core|_cpu)")
 PEER_SOLVERS = re.compile(

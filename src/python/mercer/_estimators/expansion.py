@@ -1,4 +1,4 @@
-"""The fitted function f(x) = Σ coef[n] · k(centre[n], x) + intercept."""
+"""The fitted function of a kernel model: f(x) = Σ coef[n] · k(centres[n], x) + intercept."""
 
 import math
 from collections.abc import Callable
@@ -8,108 +8,29 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mercer._engine.linalg import matmul, times
-from mercer._support.arrays import (
-    Floats,
-    Indices,
-    Rows,
-    Values,
-    as_dense,
-    batches,
-    canonical_if_sparse,
-    read_only,
-)
-from mercer._support.columns import UsedColumns
+from mercer._estimators.linear_weights import LinearWeights
+from mercer._support.arrays import Floats, Indices, Rows, batches, canonical_if_sparse, read_only
 from mercer._support.memory import require_room
 from mercer.kernels import Kernel, Linear
 
-_FEW_OUTPUTS = 8
-# With rows · max|coef| · max|x|² below this, a plain sum costs a prediction under 1e-6.
-_MAX_PLAIN_SUM = 1e10
-_LEADING_BITS = 18
-_TINY = np.finfo(np.float64).tiny
 _FLOAT32_ROUNDOFF = float(np.finfo(np.float32).eps) / 2
 
 
 class Groups(NamedTuple):
-    """Runs of centres: in the run that stops at ends[g], coef[:, c] feeds output outputs[g, c]."""
+    """Runs of centres that each feed only some outputs, such as the support vectors of a class.
+
+    In the run that stops at ends[g], coef[:, c] feeds the output outputs[g, c].
+    """
 
     ends: Indices
     outputs: Indices
 
 
-class LinearWeights:
-    """What an expansion with a linear kernel collapses to: a weight for each feature and output."""
-
-    def __init__(self, kernel: Kernel, centres: Rows, coef: sparse.csr_array) -> None:
-        """`coef` has a row for each output. The weights are sparse if the features are."""
-        self._features = kernel._linear_features(centres)
-        self.workspace = self._features.workspace
-        if self.workspace:
-            self._columns = UsedColumns(self._features.of(centres[:1]))
-            parts = batches(centres, self.workspace)
-            weights = np.sum([coef[:, rows] @ self._features.of(X) for rows, X in parts], axis=0).T
-        else:
-            features = self._features.of(centres)
-            self._columns = UsedColumns(features)
-            is_full = 2 * coef.nnz > coef.shape[0] * coef.shape[1] and coef.shape[0] > _FEW_OUTPUTS
-            left = coef.toarray() if is_full and not sparse.issparse(features) else coef
-            weights = _precise_product(left, self._columns.narrow(features)).T
-        self.matrix: Rows = weights.tocsr() if sparse.issparse(weights) else weights
-        self._constants = self._features.constant * coef.sum(axis=1)
-
-    def by_output(self) -> Rows:
-        weights = self.matrix.T
-        return self._columns.widen(weights.tocsr() if sparse.issparse(weights) else weights)
-
-    def orthogonalise(self, outputs: Indices, threads: int) -> None:
-        """Takes from these outputs' weights their part along those of all the earlier outputs."""
-        self.matrix = np.array(as_dense(self.matrix), order="F")
-        squares = np.einsum("ij,ij->j", self.matrix, self.matrix)
-        for output in outputs:
-            earlier, weights = self.matrix[:, :output], self.matrix[:, output]
-            for _ in range(3):  # each pass leaves the rounding of what it took away
-                overlaps = matmul(weights, earlier, threads) / np.maximum(squares[:output], _TINY)
-                weights -= matmul(earlier, overlaps, threads)
-            squares[output] = matmul(weights, weights, threads)
-
-    def __call__(self, X: Rows, threads: int) -> Floats:
-        features = self._columns.narrow(self._features.of(X))
-        values = np.asarray(as_dense(times(features, self.matrix, threads)), np.float64)
-        if self._features.constant:
-            values += self._constants
-        return values
-
-
-def _precise_product(coef: Rows, features: Rows) -> Rows:
-    """Return coef·features. A large column's sum cancels, and a query multiplies the error."""
-    sizes = [_largest(coef), _largest(features)]
-    if sizes[0] * sizes[1] * sizes[1] * coef.shape[1] < _MAX_PLAIN_SUM:
-        return times(coef, features, 1)
-    # Products of the leading bits add up without rounding, and the rest is far smaller.
-    features = features.astype(np.float64, copy=False)
-    left, right = map(_leading_bits, (coef, features), sizes)
-    rest = times(left, features - right, 1) + times(coef - left, features, 1)
-    return times(left, right, 1) + rest
-
-
-def _largest(A: Rows) -> float:
-    values = A.data if sparse.issparse(A) else A
-    return float(max(values.max(initial=0), -values.min(initial=0)))
-
-
-def _leading_bits(A: Rows, largest: float) -> Rows:
-    unit = math.ldexp(1, math.frexp(largest)[1] - _LEADING_BITS)
-    if sparse.issparse(A):
-        return type(A)((np.rint(A.data / unit) * unit, A.indices, A.indptr), A.shape)
-    return np.rint(A / unit) * unit
-
-
 class Expansion:
-    """Evaluates each centre once for all outputs, in memory that does not grow with the queries.
+    """A function with several outputs that share their centres. Threads may share it.
 
-    It packs the centres on first use, and threads may share it. `indices` are the centres' places
-    among the training rows; `coef` has a row for each. `equivalent` stands in for the kernel.
+    `indices` are the centres' places among the training rows, which a precomputed kernel needs.
+    `coef` has a row for each centre. Without `groups`, it has a column for each output.
     """
 
     def __init__(
@@ -117,50 +38,26 @@ class Expansion:
         kernel: Kernel,
         centres: Rows,
         indices: Indices,
-        coef: Values,
+        coef: Floats,
         intercept: Floats,
         groups: Groups | None = None,
-        equivalent: Kernel | None = None,
     ) -> None:
-        centres = canonical_if_sparse(centres)
-        self._coef = np.ascontiguousarray(coef, dtype=np.float64)
-        self._intercept = intercept
-        self._groups = groups or Groups(np.array([len(coef)]), np.arange(coef.shape[1])[None])
-        self.output_count = len(intercept)
-        ends, outputs = self._groups
+        self.kernel, self.centres, self.intercept = kernel, canonical_if_sparse(centres), intercept
+        self.coef = np.ascontiguousarray(coef, dtype=np.float64)
+        self.groups = groups or Groups(np.array([len(coef)]), np.arange(coef.shape[1])[None])
+        ends, outputs = self.groups
         shapes = (ends[-1], outputs.shape[1]), (outputs.max(initial=-1) + 1,)
         if (coef.shape, intercept.shape) != shapes or len(ends) != len(outputs):
             raise ValueError(
                 f"The fitted attributes do not agree: the coefficients have shape {coef.shape} and "
                 f"the intercepts {intercept.shape}, where {shapes[0]} and {shapes[1]} are needed."
             )
-        self._centre_type = type(centres) if isinstance(kernel, Linear) else None
-        kernel = equivalent or kernel
+        # With explicit features, one weight vector for each output can replace all the centres.
         self.linear: LinearWeights | None = None
-        if self._centre_type or (kernel._is_linear() and self.output_count <= len(coef)):
-            self.linear = LinearWeights(kernel, centres, self._coef_by_output())
+        if isinstance(kernel, Linear) or (kernel._is_linear() and len(intercept) <= len(coef)):
+            self.linear = LinearWeights(kernel, self.centres, self.coef_by_output())
         else:
-            self._against = kernel._against(centres, indices)
-
-    @cached_property
-    def weights(self) -> Rows | None:
-        """For the kernel x·z, a row for each output, which is sparse if the centres are."""
-        if self._centre_type is None or self.linear is None:
-            return None
-        weights = self.linear.by_output()
-        return read_only(self._centre_type(weights) if sparse.issparse(weights) else weights)
-
-    def _coef_by_output(self) -> sparse.csr_array:
-        centre, column = np.nonzero(self._coef)
-        output = self._groups.outputs[np.searchsorted(self._groups.ends, centre, "right"), column]
-        shape = (self.output_count, len(self._coef))
-        return sparse.csr_array((self._coef[centre, column], (output, centre)), shape=shape)
-
-    @cached_property
-    def _largest_coef_sum(self) -> float:
-        ends, outputs = self._groups
-        sums = [np.abs(run).sum(axis=0) for run in np.split(self._coef, ends[:-1])]
-        return float(np.bincount(outputs.ravel(), np.ravel(sums), 1).max())
+            self._against = kernel._against(self.centres, indices)
 
     def __call__(
         self,
@@ -169,32 +66,56 @@ class Expansion:
         float32_error: float = 0,
         convert: Callable[[Floats], Rows] = np.asarray,
     ) -> Floats:
-        """f of each row, with a column for each output, or what `convert` makes of each batch.
+        """Return f(X), with a column for each output. Its working memory does not grow with X.
 
-        It works in float64, unless the error of float32, about eps · Σ|coef| · max|k|, is within
+        `convert` is applied to each batch of values before they are joined. The kernel values are
+        float64, unless the error of float32, about eps · Σ|coef| · max|k|, is within
         `float32_error`.
         """
-        magnitude = 0.0
+        count, float32_limit = len(self.intercept), 0.0
         if float32_error and 1e-15 < self._largest_coef_sum < 1e15:
-            magnitude = float32_error / (_FLOAT32_ROUNDOFF * self._largest_coef_sum)
+            float32_limit = float32_error / (_FLOAT32_ROUNDOFF * self._largest_coef_sum)
 
-        def part(_: slice, batch: Rows) -> Rows:
+        def evaluate(_: slice, batch: Rows) -> Rows:
             if self.linear is not None:
                 values = self.linear(batch, threads)
             else:
-                gram, (ends, outputs) = self._against(batch, threads), self._groups
-                values = gram.weighted_sums(self._coef, ends, outputs, self.output_count, magnitude)
+                gram = self._against(batch, threads)
+                values = gram.weighted_sums(self.coef, *self.groups, count, float32_limit)
             if not math.isfinite(values.sum()):
                 raise ValueError("The prediction overflows. Scale the features.")
-            values += self._intercept
+            values += self.intercept
             return convert(values)
 
-        width = self.output_count + (self.linear.workspace if self.linear else 0)
-        return np.asarray(in_batches(part, X, width))
+        workspace = self.linear.workspace if self.linear else 0
+        return np.asarray(map_batches(evaluate, X, count + workspace))
+
+    def coef_by_output(self) -> sparse.csr_array:
+        """Return the coefficients without groups: a row for each output, a column per centre."""
+        centre, column = np.nonzero(self.coef)
+        output = self.groups.outputs[np.searchsorted(self.groups.ends, centre, "right"), column]
+        shape = (len(self.intercept), len(self.coef))
+        return sparse.csr_array((self.coef[centre, column], (output, centre)), shape=shape)
+
+    @cached_property
+    def weights(self) -> Rows:
+        """A linear kernel's `coef_`: a row for each output, which is sparse if the centres are."""
+        linear = self.linear or LinearWeights(self.kernel, self.centres, self.coef_by_output())
+        weights = linear.by_output()
+        return read_only(type(self.centres)(weights) if sparse.issparse(weights) else weights)
+
+    @cached_property
+    def _largest_coef_sum(self) -> float:
+        ends, outputs = self.groups
+        sums = [np.abs(run).sum(axis=0) for run in np.split(self.coef, ends[:-1])]
+        return float(np.bincount(outputs.ravel(), np.ravel(sums), 1).max())
 
 
-def in_batches(function: Callable[[slice, Rows], Rows], X: Rows, outputs: int) -> Rows:
-    """Joins the function's arrays for the batches of X, without holding them all at once."""
+def map_batches(function: Callable[[slice, Rows], Rows], X: Rows, outputs: int) -> Rows:
+    """Return the joined results of `function(rows, X[rows])`, holding one batch at a time.
+
+    `outputs` is how many numbers the function needs for each row.
+    """
     result, count = None, X.shape[0]
     for rows, batch in batches(X, outputs):
         part = function(rows, batch)

@@ -14,6 +14,7 @@ from sklearn.utils import check_random_state
 from mercer._engine.duplicates import MergedRows
 from mercer._engine.threads import thread_count
 from mercer._estimators.base import KernelEstimator, KernelLike, RandomStateLike, all_or_nothing
+from mercer._estimators.centring import choose_origin, kernel_around
 from mercer._estimators.distances import NEAR
 from mercer._estimators.expansion import Expansion, Groups
 from mercer._estimators.fields import (
@@ -29,7 +30,6 @@ from mercer._estimators.fields import (
     State,
     require,
 )
-from mercer._estimators.shifts import choose_origin, kernel_around
 from mercer._solvers.kmeans import Clustering, Lloyd, without_rounding
 from mercer._support.arrays import (
     Floats,

@@ -19,10 +19,10 @@ from sklearn.utils import Tags
 from mercer._engine.duplicates import MergedRows
 from mercer._engine.gram import Gram
 from mercer._engine.linalg import eigh, matmul
-from mercer._engine.program import Steps
 from mercer._engine.scales import outlying_rows
 from mercer._engine.threads import thread_count
 from mercer._estimators.base import KernelLike, RowEstimator, all_or_nothing
+from mercer._estimators.centring import centre_linear_terms
 from mercer._estimators.classes import ClassWeight, find_classes
 from mercer._estimators.expansion import Expansion
 from mercer._estimators.fields import (
@@ -35,7 +35,6 @@ from mercer._estimators.fields import (
     FittedKernel,
     Part,
 )
-from mercer._estimators.shifts import centre_linear_terms
 from mercer._estimators.svm.classifiers import SVC
 from mercer._estimators.svm.one_vs_one import require_few_classes
 from mercer._estimators.svm.regressors import SVR
@@ -196,7 +195,7 @@ class _MultipleKernels(RowEstimator):
             0 * machine.intercept_,
         )
         functions = (
-            Expansion(_centred(each), centres, machine.support_, coef, zeros, groups)
+            Expansion(centre_linear_terms(each), centres, machine.support_, coef, zeros, groups)
             for each in self._kernels
         )
         values = (function(centres, thread_count(self.n_jobs)) for function in functions)
@@ -206,7 +205,7 @@ class _MultipleKernels(RowEstimator):
     def _aligned(self, X: Rows, keys: Floats, shares: Floats) -> Floats:
         """The non-negative mix nearest to the centred targets' own matrix (Cortes et al., 2012)."""
         kernels, threads = self._kernels, thread_count(self.n_jobs)
-        programs = [_centred_steps(each) for each in kernels]
+        programs = [centre_linear_terms(each)._steps() or [] for each in kernels]
 
         def gram(*places: int) -> Gram:
             """Of one kernel, or of the product of two."""
@@ -233,24 +232,13 @@ class _MultipleKernels(RowEstimator):
         return np.asarray(mix / mix.sum() if mix.any() else np.full(len(mix), 1 / len(mix)))
 
 
-def _centred_steps(kernel: Kernel) -> Steps:
-    """No result here depends on a shift in feature space. A Python kernel has no steps."""
-    programs = centre_linear_terms(kernel)
-    return programs[0] if programs else kernel._steps() or []
-
-
-def _centred(kernel: Kernel) -> Kernel:
-    steps = _centred_steps(kernel)
-    return ProgramKernel(steps) if steps else kernel
-
-
 def _quadratic(gram: Gram, vector: Floats, threads: int) -> float:
     return float((vector * gram.matmul(vector[:, None])[:, 0]).sum())
 
 
 def _size(kernel: Kernel, X: Rows, weights: Floats, threads: int) -> float:
     """k(x, x) if that is constant. Otherwise the variance, without rows that would swamp it."""
-    centred = _centred(kernel)
+    centred = centre_linear_terms(kernel)
     diagonal = kernel._self_values(X, threads)
     if np.ptp(diagonal) <= 1e-12 * abs(diagonal[0]):
         return float(np.average(diagonal, weights=weights))

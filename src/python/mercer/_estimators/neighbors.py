@@ -14,8 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 from mercer._engine.gram import Against
 from mercer._engine.threads import thread_count
 from mercer._estimators.base import KernelEstimator, KernelLike, all_or_nothing
-from mercer._estimators.distances import NEAR, feature_squares, ranking_metric
-from mercer._estimators.expansion import in_batches
+from mercer._estimators.centring import choose_origin, kernel_around
+from mercer._estimators.distances import NEAR, ranking_metric, squared_distances
+from mercer._estimators.expansion import map_batches
 from mercer._estimators.fields import (
     CLASSES,
     KERNEL,
@@ -24,7 +25,6 @@ from mercer._estimators.fields import (
     Integers,
     Reals,
 )
-from mercer._estimators.shifts import choose_origin, kernel_around
 from mercer._support.arrays import (
     Floats,
     Indices,
@@ -40,7 +40,6 @@ from mercer._support.derived import Derived
 from mercer._support.memory import require_room
 from mercer._support.parameters import check_choice, check_integer
 from mercer.kernels import Kernel
-from mercer.kernels._base import ProgramKernel
 from mercer.kernels._gamma import Sample
 
 _ARRAYS_PER_NEIGHBOR = 8
@@ -134,7 +133,7 @@ class _Neighbors(KernelEstimator):
     def _index(self) -> _Index:
         def make() -> _Index:
             metric, used = ranking_metric(self._kernel), np.flatnonzero(self._weights)
-            kernel = self._kernel if metric is None else ProgramKernel([metric])
+            kernel = metric or self._kernel
             centres = self._X if len(used) == len(self._weights) else take_rows(self._X, used)
             offsets = self._diagonal[used] if metric is None else np.zeros(len(used))
             origin = None if metric else choose_origin(self._kernel, self._X, used, near=NEAR)
@@ -162,7 +161,7 @@ class _Neighbors(KernelEstimator):
             scores, places = gram.nearest(index.offsets, factor, count)
             rows = index.rows[places]
             if measures and index.is_metric:
-                scores = feature_squares(self._kernel._steps() or [], scores, threads)
+                scores = squared_distances(self._kernel, scores, threads)
             elif measures:
                 scores += own[batch]
                 scores[scores <= _ROUNDING * np.abs(own[batch] + index.offsets[places])] = 0
@@ -201,7 +200,7 @@ class _Neighbors(KernelEstimator):
                 raise ValueError(_BAD_WEIGHTS)
             return combine(votes / totals, rows)
 
-        return np.asarray(in_batches(part, X, _ARRAYS_PER_NEIGHBOR * most + outputs))
+        return np.asarray(map_batches(part, X, _ARRAYS_PER_NEIGHBOR * most + outputs))
 
     def _weigh(self, distances: Floats) -> Floats:
         if not callable(self.weights):  # a row at no distance takes all the weight

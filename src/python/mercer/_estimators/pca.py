@@ -16,6 +16,7 @@ from mercer._engine.linalg import matmul, qr, require_factorisable
 from mercer._engine.program import Leaf
 from mercer._engine.threads import limit_blas, thread_count
 from mercer._estimators.base import KernelEstimator, KernelLike, RandomStateLike, all_or_nothing
+from mercer._estimators.centring import choose_origin, kernel_around
 from mercer._estimators.distances import NEAR
 from mercer._estimators.expansion import Expansion
 from mercer._estimators.fields import (
@@ -35,7 +36,6 @@ from mercer._estimators.fields import (
     Sometimes,
 )
 from mercer._estimators.kernel_ridge.exact import KernelRidge
-from mercer._estimators.shifts import choose_origin, kernel_around
 from mercer._solvers.components import CentredMatrix, Components, ComponentSettings, solver_bytes
 from mercer._solvers.factors import RESOLVED
 from mercer._solvers.linalg.eigen import block_width

@@ -14,6 +14,7 @@ from mercer._engine.duplicates import MergedRows
 from mercer._engine.scales import outlying_rows, typical
 from mercer._engine.threads import thread_count
 from mercer._estimators.base import KernelEstimator, KernelLike, RandomStateLike, all_or_nothing
+from mercer._estimators.centring import choose_origin, kernel_around
 from mercer._estimators.classes import (
     AgainstRest,
     find_classes,
@@ -31,7 +32,6 @@ from mercer._estimators.fields import (
     Integers,
     Reals,
 )
-from mercer._estimators.shifts import choose_origin, kernel_around
 from mercer._solvers.perceptron import Perceptron, Visits
 from mercer._support.arrays import (
     Floats,

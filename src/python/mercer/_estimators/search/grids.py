@@ -17,7 +17,7 @@ from mercer._engine.compiled import constant_diagonal
 from mercer._engine.gram import Gram
 from mercer._engine.scales import feature_variance, outlying_rows, tempered, typical
 from mercer._estimators.base import KernelEstimator
-from mercer._estimators.shifts import choose_origin, kernel_around
+from mercer._estimators.centring import choose_origin, kernel_around
 from mercer._support.arrays import Floats, is_frame
 from mercer._support.memory import require_room
 from mercer._support.parameters import check_integer, check_positive

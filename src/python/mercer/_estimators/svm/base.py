@@ -17,8 +17,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from mercer._engine.dual import DualProblem, DualSolution, SolverSettings, Stage, solve_duals
 from mercer._engine.duplicates import MergedRows
-from mercer._engine.program import Steps, centred
 from mercer._engine.threads import thread_count
+from mercer._estimators.centring import kernel_around, linear_terms
 from mercer._estimators.expansion import Expansion, Groups
 from mercer._estimators.fields import (
     FLAG,
@@ -35,7 +35,6 @@ from mercer._estimators.fields import (
     Sizes,
     Sometimes,
 )
-from mercer._estimators.shifts import centre_linear_terms
 from mercer._estimators.svm.imported import Importable, kernel_values, widened
 from mercer._estimators.svm.options import PRECISIONS, SolverOptions
 from mercer._estimators.svm.training import EarlierFit, Matrix, Training
@@ -53,7 +52,6 @@ from mercer._support.derived import Derived
 from mercer._support.parameters import check_choice, check_flag
 from mercer._support.progress import progress_bar
 from mercer.kernels import Linear
-from mercer.kernels._base import ProgramKernel
 
 _MAX_ROWS = 2**31 - 1  # support_ is int32, as in scikit-learn
 _ROUNDOFF = float(np.finfo(np.float64).eps) / 2
@@ -260,7 +258,7 @@ class SupportVectorMachine(Importable, SolverOptions):
         """Return −w·origin for each problem, without forming w, and k(origin, origin)."""
         if not len(self.support_):
             return np.zeros(len(self.intercept_)), 0.0
-        linear = ProgramKernel(centred(self._programs()[1]), origin)
+        linear = kernel_around(linear_terms(self._kernel) or self._kernel, origin)
         zero = sparse.csr_array(origin.shape)
         at_zero, [size] = (
             linear._between(zero, X, 1).to_array()[0] for X in (self.support_vectors_, zero)
@@ -268,11 +266,6 @@ class SupportVectorMachine(Importable, SolverOptions):
         outputs = np.repeat(self._groups().outputs, self.n_support_, axis=0).T
         terms = as_dense(self.dual_coef_) * at_zero
         return np.asarray(np.bincount(outputs.ravel(), terms.ravel()), np.float64), size
-
-    def _programs(self) -> tuple[Steps, Steps]:
-        if (programs := centre_linear_terms(self._kernel)) is None:
-            raise ValueError(f"The kernel {self._kernel!r} cannot be taken around a row.")
-        return programs
 
     def _earlier_model(self) -> EarlierFit | None:
         if not hasattr(self, "support_") or math.isnan(self._fitted_cost):  # NaN if imported
@@ -289,11 +282,10 @@ class SupportVectorMachine(Importable, SolverOptions):
 
     def _expansion_on(self, centres: Rows) -> Expansion:
         coef, groups = as_dense(self.dual_coef_).T, self._groups()
-        intercept, equivalent = self.intercept_, None
+        kernel, intercept = kernel_around(self._kernel, self._origin), self.intercept_
         if self._origin is not None:
             intercept = intercept - self._shifts(self._origin)[0]
-            equivalent = ProgramKernel(self._programs()[0], self._origin)
-        return Expansion(self._kernel, centres, self.support_, coef, intercept, groups, equivalent)
+        return Expansion(kernel, centres, self.support_, coef, intercept, groups)
 
     def _expansion(self) -> Expansion:
         state = (self.support_vectors_, self.support_, self.dual_coef_, self.intercept_)

@@ -13,10 +13,9 @@ from mercer._engine.dual import DualProblem
 from mercer._engine.duplicates import MergedRows
 from mercer._engine.gram import Gram
 from mercer._engine.scales import robust_deviation
-from mercer._estimators.shifts import centre_linear_terms
+from mercer._estimators.centring import centre_linear_terms
 from mercer._support.arrays import Floats, Indices, Rows
 from mercer.kernels import Kernel
-from mercer.kernels._base import ProgramKernel
 from mercer.kernels._gamma import Sample
 
 
@@ -67,11 +66,9 @@ class Training:
     def matrix(self, kernel: Kernel, problem: DualProblem, threads: int) -> Matrix:
         # With Σβ = 0 a shift changes only the intercept, and far from the origin x·z would spend
         # its digits on the shift.
-        programs = centre_linear_terms(kernel) if problem.sum == 0 else None
-        if programs is None:
-            return Matrix(kernel, kernel._gram(self.X, threads, self.merged.rows), None)
-        gram = ProgramKernel(programs[0])._gram(self.X, threads, self.merged.rows)
-        return Matrix(kernel, gram, self._centre)
+        centred = centre_linear_terms(kernel) if problem.sum == 0 else kernel
+        gram = centred._gram(self.X, threads, self.merged.rows)
+        return Matrix(kernel, gram, None if centred is kernel else self._centre)
 
     @cached_property
     def _centre(self) -> Rows | None:

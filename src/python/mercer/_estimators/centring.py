@@ -1,0 +1,200 @@
+"""Kernels that are centred on a row o, the origin: (φ(x) − φ(o))·(φ(z) − φ(o)).
+
+When the rows are far from zero in feature space and near each other, k(x, z) spends its digits on
+their common offset. A method that does not depend on that offset can use the centred kernel
+instead. Its model saves the origin, and predicts with `kernel_around(kernel, origin)`.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.extmath import row_norms
+
+from mercer._engine.compiled import LinearFeatures
+from mercer._engine.program import Leaf, Steps, centred
+from mercer._estimators.distances import ranking_metric, squared_distances
+from mercer._estimators.features.monomial_form import as_polynomial
+from mercer._support.arrays import Floats, Indices, Rows, as_dense, read_only, take_rows
+from mercer.kernels import Cosine, Kernel, Linear, Polynomial
+from mercer.kernels._base import ProgramKernel
+from mercer.kernels._custom import Custom, block_diagonal
+
+_SAMPLE_ROWS = 64
+_MAX_DEGREE = 16
+_MAX_MONOMIALS = 2000
+# If the columns' sizes differ by more than this factor, a polynomial kernel's matrix cannot hold
+# its smallest principal components.
+_MAX_COLUMN_RATIO = 300
+
+
+def choose_origin(
+    kernel: Kernel, X: Rows, rows: Indices, *, near: float = 0, for_features: bool = False
+) -> Rows | None:
+    """Return the row on which to centre the kernel, or None if centring is not worth its cost.
+
+    The origin is a row of median length, so it is no outlier and is as sparse as the others. A
+    linear kernel always gets one. Any other kernel is slower when it is centred. It gets one only
+    if a typical squared distance in feature space is below `near` · k(o, o), or, with
+    `for_features`, if its explicit features are more precise than its matrix.
+    """
+    is_linear = kernel._is_linear() and not isinstance(kernel, Cosine)
+    if not (is_linear or (near and (_as_whole_power(kernel) or ranking_metric(kernel)))):
+        return None
+    sample = take_rows(X, rows[:: max(len(rows) // _SAMPLE_ROWS, 1)])
+    middle = np.argsort(row_norms(sample.astype(np.float64)), kind="stable")[sample.shape[0] // 2]
+    origin = read_only(take_rows(sample, np.array([middle])))
+    if is_linear or (for_features and _has_uneven_monomials(kernel, sample)):
+        return origin
+    K = _matrix(kernel, sample, None)
+    squares, limit = K.diagonal() - 2 * K[middle] + K[middle, middle], near * K[middle, middle]
+    if not np.median(squares) < limit:
+        return None
+    # Exact copies of the origin do not show that the rows are close together.
+    differs = _matrix(ProgramKernel([Leaf("l1", "power")]), origin, sample)[0] > 0
+    return origin if differs.any() and np.median(squares[differs]) < limit else None
+
+
+def kernel_around(kernel: Kernel, origin: Rows | None) -> Kernel:
+    """Return the kernel centred on `origin`, or the kernel itself if `origin` is None.
+
+    In a sum of linear and other kernels, only the linear terms are centred.
+    """
+    if origin is None:
+        return kernel
+    if kernel._is_linear() or linear_terms(kernel):
+        return centre_linear_terms(kernel, origin)
+    if polynomial := _as_whole_power(kernel):
+        return _CentredPolynomial(polynomial, origin)
+    if (metric := ranking_metric(kernel)) is None:
+        raise ValueError(f"The kernel {kernel!r} cannot be taken around a row.")
+
+    def block(A: Rows, B: Rows) -> Floats:
+        to_a, to_b, between = (
+            squared_distances(kernel, _matrix(metric, *sides), 1)
+            for sides in ((origin, A), (origin, B), (A, B))
+        )
+        return np.asarray((to_a.T + to_b - between) / 2)
+
+    return Custom(block)
+
+
+def centre_linear_terms(kernel: Kernel, origin: Rows | None = None) -> Kernel:
+    """Return the kernel with the linear terms of its sum centred, or itself if it has none.
+
+    Without an `origin`, each matrix is centred on the `frame_centre` of its own rows. Native code
+    subtracts that row anyway when it packs them, so this costs nothing.
+    """
+    if linear_terms(kernel) is None:
+        return kernel
+    terms = _terms(kernel._steps() or [])
+    return ProgramKernel(
+        _sum_of([centred(each) if _is_linear(each) else each for each in terms]), origin
+    )
+
+
+def linear_terms(kernel: Kernel) -> Kernel | None:
+    """Return the sum of a native kernel's linear terms, or None if centring would change none."""
+    steps = kernel._steps() or []
+    if centred(steps) == list(steps):
+        return None
+    terms = [term for term in _terms(steps) if _is_linear(term)]
+    return ProgramKernel(_sum_of(terms)) if terms else None
+
+
+def _is_linear(term: Steps) -> bool:
+    """Return whether the term is a dot product times a factor of any sign, plus a constant."""
+    return bool(ProgramKernel(term)._program().linear_terms)
+
+
+def _terms(steps: Steps) -> list[Steps]:
+    """Split a postfix program into the terms of its outermost sum."""
+    stack: list[list[Steps]] = []  # each operand is a list of terms
+    for step in steps:
+        if step == "+":
+            stack[-2:] = [stack[-2] + stack[-1]]
+            continue
+        count = 0 if isinstance(step, Leaf) else {"*": 2, "normalize": 3}.get(str(step), 1)
+        first = len(stack) - count
+        stack[first:] = [[[*itertools.chain(*map(_sum_of, stack[first:])), step]]]
+    return stack[0]
+
+
+def _sum_of(terms: list[Steps]) -> Steps:
+    return [*terms[0], *(step for term in terms[1:] for step in (*term, "+"))]
+
+
+def _matrix(kernel: Kernel, A: Rows, B: Rows | None) -> Floats:
+    return kernel._between(A, B, 1).to_array()
+
+
+def _as_whole_power(kernel: Kernel) -> Polynomial | None:
+    """Return the kernel as a positive definite polynomial of a degree that can be centred."""
+    power = as_polynomial(kernel)
+    is_usable = power and power.is_positive_definite and 2 <= power.degree <= _MAX_DEGREE
+    return power if is_usable else None
+
+
+def _has_few_monomials(kernel: Polynomial, width: int) -> bool:
+    return math.comb(width + int(kernel.degree), int(kernel.degree)) <= _MAX_MONOMIALS
+
+
+def _has_uneven_monomials(kernel: Kernel, sample: Rows) -> bool:
+    if not ((power := _as_whole_power(kernel)) and _has_few_monomials(power, sample.shape[1])):
+        return False
+    sizes = math.sqrt(power.gamma) * np.quantile(np.abs(as_dense(sample)), 0.75, axis=0)
+    sizes = np.append(sizes, math.sqrt(power.coef0))
+    return bool(sizes.max() > _MAX_COLUMN_RATIO * sizes[sizes > 0].min(initial=np.inf))
+
+
+@dataclass(frozen=True, eq=False)
+class _CentredPolynomial(Kernel):
+    """A centred polynomial kernel. It is built up one degree at a time, so that nothing cancels."""
+
+    kernel: Polynomial
+    origin: Rows
+
+    def _is_linear(self) -> bool:
+        return _has_few_monomials(self.kernel, self.origin.shape[1])
+
+    def _diagonal(self, X: Rows) -> ArrayLike:
+        return block_diagonal(self._block, X)
+
+    def _block(self, A: Rows, B: Rows) -> Floats:
+        # γx·z + r = a + p + q + s, where p depends on x − o, q on z − o, and s on both. Each power
+        # splits in the same way, and its part that depends on both is the centred kernel.
+        gamma, origin = self.kernel.gamma, self.origin
+        linear = centre_linear_terms(Linear(), origin)
+        offsets = linear._linear_features(origin).of
+        a = gamma * _matrix(Linear(), origin, None) + self.kernel.coef0
+        p, q = (gamma * _matrix(Linear(), origin, offsets(X)) for X in (A, B))
+        p, s = p.T, gamma * _matrix(linear, A, B)
+        base, (constant, of_x, of_z, of_both) = a + p + q + s, (a, p, q, s)
+        with np.errstate(all="ignore"):  # the caller reports what is not finite
+            for _ in range(int(self.kernel.degree) - 1):
+                of_both = of_both * base + (constant + of_x + of_z) * s + of_x * q + of_z * p
+                of_x, of_z = of_x * (a + p) + constant * p, of_z * (a + q) + constant * q
+                constant = constant * a
+        return np.asarray(of_both)
+
+    def _linear_features(self, centres: Rows) -> LinearFeatures:
+        """Return the map from a row to its monomials minus those of the origin."""
+        kernel, origin = self.kernel, as_dense(self.origin).astype(np.float64)
+        degree, root = int(kernel.degree), math.sqrt(kernel.gamma)
+        start = np.append(root * origin, math.sqrt(kernel.coef0))
+        terms = list(itertools.combinations_with_replacement(range(len(start)), degree))
+        repeats = [math.prod(map(math.factorial, map(term.count, set(term)))) for term in terms]
+        scales = np.sqrt(math.factorial(degree) / np.array(repeats, np.float64))
+
+        def features(X: Rows) -> Floats:
+            offsets = np.pad(root * (as_dense(X) - origin), ((0, 0), (0, 1)))
+            changes, at_origin = np.zeros((len(offsets), len(terms))), scales
+            for columns in np.transpose(terms):
+                changes *= (start + offsets)[:, columns]
+                changes += at_origin * offsets[:, columns]
+                at_origin = at_origin * start[columns]
+            return changes
+
+        return LinearFeatures(features, 0.0, 3 * len(terms))
