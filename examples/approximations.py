@@ -1,7 +1,7 @@
 """Landmarks against random features: two ways to make a kernel model linear, for many rows.
 
-Landmarks adapt to the data, so they come far closer to the kernel. Random features never look at
-it. In the predictions, the gap is much smaller.
+Landmarks adapt to the data, so they approximate the kernel far better than random features, which
+never look at the data. The difference between their predictions is much smaller.
 """
 
 import argparse

@@ -1,8 +1,9 @@
-"""Forecasting CO₂ at Mauna Loa, with a Gaussian process whose kernel is a sum of simple ideas.
+"""Forecasting CO₂ at Mauna Loa, with a Gaussian process whose kernel is a sum of simple parts.
 
-A band is only as honest as its model. A very smooth trend is too sure of the future, and a trend in
-the level itself does not expect growth to speed up. So the trend's kernel and the scale are chosen
-by backtests: forecasts from earlier dates, all within the training years.
+A forecast's 95% band is reliable only if the model fits the data. A very smooth trend gives a band
+that is too narrow, and a trend in the level itself does not expect growth to speed up. So the
+trend's kernel and the scale of the targets are chosen by backtests, which are forecasts from
+earlier dates within the training years.
 
 The monthly means are from the NOAA Global Monitoring Laboratory and, until April 1974, from
 C. David Keeling of the Scripps Institution of Oceanography. Get co2_mm_mlo.txt from
@@ -49,13 +50,13 @@ scales: dict[str, Any] = {
 # On its long length scale, this Matérn kernel is nearly a line whose slope drifts at random.
 trends = {"smooth": RBF(length_scale=100), "drifting": Matern(length_scale=300, nu=1.5)}
 seasons = 0.01 * RBF(length_scale=100).fixed() * Periodic(periodicity=0.99)
-wobbles = 0.001 * Matern(nu=0.5)
+short_term = 0.001 * Matern(nu=0.5)
 
 
 def forecast(trend: Kernel, values: NDArray[Any], start: int, dates: NDArray[Any]) -> Any:
     """Learn from the months before `start`. Return the model, the means and the deviations."""
     known = years < start
-    model = GPRegressor(1.0 * trend.fixed() + seasons + wobbles, noise=1e-3)
+    model = GPRegressor(1.0 * trend.fixed() + seasons + short_term, noise=1e-3)
     model.fit(years[known, None], values[known])
     mean, deviation = model.predict(dates[:, None], return_std=True)
     noise = model.noise_ * values[known].var()  # noise_ is in units of the targets' variance
@@ -70,7 +71,7 @@ for scale, trend in itertools.product(scales, trends):
         ahead = (start <= years) & (years < start + 14)
         _, mean, deviation = forecast(trends[trend], values, start, years[ahead])
         results.append([(values[ahead] - mean) / deviation, deviation / slope(ppm[ahead])])
-    misses, widths = np.hstack(results)  # in deviations, and in ppm
+    misses, widths = np.hstack(results)  # misses are in standard deviations, and widths in ppm
     # The log loss charges both for a band that misses and for one that is needlessly wide.
     losses[scale, trend] = loss = np.mean(np.log(widths) + misses**2 / 2)
     held = np.mean(np.abs(misses) < 1.96)
@@ -80,7 +81,7 @@ scale, trend = min(losses, key=lambda choice: losses[choice])
 to_scale, to_ppm, _ = scales[scale]
 future, truth = years[~is_past], ppm[~is_past]
 model, mean, deviation = forecast(trends[trend], to_scale(ppm), 2010, future)
-low, middle, high = (to_ppm(mean + reach * deviation) for reach in (-1.96, 0, 1.96))
+low, middle, high = (to_ppm(mean + z * deviation) for z in (-1.96, 0, 1.96))
 period, errors = model.kernel_.get_params()["k1__k2__k2__periodicity"], truth - middle
 print(f"The {trend} trend in the {scale} is chosen. The learnt period is {period:.3f} years.")
 print(f"The first three years of the forecast are off by {np.abs(errors[:36]).mean():.1f} ppm.")

@@ -1,7 +1,7 @@
 """The kernel trick: an SVM on the kernel (x·z)² is a linear SVM on φ(x) = (x₁², √2 x₁x₂, x₂²).
 
-No line separates rings, or the quadrants of XOR. Among the three features of φ a plane does, and
-the kernel finds that plane without ever computing them.
+No line separates two rings, or the quadrants of XOR. In the three features of φ, a plane separates
+them, and the kernel SVM finds that plane without computing the features.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """A saved model answers requests from several threads of a larger program.
 
 The threads share one model, with no lock. `n_jobs=1` keeps each request on the thread that made it.
-The wines are Forina's, from the UCI repository, and come with scikit-learn.
+The wine data is Forina's, from the UCI repository, and comes with scikit-learn.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -21,7 +21,7 @@ class Service:
         self._model = mercer.load(path).set_params(svc__n_jobs=1)
 
     def answer(self, measurements: list[float]) -> list[float]:
-        """The probability of each cultivar."""
+        """Return the probability of each cultivar."""
         probabilities: list[float] = self._model.predict_proba([measurements])[0].tolist()
         return probabilities
 

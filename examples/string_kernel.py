@@ -1,7 +1,7 @@
 """A kernel of your own, on rows that are strings: how many short substrings two of them share.
 
 Each generated DNA sequence carries its family's motif a few times, anywhere, and slightly mutated.
-The families use the same letters equally often, so only the order gives them away.
+The families use the same letters equally often, so only the order tells them apart.
 """
 
 import argparse
@@ -22,7 +22,7 @@ picture = parser.parse_args().picture
 
 
 def shared_substrings(A: Sequence[str], B: Sequence[str], length: int) -> ArrayLike:
-    """A kernel function gets two blocks of rows, and returns the value of every pair."""
+    """Return the kernel's value for every pair of a string in A and a string in B."""
     counts = CountVectorizer(analyzer="char", ngram_range=(length, length)).fit_transform([*A, *B])
     block: ArrayLike = (counts[: len(A)] @ counts[len(A) :].T).toarray()
     return block

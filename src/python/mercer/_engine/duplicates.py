@@ -27,7 +27,8 @@ def row_keys(targets: Floats, threads: int) -> Floats:
 class MergedRows:
     """The rows of positive weight, sorted by target, and merged where features and target agree.
 
-    Without X, or if it is not a table of floats, they are only sorted.
+    If X is None or is not a table of floats, the rows are only sorted. `rows` holds the number of
+    one copy of each merged row, and `weights` holds the total weight of its copies.
     """
 
     def __init__(self, X: Rows | None, targets: Floats, weights: Floats, threads: int) -> None:
@@ -41,25 +42,25 @@ class MergedRows:
         self.weights: Floats = self.totals(weights)
 
     def totals(self, values: Floats) -> Floats:
-        """Sums over the copies of each merged row, along the last axis."""
+        """Return the sums of `values` over the copies of each merged row, along the last axis."""
         sums: Floats = np.add.reduceat(values[..., self._order], self._starts, axis=-1)
         return sums
 
     def counts(self, weights: Floats) -> Indices:
-        """How many copies each merged row has. Weights count as copies if they are all whole."""
+        """Return each merged row's number of copies. Weights count as copies if all are whole."""
         if (weights % 1).any() or weights.max() > 1e12:
             return np.diff(self._starts, append=len(self._order))
         return self.weights.astype(np.int64)
 
     def to_copies(self, values: NDArray[Any], out: NDArray[Any]) -> None:
-        """Writes each merged row's row of `values` to the rows of all its copies."""
+        """Write each merged row's entry of `values` to all its copies in `out`."""
         counts = np.diff(self._starts, append=len(self._order))
         out[self._order] = np.repeat(values, counts, axis=0)
 
     def spread(self, coef: Floats, bounds: Floats) -> tuple[Indices, Floats]:
-        """Shares each merged row's column of `coef` among its copies, within each copy's bound.
+        """Share each merged row's column of `coef` among its copies, within each copy's bound.
 
-        Returns the rows that are left with a non-zero coefficient, and their columns.
+        Return the rows that are left with a non-zero coefficient, and their columns.
         """
         shares = core.spread_over_copies(coef, self._starts, bounds[self._order])
         used = shares.any(axis=0)

@@ -1,7 +1,8 @@
-"""Robust statistics, from which automatic grids, starts and tolerances derive.
+"""Robust statistics, from which the automatic grids, starts and tolerances are derived.
 
-A weight counts as that many copies of its row. A value is wild if it dwarfs nine tenths of the
-others. A variance is the ordinary one unless wild values make up most of it.
+A weight counts as that many copies of its row. A value is an outlier if its distance is over ten
+times the 90% quantile of the non-zero distances. A variance is the ordinary one, unless outliers
+make up most of it.
 """
 
 import math
@@ -12,11 +13,11 @@ from numpy.typing import ArrayLike, NDArray
 from mercer._engine.gram import Gram
 from mercer._support.arrays import Floats
 
-_BULK = 0.9
-# A wild distance is this many times the bulk's largest: 16 deviations of a normal variable.
-_WILD_DISTANCE = 10.0
-# Wild values are left out only if they multiply a deviation by more than this.
-_INFLATION = 2.0
+_QUANTILE = 0.9
+# An outlier's distance is this many times that quantile: 16 deviations of a normal variable.
+_OUTLIER_RATIO = 10.0
+# Outliers are left out only if they multiply a deviation by more than this.
+_MAX_INFLATION = 2.0
 _SAMPLE_ROWS = 200
 
 
@@ -38,7 +39,7 @@ def quantile(values: Floats, weights: Floats, share: float) -> Floats:
 def typical(values: ArrayLike, weights: ArrayLike | None = None) -> float:
     """Return the weighted median of the non-zero magnitudes, or 0 if there are none."""
     sizes = np.abs(np.asarray(values, dtype=np.float64)).ravel()
-    return float(_among_nonzero(sizes, _shares(weights, len(sizes)), 0.5)) if len(sizes) else 0.0
+    return float(_nonzero_quantile(sizes, weights, 0.5)) if len(sizes) else 0.0
 
 
 def tempered(weights: Floats, ratio: float) -> Floats:
@@ -53,20 +54,20 @@ def tempered(weights: Floats, ratio: float) -> Floats:
 
 
 def outlying_rows(diagonal: ArrayLike, weights: ArrayLike | None = None) -> NDArray[np.bool_]:
-    """Return a mask of the rows whose k(x, x), or squared distance, dwarfs the others'."""
-    return _is_wild(np.sqrt(np.abs(np.asarray(diagonal, dtype=np.float64))), weights)
+    """Return a mask of the rows whose k(x, x), or squared distance, is an outlier."""
+    return _is_outlier(np.sqrt(np.abs(np.asarray(diagonal, dtype=np.float64))), weights)
 
 
 def robust_deviation(values: ArrayLike, weights: ArrayLike | None = None) -> Floats:
-    """Return the standard deviation along axis 0, unmoved by a few wild values. 0 if constant."""
+    """Return the standard deviation along axis 0, without a few outliers; 0 if constant."""
     table = np.asarray(values, dtype=np.float64)
     shares = _shares(weights, len(table))
     # About the median, a constant column is exactly zero and an offset does not cancel.
     centred = table - quantile(table, shares, 0.5)
     shares = np.broadcast_to(shares.reshape(-1, *[1] * (table.ndim - 1)), table.shape)
     plain = _deviation(centred, shares)
-    trimmed = _deviation(centred, shares * ~_is_wild(np.abs(centred), weights))
-    deviation: Floats = np.where(plain > _INFLATION * trimmed, trimmed, plain)[()]
+    trimmed = _deviation(centred, shares * ~_is_outlier(np.abs(centred), weights))
+    deviation: Floats = np.where(plain > _MAX_INFLATION * trimmed, trimmed, plain)[()]
     return deviation
 
 
@@ -86,7 +87,7 @@ def feature_variance(gram: Gram, weights: ArrayLike | None = None) -> float:
         abs(float(np.einsum("i,ij,j->", kept, half_distances, kept) / kept.sum() ** 2))
         for kept in (shares, shares * ~outlying_rows(half_distances[central], shares))
     )
-    return trimmed if plain > _INFLATION**2 * trimmed else plain
+    return trimmed if plain > _MAX_INFLATION**2 * trimmed else plain
 
 
 def _shares(weights: ArrayLike | None, count: int) -> Floats:
@@ -97,14 +98,13 @@ def _shares(weights: ArrayLike | None, count: int) -> Floats:
     return shares
 
 
-def _among_nonzero(sizes: Floats, shares: Floats, share: float) -> Floats:
-    counted = np.where(sizes.T > 0, shares, 0).T
+def _nonzero_quantile(sizes: Floats, weights: ArrayLike | None, share: float) -> Floats:
+    counted = np.where(sizes.T > 0, _shares(weights, len(sizes)), 0).T
     return np.where(counted.any(axis=0), quantile(sizes, counted, share), 0.0)
 
 
-def _is_wild(distances: Floats, weights: ArrayLike | None) -> NDArray[np.bool_]:
-    bulk = _among_nonzero(distances, _shares(weights, len(distances)), _BULK)
-    return distances / _WILD_DISTANCE > bulk
+def _is_outlier(distances: Floats, weights: ArrayLike | None) -> NDArray[np.bool_]:
+    return distances / _OUTLIER_RATIO > _nonzero_quantile(distances, weights, _QUANTILE)
 
 
 def _deviation(values: Floats, shares: Floats) -> Floats:

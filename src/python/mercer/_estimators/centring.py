@@ -89,10 +89,8 @@ def centre_linear_terms(kernel: Kernel, origin: Rows | None = None) -> Kernel:
     """
     if linear_terms(kernel) is None:
         return kernel
-    terms = _terms(kernel._steps() or [])
-    return ProgramKernel(
-        _sum_of([centred(each) if _is_linear(each) else each for each in terms]), origin
-    )
+    terms = [centred(each) if _is_linear(each) else each for each in _terms(kernel._steps() or [])]
+    return ProgramKernel(_sum_of(terms), origin)
 
 
 def linear_terms(kernel: Kernel) -> Kernel | None:

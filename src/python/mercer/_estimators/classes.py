@@ -23,18 +23,19 @@ from mercer._support.parameters import check_real
 
 ClassWeight: TypeAlias = Mapping[Any, float] | str | None
 
-_MAX_SCORES = 2**21  # that `predict` holds at a time
+_MAX_SCORES = 2**21  # `predict` holds at most this many decision values at a time
 
 
 class Classes(NamedTuple):
     names: NDArray[Any]
     class_weights: Floats
-    labels: Indices  # of each row, as a place in `names`
+    labels: Indices  # each row's class, as an index into `names`
     weights: Floats  # the sample weights; zero for a row whose class was left out
 
 
 def distinct_labels(y: NDArray[Any]) -> tuple[NDArray[Any], Indices]:
-    """scikit-learn's check takes longer than a small fit, so it is left for doubtful labels."""
+    """Return the sorted labels, and each row's index among them."""
+    # scikit-learn's check takes longer than a small fit, so only doubtful labels go through it.
     if y.ndim == 1 and y.dtype.kind in "biufU":
         names, labels = np.unique(y, return_inverse=True)
         are_whole = y.dtype.kind != "f" or all(
@@ -49,11 +50,11 @@ def distinct_labels(y: NDArray[Any]) -> tuple[NDArray[Any], Indices]:
 def find_classes(
     y: NDArray[Any], sample_weight: ArrayLike | None, class_weight: ClassWeight
 ) -> Classes:
-    """It leaves out any class that has no weight."""
+    """Return the classes of the labels y, without any class whose total weight is zero."""
     weights = check_weights(sample_weight, len(y))
     names, labels = distinct_labels(y)
     totals = np.bincount(labels, weights).astype(np.float64)
-    factors = _weight_of_each(class_weight, names, totals)
+    factors = _class_weights(class_weight, names, totals)
     kept = totals * factors > 0
     if kept.sum() < 2:
         raise ValueError(
@@ -65,27 +66,33 @@ def find_classes(
 
 
 def positive_classes(count: int) -> list[int]:
-    """The classes that get a function of their own, against the rest. Of two, the second does."""
+    """Return the classes that get a function against the rest. Of two, only the second does."""
     return [1] if count == 2 else list(range(count))
 
 
 def signs_against_rest(labels: Indices, count: int) -> Floats:
-    """Targets of ±1, with a column for each of `positive_classes`."""
+    """Return targets of ±1, with a column for each of `positive_classes`."""
     return np.where(labels[:, None] == positive_classes(count), 1.0, -1.0)
 
 
-def _functions(sizes: Sizes) -> int:
-    """Of a classifier that sets each class against the rest."""
-    return 1 if sizes["classes"] == 2 else sizes["classes"]
-
-
 class AgainstRest(ClassifierMixin):
-    """A classifier whose `_values` are those of a function for each of `positive_classes`."""
+    """A one-against-the-rest classifier. Its `_values(X)` has a column per positive class."""
 
     classes_: NDArray[Any]
 
     def decision_function(self, X: MatrixLike) -> Floats:
-        """A column for each class; for two classes, one value that is positive for the second."""
+        """Return the decision values of the rows of X.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features)
+            The rows, or their kernel values against the training rows if it is "precomputed".
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_classes) or (n_queries,)
+            A column for each class. With two classes, one value that is positive for the second.
+        """
         values: Floats = self._values(X)
         columns, names = values.reshape(len(values), -1), self.classes_
         if np.ndim(names) != 1 or columns.shape[1] != len(positive_classes(len(names))):
@@ -93,10 +100,10 @@ class AgainstRest(ClassifierMixin):
         return columns[:, 0] if len(names) == 2 else columns
 
     def predict(self, X: MatrixLike) -> NDArray[Any]:
-        """The class with the highest value."""
+        """Return the class with the highest decision value for each row of X."""
         count = len(getattr(self, "classes_", ()))
         places = []
-        for part in _in_parts(X, _MAX_SCORES // (count + 1) + 1):
+        for part in _unchecked_batches(X, _MAX_SCORES // (count + 1) + 1):
             scores = self.decision_function(part)
             places.append((scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1))
         return np.asarray(self.classes_[np.concatenate(places)])
@@ -104,12 +111,13 @@ class AgainstRest(ClassifierMixin):
     @staticmethod
     def _check_saved(state: State, sizes: Sizes) -> None:
         require(sizes["classes"] >= 2, "it has fewer than two classes")
-        functions = sizes.get("targets", _functions(sizes))
-        require(functions == _functions(sizes), f"it has {functions} functions for its classes")
+        expected = len(positive_classes(sizes["classes"]))
+        functions = sizes.get("targets", expected)
+        require(functions == expected, f"it has {functions} functions for its classes")
 
 
-def _in_parts(X: MatrixLike, size: int) -> Iterator[MatrixLike]:
-    """Runs of rows that are not yet checked. An input that cannot be sliced is one run."""
+def _unchecked_batches(X: MatrixLike, size: int) -> Iterator[MatrixLike]:
+    """Yield the unchecked input in batches of rows, or whole if it cannot be sliced."""
     count = len(X) if isinstance(X, list) else 0
     if (isinstance(X, np.ndarray) and X.ndim) or sparse.issparse(X) or is_frame(X):
         count = X.shape[0] if hasattr(X, "shape") else 0
@@ -121,13 +129,13 @@ def _in_parts(X: MatrixLike, size: int) -> Iterator[MatrixLike]:
         yield take_rows(X, slice(start, start + size))
 
 
-def _weight_of_each(class_weight: ClassWeight, classes: NDArray[Any], totals: Floats) -> Floats:
+def _class_weights(class_weight: ClassWeight, classes: NDArray[Any], totals: Floats) -> Floats:
     if class_weight is None:
         return np.ones(len(classes))
     if isinstance(class_weight, Mapping):
         labels = classes.tolist()
         unknown = class_weight.keys() - set(labels)
-        # A fold may lack a class, but an unknown label beside an unweighted one is a slip.
+        # A fold may lack a class, but an unknown label beside an unweighted class is a mistake.
         if unknown and set(labels) - class_weight.keys():
             raise ValueError(f"class_weight has {list(unknown)}, but the classes are {labels}.")
         given = [class_weight.get(label, 1.0) for label in labels]

@@ -9,7 +9,15 @@ import numpy as np
 from scipy import sparse
 
 from mercer._estimators.linear_weights import LinearWeights
-from mercer._support.arrays import Floats, Indices, Rows, batches, canonical_if_sparse, read_only
+from mercer._support.arrays import (
+    Floats,
+    Indices,
+    Rows,
+    as_dense,
+    batches,
+    canonical_if_sparse,
+    read_only,
+)
 from mercer._support.memory import require_room
 from mercer.kernels import Kernel, Linear
 
@@ -102,7 +110,9 @@ class Expansion:
         """A linear kernel's `coef_`: a row for each output, which is sparse if the centres are."""
         linear = self.linear or LinearWeights(self.kernel, self.centres, self.coef_by_output())
         weights = linear.by_output()
-        return read_only(type(self.centres)(weights) if sparse.issparse(weights) else weights)
+        if sparse.issparse(weights) and sparse.issparse(self.centres):
+            return read_only(type(self.centres)(weights))
+        return read_only(as_dense(weights))
 
     @cached_property
     def _largest_coef_sum(self) -> float:

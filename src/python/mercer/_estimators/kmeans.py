@@ -1,7 +1,7 @@
 """k-means in a kernel's feature space."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar, Self
 
@@ -12,25 +12,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from mercer._engine.duplicates import MergedRows
+from mercer._engine.gram import Gram
 from mercer._engine.threads import thread_count
+from mercer._estimators import fields
 from mercer._estimators.base import KernelEstimator, KernelLike, RandomStateLike, all_or_nothing
 from mercer._estimators.centring import choose_origin, kernel_around
 from mercer._estimators.distances import NEAR
 from mercer._estimators.expansion import Expansion, Groups
-from mercer._estimators.fields import (
-    KERNEL,
-    NUMBER,
-    ORIGIN,
-    Centres,
-    Count,
-    Fields,
-    Integers,
-    Reals,
-    Sizes,
-    State,
-    require,
-)
-from mercer._solvers.kmeans import Clustering, Lloyd, without_rounding
+from mercer._solvers import kmeans
 from mercer._support.arrays import (
     Floats,
     Indices,
@@ -45,7 +34,6 @@ from mercer._support.memory import require_room
 from mercer._support.objects import is_vector
 from mercer._support.parameters import check_choice, check_integer, check_real
 from mercer._support.progress import progress_bar
-from mercer.kernels import Kernel
 from mercer.kernels._gamma import Sample
 
 _AUTO_STARTS = 10
@@ -55,20 +43,44 @@ _AUTO_STARTS = 10
 class KernelKMeans(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, KernelEstimator
 ):
-    """Clusters whose rows are near their mean in a kernel's feature space. It stores no matrix.
+    """k-means clustering in a kernel's feature space. It never stores the kernel matrix.
 
     Parameters
     ----------
-    init : "k-means++", "random", a row number for each cluster, or a point for each.
-    n_init : the number of random starts, of which the best is kept. "auto" is 10.
-    tol : it also stops when the means' squared moves add up to this share of the variance.
-    kernel, gamma, degree, coef0 : as in `SVC`.
+    n_clusters : int, default=8
+        The number of clusters.
+    kernel : str, Kernel or callable, default="rbf"
+        A kernel's name, "precomputed", a kernel object, or a function of two blocks of rows.
+    gamma : float or str, default="scale"
+        The gamma of a named kernel, as in `SVC`.
+    degree : float, default=3
+        The degree of the "poly" kernel.
+    coef0 : float, default=1
+        The constant term of the "poly" and "sigmoid" kernels.
+    init : {"k-means++", "random"} or array-like, default="k-means++"
+        How to choose the first centres. An array gives a row number or a point for each cluster.
+    n_init : int or "auto", default="auto"
+        The number of random starts, of which the best is kept. "auto" means 10.
+    max_iter : int, default=300
+        The largest number of iterations for each start.
+    tol : float, default=0.0
+        A start stops when no row changes its cluster, or when the means' squared shifts add up to
+        at most this share of the variance in feature space.
+    random_state : int, RandomState or None, default=None
+        The seed of the random starts.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+    n_jobs : int, default=None
+        The number of threads. None means every core that the process may use.
 
     Attributes
     ----------
-    labels_ : the cluster of each training row.
-    inertia_ : the weighted sum of their squared distances to their clusters' means.
-    n_iter_ : the iterations of the best start.
+    labels_ : ndarray of shape (n_samples,)
+        The cluster of each training row.
+    inertia_ : float
+        The weighted sum of the rows' squared distances to the means of their clusters.
+    n_iter_ : int
+        The number of iterations of the best start.
     """
 
     n_clusters: int = 8
@@ -85,78 +97,108 @@ class KernelKMeans(
     verbose: bool | int = False
     n_jobs: int | None = None
 
-    _saved: ClassVar[Fields] = {
-        **KERNEL,
-        "n_features_out": Count("outputs"),
-        "rows": Integers("rows", below="stored rows"),
-        "centres": Centres("rows"),
-        "origin": ORIGIN,
-        "shares": Reals("rows"),
-        "sizes": Integers("clusters", total="rows"),
-        "norms": Reals("clusters"),
-        "labels_": Integers("training rows", below="outputs"),
-        "inertia_": NUMBER,
-        "n_iter_": Count(),
+    _saved: ClassVar[fields.Fields] = {
+        **fields.KERNEL,
+        "n_features_out": fields.Count("outputs"),
+        "rows": fields.Integers("rows", below="stored rows"),
+        "centres": fields.Centres("rows"),
+        "origin": fields.ORIGIN,
+        "shares": fields.Reals("rows"),
+        "sizes": fields.Integers("clusters", total="rows"),
+        "norms": fields.Reals("clusters"),
+        "labels_": fields.Integers("training rows", below="outputs"),
+        "inertia_": fields.NUMBER,
+        "n_iter_": fields.Count(),
     }
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Cluster the rows of X. A weight of k counts as k copies of the row."""
+        """Cluster the rows of X.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows, or their square matrix if the kernel is "precomputed".
+        y : None
+            It is ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of k counts as k copies of the row.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         count = self._n_features_out = check_integer("n_clusters", self.n_clusters, at_least=1)
-        max_iter, tol = (
-            check_integer("max_iter", self.max_iter, at_least=1),
-            check_real("tol", self.tol, at_least=0),
-        )
+        max_iter = check_integer("max_iter", self.max_iter, at_least=1)
+        tol = check_real("tol", self.tol, at_least=0)
         X, threads = self._check_training(X), thread_count(self.n_jobs)
-        size = X.shape[0]
-        if size < count:
+        if (size := X.shape[0]) < count:
             raise ValueError(f"n_samples={size} should be >= n_clusters={count}.")
         weights = check_weights(sample_weight, size)
         merged = MergedRows(X, np.zeros(size), weights, threads)
         if len(merged.rows) < count:
             count = len(merged.rows)
-            warnings.warn(
-                f"There are only {count} distinct rows, and so only {count} clusters.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
+            message = f"There are only {count} distinct rows, and so only {count} clusters."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
         shape = (3, len(merged.rows), count)
         require_room(shape, 8, "The distances to the clusters", "Ask for fewer n_clusters.")
+
         self._kernel = self._resolve_kernel(Sample(X, merged.rows, merged.weights))
         self._origin = choose_origin(self._kernel, X, merged.rows, near=NEAR)
-        lloyd = Lloyd(
-            self._shifted_kernel()._gram(X, threads, merged.rows), merged.weights, count, threads
-        )
-        best = None
-        for start in self._starts(lloyd, X, merged.rows):
-            found = lloyd.run(start[:, :count], max_iter, tol)
+        gram = kernel_around(self._kernel, self._origin)._gram(X, threads, merged.rows)
+        diagonal, best = gram.diagonal(), None
+        for start in self._starts(X, merged, gram, diagonal, count):
+            means = kmeans.FeatureSpaceMeans(gram, diagonal, merged.weights, start, tol)
+            found = kmeans.lloyd(means, max_iter)
+            inertia = means.inertia(found.labels)
             # Starts often find the same clusters, and rounding must not choose their numbering.
-            if best is None or found.inertia < best.inertia - 1e-10 * abs(best.inertia):
-                best = found
+            if best is None or inertia < self.inertia_ - 1e-10 * abs(self.inertia_):
+                best, self._norms = found, means.norms
+                self.inertia_: float = inertia
+            del means  # frees its sums before the next start is made
         assert best is not None
-        self._keep(best, X, merged)
-        labels = np.empty(size, np.int32)
-        merged.to_copies(best.labels, labels)
+
+        order, totals = best.members.argsort(stable=True), np.bincount(best.members, merged.weights)
+        self._rows, self._sizes = merged.rows[order], np.bincount(best.members)
+        self._shares = (merged.weights / totals[best.members])[order]
+        self._centres = read_only(self._kernel._centres(X, self._rows))
+        self._packed: Derived[Expansion] = Derived()
+        self.labels_, self.n_iter_ = np.empty(size, np.int32), best.n_iter
+        merged.to_copies(best.labels, self.labels_)
         if len(unused := np.flatnonzero(weights == 0)):
-            labels[unused] = self._nearest(take_rows(X, unused))
-        self.labels_, self.inertia_, self.n_iter_ = labels, best.inertia, best.n_iter
+            self.labels_[unused] = self._nearest(take_rows(X, unused))
         return self
 
     def fit_transform(
         self, X: MatrixLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> Floats:
-        """Fit, and return each row's distance to each cluster's mean."""
-        self.fit(X, y, sample_weight)
-        is_stored = self._has_kernel("precomputed")
-        return self._distances(X, self._check_queries(X).diagonal() if is_stored else None)
+        """Fit the model as `fit` does, and return `transform(X)`. It needs no `diagonal`."""
+        X = self.fit(X, y, sample_weight)._check_queries(X)
+        kernel = kernel_around(self._kernel, self._origin)
+        return self._distances(X, kernel._self_values(X, thread_count(self.n_jobs)))
 
     def predict(self, X: MatrixLike) -> Indices:
-        """The cluster whose mean is nearest."""
+        """Return the cluster whose mean is nearest to each row of X."""
         return self._nearest(self._check_queries(X))
 
     def transform(self, X: MatrixLike, *, diagonal: ArrayLike | None = None) -> Floats:
-        """The distance to each cluster's mean. A precomputed kernel needs the rows' `diagonal`."""
-        return self._distances(X, diagonal)
+        """Return the distance in feature space from each row to each cluster's mean.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features)
+            The rows, or their kernel values against the training rows if it is "precomputed".
+        diagonal : array-like of shape (n_queries,), default=None
+            k(x, x) for each row. A precomputed kernel needs it, and no other kernel takes it.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_clusters)
+            The distances, which are not squared.
+        """
+        X = self._check_queries(X)
+        return self._distances(X, self._self_values(X, diagonal))
 
     def score(
         self,
@@ -166,97 +208,82 @@ class KernelKMeans(
         *,
         diagonal: ArrayLike | None = None,
     ) -> float:
-        """Minus the inertia of these rows."""
-        X = self._check_queries(X)
-        weights = check_weights(sample_weight, X.shape[0])
-        own = self._shifted_kernel()._new_self_values(X, diagonal, thread_count(self.n_jobs))
-        nearest = self._relative_distances(X, lambda values: values.min(axis=1))
-        return -float((weights * without_rounding(nearest + own, own)).sum())
+        """Return minus the weighted inertia of these rows. `diagonal` is as in `transform`."""
+        X, threads = self._check_queries(X), thread_count(self.n_jobs)
+        weights, own = check_weights(sample_weight, X.shape[0]), self._self_values(X, diagonal)
+        nearest = self._expansion()(X, threads, convert=lambda values: values.min(axis=1))
+        return -float((weights * kmeans.without_rounding(nearest + own, own)).sum())
 
-    def _shifted_kernel(self) -> Kernel:
-        return kernel_around(self._kernel, self._origin)
-
-    def _starts(self, lloyd: Lloyd, X: Rows, rows: Indices) -> Iterator[Floats]:
-        """The merged rows' squared distances to the first centres."""
-        count = (
-            _AUTO_STARTS
-            if str(self.n_init) == "auto"
-            else check_integer("n_init", self.n_init, at_least=1)
-        )
+    def _starts(
+        self, X: Rows, merged: MergedRows, gram: Gram, diagonal: Floats, count: int
+    ) -> Iterator[Floats]:
+        """Yield, for each start, the merged rows' squared distances to its `count` centres."""
+        is_auto = str(self.n_init) == "auto"
+        runs = _AUTO_STARTS if is_auto else check_integer("n_init", self.n_init, at_least=1)
         if not isinstance(self.init, str):
-            if count > 1 and str(self.n_init) != "auto":
-                warnings.warn(f"n_init={count} has no effect, because init is given.", stacklevel=2)
-            yield self._given_start(X, rows) + lloyd.diagonal[:, None]
+            if runs > 1 and not is_auto:
+                warnings.warn(f"n_init={runs} has no effect, because init is given.", stacklevel=2)
+            yield self._given_start(X, merged.rows)[:, :count] + diagonal[:, None]
             return
-        is_spread = check_choice("init", self.init, ("k-means++", "random")) == "k-means++"
-        random = check_random_state(self.random_state)
+        method = check_choice("init", self.init, ("k-means++", "random"))
+        random, weights = check_random_state(self.random_state), merged.weights
         with progress_bar(type(self).__name__, self.verbose) as progress:
-            for done in range(count):
-                yield lloyd.distances_to(
-                    lloyd.spread_seeds(random) if is_spread else lloyd.random_seeds(random)
-                )
-                progress((done + 1) / count)
+            for done in range(runs):
+                if method == "random":
+                    seeds = random.choice(len(weights), count, False, weights / weights.sum())
+                else:
+                    seeds = kmeans.kmeans_plus_plus(gram, weights, count, random, greedy=True)
+                yield kmeans.distances_to(gram, diagonal, seeds)
+                progress((done + 1) / runs)
 
     def _given_start(self, X: Rows, rows: Indices) -> Floats:
-        problem = (
-            f"init must be a method, or {self.n_clusters} row numbers or points like those of X"
-        )
+        """Return the squared distances from these rows to the centres of `init`, less k(x, x)."""
+        kernel, threads = kernel_around(self._kernel, self._origin), thread_count(self.n_jobs)
+        count, numbers = self.n_clusters, np.asarray(self.init) if is_vector(self.init) else None
+        problem = f"init must be a method, or {count} row numbers or points like those of X"
         try:
-            seeds = (
-                take_rows(X, np.asarray(self.init))
-                if is_vector(self.init)
-                else self._as_rows(self.init)
-            )
+            seeds = self._as_rows(self.init) if numbers is None else take_rows(X, numbers)
         except (IndexError, TypeError, ValueError) as error:
             raise ValueError(f"{problem}: {error}") from None
-        is_stored = self._has_kernel("precomputed")
-        if seeds.shape != (self.n_clusters, *X.shape[1:]) or (
-            is_stored and not is_vector(self.init)
-        ):
+        if seeds.shape != (count, *X.shape[1:]):
             raise ValueError(f"{problem}.")
-        kernel, threads = self._shifted_kernel(), thread_count(self.n_jobs)
+        if kernel._rows_are_features:
+            own = kernel._self_values(seeds, threads)
+        elif numbers is not None:
+            own = X.diagonal()[numbers]
+        else:
+            raise ValueError(f"{problem}.")
         block = kernel._against(kernel._centres(X, rows), rows)(seeds, threads).to_array()
-        own = kernel._new_self_values(
-            seeds, X.diagonal()[self.init] if is_stored else None, threads
-        )
         return np.asarray(own - 2 * block)
 
-    def _keep(self, best: Clustering, X: Rows, merged: MergedRows) -> None:
-        order = np.argsort(best.members, kind="stable")
-        self._rows = merged.rows[order]
-        self._centres = read_only(self._kernel._centres(X, self._rows))
-        self._shares = (merged.weights / np.bincount(best.members, merged.weights)[best.members])[
-            order
-        ]
-        self._sizes, self._norms = np.bincount(best.members), best.norms
-        self._packed: Derived[Expansion] = Derived()
-
-    def _nearest(self, X: Rows) -> Indices:
-        return np.asarray(self._relative_distances(X, lambda part: part.argmin(axis=1)), np.int32)
-
-    def _relative_distances(self, X: Rows, convert: Callable[[Floats], Rows]) -> Floats:
-        """Joins what `convert` makes of each batch's squared distances, less k(x, x)."""
+    def _expansion(self) -> Expansion:
+        """Return the function that gives a row's squared distance to each mean, less k(x, x)."""
 
         def make() -> Expansion:
+            kernel, coef = kernel_around(self._kernel, self._origin), -2 * self._shares[:, None]
             groups = Groups(np.cumsum(self._sizes), np.arange(len(self._sizes))[:, None])
-            coef = -2 * self._shares[:, None]
-            return Expansion(
-                self._shifted_kernel(), self._centres, self._rows, coef, self._norms, groups
-            )
+            return Expansion(kernel, self._centres, self._rows, coef, self._norms, groups)
 
-        return self._packed.get((), make)(X, thread_count(self.n_jobs), convert=convert)
+        return self._packed.get((), make)
 
-    def _distances(self, X: MatrixLike, diagonal: ArrayLike | None) -> Floats:
-        X = self._check_queries(X)
-        own = self._shifted_kernel()._new_self_values(X, diagonal, thread_count(self.n_jobs))[
-            :, None
-        ]
-        columns = np.arange(self._n_features_out) % len(self._sizes)  # spare clusters repeat others
-        squares = self._relative_distances(X, lambda values: values.take(columns, axis=1))
-        squares += own
-        return np.sqrt(without_rounding(squares, own), out=squares)
+    def _self_values(self, X: Rows, diagonal: ArrayLike | None) -> Floats:
+        kernel = kernel_around(self._kernel, self._origin)
+        return kernel._new_self_values(X, diagonal, thread_count(self.n_jobs))
+
+    def _nearest(self, X: Rows) -> Indices:
+        threads = thread_count(self.n_jobs)
+        labels = self._expansion()(X, threads, convert=lambda values: values.argmin(axis=1))
+        return np.asarray(labels, np.int32)
+
+    def _distances(self, X: Rows, own: Floats) -> Floats:
+        # If the fit found fewer clusters than `n_clusters`, the spare columns repeat the others.
+        columns = np.arange(self._n_features_out) % len(self._sizes)
+        threads = thread_count(self.n_jobs)
+        squares = self._expansion()(X, threads, convert=lambda values: values.take(columns, axis=1))
+        squares += own[:, None]
+        return np.sqrt(kmeans.without_rounding(squares, own[:, None]), out=squares)
 
     @staticmethod
-    def _check_saved(state: State, sizes: Sizes) -> None:
+    def _check_saved(state: fields.State, sizes: fields.Sizes) -> None:
         is_sound = 0 < sizes["clusters"] <= sizes["outputs"] <= sizes["training rows"]
-        require(is_sound, "its counts of clusters and of rows disagree")
+        fields.require(is_sound, "its counts of clusters and of rows disagree")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,20 +11,13 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._engine.gram import Against
 from mercer._engine.threads import thread_count
+from mercer._estimators import fields
 from mercer._estimators.base import KernelEstimator, KernelLike, all_or_nothing
 from mercer._estimators.centring import choose_origin, kernel_around
 from mercer._estimators.distances import NEAR, ranking_metric, squared_distances
 from mercer._estimators.expansion import map_batches
-from mercer._estimators.fields import (
-    CLASSES,
-    KERNEL,
-    Count,
-    Fields,
-    Integers,
-    Reals,
-)
+from mercer._solvers.kmeans import without_rounding
 from mercer._support.arrays import (
     Floats,
     Indices,
@@ -44,18 +37,42 @@ from mercer.kernels._gamma import Sample
 
 _ARRAYS_PER_NEIGHBOR = 8
 _BAD_WEIGHTS = "weights must return a finite weight for each distance, and not only zeros."
-_ROUNDING = 8 * np.finfo(np.float64).eps
 
 
-class _Index(NamedTuple):
-    """The training rows of positive weight, ready to be searched."""
+class _Index:
+    """The training rows of positive weight, packed for a search."""
 
-    kernel: Kernel
-    against: Against
-    rows: Indices
-    offsets: Floats  # their k(x, x), unless the kernel is a metric
-    is_metric: bool  # whether the kernel is a ranking metric, and not the estimator's own
-    places: float  # how many neighbours they can stand for
+    def __init__(
+        self, kernel: Kernel, X: Rows, diagonal: Floats, weights: Floats, threads: int
+    ) -> None:
+        self.rows = rows = np.flatnonzero(weights)
+        self.capacity = np.maximum(weights[rows], 1).sum()  # how many neighbours they count as
+        centres = X if len(rows) == len(weights) else take_rows(X, rows)
+        self.kernel, self.metric, self._offsets = kernel, ranking_metric(kernel), diagonal[rows]
+        if self.metric:
+            self._offsets = np.zeros(len(rows))
+        elif (origin := choose_origin(kernel, X, rows, near=NEAR)) is not None:
+            self.kernel = kernel_around(kernel, origin)
+            self._offsets = self.kernel._self_values(centres, threads)
+        self._against = (self.metric or self.kernel)._against(centres, rows)
+
+    def search(
+        self, X: Rows, count: int, diagonal: Floats | None, threads: int
+    ) -> tuple[Floats, Indices]:
+        """Return the distances to each row's `count` nearest training rows, and their numbers.
+
+        `diagonal` is k(x, x) for the rows of X. Without it, only the numbers are meaningful.
+        """
+        gram = self._against(X, threads)
+        scores, places = gram.nearest(self._offsets, 1 if self.metric else -2, count)
+        if diagonal is None:
+            return scores, self.rows[places]
+        if self.metric:
+            squares = np.maximum(squared_distances(self.kernel, scores, threads), 0)
+        else:
+            own = diagonal[:, None]
+            squares = without_rounding(scores + own, own + self._offsets[places])
+        return np.sqrt(squares), self.rows[places]
 
 
 @dataclass(eq=False, repr=False)
@@ -69,12 +86,12 @@ class _Neighbors(KernelEstimator):
     coef0: float = 1
     n_jobs: int | None = None
 
-    _saved: ClassVar[Fields] = {
-        **KERNEL,
-        "n_samples_fit_": Count("rows"),
-        "X": Reals("rows", "features", may_be_sparse=True),
-        "diagonal": Reals("rows"),
-        "weights": Reals("rows"),
+    _saved: ClassVar[fields.Fields] = {
+        **fields.KERNEL,
+        "n_samples_fit_": fields.Count("rows"),
+        "X": fields.Reals("rows", "features", may_be_sparse=True),
+        "diagonal": fields.Reals("rows"),
+        "weights": fields.Reals("rows"),
     }
 
     def kneighbors(
@@ -85,135 +102,122 @@ class _Neighbors(KernelEstimator):
         *,
         diagonal: ArrayLike | None = None,
     ) -> Any:
-        """The distances to each row's nearest training rows, and their numbers, nearest first.
+        """Find the nearest training rows of each row, nearest first.
 
-        Without X, those of the training rows, leaving out the row itself. With a precomputed
-        kernel, the distances of new rows need their `diagonal`.
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), default=None
+            The rows. None means the training rows, each of which is then not its own neighbour.
+        n_neighbors : int, default=None
+            The number of neighbours. None means the estimator's `n_neighbors`.
+        return_distance : bool, default=True
+            Whether to return the distances too.
+        diagonal : array-like of shape (n_queries,), default=None
+            k(x, x) for each row. Only the distances of new rows by a precomputed kernel need it.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, n_neighbors)
+            The distances in feature space, if `return_distance` is true.
+        indices : ndarray of shape (n_queries, n_neighbors)
+            The neighbours' row numbers in the training set.
         """
         check_is_fitted(self)
-        count = check_integer(
-            "n_neighbors", self.n_neighbors if n_neighbors is None else n_neighbors, at_least=1
-        )
-        self._require_rows(count, int(np.count_nonzero(self._weights)) - (X is None))
+        index, threads = self._index(), thread_count(self.n_jobs)
+        wanted = self.n_neighbors if n_neighbors is None else n_neighbors
+        count = self._check_count(wanted, len(index.rows) - (X is None))
         queries = self._X if X is None else self._check_queries(X)
-        if X is None and self._has_kernel("precomputed"):
-            diagonal = self._diagonal
         shape = (queries.shape[0], count)
         require_room(shape, 8 + 8 * return_distance, "The neighbours", "Ask for fewer at a time.")
         distances, rows = np.empty(shape if return_distance else 0), np.empty(shape, np.int64)
-        search = self._search(queries, count + (X is None), return_distance, diagonal)
+        own = self._self_values(queries, diagonal, is_needed=return_distance)
         for batch, part in batches(queries, _ARRAYS_PER_NEIGHBOR * count):
-            near, places = search(batch, part)
-            wanted = np.ones(places.shape, bool)
+            part_own = own[batch] if return_distance else None
+            near, found = index.search(part, count + (X is None), part_own, threads)
+            is_kept = np.ones(found.shape, bool)
             if X is None:
-                wanted = places != batch.start + np.arange(len(places))[:, None]
-                wanted[wanted.all(axis=1), -1] = False  # its copies have crowded the row out
-            rows[batch] = places[wanted].reshape(-1, count)
+                is_kept = found != batch.start + np.arange(len(found))[:, None]
+                is_kept[is_kept.all(axis=1), -1] = False  # its copies came before the row itself
+            rows[batch] = found[is_kept].reshape(-1, count)
             if return_distance:
-                distances[batch] = near[wanted].reshape(-1, count)
+                distances[batch] = near[is_kept].reshape(-1, count)
         return (distances, rows) if return_distance else rows
 
-    def _require_rows(self, count: int, available: float) -> None:
-        if count > available:
-            used = np.count_nonzero(self._weights)
-            raise ValueError(f"n_neighbors={count} is too many for n_samples = {used}.")
-
-    def _remember(self, X: Rows, weights: Floats) -> None:
+    def _fit_rows(self, X: Rows, weights: Floats) -> Self:
         check_integer("n_neighbors", self.n_neighbors, at_least=1)
         if not callable(self.weights):
             check_choice("weights", self.weights or "uniform", ("uniform", "distance"))
         size = self.n_samples_fit_ = X.shape[0]
         used, self._weights = np.flatnonzero(weights), weights.copy()
         self._kernel = self._resolve_kernel(Sample(X, used, weights[used]))
-        gram = self._kernel._gram(X, thread_count(self.n_jobs))
-        self._diagonal = np.asarray(gram.diagonal(), np.float64)
+        self._diagonal = self._kernel._gram(X, thread_count(self.n_jobs)).diagonal()
         self._X = read_only(take_rows(X, np.arange(size)))
         self._packed: Derived[_Index] = Derived()
+        return self
 
     def _index(self) -> _Index:
-        def make() -> _Index:
-            metric, used = ranking_metric(self._kernel), np.flatnonzero(self._weights)
-            kernel = metric or self._kernel
-            centres = self._X if len(used) == len(self._weights) else take_rows(self._X, used)
-            offsets = self._diagonal[used] if metric is None else np.zeros(len(used))
-            origin = None if metric else choose_origin(self._kernel, self._X, used, near=NEAR)
-            if origin is not None:
-                kernel = kernel_around(self._kernel, origin)
-                offsets = kernel._self_values(centres, thread_count(self.n_jobs))
-            places = float(np.maximum(self._weights[used], 1).sum())
-            return _Index(
-                kernel, kernel._against(centres, used), used, offsets, bool(metric), places
-            )
+        state = self._kernel, self._X, self._diagonal, self._weights
+        return self._packed.get((), lambda: _Index(*state, thread_count(self.n_jobs)))
 
-        return self._packed.get((), make)
+    def _check_count(self, n_neighbors: object, available: float) -> int:
+        if (count := check_integer("n_neighbors", n_neighbors, at_least=1)) > available:
+            used = np.count_nonzero(self._weights)
+            raise ValueError(f"n_neighbors={count} is too many for n_samples = {used}.")
+        return count
 
-    def _search(
-        self, X: Rows, count: int, measures: bool, diagonal: ArrayLike | None
-    ) -> Callable[[slice, Rows], tuple[Floats, Indices]]:
-        """From a batch of X to its neighbours' distances, if it `measures` them, and numbers."""
-        threads, index = thread_count(self.n_jobs), self._index()
-        if diagonal is not None or (measures and not index.is_metric):
-            own = index.kernel._new_self_values(X, diagonal, threads)[:, None]
-        factor = 1 if index.is_metric else -2
+    def _self_values(self, X: Rows, given: ArrayLike | None, *, is_needed: bool) -> Floats:
+        """Return k(x, x) for the rows of X, or zeros if the search does not read it."""
+        index, threads = self._index(), thread_count(self.n_jobs)
+        if given is None and (index.metric or not is_needed):
+            return np.broadcast_to(0.0, X.shape[0])
+        if given is None and X is self._X:
+            return index.kernel._self_values(X, threads)
+        return index.kernel._new_self_values(X, given, threads)
 
-        def search(batch: slice, queries: Rows) -> tuple[Floats, Indices]:
-            gram = index.against(queries, threads)
-            scores, places = gram.nearest(index.offsets, factor, count)
-            rows = index.rows[places]
-            if measures and index.is_metric:
-                scores = squared_distances(self._kernel, scores, threads)
-            elif measures:
-                scores += own[batch]
-                scores[scores <= _ROUNDING * np.abs(own[batch] + index.offsets[places])] = 0
-            return np.sqrt(np.maximum(scores, 0)) if measures else scores, rows
-
-        return search
-
-    def _tally(
+    def _vote(
         self,
         X: MatrixLike,
         diagonal: ArrayLike | None,
         combine: Callable[[Floats, Indices], NDArray[Any]],
         outputs: int,
     ) -> NDArray[Any]:
-        """Joins what `combine` makes of each batch's neighbours and their shares of the vote.
+        """Return `combine(shares of the vote, neighbours)`, which has `outputs` values per row.
 
         The nearest rows fill `n_neighbors` places. A row takes as many as its weight, and at least
-        one. It votes with its weight, or with the part of that for which there was room.
+        one. It votes with its weight, or with the part of its weight for which there was room.
         """
-        X = self._check_queries(X)
-        count, index = check_integer("n_neighbors", self.n_neighbors, at_least=1), self._index()
-        self._require_rows(count, index.places)
-        measures = self.weights not in ("uniform", None)
-        most = min(count, len(index.rows))
-        search = self._search(X, most, measures, diagonal)
+        X, index, threads = self._check_queries(X), self._index(), thread_count(self.n_jobs)
+        count = self._check_count(self.n_neighbors, index.capacity)
+        by_distance, searched = self.weights not in ("uniform", None), min(count, len(index.rows))
+        own = self._self_values(X, diagonal, is_needed=by_distance)
 
-        def part(batch: slice, queries: Rows) -> NDArray[Any]:
-            distances, rows = search(batch, queries)
+        def vote(batch: slice, part: Rows) -> NDArray[Any]:
+            part_own = own[batch] if by_distance else None
+            distances, rows = index.search(part, searched, part_own, threads)
             weights = self._weights[rows]
             places = np.clip(weights, 1, count)
-            before = np.cumsum(places, axis=1) - places
-            votes = np.clip(count - before, 0, places) * np.minimum(weights, 1)
-            if measures:
-                votes *= self._weigh(distances)
+            taken = np.cumsum(places, axis=1) - places
+            votes = np.clip(count - taken, 0, places) * np.minimum(weights, 1)
+            if by_distance:
+                votes *= self._distance_weights(distances)
             if not (totals := votes.sum(axis=1, keepdims=True)).all():
                 raise ValueError(_BAD_WEIGHTS)
             return combine(votes / totals, rows)
 
-        return np.asarray(map_batches(part, X, _ARRAYS_PER_NEIGHBOR * most + outputs))
+        return np.asarray(map_batches(vote, X, _ARRAYS_PER_NEIGHBOR * searched + outputs))
 
-    def _weigh(self, distances: Floats) -> Floats:
-        if not callable(self.weights):  # a row at no distance takes all the weight
-            return np.where(
-                distances[:, :1] == 0, distances == 0, 1 / np.maximum(distances, 1e-300)
-            )
+    def _distance_weights(self, distances: Floats) -> Floats:
+        if not callable(self.weights):  # neighbours at distance zero take all the weight
+            is_zero = distances == 0
+            return np.where(is_zero[:, :1], is_zero, 1 / np.maximum(distances, 1e-300))
         weights = np.asarray(self.weights(distances), np.float64)
         if weights.shape != distances.shape or not np.isfinite(weights).all():
             raise ValueError(_BAD_WEIGHTS)
         return weights
 
 
-def _as_matrix(shares: Floats, columns: Indices, width: int) -> sparse.csr_array:
+def _vote_matrix(shares: Floats, columns: Indices, width: int) -> sparse.csr_array:
+    """Return the matrix in which shares[i, j] is added to the entry [i, columns[i, j]]."""
     starts = np.arange(0, columns.size + 1, columns.shape[1])
     matrix = sparse.csr_array((shares.ravel(), columns.ravel(), starts), (len(columns), width))
     matrix.sum_duplicates()
@@ -221,21 +225,43 @@ def _as_matrix(shares: Floats, columns: Indices, width: int) -> sparse.csr_array
 
 
 class KernelNeighborsClassifier(ClassifierMixin, _Neighbors):
-    """The class that most of the nearest training rows have.
+    """A classifier by the vote of the nearest training rows in a kernel's feature space.
 
-    `weights` is "uniform", "distance" (its inverse), or a function of the distances. `kernel`,
-    `gamma`, `degree` and `coef0` are as in `SVC`.
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+        The number of neighbours.
+    weights : {"uniform", "distance"} or callable, default="uniform"
+        How much each neighbour counts: equally, by the inverse of its distance, or by a function
+        that maps an array of distances to weights of the same shape.
+    kernel : str, Kernel or callable, default="rbf"
+        A kernel's name, "precomputed", a kernel object, or a function of two blocks of rows.
+    gamma : float or str, default="scale"
+        The gamma of a named kernel, as in `SVC`.
+    degree : float, default=3
+        The degree of the "poly" kernel.
+    coef0 : float, default=1
+        The constant term of the "poly" and "sigmoid" kernels.
+    n_jobs : int, default=None
+        The number of threads. None means every core that the process may use.
+
+    Attributes
+    ----------
+    n_samples_fit_ : int
+        The number of training rows.
+    classes_ : ndarray of shape (n_classes,)
+        The labels that have a row of positive weight.
     """
 
-    _saved: ClassVar[Fields] = {
+    _saved: ClassVar[fields.Fields] = {
         **_Neighbors._saved,
-        **CLASSES,
-        "labels": Integers("rows", below="classes"),
+        **fields.CLASSES,
+        "labels": fields.Integers("rows", below="classes"),
     }
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Keep the rows and their labels. A weight of k counts as k copies of the row.
+        """Keep the rows X and their labels y. A weight of k counts as k copies of the row.
 
         A row with a weight below 1 counts as one neighbour, whose vote is that much smaller.
         """
@@ -244,31 +270,30 @@ class KernelNeighborsClassifier(ClassifierMixin, _Neighbors):
         weights = check_weights(sample_weight, len(y))
         self.classes_ = np.unique(y[weights > 0])
         self._labels = np.where(weights > 0, np.searchsorted(self.classes_, y), 0)
-        self._remember(X, weights)
-        return self
+        return self._fit_rows(X, weights)
 
     def predict_proba(self, X: MatrixLike, *, diagonal: ArrayLike | None = None) -> Floats:
-        """Each class's share of the neighbours' weight."""
+        """Return each class's share of the vote. `diagonal` is as in `kneighbors`."""
         count = self._class_count()
 
         def shares(votes: Floats, rows: Indices) -> Floats:
-            return np.asarray(_as_matrix(votes, self._labels[rows], count).toarray())
+            return np.asarray(_vote_matrix(votes, self._labels[rows], count).toarray())
 
-        return self._tally(X, diagonal, shares, count)
+        return self._vote(X, diagonal, shares, count)
 
     def predict(self, X: MatrixLike, *, diagonal: ArrayLike | None = None) -> NDArray[Any]:
-        """The class with the largest share."""
+        """Return the class with the largest share of the vote. `diagonal` is as in `kneighbors`."""
         count = self._class_count()
 
         def winners(votes: Floats, rows: Indices) -> Indices:
-            shares = _as_matrix(votes, self._labels[rows], count)
+            # The shares stay sparse, because there may be far more classes than neighbours.
+            shares = _vote_matrix(votes, self._labels[rows], count)
             starts = shares.indptr[:-1]
             largest = np.repeat(np.maximum.reduceat(shares.data, starts), np.diff(shares.indptr))
-            return np.minimum.reduceat(
-                np.where(shares.data == largest, shares.indices, count), starts
-            )
+            tied = np.where(shares.data == largest, shares.indices, count)
+            return np.minimum.reduceat(tied, starts)
 
-        return np.asarray(self.classes_[self._tally(X, diagonal, winners, 1)])
+        return np.asarray(self.classes_[self._vote(X, diagonal, winners, 1)])
 
     def _class_count(self) -> int:
         check_is_fitted(self)
@@ -278,23 +303,49 @@ class KernelNeighborsClassifier(ClassifierMixin, _Neighbors):
 
 
 class KernelNeighborsRegressor(MultiOutputMixin, RegressorMixin, _Neighbors):
-    """The mean target of the nearest training rows. See `KernelNeighborsClassifier`."""
+    """A regressor by the mean target of the nearest training rows in a kernel's feature space.
 
-    _saved: ClassVar[Fields] = {**_Neighbors._saved, "targets": Reals("rows", "targets?")}
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+        The number of neighbours.
+    weights : {"uniform", "distance"} or callable, default="uniform"
+        How much each neighbour counts: equally, by the inverse of its distance, or by a function
+        that maps an array of distances to weights of the same shape.
+    kernel : str, Kernel or callable, default="rbf"
+        A kernel's name, "precomputed", a kernel object, or a function of two blocks of rows.
+    gamma : float or str, default="scale"
+        The gamma of a named kernel, as in `SVC`.
+    degree : float, default=3
+        The degree of the "poly" kernel.
+    coef0 : float, default=1
+        The constant term of the "poly" and "sigmoid" kernels.
+    n_jobs : int, default=None
+        The number of threads. None means every core that the process may use.
+
+    Attributes
+    ----------
+    n_samples_fit_ : int
+        The number of training rows.
+    """
+
+    _saved: ClassVar[fields.Fields] = {
+        **_Neighbors._saved,
+        "targets": fields.Reals("rows", "targets?"),
+    }
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Keep the rows and their targets. A weight of k counts as k copies of the row."""
+        """Keep the rows X and their targets y. A weight of k counts as k copies of the row."""
         X, y = self._check_training(X, y, multi_output=True)
         self._targets = check_targets(y).copy()
-        self._remember(X, check_weights(sample_weight, X.shape[0]))
-        return self
+        return self._fit_rows(X, check_weights(sample_weight, X.shape[0]))
 
     def predict(self, X: MatrixLike, *, diagonal: ArrayLike | None = None) -> Floats:
-        """The weighted mean of the neighbours' targets."""
+        """Return the neighbours' weighted mean target. `diagonal` is as in `kneighbors`."""
         check_is_fitted(self)
 
         def means(votes: Floats, rows: Indices) -> Floats:
-            return np.asarray(_as_matrix(votes, rows, self.n_samples_fit_) @ self._targets)
+            return np.asarray(_vote_matrix(votes, rows, self.n_samples_fit_) @ self._targets)
 
-        return self._tally(X, diagonal, means, self._targets[0].size)
+        return self._vote(X, diagonal, means, self._targets[0].size)

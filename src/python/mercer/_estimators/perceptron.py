@@ -13,25 +13,11 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 from mercer._engine.duplicates import MergedRows
 from mercer._engine.scales import outlying_rows, typical
 from mercer._engine.threads import thread_count
+from mercer._estimators import fields
 from mercer._estimators.base import KernelEstimator, KernelLike, RandomStateLike, all_or_nothing
 from mercer._estimators.centring import choose_origin, kernel_around
-from mercer._estimators.classes import (
-    AgainstRest,
-    find_classes,
-    signs_against_rest,
-)
+from mercer._estimators.classes import AgainstRest, find_classes, signs_against_rest
 from mercer._estimators.expansion import Expansion
-from mercer._estimators.fields import (
-    CLASSES,
-    KERNEL,
-    NUMBER,
-    ORIGIN,
-    Centres,
-    Count,
-    Fields,
-    Integers,
-    Reals,
-)
 from mercer._solvers.perceptron import Perceptron, Visits
 from mercer._support.arrays import (
     Floats,
@@ -49,41 +35,72 @@ from mercer._support.derived import Derived
 from mercer._support.memory import require_room
 from mercer._support.parameters import check_flag, check_integer, check_positive, check_real
 from mercer._support.progress import progress_bar
-from mercer.kernels import Kernel, Linear
+from mercer.kernels import Linear
 from mercer.kernels._gamma import Sample
 
 # The intercept's step is 1, as in the plain perceptron, while a typical k(x, x) is in this range.
 # A linear kernel depends most on the intercept, so its range is narrower.
-_SMALLEST, _LARGEST_LINEAR, _LARGEST = 0.1, 500, 1e5
-# Rows are far from zero if their typical k(x, x) is this many times that around one of them.
-_FAR = 100
-# Other kernels are slower around a row, so they wait until it is this share of k(x, x).
+_MIN_DIAGONAL, _MAX_LINEAR_DIAGONAL, _MAX_DIAGONAL = 0.1, 500, 1e5
+# The kernel is centred only if that makes a typical k(x, x) this many times smaller.
+_MIN_CENTRING_GAIN = 100
+# A kernel that is not linear is slower when centred, so its squared distances must also be below
+# this share of k(x, x).
 _NEAR = 1e-3
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class KernelPerceptron(AgainstRest, KernelEstimator):
-    """Adds k(x, ·) to a class's function, or takes it away, whenever it errs on a row x.
+    """The perceptron in a kernel's feature space.
 
-    Each class has a function against the rest. Only the rows on which it erred are kept.
+    Each class has a function against the rest. After a mistake on a row x, k(x, ·) is added to
+    that function or subtracted from it. The model keeps only the rows on which it made a mistake.
 
     Parameters
     ----------
-    kernel, gamma, degree, coef0 : as in `SVC`.
-    average : whether to predict with the mean of the functions after every row, which is steadier
-        where the classes overlap. Once the last function makes no mistake, neither does the mean.
-    fit_intercept : whether the functions have a constant term. Its step follows the size of the
-        kernel's values, and rows that are far from zero in feature space are taken around one.
-    max_iter : the most epochs. It stops after one with no mistake.
-    tol, n_iter_no_change : it also stops when the share of mistakes has not fallen by `tol` in this
-        many epochs, unless `tol` is `None`.
-    shuffle, random_state : whether each epoch takes the rows in a new order, and its seed.
-    eta0 : the size of an update. It only scales the functions.
+    kernel : str, Kernel or callable, default="rbf"
+        A kernel's name, "precomputed", a kernel object, or a function of two blocks of rows.
+    gamma : float or str, default="scale"
+        The gamma of a named kernel, as in `SVC`.
+    degree : float, default=3
+        The degree of the "poly" kernel.
+    coef0 : float, default=1
+        The constant term of the "poly" and "sigmoid" kernels.
+    fit_intercept : bool, default=True
+        Whether the functions have a constant term. Its step follows the size of the kernel's
+        values, and rows that are far from zero in feature space are centred on one of them.
+    average : bool, default=True
+        Whether to predict with the mean of the functions after every row, which is steadier where
+        the classes overlap. Once the last function makes no mistake, neither does the mean.
+    max_iter : int, default=1000
+        The largest number of epochs. The fit stops after an epoch with no mistake.
+    tol : float or None, default=1e-3
+        The fit also stops when the share of mistakes has not fallen by `tol` for
+        `n_iter_no_change` epochs. None turns this rule off.
+    n_iter_no_change : int, default=5
+        The number of epochs without progress after which the fit stops.
+    shuffle : bool, default=True
+        Whether each epoch takes the rows in a new random order.
+    eta0 : float, default=1.0
+        The size of an update. It only scales the functions.
+    random_state : int, RandomState or None, default=0
+        The seed of the shuffle.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+    n_jobs : int, default=None
+        The number of threads. None means every core that the process may use.
 
     Attributes
     ----------
-    support_vectors_, dual_coef_, intercept_ : the rows that are kept, and each function's terms.
-    n_iter_ : the number of epochs.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    support_vectors_ : ndarray or sparse matrix of shape (n_support, n_features)
+        The rows on which it made a mistake.
+    dual_coef_ : ndarray of shape (n_functions, n_support)
+        Their coefficients. Two classes have one function, and more classes have one each.
+    intercept_ : ndarray of shape (n_functions,)
+        The constant terms.
+    n_iter_ : int
+        The number of epochs.
     """
 
     kernel: KernelLike = "rbf"
@@ -101,55 +118,49 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
     verbose: bool | int = False
     n_jobs: int | None = None
 
-    _saved: ClassVar[Fields] = {
-        **KERNEL,
-        **CLASSES,
-        "dual_coef_": Reals("targets", "rows"),
-        "intercept_": Reals("targets"),
-        "support_vectors_": Centres("rows"),
-        "n_iter_": Count(),
-        "support": Integers("rows", below="stored rows"),
-        "updates": Reals("rows", "targets"),
-        "delays": Reals("rows", "targets"),
-        "steps": NUMBER,
-        "bias": NUMBER,
-        "origin": ORIGIN,
+    _saved: ClassVar[fields.Fields] = {
+        **fields.KERNEL,
+        **fields.CLASSES,
+        "dual_coef_": fields.Reals("targets", "rows"),
+        "intercept_": fields.Reals("targets"),
+        "support_vectors_": fields.Centres("rows"),
+        "n_iter_": fields.Count(),
+        "support": fields.Integers("rows", below="stored rows"),
+        "updates": fields.Reals("rows", "targets"),
+        "delays": fields.Reals("rows", "targets").at("_timed_updates"),
+        "steps": fields.NUMBER.at("_time"),
+        "bias": fields.NUMBER,
+        "origin": fields.ORIGIN,
     }
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the labels y, from nothing. A weight of k counts as k copies of the row."""
+        """Fit the labels y from the start. A weight of k counts as k copies of the row."""
         max_iter = check_integer("max_iter", self.max_iter, at_least=1)
         patience = check_integer("n_iter_no_change", self.n_iter_no_change, at_least=1)
         tol = None if self.tol is None else check_real("tol", self.tol, at_least=0)
         X, y = self._check_training(X, y)
         self.classes_, _, labels, weights = find_classes(y, sample_weight, None)
-        visits, run = self._begin(X, labels, weights, is_first=True)
-        random = check_random_state(self.random_state)
-        fewest, stale = np.inf, 0
+        visits = self._visits(X, labels, weights)
+        self._kernel = self._resolve_kernel(Sample(X, *visits.joined()))
+        solver = self._solver(X, labels, visits, is_first=True)
+        random, fewest, stale = check_random_state(self.random_state), np.inf, 0
         with progress_bar(type(self).__name__, self.verbose) as progress:
             for self.n_iter_ in range(1, max_iter + 1):
-                share = run.epoch(self._order(len(visits.rows), random))
-                stale, fewest = (
-                    0 if tol is None or share < fewest - tol else stale + 1,
-                    min(share, fewest),
-                )
+                share = solver.epoch(random if self.shuffle else None)
+                stale = 0 if tol is None or share < fewest - tol else stale + 1
+                fewest = min(share, fewest)
                 if share == 0 or stale >= patience:
                     break
                 progress(self.n_iter_ / max_iter)
-            else:
-                if tol is not None:
-                    warnings.warn(
-                        f"It was still improving after max_iter={max_iter} epochs.",
-                        ConvergenceWarning,
-                        stacklevel=3,
-                    )
         if tol is None:  # the remaining epochs would change nothing but the average
-            run.time = max_iter * float(visits.weights.sum())
+            solver.time = max_iter * float(visits.weights.sum())
         elif share == 0 and self.average:
-            run.settle_average()
-        self._end(X, visits, run, is_first=True)
-        return self
+            solver.extend_time()
+        elif share > 0 and stale < patience:
+            message = f"It was still improving after max_iter={max_iter} epochs."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return self._keep(X, visits, solver, is_first=True)
 
     @all_or_nothing
     def partial_fit(
@@ -159,9 +170,24 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """One epoch over more rows. The first call needs all the `classes`, and settles gamma."""
-        if self._has_kernel("precomputed"):
-            raise ValueError("partial_fit cannot take a precomputed kernel.")
+        """Run one epoch over more rows. The kernel must not be precomputed.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The new rows. Those of the first call decide a gamma such as "scale".
+        y : array-like of shape (n_samples,)
+            Their labels.
+        classes : array-like, default=None
+            All the labels that will ever occur. The first call needs them.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of k counts as k copies of the row.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         if is_first := not hasattr(self, "classes_"):
             if classes is None:
                 raise ValueError("classes must be passed on the first call to partial_fit.")
@@ -172,125 +198,111 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
             check_consistent_length(X, y)
         if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise ValueError(f"classes must stay {self.classes_.tolist()}.")
-        if len(unknown := np.setdiff1d(y, self.classes_)):
-            raise ValueError(
-                f"y has the labels {unknown.tolist()}, which are not among the classes."
-            )
+        if unknown := np.setdiff1d(y, self.classes_).tolist():
+            raise ValueError(f"y has the labels {unknown}, which are not among the classes.")
         weights = check_weights(sample_weight, X.shape[0], may_be_zero=not is_first)
         self.n_iter_ += 1
-        if weights.any():
-            labels = np.searchsorted(self.classes_, y)
-            visits, run = self._begin(X, labels, weights, is_first=is_first)
-            run.epoch(self._order(len(visits.rows), check_random_state(self.random_state)))
-            self._end(X, visits, run, is_first=is_first)
-        return self
+        if not weights.any():
+            return self
+        labels = np.searchsorted(self.classes_, y)
+        visits = self._visits(X, labels, weights)
+        if is_first:
+            self._kernel = self._resolve_kernel(Sample(X, *visits.joined()))
+        if not self._kernel._rows_are_features:
+            raise ValueError("partial_fit cannot take a precomputed kernel.")
+        solver = self._solver(X, labels, visits, is_first=is_first)
+        solver.epoch(check_random_state(self.random_state) if self.shuffle else None)
+        return self._keep(X, visits, solver, is_first=is_first)
 
     @property
     def coef_(self) -> Floats:
-        """The weight of each feature, a row for each function; for the linear kernel only."""
+        """The weight of each feature, with a row for each function; for the linear kernel only."""
         check_is_fitted(self)
         if not isinstance(self._kernel, Linear):
             raise AttributeError("coef_ is only available when using a linear kernel.")
         shape = (len(self.dual_coef_), self.n_features_in_)
         require_room(shape, 8, "coef_", "Use dual_coef_ and support_vectors_, which stay sparse.")
-        weights = self.dual_coef_ @ self.support_vectors_.astype(np.float64)
-        if self._origin is not None:
-            weights -= self.dual_coef_.sum(axis=1, keepdims=True) * as_dense(self._origin)
-        return np.asarray(weights)
+        return np.asarray(as_dense(self._expansion().weights))
 
     def _values(self, X: MatrixLike) -> Floats:
         X = self._check_queries(X)
+        return self._expansion()(X, thread_count(self.n_jobs))
+
+    def _expansion(self) -> Expansion:
         state = (self.support_vectors_, self.dual_coef_, self.intercept_)
-        expansion = self._packed.get(
-            state, lambda: self._expansion(self.dual_coef_.T, self.intercept_)
-        )
-        return expansion(X, thread_count(self.n_jobs))
+        return self._packed.get(state, lambda: self._function(self.dual_coef_.T, self.intercept_))
 
-    def _order(self, size: int, random: np.random.RandomState) -> Indices:
-        return random.permutation(size) if check_flag("shuffle", self.shuffle) else np.arange(size)
-
-    def _shifted_kernel(self) -> Kernel:
-        return kernel_around(self._kernel, self._origin)
-
-    def _expansion(self, coef: Floats, intercept: Floats) -> Expansion:
-        return Expansion(
-            self._shifted_kernel(), self.support_vectors_, self._support, coef, intercept
-        )
+    def _function(self, coef: Floats, intercept: Floats) -> Expansion:
+        kernel = kernel_around(self._kernel, self._origin)
+        return Expansion(kernel, self.support_vectors_, self._support, coef, intercept)
 
     def _visits(self, X: Rows, labels: Indices, weights: Floats) -> Visits:
         rows = np.flatnonzero(weights)
         if check_flag("shuffle", self.shuffle):
-            # Merged rows have one order, however their copies were given.
+            # Merged rows have the same order, however their copies were given.
             merged = MergedRows(X, labels.astype(np.float64), weights, thread_count(self.n_jobs))
             if (merged.weights != 1).any() or len(merged.rows) < len(rows):
-                return Visits.spread(merged.rows, merged.weights)
+                return Visits(merged.rows, merged.weights).split()
         return Visits(rows, weights[rows])
 
-    def _settle_kernel(self, X: Rows, visits: Visits) -> None:
-        # Over its many visits, one row of overwhelming weight would pass for a typical one.
-        starts = np.flatnonzero(np.diff(visits.rows, prepend=-1))
-        visits = Visits(visits.rows[starts], np.add.reduceat(visits.weights, starts))
-        self._kernel = self._resolve_kernel(Sample(X, *visits))
-        self._origin, self._bias = None, 0.0
+    def _choose_origin_and_bias(self, X: Rows, rows: Indices) -> tuple[Rows | None, float]:
+        """Return the row on which to centre the kernel, if any, and the intercept's step."""
         if not check_flag("fit_intercept", self.fit_intercept):
-            return
-        threads = thread_count(self.n_jobs)
-        size = typical(self._kernel._self_values(X, threads)[visits.rows])
-        if (origin := choose_origin(self._kernel, X, visits.rows, near=_NEAR)) is not None:
-            around = typical(
-                kernel_around(self._kernel, origin)._self_values(X, threads)[visits.rows]
-            )
-            if 0 < _FAR * around < size:
-                self._origin, size = origin, around
-        largest = _LARGEST_LINEAR if self._shifted_kernel()._is_linear() else _LARGEST
-        self._bias = 1.0 if size == 0 or _SMALLEST <= size <= largest else size
+            return None, 0.0
+        kernel, threads = self._kernel, thread_count(self.n_jobs)
+        size = typical(kernel._self_values(X, threads)[rows])
+        if (origin := choose_origin(kernel, X, rows, near=_NEAR)) is not None:
+            centred = typical(kernel_around(kernel, origin)._self_values(X, threads)[rows])
+            if 0 < _MIN_CENTRING_GAIN * centred < size:
+                kernel, size = kernel_around(kernel, origin), centred
+            else:
+                origin = None
+        limit = _MAX_LINEAR_DIAGONAL if kernel._is_linear() else _MAX_DIAGONAL
+        return origin, 1.0 if size == 0 or _MIN_DIAGONAL <= size <= limit else size
 
-    def _begin(
-        self, X: Rows, labels: Indices, weights: Floats, *, is_first: bool
-    ) -> tuple[Visits, Perceptron]:
+    def _solver(self, X: Rows, labels: Indices, visits: Visits, *, is_first: bool) -> Perceptron:
+        """Return a solver that starts from zero, or else from the model's last functions."""
         check_flag("average", self.average)
         check_positive("eta0", self.eta0)
-        visits, threads = self._visits(X, labels, weights), thread_count(self.n_jobs)
-        shape = (5, len(visits.rows), len(self.classes_))
+        threads, shape = thread_count(self.n_jobs), (5, len(visits.rows), len(self.classes_))
         require_room(shape, 8, "The perceptron's values", "Use partial_fit on fewer rows.")
         steps = signs_against_rest(labels[visits.rows], len(self.classes_))
         if is_first:
-            self._settle_kernel(X, visits)
-            values, self._steps = np.zeros(steps.shape), 0.0
+            # Each row counts once here, or one very heavy row would seem to be the typical one.
+            self._origin, self._bias = self._choose_origin_and_bias(X, visits.joined().rows)
+            values, self._time = np.zeros(steps.shape), 0.0
         else:
-            last = self._expansion(self._updates, self._bias * self._updates.sum(axis=0))
+            last = self._function(self._updates, self._bias * self._updates.sum(axis=0))
             values = last(X, threads)[visits.rows]
-        gram = self._shifted_kernel()._gram(X, threads, visits.rows)
+        gram = kernel_around(self._kernel, self._origin)._gram(X, threads, visits.rows)
         # One full step along a far outlier would outweigh all the other steps.
         sizes = np.abs(gram.diagonal()) + self._bias
-        if (is_wild := outlying_rows(sizes)).any():
-            steps[is_wild] *= np.sqrt(typical(sizes) / sizes[is_wild, None])
-        run = Perceptron(gram, visits.weights, steps, values, self._bias, self._steps, threads)
-        return visits, run
+        if (is_outlier := outlying_rows(sizes)).any():
+            steps[is_outlier] *= np.sqrt(typical(sizes) / sizes[is_outlier, None])
+        return Perceptron(gram, visits.weights, steps, values, self._bias, self._time)
 
-    def _end(self, X: Rows, visits: Visits, run: Perceptron, *, is_first: bool) -> None:
-        places = np.flatnonzero(run.updates.any(axis=1))
-        starts = np.flatnonzero(np.diff(visits.rows[places], prepend=-1))
-        erred = visits.rows[places[starts]]
-        sums = np.add.reduceat([run.updates[places], run.delays[places]], starts, axis=1)
-        rows = self._kernel._centres(X, erred)
+    def _keep(self, X: Rows, visits: Visits, solver: Perceptron, *, is_first: bool) -> Self:
+        """Store the solver's updates, after the earlier ones unless this is the first call."""
+        updated = np.flatnonzero(solver.updates.any(axis=1))
+        starts = np.flatnonzero(np.diff(visits.rows[updated], prepend=-1))
+        sums = np.add.reduceat([solver.updates[updated], solver.timed_updates[updated]], starts, 1)
+        support = visits.rows[updated[starts]]
+        centres = self._kernel._centres(X, support)
         if not is_first:
-            rows = join_rows(self.support_vectors_, rows)
-            sums = np.concatenate([[self._updates, self._delays], sums], axis=1)
-            erred = np.arange(rows.shape[0])
-            if is_float_table(rows):  # a row that comes back is kept once
-                merged = MergedRows(rows, np.zeros(len(erred)), np.ones(len(erred)), 1)
-                rows, erred, sums = (
-                    take_rows(rows, merged.rows),
-                    merged.rows,
-                    merged.totals(sums.mT).mT,
-                )
-        self._support: Indices = erred
+            centres = join_rows(self.support_vectors_, centres)
+            sums = np.concatenate([[self._updates, self._timed_updates], sums], axis=1)
+            support = np.arange(centres.shape[0])
+            if is_float_table(centres):  # a row that comes back is kept once
+                merged = MergedRows(centres, np.zeros(len(support)), np.ones(len(support)), 1)
+                support, sums = merged.rows, merged.totals(sums.mT).mT
+                centres = take_rows(centres, support)
+        self._support: Indices = support
         self._updates: Floats = sums[0]
-        self._delays: Floats = sums[1]
-        self._steps = run.time
-        coef = self.eta0 * (sums[0] - sums[1] / run.time if self.average else sums[0])
-        self.support_vectors_: Rows = read_only(rows)
+        self._timed_updates: Floats = sums[1]
+        self._time = solver.time
+        coef = self.eta0 * (sums[0] - sums[1] / solver.time if self.average else sums[0])
+        self.support_vectors_: Rows = read_only(centres)
         self.dual_coef_: Floats = read_only(coef.T)
         self.intercept_: Floats = read_only(self._bias * self.dual_coef_.sum(axis=1))
         self._packed: Derived[Expansion] = Derived()
+        return self

@@ -1,4 +1,4 @@
-"""Pictures of models and kernels. Each function draws on `ax`, or a new figure, and returns it."""
+"""Pictures of models and kernels. Each function draws on matplotlib axes, and returns them."""
 
 try:
     import matplotlib  # noqa: F401

@@ -1,4 +1,4 @@
-"""A kernel matrix, its eigenvalues, and how near a feature map comes to it."""
+"""A kernel matrix, its eigenvalues, and how well a feature map approximates it."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 from numpy.typing import ArrayLike
 from sklearn.base import clone
+from sklearn.utils import get_tags
 
 from mercer._engine.linalg import add_product, eigvalsh
 from mercer._engine.threads import thread_count
@@ -18,11 +19,11 @@ from mercer.kernels import Kernel
 from mercer.kernels._gamma import Sample
 from mercer.kernels._operator import Gram
 from mercer.plot import _style
-from mercer.plot._models import Parts, one_each
+from mercer.plot._models import UnwrappedModel, check_one_per_row
 
 _MAX_NAMED_CLASSES = 12
 _MAX_TEST_ROWS = 1000
-_USUAL_COUNTS = (8, 16, 32, 64, 128, 256, 512, 1024)
+_DEFAULT_COUNTS = (8, 16, 32, 64, 128, 256, 512, 1024)
 
 
 def kernel_matrix(
@@ -33,22 +34,37 @@ def kernel_matrix(
     max_rows: int = 1000,
     ax: Axes | None = None,
 ) -> Axes:
-    """The matrix k(X, X) as an image, with its rows sorted by y if that is given.
+    """Draw the matrix k(X, X) as an image.
 
-    `kernel` is a kernel, a function of two blocks, "precomputed", or a fitted model, whose own
-    kernel is drawn. Of more than `max_rows` rows, a fixed random sample is taken.
+    Parameters
+    ----------
+    kernel : Kernel, callable, "precomputed" or estimator
+        A kernel, a function of two blocks of rows, or a fitted model whose own kernel is used.
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        The rows, or their square matrix if the kernel is "precomputed".
+    y : array-like of shape (n_samples,), default=None
+        Labels or targets by which the rows are sorted.
+    max_rows : int, default=1000
+        If X has more rows than this, a fixed random sample of them is used.
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. None means a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
     """
     gram = _gram(kernel, X)
-    rows, name = _some_rows(gram.shape[0], max_rows)
+    rows, name = _sample_rows(gram.shape[0], max_rows)
     if y is not None:
-        labels = one_each(y, gram.shape[0])
+        labels = check_one_per_row(y, gram.shape[0])
         rows = rows[np.argsort(labels[rows], kind="stable")]
         name += f", sorted by {getattr(y, 'name', None) or 'y'}"
     K = gram.subset(rows, rows).to_array()
 
-    ax, reach = _style.axes(ax), np.abs(K).max()
+    ax, limit = _style.axes(ax), np.abs(K).max()
     if K.min() < 0 < K.max():
-        image = ax.imshow(K, "RdBu_r", vmin=-reach, vmax=reach)
+        image = ax.imshow(K, "RdBu_r", vmin=-limit, vmax=limit)
     else:
         image = ax.imshow(K, "viridis")
     ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.05, 1)), label="k(x, z)")
@@ -72,13 +88,31 @@ def spectrum(
     max_rows: int = 1000,
     ax: Axes | None = None,
 ) -> Axes:
-    """The eigenvalues of k(X, X), largest first, on a log scale. Call it again to add a kernel.
+    """Draw the eigenvalues of k(X, X) on a log scale, largest first.
 
-    Negative ones, which show that it is no Mercer kernel, are crosses at their size. Those that
-    are only rounding are left out. `kernel` and `max_rows` are as in `kernel_matrix`.
+    Negative eigenvalues, which show that it is no Mercer kernel, are crosses at their absolute
+    value. Those that are only rounding error are left out. Call it again to add another kernel.
+
+    Parameters
+    ----------
+    kernel : Kernel, callable, "precomputed" or estimator
+        A kernel, a function of two blocks of rows, or a fitted model whose own kernel is used.
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        The rows, or their square matrix if the kernel is "precomputed".
+    label : str, default=None
+        The name in the legend. None means a kernel object's own description.
+    max_rows : int, default=1000
+        If X has more rows than this, a fixed random sample of them is used.
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. None means a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
     """
     gram = _gram(kernel, X)
-    rows, name = _some_rows(gram.shape[0], max_rows)
+    rows, name = _sample_rows(gram.shape[0], max_rows)
     K = gram.subset(rows, rows).to_array()
     values = eigvalsh((K.astype(np.float64) + K.T) / 2, thread_count(None))
     values = values[np.argsort(-np.abs(values))]
@@ -108,20 +142,37 @@ def approximation_error(
     repeats: int = 3,
     ax: Axes | None = None,
 ) -> Axes:
-    """The relative error ‖K − ΦΦᵀ‖ / ‖K‖ of feature maps, against their number of features.
+    """Draw the relative error ‖K − ΦΦᵀ‖ / ‖K‖ of feature maps against their number of features.
 
-    `maps` is a map that has `n_components`, such as `Nystroem`; or a list, or a dict by name. Each
-    is fitted for each of `counts`, with the seeds 0 to `repeats` − 1. A line is the mean, and its
-    band the range. The error is on rows that the fit did not see: half of X, or 1,000.
+    Each map gets a line for its mean error over the seeds, and a band for the range. The error is
+    measured on rows that the fit did not see: half of X, and at most 1,000.
+
+    Parameters
+    ----------
+    maps : feature map, list or dict
+        A map that has `n_components`, such as `Nystroem`, or a list of them, or a dict by name.
+    X : array-like or sparse matrix of shape (n_samples, n_features)
+        The rows. There must be at least 16.
+    counts : sequence of int, default=None
+        The numbers of features. None means the powers of two from 8 to 1,024 that X has rows for.
+    repeats : int, default=3
+        The number of fits for each count. Their seeds are 0 to `repeats` − 1.
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. None means a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
     """
     named, repeats = _named_maps(maps), check_integer("repeats", repeats, at_least=1)
     X = next(iter(named.values()))._as_rows(X)
-    if X.shape[0] < 2 * _USUAL_COUNTS[0]:
-        raise ValueError(f"X must have at least {2 * _USUAL_COUNTS[0]} rows; got {X.shape[0]}.")
-    held_out, _ = _some_rows(X.shape[0], min(X.shape[0] // 2, _MAX_TEST_ROWS))
+    if X.shape[0] < 2 * _DEFAULT_COUNTS[0]:
+        raise ValueError(f"X must have at least {2 * _DEFAULT_COUNTS[0]} rows; got {X.shape[0]}.")
+    held_out, _ = _sample_rows(X.shape[0], min(X.shape[0] // 2, _MAX_TEST_ROWS))
     train, test = take_rows(X, np.delete(np.arange(X.shape[0]), held_out)), take_rows(X, held_out)
     if counts is None:
-        counts = [count for count in _USUAL_COUNTS if count <= train.shape[0]]
+        counts = [count for count in _DEFAULT_COUNTS if count <= train.shape[0]]
     counts = sorted(check_integer("counts", count, at_least=1) for count in counts)
     if not counts:
         raise ValueError("counts must hold at least one number of features.")
@@ -142,19 +193,21 @@ def approximation_error(
 
 def _gram(kernel: Any, X: MatrixLike) -> Gram:
     if hasattr(kernel, "fit"):
-        parts = Parts(kernel)
-        kernel = getattr(parts.core, "kernel_", getattr(parts.core, "_kernel", None))
+        inner = UnwrappedModel(kernel)
+        kernel = getattr(inner.estimator, "kernel_", getattr(inner.estimator, "_kernel", None))
         if not isinstance(kernel, Kernel):
-            raise TypeError(f"{type(parts.core).__name__} keeps no kernel. Pass a kernel object.")
-        X = parts.core._check_queries(parts.inner_rows(X))
+            raise TypeError(
+                f"{type(inner.estimator).__name__} keeps no kernel. Pass a kernel object."
+            )
+        X = inner.estimator._check_queries(inner.transform(X))
     gram = Gram(kernel, X)
     if gram.shape[0] != gram.shape[1]:
         raise ValueError(f"A precomputed kernel matrix must be square; got {gram.shape}.")
     return gram
 
 
-def _some_rows(count: int, max_rows: int) -> tuple[Indices, str]:
-    """Their numbers, and what to call them."""
+def _sample_rows(count: int, max_rows: int) -> tuple[Indices, str]:
+    """Return the numbers of at most `max_rows` rows, and a description of them for an axis."""
     if count <= check_integer("max_rows", max_rows, at_least=1):
         return np.arange(count), "rows"
     rows = np.sort(np.random.default_rng(0).choice(count, max_rows, replace=False))
@@ -175,7 +228,7 @@ def _named_maps(maps: Any) -> dict[str, Any]:
                 "approximation_error takes mercer's Nystroem, RandomFourierFeatures, RBFSampler or "
                 f"PolynomialCountSketch; got {each!r:.80}."
             )
-        if each._has_kernel("precomputed"):
+        if get_tags(each).input_tags.pairwise:
             raise ValueError("approximation_error needs rows and a kernel, not a precomputed one.")
         if not (getattr(each, "whiten", True) and isinstance(getattr(each, "landmarks", ""), str)):
             raise ValueError(f"{each!r:.80} must choose its own landmarks, and have whiten=True.")
@@ -185,7 +238,7 @@ def _named_maps(maps: Any) -> dict[str, Any]:
 def _errors(
     features: Any, train: MatrixLike, test: MatrixLike, counts: Sequence[int], repeats: int
 ) -> Floats:
-    """A row for each count, and a column for each seed."""
+    """Return the relative errors, with a row for each count and a column for each seed."""
     K = features._resolve_kernel(Sample.unweighted(train))(test).astype(np.float64)
     errors = np.empty((len(counts), repeats))
     for place, seed in np.ndindex(errors.shape):

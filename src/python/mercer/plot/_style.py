@@ -1,4 +1,4 @@
-"""The look that the pictures share."""
+"""The colours, markers and legend that the pictures share."""
 
 import math
 from typing import Any
@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 
 from mercer._support.arrays import Floats
 
-# Okabe and Ito's colours and a grey, which stay distinct under colour blindness. Shapes help too.
+# These are Okabe and Ito's colours and a grey, which stay distinct under colour blindness.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#555555")
 _MARKERS = "os^DvPX<>p"
-INK = "#222222"
+LINE_COLOUR = "#222222"
 
 _COMPACT: dict[str, Any] = {"columnspacing": 1, "handlelength": 1.4, "handletextpad": 0.4}
 
@@ -33,8 +33,8 @@ def dot_area(count: int) -> float:
 
 
 def ring(ax: Axes, x: Floats, y: Floats, area: float) -> None:
-    look: dict[str, Any] = {"facecolors": "none", "edgecolors": INK, "linewidths": 0.6}
-    ax.scatter(x, y, s=3.5 * area, label="support vectors", zorder=3, **look)
+    style: dict[str, Any] = {"facecolors": "none", "edgecolors": LINE_COLOUR, "linewidths": 0.6}
+    ax.scatter(x, y, s=3.5 * area, label="support vectors", zorder=3, **style)
 
 
 def size_in_points(ax: Axes) -> tuple[float, float]:
@@ -42,7 +42,7 @@ def size_in_points(ax: Axes) -> tuple[float, float]:
 
 
 def top_legend(ax: Axes) -> float:
-    """Returns how far to extend the y axis, as a share of its range, so that no data is hidden."""
+    """Add a legend at the top. Return the share by which to extend the y axis to clear it."""
     entries = len(ax.get_legend_handles_labels()[0])
     for columns in sorted({math.ceil(entries / rows) for rows in range(1, entries + 1)})[::-1]:
         legend = ax.legend(loc="upper center", ncols=columns, fontsize=8, **_COMPACT)

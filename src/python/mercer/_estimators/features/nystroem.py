@@ -175,8 +175,8 @@ class Nystroem(FeatureMap):
             raise ValueError('landmarks="kmeans" needs rows of numbers. Use "rpcholesky".')
         gram = self._kernel._against(X, rows)(X, threads)
         if method == "kmeans":
-            return None, kmeans_landmarks(X, gram, weights, count, random, threads)
-        pivots = pivot_landmarks(gram, weights, count, random, threads)
+            return None, kmeans_landmarks(X, gram, weights, count, random)
+        pivots = pivot_landmarks(gram, weights, count, random)
         return rows[pivots], take_rows(X, pivots)
 
     def _given(self, sample: TrainingRows) -> tuple[Indices | None, Rows]:
