@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
@@ -13,6 +14,22 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_xdist_auto_num_workers(config):
+    """Run the whole suite in parallel. A few named files start sooner in one process."""
+    # Two of the slow tests at once would need too much memory.
+    if config.args_source == config.ArgsSource.ARGS or config.option.markexpr == "slow":
+        return 0
+    # The workers inherit these settings. Idle threads would otherwise spin on each other's cores.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    return min(joblib.cpu_count(), 8)
+
+
+def pytest_collection_modifyitems(items):
+    """Start the longest tests first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: not item.get_closest_marker("starts_first"))
 
 
 @pytest.fixture

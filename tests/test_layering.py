@@ -22,7 +22,7 @@ ESTIMATOR_LAYERS = [
     *("__init__", "fields", "base", "linear_weights", "expansion", "classes", "distances"),
     *("features", "centring", "search", "svm", "kernel_ridge", "low_rank", "gp"),
 ]
-EXTENSION = re.compile(r"mercer\._engine\.(native\.core|_core|_cpu)")
+EXTENSION = re.compile(r"mercer\._engine\.(native|_core|_cpu|.*\.core$)")
 PEER_SOLVERS = re.compile(
     r"sklearn\.(svm|kernel_\w+|metrics\.pairwise|gaussian_process(?!\.kernels))|sklearnex"
 )

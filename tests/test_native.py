@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import mercer
+from mercer._engine import native
 from mercer._engine.native import runnable_variants
 from samples import output_of, run_python
 
@@ -22,10 +23,12 @@ def test_each_variant_has_the_width_that_it_claims(isa):
     assert output_of(code, MERCER_ISA=isa) == f"{isa} {BITS[isa]}"
 
 
+@pytest.mark.starts_first
 def test_numerical_tests_pass_on_the_other_variants():
+    command = [sys.executable, "-m", "pytest", "-qn0", "-m", "every_isa", "-p", "no:cacheprovider"]
     for isa in set(runnable_variants()) - {mercer.build_info()["isa"]}:
         result = subprocess.run(
-            [sys.executable, "-m", "pytest", "-q", "-m", "every_isa", "-p", "no:cacheprovider"],
+            command,
             cwd=Path(__file__).parents[1],
             env=os.environ | {"MERCER_ISA": isa},
             capture_output=True,
@@ -33,6 +36,40 @@ def test_numerical_tests_pass_on_the_other_variants():
             check=False,
         )
         assert result.returncode == 0, f"MERCER_ISA={isa}\n{result.stdout}"
+
+
+@pytest.mark.skipif(not Path("/proc/cpuinfo").exists(), reason="it reads /proc")
+def test_the_cpu_has_the_instruction_sets_that_linux_lists():
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    needs = {"baseline": set(), "avx2": {"avx2", "fma"}, "avx512": {"avx512f", "avx512dq"}}
+    assert native.instruction_sets() == [isa for isa in needs if needs[isa] <= flags]
+
+
+@pytest.fixture
+def choose(monkeypatch):
+    """Return a function that chooses a variant as if for another CPU and another build."""
+
+    def variant_for(cpu, built, forced=""):
+        monkeypatch.setenv("MERCER_ISA", forced)
+        monkeypatch.setattr(native, "instruction_sets", cpu.split)
+        monkeypatch.setattr(native, "find_spec", lambda name: name.split("_")[-1] in built.split())
+        return native._choose_variant()
+
+    return variant_for
+
+
+def test_the_fastest_variant_that_is_built_and_can_run_is_chosen(choose):
+    assert choose(cpu="baseline avx2 avx512", built="baseline avx2 avx512") == "avx512"
+    assert choose(cpu="baseline avx2 avx512", built="baseline avx2") == "avx2"
+    assert choose(cpu="baseline", built="baseline avx512") == "baseline"
+    with pytest.raises(ImportError, match="no variant for this CPU"):
+        choose(cpu="baseline", built="avx2")
+
+
+def test_falling_back_to_the_baseline_warns_unless_it_was_asked_for(choose):
+    with pytest.warns(RuntimeWarning, match="MERCER_VARIANTS=all"):
+        assert choose(cpu="baseline avx2", built="baseline avx512") == "baseline"
+    assert choose(cpu="baseline avx2", built="baseline avx512", forced="baseline") == "baseline"
 
 
 def test_an_unknown_variant_lists_the_known_ones():

@@ -21,11 +21,17 @@ from saved_models import X, answers_to
 
 PRINT_THREADS = "import mercer; print(mercer.build_info()['threads'])"
 
+needs_two_threads = pytest.mark.skipif(
+    mercer.build_info()["threads"] < 2, reason="a limit of one thread would not show"
+)
 
+
+@needs_two_threads
 def test_follows_omp_num_threads():
     assert output_of(PRINT_THREADS, OMP_NUM_THREADS="1") == "1"
 
 
+@needs_two_threads
 def test_follows_threadpoolctl():
     before = mercer.build_info()["threads"]
     with threadpool_limits(1):
@@ -34,12 +40,14 @@ def test_follows_threadpoolctl():
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="no CPU affinity here")
+@needs_two_threads
 def test_follows_affinity_set_after_import():
     pin = "import mercer, os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); "
     assert output_of(pin + PRINT_THREADS) == "1"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="cgroups are Linux's")
+@needs_two_threads
 def test_follows_a_containers_quota():
     half_a_core = """
         import builtins, io, os, mercer
@@ -79,6 +87,7 @@ def test_the_quota_of_a_nested_group(tmp_path, groups, files, expected):
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 @pytest.mark.parametrize("first", ["import mercer", "import ctypes; ctypes.CDLL('libgomp.so.1')"])
 @pytest.mark.parametrize("binding", [{"OMP_PROC_BIND": "spread"}, {"OMP_PLACES": "threads"}])
+@needs_two_threads
 def test_openmps_binding_takes_no_core_away(first, binding):
     program = f"""
         {first}
@@ -101,7 +110,7 @@ def limits():
 
 @pytest.fixture
 def two_blas_threads():
-    """Whatever the machine has, so that a limit of one shows."""
+    """Give BLAS two threads on any machine, so that a limit of one shows."""
     with threadpool_limits(2, user_api="blas"):
         assert limits() == {2}
         yield

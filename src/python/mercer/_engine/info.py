@@ -1,4 +1,4 @@
-"""What this installation is."""
+"""The version of mercer, and a description of its build."""
 
 from typing import TypedDict
 
@@ -21,9 +21,18 @@ class BuildInfo(TypedDict):
 def build_info() -> BuildInfo:
     """Describe the native code in use.
 
-    `isa` is its instruction set, `simd_width` the bits in one of its registers, and `threads` what
-    `n_jobs=None` means now. `openmp` says whether the process has an OpenMP runtime, whose
-    settings mercer's own threads follow.
+    Returns
+    -------
+    info : dict
+        It has these keys:
+
+        - `version` is the version of mercer.
+        - `isa` is the instruction set in use: "baseline", "avx2" or "avx512".
+        - `simd_width` is the number of bits in one of its registers.
+        - `threads` is the number of threads that `n_jobs=None` means now.
+        - `openmp` says whether the process has an OpenMP runtime, such as scikit-learn's.
+          mercer's own threads follow its settings.
+        - `compiler` is the name and version of the C++ compiler.
     """
     return {
         "version": VERSION,

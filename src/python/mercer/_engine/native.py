@@ -1,6 +1,10 @@
-"""Picks and loads the extension that suits this CPU."""
+"""Load the variant of the extension that suits this CPU.
+
+A variant is the C++ core, compiled for one instruction set (ISA).
+"""
 
 import os
+import warnings
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -11,7 +15,7 @@ __all__ = ["ISA", "core", "runnable_variants"]
 
 
 def runnable_variants() -> list[str]:
-    """The instruction sets that this CPU has and this installation was built for, slowest first."""
+    """Return the variants that are installed and that this CPU can run, slowest first."""
     return [isa for isa in instruction_sets() if find_spec(f"mercer._engine._core_{isa}")]
 
 
@@ -25,6 +29,13 @@ def _choose_variant() -> str:
                 f"MERCER_ISA={forced!r}, but this CPU and build can run only {', '.join(runnable)}."
             )
         return forced
+    if runnable == ["baseline"] != instruction_sets():
+        warnings.warn(
+            "This build of mercer has only its slow baseline variant for this CPU. Reinstall it "
+            "here, or with -Ccmake.define.MERCER_VARIANTS=all. MERCER_ISA=baseline hides this.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
     return runnable[-1]
 
 

@@ -1,9 +1,9 @@
 """The OpenMP and BLAS libraries that other packages have loaded, and their thread limits.
 
-mercer has its own threads. It reads OpenMP's settings because users and schedulers state their
-wishes through them. It limits BLAS for the little that still runs there: NumPy's eigensolvers,
-SciPy's optimisers and users' kernel functions. Those limits only save time. No result depends on
-their holding.
+mercer has its own threads. It reads OpenMP's settings because users and schedulers set their
+limits through them. It limits BLAS for the little that still runs there: NumPy's eigensolvers,
+SciPy's optimisers and users' kernel functions. Those limits only save time, and no result depends
+on them.
 """
 
 import ctypes
@@ -27,6 +27,9 @@ _LIBRARIES = ThreadpoolController()
 # OpenBLAS's working buffer takes up to this much, and each of its threads a stack of this size.
 _BLAS_BUFFER_BYTES = 2**27
 _BLAS_STACK_BYTES = 2**23
+
+# Each function that lowers a limit returns a function that restores it.
+_Restore = Callable[[], object]
 
 
 @cache
@@ -70,13 +73,13 @@ def limit_openmp(threads: int) -> Iterator[None]:
         yield
 
 
-def _lower_openmp(runtime: Any, threads: int) -> Callable[[], object]:
+def _lower_openmp(runtime: Any, threads: int) -> _Restore:
     usual = runtime.omp_get_max_threads()
     runtime.omp_set_num_threads(min(usual, threads))
     return partial(runtime.omp_set_num_threads, usual)
 
 
-def _lower_mkl(mkl: Any, threads: int) -> Callable[[], object]:
+def _lower_mkl(mkl: Any, threads: int) -> _Restore:
     own = mkl.MKL_Set_Num_Threads_Local(min(mkl.MKL_Get_Max_Threads(), threads))
     return partial(mkl.MKL_Set_Num_Threads_Local, own)  # 0 if the thread had no limit of its own
 
@@ -92,7 +95,7 @@ class _SharedLimit:
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forget_other_threads)
 
-    def lower(self, threads: int) -> Callable[[], object]:
+    def lower(self, threads: int) -> _Restore:
         request = threads, threading.get_ident()
         with self._lock:
             self._requests.append(request)
@@ -105,7 +108,7 @@ class _SharedLimit:
             self._apply()
 
     def _forget_other_threads(self) -> None:
-        """A forked child lacks them, so they would never release anything."""
+        """Drop the requests of the threads that a forked child lacks, which would never end."""
         self._lock = threading.Lock()
         if self._requests:
             self._requests = [each for each in self._requests if each[1] == threading.get_ident()]
@@ -122,8 +125,10 @@ class _SharedLimit:
 
 
 class _Blas(NamedTuple):
+    """The functions that read and lower the thread limit of one BLAS library."""
+
     threads: Callable[[], int]
-    lower: Callable[[int], Callable[[], object]]  # returns what restores the limit
+    lower: Callable[[int], _Restore]
 
 
 def _as_blas(library: Any) -> _Blas:
@@ -133,7 +138,7 @@ def _as_blas(library: Any) -> _Blas:
     if is_openblas and library.threading_layer == "openmp":
         return _Blas(library.get_num_threads, partial(_lower_openmp, library.dynlib))
     # threadpoolctl's own setter does nothing to OpenBLAS once another thread has used it.
-    # OpenBLAS's own may start threads, so it keeps the GIL, and no other thread forks meanwhile.
+    # OpenBLAS's setter may start threads. PyDLL keeps the GIL, so that nothing forks meanwhile.
     functions = ctypes.PyDLL(library.filepath)
     names = (name.replace("_get_", "_set_") for name in library.check_symbols if is_openblas)
     setters = (getattr(functions, name) for name in names if hasattr(functions, name))
@@ -176,7 +181,11 @@ if hasattr(os, "register_at_fork"):
 
 @contextmanager
 def blas_limit(threads: int, *, is_needed: bool) -> Iterator[None]:
-    """Lower BLAS's thread limit, and never raise it. `is_needed` says that BLAS will be called."""
+    """Lower BLAS's thread limit to `threads`, and never raise it.
+
+    Set `is_needed` if BLAS is certain to be called, so that a lack of memory for it raises
+    `MemoryError`.
+    """
     if is_address_space_capped():
         # OpenBLAS's threaded routines allocate as they go, and end the process if they cannot.
         threads = 1 if is_needed else threads

@@ -1,4 +1,4 @@
-"""How many threads a call may use."""
+"""Decide how many threads a call may use, and hold BLAS to that number."""
 
 import math
 import os
@@ -12,29 +12,35 @@ from mercer._engine.native import core
 from mercer._engine.runtimes import blas_limit, limit_openmp, openmp_limit, openmp_places
 from mercer._support.cgroups import cpu_quota
 
-_is_confined = ContextVar("is_confined", default=False)
+_is_single_threaded = ContextVar("is_single_threaded", default=False)
 
 
 @cache
-def _allotment() -> tuple[set[int], float]:
-    """Return the CPUs that OpenMP's binding hides, and the container's quota. Both are slow."""
+def _places_and_quota() -> tuple[set[int], float]:
+    """Return the CPUs that OpenMP's binding hides, and the container's CPU quota.
+
+    Both are slow to read, so this reads them once. It also lets mercer's threads use those CPUs.
+    """
     places = openmp_places()
     core.allow_cpus(sorted(places))
     return places, cpu_quota()
 
 
 def _usable_cores() -> int:
-    places, quota = _allotment()
+    places, quota = _places_and_quota()
     if hasattr(os, "sched_getaffinity"):
         return math.ceil(min(len(os.sched_getaffinity(0) | places), quota))
     return math.ceil(min(os.cpu_count() or 1, quota))
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """`None` and -1 mean every core that the process may use, -2 all but one, and so on."""
+    """Return the number of threads that `n_jobs` stands for.
+
+    `None` and -1 mean every core that the process may use, -2 means all but one, and so on.
+    """
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None or an integer other than 0; got {n_jobs!r}.")
-    if _is_confined.get():
+    if _is_single_threaded.get():
         return 1
     if n_jobs is not None and n_jobs > 0:
         return min(int(n_jobs), _usable_cores())
@@ -54,10 +60,13 @@ def serial_blas() -> AbstractContextManager[None]:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """For a task of a scheduler that already runs one on each thread. It overrides any `n_jobs`."""
-    token = _is_confined.set(True)
+    """Hold mercer, BLAS and OpenMP to one thread, whatever `n_jobs` says.
+
+    Use it in the tasks of a scheduler that already runs a task on each core.
+    """
+    token = _is_single_threaded.set(True)
     try:
         with limit_blas(1), limit_openmp(1):
             yield
     finally:
-        _is_confined.reset(token)
+        _is_single_threaded.reset(token)
