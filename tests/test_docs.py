@@ -1,19 +1,29 @@
-"""Every code block of the manual runs, every link resolves, and the API reference is current."""
+"""Every code block of the manual runs, every link resolves, and the API reference is complete.
+
+`mkdocs build --strict` checks the links again as the site has them, and parses the docstrings.
+"""
 
 import json
 import os
+import pkgutil
 import re
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
-from docs.make_api import reference
+import mercer
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+PUBLIC_MODULES = ["mercer"] + [
+    f"mercer.{module.name}"
+    for module in pkgutil.iter_modules(mercer.__path__)
+    if not module.name.startswith("_")
+]
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -27,7 +37,7 @@ def run_shell(commands):
 
 @every_page
 def test_code_blocks_run(page, tmp_path, monkeypatch):
-    """A `text` block is what the shell block before it prints."""
+    """A `text` block must be part of what the shell block before it prints."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     names, printed = {}, ""
@@ -38,14 +48,15 @@ def test_code_blocks_run(page, tmp_path, monkeypatch):
             printed = run_shell(code)
         elif language == "text":
             assert code in printed
-        else:
-            assert language == "json"
+        elif language == "json":
             json.loads(code)
+        else:
+            assert language == "console"  # commands that install or build, and so cannot run here
 
 
 @every_page
 def test_no_block_escapes_by_being_indented(page):
-    """The README's two install mercer, so .ci/run has those."""
+    """Only the README's two set-up commands may be indented, because they install mercer."""
     prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
     indented = re.findall(r"\n\n {4}(.*)", prose)
     assert [line for line in indented if not line.startswith("python3 -m venv")] == []
@@ -66,5 +77,13 @@ def test_the_readme_lists_every_page():
     assert {ROOT / path for path in listed} | {ROOT / "README.md"} == set(PAGES)
 
 
-def test_the_api_reference_is_current():
-    assert (ROOT / "docs/api.md").read_text("utf-8") == reference(), "Run docs/make_api.py."
+def test_the_api_reference_lists_every_public_module():
+    listed = re.findall(r"^::: (.*)", (ROOT / "docs/api.md").read_text("utf-8"), re.MULTILINE)
+    assert sorted(listed) == sorted(PUBLIC_MODULES)
+
+
+@pytest.mark.parametrize("name", PUBLIC_MODULES)
+def test_every_public_name_has_a_docstring(name):
+    """The API reference silently leaves out a name that has none."""
+    module = import_module(name)
+    assert [each for each in module.__all__ if not getattr(module, each).__doc__] == []
