@@ -2,7 +2,7 @@
 #include "gram/submatrix.h"
 #include "loops/copies.h"
 #include "svm/kernel_rows.h"
-#include "svm/smo.h"
+#include "svm/tasks.h"
 
 namespace mercer {
 namespace {
@@ -26,12 +26,12 @@ DualProblem read_problem(const ProblemFields& fields) {
           norm,          span_or_empty(start), gap_unit};
 }
 
-Course read_course(const std::vector<StageFields>& fields) {
-  Course course;
-  for (const auto& [tolerance, parent, scale, shares, epsilon, is_draft] : fields) {
-    course.push_back({tolerance, parent, scale, span_or_empty(shares), epsilon, is_draft});
+Path read_path(const std::vector<StageFields>& fields) {
+  Path path;
+  for (const auto& [tolerance, parent, scale, row_weights, epsilon, scores_only] : fields) {
+    path.push_back({tolerance, parent, scale, span_or_empty(row_weights), epsilon, scores_only});
   }
-  return course;
+  return path;
 }
 
 SolverSettings read_settings(const py::object& settings) {
@@ -63,23 +63,23 @@ py::tuple solution_fields(const DualSolution& solution) {
                         solution.effort.entries_computed, solution.effort.entries_from_cache);
 }
 
-// Every problem on every matrix, through every course. The solutions are listed by matrix, then by
-// problem, course and stage.
+// Every problem on every matrix, through every path. The solutions are listed by matrix, then by
+// problem, path and stage.
 py::list solve(const std::vector<Submatrix>& matrices,
                const std::vector<ProblemFields>& problem_fields,
-               const std::vector<std::vector<StageFields>>& course_fields,
-               const py::object& settings, const py::object& on_progress, int threads) {
+               const std::vector<std::vector<StageFields>>& path_fields, const py::object& settings,
+               const py::object& on_progress, int threads) {
   std::vector<DualProblem> problems;
-  std::vector<Course> courses;
+  std::vector<Path> paths;
   std::ranges::transform(problem_fields, std::back_inserter(problems), read_problem);
-  std::ranges::transform(course_fields, std::back_inserter(courses), read_course);
+  std::ranges::transform(path_fields, std::back_inserter(paths), read_path);
   std::vector<Task> tasks;
   double stages = 0;
   for (Index matrix = 0; matrix < std::ssize(matrices); ++matrix) {
     for (const DualProblem& problem : problems) {
-      for (const Course& course : courses) {
-        tasks.push_back({matrix, &problem, &course});
-        stages += static_cast<double>(course.size());
+      for (const Path& path : paths) {
+        tasks.push_back({matrix, &problem, &path});
+        stages += static_cast<double>(path.size());
       }
     }
   }

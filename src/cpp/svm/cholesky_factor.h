@@ -1,4 +1,5 @@
-// The factor L of a positive definite H = L·Lᵀ whose rows come and go, each at a cost of size².
+// The factor L of a positive definite H = L·Lᵀ whose rows can be added and removed. Each change
+// costs size² operations.
 #pragma once
 
 #include <Eigen/Core>
@@ -45,7 +46,7 @@ class CholeskyFactor {
     return taken;
   }
 
-  // Each column of `solved` is L⁻¹b for some b, before and after.
+  // Removes a row. Each column of `solved` is L⁻¹b for some b, and is updated to remain so.
   void remove(Index gone, Eigen::MatrixXd& solved) {
     --size_;
     spare_ = lower_.col(gone).head(size_ + 1);

@@ -3,11 +3,12 @@
 namespace mercer {
 namespace {
 
-// A working set is solved until its gap is this share of the whole problem's.
+// A working set is solved until its gap is this fraction of the whole problem's.
 constexpr double kInnerShare = 0.2;
 constexpr Index kInnerStepsPerVariable = 100;
 
-// Newton's last digits are cheap, and worth having if no other variable is active.
+// Newton's method gains further digits cheaply. They are useful if the set holds every active
+// variable, so it then goes on to this fraction.
 constexpr double kWholeNewtonShare = 1e-3;
 
 constexpr Index kSmallestSet = 256;
@@ -17,8 +18,9 @@ constexpr Index kLargestSet = 1024;
 template <class Scalar>
 constexpr Index kLargestWholeSet = std::is_same_v<Scalar, float> ? 2032 : 1440;
 
-// So may any set, once the rounds have been through the variables this many times.
-constexpr Index kCrawlingPasses = 40;
+// Convergence is slow once the rounds have passed through the variables this many times. Any set
+// may then be that large.
+constexpr Index kSlowPasses = 40;
 
 // After this many rounds with sweeps, a whole set may have a block of 128 MB.
 constexpr Index kRoundsOfSweeps = 16;
@@ -30,7 +32,8 @@ constexpr Index kLargestSweptSet = std::is_same_v<Scalar, float> ? 5640 : 3990;
 constexpr double kMaxFloat32Error = 10;
 constexpr double kMaxFloat32Share = 1e-3;
 
-// A working set that uses all its steps on a gap within this many errors is chasing noise.
+// A working set that uses all its steps on a gap within this many errors only follows rounding
+// noise.
 constexpr double kNoiseErrors = 8;
 
 // Without bounds, β counts as infinite once its rounding error is this share of the linear term.
@@ -89,14 +92,14 @@ void Descent<Scalar>::forget_errors() {
     norm += variables_.beta[at] * variables_.beta[at] * state_.diagonal[variables_.id[at]];
   }
   gradient_error_ = largest_error_ = 0;
-  // A linear kernel's fresh gradient has no error to speak of, so only the later moves add any.
+  // A linear kernel's fresh gradient has almost no error, so only the later moves add any.
   const bool has_bounds = std::ranges::max(variables_.upper) < kInfinity;
   if (source_.linear() != nullptr && has_bounds) squared_moves_ = 0;
 }
 
 template <class Scalar>
 void Descent<Scalar>::move_to(std::span<const double> beta) {
-  jump_to(beta);
+  set_beta(beta);
   rounds_ = 0;
   squared_moves_.reset();
   gradient_error_ = 0;
@@ -104,7 +107,7 @@ void Descent<Scalar>::move_to(std::span<const double> beta) {
 }
 
 template <class Scalar>
-void Descent<Scalar>::jump_to(std::span<const double> beta) {
+void Descent<Scalar>::set_beta(std::span<const double> beta) {
   moved_.clear();
   changes_.clear();
   for (Index at = 0; at < variables_.size(); ++at) {
@@ -131,17 +134,17 @@ void Descent<Scalar>::sweep(double target) {
   if (!sweeps_) {
     // With more features than rows, most problems are easy, and sweeps would only slow them.
     const bool is_wide = source_.linear()->terms().front().rows().features >= variables_.size();
-    if (is_wide && rounds_ * kLargestSet < kCrawlingPasses * variables_.size()) return;
+    if (is_wide && rounds_ * kLargestSet < kSlowPasses * variables_.size()) return;
     sweeps_.emplace(source_, variables_, state_.job);
     kernel_.drop_cache();  // a sweep moves every variable, and a product needs no rows
   }
   const SweepLimits limits = {target / 2, state_.settings.max_steps, state_.settings.deadline};
-  jump_to(sweeps_->run(active_.size(), limits, state_.effort.steps));
+  set_beta(sweeps_->run(active_.size(), limits, state_.effort.steps));
 }
 
 // A set that holds all the free variables needs the fewest rounds, but its block costs size², which
-// has to stay small beside a round's size × active rows of gradient. Hard problems, which show by
-// the rounds that they have taken, get the larger set anyway.
+// has to stay small beside a round's size × active rows of gradient. A hard problem, which has
+// already taken many rounds, gets the larger set anyway.
 template <class Scalar>
 Index Descent<Scalar>::working_size() const {
   const Index active = active_.size();
@@ -154,10 +157,10 @@ Index Descent<Scalar>::working_size() const {
       4 * active <= 5 * std::min(free, sweeps_->features())) {
     return active;
   }
-  const bool crawls = !sweeps_ && rounds_ * kLargestSet > kCrawlingPasses * variables_.size();
+  const bool is_slow = !sweeps_ && rounds_ * kLargestSet > kSlowPasses * variables_.size();
   const Index size = std::clamp(round_up(std::min(wanted, affordable), 64), kSmallestSet,
-                                crawls ? kLargestWholeSet<Scalar> : kLargestSet);
-  // Taking in the rest makes the block serve for every further round.
+                                is_slow ? kLargestWholeSet<Scalar> : kLargestSet);
+  // If the set takes in all active variables, its block serves every further round.
   const Index whole = std::min(3 * std::max(size, free) / 2, kLargestWholeSet<Scalar>);
   return active <= whole ? active : size;
 }
@@ -199,7 +202,8 @@ void Descent<Scalar>::solve_working_set(Extremes extremes, double target) {
     largest_diagonal = std::max(largest_diagonal, diagonal);
     largest_linear = std::max(largest_linear, std::abs(variables_.linear[at]));
   }
-  // Independent errors in the terms of Kβ, where |Kᵢⱼ| ≤ √(KᵢᵢKⱼⱼ), and the rounding of g itself.
+  // The estimate adds independent errors in the terms of Kβ, where |Kᵢⱼ| ≤ √(KᵢᵢKⱼⱼ), to the
+  // rounding of the gradient itself.
   const auto error_of = [&](double squares) {
     return kRoundoff<Scalar> * std::sqrt(std::abs(squares) * largest_diagonal) +
            4 * kRoundoff<double> * largest_linear;
@@ -210,8 +214,8 @@ void Descent<Scalar>::solve_working_set(Extremes extremes, double target) {
   // β itself is rounded, so even an exact gradient may never close a gap as small as this.
   const bool is_noisy = extremes.gap() <= kNoiseErrors * plain_error;
   noisy_steps_ = (is_checked_ ? 0 : noisy_steps_) + (is_noisy ? steps : 0);
-  chases_noise_ = noisy_steps_ >= kInnerStepsPerVariable * size;
-  stalled_ = moved_.empty() || chases_noise_;
+  is_noise_bound_ = noisy_steps_ >= kInnerStepsPerVariable * size;
+  stalled_ = moved_.empty() || is_noise_bound_;
 }
 
 template <class Scalar>
@@ -262,7 +266,8 @@ Stop Descent<Scalar>::run(double tolerance) {
     if (const auto stop = reason_to_stop(extremes.gap(), target)) {
       if (active_.is_whole()) return *stop;
       restore();
-      shrinks = shrinks && !chases_noise_;  // or the same few variables would chase it again
+      shrinks =
+          shrinks && !is_noise_bound_;  // or the same few variables would follow the noise again
       stalled_ = false;
       continue;
     }
@@ -272,15 +277,15 @@ Stop Descent<Scalar>::run(double tolerance) {
     solve_working_set(extremes, target);
     if (!has_bounds && is_unbounded(extremes.gap(), largest_linear)) return Stop::unbounded;
     const double allowed = std::max(kMaxFloat32Error * target, kMaxFloat32Share * extremes.gap());
-    lost_gradient_ = is_checked_ && (chases_noise_ || gradient_error_ > allowed);
+    lost_gradient_ = is_checked_ && (is_noise_bound_ || gradient_error_ > allowed);
     if (lost_gradient_) return Stop::rounding;
     update_gradient();
     sweep(target);
 
-    // Steps alone would take for ever to show that β has no limit.
-    if (const double factor = has_bounds ? 1 : best_stretch(variables_); factor > 1) {
+    // Ordinary steps would take far too long to show that β is unbounded.
+    if (const double factor = has_bounds ? 1 : best_scale(variables_); factor > 1) {
       restore();
-      state_.stretch(factor);
+      state_.scale_beta(factor);
     }
   }
 }

@@ -5,9 +5,9 @@
 
 #include <optional>
 
-#include "svm/active_set.h"
 #include "svm/inner_smo.h"
 #include "svm/linear_sweeps.h"
+#include "svm/shrinking.h"
 #include "svm/state.h"
 #include "svm/working_set.h"
 
@@ -16,26 +16,26 @@ namespace mercer {
 template <class Scalar>
 class Descent {
  public:
-  // If float64 checks its result, a run whose rounding errors grow too large stops at once, and
-  // loses the gradient.
+  // `is_checked` says that float64 will check the result. A run then stops as soon as its rounding
+  // errors grow too large, and `lost_gradient` says that the gradient must be recomputed.
   Descent(const Source<Scalar>& source, SolverState& state, bool is_checked = false);
 
   // Sets β, by position, and updates the gradient.
   void move_to(std::span<const double> beta);
 
-  // Until the gap of all variables is within `tolerance`, or something else stops it.
+  // Descends until the gap of all variables is within `tolerance`, or something else stops it.
   Stop run(double tolerance);
 
-  // Gives the state its diagonal, if it has none. `sum` is Σβ.
+  // Computes the state's diagonal, unless it is known already. `sum` is Σβ.
   void need_diagonal(double sum = 0);
 
   bool lost_gradient() const { return lost_gradient_; }
 
-  // The most that rounding is estimated to have put into the gradient.
+  // Returns an estimate of the largest rounding error that the gradient has had.
   double largest_error() const { return largest_error_; }
 
-  // For when the gradient has been computed afresh. A wild row that once had a large β would
-  // otherwise stay in the estimates.
+  // Resets the error estimates after the gradient has been computed afresh. Otherwise an outlier
+  // that once had a large β would stay in them.
   void forget_errors();
 
  private:
@@ -45,7 +45,7 @@ class Descent {
   void solve_working_set(Extremes extremes, double target);
   void record_move(Index at, double before, double diagonal);
   void update_gradient();
-  void jump_to(std::span<const double> beta);
+  void set_beta(std::span<const double> beta);
   void sweep(double target);
   Index free_count() const;
   void restore();
@@ -58,17 +58,17 @@ class Descent {
   ActiveSet<Scalar> active_;
   WorkingSet working_set_;
   InnerSmo<Scalar> inner_;
-  std::optional<LinearSweeps<Scalar>> sweeps_;  // once they have been needed
+  std::optional<LinearSweeps<Scalar>> sweeps_;  // created on first use
   std::optional<double> squared_moves_;         // Σ Δβᵢ²|Kᵢᵢ| since the gradient was exact
   Index noisy_steps_ = 0;
   Indices positions_;
-  bool block_is_whole_ = false;  // the block is of all active positions, in their order
+  bool block_is_whole_ = false;  // the block covers all active positions, in their order
   Index rounds_ = 0;
   std::vector<Index> moved_;
   std::vector<double> changes_;
   double gradient_error_ = 0;
   double largest_error_ = 0;
-  bool chases_noise_ = false;
+  bool is_noise_bound_ = false;
   bool stalled_ = false;
   bool lost_gradient_ = false;
 };

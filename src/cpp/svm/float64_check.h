@@ -1,3 +1,4 @@
+// The check in float64 of a solution that was found with float32 kernel values.
 #pragma once
 
 #include "reductions/product.h"
@@ -18,7 +19,8 @@ inline constexpr Index kSampledVariables = 32;
 // The objective is reported to this share of its value.
 inline constexpr double kObjectiveAccuracy = 1e-6;
 
-// Replaces gradients from float32 kernel values with those from float64 ones, each at most once.
+// This replaces gradients from float32 kernel values with those from float64 ones, each at most
+// once.
 class Float64Check {
  public:
   Float64Check(const Source<double>& source, SolverState& state)
@@ -29,10 +31,10 @@ class Float64Check {
            std::sqrt(std::abs(state_.rounding.weighted_norm_squared) * magnitude);
   }
 
-  // Afterwards the variables show their true gap.
-  void settle_gap(double magnitude, double allowed_gap) {
+  // Recomputes enough gradients to make the variables' gap exact.
+  void refine_gap(double magnitude, double allowed_gap) {
     double margin = error_bound(magnitude);
-    if (settles_at_the_ends(margin, allowed_gap)) return;
+    if (refine_extremes_only(margin, allowed_gap)) return;
     do {
       margin = std::max(margin, 2 * kObservedErrorSafety * largest_error_);
       const Extremes extremes = variables_.extremes(variables_.size());
@@ -41,8 +43,9 @@ class Float64Check {
     } while (kObservedErrorSafety * largest_error_ > margin);
   }
 
-  // The objective holds ½βᵀg, where the unchecked errors add up as independent ones.
-  void settle_objective() {
+  // Makes the objective accurate. It contains ½βᵀg, where the unchecked errors add up
+  // independently.
+  void refine_objective() {
     double squared_norm = 0;
     for (Index at = 0; at < variables_.size(); ++at) {
       if (!checked_[at]) squared_norm += variables_.beta[at] * variables_.beta[at];
@@ -59,8 +62,8 @@ class Float64Check {
 
  private:
   // If the gap leaves room for the errors, only the variables that may set it need a check. A few
-  // others show how large the errors are.
-  bool settles_at_the_ends(double error, double allowed_gap) {
+  // others show how large the errors are. Returns false if the gap leaves no such room.
+  bool refine_extremes_only(double error, double allowed_gap) {
     const auto support =
         std::ranges::count_if(variables_.beta, [](double beta) { return beta != 0; });
     const Index stride = support / kSampledVariables + 1;

@@ -5,14 +5,15 @@
 namespace mercer {
 namespace {
 
-// δ, as a share of the diagonal: above the noise that rounding the entries adds to the spectrum.
+// This is δ as a fraction of the diagonal. It exceeds the noise that rounding the entries adds to
+// the eigenvalues.
 template <class Scalar>
 constexpr double kDamping = std::is_same_v<Scalar, float> ? 4e-6 : 1e-12;
 
 // A free variable starts in the basis if its pivot is this many δ.
 constexpr double kIndependent = 10;
 
-// What any operation costs beside its arithmetic, in multiply-adds.
+// Every operation costs this many multiply-adds beside its arithmetic.
 constexpr double kOverhead = 1000;
 
 // Candidates are offered to the factor in batches, whose arithmetic is this many times faster.
@@ -45,16 +46,16 @@ class NewtonSolver {
       for (; member < block_.size() && size() < factor_.size() + kBatch; ++member) {
         if (variables_.is_free(block_.positions[member])) basis_.push_back(candidate(member, true));
       }
-      settle_candidates(false);
+      factor_candidates(false);
     }
     for (bool is_first = true; has_time(); is_first = false) {
-      result_.converged = !(price() > limits.gap);
+      result_.converged = !(find_thresholds() > limits.gap);
       if (result_.converged) break;
       if (!is_first) admit_violators();
       prepare_steps();
       while (has_time() && !step()) {
       }
-      if (!publish_moves() && !is_first) break;
+      if (!apply_moves() && !is_first) break;
     }
     return result_;
   }
@@ -64,9 +65,9 @@ class NewtonSolver {
     Index member;
     Index side;
     double diagonal;
-    double low, high;  // between which its slope has one formula
-    double offset;     // of that slope from the gradient
-    double published;  // the β that `change` is for
+    double low, high;  // between these, its slope has one formula
+    double offset;     // that slope minus the gradient
+    double applied;    // the β that `change` accounts for
   };
 
   struct Violator {
@@ -97,11 +98,11 @@ class NewtonSolver {
             .low = is_free || !rises ? variables_.fall_limit(at) : beta,
             .high = is_free || rises ? variables_.rise_limit(at) : beta,
             .offset = rises ? variables_.rise_offset[at] : variables_.fall_offset[at],
-            .published = beta};
+            .applied = beta};
   }
 
   // Keeps the candidates at the end of the basis: all of them, or only the independent ones.
-  void settle_candidates(bool takes_all) {
+  void factor_candidates(bool takes_all) {
     const Index old = factor_.size();
     const Index count = size() - old;
     const auto damping = [&](Index member) {
@@ -128,8 +129,8 @@ class NewtonSolver {
     basis_.resize(end);
   }
 
-  // Finds each side's threshold and the violators of it, and returns the gap.
-  double price() {
+  // Finds each side's threshold, and returns the gap.
+  double find_thresholds() {
     std::array<Extremes, 2> extremes;
     std::array<double, 2> slopes = {};
     std::array<double, 2> counts = {};
@@ -166,7 +167,7 @@ class NewtonSolver {
     for (const Violator& violator : std::span(violators_).first(count)) {
       basis_.push_back(candidate(violator.member, violator.rises));
     }
-    settle_candidates(true);
+    factor_candidates(true);
     count_work(24.0 * static_cast<double>(block_.size()));
   }
 
@@ -199,7 +200,7 @@ class NewtonSolver {
     factor_.solve_upper(direction_.data());
     if (sides_ == 0) return;
     // What rounding has left of those sums would add up over the steps. The variable with the
-    // least diagonal takes it, since a wild row would turn it into a large error.
+    // least diagonal takes it, since an outlier would turn it into a large error.
     std::array<double, 2> sums = {};
     std::array<Index, 2> least = {-1, -1};
     for (Index index = 0; index < size(); ++index) {
@@ -213,7 +214,7 @@ class NewtonSolver {
     }
   }
 
-  // Whether it was a whole step. If not, the variable that ended it has left.
+  // Returns whether it took a full step. If not, the variable that blocked it has left the basis.
   bool step() {
     if (size() == 0) return true;
     find_direction();
@@ -248,12 +249,12 @@ class NewtonSolver {
   }
 
   // Brings `change` up to date, and says whether anything moved.
-  bool publish_moves() {
+  bool apply_moves() {
     bool any = false;
     for (auto* group : {&basis_, &left_}) {
       for (Basic& basic : *group) {
         const double beta = variables_.beta[block_.positions[basic.member]];
-        const double move = beta - std::exchange(basic.published, beta);
+        const double move = beta - std::exchange(basic.applied, beta);
         if (move != 0) block_.add_row(basic.member, move, change_.data());
         any = any || move != 0;
       }
@@ -267,7 +268,7 @@ class NewtonSolver {
   Variables& variables_;
   std::span<double> change_;
   const Job& job_;
-  Index sides_;         // that have a fixed sum
+  Index sides_;         // the number of sides that have a fixed sum
   double typical_ = 0;  // ρ: the median of the diagonal
   std::array<double, 2> thresholds_ = {};
   std::vector<Basic> basis_;

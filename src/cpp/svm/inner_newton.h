@@ -1,8 +1,8 @@
-// An active-set Newton method on a working set's block, for where pair steps crawl.
+// An active-set Newton method on a working set's block, used when SMO converges slowly.
 //
 // At a large C, the free variables' matrix is nearly singular, and the way to the optimum moves
-// many of them at once. So a basis of variables takes Newton steps together. One that meets a limit
-// leaves the basis, and when a step is whole, the worst violators join it.
+// many of them at once. So a basis of variables takes Newton steps together. A variable that
+// reaches a limit leaves the basis. After a full step, the worst violators join it.
 //
 // The model's matrix is H = K + ρ·[same side] + δ·I on the basis. The second term is zero along any
 // step that keeps the sums, and δ turns a flat direction into a long step that a limit ends. Since
@@ -15,7 +15,7 @@
 
 namespace mercer {
 
-// K[positions, positions], and the variables that it belongs to.
+// This is K[positions, positions], with the variables that it belongs to.
 template <class Scalar>
 struct WorkingBlock {
   Variables& variables;
@@ -47,7 +47,7 @@ struct NewtonResult {
 };
 
 // Changes β until the block's gap is within its limit, or another limit is reached.
-// `change` is what the gradient lacks, before and after.
+// On entry and on return, the true gradient is the stored one plus `change`.
 template <class Scalar>
 NewtonResult solve_by_newton(WorkingBlock<Scalar> block, std::span<double> change,
                              NewtonLimits limits, const Job& job);

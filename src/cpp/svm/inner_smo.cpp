@@ -3,15 +3,16 @@
 namespace mercer {
 namespace {
 
-// Pair steps crawl once each variable has had this many.
-constexpr Index kBriskStepsPerVariable = 3;
+// Pair steps count as slow once each variable has had this many.
+constexpr Index kFastStepsPerVariable = 3;
 
-// Newton's method is tried when crawling has cost half its price, and may use twice that price. A
-// failure raises the price, so the work lost on either method is a bounded share of the other's.
-constexpr double kLeastPriceInStepsPerVariable = 8;
-constexpr double kPriceRise = 4;
+// Newton's method is tried when the slow steps have used half of its expected cost, and it may use
+// twice that cost. A failure raises the expected cost, so the work that either method wastes is a
+// bounded fraction of the other's.
+constexpr double kLeastCostInStepsPerVariable = 8;
+constexpr double kCostGrowth = 4;
 
-// The first largest of a run of packets, and where it is.
+// This finds the largest value in a run of packets, and its first index.
 template <class Scalar>
 class ArgMax {
   using P = Packet<Scalar>;
@@ -102,7 +103,7 @@ template <class Scalar>
   Scalar up_move = 0;
   Scalar down_move = 0;
   Index steps = 0;
-  for (Index side = 0, settled = 0; settled < sides; side = sides - 1 - side) {
+  for (Index side = 0, converged_sides = 0; converged_sides < sides; side = sides - 1 - side) {
     const Scalar* rise = rise_.data() + side * width;
     const Scalar* fall = fall_.data() + side * width;
     ArgMax<Scalar> steepest;
@@ -116,7 +117,7 @@ template <class Scalar>
     }
     if (steps == max_steps) break;
     up_move = down_move = 0;
-    ++settled;
+    ++converged_sides;
     up = steepest.place();
     up_row = row(up);
 
@@ -127,10 +128,10 @@ template <class Scalar>
     const P min_curvature = P::all(static_cast<Scalar>(kMinCurvature));
     for (Index at = 0; at < width; at += P::kSize) {
       const P gap = max(P::load(change + at) + P::load(fall + at) + minus_rise, P::zero());
-      const P bend =
+      const P curvature =
           multiply_add(P::all(-2), P::load(up_row + at), up_diagonal + P::load(diagonal + at));
       widest = max(widest, gap);
-      best_gain.add(gap * gap * max(bend, min_curvature).rough_reciprocal());
+      best_gain.add(gap * gap * max(curvature, min_curvature).rough_reciprocal());
     }
     if (!(widest.largest() > target) || best_gain.place() >= std::ssize(positions_)) continue;
     down = best_gain.place();
@@ -138,14 +139,14 @@ template <class Scalar>
     const double up_limit = variables_->rise_limit(positions_[up]);
     const double down_limit = variables_->fall_limit(positions_[down]);
     const double gap = change[down] + fall[down] + steepest.score();
-    const double bend = double{diagonal[up]} + diagonal[down] - 2.0 * up_row[down];
-    const double distance =
-        std::min({gap / std::max(bend, kMinCurvature), up_limit - variables_->beta[positions_[up]],
-                  variables_->beta[positions_[down]] - down_limit});
+    const double curvature = double{diagonal[up]} + diagonal[down] - 2.0 * up_row[down];
+    const double distance = std::min({gap / std::max(curvature, kMinCurvature),
+                                      up_limit - variables_->beta[positions_[up]],
+                                      variables_->beta[positions_[down]] - down_limit});
     if (!(distance > 0)) continue;
     up_move = move(up, up_limit, distance);
     down_move = move(down, down_limit, distance);
-    settled = 0;
+    converged_sides = 0;
     ++steps;
   }
   return steps;
@@ -200,9 +201,9 @@ NewtonResult InnerSmo<Scalar>::try_newton(double target, Index max_steps) {
     if (move != 0) block.add_row(member, move, change.data());
   }
   const auto result =
-      solve_by_newton(block, change, {target, max_steps, 2 * newton_price_, deadline_}, job_);
-  crawled_ = 0;
-  newton_price_ = result.converged ? result.work : kPriceRise * newton_price_;
+      solve_by_newton(block, change, {target, max_steps, 2 * newton_cost_, deadline_}, job_);
+  slow_work_ = 0;
+  newton_cost_ = result.converged ? result.work : kCostGrowth * newton_cost_;
   for (Index member = 0; member < block.size(); ++member) {
     change_[member] = static_cast<Scalar>(change[member]);
     load_slopes(member);
@@ -219,19 +220,20 @@ Index InnerSmo<Scalar>::solve(Variables& variables, Indices positions, double th
   load();
   start_ = take<double>(variables.beta, positions);
   const Index size = std::ssize(positions);
-  // Of as many steps as there are variables, in Newton's multiply-adds.
+  // This is the work of one step for each variable, in the multiply-adds that Newton's method
+  // counts.
   const auto run_work = static_cast<double>(size * (kBytes<Scalar> * size + 500));
-  newton_price_ = std::max(newton_price_, kLeastPriceInStepsPerVariable * run_work);
+  newton_cost_ = std::max(newton_cost_, kLeastCostInStepsPerVariable * run_work);
   Index steps = 0;
-  for (Index run = kBriskStepsPerVariable * size; steps < max_steps; run = size) {
+  for (Index run = kFastStepsPerVariable * size; steps < max_steps; run = size) {
     job_.check();
     run = std::min(run, max_steps - steps);
     const Index taken =
         variables.has_sum ? solve_in_pairs(targets.pairs, run) : solve_singly(targets.pairs, run);
     steps += taken;
     if (taken < run || steps == max_steps || Clock::now() >= deadline_) break;
-    crawled_ += run_work;
-    if (2 * crawled_ < newton_price_) continue;
+    slow_work_ += run_work;
+    if (2 * slow_work_ < newton_cost_) continue;
     const NewtonResult result = try_newton(targets.newton, max_steps - steps);
     steps += result.steps;
     if (result.converged) break;

@@ -1,9 +1,9 @@
-// SMO on a working set whose whole kernel block is at hand.
+// SMO on a working set whose whole kernel block is in memory.
 //
 // A step raises the variable with the lowest rise and lowers the partner that promises the most,
 // by the second-order rule of Fan, Chen and Lin (2005). Without a fixed sum it moves one
-// variable. With a fixed norm, the two sides take turns. Where these steps crawl, Newton's method
-// takes over.
+// variable. With a fixed norm, the two sides take turns. If these steps converge slowly,
+// Newton's method takes over.
 //
 // Slopes are held as a fixed offset from the working set's threshold, plus their change since the
 // start. Both are of the size of the gap, so float32 resolves them however small the gap is.
@@ -15,7 +15,7 @@
 
 namespace mercer {
 
-// The gap at which each method stops.
+// Each method stops at its own gap.
 struct Targets {
   double pairs;
   double newton;
@@ -29,7 +29,7 @@ class InnerSmo {
   // Makes room for a working set of this size. The block may be lost.
   void reserve(Index size);
 
-  // Where the caller writes K[positions, positions] before `solve`.
+  // The caller writes K[positions, positions] here before `solve`.
   Scalar* block() { return block_.data(); }
   static Index stride(Index size);
 
@@ -43,7 +43,7 @@ class InnerSmo {
  private:
   using P = Packet<Scalar>;
 
-  // Stands in for zero or negative curvature, where the best step is as long as the box allows.
+  // This replaces zero or negative curvature, where the best step is as long as the box allows.
   static constexpr double kMinCurvature = std::is_same_v<Scalar, float> ? 1e-24 : 1e-200;
 
   void load();
@@ -66,8 +66,8 @@ class InnerSmo {
   Clock::time_point deadline_;
   const Job& job_;
   std::vector<double> start_;  // β before the first step
-  double newton_price_ = 0;    // the work that it is expected to take
-  double crawled_ = 0;         // the work of slow pair steps since it was last tried
+  double newton_cost_ = 0;     // the work that Newton's method is expected to take
+  double slow_work_ = 0;       // the work of slow pair steps since Newton's last attempt
   Variables* variables_ = nullptr;
   Indices positions_;
   double threshold_ = 0;

@@ -16,8 +16,8 @@ void for_rows(Index count, const Job& job, const auto& visit) {
   });
 }
 
-// A source over positions, whose strips are runs of consecutive columns. It computes only the
-// rows that the cache lacks, and fills those that the cache has reserved room for.
+// This is a source over positions, whose strips are runs of consecutive columns. It computes only
+// the rows that the cache lacks, and fills those that the cache has reserved room for.
 template <class Scalar>
 class CachedSource final : public Source<Scalar> {
  public:
@@ -130,8 +130,8 @@ void KernelRows<Scalar>::count_entries(Indices positions, Index begin, Index end
   }
 }
 
-// A callback is so dear that no entry should be asked for twice, once for a block and again for a
-// row. So its blocks are cut from whole rows.
+// A callback is so expensive that no entry should be asked for twice, once for a block and again
+// for a row. So its blocks are cut from whole rows.
 template <class Scalar>
 void KernelRows<Scalar>::cache_whole_rows(Indices positions, Index active) {
   cache_->reserve(positions, 0, variables_.size(), active);
@@ -185,15 +185,15 @@ std::vector<double> KernelRows<Scalar>::absolute_diagonal() {
   return sizes;
 }
 
-// Returns those whose rows are worth keeping. Most variables that go straight to a bound stay
-// there, and fresh pages cost more than a cheap row.
+// Returns the positions whose rows are worth caching. Most variables that go straight to a bound
+// stay there, and fresh pages cost more than a cheap row.
 template <class Scalar>
 std::vector<Index> KernelRows<Scalar>::note_moves(Indices positions) {
-  const bool is_dear = source_.traits().entry_cost >= kMinMirroredCost;
+  const bool is_expensive = source_.traits().entry_cost >= kMinMirroredCost;
   std::vector<Index> kept;
   for (const Index position : positions) {
     const bool moved_before = std::exchange(has_moved_[variables_.id[position]], 1) != 0;
-    if (moved_before || variables_.is_free(position) || is_dear) kept.push_back(position);
+    if (moved_before || variables_.is_free(position) || is_expensive) kept.push_back(position);
   }
   return kept;
 }

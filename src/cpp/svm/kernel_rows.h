@@ -12,7 +12,7 @@ namespace mercer {
 // A cheaper entry is computed again faster than it is written to memory and read back.
 inline constexpr double kMinCachedCost = 64;
 
-// From this cost, an entry is dearer than finding its mirror image in another row of the cache.
+// From this cost, computing Kᵢⱼ is slower than reading Kⱼᵢ from another row of the cache.
 inline constexpr double kMinMirroredCost = 1000;
 
 template <class Scalar>
@@ -30,14 +30,14 @@ class KernelRows {
   // Writes K[positions, positions].
   void store_block(Indices positions, Index active, Scalar* block, Index stride);
 
-  // |Kᵢᵢ| of every position.
+  // Returns |Kᵢᵢ| for every position.
   std::vector<double> absolute_diagonal();
 
   // sums[begin:end] += K[positions, begin:end]ᵀ · weights.
   void add_rows(Indices positions, std::span<const double> weights, Index begin, Index end,
                 Index active, double* sums);
 
-  // The variable is not expected to move again soon.
+  // Marks a variable that is not expected to move soon, so that its row is evicted first.
   void demote(Index position);
 
   void drop_cache() { cache_.reset(); }

@@ -105,9 +105,9 @@ double LinearSweeps<Scalar>::sweep(Index max_steps, Index& steps) {
       if (const double gap = std::max(rising, falling); gap > 0) {
         const bool rises = rising > falling;
         const double limit = rises ? now.rise_limit(at) : now.fall_limit(at);
-        const double bend =
+        const double curvature =
             diagonal(at) + (is_paired ? diagonal(partner) - 2 * entry(at, partner) : 0);
-        double distance = std::min(gap / std::max(bend, 0.0), std::abs(limit - now.beta[at]));
+        double distance = std::min(gap / std::max(curvature, 0.0), std::abs(limit - now.beta[at]));
         if (is_paired) {
           const double other = rises ? now.fall_limit(partner) : now.rise_limit(partner);
           distance = std::min(distance, std::abs(other - now.beta[partner]));
@@ -135,9 +135,9 @@ double LinearSweeps<Scalar>::objective_change() const {
   return sum;
 }
 
-// The feasible β that is this share of the last sweep's way further on.
+// Returns the feasible β that continues the last sweep's change by this fraction.
 template <class Scalar>
-std::vector<double> LinearSweeps<Scalar>::ahead(double share) const {
+std::vector<double> LinearSweeps<Scalar>::extrapolated(double share) const {
   const Variables& now = variables_;
   std::vector<double> beta = now.beta;
   for (Index side = 0; side < now.side_count(); ++side) {
@@ -167,7 +167,8 @@ std::vector<double> LinearSweeps<Scalar>::ahead(double share) const {
 template <class Scalar>
 void LinearSweeps<Scalar>::extrapolate() {
   if (last_.empty()) streak_ = 0;
-  const std::vector<double> beta = streak_ > 0 ? ahead(streak_ / (streak_ + 3)) : variables_.beta;
+  const std::vector<double> beta =
+      streak_ > 0 ? extrapolated(streak_ / (streak_ + 3)) : variables_.beta;
   last_ = take<double>(variables_.beta, variables_.position);
   for (Index at = 0; at < std::ssize(order_); ++at) move(at, beta[at]);
 }
@@ -185,7 +186,7 @@ std::span<const double> LinearSweeps<Scalar>::run(Index active, SweepLimits limi
     streak_ = level < before ? streak_ + 1 : 0;
     if (gap <= limits.gap || steps >= limits.steps || Clock::now() >= limits.deadline) break;
   }
-  // A run never ends higher than it began.
+  // A run never raises the objective.
   return level < 0 ? variables_.beta : start_.beta;
 }
 

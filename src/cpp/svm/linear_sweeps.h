@@ -1,13 +1,13 @@
 // Coordinate descent in feature space, for a linear kernel with more free variables than a working
 // set holds.
 //
-// With w = Σβᵢxᵢ at hand, a variable's gradient is one dot product. So a sweep over all variables
+// With w = Σβᵢxᵢ stored, a variable's gradient is one dot product. So a sweep over all variables
 // costs about as much as one round's update of the gradient. With a fixed sum, each variable steps
 // against the last free one of its side.
 //
-// The way to such an optimum is a long, flat valley. So after each sweep the free variables go on
-// by a growing share of the way that they have come since the sweep before (Nesterov's momentum).
-// The share starts again from zero whenever a sweep ends higher than the last.
+// These problems are badly conditioned, so the sweeps use Nesterov's momentum. After each sweep,
+// the free variables move on by a growing fraction of their last change. The fraction restarts from
+// zero whenever a sweep raises the objective.
 #pragma once
 
 #include <random>
@@ -26,7 +26,7 @@ struct SweepLimits {
 template <class Scalar>
 class LinearSweeps {
  public:
-  // Whether the matrix is a multiple of x·z, with no more features than stored values.
+  // Returns whether the matrix is a multiple of x·z, with no more features than stored values.
   static bool suits(const Source<Scalar>& source, const Variables& variables);
 
   LinearSweeps(const Source<Scalar>& source, const Variables& variables, const Job& job);
@@ -43,7 +43,7 @@ class LinearSweeps {
  private:
   double sweep(Index max_steps, Index& steps);
   void extrapolate();
-  std::vector<double> ahead(double share) const;
+  std::vector<double> extrapolated(double share) const;
   double objective_change() const;
   double gradient(Index at) const;
   double entry(Index a, Index b) const;
@@ -54,8 +54,8 @@ class LinearSweeps {
   const Variables& start_;  // where the run began
   const Job& job_;
   Variables variables_;            // where it is now, with the gradient of the start
-  Eigen::VectorX<Scalar> change_;  // of w since the start
-  std::vector<Index> order_;       // of the active positions
+  Eigen::VectorX<Scalar> change_;  // the change in w since the start
+  std::vector<Index> order_;       // the active positions, shuffled
   std::minstd_rand random_;        // NOLINT(cert-msc32-c, cert-msc51-cpp): every fit is the same
   std::vector<double> last_;       // β at the end of the last sweep, by id
   double streak_ = 0;              // sweeps since the momentum was zero

@@ -1,8 +1,8 @@
 // Kernel rows of a dual problem, in a bounded amount of memory.
 //
 // Rows and columns are positions, as in Variables. A cached row holds its first `length` columns,
-// which shrinking keeps the active ones, in pages of a fixed size: short rows take little room,
-// and nothing fragments.
+// and shrinking keeps the active columns first. Rows are stored in pages of a fixed size, so short
+// rows take little room and memory does not fragment.
 #pragma once
 
 #include <algorithm>
@@ -30,7 +30,8 @@ class RowCache {
   // to be given up.
   void reserve(Indices positions, Index begin, Index end, Index active);
 
-  // Whether `reserve` found room. The caller writes the new columns, and then calls `commit`.
+  // Returns whether `reserve` found room. The caller writes the new columns, and then calls
+  // `commit`.
   bool is_growing(Index position) const { return rows_[position].reserved > length(position); }
   void commit(Indices positions);
 

@@ -1,17 +1,19 @@
+// The state that the solver keeps across the stages of a path, and across precisions.
 #pragma once
 
-#include "svm/jumps.h"
+#include "svm/feasibility.h"
 
 namespace mercer {
 
-// A margin below the first of these shares of a row's score has vanished, and the second share then
-// stands in for it. The levels are shares of the top score.
+// These keep the gap's unit above zero. A margin below kLeastMargin times a row's score has
+// vanished, and kVanishedMargin times that score replaces it. The last two are fractions of the top
+// score.
 inline constexpr double kLeastMargin = 1e-12;
 inline constexpr double kVanishedMargin = 1e-9;
 inline constexpr double kLeastLevel = 1e-6;
 inline constexpr double kLeastHeadroom = 1e-9;
 
-// Unlike a mean, it is not moved by a wild row. 0 if no value is positive.
+// Returns 0 if no value is positive. Unlike a mean, the median is not moved by an outlier.
 inline double median_of_positive(std::vector<double> values) {
   std::erase_if(values, [](double value) { return !(value > 0); });
   if (values.empty()) return 0;
@@ -20,13 +22,12 @@ inline double median_of_positive(std::vector<double> values) {
   return *middle;
 }
 
-// What is known of the gradient's rounding error.
+// This records what is known of the gradient's rounding error.
 struct Rounding {
   double weighted_norm_squared = 0;  // Σ βᵢ²|Kᵢᵢ|, from which it is estimated
   double observed_variance = 0;      // the most that any check in float64 has seen
 };
 
-// What carries over from one stage, or one precision, to the next.
 struct SolverState {
   const SolverSettings& settings;
   const Job& job;
@@ -70,14 +71,14 @@ struct SolverState {
     first_gap = 0;
   }
 
-  void stretch(double factor) {
+  void scale_beta(double factor) {
     if (factor == 1) return;
-    mercer::stretch(variables, factor);
+    mercer::scale_beta(variables, factor);
     rounding.weighted_norm_squared *= factor * factor;
     rounding.observed_variance *= factor * factor;
   }
 
-  // The gap falls about geometrically.
+  // The gap falls about geometrically, so progress is measured by its logarithm.
   void report_progress(double gap, double target) {
     first_gap = std::max(first_gap, gap);
     const double share = std::log(first_gap / gap) / std::log(first_gap / target);

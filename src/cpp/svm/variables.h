@@ -14,7 +14,7 @@
 #include <cmath>
 #include <utility>
 
-#include "svm/dual_problem.h"
+#include "svm/problem.h"
 
 namespace mercer {
 
@@ -33,7 +33,7 @@ struct Extremes {
 using Swaps = std::vector<std::pair<Index, Index>>;
 
 struct Variables {
-  // At β = 0. `matrix_rows` are the Gram's rows that the problem's rows stand for.
+  // Starts at β = 0. `matrix_rows` are the Gram's rows that the problem's rows stand for.
   Variables(const DualProblem& problem, Indices matrix_rows);
 
   Index size() const { return std::ssize(beta); }
@@ -43,12 +43,12 @@ struct Variables {
   double fall(Index at) const { return gradient[at] + fall_offset[at]; }
   bool is_free(Index at) const { return rise_offset[at] == fall_offset[at]; }
 
-  // How far a variable is from being part of a violating pair; negative if it is in one.
+  // Returns how far a variable is from joining a violating pair. It is negative if it is in one.
   double slack(Index at, Extremes extremes) const {
     return std::min(rise(at) - extremes.highest_fall, extremes.lowest_rise - fall(at));
   }
 
-  // Where a move ends: at a bound, or at the corner of ε|β|.
+  // A move ends at a bound, or at the corner of ε|β|.
   double rise_limit(Index at) const { return epsilon > 0 && beta[at] < 0 ? 0 : upper[at]; }
   double fall_limit(Index at) const { return epsilon > 0 && beta[at] > 0 ? 0 : lower[at]; }
 
@@ -58,10 +58,11 @@ struct Variables {
     fall_offset[at] = value <= lower[at] ? -kInfinity : (value > 0 ? epsilon : -epsilon);
   }
 
-  // Also takes note of changed bounds.
+  // Sets ε. It must also be called after the bounds have changed.
   void set_epsilon(double value);
 
-  // Over the first `count` positions. With a fixed norm, it first sets ε.
+  // Returns the extreme slopes among the first `count` positions. With a fixed norm, it first sets
+  // ε.
   Extremes extremes(Index count);
 
   void swap(const Swaps& swaps);
@@ -75,7 +76,7 @@ struct Variables {
   bool has_norm;
   std::vector<Index> id;        // the variable's place in the problem
   std::vector<Index> position;  // the inverse of `id`
-  std::vector<Index> row;       // of the Gram
+  std::vector<Index> row;       // the variable's row of the Gram
   std::vector<double> linear;
   std::vector<double> lower;
   std::vector<double> upper;

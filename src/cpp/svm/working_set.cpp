@@ -14,7 +14,7 @@ void WorkingSet::add(Index position) {
   chosen_[position] = 1;
 }
 
-// One pass, with a cut-off that tightens whenever the candidates reach twice the count.
+// It takes one pass, with a cut-off that tightens whenever the candidates reach twice the count.
 void WorkingSet::find_lowest(const Variables& variables, Index active, Index end, Index count) {
   std::vector<Candidate>& candidates = candidates_[end];
   candidates.clear();

@@ -4,19 +4,20 @@
 
 namespace mercer {
 
-// Chooses the variables of each sub-problem. Up to half are free variables of the last set, which
-// stops the solver from zigzagging between sets. The rest are the worst violators at both ends.
+// This chooses the variables of each sub-problem. Up to half are free variables of the last set,
+// which stops the solver from zigzagging between sets. The rest are the worst violators at both
+// ends.
 class WorkingSet {
  public:
   explicit WorkingSet(Index variables) : chosen_(variables) {}
 
-  // Up to `size` positions below `active`, the kept ones first.
+  // Returns up to `size` positions below `active`. Those kept from the last set come first.
   Indices select(const Variables& variables, Index active, Index size, const Job& job);
 
  private:
   using Candidate = std::pair<double, Index>;
 
-  // End 0 is of the lowest rises, and end 1 of the highest falls.
+  // End 0 stands for the lowest rises, and end 1 for the highest falls.
   void find_lowest(const Variables& variables, Index active, Index end, Index count);
   void add_candidates(Index end);
   void add(Index position);

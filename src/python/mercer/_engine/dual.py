@@ -1,4 +1,4 @@
-"""The one solver for every SVM. src/cpp/svm/dual_problem.h has the details.
+"""The one solver for every SVM. src/cpp/svm/problem.h has the details.
 
 minimise ½βᵀKβ + pᵀβ + ε‖β‖₁ subject to lower ≤ β ≤ upper, and perhaps a fixed Σβ and ‖β‖₁.
 """

@@ -1,18 +1,19 @@
+// The solver's entry point. A task is one dual problem on one matrix, solved along one path.
 #pragma once
 
 #include "gram/submatrix.h"
-#include "svm/dual_problem.h"
+#include "svm/problem.h"
 
 namespace mercer {
 
 struct Task {
   Index matrix;
   const DualProblem* problem;
-  const Course* course;
+  const Path* path;
 };
 
 // Solves independent tasks on square matrices. They share the job's threads and the cache's memory.
-// `progress` has a cell for each task, and the result a solution for each of its stages.
+// `progress` has a cell for each task. The result has a solution for each stage of each task.
 std::vector<std::vector<DualSolution>> solve_duals(std::span<const Submatrix> matrices,
                                                    std::span<const Task> tasks,
                                                    const SolverSettings& settings,

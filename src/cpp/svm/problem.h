@@ -6,7 +6,7 @@
 //
 // A classifier has βᵢ = yᵢαᵢ, p = −y and ε = 0. Regression has βᵢ = αᵢ − αᵢ* and p = −y; the ε term
 // stands for its second variable, so a row is one variable and one kernel row. The ν forms fix the
-// norm. Each of their variables keeps one sign, and ε is the norm's multiplier: a result.
+// norm. Each of their variables keeps one sign, and the solver finds ε as the norm's multiplier.
 #pragma once
 
 #include <atomic>
@@ -16,7 +16,7 @@
 
 namespace mercer {
 
-// What the tolerance is a share of.
+// The tolerance on the KKT gap is relative to this unit.
 enum class GapUnit : std::uint8_t {
   one,
   margin,  // −ε
@@ -35,19 +35,21 @@ struct DualProblem {
   GapUnit gap_unit = GapUnit::one;
 };
 
-// A variation of a problem that starts from the solution of an earlier one, and uses its cache: a
-// fold, another C, another ε. Only the first stage of a course keeps the problem's norm, and only
-// its objective is checked in float64.
+// A stage is a variation of a problem, such as a fold, another C or another ε. It starts from the
+// solution of an earlier stage and uses the same row cache. Only the first stage of a path keeps
+// the problem's norm, and only its objective is checked in float64.
 struct Stage {
-  double tolerance = 1e-3;         // on the KKT gap
-  std::optional<Index> parent;     // the stage to start from; the first has none
-  double scale = 1;                // multiplies the bounds
-  std::span<const double> shares;  // so do these, by row of the matrix; 0 holds a row out
+  double tolerance = 1e-3;              // on the KKT gap
+  std::optional<Index> parent;          // the stage to start from; the first has none
+  double scale = 1;                     // multiplies the bounds
+  std::span<const double> row_weights;  // multiply each row's bounds; 0 holds a row out
   std::optional<double> epsilon;
-  bool is_draft = false;  // wanted for Kβ instead of β, and only to a share of its spread
+  // If set, the stage returns Kβ instead of β, and is solved only to a fraction of Kβ's spread.
+  bool scores_only = false;
 };
 
-using Course = std::vector<Stage>;
+// A path is a list of stages that one solver works through in order, with warm starts.
+using Path = std::vector<Stage>;
 
 enum class Caching : std::uint8_t { automatic, always, never };
 
@@ -75,18 +77,18 @@ struct Effort {
 };
 
 struct DualSolution {
-  std::vector<double> values;  // β; for a draft, Kβ
+  std::vector<double> values;  // β, or Kβ if the stage is `scores_only`
   double intercept = 0;
   double epsilon = 0;
   double objective = 0;  // without the ε term if the norm is fixed
   double gap = 0;
   double gap_unit = 1;
-  double lowest_rise = 0;  // of the variables that can still grow
+  double lowest_rise = 0;  // the lowest slope among the variables that can still grow
   Stop stop = Stop::converged;
   Effort effort;
 };
 
-// Counts the stages of a course as they are solved, with fractions. Another thread reads it.
+// This counts the solved stages of a path, with fractions. Another thread reads it.
 using Progress = std::atomic<double>;
 
 }  // namespace mercer

@@ -1,33 +1,35 @@
-// Solves the stages of one problem, each in the cheapest precision that is enough.
+// This file solves the stages of one problem, each in the cheapest precision that is enough.
 //
 // Automatic precision descends on float32 kernel values and then recomputes in float64 the
 // gradient of every variable that is near enough to the threshold for the difference to matter.
 // If the true gap is still too wide, the descent goes on from the corrected gradient: its steps
-// are now small, and so are their errors. Where that does not settle, float64 takes over.
-#include "svm/course.h"
+// are now small, and so are their errors. If that does not converge, float64 takes over.
+#include "svm/path.h"
 
 #include <deque>
 
+#include "svm/feasibility.h"
 #include "svm/float64_check.h"
-#include "svm/jumps.h"
 
 namespace mercer {
 namespace {
 
-// A descent that is checked aims a little low, so that its errors seldom cost a second check.
-constexpr double kCheckedAim = 0.9;
+// A descent that will be checked aims a little below the tolerance, so that its rounding errors
+// seldom make a second check necessary.
+constexpr double kCheckedTarget = 0.9;
 constexpr int kMaxChecks = 4;
 
-// As a share of the tolerance.
+// A gradient error below this fraction of the tolerance is ignored.
 constexpr double kNegligibleError = 1e-3;
 
-// Of the scores' level.
-constexpr double kExactShare = 1e-13;
+// A gap below this fraction of the threshold is as small as float64 allows.
+constexpr double kRoundingGap = 1e-13;
 
-// Of the spread of Kβ. Drafts are for statistics that average over larger noise than this.
-constexpr double kDraftShare = 0.2;
+// A `scores_only` stage is solved to this fraction of the spread of Kβ. Its scores feed statistics
+// that average over larger noise than that.
+constexpr double kScoreAccuracy = 0.2;
 
-// Where a stage ended, by the variables' places in the problem.
+// A snapshot is the state at the end of a stage, indexed by variable id.
 struct Snapshot {
   std::vector<double> beta;
   std::vector<double> gradient;
@@ -36,10 +38,10 @@ struct Snapshot {
   bool from_float32 = false;
 };
 
-class CourseSolver {
+class PathSolver {
  public:
-  CourseSolver(const Sources& sources, const DualProblem& problem, const SolverSettings& settings,
-               Progress& progress, const Job& job)
+  PathSolver(const Sources& sources, const DualProblem& problem, const SolverSettings& settings,
+             Progress& progress, const Job& job)
       : sources_(sources),
         problem_(problem),
         state_{settings, job, progress, Variables(problem, sources.rows), problem.gap_unit},
@@ -51,28 +53,29 @@ class CourseSolver {
     }
   }
 
-  std::vector<DualSolution> solve(const Course& course) {
+  std::vector<DualSolution> solve(const Path& path) {
     std::vector<DualSolution> solutions;
-    std::vector<Snapshot> snapshots(course.size());
-    for (Index index = 0; index < std::ssize(course); ++index) {
-      Stage stage = course[index];
+    std::vector<Snapshot> snapshots(path.size());
+    for (Index index = 0; index < std::ssize(path); ++index) {
+      Stage stage = path[index];
       if (stage.parent && *stage.parent != index - 1) restore(snapshots[*stage.parent]);
-      if (stage.is_draft) stage.tolerance = std::max(stage.tolerance, kDraftShare * score_spread());
+      if (stage.scores_only)
+        stage.tolerance = std::max(stage.tolerance, kScoreAccuracy * score_spread());
       state_.begin_stage(index);
-      enter(stage, index == 0);
+      begin_stage(stage, index == 0);
       const Stop stop = descend(stage);
       if (stop == Stop::unbounded) {
-        solutions.resize(course.size(), {.values = {}, .stop = stop, .effort = state_.effort});
+        solutions.resize(path.size(), {.values = {}, .stop = stop, .effort = state_.effort});
         break;
       }
       solutions.push_back(solution(stage, stop));
-      for (Index later = index + 2; later < std::ssize(course); ++later) {
-        if (course[later].parent == index && snapshots[index].beta.empty()) {
+      for (Index later = index + 2; later < std::ssize(path); ++later) {
+        if (path[later].parent == index && snapshots[index].beta.empty()) {
           snapshots[index] = snapshot();
         }
       }
     }
-    state_.progress = static_cast<double>(course.size());
+    state_.progress = static_cast<double>(path.size());
     return solutions;
   }
 
@@ -81,7 +84,7 @@ class CourseSolver {
     return take<double>(values, variables_.position);
   }
 
-  // The standard deviation of Kβ, in the gap's unit; at most 1.
+  // Returns the standard deviation of Kβ in the gap's unit, but at most 1.
   double score_spread() const {
     const auto all = [](const std::vector<double>& values) {
       return Eigen::Map<const Eigen::ArrayXd>(values.data(), std::ssize(values));
@@ -108,11 +111,11 @@ class CourseSolver {
     single_ ? single_->move_to(beta) : exact_->move_to(beta);
   }
 
-  void enter(const Stage& stage, bool is_first) {
+  void begin_stage(const Stage& stage, bool is_first) {
     for (Index at = 0; at < variables_.size(); ++at) {
       const Index id = variables_.id[at];
       const double factor =
-          stage.scale * (stage.shares.empty() ? 1 : stage.shares[problem_.rows[id]]);
+          stage.scale * (stage.row_weights.empty() ? 1 : stage.row_weights[problem_.rows[id]]);
       variables_.lower[at] = factor == 0 ? 0 : factor * problem_.lower[id];
       variables_.upper[at] = factor == 0 ? 0 : factor * problem_.upper[id];
     }
@@ -127,14 +130,14 @@ class CourseSolver {
         feasible_near(has_guess ? take<double>(problem_.start, variables_.id) : variables_.beta,
                       variables_, problem_, state_.diagonal);
     move_to(beta);
-    // A fit that resumes would spend its steps on the errors of its own start.
+    // Otherwise a warm start would spend its steps on the float32 errors of its first gradient.
     if (has_guess && single_ && sources_.exact) {
       Float64Check check(*sources_.exact, state_);
       if (check.error_bound(sources_.single->traits().magnitude) > stage.tolerance)
         check.recompute_all();
     }
     if (!variables_.has_norm && problem_.sum.value_or(0) == 0) {
-      state_.stretch(best_stretch(variables_));
+      state_.scale_beta(best_scale(variables_));
     }
   }
 
@@ -153,7 +156,7 @@ class CourseSolver {
   // afresh, and the descent goes on from it.
   Stop descend_exactly(const Stage& stage) {
     Stop stop = exact_->run(stage.tolerance);
-    if (stop == Stop::unbounded || stage.is_draft) return stop;
+    if (stop == Stop::unbounded || stage.scores_only) return stop;
     const double unit = state_.gap_unit(variables_.extremes(variables_.size()));
     if (exact_->largest_error() <= kNegligibleError * stage.tolerance * unit) return stop;
 
@@ -163,24 +166,24 @@ class CourseSolver {
       if (is_within(stage.tolerance)) return Stop::converged;
       if (stop == Stop::step_limit || stop == Stop::time_limit) return stop;
       if (attempt == kMaxChecks) return Stop::rounding;
-      stop = exact_->run(kCheckedAim * stage.tolerance);
+      stop = exact_->run(kCheckedTarget * stage.tolerance);
       if (stop == Stop::unbounded) return stop;
     }
   }
 
-  // Empty if float64 has to finish the stage.
+  // Returns nothing if float64 has to finish the stage.
   std::optional<Stop> descend_checked(const Stage& stage) {
     for (int attempt = 0; attempt < kMaxChecks; ++attempt) {
-      const Stop stop = single_->run(kCheckedAim * stage.tolerance);
+      const Stop stop = single_->run(kCheckedTarget * stage.tolerance);
       if (single_->lost_gradient()) break;
-      if (stage.is_draft) return stop;
+      if (stage.scores_only) return stop;
       const bool at_limit = stop == Stop::step_limit || stop == Stop::time_limit;
       if (at_limit && !is_within(stage.tolerance)) return stop;
       Float64Check check(*sources_.exact, state_);
       const double unit = state_.gap_unit(variables_.extremes(variables_.size()));
-      check.settle_gap(sources_.single->traits().magnitude, stage.tolerance * unit);
+      check.refine_gap(sources_.single->traits().magnitude, stage.tolerance * unit);
       if (is_within(stage.tolerance)) {
-        if (!stage.parent) check.settle_objective();
+        if (!stage.parent) check.refine_objective();
         return Stop::converged;
       }
       if (at_limit) return stop;
@@ -193,8 +196,8 @@ class CourseSolver {
     return extremes.gap() <= tolerance * state_.gap_unit(extremes);
   }
 
-  // A row with a huge k(x, x) needs a coefficient that looks like rounding. The gap tells the two
-  // apart.
+  // A row with a huge k(x, x) needs a coefficient so small that it looks like a rounding error. So
+  // the snap is undone if it widens the gap.
   void snap_to_limits(double tolerance) {
     const std::vector<double> snapped = snapped_to_limits(variables_);
     if (snapped == variables_.beta) return;
@@ -210,10 +213,10 @@ class CourseSolver {
     const Extremes extremes = variables_.extremes(variables_.size());
     require_no_overflow(variables_.objective());
     // Large weights make the scores so large that their last digits exceed the tolerance.
-    const bool is_exact = extremes.gap() <= kExactShare * std::abs(extremes.threshold());
+    const bool is_exact = extremes.gap() <= kRoundingGap * std::abs(extremes.threshold());
     if (stop == Stop::rounding && state_.unit == GapUnit::level && is_exact) stop = Stop::converged;
-    std::vector<double> values = by_id(stage.is_draft ? variables_.gradient : variables_.beta);
-    if (stage.is_draft)
+    std::vector<double> values = by_id(stage.scores_only ? variables_.gradient : variables_.beta);
+    if (stage.scores_only)
       std::ranges::transform(values, problem_.linear, values.begin(), std::minus{});
     const double first = variables_.threshold(0);
     const double last = variables_.has_norm ? variables_.threshold(1) : first;
@@ -237,11 +240,12 @@ class CourseSolver {
 };
 
 // A variable that every stage holds out would only cost a column of the gradient.
-std::vector<Index> used_variables(const DualProblem& problem, const Course& course) {
+std::vector<Index> used_variables(const DualProblem& problem, const Path& path) {
   std::vector<Index> used = all_indices(std::ssize(problem.rows));
   std::erase_if(used, [&](Index id) {
-    return std::ranges::all_of(course, [&](const Stage& stage) {
-      return !stage.is_draft && !stage.shares.empty() && stage.shares[problem.rows[id]] == 0;
+    return std::ranges::all_of(path, [&](const Stage& stage) {
+      return !stage.scores_only && !stage.row_weights.empty() &&
+             stage.row_weights[problem.rows[id]] == 0;
     });
   });
   return used;
@@ -249,12 +253,12 @@ std::vector<Index> used_variables(const DualProblem& problem, const Course& cour
 
 }  // namespace
 
-std::vector<DualSolution> solve_course(const Sources& sources, const DualProblem& problem,
-                                       const Course& course, const SolverSettings& settings,
-                                       Progress& progress, const Job& job) {
-  const std::vector<Index> used = used_variables(problem, course);
+std::vector<DualSolution> solve_path(const Sources& sources, const DualProblem& problem,
+                                     const Path& path, const SolverSettings& settings,
+                                     Progress& progress, const Job& job) {
+  const std::vector<Index> used = used_variables(problem, path);
   if (used.empty() || used.size() == problem.rows.size()) {
-    return CourseSolver(sources, problem, settings, progress, job).solve(course);
+    return PathSolver(sources, problem, settings, progress, job).solve(path);
   }
   const std::vector<Index> rows = take(problem.rows, used);
   DualProblem part = problem;
@@ -263,7 +267,7 @@ std::vector<DualSolution> solve_course(const Sources& sources, const DualProblem
   for (auto* values : {&part.linear, &part.lower, &part.upper, &part.start}) {
     if (!values->empty()) *values = arrays.emplace_back(take<double>(*values, used));
   }
-  auto solutions = CourseSolver(sources, part, settings, progress, job).solve(course);
+  auto solutions = PathSolver(sources, part, settings, progress, job).solve(path);
   for (DualSolution& solution : solutions) {
     const auto values = std::exchange(solution.values, std::vector<double>(problem.rows.size()));
     for (Index at = 0; at < std::ssize(values); ++at) solution.values[used[at]] = values[at];

@@ -1,4 +1,4 @@
-#include "svm/jumps.h"
+#include "svm/feasibility.h"
 
 #include "svm/state.h"
 
@@ -6,10 +6,12 @@ namespace mercer {
 namespace {
 
 constexpr double kRounding = 8 * kRoundoff<double>;
-constexpr double kWildDiagonal = 1e6;  // times the median
+
+// A row is an outlier if its k(x, x) is this many times the median.
+constexpr double kOutlierDiagonal = 1e6;
 
 // Brings the sum of one side to `wanted`. Variables move in the order of their gain: first those
-// that can move towards zero, and only then away from it. A wild row comes last, since its
+// that can move towards zero, and only then away from it. An outlier comes last, since its
 // rounding errors would swamp every gradient.
 void shift_side(std::vector<double>& beta, const Variables& variables, Index side, double wanted,
                 const std::vector<double>& diagonal) {
@@ -26,10 +28,10 @@ void shift_side(std::vector<double>& beta, const Variables& variables, Index sid
   if (std::abs(missing) <= rounding) return;
 
   const double direction = std::copysign(1.0, missing);
-  const double wild = kWildDiagonal * median_of_positive(diagonal);
+  const double outlier_limit = kOutlierDiagonal * median_of_positive(diagonal);
   const auto gain = [&](Index at) {
-    const bool is_wild = !diagonal.empty() && diagonal[variables.id[at]] > wild;
-    return is_wild ? -kInfinity : -direction * variables.gradient[at];
+    const bool is_outlier = !diagonal.empty() && diagonal[variables.id[at]] > outlier_limit;
+    return is_outlier ? -kInfinity : -direction * variables.gradient[at];
   };
   const auto move_towards = [&](auto limit_of) {
     if (direction * missing <= rounding) return;
@@ -74,7 +76,7 @@ std::vector<double> feasible_near(std::vector<double> guess, const Variables& va
   return guess;
 }
 
-double best_stretch(const Variables& variables) {
+double best_scale(const Variables& variables) {
   double curvature = 0;
   double slope = 0;
   double room = kInfinity;
@@ -88,11 +90,11 @@ double best_stretch(const Variables& variables) {
   if (!(slope < 0)) return 1;
   const double best = curvature > 0 ? -slope / curvature : kInfinity;
   if (std::isinf(room)) return best > 2 ? std::min(best, 1e3) : 1;
-  // Stopping short of the bounds would set every variable free.
+  // Stopping short of the bounds would make every variable free.
   return best > (1 + room) / 2 ? room : 1;
 }
 
-void stretch(Variables& variables, double factor) {
+void scale_beta(Variables& variables, double factor) {
   for (Index at = 0; at < variables.size(); ++at) {
     variables.set_beta(at, clipped(variables, at, factor * variables.beta[at]));
     const double linear = variables.linear[at];
@@ -108,9 +110,9 @@ std::vector<double> snapped_to_limits(const Variables& variables) {
     const double beta = variables.beta[at];
     if (beta == 0) continue;
     const double bound = bound_ahead(variables, at, beta);
-    const double hair = 64 * kRounding * std::min(largest, std::abs(bound));
-    if (std::abs(beta) <= hair) snapped[at] = 0;
-    if (std::abs(bound - beta) <= hair) snapped[at] = bound;
+    const double noise = 64 * kRounding * std::min(largest, std::abs(bound));
+    if (std::abs(beta) <= noise) snapped[at] = 0;
+    if (std::abs(bound - beta) <= noise) snapped[at] = bound;
   }
   return snapped;
 }

@@ -41,7 +41,7 @@ class ActiveSet {
     size_ = staying;
   }
 
-  // Brings every variable back, with one product of the changes since it left.
+  // Makes every variable active again. One product adds the changes in β since it was parked.
   void restore() {
     const Index active = size_;
     for (const Parking& parking : parkings_ | std::views::reverse) {
@@ -60,7 +60,8 @@ class ActiveSet {
   }
 
  private:
-  // The positions from ids.size() to `end` left when those that stayed had this β.
+  // One call of `shrink` parked the positions from ids.size() to `end`. `ids` are the variables
+  // that stayed active, and `beta` holds their values at that time.
   struct Parking {
     Index end;
     std::vector<Index> ids;

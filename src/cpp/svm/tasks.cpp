@@ -1,19 +1,19 @@
-// Chooses the sources that the tasks read, and spreads the tasks over the threads.
-#include "svm/smo.h"
+// This file chooses the precision of the tasks' kernel values, and assigns the tasks to threads.
+#include "svm/tasks.h"
 
 #include <ranges>
 
 #include "reductions/tabulated.h"
-#include "svm/course.h"
 #include "svm/kernel_rows.h"
+#include "svm/path.h"
 
 namespace mercer {
 namespace {
 
-// A task computes about this many of its rows, or all if it has fewer, whatever its solution.
-constexpr Index kCertainRows = 256;
+// Every task computes at least about this many kernel rows, or all of them if it has fewer.
+constexpr Index kMinComputedRows = 256;
 
-void validate(const Submatrix& matrix, const DualProblem& problem, const Course& course) {
+void validate(const Submatrix& matrix, const DualProblem& problem, const Path& path) {
   const auto size = problem.rows.size();
   require(matrix.rows == matrix.columns, "A dual problem needs a square matrix.");
   require(size > 0 && problem.linear.size() == size && problem.lower.size() == size &&
@@ -21,17 +21,17 @@ void validate(const Submatrix& matrix, const DualProblem& problem, const Course&
               (problem.start.empty() || problem.start.size() == size),
           "A dual problem needs a row, a linear term and two bounds for each variable.");
   require_within(problem.rows, std::ssize(matrix.rows));
-  for (Index index = 0; index < std::ssize(course); ++index) {
-    const Stage& stage = course[index];
-    require(stage.shares.empty() || stage.shares.size() == matrix.rows.size(),
-            "A stage needs a share for each row.");
+  for (Index index = 0; index < std::ssize(path); ++index) {
+    const Stage& stage = path[index];
+    require(stage.row_weights.empty() || stage.row_weights.size() == matrix.rows.size(),
+            "A stage needs a weight for each row.");
     require(index == 0 ? !stage.parent : stage.parent >= 0 && stage.parent < index,
             "Each stage but the first starts from an earlier one.");
   }
 }
 
-// Whether each gradient, squared, is in float32's range. Without bounds, only float64 can tell a
-// narrow margin from none.
+// Returns whether each squared gradient is in float32's range. A problem without bounds needs
+// float64, which alone can tell a narrow margin from no margin.
 bool suits_float32(const DualProblem& problem, double magnitude) {
   const double largest_linear = std::ranges::max(
       problem.linear | std::views::transform([](double value) { return std::abs(value); }));
@@ -45,7 +45,7 @@ Sources choose_sources(const Submatrix& matrix, std::span<const Task> tasks, Pre
   Sources sources = {.rows = matrix.rows, .single = nullptr, .exact = nullptr};
   // A small problem is one block, which costs no more in float64 than its check would.
   const auto is_small = [](const Task& task) {
-    return std::ssize(task.problem->rows) <= kCertainRows;
+    return std::ssize(task.problem->rows) <= kMinComputedRows;
   };
   if (precision == Precision::automatic && std::ranges::all_of(tasks, is_small)) {
     precision = Precision::float64;
@@ -63,7 +63,7 @@ Sources choose_sources(const Submatrix& matrix, std::span<const Task> tasks, Pre
 }
 
 // Many small tasks, such as the pairs of many classes, would each compute the same rows again.
-// Where that is dear and there is room, the matrix is computed once for all of them.
+// Where that is expensive and there is room, the matrix is computed once for all of them.
 template <class Scalar>
 void share_rows(std::unique_ptr<Source<Scalar>>& source, const Submatrix& matrix,
                 std::span<const Task> tasks, SolverSettings& settings, const Job& job) {
@@ -72,7 +72,7 @@ void share_rows(std::unique_ptr<Source<Scalar>>& source, const Submatrix& matrix
   Index entries = 0;
   for (const Task& task : tasks) {
     const Index size = std::ssize(task.problem->rows);
-    entries += size * std::min(size, kCertainRows);
+    entries += size * std::min(size, kMinComputedRows);
   }
   const Index table = Tabulated<Scalar>::entry_count(rows);
   if (entries < 2 * table || table > settings.cache_bytes / kBytes<Scalar>) return;
@@ -86,7 +86,7 @@ std::vector<std::vector<DualSolution>> solve_duals(std::span<const Submatrix> ma
                                                    std::span<const Task> tasks,
                                                    const SolverSettings& settings,
                                                    std::span<Progress> progress, const Job& job) {
-  for (const Task& task : tasks) validate(matrices[task.matrix], *task.problem, *task.course);
+  for (const Task& task : tasks) validate(matrices[task.matrix], *task.problem, *task.path);
   std::vector<Sources> sources;
   for (const Submatrix& matrix : matrices) {
     sources.push_back(choose_sources(matrix, tasks, settings.precision, job));
@@ -107,16 +107,16 @@ std::vector<std::vector<DualSolution>> solve_duals(std::span<const Submatrix> ma
 
   std::vector<std::vector<DualSolution>> solutions(tasks.size());
   const auto solve = [&](Index index, const Job& team) {
-    const auto [matrix, problem, course] = tasks[index];
-    solutions[index] =
-        solve_course(sources[matrix], *problem, *course, rest, progress[index], team);
+    const auto [matrix, problem, path] = tasks[index];
+    solutions[index] = solve_path(sources[matrix], *problem, *path, rest, progress[index], team);
   };
-  // A task that is a large share of what remains would leave threads idle, so it gets them all.
+  // A task that is a large part of the remaining work would leave threads idle, so it gets them
+  // all.
   Indices waiting = order;
   while (!waiting.empty() &&
          (calls_back || size(waiting.front()) * 2 * job.threads() > remaining)) {
     const Index index = waiting.front();
-    if (calls_back || size(index) <= kCertainRows) {
+    if (calls_back || size(index) <= kMinComputedRows) {
       solve(index, job);
     } else {
       job.with_team([&](const Job& team) { solve(index, team); });
