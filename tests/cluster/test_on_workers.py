@@ -24,7 +24,7 @@ from threadpoolctl import threadpool_info
 import mercer.dask
 from mercer import SVC, SVCCV, SVRCV, KernelRidgeCV, LowRankRidge, LowRankSVC, Nystroem
 from mercer._engine.threads import thread_count
-from mercer._estimators.search import spreading
+from mercer._estimators.search import cluster
 from mercer.kernels import RBF, Custom
 from samples import blobs, rbf_block, wave
 
@@ -282,7 +282,7 @@ def test_a_search_sends_its_rows_again_to_a_new_worker(client, tmp_path):
     X, fatal = blobs(40, features=35_000)[0], FatalRBF(tmp_path, 0)
     client.wait_for_workers(2, timeout=60)
     with joblib.parallel_config(backend="dask"):
-        sums = spreading.spread(lambda row: fatal(X[[row]], X).sum(), [0, 1], X, float)
+        sums = cluster.run_tasks(lambda row: fatal(X[[row]], X).sum(), [0, 1], X, float)
     assert (tmp_path / "0").exists()
     assert sums == pytest.approx(rbf_block(X[:2], X).sum(axis=1))
     client.wait_for_workers(2, timeout=60)
@@ -319,8 +319,8 @@ def lone_worker(request, tmp_path):
             dashboard_address=None,
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
             local_directory=tmp_path,
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
+        ) as local,
+        Client(local, set_as_default=False) as client,
         joblib.parallel_config(backend="dask", client=client, wait_for_workers_timeout=60),
     ):
         yield client
@@ -339,18 +339,18 @@ def test_a_search_fails_when_its_workers_do_not_return(lone_worker, monkeypatch)
     def lose_workers(share):
         lone_worker.cluster.scale(0)
 
-    monkeypatch.setattr(spreading, "_SECONDS_WITHOUT_WORKERS", 0)
+    monkeypatch.setattr(cluster, "_SECONDS_WITHOUT_WORKERS", 0)
     with (
         joblib.parallel_config(backend="dask", client=lone_worker, wait_for_workers_timeout=0.5),
         pytest.raises(TimeoutError, match="has had no worker"),
     ):
-        spreading.spread(time.sleep, [0, 2, 2, 2, 2], np.zeros(1), lose_workers)
+        cluster.run_tasks(time.sleep, [0, 2, 2, 2, 2], np.zeros(1), lose_workers)
 
 
 def test_a_result_that_is_lost_with_the_last_worker_is_not_awaited_for_ever(monkeypatch):
     future = Mock(status="lost", **{"done.return_value": True, "result.side_effect": TimeoutError})
     backend = Mock(wait_for_workers_timeout=0.01, **{"client.nthreads.return_value": {}})
-    monkeypatch.setattr(spreading, "_SECONDS_WITHOUT_WORKERS", 0)
+    monkeypatch.setattr(cluster, "_SECONDS_WITHOUT_WORKERS", 0)
     with pytest.raises(TimeoutError, match="has had no worker"):
-        next(spreading._as_completed([future], backend))
+        next(cluster._as_completed([future], backend))
     assert all(call.kwargs["timeout"] for call in future.result.call_args_list)

@@ -16,7 +16,7 @@ from mercer._engine.scales import robust_deviation
 from mercer._estimators.kernel_ridge.search import KernelRidgeCV
 from mercer._estimators.low_rank.ridge_search import LowRankRidgeCV
 from mercer._estimators.search import grids
-from mercer._estimators.search.exploration import Exploration, follow_errors
+from mercer._estimators.search.adaptive_grid import AdaptiveGrid, search_axis
 from mercer._estimators.svm.classifiers import SVC
 from mercer._estimators.svm.search import SVCCV, SVRCV
 from mercer._solvers.regression.leave_one_out import leave_one_out_bytes
@@ -188,7 +188,7 @@ def _search_landmarks(recipe: Recipe, X: Rows, y: Any, folds: Folds) -> tuple[An
         return [-found.best_score_]
 
     with progress_bar("Tuning", recipe.running(watched=True)["verbose"]) as progress:
-        follow_errors(axis, lambda values: np.array(list(map(error_at, values))), _LEAST_GAIN)
+        search_axis(axis, lambda values: np.array(list(map(error_at, values))), _LEAST_GAIN)
     score, best = max(results, key=lambda result: result[0])
     return recipe.estimator(**best).fit(X, y), _r2(score, y)
 
@@ -220,7 +220,7 @@ def _axes(recipe: Recipe, X: Rows, y: Any) -> dict[str, grids.Axis]:
 def _search_grid(
     recipe: Recipe, axes: dict[str, grids.Axis], X: Rows, y: Any, folds: Folds, scoring: Any
 ) -> tuple[Any, float]:
-    found, scorer = Exploration(axes), get_scorer(scoring)
+    found, scorer = AdaptiveGrid(axes), get_scorer(scoring)
     failures: list[ValueError] = []
     fits = len(found.points(found.grid)) * len(folds)
     shares = iter(np.linspace(0, 1, fits + 1)[1:])
@@ -251,6 +251,6 @@ def _search_grid(
         if not found.scores:
             raise failures[0]
         found.require_a_score()
-        found.follow(score)
+        found.extend(score)
     best = found.best()
     return recipe.estimator(**arguments(best)).fit(X, y), float(found.scores[best].mean())

@@ -33,9 +33,9 @@ class Stage(NamedTuple):
     tolerance: float
     parent: int | None = None
     scale: float = 1.0
-    shares: Floats | None = None
+    row_weights: Floats | None = None
     epsilon: float | None = None
-    is_draft: bool = False
+    scores_only: bool = False
 
 
 class DualSolution(NamedTuple):

@@ -34,7 +34,7 @@ def platt_folds(
         if counts.sum() >= _FOLDS:
             dealt = (np.cumsum(counts) + np.arange(_FOLDS)[:, None]) // _FOLDS
             held_out[:, rows] = np.diff(dealt, prepend=0) / counts
-    return [Stage(tol, 0, shares=1 - shares, is_draft=True) for shares in held_out]
+    return [Stage(tol, 0, row_weights=1 - shares, scores_only=True) for shares in held_out]
 
 
 def fit_sigmoids(
@@ -48,7 +48,7 @@ def fit_sigmoids(
 
     `drafts` is indexed by fold, and then by problem.
     """
-    tested = 1 - np.array([fold.shares for fold in folds])
+    tested = 1 - np.array([fold.row_weights for fold in folds])
     tested[0, ~tested.any(axis=0)] = 1
     tested *= weights
 

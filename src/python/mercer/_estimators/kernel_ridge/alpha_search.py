@@ -11,7 +11,7 @@ from mercer._engine.scales import robust_deviation, typical
 from mercer._engine.threads import thread_count
 from mercer._estimators.features.monomial_form import Monomials
 from mercer._estimators.search import grids
-from mercer._estimators.search.exploration import follow_errors
+from mercer._estimators.search.adaptive_grid import search_axis
 from mercer._solvers.regression.leave_one_out import (
     ByFeatures,
     ByKernel,
@@ -91,7 +91,7 @@ class Trial(NamedTuple):
             progress(next(done, 1))
             return errors
 
-        follow_errors(
+        search_axis(
             alphas, lambda values: np.array(list(map(errors_at, values))), _LEAST_GAIN, floor
         )
         return Outcome(path, chosen, float(least.mean()), kept)

@@ -31,8 +31,8 @@ from mercer._estimators.kernel_ridge.alpha_search import (
     require_room_for,
 )
 from mercer._estimators.kernel_ridge.exact import KernelRidge
-from mercer._estimators.search import grids, spreading
-from mercer._estimators.search.exploration import follow_errors
+from mercer._estimators.search import cluster, grids
+from mercer._estimators.search.adaptive_grid import search_axis
 from mercer._support.arrays import Floats, MatrixLike, Rows, check_targets, check_weights, take_rows
 from mercer._support.memory import memory_budget
 from mercer._support.parameters import check_flag
@@ -201,8 +201,8 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
 
         def outcomes(kernels: list[Kernel]) -> Iterator[Outcome]:
             shown = part_of(progress, 0.9, 0.9) if paths else part_of(progress, 0, 0.9)
-            if spreading.has_cluster() and len(kernels) > 1:
-                return iter(spreading.spread(trial.run, kernels, sample.X, shown))
+            if cluster.has_cluster() and len(kernels) > 1:
+                return iter(cluster.run_tasks(trial.run, kernels, sample.X, shown))
             edges = np.linspace(0, 1, len(kernels) + 1)
             return (
                 trial.run(each, part_of(shown, *edges[at : at + 2]))
@@ -225,7 +225,7 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
             wide = axis.nearest(axis.middle * _WIDE)
             axis = replace(axis, values=sorted({wide, *axis.values}))
         with progress_bar(type(self).__name__, self.verbose) as progress:
-            follow_errors(axis, errors_at, _LEAST_GAIN)
+            search_axis(axis, errors_at, _LEAST_GAIN)
         if best is None:
             raise ValueError(
                 "No alpha has a leave-one-out error. Scale the features, or raise alphas."

@@ -17,7 +17,7 @@ from mercer._estimators.fields import FLAG, NUMBER, TABLE, Fields, Figures
 from mercer._estimators.low_rank.base import LINEAR, LowRankModel, unfrozen
 from mercer._estimators.low_rank.ridge import LowRankRegressor
 from mercer._estimators.search import grids
-from mercer._estimators.search.exploration import follow_errors
+from mercer._estimators.search.adaptive_grid import search_axis
 from mercer._estimators.search.folds import Fold, Splitting, without
 from mercer._solvers.regression.design_matrix import ORIGIN_ROWS, DesignMatrix
 from mercer._solvers.regression.statistics import LinearModel, SufficientStatistics
@@ -178,7 +178,7 @@ class LowRankRidgeCV(Splitting, LowRankRegressor):
                 errors.update(zip(alphas, table, strict=True))
                 return np.asarray(table.mean(axis=1, keepdims=True))
 
-            follow_errors(axis, errors_at, _LEAST_GAIN)
+            search_axis(axis, errors_at, _LEAST_GAIN)
             self._choose(axis, errors)
             alphas = np.full(targets.shape[1], self.alpha_)
             penalty = self._penalty(sums.total, self.standardize) if penalty is None else penalty

@@ -15,16 +15,16 @@ from sklearn.utils import metadata_routing as routing
 from mercer._support.arrays import Floats, Indices, Rows
 from mercer._support.memory import require_room
 
-# Of a split itself, and of its key in the results.
+# This covers a split itself, and its key in the results.
 _BYTES_PER_SPLIT = 500
 
 
 class Fold(NamedTuple):
-    """It lists the rows that do not train, so that n folds of one row take n numbers."""
+    """One split. It lists the rows that do not train, so leave-one-out takes little memory."""
 
     test: Indices
     absent: Indices
-    repeated: Indices  # a row once more for each further time that it trains
+    repeated: Indices  # a row that trains k times appears here k − 1 times
 
     def trained(self, weights: Floats) -> Floats:
         """Return the weight of every row in training."""
@@ -37,7 +37,7 @@ class Fold(NamedTuple):
 
 
 class Splitting(BaseEstimator):
-    """An estimator with a `cv`."""
+    """An estimator that splits its rows as its `cv` parameter says."""
 
     cv: Any
 
@@ -78,7 +78,7 @@ class Splitting(BaseEstimator):
     def _folds(
         self, X: Rows, y: ArrayLike, weights: Floats, arguments: Mapping[str, Any], scores: int
     ) -> list[Fold]:
-        """Return the folds, each of which is to get this many scores."""
+        """Return the folds, after checking that there is memory for `scores` scores in each."""
         splitter = check_cv(self.cv, y, classifier=is_classifier(self))
         if hasattr(splitter, "get_n_splits"):
             count = int(splitter.get_n_splits(X, y, arguments["groups"]))

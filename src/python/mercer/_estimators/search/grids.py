@@ -30,14 +30,14 @@ Grid: TypeAlias = Mapping[str, Sequence[float]]
 
 USUAL_COUNT = 7
 
-# How far past its ends an automatic axis may be followed.
-_REACH = 1e6
+# An automatic axis may be extended past its ends by up to this factor.
+_MAX_EXTENSION = 1e6
 # Scales that are within this factor of each other are served by one range.
 SAME_SCALE = 100
 # Columns whose variances are this far apart have different units.
 _COLUMN_GAP = 1e4
-_MAX_DISPARITY = 1e24
-# A bounded kernel is nearly linear if the rows' variance is below this share of k(x, x).
+_MAX_VARIANCE_RATIO = 1e24
+# A bounded kernel is nearly linear if the rows' variance is below this fraction of k(x, x).
 _NEARLY_LINEAR = 0.02
 _SAMPLE_ROWS = 1000
 _BYTES_PER_VALUE = 1000
@@ -45,8 +45,10 @@ _BYTES_PER_VALUE = 1000
 
 @dataclass(frozen=True)
 class Axis:
-    values: list[float]  # that a search begins with
-    ladder: list[float]  # all that it may come to, rising
+    """The values of one parameter. An automatic axis has a range that comes from the data."""
+
+    values: list[float]  # the search begins with these
+    candidates: list[float]  # it may go on to any of these, which are sorted
     is_automatic: bool = False
 
     @classmethod
@@ -57,29 +59,33 @@ class Axis:
     def middle(self) -> float:
         return sorted(self.values)[len(self.values) // 2]
 
-    def after(self, value: float, direction: int) -> float | None:
-        """Return the next value of the ladder, upwards or downwards, if there is one."""
-        ladder = self.ladder
-        at = bisect_right(ladder, value) if direction > 0 else bisect_left(ladder, value) - 1
-        return ladder[at] if 0 <= at < len(ladder) else None
+    def neighbour(self, value: float, direction: int) -> float | None:
+        """Return the next candidate, upwards or downwards, if there is one."""
+        values = self.candidates
+        at = bisect_right(values, value) if direction > 0 else bisect_left(values, value) - 1
+        return values[at] if 0 <= at < len(values) else None
 
-    def place(self, value: float) -> int:
-        """Return where the ladder is nearest to the value, by ratio."""
-        at = min(bisect_left(self.ladder, value), len(self.ladder) - 1)
-        if at > 0 and value < math.sqrt(self.ladder[at - 1]) * math.sqrt(self.ladder[at]):
+    def nearest_index(self, value: float) -> int:
+        """Return the index of the candidate that is nearest to the value, by ratio."""
+        at = min(bisect_left(self.candidates, value), len(self.candidates) - 1)
+        if at > 0 and value < math.sqrt(self.candidates[at - 1]) * math.sqrt(self.candidates[at]):
             return at - 1
         return at
 
     def nearest(self, value: float) -> float:
-        return self.ladder[self.place(value)]
+        return self.candidates[self.nearest_index(value)]
 
     def in_order(self, tried: Iterable[float]) -> list[float]:
         """Return the values that were tried: rising, or as they were listed."""
         return sorted(tried) if self.is_automatic else self.values
 
     def covering(self, low: float, high: float) -> "Axis":
-        """Return the axis that begins with these values of its ladder instead."""
-        return Axis(self.ladder[self.place(low) : self.place(high) + 1], self.ladder, True)
+        """Return the axis that begins with its candidates from `low` to `high` instead."""
+        return Axis(
+            self.candidates[self.nearest_index(low) : self.nearest_index(high) + 1],
+            self.candidates,
+            True,
+        )
 
 
 def axis(
@@ -102,12 +108,12 @@ def axis(
         if count < 3 or low == high:  # no inside, and so no edge
             return Axis(_rounded(values), sorted(set(_rounded(values))), True)
         step = math.log(high / low) / (count - 1)
-        bottom = max(min(low, *others, high) / _REACH, 1e-300)
-        top = min(max(low, *others, high) * _REACH, 1e300)
+        bottom = max(min(low, *others, high) / _MAX_EXTENSION, 1e-300)
+        top = min(max(low, *others, high) * _MAX_EXTENSION, 1e300)
         below = np.arange(math.log(low) - step, math.log(bottom), -step)
         above = np.arange(math.log(high) + step, math.log(top), step)
-        ladder = _rounded([*np.exp(below), *values, *np.exp(above)])
-        return Axis(_rounded(values), sorted(set(ladder)), True)
+        candidates = _rounded([*np.exp(below), *values, *np.exp(above)])
+        return Axis(_rounded(values), sorted(set(candidates)), True)
     try:
         listed = np.atleast_1d(np.asarray(given, dtype=object))
         if listed.ndim != 1 or len(listed) == 0:
@@ -118,7 +124,7 @@ def axis(
 
 
 def _rounded(values: Any) -> list[float]:
-    """Three digits are easier to read, and do not depend on rounding in the data's statistics."""
+    """Round to three digits, which are easy to read and hide the statistics' rounding errors."""
     return [float(f"{value:.3g}") for value in values]
 
 
@@ -127,9 +133,9 @@ def gamma_axis(
 ) -> tuple[Kernel, Axis | None]:
     """Return the kernel, and the gammas to try in it, unless it has none or keeps its own."""
     is_named, is_count = isinstance(estimator.kernel, str), isinstance(given, Integral)
-    # Any number spares a named kernel its rule.
-    spared = {"gamma": 1.0} if has_gamma(estimator.kernel) else {}
-    kernel = copy.copy(estimator).set_params(**spared)._resolve_kernel(sample)
+    # With a number for gamma, a named kernel skips its rule, which would cost a pass over the data.
+    fixed = {"gamma": 1.0} if has_gamma(estimator.kernel) else {}
+    kernel = copy.copy(estimator).set_params(**fixed)._resolve_kernel(sample)
     is_tuned = hasattr(kernel, "gamma") and (is_named or not is_count)
     if not (is_tuned or is_named or is_count):
         raise ValueError(f"gammas has no effect on {estimator.kernel!r}, which has no gamma.")
@@ -160,7 +166,7 @@ def _gamma_range(kernel: Kernel, sample: Sample) -> tuple[float, float]:
 
 
 def centred_gram(kernel: Kernel, sample: Sample, threads: int) -> Gram:
-    """Return the rows' matrix. A linear kernel is taken around one of them."""
+    """Return the rows' matrix. A linear kernel is centred on one of them."""
     origin = choose_origin(kernel, sample.X, sample.rows)
     return kernel_around(kernel, origin)._gram(sample.X, threads, sample.rows)
 
@@ -208,7 +214,7 @@ def weight_levels(weights: Floats) -> tuple[float, float]:
     return typical(weights), typical(weights, weights)
 
 
-def disparities(sample: Sample, *, about_zero: bool = False) -> list[float]:
+def variance_ratios(sample: Sample, *, about_zero: bool = False) -> list[float]:
     """Return how many times the rows' variance exceeds what the narrower columns would give.
 
     A kernel sees such columns faintly, so only a penalty that much weaker lets a model use them.
@@ -225,17 +231,17 @@ def disparities(sample: Sample, *, about_zero: bool = False) -> list[float]:
     total = sums[-1] + (np.square(means).sum() if about_zero else 0)
     gaps = np.flatnonzero(variances[1:] / _COLUMN_GAP > variances[:-1])
     narrow = [len(variances) * variances[(len(variances) - 1) // 2], *sums[gaps]]
-    return sorted(float(total / each) for each in narrow if total / _MAX_DISPARITY < each)
+    return sorted(float(total / each) for each in narrow if total / _MAX_VARIANCE_RATIO < each)
 
 
 def weakest_share(kernel: object, sample: Sample) -> float:
     """Return the share of the kernel's variance that the narrowest columns have."""
-    # A polynomial raises the columns' offsets and disparity to its degree.
+    # A polynomial raises the columns' offsets and variance ratio to its degree.
     degree = kernel.degree if isinstance(kernel, Polynomial) else 1
-    disparity = max(disparities(sample, about_zero=degree > 1), default=1)
-    if disparity <= SAME_SCALE:
+    ratio = max(variance_ratios(sample, about_zero=degree > 1), default=1)
+    if ratio <= SAME_SCALE:
         return 1.0
-    return max(math.exp(-degree * math.log(disparity)), _MAX_DISPARITY**-2)
+    return max(math.exp(-degree * math.log(ratio)), _MAX_VARIANCE_RATIO**-2)
 
 
 def alpha_axis(given: Any, weights: Floats, unit: Callable[[], float], share: float) -> Axis:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from mercer._engine.dual import DualSolution
-from mercer._estimators.search.exploration import Exploration, Point
+from mercer._estimators.search.adaptive_grid import AdaptiveGrid, Point
 from mercer._estimators.search.grids import Grid
 from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.options import warn_of_convergence
@@ -40,7 +40,7 @@ class Schedule:
         trials: Trials,
         machine: SupportVectorMachine,
         training: Training,
-        found: Exploration,
+        found: AdaptiveGrid,
         probes: Sequence[Point],
         refit: Callable[[Point, float], SupportVectorMachine],
         progress: Progress,
@@ -138,7 +138,7 @@ class Schedule:
                 self._score(found.grid_at(probe), deadline, is_outside=True)
                 if probe not in found.scores:  # and a larger C would be harder still
                     failed[rest] = cost
-        found.follow(lambda grid: self._score(grid, deadline, is_outside=True))
+        found.extend(lambda grid: self._score(grid, deadline, is_outside=True))
 
     def _score(
         self,

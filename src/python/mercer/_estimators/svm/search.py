@@ -27,7 +27,7 @@ from mercer._estimators.fields import (
     Rebuilt,
 )
 from mercer._estimators.search import grids
-from mercer._estimators.search.exploration import Exploration, Point
+from mercer._estimators.search.adaptive_grid import AdaptiveGrid, Point
 from mercer._estimators.search.folds import Splitting, without
 from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.classifiers import SVC
@@ -159,7 +159,7 @@ class _Search(Splitting, SolverOptions):
 
     def _plan(
         self, machine: SupportVectorMachine, training: Training
-    ) -> tuple[Kernel, Exploration, list[Point]]:
+    ) -> tuple[Kernel, AdaptiveGrid, list[Point]]:
         """Return the kernel at the middle gamma, the axes, and points far outside the grid."""
         kernel, gammas = grids.gamma_axis(machine, self.gammas, training.sample)
         axes = self._other_axes(training)
@@ -174,7 +174,7 @@ class _Search(Splitting, SolverOptions):
             return [unit * _LOWEST_COST, unit * _HIGHEST_COST, *probed]
 
         Cs = axes["C"] = grids.axis("Cs", self.Cs, cost_range, partial(check_positive, "C"))
-        found = Exploration(axes)
+        found = AdaptiveGrid(axes)
         _, *middle = (axis.middle for axis in found.axes.values())
         outside = sorted({Cs.nearest(cost) for cost in probed} - set(Cs.values))
         probes = [(cost, *middle) for cost in outside]
@@ -202,12 +202,12 @@ class _Search(Splitting, SolverOptions):
             unit /= 1 if is_usual else variance
         ratios = [usual / heavy]
         if not self._has_kernel("precomputed"):
-            ratios += grids.disparities(training.sample)
+            ratios += grids.variance_ratios(training.sample)
         is_far = [max(ratio, 1 / ratio) > grids.SAME_SCALE for ratio in ratios]
         return [unit, *(unit * ratio for ratio, far in zip(ratios, is_far, strict=True) if far)]
 
     def _start(
-        self, found: Exploration, probes: list[Point], kernel: Kernel, training: Training
+        self, found: AdaptiveGrid, probes: list[Point], kernel: Kernel, training: Training
     ) -> Point:
         """Return the untuned machine's point, or else one of the grid that suits the data."""
         unit, values = self._target_unit(training), []

@@ -19,7 +19,7 @@ from sklearn.metrics import check_scoring
 
 from mercer._engine.dual import DualProblem, DualSolution, SolverSettings, Stage, solve_duals
 from mercer._engine.threads import thread_count
-from mercer._estimators.search import grids, spreading
+from mercer._estimators.search import cluster, grids
 from mercer._estimators.search.folds import Fold
 from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.fold_scorer import FoldScorer, accuracy
@@ -101,11 +101,11 @@ class Trials:
         size = _FOLDS_AT_ONCE if shares_cache or len(self.folds) > _FOLDS_AT_ONCE else 1
         groups = _runs(whole.folds, size)
         parts = [_Part([kernel], folds, shares_cache) for kernel in order for folds in groups]
-        if len(parts) == 1 or not spreading.has_cluster():
+        if len(parts) == 1 or not cluster.has_cluster():
             return self._score(machine, training, problems, whole, progress)
         # Machines share the time of day, but not their monotonic clocks.
         task = partial(self._score_afar, time.time() + self.settings.seconds)
-        outcomes = spreading.spread(task, parts, self.X, progress)
+        outcomes = cluster.run_tasks(task, parts, self.X, progress)
         return Outcome(
             {place: score for each in outcomes for place, score in each.scores.items()},
             [solution for each in outcomes for solution in each.stopped],

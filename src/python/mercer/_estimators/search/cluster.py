@@ -1,31 +1,30 @@
-"""Runs the parts of a search on a cluster, while joblib's active backend is Dask's.
+"""Run the parts of a search on a cluster, while joblib's active backend is Dask's.
 
 The tasks go straight to that backend's client. joblib itself never hears that Dask has given up on
 a task, and it scatters large arguments, which are then lost with their worker.
 """
 
 import math
-import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from typing import Any, Generic, TypeAlias, TypeVar
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
 
 from joblib import parallel_config
 from scipy import sparse
 
 from mercer._engine.threads import one_thread
+from mercer._estimators.search.thread_warnings import Warned, recording_warnings
 from mercer._support.arrays import Rows
 from mercer._support.progress import Progress
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
-Warned: TypeAlias = list[tuple[type[Warning], str]]
 
 _POLL_SECONDS = 1
 _FETCH_SECONDS = 5
-# Long enough for a worker that was killed to start again.
+# This is long enough for a worker that was killed to start again.
 _SECONDS_WITHOUT_WORKERS = 60
 
 
@@ -40,18 +39,22 @@ def has_cluster() -> bool:
     return _dask_backend() is not None
 
 
-def spread(
+def run_tasks(
     function: Callable[[Part], Result], parts: Sequence[Part], X: Rows, progress: Progress
 ) -> list[Result]:
-    """A task for each part, whose warnings are given again here. The function holds the rows X."""
+    """Return the function's result for each part, computed by one task each.
+
+    The tasks' warnings are repeated here. X is the data that the function holds; only its size is
+    used.
+    """
     backend, futures, outcomes = _dask_backend(), [], {}
     client, options = backend.client, backend.submit_kwargs | {"pure": False}
     backend.effective_n_jobs(-1)  # raises if no worker comes
     try:
-        # As the result of a task, the rows can be sent again. That is worth a large graph, so
-        # Dask's warning of one is dropped.
-        with _recorder.recording():
-            futures.append(client.submit(_Parcel(function, X).delivered, **options))
+        # Dask can send a task's result again if a worker is lost, so the rows travel as one. That
+        # is worth a large graph, so Dask's warning about the graph's size is dropped.
+        with recording_warnings():
+            futures.append(client.submit(_Payload(function, X).identity, **options))
         futures += [client.submit(_run, futures[0], part, **options) for part in parts]
         with backend.retrieval_context():  # within a task, it frees the worker's thread
             for at, outcome in _as_completed(futures[1:], backend):
@@ -67,7 +70,7 @@ def spread(
 
 
 def _as_completed(futures: Sequence[Any], backend: Any) -> Iterator[tuple[int, Any]]:
-    """Yield each future's place and result, or raise its error."""
+    """Yield each future's index and result, or raise its error."""
     patience = max(_SECONDS_WITHOUT_WORKERS, backend.wait_for_workers_timeout or math.inf)
     pending, had_workers = dict(enumerate(futures)), time.monotonic()
     fetch_seconds = _FETCH_SECONDS
@@ -79,7 +82,7 @@ def _as_completed(futures: Sequence[Any], backend: Any) -> Iterator[tuple[int, A
             try:
                 result = pending[at].result(timeout=fetch_seconds)
             except TimeoutError:
-                if pending[at].status == "error":  # the task's own
+                if pending[at].status == "error":  # the task itself raised it
                     raise
                 fetch_seconds *= 2  # the result is large, or it was lost with its worker
                 break
@@ -94,8 +97,8 @@ def _as_completed(futures: Sequence[Any], backend: Any) -> Iterator[tuple[int, A
             )
 
 
-class _Parcel(Generic[Part, Result]):
-    """Dask does not look inside it, but counts its size towards a worker's memory."""
+class _Payload(Generic[Part, Result]):
+    """Wraps the function. Dask does not look inside, but counts its size as a worker's memory."""
 
     def __init__(self, function: Callable[[Part], Result], X: Rows) -> None:
         self.function = function
@@ -104,51 +107,10 @@ class _Parcel(Generic[Part, Result]):
     def __sizeof__(self) -> int:
         return self._bytes
 
-    def delivered(self) -> "_Parcel[Part, Result]":
+    def identity(self) -> "_Payload[Part, Result]":
         return self
 
 
-class _Recorder:
-    """Collects each thread's warnings apart. `catch_warnings` acts on the whole process, so the
-    first task to start enters it, and the last to finish leaves it.
-    """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._lists: dict[int, Warned] = {}
-        self._restore = ExitStack()
-
-    @contextmanager
-    def recording(self) -> Iterator[Warned]:
-        warned: Warned = []
-        with self._lock:
-            if not self._lists:
-                self._divert()
-            self._lists[threading.get_ident()] = warned
-        try:
-            yield warned
-        finally:
-            with self._lock:
-                self._lists.pop(threading.get_ident(), None)
-                if not self._lists:
-                    self._restore.close()
-
-    def _divert(self) -> None:
-        usual = warnings.showwarning
-
-        def show(message: Warning | str, category: type[Warning], *place: Any) -> None:
-            if (warned := self._lists.get(threading.get_ident())) is None:
-                usual(message, category, *place)
-            else:
-                warned.append((category, str(message)))
-
-        self._restore.enter_context(warnings.catch_warnings(action="always"))
-        warnings.showwarning = show  # type: ignore[assignment]
-
-
-_recorder = _Recorder()
-
-
-def _run(parcel: _Parcel[Part, Result], part: Part) -> tuple[Result, Warned]:
-    with one_thread(), _recorder.recording() as warned:
-        return parcel.function(part), warned
+def _run(payload: _Payload[Part, Result], part: Part) -> tuple[Result, Warned]:
+    with one_thread(), recording_warnings() as warned:
+        return payload.function(part), warned
