@@ -55,11 +55,13 @@ plugins:
             allow_inspection: false  # read the source, so that no built extension is needed
             docstring_style: numpy
             docstring_section_style: list
+            extensions: [docs/defaults.py]
             filters: public  # the names in each module's __all__
             inherited_members: true
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
+            show_labels: false
             show_root_heading: true
             show_source: false
 
@@ -73,6 +75,7 @@ markdown_extensions:
       toc_depth: 3
 
 extra_css:
+  - docs/style.css
   - https://cdn.jsdelivr.net/npm/katex@0.16.22/dist/katex.min.css
 extra_javascript:
   - https://cdn.jsdelivr.net/npm/katex@0.16.22/dist/katex.min.js
