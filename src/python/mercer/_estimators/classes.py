@@ -95,7 +95,8 @@ class AgainstRest(ClassifierMixin):
         """
         values: Floats = self._values(X)
         columns, names = values.reshape(len(values), -1), self.classes_
-        if np.ndim(names) != 1 or columns.shape[1] != len(positive_classes(len(names))):
+        is_list = np.ndim(names) == 1 and len(names) >= 2
+        if not is_list or columns.shape[1] != len(positive_classes(len(names))):
             raise ValueError(f"classes_ does not match the model's {columns.shape[1]} functions.")
         return columns[:, 0] if len(names) == 2 else columns
 

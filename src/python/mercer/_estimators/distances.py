@@ -8,7 +8,7 @@ import numpy as np
 
 from mercer._engine.compiled import Program, constant_diagonal
 from mercer._engine.program import Leaf, Space
-from mercer._support.arrays import Floats
+from mercer._support.arrays import Floats, Values
 from mercer.kernels import Kernel
 from mercer.kernels._base import ProgramKernel
 
@@ -45,7 +45,7 @@ def squared_distances(kernel: Kernel, metrics: Floats, threads: int) -> Floats:
     ]
     against_zero = Program(profile).against(np.zeros((1, 1)))
 
-    def squares_at(metrics: Floats) -> Floats:
+    def squares_at(metrics: Values) -> Floats:
         values = against_zero(metrics.reshape(-1, 1), threads).to_array()
         return np.asarray(2 * (diagonal - values).reshape(metrics.shape))
 

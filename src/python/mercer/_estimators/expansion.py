@@ -13,6 +13,7 @@ from mercer._support.arrays import (
     Floats,
     Indices,
     Rows,
+    Values,
     as_dense,
     batches,
     canonical_if_sparse,
@@ -46,7 +47,7 @@ class Expansion:
         kernel: Kernel,
         centres: Rows,
         indices: Indices,
-        coef: Floats,
+        coef: Values,
         intercept: Floats,
         groups: Groups | None = None,
     ) -> None:
