@@ -1,22 +1,18 @@
 """Every public estimator, found automatically, with settings that are quick on a few rows."""
 
-from sklearn.base import BaseEstimator, is_classifier, is_regressor
-
 import mercer
-from saved_models import TARGETS
-
-ESTIMATORS = [
-    kind
-    for kind in map(vars(mercer).get, mercer.__all__)
-    if isinstance(kind, type) and issubclass(kind, BaseEstimator)
-]
+from saved_models import ESTIMATORS, TARGETS, target_name
 
 _SMALL = {"random_state": 0, "n_components": 6, "n_clusters": 3, "Cs": [1, 10]}
 
 
+def with_settings(model, settings):
+    """Set those of the parameters that the model has."""
+    return model.set_params(**{key: settings[key] for key in settings.keys() & model.get_params()})
+
+
 def small(kind):
-    parameters = kind().get_params()
-    return kind(**{name: value for name, value in _SMALL.items() if name in parameters})
+    return with_settings(kind(), _SMALL)
 
 
 # The other feature maps are formulas for particular kernels.
@@ -35,7 +31,5 @@ def with_kernel(kind, kernel):
 
 
 def target_for(model):
-    """It goes with the rows `saved_models.X`."""
-    return TARGETS[
-        "labels" if is_classifier(model) else "values" if is_regressor(model) else "none"
-    ]
+    """Return a target for the rows `saved_models.X`."""
+    return TARGETS[target_name(model)]

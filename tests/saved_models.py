@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.gaussian_process.kernels import Matern
@@ -186,6 +186,25 @@ CASES = {
     ),
 }
 
+
+ESTIMATORS = [
+    kind
+    for kind in map(vars(m).get, m.__all__)
+    if isinstance(kind, type) and issubclass(kind, BaseEstimator)
+]
+
+
+def target_name(model):
+    return "labels" if is_classifier(model) else "values" if is_regressor(model) else "none"
+
+
+def default_case(kind):
+    model = kind(random_state=0) if "random_state" in kind().get_params() else kind()
+    return model, "dense", target_name(model)
+
+
+# An estimator that has no case above is tested with its defaults.
+CASES |= {kind.__name__: default_case(kind) for kind in ESTIMATORS if kind.__name__ not in CASES}
 
 OWN_CASES = [name for name in CASES if not name.startswith(("Pipeline", "command"))]
 

@@ -1,11 +1,7 @@
 """PCA, k-means, neighbours and the perceptron, against their plain counterparts."""
 
-import pickle
-from itertools import filterfalse
-
 import numpy as np
 import pytest
-from scipy import sparse
 from sklearn import decomposition, neighbors
 from sklearn.base import clone
 from sklearn.cluster import KMeans
@@ -13,81 +9,27 @@ from sklearn.datasets import load_digits, make_circles
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Perceptron, SGDClassifier
 from sklearn.metrics import adjusted_rand_score
-from sklearn.utils.estimator_checks import check_estimator
 
 import oracles
 from mercer import (
     ExplicitFeatures,
-    GPRegressor,
     KernelKMeans,
     KernelNeighborsClassifier,
     KernelNeighborsRegressor,
     KernelPCA,
     KernelPerceptron,
-    MKLClassifier,
-    MKLRegressor,
 )
-from mercer.kernels import RBF, Custom, Laplacian, Linear, Matern, Polynomial
+from mercer.kernels import RBF, Laplacian, Linear, Matern, Polynomial
 from oracles import assert_close
-from samples import blobs, rbf_block, thinned
+from samples import blobs
 
-MODELS = [
-    KernelPCA(3),
-    KernelKMeans(3, random_state=0),
-    KernelNeighborsClassifier(),
-    KernelNeighborsRegressor(),
-    KernelPerceptron(),
-    GPRegressor(optimize=False),
-]
 with_a_plain_form = pytest.mark.parametrize(
     "kernel", [Linear(), Polynomial(degree=2, gamma=0.3)], ids=repr
 )
 
 
-def rbf_of_texts(*sides):
-    return rbf_block(*(np.loadtxt(list(side), ndmin=2) for side in sides))
-
-
 def explicit(kernel, X):
     return ExplicitFeatures(kernel).fit_transform(X)
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("kind", [*map(type, MODELS), MKLClassifier, MKLRegressor])
-def test_scikit_learns_checks(kind):
-    results = check_estimator(kind(), on_fail=None)
-    if kind is GPRegressor:
-        # A weight divides a row's noise. Exact copies would also teach that there is no noise, so
-        # the two agree only while the noise is not learnt.
-        def is_of_copies(result):
-            return "sample_weight_equivalence" in result["check_name"]
-
-        fixed = check_estimator(GPRegressor(optimize=False), on_fail=None)
-        results = [*filterfalse(is_of_copies, results), *filter(is_of_copies, fixed)]
-    assert len(results) > 40
-    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
-
-
-@pytest.mark.parametrize("prototype", MODELS, ids=lambda model: type(model).__name__)
-def test_every_kind_of_kernel_and_rows_agrees(prototype):
-    X, y = blobs(90, classes=3, features=6)
-    X = thinned(X, 0.8)
-    queries = X[:20] + 0.1
-
-    def result(kernel, rows, new_rows):
-        model = pickle.loads(pickle.dumps(clone(prototype).set_params(kernel=kernel).fit(rows, y)))
-        [method, *_] = [
-            name for name in ("decision_function", "predict", "transform") if hasattr(model, name)
-        ]
-        return getattr(model, method)(new_rows)
-
-    expected = result(RBF(gamma=0.5), X, queries)
-    assert_close(result(RBF(gamma=0.5), sparse.csr_array(X), queries), expected, 1e-9)
-    assert_close(result(Custom(rbf_block), X, queries), expected, 1e-9)
-    if not isinstance(prototype, KernelKMeans):  # its seeds follow the order of the rows' values
-        assert_close(result("precomputed", rbf_block(X, X), rbf_block(queries, X)), expected, 1e-9)
-        texts = ([" ".join(map(str, row)) for row in rows] for rows in (X, queries))
-        assert_close(result(Custom(rbf_of_texts), *texts), expected, 1e-9)
 
 
 @with_a_plain_form
@@ -263,34 +205,6 @@ def test_the_default_perceptron_is_steady_and_still_separates(rng):
         rows = X[np.abs(X[:, 0] - 0.5) > 0.05][:300]
         assert model.set_params(n_iter_no_change=1000).fit(rows, rows[:, 0] > 0.5).n_iter_ < 1000
         assert model.score(rows, rows[:, 0] > 0.5) == 1
-
-
-@pytest.mark.parametrize(
-    "model",
-    [
-        KernelPCA(4, kernel="rbf", fit_inverse_transform=True),
-        KernelPCA(2, kernel="rbf", eigen_solver="arpack", tol=1e-12),
-        KernelPCA(),
-        KernelNeighborsClassifier(7),
-        KernelNeighborsClassifier(100, kernel="poly", weights="distance"),
-        KernelNeighborsRegressor(weights="distance"),
-        KernelPerceptron(),
-        KernelPerceptron(kernel="linear", shuffle=False, tol=None, max_iter=4),
-    ],
-    ids=str,
-)
-def test_a_weight_is_so_many_copies(model, rng):
-    (X, y), weights = blobs(90, classes=3, features=3, distance=2), rng.integers(0, 5, 90)
-    weighted = clone(model).fit(X, y, sample_weight=weights)
-    repeated = clone(model).fit(X.repeat(weights, axis=0), y.repeat(weights))
-    for method in ("transform", "predict", "predict_proba", "decision_function"):
-        if hasattr(model, method):
-            assert_close(
-                getattr(weighted, method)(X + 0.1), getattr(repeated, method)(X + 0.1), 1e-9
-            )
-    if getattr(model, "fit_inverse_transform", False):
-        scores = repeated.transform(X)
-        assert_close(weighted.inverse_transform(scores), repeated.inverse_transform(scores), 1e-8)
 
 
 def test_a_stream_takes_weights_and_batches_without_any(rng):

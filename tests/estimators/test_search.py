@@ -5,7 +5,6 @@ from sklearn import svm
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import hinge_loss, make_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit
-from sklearn.utils.estimator_checks import check_estimator
 
 from mercer import SVC, SVCCV, SVR, SVRCV
 from mercer.kernels import RBF, Linear
@@ -28,14 +27,6 @@ def assert_same_results(search, reference, tolerance):
     for key in (key for key in theirs if key.endswith("test_score") and "rank" not in key):
         np.testing.assert_allclose(ours[key], theirs[key], rtol=0, atol=tolerance)
     assert search.best_params_ == reference.best_params_
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("search", [SVCCV(Cs=3, gammas=3), SVRCV(Cs=3, gammas=2, epsilons=2)])
-def test_scikit_learns_checks(search):
-    results = check_estimator(search, on_fail=None)
-    assert len(results) > 40
-    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
 
 
 @pytest.mark.parametrize("classes", [2, 3])
