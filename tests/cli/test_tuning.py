@@ -16,7 +16,9 @@ def score_after_tuning(cli, X, y, flags):
     return scores.get("accuracy", scores.get("r2"))
 
 
-@pytest.mark.parametrize("flags", ["--cv 2", "--model ridge", "--landmarks 40"])
+@pytest.mark.parametrize(
+    "flags", ["--cv 2", "--model ridge", "--landmarks 40", "--scale minmax --cv 2"]
+)
 def test_an_outlier_cell_does_not_hide_its_column(cli, rng, flags):
     X = rng.normal(size=(300, 3))
     y = X.sum(axis=1)

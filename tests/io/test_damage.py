@@ -4,7 +4,6 @@ import io
 import json
 import pickle
 import zipfile
-from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -71,7 +70,7 @@ def members(name):
 
 
 def zipped(parts, compression=zipfile.ZIP_STORED):
-    """With sound checksums."""
+    """Return an archive of these parts, with correct checksums."""
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w", compression) as archive:
         for member, content in parts.items():
@@ -142,6 +141,20 @@ def test_unsound_arrays_are_named(name, field, change, message):
 def test_unsound_documents_are_named(old, new, message):
     with pytest.raises(ValueError, match=message):
         load(with_text("SVR", old, new))
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "message"),
+    [
+        ("SVC", b'"items": ["a", ', b'"items": [[], ', "feature_names_in_: it holds more than"),
+        ("Pipeline-logistic", b'"$": "MaxAbsScaler"', b'"$": null', "holds a None"),
+        ("Pipeline-logistic", b'"$": "MaxAbsScaler"', b'"other": 1', "is not a step"),
+        ("Pipeline-columns", b'"step": "passthrough"', b'"step": 1', "1 is not a step"),
+    ],
+)
+def test_what_would_fail_later_is_refused_on_loading(name, old, new, message):
+    with pytest.raises(ValueError, match=message):
+        load(with_text(name, old, new))
 
 
 def test_a_kernel_that_would_never_compile_is_refused():
@@ -217,6 +230,9 @@ def test_a_forged_file_is_refused_or_answers_without_a_crash(name, random):
         model = load(zipped(parts))
     except ValueError:
         return
-    # Parameters are checked when they are used, as for any other estimator.
-    with suppress(ValueError, TypeError, AttributeError):
-        assert all(len(each) == 6 for each in answers(model, name).values())
+    # A parameter is checked when it is used, and may switch a method off.
+    try:
+        found = answers(model, name)
+    except ValueError:
+        return
+    assert all(len(each) == 6 for each in found.values())

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from mercer._cli.arguments import make_parser
 from mercer._cli.messages import describe_error, one_line_warnings
 
-# As a shell reports a program that a signal ended.
+# A shell reports these exit statuses for a program that SIGINT or SIGPIPE ended.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
@@ -26,7 +26,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("interrupted", file=sys.stderr)
         return _INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        # Python flushes standard output at exit, which would fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
     except Exception as error:
         if sys.flags.dev_mode and not isinstance(error, ValueError | OSError):

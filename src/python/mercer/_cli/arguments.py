@@ -1,4 +1,4 @@
-"""The command's flags. One that is not given is `None`, so that a needless one can be named."""
+"""The command's flags. An absent flag is `None`, so that a needless one can get a warning."""
 
 import argparse
 import math
@@ -9,7 +9,7 @@ from mercer._engine.info import VERSION
 from mercer._tables.scaling import SCALES
 
 MODELS = ("svc", "nu-svc", "svr", "nu-svr", "one-class", "ridge")
-# The parameters of each.
+# The parameters of each kernel.
 KERNELS = {
     "rbf": ("gamma",),
     "linear": (),

@@ -1,4 +1,4 @@
-"""Opens a data file of either format."""
+"""Read a data file, which is either a table or LIBSVM text."""
 
 import warnings
 from argparse import Namespace
@@ -26,7 +26,7 @@ def warn_if_given(options: Namespace, names: Iterable[str], reason: str) -> None
 
 
 def read_data(options: Namespace, names: Collection[str], *, expects_libsvm: bool = False) -> Data:
-    """`names` are some that a header is likely to hold."""
+    """Read the file that the options name. `names` are column names that a header may hold."""
     source = read_source(options.data, options.encoding)
     is_detected = options.format is None and is_libsvm(source, is_expected=expects_libsvm)
     if is_detected or options.format == "libsvm":

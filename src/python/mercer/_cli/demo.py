@@ -1,4 +1,4 @@
-"""`mercer demo`: the main models, on the digits that come with scikit-learn."""
+"""`mercer demo` fits the main models on the digits that come with scikit-learn."""
 
 import time
 from argparse import Namespace
@@ -22,12 +22,12 @@ def run(options: Namespace) -> None:
     X_train, X_test, y_train, y_test = train_test_split(X / 16, y, stratify=y, random_state=0)
     kernel, one_hot = RBF(gamma=0.2), np.eye(10)[y_train]
     landmarks = Nystroem(kernel, n_components=400, random_state=0)
-    waves = RandomFourierFeatures(kernel, n_components=800, random_state=0)
+    fourier = RandomFourierFeatures(kernel, n_components=800, random_state=0)
     models = [
         ("SVC", SVC(kernel=kernel, C=10), y_train),
         ("KernelRidge", KernelRidge(0.01, kernel=kernel), one_hot),
         ("Nystroem + linear", make_pipeline(landmarks, RidgeClassifier(0.01)), y_train),
-        ("Fourier features + linear", make_pipeline(waves, RidgeClassifier(0.1)), y_train),
+        ("Fourier features + linear", make_pipeline(fourier, RidgeClassifier(0.1)), y_train),
     ]
 
     info = build_info()

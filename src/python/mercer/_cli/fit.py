@@ -1,4 +1,4 @@
-"""`mercer fit`."""
+"""`mercer fit` trains a model on a file, saves it and reports on it."""
 
 import time
 import warnings
@@ -9,20 +9,33 @@ from typing import Any
 from sklearn.base import clone
 
 from mercer._cli.data import describe_data, read_data
+from mercer._cli.model_spec import ModelSpec, make_spec
 from mercer._cli.output import require_writable
-from mercer._cli.recipe import Recipe, make_recipe
 from mercer._cli.report import describe_model, print_report
-from mercer._cli.running import set_running
 from mercer._cli.source import FileError
-from mercer._cli.training_set import CLASSES, NUMBERS, OUTLIERS, TrainingSet, read_training_set
+from mercer._cli.threads import set_threads
+from mercer._cli.training_set import (
+    CLASSIFICATION,
+    OUTLIER_DETECTION,
+    REGRESSION,
+    TrainingSet,
+    read_training_set,
+)
 from mercer._cli.tuning import Search, search
 from mercer._support.arrays import Rows
 from mercer._tables.models import TableClassifier, TableModel, TableOutlierDetector, TableRegressor
 from mercer._tables.names import counted
 from mercer.io._model_files import save
 
-_MODELS = {CLASSES: TableClassifier, NUMBERS: TableRegressor, OUTLIERS: TableOutlierDetector}
-_OTHER_TASK = {CLASSES: "--model svr is regression", NUMBERS: "--model svc is classification"}
+_MODELS = {
+    CLASSIFICATION: TableClassifier,
+    REGRESSION: TableRegressor,
+    OUTLIER_DETECTION: TableOutlierDetector,
+}
+_OTHER_TASK = {
+    CLASSIFICATION: "--model svr is regression",
+    REGRESSION: "--model svc is classification",
+}
 _MOST_EXACT_ROWS, _MOST_QUICKLY_TUNED_ROWS = 100_000, 15_000
 
 
@@ -32,13 +45,13 @@ def run(options: Namespace) -> None:
     require_writable(options.output, options.data)
     data = read_data(options, [options.target] if options.target else [])
     training = read_training_set(data, options)
-    recipe = make_recipe(options, training.task)
-    _check_size(data.name, len(data), recipe, options)
+    spec = make_spec(options, training.task)
+    _check_size(data.name, len(data), spec, options)
 
     start = time.perf_counter()
-    model, found = _train(training, recipe, options)
+    model, found = _train(training, spec, options)
     seconds = time.perf_counter() - start
-    set_running(model, threads=None)
+    set_threads(model, threads=None)
     save(model, options.output)
 
     report = {"read": describe_data(data)}
@@ -46,7 +59,7 @@ def run(options: Namespace) -> None:
         report["filled"] = counted(training.filled, "missing value")
     report |= describe_model(model)
     if options.model in (None, "ridge"):
-        is_settled = training.task == CLASSES and model.classes_.dtype.kind in "Ob"
+        is_settled = training.task == CLASSIFICATION and model.classes_.dtype.kind in "Ob"
         report["task"] += ", inferred" + ("" if is_settled else f" ({_OTHER_TASK[training.task]})")
     if found is not None:
         name = "tuned" if options.tune else "validated"
@@ -54,11 +67,11 @@ def run(options: Namespace) -> None:
     print_report(report | {"time": f"{seconds:.2f} s", "saved": options.output})
 
 
-def _check_size(name: str, rows: int, recipe: Recipe, options: Namespace) -> None:
-    is_linear_ridge = (recipe.model, recipe.kernel) == ("ridge", "linear")
-    if recipe.landmarks or options.exact or is_linear_ridge:
+def _check_size(name: str, rows: int, spec: ModelSpec, options: Namespace) -> None:
+    is_linear_ridge = (spec.model, spec.kernel) == ("ridge", "linear")
+    if spec.landmarks or options.exact or is_linear_ridge:
         return
-    remedy = "Use a sample of them" if recipe.task == OUTLIERS else "Pass --landmarks 2000"
+    remedy = "Use a sample of them" if spec.task == OUTLIER_DETECTION else "Pass --landmarks 2000"
     if rows > _MOST_EXACT_ROWS:
         problem = (
             f"its {rows:,} rows are too many for the exact model, whose time grows with their "
@@ -71,23 +84,23 @@ def _check_size(name: str, rows: int, recipe: Recipe, options: Namespace) -> Non
 
 
 def _train(
-    training: TrainingSet, recipe: Recipe, options: Namespace
+    training: TrainingSet, spec: ModelSpec, options: Namespace
 ) -> tuple[TableModel, Search | None]:
     model: Any = _MODELS[training.task](training.encoder, None)
-    if training.task == NUMBERS:
+    if training.task == REGRESSION:
         model.standardize = options.scale != "none"
     found = None
 
     def train(X: Rows, y: Any) -> Any:
-        nonlocal found, recipe
-        if "epsilon" in recipe.fixed:
-            fixed = recipe.fixed | {"epsilon": recipe.fixed["epsilon"] / model.unit_}
-            recipe = replace(recipe, fixed=fixed)
+        nonlocal found, spec
+        if "epsilon" in spec.fixed:
+            fixed = spec.fixed | {"epsilon": spec.fixed["epsilon"] / model.unit_}
+            spec = replace(spec, fixed=fixed)
         if not (options.tune or options.cv):
-            return recipe.estimator().fit(X, y)
-        if options.tune and not recipe.free():
+            return spec.estimator().fit(X, y)
+        if options.tune and not spec.free():
             warnings.warn("--tune has nothing to choose: flags fix every parameter.", stacklevel=2)
-        found = search(recipe, options, X, y, training.groups, model)
+        found = search(spec, options, X, y, training.groups, model)
         return found.estimator
 
     model._fit(training.X, training.y, train)

@@ -1,9 +1,9 @@
-"""`mercer info`."""
+"""`mercer info` describes a model file."""
 
 from argparse import Namespace
 from pathlib import Path
 
-from mercer._cli.applying import is_libsvm_model
+from mercer._cli.model_input import is_libsvm_model
 from mercer._cli.report import describe_model, print_report
 from mercer.io import read_libsvm_model
 from mercer.io._model_files import load

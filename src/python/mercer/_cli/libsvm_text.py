@@ -1,4 +1,4 @@
-"""LIBSVM's text, read by scikit-learn, with the place of whatever that refuses."""
+"""Read LIBSVM text with scikit-learn, and find the line and column of any error."""
 
 import io
 import re
@@ -36,9 +36,9 @@ def is_libsvm(source: Source, *, is_expected: bool) -> bool:
 @dataclass
 class SparseFile:
     name: str
-    lines: list[int]  # of each row
-    labels: list[str] | None  # as they were typed
-    indexed: Any  # column j holds the file's index j
+    lines: list[int]  # The line number of each row.
+    labels: list[str] | None  # The labels, as they were typed.
+    indexed: Any  # A sparse matrix whose column j holds the file's index j.
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -96,7 +96,7 @@ def _first_bad_row(rows: Sequence[str], prefix: str) -> int:
 
 
 def _first_bad_word(line: str, prefix: str) -> tuple[int, str]:
-    """Its column, in characters, and what is wrong with it."""
+    """Return the column of the first bad word, in characters, and what is wrong with it."""
     words = list(re.finditer(r"[^ \t]+", line.partition("#")[0]))
     at = bisect_left(words, True, key=lambda word: _parse([line[: word.end()]], prefix) is None)
     word = words[min(at, len(words) - 1)]

@@ -1,4 +1,4 @@
-"""Numbers as people write them: with either decimal mark, and with groups of thousands."""
+"""Read numbers as people write them: with either decimal mark, and with groups of thousands."""
 
 import re
 import unicodedata
@@ -33,13 +33,13 @@ def is_missing(cell: str) -> bool:
 
 
 def looks_numeric(cell: str) -> bool:
-    """Whether it is meant as a number, even if it cannot be read as one, like "(5)" or "5%"."""
+    """Return whether the cell is meant as a number, even an unreadable one like "(5)" or "5%"."""
     cell = _tidy(cell)
     return any(each.fullmatch(cell) for each in (*_PATTERNS.values(), _DECORATED, _INFINITE))
 
 
-class Readings:
-    """Of the same cells, with each decimal mark. NaN is a cell that is no number."""
+class ParsedColumn:
+    """A column that is read with each decimal mark. A cell that is not a number becomes NaN."""
 
     def __init__(self, cells: Any) -> None:
         self._cells = cells
@@ -54,8 +54,10 @@ class Readings:
 
     @cached_property
     def evidence(self) -> int:
-        """Positive if more cells need a decimal point than a decimal comma."""
-        if len(self._cells) > _SAMPLE and (early := Readings(self._cells.iloc[:_SAMPLE]).evidence):
+        """Return how many more cells need a decimal point than need a decimal comma."""
+        if len(self._cells) > _SAMPLE and (
+            early := ParsedColumn(self._cells.iloc[:_SAMPLE]).evidence
+        ):
             return early
         return int(np.isnan(self.comma).sum() - np.isnan(self.point).sum())
 

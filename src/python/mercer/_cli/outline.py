@@ -1,4 +1,4 @@
-"""Where a table lies in its file: the separator, the header, and the lines of each row."""
+"""Find the layout of a table in its file: the separator, the header, and the lines of each row."""
 
 import csv
 import re
@@ -19,6 +19,8 @@ _LONGEST_CELL = 2**31 - 1
 
 
 class Record(NamedTuple):
+    """The cells of one row. A quoted cell can make it span several lines."""
+
     line: int
     last_line: int
     cells: list[str]
@@ -26,7 +28,7 @@ class Record(NamedTuple):
     def filled(self) -> list[str]:
         return [cell for cell in self.cells if cell.strip()]
 
-    def reach(self) -> int:
+    def used_width(self) -> int:
         return max((at for at, cell in enumerate(self.cells, 1) if cell.strip()), default=0)
 
 
@@ -34,15 +36,15 @@ class Outline(NamedTuple):
     separator: str
     width: int
     header: Record | None
-    titles: int  # lines of text above the table
-    lines: list[int]  # where each row starts
-    body: str  # the rows alone
+    titles: int  # The number of lines of text above the table.
+    lines: list[int]  # The line on which each row starts.
+    body: str  # The text of the rows, without the header or comments.
 
 
 def find_outline(
     source: Source, separator: str | None, header_line: int | None, names: Collection[str]
 ) -> Outline:
-    """`header_line` is 0 if there is no header. `names` are some that a header may hold."""
+    """Find the table. `header_line` is 0 if it has no header, and a header may hold the `names`."""
     csv.field_size_limit(_LONGEST_CELL)
     text = source.lines
     if declared := re.fullmatch(r'"?sep=(.)"?', text[0]):
@@ -58,7 +60,7 @@ def find_outline(
     ]
     if not head or (header_line and head[0].line != header_line):
         raise FileError(source.name, "there is no table here.", header_line or 0)
-    top = _Top(source.name, head)
+    top = _FirstRecords(source.name, head)
     header = head[0] if header_line else None if header_line == 0 else top.find_header(names)
     start = header.last_line + 1 if header else top.first_row().line
     if header:
@@ -87,16 +89,16 @@ def find_outline(
 
 
 def _warn_of_empty_rows(name: str, text: list[str], separator: str, lines: range) -> None:
-    """A spreadsheet saves a blank line as pandas saves a row of missing values."""
+    """Warn of a row of empty cells, which may be a blank line or a row of missing values."""
     marks = f'{separator}" '
     empty = [at for at in lines if text[at - 1].strip(" ") and not text[at - 1].strip(marks)]
-    if empty := [at for at in empty if text[at - 1].strip() != '"']:  # it closes a long cell
+    if empty := [at for at in empty if text[at - 1].strip() != '"']:  # A lone quote ends a cell.
         problem = f"skipping {counted(len(empty), 'row')} with only empty cells, from this one."
         warnings.warn(f"{located(name, empty[0])}: {problem}", stacklevel=2)
 
 
 def _records(text: Iterable[str], separator: str) -> Iterator[Record]:
-    """Those that are not blank."""
+    """Yield the records that are not blank."""
     reader = csv.reader((f"{line}\n" for line in text), delimiter=separator, skipinitialspace=True)
     line = 1
     for cells in reader:
@@ -110,7 +112,7 @@ def _is_comment(record: Record) -> bool:
 
 
 def _find_separator(text: list[str]) -> str:
-    """The one that cuts most lines into the same number of cells."""
+    """Return the separator that cuts most lines into the same number of cells."""
     stripped = (line.strip(" ") for line in text)
     sample = list(islice((x for x in stripped if x and not x.startswith("#")), _SAMPLE_RECORDS))
 
@@ -130,7 +132,7 @@ def _find_separator(text: list[str]) -> str:
     return best if agreement(best) and best in sample[-1] else ","
 
 
-class _Top:
+class _FirstRecords:
     """The first records of a file, and what they say of its columns."""
 
     def __init__(self, name: str, head: list[Record]) -> None:
@@ -140,7 +142,7 @@ class _Top:
         widths = Counter(len(record.cells) for record in reversed(records))
         self.width = max(widths, key=lambda width: (width > 1, widths[width]))
         usual = [record for record in records if len(record.cells) == self.width]
-        self._used = max(record.reach() for record in usual)
+        self._used = max(record.used_width() for record in usual)
         self._rows = usual[len(usual) // 2 :]
         self._numeric = [at for at in range(self._used) if self._holds_numbers(at)]
 
@@ -160,7 +162,7 @@ class _Top:
         raise FileError(self._name, problem, record.line, str(min(count, self.width) + 1))
 
     def first_row(self) -> Record:
-        """Of a table without a header."""
+        """Return the first row of a table that has no header."""
         for record in self._head:
             is_title = len(record.filled()) == 1 < self._used and not looks_numeric(record.cells[0])
             if not (_is_comment(record) or (is_title and not self._count(record)[0])):
@@ -202,7 +204,7 @@ class _Top:
         return any(row.cells[at] == record.cells[at] for row in self._rows for at in texts)
 
     def _is_unlike_the_rows(self, first: Record, keys: set[str]) -> bool:
-        """For a record with no words above the numbers: the names are numbers, or the rows text."""
+        """Return whether this is a header, where the names are numbers or the rows are text."""
         cells, others = first.cells[: self._used], [r for r in self._head if r.line > first.line]
         if len(keys) > 1 and keys <= {*cells}:
             return True
@@ -231,9 +233,9 @@ class _Top:
         return False
 
     def _fits(self, record: Record) -> bool:
-        """Empty cells at the end do not count."""
+        """Return whether the record has the usual width, apart from empty cells at its end."""
         count = len(record.cells)
-        return count == self.width or (count >= self._used and record.reach() <= self._used)
+        return count == self.width or (count >= self._used and record.used_width() <= self._used)
 
     def _is_full(self, record: Record) -> bool:
         filled = len(record.filled())
@@ -245,7 +247,7 @@ class _Top:
         return 2 * sum(map(looks_numeric, cells)) >= len(cells) > 0
 
     def _count(self, record: Record) -> tuple[int, int]:
-        """Its numbers and its words, in the columns of numbers."""
+        """Return how many numbers and how many words the record has in the numeric columns."""
         cells = [record.cells[at] for at in self._numeric if at < len(record.cells)]
         numbers = sum(map(looks_numeric, cells))
         return numbers, len(cells) - numbers - sum(map(is_missing, cells))

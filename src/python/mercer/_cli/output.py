@@ -1,4 +1,4 @@
-"""Checks a path before the work whose result goes there."""
+"""Check that the output can be written, before any long work starts."""
 
 import os
 import tempfile
@@ -11,7 +11,7 @@ def require_writable(path: str, *inputs: str) -> None:
     target = Path(os.path.realpath(path))
     if target.is_dir() or path.endswith(("/", os.sep)):
         raise FileError(path, "it is a folder, but -o names a file.")
-    if Path(path).exists() and not target.is_file():  # a pipe or a device
+    if Path(path).exists() and not target.is_file():  # It is a pipe or a device.
         return
     if target.exists() and any(_is_read(target, each) for each in inputs):
         raise FileError(path, "-o would overwrite an input. Choose another name.")

@@ -1,4 +1,4 @@
-"""`mercer predict`."""
+"""`mercer predict` writes a model's prediction for each row, as CSV."""
 
 import bz2
 import gzip
@@ -12,21 +12,21 @@ from typing import Any
 
 import numpy as np
 
-from mercer._cli.applying import apply, open_predictor
 from mercer._cli.data import describe_data
+from mercer._cli.model_input import open_predictor, read_input
 from mercer._cli.numbers import looks_numeric
 from mercer._cli.output import require_writable
-from mercer._cli.report import print_report, task_of
+from mercer._cli.report import labels_of, print_report, task_of
 from mercer._cli.source import FileError
 from mercer._cli.table import Table
-from mercer._cli.training_set import CLASSES
+from mercer._cli.training_set import CLASSIFICATION
 from mercer._support.files import replacing
 from mercer._tables.levels import ZERO_PADDED
 from mercer._tables.names import counted, listed
 
 _COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {".gz": gzip.compress, ".bz2": bz2.compress}
 _FORMULA = re.compile(r"[=@]|[+-].*[^+-]", re.DOTALL)
-# Dates, times, padded codes, exponents, and more digits than a spreadsheet keeps.
+# A spreadsheet converts dates, times, padded codes, exponents, and numbers of over 15 digits.
 _CONVERTED = re.compile(
     rf"\d+([-/:]\d+)+|{ZERO_PADDED.pattern}\d*|\d+e\d+|\d{{16,}}"
     r"|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}[- ]?\d+",
@@ -40,24 +40,24 @@ def run(options: Namespace) -> None:
     model = open_predictor(options)
     if options.proba and not hasattr(model, "predict_proba"):
         raise FileError(options.model, "--proba needs a classifier fitted with --probability.")
-    application = apply(model, options)
-    data, columns = application.data, []
+    inputs = read_input(model, options)
+    data, columns = inputs.data, []
     if isinstance(data, Table):
         for at in data.choose("--keep", options.keep or []):
             columns.append(_texts([data.names[at], *data.text(at)], options.escape))
 
-    predictions = application.predictions()
-    if task_of(model) == CLASSES:
-        labels = np.array(_texts(application.labels(), options.escape), dtype=object)
+    predictions = inputs.predictions()
+    if task_of(model) == CLASSIFICATION:
+        labels = np.array(_texts(labels_of(model), options.escape), dtype=object)
         columns.append(["prediction", *labels[predictions]])
-        _warn_of_conversions(application.labels(), options)
+        _warn_of_conversions(labels_of(model), options)
     elif predictions.ndim == 1:
         columns.append(_numbers("prediction", predictions))
     else:
         columns += [_numbers(f"prediction_{at}", each) for at, each in enumerate(predictions.T, 1)]
     if options.proba:
-        names = _texts([f"probability_{label}" for label in application.labels()], options.escape)
-        columns += map(_numbers, names, model.predict_proba(application.X).T)
+        names = _texts([f"probability_{label}" for label in labels_of(model)], options.escape)
+        columns += map(_numbers, names, model.predict_proba(inputs.X).T)
 
     _write(columns, options.output)
     if options.output != "-":
@@ -75,7 +75,7 @@ def _texts(cells: list[str], escape: str) -> list[str]:
 
 
 def _field(cell: str, escape: str) -> str:
-    """The csv module cannot put quotes around a cell that does not need them."""
+    """Return the cell as CSV. The csv module cannot quote just some cells that need no quotes."""
     is_convertible = bool(_CONVERTED.fullmatch(cell))
     if escape != "none" and _FORMULA.match(cell) and not looks_numeric(cell):
         cell = f"'{cell}"
@@ -105,7 +105,7 @@ def _write(columns: list[list[str]], path: str) -> None:
             sys.stdout.reconfigure(encoding="utf-8")
         sys.stdout.write(text)
         return
-    # Without the byte-order mark, Excel takes a file for the local code page.
+    # Without the byte-order mark, Excel reads the file in the local code page.
     content = text.encode("utf-8" if text.isascii() else "utf-8-sig")
     with replacing(path) as stream:
         stream.write(_COMPRESSORS.get(Path(path).suffix.lower(), bytes)(content))

@@ -1,4 +1,4 @@
-"""What `fit` and `info` say of a model."""
+"""Describe a model, for the reports of `fit` and `info`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 from sklearn.pipeline import Pipeline
 
-from mercer._cli.training_set import CLASSES, NUMBERS, OUTLIERS
+from mercer._cli.training_set import CLASSIFICATION, OUTLIER_DETECTION, REGRESSION
 from mercer._tables.encoders import SparseEncoder, TableEncoder
 from mercer._tables.models import TableModel
 from mercer._tables.names import counted, listed
@@ -25,12 +25,16 @@ def print_report(report: Mapping[str, str]) -> None:
 def task_of(model: Any) -> str | None:
     if not (hasattr(model, "predict") and hasattr(model, "__sklearn_tags__")):
         return None
-    kinds = {CLASSES: is_classifier, NUMBERS: is_regressor, OUTLIERS: is_outlier_detector}
+    kinds = {
+        CLASSIFICATION: is_classifier,
+        REGRESSION: is_regressor,
+        OUTLIER_DETECTION: is_outlier_detector,
+    }
     return next((task for task, is_kind in kinds.items() if is_kind(model)), None)
 
 
 def labels_of(model: Any) -> list[str]:
-    """Of a classifier's `classes_`."""
+    """Return a classifier's `classes_` as text."""
     if isinstance(model, TableModel):
         return list(model.labels_)
     labels = model.classes_.tolist()
@@ -42,9 +46,9 @@ def describe_model(model: Any) -> dict[str, str]:
     if task := task_of(model):
         report["task"] = task
     encoder = model.encoder_ if isinstance(model, TableModel) else None
-    if isinstance(encoder, TableEncoder) and task != OUTLIERS:
+    if isinstance(encoder, TableEncoder) and task != OUTLIER_DETECTION:
         report["target"] = f"column {encoder.target!r}"
-    if task == CLASSES and hasattr(model, "classes_"):
+    if task == CLASSIFICATION and hasattr(model, "classes_"):
         report["classes"] = f"{len(model.classes_)}: {listed(labels_of(model))}"
     if encoder is not None:
         report |= _describe_encoder(encoder)
@@ -54,7 +58,7 @@ def describe_model(model: Any) -> dict[str, str]:
         report["features"] = f"{model.n_features_in_:,}"
     if isinstance(model, Pipeline):
         report["steps"] = ", ".join(type(step).__name__ for _, step in model.steps)
-    unit = model.unit_ if encoder is not None and task == NUMBERS else 1
+    unit = model.unit_ if encoder is not None and task == REGRESSION else 1
     return report | _describe_estimator(_innermost(model), unit)
 
 
@@ -91,7 +95,7 @@ def _describe_estimator(estimator: Any, unit: float) -> dict[str, str]:
     values["alpha"] = getattr(estimator, "alpha_", values["alpha"])
     if values["epsilon"] is not None:
         values["epsilon"] *= unit
-    # Values that are not set, and those that a class has only for form's sake.
+    # Leave out the parameters that the class lacks, or that are switched off.
     shown = {name: x for name, x in values.items() if x is not None and x is not False}
     report = {"model": _call_text(type(estimator).__name__, shown)}
     features = getattr(estimator, "features_", estimator)

@@ -1,4 +1,4 @@
-"""`mercer score`."""
+"""`mercer score` compares a model's predictions with a file's targets."""
 
 import json
 import warnings
@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mercer._cli.applying import Application, apply, open_predictor
 from mercer._cli.data import describe_data
 from mercer._cli.libsvm_text import SparseFile
-from mercer._cli.report import print_report, task_of
+from mercer._cli.model_input import ModelInput, open_predictor, read_input
+from mercer._cli.report import labels_of, print_report, task_of
 from mercer._cli.source import FileError
 from mercer._cli.table import Table
-from mercer._cli.training_set import CLASSES, NUMBERS, OUTLIERS
+from mercer._cli.training_set import CLASSIFICATION, OUTLIER_DETECTION, REGRESSION
 from mercer._support.arrays import Floats, Indices
 from mercer._tables.levels import UNSEEN, find_levels, places
 from mercer._tables.names import counted, find_name, listed
@@ -28,49 +28,49 @@ def run(options: Namespace) -> None:
     model = open_predictor(options)
     if (task := task_of(model)) is None:
         raise FileError(options.model, f"it holds a {type(model).__name__}, which has no score.")
-    application = apply(model, options)
-    actual = _read_targets(application, options.target, task)
-    predicted = application.predictions()
-    if task == NUMBERS:
+    inputs = read_input(model, options)
+    actual = _read_targets(inputs, options.target, task)
+    predicted = inputs.predictions()
+    if task == REGRESSION:
         if predicted.size != len(actual):
             raise FileError(options.model, "it predicts several targets, but score takes one.")
         scores = _score_numbers(actual, predicted.ravel())
-    elif task == CLASSES:
-        scores = _score_classes(application.labels(), actual, predicted)
+    elif task == CLASSIFICATION:
+        scores = _score_classes(labels_of(model), actual, predicted)
     else:
         scores = _score_outliers(actual, predicted)
     if options.json:
         print(json.dumps({"rows": len(predicted), **scores}))
     else:
-        _print_scores(describe_data(application.data), scores)
+        _print_scores(describe_data(inputs.data), scores)
 
 
-def _read_targets(application: Application, given: str | None, task: str) -> Any:
-    data = application.data
+def _read_targets(inputs: ModelInput, given: str | None, task: str) -> Any:
+    data = inputs.data
     if isinstance(data, SparseFile):
-        if task == OUTLIERS and data.labels is None:
+        if task == OUTLIER_DETECTION and data.labels is None:
             return None
-        return np.array(data.required_labels(), np.float64 if task == NUMBERS else object)
-    if (at := _find_target(application, data, given)) is None:
-        if task == OUTLIERS:
+        return np.array(data.required_labels(), np.float64 if task == REGRESSION else object)
+    if (at := _find_target(inputs, data, given)) is None:
+        if task == OUTLIER_DETECTION:
             return None
-        name = getattr(getattr(application.model, "encoder_", None), "target", None)
+        name = getattr(getattr(inputs.model, "encoder_", None), "target", None)
         problem = "it is unclear which column is" if name is None else f"there is no {name!r},"
         raise FileError(data.name, f"{problem} the target. Name its column with --target.")
-    values = data.numbers(at) if task == NUMBERS else data.text(at)
+    values = data.numbers(at) if task == REGRESSION else data.text(at)
     data.require_complete(at, values, _NO_TARGET)
     return np.asarray(values)
 
 
-def _find_target(application: Application, table: Table, given: str | None) -> int | None:
+def _find_target(inputs: ModelInput, table: Table, given: str | None) -> int | None:
     if given is not None:
         return table.choose_one("--target", given)
-    encoder = getattr(application.model, "encoder_", None)
+    encoder = getattr(inputs.model, "encoder_", None)
     if not hasattr(encoder, "target"):
-        found = [at for at in range(len(table.names)) if at not in application.used]
+        found = [at for at in range(len(table.names)) if at not in inputs.used]
     else:
         name = getattr(encoder, "target", None)
-        found = [] if name is None else find_name(name, application.names)
+        found = [] if name is None else find_name(name, inputs.names)
     return found[0] if len(found) == 1 else None
 
 

@@ -1,4 +1,4 @@
-"""A data file's text, and errors that point into it."""
+"""Read a data file as text, and raise errors that name a line and a column in it."""
 
 import bz2
 import gzip
@@ -19,7 +19,7 @@ _NOT_TEXT = {
 
 
 class FileError(ValueError):
-    """Its message is already in the command's terms."""
+    """An error in a file. Its message is printed as it is."""
 
     def __init__(self, name: str, problem: str, line: int = 0, column: str = "") -> None:
         super().__init__(f"{located(name, line, column)}: {problem}")
@@ -35,12 +35,12 @@ def quoted(cell: str) -> str:
 
 class Source(NamedTuple):
     name: str
-    lines: list[str]  # without their ends
+    lines: list[str]  # They have no line endings.
     encoding: str
 
 
 def read_source(path: str, encoding: str | None) -> Source:
-    """A path of "-" is standard input."""
+    """Decompress and decode a file. The path "-" means standard input."""
     name = "standard input" if path == "-" else path
     data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
     for signature, decompress in _COMPRESSED.items():

@@ -1,4 +1,4 @@
-"""A CSV or TSV file's columns, read by pandas, as numbers or as text."""
+"""Read the columns of a CSV or TSV file with pandas, as numbers or as text."""
 
 import io
 import warnings
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mercer._cli.numbers import Readings, is_missing, looks_numeric
+from mercer._cli.numbers import ParsedColumn, is_missing, looks_numeric
 from mercer._cli.outline import Outline
 from mercer._cli.source import FileError, Source, located, quoted
 from mercer._support.arrays import Floats
@@ -22,14 +22,14 @@ _SAMPLE_ROWS = 2000
 
 
 class Table:
-    """A column is known by its place in `names`."""
+    """The columns of a file. Methods take a column by its position in `names`."""
 
     def __init__(self, source: Source, outline: Outline, decimal: str | None) -> None:
         self.name, self.encoding, self.outline = source.name, source.encoding, outline
         self.named, self._decimal = outline.header is not None, decimal
         self._body = outline.body.encode()
         self._texts: dict[int, Any] = {}
-        self._readings: dict[int, Readings] = {}
+        self._readings: dict[int, ParsedColumn] = {}
         self._parsed = self._read(range(outline.width), None)
         self._load_text([at for at in self._parsed if not self._is_parsed(at)])
 
@@ -51,7 +51,7 @@ class Table:
         return FileError(self.name, problem, line, self._place(at))
 
     def choose(self, flag: str, given: Sequence[str]) -> list[int]:
-        """The columns that a flag lists, by name or by number from 1."""
+        """Return the columns that a flag lists, by name or by number from 1."""
         chosen = []
         for entry in given:
             names = [entry] if find_name(entry, self.names) else entry.split(",")
@@ -82,7 +82,7 @@ class Table:
             raise FileError(self.name, problem, header.line if header else 0) from None
 
     def text(self, at: int) -> Any:
-        """As it was typed, but for the spaces around it."""
+        """Return the column as it was typed, without the spaces around each cell."""
         self._load_text([at])
         return self._texts[at]
 
@@ -90,7 +90,7 @@ class Table:
         return not self._is_parsed(at) and not (self.text(at) != "").any()
 
     def holds_numbers(self, at: int) -> bool:
-        """Whether it is meant to, whatever its stray cells."""
+        """Return whether the column is meant to hold numbers, even if a few cells are words."""
         if self._is_parsed(at):
             return True
         cells = self.text(at)
@@ -106,7 +106,7 @@ class Table:
         return bool(numbers.sum() >= max(words, 1) and not is_common)
 
     def numbers(self, at: int, remedy: str = "Correct it.") -> Floats:
-        """NaN where a value is missing."""
+        """Return the column as numbers, with NaN where a value is missing."""
         if self._is_parsed(at) and (self._is_plain or self._parsed[at].dtype.kind != "f"):
             values: Floats = self._parsed[at].to_numpy(np.float64)
         else:
@@ -124,7 +124,7 @@ class Table:
         return values
 
     def check_missing(self, at: int, values: Any, policy: str | None) -> int:
-        """The number of values to fill."""
+        """Return the number of missing values. They are an error unless the policy is "fill"."""
         if policy != "fill":
             self.require_complete(at, values, "Fill it in, or fit with --missing fill.")
         return int(_missing_cells(values).sum())
@@ -168,14 +168,14 @@ class Table:
     def _is_parsed(self, at: int) -> bool:
         return self._parsed[at].dtype.kind in "iuf"
 
-    def _both_ways(self, at: int) -> Readings:
+    def _with_each_mark(self, at: int) -> ParsedColumn:
         if at not in self._readings:
-            self._readings[at] = Readings(self.text(at))
+            self._readings[at] = ParsedColumn(self.text(at))
         return self._readings[at]
 
     @cached_property
     def _is_plain(self) -> bool:
-        """Whether nothing suggests that 1.234 could be over a thousand."""
+        """Return whether nothing suggests that 1.234 could be over a thousand."""
         if self._decimal:
             is_plain = self._decimal == "."
         else:
@@ -191,11 +191,11 @@ class Table:
 
     def _evidence(self, columns: Sequence[int]) -> int:
         self._load_text(columns)
-        return sum(self._both_ways(at).evidence for at in columns if self.holds_numbers(at))
+        return sum(self._with_each_mark(at).evidence for at in columns if self.holds_numbers(at))
 
     def _read_numbers(self, at: int) -> Floats:
-        """The decimal mark is the one that the column needs, or else the one that the file does."""
-        readings = self._both_ways(at)
+        """Read with the decimal mark that the column needs, or else with that of the file."""
+        readings = self._with_each_mark(at)
         if self._decimal:
             return readings.point if self._decimal == "." else readings.comma
         evidence = readings.evidence
@@ -223,5 +223,5 @@ class Table:
 
 
 def _missing_cells(values: Any) -> Any:
-    """Of a column's numbers, or its text."""
+    """Return which cells are missing, in a column of numbers or of text."""
     return np.isnan(values) if isinstance(values, np.ndarray) else (values == "").to_numpy()

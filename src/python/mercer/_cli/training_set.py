@@ -1,4 +1,4 @@
-"""What `fit` makes of a file: the task, the target, and the role of each column."""
+"""Choose the task, the target and the role of each column in a training file."""
 
 import warnings
 from argparse import Namespace
@@ -19,9 +19,9 @@ from mercer._tables.encoders import SparseEncoder, TableEncoder, is_mostly_zero
 from mercer._tables.levels import NAN_WORDS, ZERO_PADDED, find_levels, places
 from mercer._tables.names import listed, name_key
 
-CLASSES, NUMBERS, OUTLIERS = "classification", "regression", "outlier detection"
+CLASSIFICATION, REGRESSION, OUTLIER_DETECTION = "classification", "regression", "outlier detection"
 
-_TASKS = {"svc": CLASSES, "nu-svc": CLASSES, "svr": NUMBERS, "nu-svr": NUMBERS}
+_TASKS = {"svc": CLASSIFICATION, "nu-svc": CLASSIFICATION, "svr": REGRESSION, "nu-svr": REGRESSION}
 _FEW_VALUES = 20
 _ROW_NAMES = {"id", "index", "row", "#"}
 _SELDOM_CATEGORIES = NAN_WORDS - {"None"} | {"?"}
@@ -34,7 +34,7 @@ class TrainingSet(NamedTuple):
     task: str
     y: Any = None
     groups: Any = None
-    filled: int = 0  # missing values
+    filled: int = 0  # The number of missing values.
 
 
 def read_training_set(data: Data, options: Namespace) -> TrainingSet:
@@ -49,8 +49,9 @@ def _scale(options: Namespace, X: Any = None) -> str:
     if options.scale:
         return str(options.scale)
     if X is None or not is_mostly_zero(X):
-        return "minmax" if options.kernel == "chi2" else "standard"  # chi2 takes no negative values
-    # Standardising would blow rare features up. Rows of unit length are scaled already.
+        # The chi2 kernel takes no negative values.
+        return "minmax" if options.kernel == "chi2" else "standard"
+    # Standardising would make rare features huge. Rows of unit length are scaled already.
     lengths = norm(X, axis=1)
     return "none" if np.allclose(lengths[lengths > 0], 1, atol=0.01) else "minmax"
 
@@ -60,12 +61,12 @@ def _from_libsvm(data: SparseFile, options: Namespace) -> TrainingSet:
     X = data.matrix(first)
     encoder = SparseEncoder(_scale(options, X), first)
     if options.model == "one-class":
-        return TrainingSet(encoder, X, OUTLIERS)
+        return TrainingSet(encoder, X, OUTLIER_DETECTION)
     labels = data.required_labels()
     values = np.array(labels, np.float64)
     if np.ptp(values) == 0:
         raise FileError(data.name, _constant_target(labels[0]))
-    if (task := _TASKS.get(options.model) or _infer_task(values, labels)) == NUMBERS:
+    if (task := _TASKS.get(options.model) or _infer_task(values, labels)) == REGRESSION:
         return TrainingSet(encoder, X, task, values)
     _, firsts, codes = np.unique(values, return_index=True, return_inverse=True)
     if _is_nearly_unique(len(firsts), len(data)):
@@ -92,7 +93,7 @@ def _from_table(table: Table, options: Namespace) -> TrainingSet:
     table.match([table.names[at] for at in (*features, target) if at is not None], table.names)
 
     values = {table.names[at]: _read_feature(table, at, at in categorical) for at in features}
-    task, y = OUTLIERS, None
+    task, y = OUTLIER_DETECTION, None
     if target is not None and options.model != "one-class":
         task, y = _read_target(table, target, options, target in categorical)
     filled = sum(
@@ -115,7 +116,7 @@ def _from_table(table: Table, options: Namespace) -> TrainingSet:
 
 
 def _is_padding(table: Table, at: int, ignored: list[int]) -> bool:
-    """Of a column with no name: it is empty, or the row names that pandas and R write."""
+    """Return whether an unnamed column is empty, or holds the row names that pandas and R write."""
     if table.is_blank(at):
         return True
     is_index = at == 0 and at not in ignored and table.text(at).is_unique
@@ -154,16 +155,18 @@ def _read_feature(table: Table, at: int, is_categorical: bool) -> Any:
 
 def _read_target(table: Table, at: int, options: Namespace, is_label: bool) -> tuple[str, Any]:
     task, cells = _TASKS.get(options.model), table.text(at)
-    if is_label and task == NUMBERS:
+    if is_label and task == REGRESSION:
         raise table.error(f"it is --categorical, but {options.model} predicts numbers.", at)
-    if task == NUMBERS or (table.holds_numbers(at) and not is_label):
+    if task == REGRESSION or (table.holds_numbers(at) and not is_label):
         remedy = f"Correct it, or pass --categorical {table.names[at]!r} if the target is classes."
-        values = table.numbers(at, "Correct it, or use --model svc." if task == NUMBERS else remedy)
+        values = table.numbers(
+            at, "Correct it, or use --model svc." if task == REGRESSION else remedy
+        )
         table.require_complete(at, values, _NO_TARGET)
         if np.ptp(values) == 0 and len(find_levels(cells)) == 1:
             raise table.error(_constant_target(cells.iloc[0]), at)
-        if (task or _infer_task(values, cells.unique())) == NUMBERS:
-            return NUMBERS, values
+        if (task or _infer_task(values, cells.unique())) == REGRESSION:
+            return REGRESSION, values
     table.require_complete(at, cells, _NO_TARGET)
     labels = find_levels(cells)
     if len(labels) == 1:
@@ -172,8 +175,8 @@ def _read_target(table: Table, at: int, options: Namespace, is_label: bool) -> t
         raise table.error(f"{_too_many_classes(len(labels), len(table))} Is it the --target?", at)
     if not is_label:
         _warn_of_missing_words(table.names[at], labels)
-        _warn_of_twins(labels)
-    return CLASSES, cells
+        _warn_of_similar_labels(labels)
+    return CLASSIFICATION, cells
 
 
 def _warn_of_missing_words(name: str, levels: Iterable[str]) -> None:
@@ -185,23 +188,23 @@ def _warn_of_missing_words(name: str, levels: Iterable[str]) -> None:
         )
 
 
-def _warn_of_twins(labels: list[str]) -> None:
+def _warn_of_similar_labels(labels: list[str]) -> None:
     spellings = Counter(map(name_key, labels))
     if twins := [label for label in labels if len(label) > 1 and spellings[name_key(label)] > 1]:
         warnings.warn(f"The labels {listed(twins)} are different classes.", stacklevel=2)
 
 
 def _infer_task(values: Any, typed: Any) -> str:
-    """Whole numbers are classes if they are few, or if they number groups of a similar size."""
+    """Return the task. Whole numbers are classes if they are few, or label similar groups."""
     distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) <= 2:
-        return CLASSES
+        return CLASSIFICATION
     if (distinct != np.round(distinct)).any() or 2 * len(distinct) > len(values):
-        return NUMBERS
+        return REGRESSION
     is_numbering = distinct[0] in (0, 1) and (np.diff(distinct) == 1).all()
     is_even = counts.min() >= max(counts.mean() / 10, 5)
     are_codes = (is_numbering and is_even) or any(map(ZERO_PADDED.match, typed))
-    return CLASSES if len(distinct) <= _FEW_VALUES or are_codes else NUMBERS
+    return CLASSIFICATION if len(distinct) <= _FEW_VALUES or are_codes else REGRESSION
 
 
 def _is_nearly_unique(distinct: int, rows: int) -> bool:

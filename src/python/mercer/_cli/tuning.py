@@ -1,4 +1,4 @@
-"""`--tune` and `--cv`: the library's own searches where they apply, and otherwise a plain grid."""
+"""Run `--tune` and `--cv` with the library's searches where they apply, or else a plain grid."""
 
 import warnings
 from argparse import Namespace
@@ -10,8 +10,8 @@ from sklearn import model_selection
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from mercer._cli.recipe import Recipe
-from mercer._cli.training_set import CLASSES
+from mercer._cli.model_spec import ModelSpec
+from mercer._cli.training_set import CLASSIFICATION
 from mercer._engine.scales import robust_deviation
 from mercer._estimators.kernel_ridge.search import KernelRidgeCV
 from mercer._estimators.low_rank.ridge_search import LowRankRidgeCV
@@ -38,7 +38,7 @@ _LEAST_GAIN = 0.01
 
 
 class Search(NamedTuple):
-    estimator: Any  # the best, fitted on all rows
+    estimator: Any  # The best estimator, fitted on all rows.
     scoring: str
     score: float
     method: str
@@ -55,7 +55,7 @@ class _InTargetUnits(RegressorMixin, BaseEstimator):
 
 
 def _make_scorer(name: str, model: Any) -> Any:
-    """A percentage or logarithmic error means nothing on a standardised target."""
+    """Return a scorer in the target's own units, which a percentage or logarithmic error needs."""
     scorer = get_scorer(name)
     if not isinstance(model, TableRegressor):
         return scorer
@@ -63,27 +63,27 @@ def _make_scorer(name: str, model: Any) -> Any:
 
 
 def search(
-    recipe: Recipe, options: Namespace, X: Rows, y: Any, groups: Indices | None, model: Any
+    spec: ModelSpec, options: Namespace, X: Rows, y: Any, groups: Indices | None, model: Any
 ) -> Search:
-    """X and y are as `model` gives them to its estimator."""
+    """Return the best estimator and its score. `model` has already encoded X and y."""
     labels = getattr(model, "labels_", [])
-    is_ridge = recipe.model == "ridge" and recipe.task != CLASSES
+    is_ridge = spec.model == "ridge" and spec.task != CLASSIFICATION
     is_squared = is_ridge and options.tune and options.scoring in (None, "r2")
-    may_leave_one_out = not (recipe.landmarks or options.cv or options.group)
+    may_leave_one_out = not (spec.landmarks or options.cv or options.group)
     if is_squared and may_leave_one_out and leave_one_out_bytes(len(y)) < memory_budget(None):
-        return _leave_one_out(recipe, X, y)
-    folds = _make_folds(options.cv or _FOLDS, recipe.seed, y, groups, labels)
-    scoring = _check_scoring(options.scoring, recipe, y, folds, model)
+        return _leave_one_out(spec, X, y)
+    folds = _make_folds(options.cv or _FOLDS, spec.seed, y, groups, labels)
+    scoring = _check_scoring(options.scoring, spec, y, folds, model)
     # The searches have their own, faster ways to the default scores.
     scorer = scoring if scoring in ("accuracy", "r2") else _make_scorer(scoring, model)
-    if is_squared and recipe.landmarks:
-        best, score = _search_landmarks(recipe, X, y, folds)
+    if is_squared and spec.landmarks:
+        best, score = _search_landmarks(spec, X, y, folds)
         scoring = "r2"
-    elif options.tune and recipe.model in ("svc", "svr") and not recipe.landmarks:
-        best, score = _search_machines(recipe, X, y, folds, scorer)
+    elif options.tune and spec.model in ("svc", "svr") and not spec.landmarks:
+        best, score = _search_svm(spec, X, y, folds, scorer)
     else:
-        axes = _axes(recipe, X, y) if options.tune else {}
-        best, score = _search_grid(recipe, axes, X, y, folds, scorer)
+        axes = _axes(spec, X, y) if options.tune else {}
+        best, score = _search_grid(spec, axes, X, y, folds, scorer)
     return Search(best, scoring, score, f"{len(folds)} folds")
 
 
@@ -106,7 +106,7 @@ def _make_folds(count: int, seed: int, y: Any, groups: Indices | None, labels: l
         )
     kind = f"{'Stratified' if labels else ''}{'' if groups is None else 'Group'}KFold"
     splitter = getattr(model_selection, kind)(count, shuffle=True, random_state=seed)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of those rare classes
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # It repeats ours.
         folds = [(train, test) for train, test in splitter.split(y, y, groups) if len(test)]
     usable = [fold for fold in folds if not labels or np.ptp(y[fold[0]]) > 0]
     if not usable:
@@ -117,9 +117,9 @@ def _make_folds(count: int, seed: int, y: Any, groups: Indices | None, labels: l
     return usable
 
 
-def _check_scoring(name: str | None, recipe: Recipe, y: Any, folds: Folds, model: Any) -> str:
+def _check_scoring(name: str | None, spec: ModelSpec, y: Any, folds: Folds, model: Any) -> str:
     if name is None:
-        if recipe.task == CLASSES:
+        if spec.task == CLASSIFICATION:
             return "accuracy"
         # R² of a single row is undefined.
         return "r2" if min(len(test) for _, test in folds) > 1 else "neg_mean_squared_error"
@@ -129,37 +129,39 @@ def _check_scoring(name: str | None, recipe: Recipe, y: Any, folds: Folds, model
             "balanced_accuracy, f1_macro, roc_auc, r2 or neg_mean_absolute_error."
         )
     # A trial on a few rows spares a long search that could score nothing.
-    rows = np.unique(y, return_index=True)[1][: None if recipe.task == CLASSES else 20]
+    rows = np.unique(y, return_index=True)[1][: None if spec.task == CLASSIFICATION else 20]
     X, targets = np.arange(1.0, 2 * len(rows) + 1)[:, None], np.repeat(y[rows], 2)
     try:
         with warnings.catch_warnings(action="ignore"):
-            _make_scorer(name, model)(recipe.estimator(watched=False).fit(X, targets), X, targets)
+            _make_scorer(name, model)(
+                spec.estimator(show_progress=False).fit(X, targets), X, targets
+            )
     except AttributeError:
         problem = "it needs classes, and perhaps --probability"
     except ValueError as error:
         problem = str(error).rstrip(".")
     else:
         return name
-    raise ValueError(f"--scoring {name} does not suit this {recipe.task}: {problem}.")
+    raise ValueError(f"--scoring {name} does not suit this {spec.task}: {problem}.")
 
 
-def _fixed_axes(recipe: Recipe) -> dict[str, list[Any]]:
-    fixed = recipe.fixed.keys() & {"C", "gamma", "epsilon", "alpha"}
-    return {f"{name}s": [recipe.fixed[name]] for name in fixed}
+def _fixed_axes(spec: ModelSpec) -> dict[str, list[Any]]:
+    fixed = spec.fixed.keys() & {"C", "gamma", "epsilon", "alpha"}
+    return {f"{name}s": [spec.fixed[name]] for name in fixed}
 
 
-def _search_arguments(recipe: Recipe) -> dict[str, Any]:
-    kernel = {name: value for name, value in recipe.kernel_arguments().items() if name != "gamma"}
-    gammas = {"gammas": grids.USUAL_COUNT} if "gamma" in recipe.free() else {}
-    return {**gammas, **kernel, **_fixed_axes(recipe), **recipe.running(watched=True)}
+def _search_arguments(spec: ModelSpec) -> dict[str, Any]:
+    kernel = {name: value for name, value in spec.kernel_arguments().items() if name != "gamma"}
+    gammas = {"gammas": grids.USUAL_COUNT} if "gamma" in spec.free() else {}
+    return {**gammas, **kernel, **_fixed_axes(spec), **spec.run_arguments(show_progress=True)}
 
 
-def _search_machines(
-    recipe: Recipe, X: Rows, y: Any, folds: Folds, scoring: Any
-) -> tuple[Any, float]:
-    arguments = {"cv": folds, "scoring": scoring, **_search_arguments(recipe)}
-    is_classifier = recipe.task == CLASSES
-    found = SVCCV(**arguments, **recipe.classifying()) if is_classifier else SVRCV(**arguments)
+def _search_svm(spec: ModelSpec, X: Rows, y: Any, folds: Folds, scoring: Any) -> tuple[Any, float]:
+    arguments = {"cv": folds, "scoring": scoring, **_search_arguments(spec)}
+    is_classifier = spec.task == CLASSIFICATION
+    found = (
+        SVCCV(**arguments, **spec.classifier_arguments()) if is_classifier else SVRCV(**arguments)
+    )
     return found.fit(X, y).best_estimator_, found.best_score_
 
 
@@ -168,46 +170,44 @@ def _r2(score: float, y: Floats) -> float:
     return float(1 + score / y.var()) if np.ptp(y) else 1.0
 
 
-def _leave_one_out(recipe: Recipe, X: Rows, y: Any) -> Search:
-    found = KernelRidgeCV(**_search_arguments(recipe)).fit(X, y)
+def _leave_one_out(spec: ModelSpec, X: Rows, y: Any) -> Search:
+    found = KernelRidgeCV(**_search_arguments(spec)).fit(X, y)
     return Search(found.best_estimator_, "r2", _r2(found.best_score_, y), "leave-one-out")
 
 
-def _search_landmarks(recipe: Recipe, X: Rows, y: Any, folds: Folds) -> tuple[Any, float]:
-    arguments: dict[str, Any] = {k: x for k, x in _fixed_axes(recipe).items() if k == "alphas"}
-    gammas, results = _axes(recipe, X, y).get("gamma"), []
+def _search_landmarks(spec: ModelSpec, X: Rows, y: Any, folds: Folds) -> tuple[Any, float]:
+    arguments: dict[str, Any] = {k: x for k, x in _fixed_axes(spec).items() if k == "alphas"}
+    gammas, results = _axes(spec, X, y).get("gamma"), []
     axis = gammas or grids.Axis.listed([1.0])
 
     def error_at(gamma: float) -> list[float]:
         point: dict[str, Any] = {"gamma": gamma} if gammas else {}
-        found = LowRankRidgeCV(
-            recipe.features(**point), cv=folds, n_jobs=recipe.threads, **arguments
-        )
+        found = LowRankRidgeCV(spec.features(**point), cv=folds, n_jobs=spec.threads, **arguments)
         results.append((found.fit(X, y).best_score_, {"alpha": found.alpha_, **point}))
         progress(min(len(results) / len(axis.values), 1))
         return [-found.best_score_]
 
-    with progress_bar("Tuning", recipe.running(watched=True)["verbose"]) as progress:
+    with progress_bar("Tuning", spec.run_arguments(show_progress=True)["verbose"]) as progress:
         search_axis(axis, lambda values: np.array(list(map(error_at, values))), _LEAST_GAIN)
     score, best = max(results, key=lambda result: result[0])
-    return recipe.estimator(**best).fit(X, y), _r2(score, y)
+    return spec.estimator(**best).fit(X, y), _r2(score, y)
 
 
-def _axes(recipe: Recipe, X: Rows, y: Any) -> dict[str, grids.Axis]:
+def _axes(spec: ModelSpec, X: Rows, y: Any) -> dict[str, grids.Axis]:
     sample = Sample.unweighted(check_rows(X, "X"))
-    machine = SVC(**recipe.kernel_arguments())
-    axes = {"nu": _NUS} if "nu" in recipe.free() else {}
-    if "gamma" in recipe.free():
+    machine = SVC(**spec.kernel_arguments())
+    axes = {"nu": _NUS} if "nu" in spec.free() else {}
+    if "gamma" in spec.free():
         gammas = grids.gamma_axis(machine, grids.USUAL_COUNT, sample)[1]
         axes |= {"gamma": gammas} if gammas else {}
     # A variance near 1, as of scaled features, leaves the usual values as they are.
     kernel = machine._resolve_kernel(sample)
     variance = grids.rough(grids.kernel_variance(kernel, sample))
-    deviation = 1 if recipe.task == CLASSES else grids.rough(float(robust_deviation(y)) or 1)
+    deviation = 1 if spec.task == CLASSIFICATION else grids.rough(float(robust_deviation(y)) or 1)
     # Narrow columns need a weaker penalty, at which a polynomial SVM would be too slow.
-    is_quick = recipe.landmarks or recipe.model == "ridge" or recipe.kernel == "linear"
+    is_quick = spec.landmarks or spec.model == "ridge" or spec.kernel == "linear"
     share = grids.weakest_share(kernel, sample) if is_quick and not grids.is_bounded(kernel) else 1
-    for name in _RANGES.keys() & recipe.free():
+    for name in _RANGES.keys() & spec.free():
         unit = variance if name == "alpha" else deviation / variance
         weakest = variance * share / grids.SAME_SCALE if name == "alpha" else unit / share
         ends = [*np.multiply(_RANGES[name], unit), weakest]
@@ -218,7 +218,7 @@ def _axes(recipe: Recipe, X: Rows, y: Any) -> dict[str, grids.Axis]:
 
 
 def _search_grid(
-    recipe: Recipe, axes: dict[str, grids.Axis], X: Rows, y: Any, folds: Folds, scoring: Any
+    spec: ModelSpec, axes: dict[str, grids.Axis], X: Rows, y: Any, folds: Folds, scoring: Any
 ) -> tuple[Any, float]:
     found, scorer = AdaptiveGrid(axes), get_scorer(scoring)
     failures: list[ValueError] = []
@@ -232,10 +232,12 @@ def _search_grid(
         scores = []
         try:
             for train, test in folds:
-                fitted = recipe.estimator(watched=False, **arguments(point)).fit(X[train], y[train])
+                fitted = spec.estimator(show_progress=False, **arguments(point)).fit(
+                    X[train], y[train]
+                )
                 scores.append(scorer(fitted, X[test], y[test]))
                 progress(next(shares, 1))
-        except ValueError as failure:  # such as a nu that these classes do not allow
+        except ValueError as failure:  # For example, nu is infeasible for these classes.
             failures.append(failure)
             return None
         return np.array(scores)
@@ -244,8 +246,10 @@ def _search_grid(
         found.add(grid, [scores_at(point) for point in found.points(grid)])
 
     with (
-        progress_bar("Cross-validating", recipe.running(watched=True)["verbose"]) as progress,
-        warnings.catch_warnings(action="ignore"),  # the final fit repeats those that matter
+        progress_bar(
+            "Cross-validating", spec.run_arguments(show_progress=True)["verbose"]
+        ) as progress,
+        warnings.catch_warnings(action="ignore"),  # The final fit repeats those that matter.
     ):
         score(found.grid)
         if not found.scores:
@@ -253,4 +257,4 @@ def _search_grid(
         found.require_a_score()
         found.extend(score)
     best = found.best()
-    return recipe.estimator(**arguments(best)).fit(X, y), float(found.scores[best].mean())
+    return spec.estimator(**arguments(best)).fit(X, y), float(found.scores[best].mean())

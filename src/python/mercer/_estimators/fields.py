@@ -1,11 +1,16 @@
-"""The kinds of fitted attribute: how each is read from its owner, checked, and put back.
+"""The fields with which an estimator declares what a model file holds of its fit.
 
-An estimator declares its fields in `_saved`, under the keys that they have in a model file. Those
-keys are the file format: to change them, raise `FORMAT` and add a migration. A key that ends in an
-underscore is also the attribute's name. Any other key stands for the private attribute `_key`,
-unless `at` names another. So an attribute can be renamed without a new format.
+    _saved = {**KERNEL, "centres": Centres("rows"), "dual_coef_": Reals("rows", "targets")}
 
-A size is a name, such as "features". Its first use fixes it, and every later one must agree.
+A field reads one attribute, checks the value that a file gives for it, and writes it back. The
+checks matter because native code trusts the shapes and indices that it is given.
+
+The keys are the file format. To change them, raise `FORMAT` and add a migration. A key that ends
+in an underscore is also the attribute's name. Any other key stands for the private attribute
+`_key`, unless `at` names another. So an attribute can be renamed without a new format.
+
+A shape names its sizes, such as "rows". The first field that uses a name fixes that size, and every
+later field must agree. A size may also be a number, or a function of the sizes that are known.
 """
 
 import copy
@@ -41,6 +46,8 @@ def _resolve(size: Size, sizes: Sizes, found: int) -> int:
 
 
 class Field:
+    """One attribute. Its state is the value that a file holds for it."""
+
     is_saved = True
     attribute: str | None = None
 
@@ -57,7 +64,7 @@ class Field:
         return value
 
     def check(self, value: Any, sizes: Sizes) -> None:
-        """Raises a ValueError unless native code could trust the value."""
+        """Raise a ValueError unless native code could trust the value."""
 
     def write(self, owner: Any, name: str, value: Any) -> None:
         setattr(owner, name, self.restored(value))
@@ -70,6 +77,8 @@ Fields: TypeAlias = Mapping[str, Field]
 
 
 class Instance(Field):
+    """A value of one of these types."""
+
     def __init__(self, *kinds: type) -> None:
         self._kinds = kinds
 
@@ -83,7 +92,7 @@ FLAG, NUMBER, TEXT = Instance(bool, np.bool_), Instance(Real), Instance(str)
 
 @dataclass(frozen=True)
 class Count(Field):
-    """A whole number, which may be the value of a size."""
+    """A whole number from 0. If it is given a size, it must equal that size."""
 
     size: Size | None = None
 
@@ -95,7 +104,7 @@ class Count(Field):
 
 
 class Array(Field):
-    """Of any values, such as labels. A last size that ends in "?" may be left out if it is 1."""
+    """An array of any values. If the last size ends in "?", that axis may be absent if it is 1."""
 
     def __init__(self, *shape: Size, may_be_sparse: bool = False) -> None:
         self._shape, self._may_be_sparse = shape, may_be_sparse
@@ -115,14 +124,23 @@ class Array(Field):
         pass
 
 
+class Names(Array):
+    """An array of strings."""
+
+    def _check_values(self, values: Any, sizes: Sizes) -> None:
+        require(all(isinstance(each, str) for each in values.flat), "it holds more than text")
+
+
 class Figures(Array):
-    """Floating-point numbers that no prediction uses, so that they may be NaN."""
+    """An array of floats that may be NaN or infinite, because no prediction uses them."""
 
     def _check_values(self, values: Any, sizes: Sizes) -> None:
         require(values.dtype in (np.float32, np.float64), f"its type is {values.dtype}, not float")
 
 
 class Reals(Figures):
+    """An array of finite floats, which is read-only once it is loaded."""
+
     def _check_values(self, values: Any, sizes: Sizes) -> None:
         super()._check_values(values, sizes)
         extremes = [values.min(initial=0), values.max(initial=0)]
@@ -134,10 +152,15 @@ class Reals(Figures):
 
 
 class Integers(Array):
+    """An array of indices or counts.
+
+    Each value is at least `least`, and less than the size `below` if that size is known. The values
+    add up to the size `total`, if it is given.
+    """
+
     def __init__(
         self, *shape: Size, least: int = 0, below: str = "", total: str | None = None
     ) -> None:
-        """`below` is a limit only where that size is known."""
         super().__init__(*shape)
         self._least, self._below, self._total = least, below, total
 
@@ -152,8 +175,22 @@ class Integers(Array):
             require(found == expected, f"it adds up to {found}, not {expected}")
 
 
+class ListOf(Field):
+    """A list whose items each pass the check of one field. Its length is a size."""
+
+    def __init__(self, item: Field, length: str) -> None:
+        self._item, self._length = item, length
+
+    def check(self, value: Any, sizes: Sizes) -> None:
+        require(isinstance(value, list), "it is not a list")
+        expected = sizes.setdefault(self._length, len(value))
+        require(len(value) == expected, f"it has {len(value)} items, not {expected}")
+        for item in value:
+            self._item.check(item, dict(sizes))  # Each item may have sizes of its own.
+
+
 class FittedKernel(Field):
-    """If it is precomputed, it defines "stored rows": the training rows that new ones refer to."""
+    """A kernel. A precomputed one defines the size "stored rows", the number of training rows."""
 
     def check(self, value: Any, sizes: Sizes) -> None:
         require(isinstance(value, Kernel), "it is not a kernel")
@@ -165,7 +202,7 @@ class FittedKernel(Field):
 
 
 class Centres(Reals):
-    """Training rows, of which a precomputed kernel keeps none."""
+    """The training rows that a model keeps. With a precomputed kernel, the array is empty."""
 
     def __init__(self, count: str) -> None:
         super().__init__(count, "features", may_be_sparse=True)
@@ -188,6 +225,8 @@ class Part(Instance):
 
 
 class AnyOf(Field):
+    """A value that passes the check of one of these fields. The first field restores it."""
+
     def __init__(self, *choices: Field) -> None:
         self._choices = choices
 
@@ -224,7 +263,7 @@ class Sometimes(Maybe):
 
 @dataclass(frozen=True)
 class Rebuilt(Field):
-    """Made from the other attributes, and so not saved."""
+    """An attribute that is not saved, because `make` computes it from the others."""
 
     make: Callable[[Any], Any]
     is_saved = False
@@ -238,7 +277,7 @@ CACHE = Rebuilt(lambda owner: Derived())
 
 @dataclass(frozen=True)
 class Remembered(Maybe):
-    """A `Derived` value that is kept if it is known: on other hardware its last bits would vary."""
+    """A cached value that is saved if it is known, since other hardware would round differently."""
 
     inputs: tuple[str, ...] = ()
 
@@ -258,7 +297,7 @@ class Remembered(Maybe):
 
 INPUTS: Fields = {
     "n_features_in_": Count("features"),
-    "feature_names_in_": Sometimes(Array("features")),
+    "feature_names_in_": Sometimes(Names("features")),
 }
 KERNEL: Fields = {**INPUTS, "kernel": FittedKernel(), "packed": CACHE}
 CLASSES: Fields = {"classes_": Array("classes")}
@@ -275,6 +314,7 @@ def attribute_names(fields: Fields) -> dict[str, str]:
 
 
 def read_fields(fields: Fields, owner: Any) -> State:
+    """Return the state of each attribute that the owner has. It is empty before a fit."""
     present = owner._fields if isinstance(owner, tuple) else vars(owner)  # type: ignore[attr-defined]
     return {
         key: fields[key].read(owner, name)
@@ -325,7 +365,7 @@ class Record(Field):
 
 
 class OneOf(Field):
-    """One of several records, under its name."""
+    """One of several records. Its state is `{name of the record: state of the record}`."""
 
     def __init__(self, **records: Record) -> None:
         self._records = records

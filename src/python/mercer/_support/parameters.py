@@ -1,9 +1,9 @@
-"""Checks of scalar arguments. Each returns the plain value, or says what was expected."""
+"""Checks of scalar arguments. Each returns the plain value, or raises a `ParameterError`."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,22 +12,69 @@ from numpy.typing import NDArray
 Scales: TypeAlias = float | Sequence[float] | NDArray[Any]
 
 
+class Message(str):
+    """The text of an error or a warning, which also holds the names of the parameters in it.
+
+    The command uses those names to show its own flags instead.
+
+    >>> Message("is too small.", "nu", 0.1, nu="raise {}", kernel="change the {}")
+    'nu=0.1 is too small. Raise nu, or change the kernel.'
+    """
+
+    parameter: str
+    _parts: tuple[str, object, dict[str, str]]
+
+    def __new__(
+        cls, problem: str, parameter: str = "", value: object = None, **remedies: str
+    ) -> Self:
+        """Take the problem, its subject if that is a parameter, and a remedy for each parameter."""
+        message = super().__new__(cls, _sentences(parameter, problem, value, remedies))
+        message.parameter, message._parts = parameter, (problem, value, remedies)
+        return message
+
+    def with_flags(self, flags: Mapping[str, str]) -> str:
+        """Return the text for a command line, without the remedies that have no flag."""
+        problem, value, remedies = self._parts
+        kept = {flags[name]: remedy for name, remedy in remedies.items() if name in flags}
+        return _sentences(flags.get(self.parameter, self.parameter), problem, value, kept, " ")
+
+
+def _sentences(
+    name: str, problem: str, value: object, remedies: Mapping[str, str], equals: str = "="
+) -> str:
+    subject = name if value is None else f"{name}{equals}{value}"
+    advice = ", or ".join(remedy.format(key) for key, remedy in remedies.items())
+    return f"{subject} {problem} {advice and advice[0].upper() + advice[1:] + '.'}".strip()
+
+
+class ParameterError(ValueError):
+    """A parameter has a value that cannot be used. The only argument is a `Message`."""
+
+    @property
+    def parameter(self) -> str:
+        return str(self.args[0].parameter)
+
+
+def _refusal(name: str, wanted: str, value: object) -> ParameterError:
+    return ParameterError(Message(f"must be {wanted}; got {value!r}.", name))
+
+
 def check_real(name: str, value: object, *, at_least: float = -math.inf) -> float:
     if not isinstance(value, Real) or not math.isfinite(value) or float(value) < at_least:
         bound = f" of at least {at_least:g}" if math.isfinite(at_least) else ""
-        raise ValueError(f"{name} must be a finite number{bound}; got {value!r}.")
+        raise _refusal(name, f"a finite number{bound}", value)
     return float(value)
 
 
 def check_positive(name: str, value: object) -> float:
     if not isinstance(value, Real) or not 0 < float(value) < math.inf:
-        raise ValueError(f"{name} must be a finite number above 0; got {value!r}.")
+        raise _refusal(name, "a finite number above 0", value)
     return float(value)
 
 
 def check_fraction(name: str, value: object) -> float:
     if not isinstance(value, Real) or not 0 < float(value) <= 1:
-        raise ValueError(f"{name} must be above 0 and at most 1; got {value!r}.")
+        raise _refusal(name, "above 0 and at most 1", value)
     return float(value)
 
 
@@ -50,26 +97,27 @@ def check_bounds(name: str, pair: Any) -> tuple[float, float]:
 
 
 def check_alphas(alpha: Any, target_count: int) -> NDArray[np.float64]:
-    """A penalty for each target."""
+    """Return a penalty for each target."""
     alphas = [check_real("alpha", each, at_least=0) for each in np.ravel(alpha).tolist()]
     if len(alphas) not in (1, target_count):
-        raise ValueError(f"alpha has {len(alphas)} values, but y has {target_count} targets.")
+        problem = f"has {len(alphas)} values, but y has {target_count} targets."
+        raise ParameterError(Message(problem, "alpha"))
     return np.resize(alphas, target_count)
 
 
 def check_integer(name: str, value: object, *, at_least: int) -> int:
     if not isinstance(value, Integral) or int(value) < at_least:
-        raise ValueError(f"{name} must be an integer of at least {at_least}; got {value!r}.")
+        raise _refusal(name, f"an integer of at least {at_least}", value)
     return int(value)
 
 
 def check_flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False; got {value!r}.")
+        raise _refusal(name, "True or False", value)
     return bool(value)
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+        raise _refusal(name, f"one of {', '.join(map(repr, choices))}", value)
     return value

@@ -1,4 +1,4 @@
-"""From what a file holds to the matrix that a kernel sees."""
+"""Encode the columns of a file as the matrix that a kernel takes."""
 
 import warnings
 from collections.abc import Sequence
@@ -27,17 +27,29 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     Parameters
     ----------
-    features, categorical : the columns to use, and those of them that hold categories.
-    header, target : all the training file's columns, and its target. They place unnamed columns.
-    named : False if that file had no header. Then any columns are taken by position.
-    missing : "error", or "fill" for the median or the commonest category.
-    scale : "standard", "minmax" or "none".
+    features : sequence of str
+        The columns to use.
+    categorical : sequence of str, default=()
+        The features that hold categories.
+    header : sequence of str, default=()
+        All the columns of the training file. They identify new columns that have no names.
+    target : str or None, default=None
+        The target column of the training file, which new data may lack.
+    named : bool, default=True
+        False if the training file had no header. Columns are then always taken by position.
+    missing : {"error", "fill"}, default="error"
+        "fill" replaces a missing value by the median, or by the commonest category.
+    scale : {"standard", "minmax", "none"}, default="standard"
+        How the numeric columns are scaled.
 
     Attributes
     ----------
-    categories_ : for each feature, its categories as typed, or `None` if it holds numbers.
-    fills_ : what takes the place of each feature's missing values, or `None`.
-    offsets_, factors_ : a number x becomes (x − offset) · factor.
+    categories_ : list
+        For each feature, its categories as they were typed, or `None` if it holds numbers.
+    fills_ : list
+        For each feature, the value that replaces a missing one, or `None`.
+    offsets_, factors_ : ndarray of shape (n_features,)
+        A number x becomes (x − offset) · factor.
     """
 
     features: Sequence[str]
@@ -69,7 +81,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: MatrixLike) -> Rows:
-        """An unseen category is all zeros, with a warning."""
+        """Return the encoded rows. An unseen category becomes all zeros, with a warning."""
         check_is_fitted(self)
         columns = self._columns(X)
         shape = len(columns[0]), len(columns)
@@ -89,7 +101,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return matrix if len(columns) < _ONE_HOT_DENSITY * start else matrix.toarray()
 
     def names_for(self, names: Sequence[str] | None, count: int) -> Sequence[str]:
-        """What the training file called these columns."""
+        """Return the names that these columns had in the training file."""
         if names is not None and self.named:
             return names
         untargeted = [name for name in self.header if name != self.target]
@@ -206,7 +218,7 @@ def is_mostly_zero(X: Any) -> bool:
 
 
 def with_width(X: Rows, width: int) -> Any:
-    """A sparse copy, padded with zeros or cut."""
+    """Return a sparse copy of this width, padded with zeros or cut."""
     X = sparse.csr_array(X, dtype=np.float64, copy=True)
     if len(extra := np.unique(X.indices[(X.indices >= width) & (X.data != 0)])):
         warnings.warn(

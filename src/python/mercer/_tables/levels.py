@@ -16,9 +16,9 @@ from mercer._support.arrays import Indices
 
 UNSEEN, MISSING = -1, -2
 
-# What pandas reads as NaN, even among text.
+# pandas reads these words as NaN, even among text.
 NAN_WORDS = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"})
-# In a column of numbers, in any letter case.
+# In a column of numbers, these words mean a missing value, in any letter case.
 MISSING_WORDS = frozenset({*map(str.lower, NAN_WORDS), "-nan", "", "?", "-", "."})
 ZERO_PADDED = re.compile(r"[+-]?0\d")
 
@@ -27,7 +27,7 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
 def plain(text: str) -> str:
-    """Without the differences that a reader cannot see."""
+    """Return the text without the differences that a reader cannot see."""
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
@@ -43,7 +43,7 @@ def as_number(text: str) -> int | float | None:
 
 
 def _factorize(cells: Any) -> tuple[Indices, list[str]]:
-    """The distinct cells as text, and the place of each cell among them: -1 for NaN."""
+    """Return each cell's position among the distinct cells (-1 for NaN), and those as text."""
     import pandas as pd
 
     codes, values = pd.factorize(pd.Series(cells))
@@ -51,7 +51,7 @@ def _factorize(cells: Any) -> tuple[Indices, list[str]]:
 
 
 def find_levels(cells: Any) -> list[str]:
-    """In order. +1, 1 and 1.0 are one level, but 7 and 007, or 1.1 and 1.10, are two."""
+    """Return the sorted levels. +1, 1 and 1.0 are one, but 7 and 007, or 1.1 and 1.10, are two."""
     spellings: dict[object, str] = {}
     for text in filter(None, _factorize(cells)[1]):
         value = as_number(text)
@@ -64,7 +64,7 @@ def find_levels(cells: Any) -> list[str]:
 
 
 def level_values(levels: Sequence[str]) -> NDArray[Any]:
-    """As pandas reads a column of them, unless that would make two equal."""
+    """Return the levels as pandas would read them, or as text if that would make two equal."""
     if {*map(_key, levels)} <= _FLAGS.keys():
         return np.array([_FLAGS[_key(level)] for level in levels])
     numbers = [number for number in map(as_number, levels) if number is not None]
@@ -74,7 +74,7 @@ def level_values(levels: Sequence[str]) -> NDArray[Any]:
 
 
 def places(levels: Sequence[str], cells: Any) -> Indices:
-    """Of each cell among the levels, or `UNSEEN` or `MISSING`."""
+    """Return the position of each cell among the levels, or else `UNSEEN` or `MISSING`."""
     by_key = {_key(level): at for at, level in enumerate(levels)}
     by_value = {as_number(level): at for at, level in reversed(list(enumerate(levels)))}
     by_value[None] = UNSEEN

@@ -1,4 +1,4 @@
-"""An encoder and an estimator, with the target in the terms of the file."""
+"""Models that join an encoder and an estimator, and predict the target as the file writes it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -44,7 +44,7 @@ class TableModel(BaseEstimator):
         return self
 
     def _learn_targets(self, y: Any) -> Any:
-        """What the estimator is to predict."""
+        """Learn how to encode the target, and return the values that the estimator must predict."""
         return None
 
     def _apply(self, method: str, X: MatrixLike) -> NDArray[Any]:
@@ -53,7 +53,7 @@ class TableModel(BaseEstimator):
 
 
 class TableClassifier(ClassifierMixin, TableModel):
-    """`labels_` are the `classes_` as they were typed. `estimator_` predicts places among them."""
+    """`labels_` are the `classes_` as they were typed. `estimator_` predicts their positions."""
 
     def predict(self, X: MatrixLike) -> NDArray[Any]:
         codes = self._apply("predict", X)
@@ -67,7 +67,7 @@ class TableClassifier(ClassifierMixin, TableModel):
         return self._apply("predict_proba", X)
 
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: Any = None) -> float:
-        """The accuracy. A label may be as it was typed, or as pandas reads it."""
+        """Return the accuracy. A label may be as it was typed, or as pandas reads it."""
         predicted, actual = self._apply("predict", X), self._codes(y)
         check_consistent_length(predicted, actual)
         return float(np.average(predicted == actual, weights=sample_weight))
@@ -105,7 +105,7 @@ class TableRegressor(RegressorMixin, TableModel):
 
 class TableOutlierDetector(OutlierMixin, TableModel):
     def predict(self, X: MatrixLike) -> Indices:
-        """1 for an inlier, and −1 for an outlier."""
+        """Return 1 for an inlier, and −1 for an outlier."""
         return self._apply("predict", X)
 
     def decision_function(self, X: MatrixLike) -> Floats:
@@ -117,7 +117,7 @@ class TableOutlierDetector(OutlierMixin, TableModel):
 
 @dataclass(eq=False, repr=False)
 class SignClassifier(AgainstRest, BaseEstimator):
-    """A regressor on targets of ±1, for each class against the rest."""
+    """A classifier that fits a regressor to targets of ±1, for each class against the rest."""
 
     regressor: Any
     class_weight: ClassWeight = None

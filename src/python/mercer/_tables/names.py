@@ -1,4 +1,4 @@
-"""Finds columns by name."""
+"""Find columns by name, and list names and counts in messages."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ def name_key(name: str) -> str:
 
 
 def find_name(name: str, names: Sequence[str]) -> list[int]:
-    """The places of the name; failing that, of the name in another letter case or spacing."""
+    """Return the positions of the name. If it is absent, ignore letter case and spacing."""
     if exact := [at for at, each in enumerate(names) if each == name]:
         return exact
     key = name_key(name)

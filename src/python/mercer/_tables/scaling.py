@@ -5,46 +5,49 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mercer._engine.scales import robust_deviation
+from mercer._engine.scales import outlying_rows, robust_deviation
 from mercer._support.arrays import Floats, Indices
 from mercer._support.parameters import check_choice
 
 SCALES = ("standard", "minmax", "none")
 
-_ROUNDING = 1e-10  # of a mean of many values, as a share of the largest
+_ROUNDING = 1e-10  # The rounding error of a mean of many values, as a share of the largest.
 _WIDE_RANGE = 3
-# Wild cells are left out of a column's scale if they would shrink all its other values this much.
-_SWAMPED = 10
-# Sparse counts have long tails, so there it takes this factor, over all but this share of cells.
-_DWARFED, _WILD_SHARE = 1000, 0.1
+# Outliers are left out of a column's scale if they would shrink all its other values this much.
+_DENSE_OUTLIER_FACTOR = 10
+# Sparse counts have long tails. So their outliers must exceed the other values by a larger factor,
+# and may be at most this share of a column's non-zeros.
+_SPARSE_OUTLIER_FACTOR, _OUTLIER_SHARE = 1000, 0.1
 
 
 def dense_scaling(X: Floats, scale: str) -> tuple[Floats, Floats]:
-    """The offsets and the factors."""
+    """Return the offset and the factor of each column."""
     if check_choice("scale", scale, SCALES) == "none":
         return np.zeros(X.shape[1]), np.ones(X.shape[1])
     low, high = X.min(axis=0), X.max(axis=0)
-    if scale == "minmax":
-        return low, _inverse(high / 2 - low / 2) / 2
     # In units of a power of two near the largest value, no square overflows and no digit is lost.
     unit = np.ldexp(1.0, np.frexp(np.maximum(-low, high))[1] - 1)
     shrunk = X / unit
     means, deviations = shrunk.mean(axis=0), shrunk.std(axis=0)
     # Only a column with a value far outside its deviation can owe that deviation to a few cells.
     for at in np.flatnonzero(high / unit - low / unit > _WIDE_RANGE * deviations):
-        if 0 < _SWAMPED * (robust := robust_deviation(shrunk[:, at])) < deviations[at]:
+        if 0 < _DENSE_OUTLIER_FACTOR * (robust := robust_deviation(shrunk[:, at])) < deviations[at]:
             means[at], deviations[at] = np.median(shrunk[:, at]), robust
+            # The low end stays, because the chi2 kernel takes no negative values.
+            high[at] = X[~outlying_rows((shrunk[:, at] - means[at]) ** 2), at].max()
+    if scale == "minmax":
+        return low, _inverse(high / 2 - low / 2) / 2
     return means * unit, _inverse(deviations * unit * (low < high))
 
 
 def sparse_factors(X: Any, scale: str) -> Floats:
-    """With no offsets, so that zeros stay zeros: "minmax" divides by the largest magnitude."""
+    """Return factors only, so that zeros stay zeros. "minmax" divides by the largest magnitude."""
     rows, width = X.shape
-    largest, is_tame = _largest_tame(np.abs(X.data), X.indices, width)
+    largest, is_inlier = _largest_inliers(np.abs(X.data), X.indices, width)
     factors = _inverse(largest)
     if check_choice("scale", scale, SCALES) == "minmax":
         return factors
-    shrunk = X.data * is_tame * factors[X.indices]
+    shrunk = X.data * is_inlier * factors[X.indices]
     means = np.bincount(X.indices, shrunk, width) / rows
     squares = np.bincount(X.indices, (shrunk - means[X.indices]) ** 2, width)
     squares += (rows - np.bincount(X.indices, minlength=width)) * means**2
@@ -52,18 +55,20 @@ def sparse_factors(X: Any, scale: str) -> Floats:
     return factors * _inverse(deviations * (deviations > _ROUNDING))
 
 
-def _largest_tame(sizes: Floats, columns: Indices, width: int) -> tuple[Floats, NDArray[np.bool_]]:
-    """Return each column's largest size apart from a few that dwarf the rest, and which remain."""
-    is_tame = np.ones(len(sizes), bool)
-    allowed = np.bincount(columns, sizes > 0, width) * _WILD_SHARE
+def _largest_inliers(
+    sizes: Floats, columns: Indices, width: int
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """Return each column's largest magnitude apart from outliers, and which cells are inliers."""
+    is_inlier = np.ones(len(sizes), bool)
+    allowed = np.bincount(columns, sizes > 0, width) * _OUTLIER_SHARE
     while True:
         largest = np.zeros(width)
-        np.maximum.at(largest, columns, sizes * is_tame)
-        is_large = sizes > (largest / _DWARFED)[columns]
-        is_wild = is_large & (np.bincount(columns, is_large, width) <= allowed)[columns]
-        if not (is_wild & is_tame).any():
-            return largest, is_tame
-        is_tame &= ~is_wild
+        np.maximum.at(largest, columns, sizes * is_inlier)
+        is_large = sizes > (largest / _SPARSE_OUTLIER_FACTOR)[columns]
+        is_outlier = is_large & (np.bincount(columns, is_large, width) <= allowed)[columns]
+        if not (is_outlier & is_inlier).any():
+            return largest, is_inlier
+        is_inlier &= ~is_outlier
 
 
 def _inverse(spreads: Floats) -> Floats:

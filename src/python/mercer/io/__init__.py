@@ -1,4 +1,4 @@
-"""Models on disk: LIBSVM's files here, and our own through `mercer.save` and `mercer.load`."""
+"""Read and write LIBSVM's model files. For mercer's own, use `mercer.save` and `mercer.load`."""
 
 from mercer.io._libsvm import read_libsvm_model, write_libsvm_model
 

@@ -48,7 +48,7 @@ def write_archive(stream: BinaryIO, document: Any, arrays: Sequence[NDArray[Any]
 
 
 class Archive:
-    """Every member's checksum has been verified."""
+    """An archive that is open for reading. Opening it verifies the checksum of every member."""
 
     def __init__(self, stream: BinaryIO, size: int) -> None:
         self._zip = zipfile.ZipFile(stream)

@@ -1,4 +1,4 @@
-"""The version of the saved state, and the classes that have one."""
+"""The version of the file format, and the classes of mercer that it can hold."""
 
 from mercer._engine.info import VERSION
 from mercer.io._kernels import KERNELS

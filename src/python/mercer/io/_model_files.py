@@ -1,4 +1,4 @@
-"""`save` and `load`."""
+"""Save a model to a file and load it again, without pickle."""
 
 import os
 from collections.abc import Iterator
@@ -22,20 +22,33 @@ _OTHER_FORMATS = {
 
 
 def _recipes() -> list[Recipe]:
-    # These parts of scikit-learn would slow every import of mercer.
-    from mercer.io._steps import STEPS
+    # Import them late, because these parts of scikit-learn would slow every import of mercer.
+    from mercer.io._sklearn_steps import STEPS
 
     return [*OWN_RECIPES.values(), *STEPS]
 
 
 def save(model: Any, path: PathLike | BinaryIO) -> None:
-    """Write an estimator or a kernel to a file that every later mercer opens.
+    """Write an estimator or a kernel to a file that every later version of mercer can open.
 
-    It takes mercer's own classes, within or around scikit-learn's `Pipeline`, `ColumnTransformer`,
-    `TransformedTargetRegressor`, `StandardScaler`, `MinMaxScaler`, `MaxAbsScaler`, `SimpleImputer`,
-    `OneHotEncoder`, `Ridge`, `LogisticRegression`, `FrozenEstimator`, splitters and kernels. Any
-    other step, or a Python callable, is a `TypeError`. If writing fails, an older file stays as it
-    was.
+    If writing fails, an older file at the same path stays as it was.
+
+    Parameters
+    ----------
+    model : estimator or Kernel
+        One of mercer's own classes, fitted or not. It may hold, or be held by, scikit-learn's
+        `Pipeline`, `ColumnTransformer`, `TransformedTargetRegressor`, `StandardScaler`,
+        `MinMaxScaler`, `MaxAbsScaler`, `SimpleImputer`, `OneHotEncoder`, `Ridge`,
+        `LogisticRegression`, `FrozenEstimator`, splitters and kernels.
+    path : str, path-like or binary file
+        Where to write the model.
+
+    Raises
+    ------
+    TypeError
+        If the model holds any other class, a subclass or a Python callable. Pickle such a model.
+    ValueError
+        If the model was changed after its fit, so that its attributes disagree.
     """
     if not hasattr(model, "get_params"):
         raise TypeError(f"save takes an estimator or a kernel, then a path; got {model!r:.80}.")
@@ -50,7 +63,23 @@ def save(model: Any, path: PathLike | BinaryIO) -> None:
 
 
 def load(path: PathLike | BinaryIO) -> Any:
-    """Read what `save` wrote. No code in the file is run, and a damaged one is a `ValueError`."""
+    """Read a model that `save` wrote. Loading never runs code from the file.
+
+    Parameters
+    ----------
+    path : str, path-like or binary file
+        The model file. A file object must be seekable.
+
+    Returns
+    -------
+    model : estimator or Kernel
+        The saved model.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is not a model file, or comes from a newer version of mercer.
+    """
     opened: AbstractContextManager[BinaryIO]
     if isinstance(path, str | os.PathLike):
         name, opened = os.fspath(path), Path(path).open("rb")  # noqa: SIM115
@@ -78,7 +107,7 @@ def load(path: PathLike | BinaryIO) -> Any:
 
 @contextmanager
 def _as_damage(name: str) -> Iterator[None]:
-    """ZIP, JSON, NumPy and each class's constructor all have their own ways to refuse a file."""
+    """Turn the many errors of ZIP, JSON, NumPy and the constructors into one `ValueError`."""
     try:
         yield
     except (MemoryError, ImportError):

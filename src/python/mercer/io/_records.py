@@ -1,4 +1,4 @@
-"""From an object to its state and back, by way of its fields."""
+"""Convert an object to its saved state, and back."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class Layout:
 
     kind: Any
     fields: Fields
-    rule: Callable[[State, Sizes], None] | None = None  # what holds between the fields
+    rule: Callable[[State, Sizes], None] | None = None  # It checks that the fields agree.
 
     def describe(self, value: Any) -> State:
         return {"params": value.get_params(deep=False), "fitted": read_fields(self.fields, value)}

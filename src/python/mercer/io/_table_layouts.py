@@ -1,4 +1,4 @@
-"""What a model file holds of the command's own steps."""
+"""The saved fields of the encoders and models that the command fits."""
 
 import math
 from typing import Any
@@ -13,6 +13,7 @@ from mercer._estimators.fields import (
     Field,
     Fields,
     Instance,
+    ListOf,
     Maybe,
     Part,
     Reals,
@@ -38,19 +39,8 @@ class _Levels(Field):
         require(is_text and len(set(value)) == len(value) > 0, "it is not a list of distinct texts")
 
 
-class _EachFeature(Field):
-    def __init__(self, entry: Field) -> None:
-        self._entry = entry
-
-    def check(self, value: Any, sizes: Sizes) -> None:
-        is_whole = isinstance(value, list) and len(value) == sizes["features"]
-        require(is_whole, "it is not a list with an entry for each feature")
-        for entry in value:
-            self._entry.check(entry, sizes)
-
-
 class _Encoder(Instance):
-    """It defines "encoded": the width of its output."""
+    """A fitted encoder. It defines the size "encoded", which is the width of its output."""
 
     def check(self, value: Any, sizes: Sizes) -> None:
         super().check(value, sizes)
@@ -61,8 +51,8 @@ class _Encoder(Instance):
 _TABLE: Fields = {
     "n_features_in_": Count("features"),
     "feature_names_in_": Array("features"),
-    "categories_": _EachFeature(Maybe(_Levels())),
-    "fills_": _EachFeature(Maybe(Instance(float, str))),
+    "categories_": ListOf(Maybe(_Levels()), "features"),
+    "fills_": ListOf(Maybe(Instance(float, str)), "features"),
     "offsets_": Reals("features"),
     "factors_": Reals("features"),
 }
@@ -87,33 +77,33 @@ _SIGNS: Fields = {
 }
 
 
-def _fills_its_columns(fitted: State, sizes: Sizes) -> None:
+def _check_fills(fitted: State, sizes: Sizes) -> None:
     _Levels().check(fitted["feature_names_in_"].tolist(), sizes)
     for levels, fill in zip(fitted["categories_"], fitted["fills_"], strict=True):
         suits = fill in levels if levels else isinstance(fill, float) and math.isfinite(fill)
         require(fill is None or suits, f"the fill {fill!r} does not suit its column")
 
 
-def _scales_what_it_shifts(fitted: State, sizes: Sizes) -> None:
+def _check_scaling(fitted: State, sizes: Sizes) -> None:
     require(fitted["offsets_"] is None or fitted["factors_"] is not None, "factors_ is missing")
 
 
-def _labels_each_class(fitted: State, sizes: Sizes) -> None:
+def _check_labels(fitted: State, sizes: Sizes) -> None:
     classes = getattr(fitted["estimator_"], "classes_", [])
     is_numbered = np.array_equal(classes, np.arange(len(fitted["labels_"])))
     require(is_numbered, "labels_ does not match the estimator's classes")
 
 
-def _has_a_unit(fitted: State, sizes: Sizes) -> None:
+def _check_unit(fitted: State, sizes: Sizes) -> None:
     is_sound = math.isfinite(fitted["offset_"]) and 0 < fitted["unit_"] < math.inf
     require(is_sound, "the target's offset or unit is unsound")
 
 
 TABLE_LAYOUTS: list[Layout] = [
-    Layout(TableEncoder, _TABLE, _fills_its_columns),
-    Layout(SparseEncoder, _SPARSE, _scales_what_it_shifts),
-    Layout(TableClassifier, _CLASSIFIER, _labels_each_class),
-    Layout(TableRegressor, {**_MODEL, "offset_": NUMBER, "unit_": NUMBER}, _has_a_unit),
+    Layout(TableEncoder, _TABLE, _check_fills),
+    Layout(SparseEncoder, _SPARSE, _check_scaling),
+    Layout(TableClassifier, _CLASSIFIER, _check_labels),
+    Layout(TableRegressor, {**_MODEL, "offset_": NUMBER, "unit_": NUMBER}, _check_unit),
     Layout(TableOutlierDetector, _MODEL),
     Layout(SignClassifier, _SIGNS),
 ]

@@ -1,6 +1,7 @@
-"""Between Python values and a JSON document with a list of arrays. docs/model-files.md has it all.
+"""Convert Python values to a JSON document and a list of arrays, and back.
 
-What JSON cannot express is an object whose "$" names its type.
+A value that JSON cannot express becomes an object whose key "$" names its type.
+docs/model-files.md lists those types.
 """
 
 import math
@@ -18,7 +19,7 @@ from mercer.io._records import Layout, Recipe, tag_of
 
 ARRAY_KINDS = "biufUSMm"
 
-# Those that a parameter names as a data type.
+# The types that a parameter such as `dtype` may name.
 _GENERAL_TYPES: list[type] = [int, float, str, object, np.number, np.integer, np.floating]
 _TYPES = {
     kind.__name__: kind
@@ -27,13 +28,15 @@ _TYPES = {
 
 
 class Encoder:
+    """Converts values to JSON, and collects their arrays in `arrays`."""
+
     def __init__(self, recipes: Mapping[type, Recipe]) -> None:
         self._recipes = recipes
         self.arrays: list[NDArray[Any]] = []
         self._numbers: dict[int, int] = {}
 
     def encode(self, value: Any, place: str) -> Any:
-        """`place` says where the value is, for an error."""
+        """Return the value as JSON data. An error uses `place` to say where the value is."""
         if isinstance(value, np.bool_ | np.int64 | np.float64 | np.str_):
             value = value.item()
         if isinstance(value, float) and not math.isfinite(value):
@@ -63,7 +66,7 @@ class Encoder:
         encoded = {"$": name, **self._entries(state, name)}
         try:
             recipe.check(state)
-            if not isinstance(recipe, Layout):  # only a trial shows that such a step will load
+            if not isinstance(recipe, Layout):  # Only a trial shows that a step will load.
                 recipe.rebuild(state)
         except ValueError as problem:
             raise ValueError(
@@ -105,7 +108,7 @@ class Encoder:
             raise TypeError(
                 f"{place} is an array of {array.dtype}, which a model file cannot hold."
             )
-        # Parts of a model share arrays. The list keeps each alive, so no id comes twice.
+        # Parts of a model share arrays. The list keeps each one alive, so its id is not reused.
         if id(array) not in self._numbers:
             self._numbers[id(array)] = len(self.arrays)
             self.arrays.append(array)
@@ -113,6 +116,7 @@ class Encoder:
 
 
 def _refusal(value: Any, place: str) -> str:
+    """Return the message for a value that a file cannot hold."""
     if isinstance(value, Iterator):
         return f"A model file cannot hold the iterator in {place}. Give it a list instead."
     name = getattr(value, "__name__", type(value).__name__)
@@ -132,18 +136,18 @@ def _refusal(value: Any, place: str) -> str:
 def decode(
     document: Any, recipes: Mapping[str, Recipe], array: Callable[[int], NDArray[Any]], version: int
 ) -> Any:
+    """Return the value of this JSON data. `array` reads an array by its number."""
     if isinstance(document, list):
         return [decode(item, recipes, array, version) for item in document]
     if not isinstance(document, dict):
         return document
     content = {key: decode(item, recipes, array, version) for key, item in document.items()}
-    match tag := content.pop("$", None):
-        case None:
-            return content
-        case "array":
-            return array(content["number"])
-        case str() if tag in _BUILDERS:
-            return _BUILDERS[tag](**content)
+    if "$" not in content:
+        return content
+    if (tag := content.pop("$")) == "array":
+        return array(content["number"])
+    if tag in _BUILDERS:
+        return _BUILDERS[tag](**content)
     require(tag in recipes, f"it holds a {tag!r}, which this version of mercer does not know")
     output = content.pop("output", None)
     content = migrated(recipes[tag].kind, content, version)
@@ -166,7 +170,7 @@ def _csr(name: str) -> Callable[..., Any]:
 
 
 def _random_state(state: Any) -> np.random.RandomState:
-    # NumPy trusts the position in the generator's table.
+    # NumPy does not check the position in the generator's table, and would read past its end.
     require(state[0] == "MT19937" and 0 <= state[2] <= len(state[1]), "a random state is unsound")
     random = np.random.RandomState()
     random.set_state(state)

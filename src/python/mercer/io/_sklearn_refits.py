@@ -1,7 +1,7 @@
-"""scikit-learn's steps that have private fitted state.
+"""Save and restore those steps of scikit-learn that have private fitted state.
 
-A file holds only what such a step learnt. Loading fits a new one on a small stand-in for the data,
-so that it builds its private state for itself, and then gives it the stored values.
+A file holds only what such a step learnt. Loading fits a new one on a few synthetic rows, so that
+the step builds its own private state, and then gives it the stored values.
 """
 
 from importlib import import_module
@@ -17,11 +17,11 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from mercer._estimators.fields import State, require
 from mercer._support.memory import require_room
 
-_BYTES_PER_COLUMN = 200  # a ColumnTransformer keeps Python lists and sets of them
+_BYTES_PER_COLUMN = 200  # A ColumnTransformer keeps Python lists and sets of its columns.
 
 
-def _fit_as(step: Any, X: Any, y: Any = None, **params: Any) -> None:
-    """Fits with other parameters for the moment."""
+def _fit_with(step: Any, X: Any, y: Any = None, **params: Any) -> None:
+    """Fit the step with these parameters, and then restore its own."""
     own = {name: getattr(step, name) for name in params}
     vars(step).update(params)
     step.fit(X, y)
@@ -34,7 +34,7 @@ def _zeros(width: int) -> NDArray[Any]:
 
 
 def describe_imputer(step: SimpleImputer) -> State:
-    # The fill values are rounded to the type of the training data, which nothing public tells.
+    # The fill values are rounded to the type of the training data, which has no public attribute.
     dtype = getattr(step, "_fit_dtype", step.statistics_.dtype)
     indicated = step.indicator_.features_ if step.indicator_ else np.empty(0, np.int64)
     return {"fill_values": step.statistics_, "type": dtype.type.__name__, "indicated": indicated}
@@ -50,7 +50,7 @@ def refit_imputer(step: SimpleImputer, learnt: State) -> None:
 
 
 def describe_encoder(step: OneHotEncoder) -> State:
-    def keys(categories: Any) -> list[str]:  # NaN equals nothing, but prints alike
+    def keys(categories: Any) -> list[str]:  # Text lets NaN match NaN.
         return [] if categories is None else list(map(repr, categories.tolist()))
 
     rare = None
@@ -65,7 +65,7 @@ def _dropped(step: OneHotEncoder) -> list[int | None] | None:
 
 
 def refit_encoder(step: OneHotEncoder, learnt: State) -> None:
-    """The infrequent categories are those that the stand-in lacks."""
+    """Fit on rows that lack the infrequent categories, which marks them as infrequent."""
     categories, rare = learnt["categories"], learnt["infrequent"]
     shape = (max(map(len, categories)), len(categories))
     require_room(shape, 8, "The table of categories", "Encode fewer columns in one step.")
@@ -73,7 +73,7 @@ def refit_encoder(step: OneHotEncoder, learnt: State) -> None:
     for column, values in enumerate(categories):
         common = values if rare is None else values[~rare[column]]
         X[: len(common), column] = common.astype(object)
-    _fit_as(
+    _fit_with(
         step,
         X,
         categories=[values.astype(object) for values in categories],
@@ -86,7 +86,7 @@ def refit_encoder(step: OneHotEncoder, learnt: State) -> None:
 
 
 def _is_identity(part: Any) -> bool:
-    """What a fit puts in the place of "passthrough", or of no transformer."""
+    """Return whether a fit put this part in the place of "passthrough", or of no transformer."""
     return type(part) is FunctionTransformer and part.func is None
 
 
@@ -103,7 +103,7 @@ def describe_columns(step: ColumnTransformer) -> State:
 
 
 def refit_columns(step: ColumnTransformer, learnt: State) -> None:
-    def stand_in(part: State) -> Any:
+    def placeholder(part: State) -> Any:
         if isinstance(part["step"], str):
             return part["step"]
         return FunctionTransformer(lambda X: _zeros(part["outputs"]))
@@ -111,9 +111,9 @@ def refit_columns(step: ColumnTransformer, learnt: State) -> None:
     parts, X = learnt["parts"], _zeros(learnt["n_features_in_"])
     if "feature_names_in_" in learnt:
         X = import_module("pandas").DataFrame(X, columns=learnt["feature_names_in_"])
-    listed = [(name, stand_in(part), part["columns"]) for name, part in parts.items()]
+    listed = [(name, placeholder(part), part["columns"]) for name, part in parts.items()]
     remainder = listed.pop()[1] if "remainder" in parts else "drop"
-    _fit_as(step, X, transformers=listed, remainder=remainder, n_jobs=None, verbose=False)
+    _fit_with(step, X, transformers=listed, remainder=remainder, n_jobs=None, verbose=False)
     step.transformers_ = [
         (name, fitted if isinstance(parts[name]["step"], str) else parts[name]["step"], columns)
         for name, fitted, columns in step.transformers_
@@ -125,13 +125,13 @@ def describe_target(step: TransformedTargetRegressor) -> State:
     return {
         "regressor": step.regressor_,
         "transformer": None if _is_identity(step.transformer_) else step.transformer_,
-        "is_flat": getattr(step, "_training_dim", 1) == 1,  # nothing public tells this either
+        "is_flat": getattr(step, "_training_dim", 1) == 1,  # It has no public attribute.
     }
 
 
 def refit_target(step: TransformedTargetRegressor, learnt: State) -> None:
     y = np.zeros(2 if learnt["is_flat"] else (2, 1))
-    _fit_as(step, np.zeros((2, 1)), y, regressor=DummyRegressor(), transformer=None)
+    _fit_with(step, np.zeros((2, 1)), y, regressor=DummyRegressor(), transformer=None)
     step.regressor_ = learnt["regressor"]
     if learnt["transformer"] is not None:
         step.transformer_ = learnt["transformer"]

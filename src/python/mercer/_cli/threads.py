@@ -1,10 +1,10 @@
-"""How a model runs belongs to one call of the command, and not to the model."""
+"""Threads and progress bars belong to one call of the command, so a model does not keep them."""
 
 from typing import Any
 
 
-def set_running(model: Any, threads: int | None) -> None:
-    """Gives each of our estimators within the model these threads, and no progress bar."""
+def set_threads(model: Any, threads: int | None) -> None:
+    """Give each of mercer's estimators within the model these threads, and no progress bar."""
     if isinstance(model, list | tuple):
         parts = list(model)
     elif hasattr(model, "fit") and hasattr(model, "__dict__"):
@@ -15,4 +15,4 @@ def set_running(model: Any, threads: int | None) -> None:
     else:
         return
     for part in parts:
-        set_running(part, threads)
+        set_threads(part, threads)

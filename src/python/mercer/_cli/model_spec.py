@@ -1,4 +1,4 @@
-"""From the flags to an estimator."""
+"""Choose the estimator and its arguments from the flags of `fit`."""
 
 import sys
 import warnings
@@ -8,7 +8,7 @@ from typing import Any
 
 from mercer._cli.arguments import KERNELS
 from mercer._cli.data import warn_if_given
-from mercer._cli.training_set import CLASSES, NUMBERS
+from mercer._cli.training_set import CLASSIFICATION, REGRESSION
 from mercer._estimators.features.nystroem import Nystroem
 from mercer._estimators.kernel_ridge.exact import KernelRidge, KernelRidgeClassifier
 from mercer._estimators.low_rank.ridge import LowRankRidge
@@ -26,32 +26,34 @@ _PARAMETERS = {
     "one-class": ("nu",),
     "ridge": ("alpha",),
 }
-_MACHINES = {"svc": SVC, "nu-svc": NuSVC, "svr": SVR, "nu-svr": NuSVR, "one-class": OneClassSVM}
-_MACHINE_FLAGS, _KERNEL_FLAGS = ("C", "epsilon", "nu", "alpha"), ("gamma", "degree", "coef0")
+_SVMS = {"svc": SVC, "nu-svc": NuSVC, "svr": SVR, "nu-svr": NuSVR, "one-class": OneClassSVM}
+_MODEL_FLAGS, _KERNEL_FLAGS = ("C", "epsilon", "nu", "alpha"), ("gamma", "degree", "coef0")
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ModelSpec:
+    """The model that the flags ask for. Its methods take the values that a search has chosen."""
+
     model: str
     task: str
     kernel: str
     landmarks: int | None
-    fixed: dict[str, Any]  # the parameters that flags gave
+    fixed: dict[str, Any]  # The parameters that flags have set.
     class_weight: str | None
     probability: bool
     seed: int
     threads: int | None
 
     def free(self) -> list[str]:
-        """The parameters that a search may choose."""
+        """Return the parameters that a search may choose."""
         names = {*_PARAMETERS[self.model], *KERNELS[self.kernel]} - {"degree", "coef0"}
         return sorted(names - self.fixed.keys())
 
-    def running(self, *, watched: bool) -> dict[str, Any]:
-        return {"n_jobs": self.threads, "verbose": watched and sys.stderr.isatty()}
+    def run_arguments(self, *, show_progress: bool) -> dict[str, Any]:
+        return {"n_jobs": self.threads, "verbose": show_progress and sys.stderr.isatty()}
 
-    def classifying(self) -> dict[str, Any]:
-        """The arguments of a support vector classifier."""
+    def classifier_arguments(self) -> dict[str, Any]:
+        """Return the arguments of a support vector classifier."""
         names = ("class_weight", "probability")
         return {name: getattr(self, name) for name in names} | {"random_state": self.seed}
 
@@ -68,43 +70,45 @@ class Recipe:
             **self.kernel_arguments(**chosen),
         )
 
-    def estimator(self, *, watched: bool = True, **chosen: Any) -> Any:
+    def estimator(self, *, show_progress: bool = True, **chosen: Any) -> Any:
         values = {**self.fixed, **chosen}
         own = {name: values[name] for name in _PARAMETERS[self.model] if name in values}
-        own |= self.running(watched=watched)
+        own |= self.run_arguments(show_progress=show_progress)
         if self.landmarks and self.model == "svc":
             return LowRankSVC(self.features(**chosen), class_weight=self.class_weight, **own)
         if self.landmarks:
             ridge = LowRankRidge(self.features(**chosen), **own)
-            return SignClassifier(ridge, self.class_weight) if self.task == CLASSES else ridge
+            return (
+                SignClassifier(ridge, self.class_weight) if self.task == CLASSIFICATION else ridge
+            )
         own |= self.kernel_arguments(**chosen)
         if self.model != "ridge":
-            return _MACHINES[self.model](
-                **own, **self.classifying() if self.task == CLASSES else {}
+            return _SVMS[self.model](
+                **own, **self.classifier_arguments() if self.task == CLASSIFICATION else {}
             )
-        if self.task == CLASSES:
+        if self.task == CLASSIFICATION:
             return KernelRidgeClassifier(class_weight=self.class_weight, **own)
         return KernelRidge(fit_intercept=True, **own)
 
 
-def make_recipe(options: Namespace, task: str) -> Recipe:
+def make_spec(options: Namespace, task: str) -> ModelSpec:
     model = _choose_model(options, task)
     if options.probability and (options.landmarks or model not in ("svc", "nu-svc")):
         raise ValueError("--probability needs --model svc or nu-svc, without --landmarks.")
     used = {*_PARAMETERS[model], *KERNELS[options.kernel]}
-    warn_if_given(options, [x for x in _MACHINE_FLAGS if x not in used], f"on --model {model}")
+    warn_if_given(options, [x for x in _MODEL_FLAGS if x not in used], f"on --model {model}")
     unused = [name for name in _KERNEL_FLAGS if name not in used]
     warn_if_given(options, unused, f"on --kernel {options.kernel}")
-    if task != CLASSES:
+    if task != CLASSIFICATION:
         warn_if_given(options, ["class_weight"], f"on {task}")
     if not (options.tune or options.cv):
         warn_if_given(options, ["scoring"], "without --tune or --cv")
         warn_if_given(options, ["group"], "without --tune or --cv, but to leave its column out")
         if not (options.landmarks or options.probability):
             warn_if_given(options, ["seed"], "here, where nothing is random")
-    elif task not in (CLASSES, NUMBERS):
+    elif task not in (CLASSIFICATION, REGRESSION):
         raise ValueError("--tune and --cv need a score, which one-class does not have. Set --nu.")
-    return Recipe(
+    return ModelSpec(
         model=model,
         task=task,
         kernel=options.kernel,
@@ -119,12 +123,12 @@ def make_recipe(options: Namespace, task: str) -> Recipe:
 
 def _choose_model(options: Namespace, task: str) -> str:
     if not options.landmarks:
-        return str(options.model or ("svc" if task == CLASSES else "svr"))
+        return str(options.model or ("svc" if task == CLASSIFICATION else "svr"))
     if options.exact:
         raise ValueError("--exact and --landmarks exclude each other.")
     if options.model == "one-class":
         raise ValueError("--landmarks works with svc and ridge, but not with one-class.")
-    model = "svc" if task == CLASSES and options.model != "ridge" else "ridge"
+    model = "svc" if task == CLASSIFICATION and options.model != "ridge" else "ridge"
     if options.model not in (None, model):
         warnings.warn(
             f"With --landmarks, {model} takes the place of {options.model}.", stacklevel=2

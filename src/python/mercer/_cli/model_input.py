@@ -1,4 +1,4 @@
-"""A model and the file that it is applied to, for `predict` and `score`."""
+"""Open a model, and read a file in the form that the model takes, for `predict` and `score`."""
 
 import warnings
 from argparse import Namespace
@@ -12,11 +12,11 @@ from sklearn.utils import get_tags
 
 from mercer._cli.data import Data, read_data
 from mercer._cli.libsvm_text import SparseFile
-from mercer._cli.report import labels_of, task_of
-from mercer._cli.running import set_running
+from mercer._cli.report import task_of
 from mercer._cli.source import FileError
 from mercer._cli.table import Table
-from mercer._cli.training_set import CLASSES
+from mercer._cli.threads import set_threads
+from mercer._cli.training_set import CLASSIFICATION
 from mercer._tables.encoders import SparseEncoder, TableEncoder, is_mostly_zero, with_width
 from mercer._tables.levels import NAN_WORDS
 from mercer._tables.names import counted
@@ -24,22 +24,19 @@ from mercer.io import read_libsvm_model
 from mercer.io._model_files import load
 
 
-class Application(NamedTuple):
+class ModelInput(NamedTuple):
     model: Any
     data: Data
     X: Any
-    names: list[str]  # of a table's columns, as the model knows them
-    used: list[int]  # the places of those that it reads
+    names: list[str]  # The names of a table's columns, as the model knows them.
+    used: list[int]  # The positions of the columns that the model reads.
 
     def predictions(self) -> Any:
-        """For classes, their places among the model's."""
+        """Return the predictions. A class is given as its position in `classes_`."""
         predicted = self.model.predict(self.X)
-        if task_of(self.model) != CLASSES:
+        if task_of(self.model) != CLASSIFICATION:
             return predicted
         return pd.Index(self.model.classes_, dtype=object).get_indexer(predicted.astype(object))
-
-    def labels(self) -> list[str]:
-        return labels_of(self.model)
 
 
 def _first_lines(path: str) -> bytes:
@@ -52,7 +49,10 @@ def is_libsvm_model(path: str) -> bool:
 
 
 def _read_as_svm_predict(path: str, with_probabilities: bool) -> Any:
-    """The model's column j is the index j. Without probabilities its label is the vote."""
+    """Read a LIBSVM model so that it predicts as `svm-predict` does.
+
+    Its column j is the file's index j. Unless probabilities are wanted, the vote decides the label.
+    """
     is_precomputed = b"precomputed" in _first_lines(path)
     model = read_libsvm_model(path, zero_based="auto" if is_precomputed else True)
     if hasattr(model, "probability") and not with_probabilities:
@@ -66,11 +66,11 @@ def open_predictor(options: Namespace) -> Any:
     if not hasattr(model, "predict"):
         raise FileError(options.model, f"it holds a {type(model).__name__}, which cannot predict.")
     if options.threads:
-        set_running(model, options.threads)
+        set_threads(model, options.threads)
     return model
 
 
-def apply(model: Any, options: Namespace) -> Application:
+def read_input(model: Any, options: Namespace) -> ModelInput:
     encoder = getattr(model, "encoder_", None)
     names = [*getattr(model, "feature_names_in_", [])]
     data = read_data(
@@ -82,7 +82,7 @@ def apply(model: Any, options: Namespace) -> Application:
         if names:
             problem = "it is LIBSVM text, but the model takes a table's columns."
             raise FileError(data.name, f"{problem} If it is a table, pass --format csv.")
-        return Application(model, data, _sparse_rows(model, data, options), [], [])
+        return ModelInput(model, data, _sparse_rows(model, data, options), [], [])
     if is_libsvm_model(options.model):
         raise FileError(data.name, "it is a table, but a LIBSVM model takes LIBSVM text.")
     if isinstance(encoder, TableEncoder):
@@ -106,7 +106,7 @@ def _sparse_rows(model: Any, data: SparseFile, options: Namespace) -> Any:
 
 
 def _kernel_values(model: Any, data: SparseFile, first_index: int | None) -> Any:
-    """Index j holds the value against training row j, and index 0 the row's own serial number."""
+    """Return precomputed values. Index j refers to training row j; index 0 is a serial number."""
     X, width = data.indexed, model.n_features_in_
     takes_any_width = getattr(model, "_takes_any_width", False)
     if first_index is None:
@@ -121,7 +121,7 @@ def _kernel_values(model: Any, data: SparseFile, first_index: int | None) -> Any
     return X[:, first_index : first_index + width]
 
 
-def _with_encoder(model: Any, encoder: TableEncoder, table: Table) -> Application:
+def _with_encoder(model: Any, encoder: TableEncoder, table: Table) -> ModelInput:
     try:
         names = [*encoder.names_for(table.names if table.named else None, len(table.names))]
     except ValueError as error:
@@ -137,11 +137,11 @@ def _with_encoder(model: Any, encoder: TableEncoder, table: Table) -> Applicatio
         filled += table.check_missing(at, values[name], encoder.missing)
     if filled:
         warnings.warn(f"Filled {counted(filled, 'missing value')}.", stacklevel=2)
-    return Application(model, table, pd.DataFrame(values), names, used)
+    return ModelInput(model, table, pd.DataFrame(values), names, used)
 
 
-def _without_encoder(model: Any, names: list[str], table: Table, target: str | None) -> Application:
-    """Of a model that does not say which columns hold numbers."""
+def _without_encoder(model: Any, names: list[str], table: Table, target: str | None) -> ModelInput:
+    """Return the input for a model that does not say which columns hold numbers."""
     if names and table.named:
         used = table.match(names, table.names)
     else:
@@ -159,11 +159,11 @@ def _without_encoder(model: Any, names: list[str], table: Table, target: str | N
         for at in used:
             table.require_complete(at, frame[at].to_numpy(), "Fill it in.")
     X = frame.set_axis(names, axis=1) if names else frame.to_numpy()
-    return Application(model, table, X, table.names, used)
+    return ModelInput(model, table, X, table.names, used)
 
 
 def _as_pandas_reads(table: Table, at: int) -> Any:
-    """A pipeline may have its own ways with text and missing values."""
+    """Return a column as pandas would read it, since a pipeline may handle text and NaN itself."""
     if table.holds_numbers(at):
         return table.numbers(at)
     cells = table.text(at).astype(object)

@@ -1,4 +1,4 @@
-"""What a model file holds of scikit-learn's classes: their parameters, and what they learnt."""
+"""The saved state of scikit-learn's classes: their parameters, and what they learnt."""
 
 import inspect
 from collections.abc import Callable
@@ -26,7 +26,9 @@ from mercer._estimators.fields import (
     Figures,
     Instance,
     Integers,
+    ListOf,
     Maybe,
+    Names,
     Reals,
     Sizes,
     Sometimes,
@@ -34,7 +36,7 @@ from mercer._estimators.fields import (
     check_fields,
     require,
 )
-from mercer.io import _stand_ins as stand_ins
+from mercer.io import _sklearn_refits as refits
 from mercer.io._records import Recipe
 
 _SPLITTERS = [
@@ -50,21 +52,21 @@ _KERNELS = [
 
 
 @dataclass(frozen=True)
-class _Unlearnt:
-    """A class whose parameters are all its state."""
+class _ParametersOnly:
+    """Stores an object that has no state but its parameters."""
 
     kind: Any
 
     def describe(self, value: Any) -> State:
         given = vars(value) | vars(value).get("cvargs", {})
         params = {name: given[name] for name in self._parameters()}
-        return {"params": {name: each for name, each in params.items() if not _is_retired(each)}}
+        return {"params": {name: each for name, each in params.items() if not _is_deprecated(each)}}
 
     def check(self, state: State) -> None:
-        """scikit-learn checks parameters when it uses them."""
+        """Check nothing, because scikit-learn checks parameters when it uses them."""
 
     def rebuild(self, state: State) -> Any:
-        """Leaves out any parameter that this version of scikit-learn does not have."""
+        """Return the object, without any parameter that this version of scikit-learn lacks."""
         params = state["params"]
         return self.kind(**{name: params[name] for name in self._parameters() if name in params})
 
@@ -73,19 +75,39 @@ class _Unlearnt:
         return [name for name in inspect.signature(self.kind).parameters if name != "memory"]
 
 
-class _Chain(_Unlearnt):
+class _Pipeline(_ParametersOnly):
     def check(self, state: State) -> None:
         steps = state["params"]["steps"]
         require(steps and all(len(step) == 2 for step in steps), "its steps are not named pairs")
+        for _, step in steps:
+            _require_step(step)
 
 
-def _is_retired(parameter: object) -> bool:
+class _Parts(Instance):
+    """The fitted parts of a `ColumnTransformer`, by name."""
+
+    def check(self, value: Any, sizes: Sizes) -> None:
+        super().check(value, sizes)
+        for part in value.values():
+            _require_step(part["step"])
+
+
+def _require_step(step: object) -> None:
+    is_step = isinstance(step, BaseEstimator) or step in (None, "passthrough", "drop")
+    require(is_step, f"{step!r:.40} is not a step")
+
+
+def _is_deprecated(parameter: object) -> bool:
     return isinstance(parameter, str) and parameter == "deprecated"
 
 
 @dataclass(frozen=True)
-class _Step(_Unlearnt):
-    """Fields that end in an underscore are its documented attributes. `learnt` gives the others."""
+class _Step(_ParametersOnly):
+    """Stores a step that is fitted.
+
+    A key that ends in an underscore is a documented attribute. `learnt` returns the other entries,
+    and `refit` turns them into the step's private state again.
+    """
 
     fields: Fields
     learnt: Callable[[Any], State] = lambda step: {}
@@ -113,15 +135,6 @@ class _Step(_Unlearnt):
         return [name for name in self.fields if name.endswith("_")]
 
 
-class _ForEachFeature(Instance):
-    def check(self, value: Any, sizes: Sizes) -> None:
-        require(
-            isinstance(value, list) and len(value) == sizes["features"], "it has a wrong length"
-        )
-        for each in value:
-            Array("values").check(each, {})
-
-
 def _scaler(kind: type, *names: str) -> _Step:
     statistics = dict.fromkeys(names, Maybe(Figures("features")))
     counts = {"n_samples_seen_": AnyOf(Array("features"), NUMBER)}
@@ -129,7 +142,7 @@ def _scaler(kind: type, *names: str) -> _Step:
 
 
 def _require_softmax(step: LogisticRegression) -> State:
-    """Older versions could fit each class against the rest, which newer ones would misread."""
+    """Refuse a one-against-rest fit, which a newer scikit-learn would read as a softmax."""
     is_ovr = getattr(step, "multi_class", "") == "ovr" or step.solver == "liblinear"
     if is_ovr and len(step.classes_) > 2:
         raise TypeError("A model file cannot hold a one-against-rest LogisticRegression.")
@@ -160,30 +173,30 @@ _IMPUTER: Fields = {
 }
 _ENCODER: Fields = {
     **INPUTS,
-    "categories": _ForEachFeature(),
-    "infrequent": Maybe(_ForEachFeature()),
-    "dropped": Maybe(Instance(list)),
+    "categories": ListOf(Array("values"), "features"),
+    "infrequent": Maybe(ListOf(Array("values"), "features")),
+    "dropped": Maybe(ListOf(Maybe(NUMBER), "features")),
 }
-_COLUMNS: Fields = {**INPUTS, "parts": Instance(dict), "is_sparse": FLAG}
+_COLUMNS: Fields = {**INPUTS, "parts": _Parts(dict), "is_sparse": FLAG}
 _TARGET: Fields = {
-    "feature_names_in_": Sometimes(Array("features")),
+    "feature_names_in_": Sometimes(Names("features")),
     "regressor": Instance(BaseEstimator),
     "transformer": Maybe(Instance(BaseEstimator)),
     "is_flat": FLAG,
 }
 
 STEPS: list[Recipe] = [
-    _Chain(Pipeline),
-    *map(_Unlearnt, (FrozenEstimator, make_column_selector)),
-    *(_Unlearnt(getattr(model_selection, name)) for name in _SPLITTERS),
-    *(_Unlearnt(getattr(kernels, name)) for name in _KERNELS),
+    _Pipeline(Pipeline),
+    *map(_ParametersOnly, (FrozenEstimator, make_column_selector)),
+    *(_ParametersOnly(getattr(model_selection, name)) for name in _SPLITTERS),
+    *(_ParametersOnly(getattr(kernels, name)) for name in _KERNELS),
     _scaler(StandardScaler, "mean_", "var_", "scale_"),
     _scaler(MinMaxScaler, "min_", "scale_", "data_min_", "data_max_", "data_range_"),
     _scaler(MaxAbsScaler, "scale_", "max_abs_"),
     _Step(Ridge, {**_LINEAR, "solver_": TEXT}),
     _Step(LogisticRegression, {**_LINEAR, "classes_": _Classes()}, _require_softmax),
-    _Step(SimpleImputer, _IMPUTER, stand_ins.describe_imputer, stand_ins.refit_imputer),
-    _Step(OneHotEncoder, _ENCODER, stand_ins.describe_encoder, stand_ins.refit_encoder),
-    _Step(ColumnTransformer, _COLUMNS, stand_ins.describe_columns, stand_ins.refit_columns),
-    _Step(TransformedTargetRegressor, _TARGET, stand_ins.describe_target, stand_ins.refit_target),
+    _Step(SimpleImputer, _IMPUTER, refits.describe_imputer, refits.refit_imputer),
+    _Step(OneHotEncoder, _ENCODER, refits.describe_encoder, refits.refit_encoder),
+    _Step(ColumnTransformer, _COLUMNS, refits.describe_columns, refits.refit_columns),
+    _Step(TransformedTargetRegressor, _TARGET, refits.describe_target, refits.refit_target),
 ]
