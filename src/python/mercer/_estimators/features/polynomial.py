@@ -17,8 +17,8 @@ from mercer._estimators.fields import (
     AnyOf,
     Count,
     Fields,
-    Instance,
     Integers,
+    ListOf,
     Reals,
     Sizes,
     State,
@@ -71,7 +71,7 @@ class ExplicitFeatures(FeatureMap):
         "decays": FLAG,
         "scales": AnyOf(Reals("features"), NUMBER),
         "origin": AnyOf(Reals("features"), NUMBER),
-        "weights": Instance(list),
+        "weights": ListOf(NUMBER, "degrees"),
         "lowest": Count(),
     }
 
