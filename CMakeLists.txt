@@ -40,6 +40,14 @@ endif()
 file(GLOB sources CONFIGURE_DEPENDS src/cpp/*/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/cpu\\.cpp$")
 
+# A new profile needs no other edit, because kernel/leaf.cpp includes this list of them.
+file(GLOB profile_headers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/src/cpp"
+     src/cpp/kernel/profiles/*.h)
+list(TRANSFORM profile_headers REPLACE ".+" "#include \"\\0\"\n")
+string(JOIN "" profile_includes ${profile_headers})
+file(CONFIGURE OUTPUT include/profile_headers.h CONTENT "${profile_includes}")
+include_directories("${PROJECT_BINARY_DIR}/include")
+
 # Compiled as one unit, the bindings instantiate pybind11 once, which saves a third of the build.
 file(GLOB bindings src/cpp/bindings/*.cpp)
 set_source_files_properties(${bindings} PROPERTIES UNITY_GROUP bindings)

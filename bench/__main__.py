@@ -16,6 +16,7 @@ from bench.against_numpy import compare, gram_cases, model_cases
 from bench.cache import compare_caching
 from bench.contention import compare_contention
 from bench.estimators import Size
+from bench.gradient import compare_gradients
 from bench.growth import measure_growth
 from bench.kernelised import compare_kernelised
 from bench.measure import Stopwatch
@@ -42,6 +43,7 @@ SECTIONS = (
     "sweep",
     "contention",
     "growth",
+    "gradient",
     "cluster",
 )
 PEERS = ("numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "himalaya", "distributed")
@@ -73,6 +75,7 @@ def parse_arguments() -> argparse.Namespace:
         "sweep",
         "contention",
         "growth",
+        "gradient",
         "large",
         "scaling",
         "cluster",
@@ -111,6 +114,8 @@ def run_section(section: str, options: argparse.Namespace) -> Iterator[Table]:
         return compare_contention((100, 500, 2000) if real else (100,), 3 * stopwatch.budget)
     if section == "growth":
         return measure_growth(Size(300, 5, 5, 2000) if real else Size(110), Stopwatch(budget=0.2))
+    if section == "gradient":
+        return compare_gradients(4000 if real else 1500, (10, 200), stopwatch)
     if section == "cache":
         return compare_caching(("fashion20k", "a9a-hard") if real else ("five-classes",), stopwatch)
     if section == "ridge":

@@ -43,6 +43,8 @@ def _row(k, x, Y):
         case kernels.RationalQuadratic():
             squares = (((Y - x) / k.length_scale) ** 2).sum(axis=1)
             return np.exp(-k.alpha * np.log1p(squares / (2 * k.alpha)))
+        case kernels.PoweredExponential():
+            return np.exp(-(np.linalg.norm((Y - x) * k.gamma, axis=1) ** k.exponent))
         case kernels.Periodic():
             angles = np.pi * np.linalg.norm(Y - x, axis=1) / k.periodicity
             return np.exp(-2 * (np.sin(angles) / k.length_scale) ** 2)
@@ -61,6 +63,27 @@ def _row(k, x, Y):
             lengths = np.sqrt(own * np.array(others))
             return _row(k.kernel, x, Y) / np.where(lengths == 0, np.inf, lengths)
     raise TypeError(f"No oracle for {k!r}")
+
+
+def slopes(function, point, step=1e-5):
+    """Return the central differences of a function by each entry of an array."""
+    moves = step * np.eye(point.size).reshape(point.size, *point.shape)
+    changes = [function(point + move) - function(point - move) for move in moves]
+    return np.reshape(changes, point.shape) / (2 * step)
+
+
+def theta_slopes(kernel, function):
+    """Return the slopes of a function of the kernel by the logarithms of its learnt parameters."""
+    return slopes(lambda logs: function(kernel._with_theta(np.exp(logs))), np.log(kernel._theta()))
+
+
+def gradients(kernel, X, Y, W):
+    """Return the slopes of Σ W ⊙ k(X, Y) by the logarithms of the parameters, by X and by Y."""
+    return (
+        theta_slopes(kernel, lambda k: (W * gram(k, X, Y)).sum()),
+        slopes(lambda A: (W * gram(kernel, A, Y)).sum(), dense(X)),
+        slopes(lambda B: (W * gram(kernel, X, B)).sum(), dense(Y)),
+    )
 
 
 def assert_close(actual, expected, tolerance):

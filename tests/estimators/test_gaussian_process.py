@@ -5,63 +5,23 @@ from sklearn.gaussian_process import kernels as theirs
 
 import oracles
 from mercer import SVR, GPRegressor
-from mercer._solvers.gp.evidence import Exact, Sparse
-from mercer._solvers.gp.weight_space import WeightSpace, monomials_of
+from mercer._solvers.gp.evidence import ExactProcess, SparseProcess
+from mercer._solvers.gp.weight_space import MonomialProcess, monomials_of
 from mercer.kernels import (
     RBF,
-    Chi2,
     Constant,
-    Cosine,
     Custom,
-    Laplacian,
     Linear,
     Matern,
     Periodic,
     Polynomial,
+    PoweredExponential,
     RationalQuadratic,
-    Sigmoid,
 )
-from mercer.kernels._derivatives import parameters, with_values
 from oracles import assert_close
 from samples import rbf_block, wave
 
 SCALES = [0.7, 1.5, 3]
-
-# Each with its number of continuous parameters.
-KERNELS = [
-    (RBF(gamma=0.3), 1),
-    (RBF(length_scale=SCALES), 3),
-    (RBF(gamma=SCALES).on([2, 0, 1]), 3),
-    (Laplacian(gamma=0.4) + Laplacian(gamma=SCALES), 4),
-    *(
-        (Matern(length_scale=scale, nu=nu), np.size(scale))
-        for nu in (0.5, 1.5, 2.5)
-        for scale in (2, SCALES)
-    ),
-    (RationalQuadratic(length_scale=2, alpha=0.6), 2),
-    (RationalQuadratic(length_scale=SCALES, alpha=3), 4),
-    (Periodic(length_scale=0.8, periodicity=0.9).on([1]), 2),
-    (Polynomial(gamma=0.2, coef0=0.7) + Polynomial(degree=1), 4),
-    (Sigmoid(gamma=0.01, coef0=0.1) + 2, 3),
-    (Chi2(gamma=0.5) * (2 * Cosine() + 0.1 * Linear()), 3),
-    ((RBF() + 0.5) ** 3, 2),
-    (RBF() ** 0.5, 1),
-    (Polynomial(degree=0.5, gamma=0.2), 2),
-    ((Polynomial(gamma=0.3) + 2 * Matern().on([0])).normalized(), 4),
-]
-
-
-@pytest.mark.every_isa
-@pytest.mark.parametrize(("kernel", "count"), KERNELS, ids=str)
-def test_each_derivative_is_the_oracles_slope(kernel, count, rng):
-    X, chosen = rng.uniform(0, 2, (25, 3)), parameters(kernel)
-    assert len(chosen) == count
-    for each in chosen:
-        up, down = (
-            oracles.gram(with_values(kernel, [each], [each.value * np.exp(step)]), X)
-            for step in (1e-5, -1e-5)
-        )
-        assert_close(each.derivative(X), (up - down) / 2e-5, 1e-7)
 
 
 @pytest.mark.every_isa
@@ -73,14 +33,16 @@ def test_each_derivative_is_the_oracles_slope(kernel, count, rng):
 @pytest.mark.parametrize("inducing", [None, 20])
 def test_the_gradient_is_the_likelihoods_slope(kernel, inducing):
     X, y = wave(150)
-    Y, chosen = np.column_stack([y, y**2]), parameters(kernel)
-    process = Exact(X, Y, 2) if inducing is None else Sparse(X, Y, np.arange(inducing), 2)
+    Y, theta = np.column_stack([y, y**2]), kernel._theta()
+    process = (
+        ExactProcess(X, Y, 2) if inducing is None else SparseProcess(X, Y, np.arange(inducing), 2)
+    )
 
     def evidence(logarithms):
         *values, noise = np.exp(logarithms)
         K = (
-            oracles.gram(with_values(kernel, chosen, values), X)
-            if len(chosen) > 1
+            oracles.gram(kernel._with_theta(values), X)
+            if len(theta) > 1
             else values[0] * rbf_block(X, X)
         )
         Q = (
@@ -95,8 +57,8 @@ def test_the_gradient_is_the_likelihoods_slope(kernel, inducing):
             - np.trace(K - Q) / noise
         )
 
-    point = np.log([*(each.value for each in chosen), 0.2])
-    value, slopes = process.evidence(kernel, 0.2, [each.derivative for each in chosen])
+    point = np.log([*theta, 0.2])
+    value, slopes = process.evidence(kernel, 0.2)
     assert value == pytest.approx(evidence(point), rel=1e-10)
     assert_close(
         slopes,
@@ -109,31 +71,14 @@ def test_the_gradient_is_the_likelihoods_slope(kernel, inducing):
 
 
 @pytest.mark.parametrize(
-    "wrap",
-    [lambda k: k.normalized(), lambda k: k**0.5, lambda k: (k.normalized().on([0, 2]) + 1) ** 0.3],
-)
-def test_an_expression_with_a_python_part_has_the_native_ones_derivatives(wrap, rng):
-    X = rng.uniform(0, 2, (25, 3))
-    python, native = (
-        parameters(wrap(2 * part + Polynomial(gamma=0.3)))
-        for part in (Custom(rbf_block), RBF(gamma=0.5).fixed())
-    )
-    assert len(python) >= 3
-    for ours, reference in zip(python, native, strict=True):
-        assert_close(ours.derivative(X), reference.derivative(X), 1e-10)
-
-
-@pytest.mark.parametrize(
     "kernel", [0.5 * Polynomial(gamma=0.3), (2 + Linear().on([0, -1])) ** 2 + 0.1 * Linear()]
 )
 def test_monomials_give_what_the_kernel_matrix_gives(kernel, rng):
     X, y = wave(300)
     Y, weights = np.column_stack([y, y**2]), rng.uniform(0.5, 2, 300)
-    derivatives = [each.derivative for each in parameters(kernel)]
-    process = WeightSpace(X, Y, monomials_of(kernel, 3, 100), 1, weights, budget=1e5)
+    process = MonomialProcess(X, Y, monomials_of(kernel, 3, 100), 1, weights, budget=1e5)
     ours, reference = (
-        np.append(*each.evidence(kernel, 0.2, derivatives))
-        for each in (process, Exact(X, Y, 1, weights))
+        np.append(*each.evidence(kernel, 0.2)) for each in (process, ExactProcess(X, Y, 1, weights))
     )
     np.testing.assert_allclose(ours, reference, rtol=1e-7)
 
@@ -210,6 +155,24 @@ def test_the_noise_of_repeated_readings_is_learnt(rng):
     model = GPRegressor().fit(X, y := np.sin(X[:, 0]) + noise)
     assert np.sqrt(model.noise_) * y.std() == pytest.approx(noise.std(), rel=0.2)
     assert np.abs(model.predict(X + 0.1) - np.sin(X[:, 0] + 0.1)).max() < 0.2
+
+
+def test_each_of_many_features_gets_its_own_length_scale(rng):
+    X = rng.normal(size=(400, 100))
+    y = np.sin(2 * X[:, 70]) + X[:, 99] + rng.normal(0, 0.1, 400)
+    model = GPRegressor().fit(X[:300], y[:300])
+    assert set(np.argsort(model.kernel_.k2.length_scale)[:2]) == {70, 99}
+    assert model.score(X[300:], y[300:]) > 0.95
+
+
+def test_the_exponent_of_a_powered_exponential_follows_the_roughness(rng):
+    X = np.linspace(0, 5, 200)[:, None]
+    walk, smooth = (
+        GPRegressor(1 * PoweredExponential(exponent=1.5)).fit(X, y).kernel_.k2.exponent
+        for y in (rng.normal(size=200).cumsum(), np.sin(X[:, 0]) + rng.normal(0, 0.01, 200))
+    )
+    assert 0.7 < walk < 1.4
+    assert 1.95 < smooth <= 2
 
 
 def test_the_defaults_find_a_fast_wave():

@@ -4,7 +4,16 @@ import numpy as np
 import pytest
 
 import oracles
-from mercer.kernels import RBF, Constant, Custom, Laplacian, Linear, Polynomial, Sigmoid
+from mercer.kernels import (
+    RBF,
+    Constant,
+    Custom,
+    Laplacian,
+    Linear,
+    Polynomial,
+    PoweredExponential,
+    Sigmoid,
+)
 from oracles import assert_close
 from samples import rbf_block
 
@@ -60,6 +69,8 @@ def test_custom_parts_mix_with_native_ones(rng):
         (lambda: Laplacian(gamma=np.nan), "gamma"),
         (lambda: Polynomial(degree=-1), "degree"),
         (lambda: Sigmoid(coef0=np.inf), "coef0"),
+        (lambda: PoweredExponential(exponent=2.1), "at most 2"),
+        (lambda: PoweredExponential(exponent=0), "exponent"),
         (lambda: Custom(3), "callable"),
         (lambda: RBF().with_params(degree=2), "no parameter 'degree'"),
         (lambda: (RBF() + RBF()).with_params(k1__k1__gamma=2), "no parameter"),

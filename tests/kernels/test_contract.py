@@ -1,43 +1,46 @@
-"""What holds for every kernel."""
+"""What holds for every kernel. The classes are found by their export, so none can be left out."""
 
+import io
 import pickle
 
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.metrics import pairwise
 
+import mercer
 import oracles
-from mercer import Gram
+from mercer import GPRegressor, Gram, RandomFourierFeatures, kernels
 from mercer.kernels import (
     RBF,
-    AdditiveChi2,
-    Chi2,
     Constant,
-    Cosine,
     Laplacian,
     Linear,
     Matern,
     Periodic,
     Polynomial,
+    PoweredExponential,
     RationalQuadratic,
     Sigmoid,
 )
+from mercer.kernels._leaves import LeafKernel
 from mercer.testing import check_kernel
 from oracles import assert_close
 from samples import thinned
 
 pytestmark = pytest.mark.every_isa
 
+EXPORTED = [getattr(kernels, name) for name in kernels.__all__]
+LEAVES = [kind() for kind in EXPORTED if issubclass(kind, LeafKernel)]
+
 KERNELS = [
-    Linear(),
+    *(k.with_params(gamma=0.1) if hasattr(k, "gamma") else k for k in LEAVES),
     Polynomial(degree=2, gamma=0.3),
     Polynomial(degree=5, gamma=0.05, coef0=-0.5),
     Polynomial(degree=0),
     Polynomial(degree=1.5, gamma=0.01, coef0=9),
     Sigmoid(gamma=0.1, coef0=-0.3),
-    RBF(gamma=0.07),
     RBF(length_scale=2.5),
-    Laplacian(gamma=0.1),
     Constant(value=2.5),
     RBF(gamma=0.1) + Linear(),
     RBF(gamma=0.02) * Polynomial(degree=2, gamma=0.1),
@@ -48,9 +51,8 @@ KERNELS = [
     RationalQuadratic(length_scale=2, alpha=0.3),
     RationalQuadratic(length_scale=4, alpha=1e5),
     Periodic(length_scale=0.8, periodicity=1.7),
-    Cosine(),
-    Chi2(gamma=0.1),
-    AdditiveChi2(),
+    PoweredExponential(gamma=0.2, exponent=0.4),
+    PoweredExponential(gamma=[0.3, 0.1], exponent=1.7).on([0, -1]),
     (RBF(gamma=0.01) + 0.01 * Linear()) ** 3,
     Laplacian(gamma=0.1) ** 0.3,
     (Polynomial(degree=2, coef0=0) + Linear().on([0])).normalized(),
@@ -63,12 +65,13 @@ TOLERANCES = {np.float64: 1e-12, np.float32: 1e-5}
 EDGES = [1, 2, 3, 5, 6, 7, 8, 9, 12, 13, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 129, 257, 513]
 
 every_kernel = pytest.mark.parametrize("kernel", KERNELS, ids=repr)
+every_leaf = pytest.mark.parametrize("kernel", LEAVES, ids=repr)
 every_dtype = pytest.mark.parametrize("dtype", TOLERANCES)
 
 
 def draw(kernel, rng, size):
     rows = rng.normal(size=size)
-    return np.abs(rows) if isinstance(kernel, Chi2 | AdditiveChi2) else rows
+    return np.abs(rows) if kernel._steps()[0].metric == "chi2" else rows
 
 
 @every_kernel
@@ -138,6 +141,9 @@ def test_is_a_value(kernel, rng):
     x, z = draw(kernel, rng, (2, 4))
     copy = pickle.loads(pickle.dumps(kernel))
     assert copy == kernel == kernel.with_params(**kernel.get_params(deep=False))
+    file = io.BytesIO()
+    mercer.save(kernel, file)
+    assert mercer.load(io.BytesIO(file.getvalue())) == kernel
     assert hash(copy) == hash(kernel)
     assert copy(x, z) == pytest.approx(oracles.gram(kernel, [x], [z]).item(), rel=1e-12)
 
@@ -145,3 +151,90 @@ def test_is_a_value(kernel, rng):
 @every_kernel
 def test_passes_the_public_check(kernel):
     check_kernel(kernel)
+
+
+def test_every_kernel_class_is_exported():
+    def descendants(kind):
+        return {kind}.union(*map(descendants, kind.__subclasses__()))
+
+    concrete = {
+        kind
+        for kind in descendants(LeafKernel)
+        if kind.__module__.startswith("mercer.") and kind._leaf is not LeafKernel._leaf
+    }
+    assert concrete == {type(kernel) for kernel in LEAVES}
+
+
+@every_kernel
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_its_gradients_are_the_oracles_slopes(kernel, container, rng):
+    X, Y = draw(kernel, rng, (7, 3)), draw(kernel, rng, (5, 3))
+    W = rng.normal(size=(7, 5))
+    actual = kernel._backward(container(X), container(Y), W, 1, by_rows=True)
+    for ours, expected in zip(actual, oracles.gradients(kernel, X, Y, W), strict=True):
+        np.testing.assert_allclose(
+            ours, expected, rtol=1e-6, atol=1e-8 * np.abs(kernel(X, Y)).max()
+        )
+
+
+@every_leaf
+def test_every_smooth_parameter_is_learnt(kernel):
+    never = {"degree", "nu"}
+    positive = kernel.with_params(
+        **{name: 0.7 for name in kernel.get_params() if name not in never}
+    )
+    assert {each.name for each in positive._parameters()} == kernel.get_params().keys() - never
+    assert positive._with_theta(2 * positive._theta())._theta() == pytest.approx(
+        2 * positive._theta()
+    )
+    assert not positive.fixed()._parameters()
+
+
+@pytest.mark.parametrize("kernel", [k for k in LEAVES if not k.is_positive_definite], ids=repr)
+def test_is_indefinite_where_it_claims_nothing(kernel, rng):
+    assert np.linalg.eigvalsh(kernel(draw(kernel, rng, (60, 4))))[0] < -1e-3
+
+
+@every_leaf
+def test_has_the_name_that_scikit_learn_has_for_its_formula(kernel, rng):
+    X = rng.uniform(0.1, 2, (9, 3))
+    names = {
+        name
+        for name in pairwise.kernel_metrics()
+        if np.allclose(
+            pairwise.pairwise_kernels(X, metric=name, filter_params=True, **kernel.get_params()),
+            kernel(X),
+        )
+    }
+    assert set(kernel._names) == names
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        *(k for k in LEAVES if k.is_positive_definite and k._leaf().metric in ("squared_l2", "l1")),
+        *(PoweredExponential(gamma=[1, 0.3], exponent=q) for q in (0.05, 0.6, 1.6, 2)),
+    ],
+    ids=repr,
+)
+def test_a_definite_kernel_of_differences_has_a_spectrum(kernel, rng):
+    X = rng.normal(size=(12, 2))
+    features = RandomFourierFeatures(kernel, n_components=60_000, sampling="iid", random_state=0)
+    Z = features.fit_transform(X)
+    assert_close(Z @ Z.T, oracles.gram(kernel, X), 0.02)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        k
+        for k in LEAVES
+        if k.is_positive_definite and k._parameters() and k._leaf().metric != "none"
+    ],
+    ids=repr,
+)
+def test_a_process_finds_its_scale_in_any_unit(kernel, rng):
+    X = rng.uniform(0.1, 2, (70, 2))
+    y = np.sin(2 * X[:, 0]) + X[:, 1] + rng.normal(0, 0.05, 70)
+    model = GPRegressor(1 * kernel).fit(1e12 * X[:50], y[:50])
+    assert model.score(1e12 * X[50:], y[50:]) > 0.9

@@ -20,6 +20,7 @@ from mercer.kernels import (
     Matern,
     Periodic,
     Polynomial,
+    PoweredExponential,
     RationalQuadratic,
     Sigmoid,
 )
@@ -42,6 +43,8 @@ SCALES = [0.5, 2, 7]
         (RationalQuadratic(length_scale=2, alpha=0.7), theirs.RationalQuadratic(2, 0.7)),
         (Periodic(length_scale=2, periodicity=0.7), theirs.ExpSineSquared(2, 0.7)),
         (Polynomial(degree=1) ** 2, theirs.DotProduct() ** 2),
+        (PoweredExponential(gamma=0.5), theirs.Matern(2, nu=0.5)),
+        (PoweredExponential(gamma=0.5, exponent=2), theirs.RBF(2**0.5)),
         (Cosine(), pairwise.cosine_similarity),
         (Chi2(), pairwise.chi2_kernel),
         (AdditiveChi2(), pairwise.additive_chi2_kernel),

@@ -10,9 +10,8 @@ from sklearn.gaussian_process import kernels as sk
 from sklearn.model_selection import GridSearchCV
 
 import mercer as m
-from mercer._solvers.gp.evidence import Exact, Sparse
+from mercer._solvers.gp.evidence import ExactProcess, SparseProcess
 from mercer.kernels import RBF, Custom, Linear, Matern
-from mercer.kernels._derivatives import parameters, with_values
 from mercer.kernels._translation import translated
 from oracles import assert_close
 from samples import wave
@@ -75,11 +74,11 @@ def test_they_mix_with_ours_on_either_side(rng):
     changed = (RBF() + theirs).with_params(k2__length_scale=5)
     assert_close(changed(X), RBF()(X) + sk.Matern(5, nu=3.5)(X), 1e-12)
     assert theirs.length_scale == 2
-    assert [each.bounds for each in parameters(changed.bounded(k2__length_scale=(1, 9)))] == [
+    assert [each.bounds for each in changed.bounded(k2__length_scale=(1, 9))._parameters()] == [
         None,
         pytest.approx((1, 9)),
     ]
-    assert not parameters(changed.fixed())
+    assert not changed.fixed()._parameters()
 
 
 @pytest.mark.parametrize(
@@ -180,18 +179,22 @@ def test_a_process_reaches_scikit_learns_likelihood(kernel, optimize):
 def test_the_gradient_covers_foreign_parts_and_their_noise(inducing, rng):
     X, y = wave(200)
     kernel = translated(2 * Doubled([3, 4, 5]) + WHITE * sk.DotProduct()).normalized()
-    weights, chosen, Y = rng.uniform(0.5, 2, 200), parameters(kernel), y[:, None]
-    process = Sparse(X, Y, np.arange(25), 1, weights) if inducing else Exact(X, Y, 1, weights)
+    weights, theta, Y = rng.uniform(0.5, 2, 200), kernel._theta(), y[:, None]
+    process = (
+        SparseProcess(X, Y, np.arange(25), 1, weights)
+        if inducing
+        else ExactProcess(X, Y, 1, weights)
+    )
 
     def likelihood(logarithms):
         *values, noise = np.exp(logarithms)
-        return process.likelihood(with_values(kernel, chosen, values), noise)
+        return process.likelihood(kernel._with_theta(values), noise)
 
-    point = np.log([*(each.value for each in chosen), 0.1])
+    point = np.log([*theta, 0.1])
     steps = 1e-5 * np.eye(len(point))
     expected = [(likelihood(point + step) - likelihood(point - step)) / 2e-5 for step in steps]
-    assert len(chosen) == 6
-    assert_close(process.evidence(kernel, 0.1, [c.derivative for c in chosen])[1], expected, 1e-6)
+    assert len(theta) == 6
+    assert_close(process.evidence(kernel, 0.1)[1], expected, 1e-6)
 
 
 def test_a_kernel_on_words_is_learnt(rng):

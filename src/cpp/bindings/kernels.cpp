@@ -19,18 +19,6 @@ Metric parse_metric(std::string_view name) {
                                 {"chi2", Metric::chi2}});
 }
 
-Profile parse_profile(std::string_view name) {
-  return by_name<Profile>(name, {{"power", Profile::power},
-                                 {"tanh", Profile::tanh},
-                                 {"decay", Profile::decay},
-                                 {"matern", Profile::matern},
-                                 {"rational", Profile::rational},
-                                 {"periodic", Profile::periodic},
-                                 {"logarithm", Profile::logarithm},
-                                 {"sine_squared", Profile::sine_squared},
-                                 {"sine_slope", Profile::sine_slope}});
-}
-
 Instruction parse(const py::handle& step) {
   if (py::isinstance<py::float_>(step)) return Power{step.cast<double>()};
   if (py::isinstance<py::str>(step)) {
@@ -39,7 +27,7 @@ Instruction parse(const py::handle& step) {
         {{"+", Operation::add}, {"*", Operation::multiply}, {"normalize", Operation::normalize}});
   }
   const auto [metric, profile, gamma, coef0, degree, space] = step.cast<LeafFields>();
-  return Leaf{{parse_metric(metric), space}, parse_profile(profile), gamma, coef0, degree};
+  return Leaf{{parse_metric(metric), space}, &find_profile(profile), {gamma, coef0, degree}};
 }
 
 // The constant, and for each dot product its space, whether it is centred, and its factor.
@@ -64,6 +52,8 @@ void bind_kernels(py::module_& module) {
         return std::make_shared<Program>(std::move(instructions));
       }))
       .def("linear_form", &linear_form);
+  module.def("profile_falls",
+             [](std::string_view name) { return find_profile(name).bounds({}, kInfinity).falls; });
 }
 
 }  // namespace mercer

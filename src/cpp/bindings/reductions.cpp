@@ -2,7 +2,7 @@
 #include "bindings/common.h"
 #include "gram/submatrix.h"
 #include "loops/perceptron.h"
-#include "reductions/inner.h"
+#include "reductions/backward.h"
 #include "reductions/nearest.h"
 #include "reductions/product.h"
 #include "reductions/store.h"
@@ -99,15 +99,27 @@ Array<double> weighted_sums(const Submatrix& matrix, const Array<double>& weight
   return result;
 }
 
-double inner(const Submatrix& matrix, const Array<double>& weights, bool lower_only, int threads) {
+// Returns the members of Gradients in order, each as a list.
+py::tuple gradients(const Submatrix& matrix, const Array<double>& weights, bool lower_only,
+                    bool by_rows, int threads) {
   require(weights.ndim() == 2 && weights.shape(0) == std::ssize(matrix.rows) &&
               weights.shape(1) == std::ssize(matrix.columns),
           "Each entry of the matrix needs a weight.");
   require(!lower_only || weights.shape(0) == weights.shape(1), "A triangle needs a square matrix.");
-  return without_gil(threads, [&](const Job& job) {
-    const auto source = matrix.gram->float64_source(job);
-    return inner_product({*source, matrix.rows, matrix.columns}, weights.data(), lower_only, job);
+  const Gradients result = without_gil(threads, [&](const Job& job) {
+    return backward(matrix, weights.data(), {lower_only, by_rows}, job);
   });
+  py::list parameters;
+  for (const auto [gamma, coef0, degree] : result.parameters) {
+    parameters.append(py::make_tuple(gamma, coef0, degree));
+  }
+  const auto arrays = [](const std::vector<std::vector<double>>& vectors) {
+    py::list list;
+    for (const auto& values : vectors) list.append(as_array<double>(values));
+    return list;
+  };
+  return py::make_tuple(parameters, arrays(result.features), arrays(result.rows),
+                        arrays(result.columns));
 }
 
 // The scores and the rows, each as columns × count.
@@ -164,8 +176,7 @@ void bind_reductions(py::module_& module) {
              py::arg("single"), py::arg("threads"));
   module.def("diagonal", &diagonal, py::arg("gram"), py::kw_only(), py::arg("single"),
              py::arg("threads"));
-  module.def("inner", &inner, py::arg("gram"), py::arg("weights"), py::kw_only(),
-             py::arg("lower_only") = false, py::arg("threads"));
+  module.def("backward", &gradients);
   module.def("lowest", &lowest);
   module.def("perceptron_visit", &count_steps);
   module.def("float32_entry_cost", &float32_entry_cost);

@@ -18,18 +18,30 @@ bool suits_float32(double value) {
   return value == 0 || (1 / kLargest<float> < std::abs(value) && std::abs(value) < kLargest<float>);
 }
 
+// Returns one source for each of the program's measures.
+template <class Scalar>
+std::vector<MetricSource<Scalar>> metric_sources(const Program& program, const Side& rows,
+                                                 const Side& columns, const Job& job) {
+  std::vector<MetricSource<Scalar>> sources;
+  for (const Measure measure : program.measures()) {
+    Sensitivity worst;
+    for (const Leaf& leaf : program.leaves()) {
+      if (leaf.measure == measure) worst.cover(leaf.bounds().sensitivity);
+    }
+    const Points& down = *rows[measure.space];
+    const Points& across = *columns[measure.space];
+    const bool centred = is_centred(measure.metric);
+    sources.push_back({measure.metric, worst, down, across, down.view<Scalar>(centred, job),
+                       across.view<Scalar>(centred, job)});
+  }
+  return sources;
+}
+
 template <class Scalar>
 class ComputedSource final : public Source<Scalar> {
  public:
   ComputedSource(const Program& program, const Side& rows, const Side& columns, const Job& job)
-      : program_(program) {
-    for (const Measure measure : program.measures()) {
-      const Points& down = *rows[measure.space];
-      const Points& across = *columns[measure.space];
-      const bool centred = is_centred(measure.metric);
-      metrics_.push_back({measure.metric, sensitivity(measure), down, across,
-                          down.view<Scalar>(centred, job), across.view<Scalar>(centred, job)});
-    }
+      : program_(program), metrics_(metric_sources<Scalar>(program, rows, columns, job)) {
     magnitude_ = program.bound([&](Measure measure) {
       if (measure.metric == Metric::none) return 0.0;
       const auto& source = metrics_[program.measure_index(measure)];
@@ -128,14 +140,6 @@ class ComputedSource final : public Source<Scalar> {
     Index columns_ = 0;
   };
 
-  Sensitivity sensitivity(Measure measure) const {
-    Sensitivity worst;
-    for (const Leaf& leaf : program_.leaves()) {
-      if (leaf.measure == measure) worst.cover(profile_sensitivity(leaf));
-    }
-    return worst;
-  }
-
   bool may_overflow() const { return !(magnitude_ < kLargest<Scalar>) || program_.takes_roots(); }
 
   const Program& program_;
@@ -144,59 +148,51 @@ class ComputedSource final : public Source<Scalar> {
   double magnitude_;
 };
 
-class ComputedGram final : public Gram {
- public:
-  ComputedGram(std::shared_ptr<const Program> program, Side rows, Side columns)
-      : program_(std::move(program)), rows_(std::move(rows)), columns_(std::move(columns)) {
-    require(!rows_.empty() && rows_.size() == columns_.size(), "Both sides need the same spaces.");
-    for (const Measure measure : program_->measures()) {
-      require(0 <= measure.space && measure.space < std::ssize(rows_), "A space has no points.");
-    }
-    for (Index space = 0; space < std::ssize(rows_); ++space) {
-      const auto& down = rows_[space];
-      const auto& across = columns_[space];
-      require(down && across && down->size() == rows_[0]->size() &&
-                  across->size() == columns_[0]->size(),
-              "A side of a Gram matrix needs the same rows in every space.");
-      require(down->frame() == across->frame(), "Both sides of a Gram matrix need one frame.");
-    }
-  }
-
-  Index rows() const override { return rows_[0]->size(); }
-  Index columns() const override { return columns_[0]->size(); }
-  bool is_symmetric() const override { return rows_ == columns_; }
-
-  std::shared_ptr<Gram> transposed() const override {
-    return computed_gram(program_, columns_, rows_);
-  }
-
-  std::unique_ptr<Source<double>> float64_source(const Job& job) const override {
-    auto source = std::make_unique<ComputedSource<double>>(*program_, rows_, columns_, job);
-    require(source->points_in_range(),
-            "The features are too large: a row's length is above 1e150, so its square overflows. "
-            "Scale the features.");
-    return source;
-  }
-
-  std::unique_ptr<Source<float>> float32_source(const Job& job) const override {
-    if (program_->needs_float64()) return nullptr;
-    for (const Leaf& leaf : program_->leaves()) {
-      if (!std::ranges::all_of(std::array{leaf.gamma, leaf.coef0, leaf.degree}, suits_float32))
-        return nullptr;
-    }
-    auto source = std::make_unique<ComputedSource<float>>(*program_, rows_, columns_, job);
-    const double magnitude = source->traits().magnitude;
-    if (!source->points_in_range() || magnitude == 0 || !suits_float32(magnitude)) return nullptr;
-    return source;
-  }
-
- private:
-  std::shared_ptr<const Program> program_;
-  Side rows_;
-  Side columns_;
-};
-
 }  // namespace
+
+ComputedGram::ComputedGram(std::shared_ptr<const Program> program, Side rows, Side columns)
+    : program_(std::move(program)), rows_(std::move(rows)), columns_(std::move(columns)) {
+  require(!rows_.empty() && rows_.size() == columns_.size(), "Both sides need the same spaces.");
+  for (const Measure measure : program_->measures()) {
+    require(0 <= measure.space && measure.space < std::ssize(rows_), "A space has no points.");
+  }
+  for (Index space = 0; space < std::ssize(rows_); ++space) {
+    const auto& down = rows_[space];
+    const auto& across = columns_[space];
+    require(
+        down && across && down->size() == rows_[0]->size() && across->size() == columns_[0]->size(),
+        "A side of a Gram matrix needs the same rows in every space.");
+    require(down->frame() == across->frame(), "Both sides of a Gram matrix need one frame.");
+  }
+}
+
+std::shared_ptr<Gram> ComputedGram::transposed() const {
+  return computed_gram(program_, columns_, rows_);
+}
+
+std::vector<MetricSource<double>> ComputedGram::metrics(const Job& job) const {
+  return metric_sources<double>(*program_, rows_, columns_, job);
+}
+
+std::unique_ptr<Source<double>> ComputedGram::float64_source(const Job& job) const {
+  auto source = std::make_unique<ComputedSource<double>>(*program_, rows_, columns_, job);
+  require(source->points_in_range(),
+          "The features are too large: a row's length is above 1e150, so its square overflows. "
+          "Scale the features.");
+  return source;
+}
+
+std::unique_ptr<Source<float>> ComputedGram::float32_source(const Job& job) const {
+  if (program_->needs_float64()) return nullptr;
+  for (const Leaf& leaf : program_->leaves()) {
+    const auto [gamma, coef0, degree] = leaf.parameters;
+    if (!std::ranges::all_of(std::array{gamma, coef0, degree}, suits_float32)) return nullptr;
+  }
+  auto source = std::make_unique<ComputedSource<float>>(*program_, rows_, columns_, job);
+  const double magnitude = source->traits().magnitude;
+  if (!source->points_in_range() || magnitude == 0 || !suits_float32(magnitude)) return nullptr;
+  return source;
+}
 
 std::shared_ptr<Gram> computed_gram(std::shared_ptr<const Program> program, Side rows,
                                     Side columns) {

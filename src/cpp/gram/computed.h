@@ -1,3 +1,4 @@
+// The matrix of a native kernel.
 #pragma once
 
 #include "gram/gram.h"
@@ -6,10 +7,37 @@
 
 namespace mercer {
 
+template <class Scalar>
+struct MetricSource;
+
 // The same rows, as they are in each of a program's spaces.
 using Side = std::vector<std::shared_ptr<const Points>>;
 
-// The matrix of a native kernel between two sets of rows, which share a frame in each space.
+// The two sides share a frame in each space.
+class ComputedGram final : public Gram {
+ public:
+  ComputedGram(std::shared_ptr<const Program> program, Side rows, Side columns);
+
+  Index rows() const override { return rows_[0]->size(); }
+  Index columns() const override { return columns_[0]->size(); }
+  bool is_symmetric() const override { return rows_ == columns_; }
+  std::shared_ptr<Gram> transposed() const override;
+  std::unique_ptr<Source<double>> float64_source(const Job& job) const override;
+  std::unique_ptr<Source<float>> float32_source(const Job& job) const override;
+
+  const Program& program() const { return *program_; }
+  const Side& row_side() const { return rows_; }
+  const Side& column_side() const { return columns_; }
+
+  // Returns one source for each of the program's measures.
+  std::vector<MetricSource<double>> metrics(const Job& job) const;
+
+ private:
+  std::shared_ptr<const Program> program_;
+  Side rows_;
+  Side columns_;
+};
+
 std::shared_ptr<Gram> computed_gram(std::shared_ptr<const Program> program, Side rows,
                                     Side columns);
 

@@ -43,7 +43,7 @@ double distance_term(Metric metric, double a, double b, double scale) {
   return metric == Metric::l1 ? std::abs(gap) : gap * gap;
 }
 
-// The product of each row's, or each column's, point with itself.
+// It reads the product of each row's, or each column's, point with itself.
 template <class Scalar>
 class SelfDotReader final : public MetricReader<Scalar> {
  public:
@@ -78,7 +78,7 @@ class StripReader final : public MetricReader<Scalar> {
         strip_(source.rows, source.columns, shape.columns),
         row_sizes_(shape.rows),
         column_sizes_(shape.columns),
-        column_doubts_(shape.columns) {
+        column_thresholds_(shape.columns) {
     error_per_size_ = kRoundoff<Scalar> * (4 + std::sqrt(source.row_points.frame()->row_length));
     safe_size_ = kAllowedError<Scalar> / (error_per_size_ * source.sensitivity.slope);
   }
@@ -89,10 +89,11 @@ class StripReader final : public MetricReader<Scalar> {
     strip_.pack(columns);
     if (!is_distance(source_.metric)) return;
     gather_sizes(source_.columns, columns, column_sizes_);
-    any_doubt_ = false;
+    may_cancel_ = false;
     for (Index column = 0; column < stride_; ++column) {
-      column_doubts_[column] = column < std::ssize(columns) ? doubt(column_sizes_[column]) : 0;
-      any_doubt_ = any_doubt_ || column_doubts_[column] > 0;
+      column_thresholds_[column] =
+          column < std::ssize(columns) ? threshold(column_sizes_[column]) : 0;
+      may_cancel_ = may_cancel_ || column_thresholds_[column] > 0;
     }
   }
 
@@ -120,7 +121,7 @@ class StripReader final : public MetricReader<Scalar> {
     } else {
       strip_.fold(rows, AddSharedLength{}, store_distance);
     }
-    if (any_doubt_) recompute_doubtful(rows, tile);
+    if (may_cancel_) recompute_close_pairs(rows, tile);
   }
 
  private:
@@ -129,8 +130,8 @@ class StripReader final : public MetricReader<Scalar> {
     for (Index at = 0; at < std::ssize(points); ++at) sizes[at] = norms[points[at]];
   }
 
-  // Distances from a point of this size are in doubt below the result.
-  Scalar doubt(Scalar size) const {
+  // Returns the distance from a point of this size below which an entry is computed again.
+  Scalar threshold(Scalar size) const {
     if (size <= safe_size_) return 0;
     const double error = error_per_size_ * size;
     const double excess = error * (1 / kAllowedError<Scalar>);
@@ -139,26 +140,26 @@ class StripReader final : public MetricReader<Scalar> {
     return static_cast<Scalar>(std::min({log_slope * excess, root * root, reach}) + 4 * error);
   }
 
-  // Few entries are in doubt, so a row is first searched by whole packets, and then by lane.
-  void recompute_doubtful(Indices rows, Scalar* tile) const {
+  // Few entries need it, so a row is first searched by whole packets, and then by lane.
+  void recompute_close_pairs(Indices rows, Scalar* tile) const {
     const Index stride = stride_;
-    const Scalar* column_doubts = column_doubts_.data();
+    const Scalar* column_thresholds = column_thresholds_.data();
     for (Index row = 0; row < std::ssize(rows); ++row, tile += stride) {
-      const Scalar row_doubt = doubt(row_sizes_[row]);
-      if (row_doubt == 0) continue;
+      const Scalar row_threshold = threshold(row_sizes_[row]);
+      if (row_threshold == 0) continue;
       P margin = P::zero();
       for (Index first = 0; first < stride; first += kPanelWidth<Scalar>) {
         P least = P::zero();
         for (Index column = first; column < std::min(first + kPanelWidth<Scalar>, stride);
              column += P::kSize) {
-          const P limit = min(P::all(row_doubt), P::load(column_doubts + column));
+          const P limit = min(P::all(row_threshold), P::load(column_thresholds + column));
           least = min(least, P::load(tile + column) - limit);
         }
         margin = min(margin, least);
       }
       for (unsigned lanes = margin.negative_lanes(); lanes != 0; lanes &= lanes - 1) {
         for (Index column = std::countr_zero(lanes); column < stride; column += P::kSize) {
-          if (tile[column] >= std::min(row_doubt, column_doubts[column])) continue;
+          if (tile[column] >= std::min(row_threshold, column_thresholds[column])) continue;
           if (column >= std::ssize(columns_)) break;
           tile[column] = static_cast<Scalar>(direct_distance(rows[row], columns_[column]));
         }
@@ -190,8 +191,8 @@ class StripReader final : public MetricReader<Scalar> {
   Index stride_ = 0;
   std::vector<Scalar> row_sizes_;
   std::vector<Scalar> column_sizes_;
-  std::vector<Scalar> column_doubts_;
-  bool any_doubt_ = false;
+  std::vector<Scalar> column_thresholds_;
+  bool may_cancel_ = false;
   double error_per_size_;
   double safe_size_;
 };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gram/gram.h"
-#include "kernel/profiles.h"
+#include "kernel/leaf.h"
 #include "points/points.h"
 
 namespace mercer {

@@ -1,5 +1,5 @@
-// The only tiled, threaded loop over a Gram matrix. It hands each tile, still in cache, to a
-// reduction.
+// The tiled, threaded loop over the values of a Gram matrix. It hands each tile, still in cache, to
+// a reduction.
 #pragma once
 
 #include <functional>

@@ -3,20 +3,13 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernel/operations.h"
+
 namespace mercer {
 namespace {
 
 // A power multiplies the relative error of its base.
 constexpr double kMaxFloat32Exponent = 8;
-
-bool is_fraction(double exponent) { return exponent != std::floor(exponent); }
-
-Index operand_count(Operation operation) { return operation == Operation::normalize ? 3 : 2; }
-
-template <class Value>
-Value combine(Operation operation, Value left, Value right) {
-  return operation == Operation::add ? left + right : left * right;
-}
 
 bool is_constant(const LinearForm& form) {
   return std::ranges::all_of(form.factors, [](double factor) { return factor == 0; });
@@ -35,23 +28,6 @@ bool absorb(Operation operation, LinearForm& left, const LinearForm& right) {
   }
   left.constant = combine(operation, left.constant, right.constant);
   return true;
-}
-
-// The operands are consecutive tiles, and the result replaces the first.
-template <class Scalar>
-void operate(Operation operation, Scalar* first, Index tile_size, Index count) {
-  using P = Packet<Scalar>;
-  for (Scalar* at = first; at < first + count; at += P::kSize) {
-    const P left = P::load(at);
-    const P right = P::load(at + tile_size);
-    if (operation == Operation::normalize) {
-      const P length = sqrt(right) * sqrt(P::load(at + 2 * tile_size));
-      // The last term turns a length that is not finite into NaN, which the reader reports.
-      (((left / length) & (P::zero() < length)) + length * P::zero()).store(at);
-    } else {
-      combine(operation, left, right).store(at);
-    }
-  }
 }
 
 }  // namespace
@@ -80,8 +56,8 @@ void Program::add_leaf(const Leaf& leaf) {
   leaves_.push_back(leaf);
   const bool is_new = measure_index(leaf.measure) == std::ssize(measures_);
   if (is_new && leaf.measure.metric != Metric::none) measures_.push_back(leaf.measure);
-  takes_roots_ |= leaf.profile == Profile::power && is_fraction(leaf.degree);
-  needs_float64_ |= leaf.profile == Profile::periodic;
+  takes_roots_ |= leaf.bounds().takes_roots;
+  needs_float64_ |= leaf.bounds().needs_float64;
 }
 
 std::optional<LinearForm> Program::linear_form() const {
@@ -91,10 +67,10 @@ std::optional<LinearForm> Program::linear_form() const {
     if (const Leaf* leaf = std::get_if<Leaf>(&instruction)) {
       const Metric metric = leaf->measure.metric;
       const bool is_dot = metric == Metric::dot || metric == Metric::centred_dot;
-      if (leaf->profile != Profile::power || leaf->degree != 1) return std::nullopt;
+      if (!leaf->bounds().is_affine) return std::nullopt;
       if (!is_dot && metric != Metric::none) return std::nullopt;
-      stack.push_back({leaf->coef0, std::vector<double>(measures_.size())});
-      if (is_dot) stack.back().factors[measure_index(leaf->measure)] = leaf->gamma;
+      stack.push_back({leaf->parameters.coef0, std::vector<double>(measures_.size())});
+      if (is_dot) stack.back().factors[measure_index(leaf->measure)] = leaf->parameters.gamma;
     } else if (const Power* power = std::get_if<Power>(&instruction)) {
       if (power->exponent != 1) return std::nullopt;
     } else {
@@ -122,13 +98,14 @@ void Program::run(Scalar* tiles, Index tile_size, Index count) const {
       } else {
         metrics = tiles + measure_tile(measure_index(leaf->measure)) * tile_size;
       }
-      apply_profile(*leaf, metrics, count, values);
+      leaf->profile->apply(leaf->parameters, metrics, count, values);
     } else if (const Power* power = std::get_if<Power>(&instruction)) {
       raise_to_power(power->exponent, count, tiles + (height - 1) * tile_size);
     } else {
       const Operation operation = std::get<Operation>(instruction);
       height -= operand_count(operation) - 1;
-      operate(operation, tiles + (height - 1) * tile_size, tile_size, count);
+      Scalar* first = tiles + (height - 1) * tile_size;
+      operate(operation, first, first + tile_size, first + 2 * tile_size, count, first);
     }
   }
 }
@@ -141,7 +118,7 @@ double Program::bound(const std::function<double(Measure)>& largest) const {
   double highest = 0;
   for (const Instruction& instruction : instructions_) {
     if (const Leaf* leaf = std::get_if<Leaf>(&instruction)) {
-      stack.push_back(profile_bound(*leaf, largest(leaf->measure)));
+      stack.push_back(leaf->bounds(largest(leaf->measure)).magnitude);
     } else if (const Power* power = std::get_if<Power>(&instruction)) {
       stack.back() = std::pow(stack.back(), power->exponent);
     } else if (std::get<Operation>(instruction) == Operation::normalize) {

@@ -5,14 +5,14 @@
 #include <optional>
 #include <variant>
 
-#include "kernel/profiles.h"
+#include "kernel/leaf.h"
 
 namespace mercer {
 
 enum class Operation : std::uint8_t {
   add,
   multiply,
-  normalize,  // k(x, z) / √(k(x, x) · k(z, z)), of these three; 0 where that divides by zero
+  normalize,  // a / √(b · c) for operands a, b and c, or 0 where that divides by zero
 };
 
 struct Power {
@@ -31,32 +31,33 @@ class Program {
  public:
   explicit Program(std::vector<Instruction> instructions);
 
+  const std::vector<Instruction>& instructions() const { return instructions_; }
   const std::vector<Leaf>& leaves() const { return leaves_; }
 
-  // Each distinct measure once, so that leaves share its tile.
+  // Lists each distinct measure once, so that leaves share its tile.
   const std::vector<Measure>& measures() const { return measures_; }
   Index measure_index(Measure measure) const;
 
-  // How many tiles `run` works in.
+  // Returns how many tiles `run` works in.
   Index tile_count() const { return is_lone_leaf() ? 1 : depth_ + std::ssize(measures_); }
 
-  // The tile that has to hold the values of measures()[index] when `run` starts.
+  // Returns the tile that has to hold the values of measures()[index] when `run` starts.
   Index measure_tile(Index index) const { return is_lone_leaf() ? 0 : depth_ + index; }
 
   // Leaves `count` kernel values in the first tile. Tile t starts at tiles + t · tile_size.
   template <class Scalar>
   void run(Scalar* tiles, Index tile_size, Index count) const;
 
-  // An upper bound on |k|, from an upper bound on each measure.
+  // Returns an upper bound on |k|, from an upper bound on each measure.
   double bound(const std::function<double(Measure)>& largest) const;
 
-  // Nothing unless the kernel is such a sum of at least one dot product.
+  // Returns nothing unless the kernel is such a sum of at least one dot product.
   std::optional<LinearForm> linear_form() const;
 
-  // Whether it takes the root of a value that might be negative.
+  // Says whether it takes the root of a value that might be negative.
   bool takes_roots() const { return takes_roots_; }
 
-  // Whether it would magnify float32's rounding errors, or needs more than its range.
+  // Says whether it would magnify float32's rounding errors, or needs more than its range.
   bool needs_float64() const { return needs_float64_; }
 
  private:

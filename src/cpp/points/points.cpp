@@ -40,7 +40,7 @@ void for_each_centred_nonzero(const Points& points, Index point, Centre centre, 
   for (; next != centre.end(); ++next) visit(next->feature, -next->value);
 }
 
-// The same, scaled.
+// Does the same with the points' scaling applied.
 template <class Visit>
 void for_each_coordinate(const Points& points, Index point, Centre centre, Visit visit) {
   const Scaling& scaling = points.scaling();
@@ -60,7 +60,8 @@ void for_each_coordinate(const Points& points, Index point, Centre centre, Visit
   for_each([&](Index feature, double value) { visit(feature, value / largest * shrink); });
 }
 
-// Of consecutive points with `count` values each. One point's sums would wait on each addition.
+// Sets the norms of consecutive points with `count` values each. They go together, because the sums
+// of a single point would wait on each addition.
 template <Index kPoints, class Scalar>
 void set_norms(View<Scalar>& view, Index first, const Scalar* values, Index count) {
   using P = Packet<Scalar>;

@@ -25,6 +25,14 @@ struct View {
   double largest_squared_norm = 0;
 
   const Scalar* dense_row(Index point) const { return values.data() + point * features; }
+
+  Input as_input() const {
+    return {.rows = std::ssize(squared_norms),
+            .features = features,
+            .values = values.data(),
+            .row_starts = row_starts.empty() ? nullptr : row_starts.data(),
+            .feature_indices = feature_indices.data()};
+  }
 };
 
 // What a view does to the rows, after centring them.

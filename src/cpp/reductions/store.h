@@ -14,7 +14,7 @@ enum class Part : std::uint8_t {
   lower,      // the lower triangle; entries above it are left undefined
 };
 
-// Above this cost, an entry is dearer to compute than to copy across the diagonal.
+// Above this cost, an entry costs more to compute than to copy across the diagonal.
 inline constexpr double kMirrorCost = 48;
 
 // With rows this long, one tile may wait for so many fresh huge pages that Ctrl-C goes unheard.

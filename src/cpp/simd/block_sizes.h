@@ -1,4 +1,4 @@
-// Every size that is tuned to the hardware.
+// The sizes of tiles, strips and panels, and the costs by which a sweep is planned.
 //
 // A sweep cuts the columns into strips, and each strip into tiles of a few rows. A strip's points
 // are packed once, as panels, and stay in L2 while its tiles pass through L1. A micro-kernel

@@ -58,7 +58,8 @@ struct Exp2Parts {
   }
 };
 
-// 2ˣ for x ≤ 0. It drops to zero well above the subnormal numbers, which are slow to multiply.
+// Returns 2ˣ for x ≤ 0. It drops to zero well above the subnormal numbers, which are slow to
+// multiply.
 template <class Scalar>
 Packet<Scalar> exp2_of_negative(Packet<Scalar> x) {
   using P = Packet<Scalar>;
@@ -82,7 +83,7 @@ Packet<Scalar> exp2_of_negative(Packet<Scalar> x) {
 #endif
 }
 
-// Through e^(−2|x|) − 1, which keeps its relative accuracy near zero.
+// It goes through e^(−2|x|) − 1, which keeps its relative accuracy near zero.
 template <class Scalar>
 Packet<Scalar> tanh(Packet<Scalar> x) {
   using P = Packet<Scalar>;
@@ -113,13 +114,13 @@ constexpr auto half_turn_series(int first_power) {
   return coefficients;
 }
 
-// x less the nearest whole number, which is exact.
+// Returns x less the nearest whole number, which is exact.
 template <class Scalar>
 Packet<Scalar> nearest_period(Packet<Scalar> x) {
   return x - rint(x);
 }
 
-// sin(πx) for |x| ≤ ½.
+// Returns sin(πx) for |x| ≤ ½.
 template <class Scalar>
 Packet<Scalar> sin_of_half_turns(Packet<Scalar> x) {
   static constexpr auto kSin = half_turn_series<Scalar>(1);
@@ -131,7 +132,7 @@ struct CosSin {
   Packet<Scalar> cos, sin;
 };
 
-// Of the angle 2π · turns. In turns, the reduction to one period is exact.
+// Returns both for the angle 2π · turns. In turns, the reduction to one period is exact.
 template <class Scalar>
 CosSin<Scalar> cos_sin_of_turns(Packet<Scalar> turns) {
   using P = Packet<Scalar>;

@@ -29,6 +29,7 @@ struct Packet {
 
   friend Packet operator+(Packet a, Packet b) { return {Eigen::internal::padd(a.raw, b.raw)}; }
   friend Packet operator-(Packet a, Packet b) { return {Eigen::internal::psub(a.raw, b.raw)}; }
+  friend Packet operator-(Packet a) { return {Eigen::internal::pnegate(a.raw)}; }
   friend Packet operator*(Packet a, Packet b) { return {Eigen::internal::pmul(a.raw, b.raw)}; }
   friend Packet operator/(Packet a, Packet b) { return {Eigen::internal::pdiv(a.raw, b.raw)}; }
   friend Packet min(Packet a, Packet b) { return {Eigen::internal::pmin(a.raw, b.raw)}; }
@@ -50,6 +51,7 @@ struct Packet {
   }
 
   Scalar first() const { return Eigen::internal::pfirst(raw); }
+  Scalar sum() const { return Eigen::internal::predux(raw); }
   Scalar smallest() const { return Eigen::internal::predux_min(raw); }
   Scalar largest() const { return Eigen::internal::predux_max(raw); }
 

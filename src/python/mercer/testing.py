@@ -23,7 +23,7 @@ def check_kernel(
     *,
     positive_definite: bool | None = None,
 ) -> None:
-    """Raises an `AssertionError` that names the cause, unless the estimators can rely on a kernel.
+    """Raise an `AssertionError` that names the cause, unless the estimators can rely on a kernel.
 
     They ask for blocks of any shape, in any order, and keep the values. So a block must have the
     right shape and finite values, and an entry must depend on its two rows alone. The kernel must
@@ -31,10 +31,13 @@ def check_kernel(
 
     Parameters
     ----------
-    kernel : a kernel, or a function of two blocks of rows.
-    X : a few dozen typical rows, of any type. By default, random positive numbers.
-    positive_definite : whether to require that too. By default it is required of a kernel that
-        says it is, and of one with a part written in Python.
+    kernel : Kernel or callable
+        A kernel, or a function of two blocks of rows.
+    X : array-like, default=None
+        A few dozen typical rows, of any type. By default they are random positive numbers.
+    positive_definite : bool, default=None
+        Whether to require that too. By default it is required of a kernel that says it is, and of
+        one with a part written in Python.
     """
     kernel = as_kernel(kernel)
     if positive_definite is None:
@@ -78,7 +81,7 @@ def _default_rows(kernel: Kernel) -> MatrixLike:
 
 
 def _width(kernel: Kernel) -> int:
-    """A number of features that suits the kernel's columns or per-feature scales."""
+    """Return a number of features that suits the kernel's columns or per-feature scales."""
     params = kernel.get_params(deep=False)
     if "columns" in params:
         return 1 + int(np.abs(params["columns"]).max())
@@ -88,7 +91,7 @@ def _width(kernel: Kernel) -> int:
 
 
 def _contents(rows: Any) -> bytes | None:
-    """None for rows that cannot be pickled, and so cannot be compared."""
+    """Return the rows as bytes, or None if they cannot be pickled and so cannot be compared."""
     with suppress(pickle.PicklingError, AttributeError, TypeError):
         return pickle.dumps(rows.toarray() if sparse.issparse(rows) else rows)
     return None

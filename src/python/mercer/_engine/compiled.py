@@ -9,7 +9,7 @@ from scipy import sparse
 
 from mercer._engine.gram import Against, Gram
 from mercer._engine.native import core
-from mercer._engine.program import Leaf, Space, Steps
+from mercer._engine.program import Leaf, Space, Steps, leaves_of
 from mercer._support.arrays import Floats, Indices, Rows, read_only
 
 
@@ -45,7 +45,7 @@ class Program:
     """The compiled steps. Centred dot products are taken around `origin`, if that row is given."""
 
     def __init__(self, steps: Steps, origin: Rows | None = None) -> None:
-        leaves = [step for step in steps if isinstance(step, Leaf)]
+        leaves = leaves_of(steps)
         spaces = self._spaces = list(dict.fromkeys(leaf.space for leaf in leaves))
         self._native = core.Program(
             [(*s[:5], spaces.index(s.space)) if isinstance(s, Leaf) else s for s in steps]
@@ -90,6 +90,16 @@ class Program:
             return self.against(Y)(X, threads).T
         return self.against(X)(Y, threads)
 
+    def by_features(self, by_spaces: Sequence[Floats], width: int) -> Floats:
+        """Return the slopes by the rows' `width` features, from those by each space's features."""
+        slopes = np.zeros((len(by_spaces[0]), width))
+        for space, part in zip(self._spaces, by_spaces, strict=True):
+            if space.columns is None:
+                slopes += part
+            else:
+                np.add.at(slopes.T, list(space.columns), part.T)  # a column may be repeated
+        return slopes
+
     def linear_features(self, centres: Rows) -> LinearFeatures:
         """Return φ, which holds for the centres and for rows that are compared with them."""
         anchors = self.points(centres)
@@ -121,7 +131,7 @@ def _points(
 
 def constant_diagonal(steps: Steps) -> float | None:
     """Return k(x, x) if the program has only distances, so that it is the same for every x."""
-    if any(isinstance(step, Leaf) and step.metric.endswith("dot") for step in steps):
+    if any(leaf.metric.endswith("dot") for leaf in leaves_of(steps)):
         return None
     plain = [step._replace(space=Space()) if isinstance(step, Leaf) else step for step in steps]
     return float(Program(plain).gram(np.zeros((1, 1)), 1).diagonal()[0])

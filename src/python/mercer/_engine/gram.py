@@ -8,13 +8,32 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from mercer._engine.native import core
 from mercer._engine.runtimes import blas_limit
 from mercer._support.arrays import Floats, Indices, Rows, Values
+
+
+class LeafSlopes(NamedTuple):
+    """The slopes of a sum by the fields of one `Leaf`."""
+
+    gamma: float
+    coef0: float
+    degree: float
+    # If the leaf's space has scales, this holds each feature's share of the slope by log(gamma).
+    features: Floats
+
+
+class ProgramSlopes(NamedTuple):
+    """The result of `Gram.backward`. `Kernel._backward` restates it in a kernel's own terms."""
+
+    leaves: list[LeafSlopes]
+    # For each of the program's spaces, these hold the slopes by its features, as dense arrays.
+    rows: list[Floats]
+    columns: list[Floats]
 
 
 class Gram:
@@ -83,9 +102,26 @@ class Gram:
             self.native, weights, ends, outputs, count, float32_limit, self.threads
         )
 
-    def inner(self, weights: Values, *, lower_only: bool = False) -> float:
-        """Return Σ W ⊙ K."""
-        return core.inner(self.native, weights, lower_only=lower_only, threads=self.threads)
+    def backward(
+        self, weights: Values, *, lower_only: bool = False, by_rows: bool = False
+    ) -> ProgramSlopes:
+        """Return the gradient of Σ weights ⊙ K, from one pass over a native kernel's matrix.
+
+        `lower_only` takes the weights above the diagonal as zero, and does not read them. `by_rows`
+        asks for the slopes by the rows and the columns too. Where a kernel has no slope, as
+        exp(−‖x − z‖) has none at x = z, that entry adds nothing.
+        """
+        parameters, features, *sides = core.backward(
+            self.native, weights, lower_only, by_rows, self.threads
+        )
+        rows, columns = (
+            [part.reshape(count, part.size // max(count, 1)) for part in side]
+            for side, count in zip(sides, self.shape, strict=True)
+        )
+        leaves = [
+            LeafSlopes(*own, shares) for own, shares in zip(parameters, features, strict=True)
+        ]
+        return ProgramSlopes(leaves, rows, columns)
 
     def nearest(self, offsets: Floats, factor: float, count: int) -> tuple[Floats, Indices]:
         """Return each column's `count` lowest offsets[i] + factor · K[i, j], and their rows i."""

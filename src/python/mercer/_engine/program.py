@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
+from mercer._engine.native import core
 from mercer._support.arrays import Rows
 from mercer._support.columns import require_columns, take_columns
 
@@ -31,7 +32,7 @@ class Space(NamedTuple):
 
 
 class Leaf(NamedTuple):
-    """A metric and a profile, as src/cpp/kernel/profiles.h defines them."""
+    """A metric and a profile, as src/cpp/kernel/leaf.h and profiles/ define them."""
 
     metric: str
     profile: str
@@ -40,9 +41,18 @@ class Leaf(NamedTuple):
     degree: float = 1.0
     space: Space = Space()
 
+    @property
+    def falls(self) -> bool:
+        """Say whether the value falls as the metric grows."""
+        return core.profile_falls(self.profile)
+
 
 # A string is an operation ("+", "*" or "normalize"), and a float the exponent of a power.
 Steps: TypeAlias = Sequence[Leaf | str | float]
+
+
+def leaves_of(steps: Steps | None) -> list[Leaf]:
+    return [step for step in steps or () if isinstance(step, Leaf)]
 
 
 def on_columns(steps: Steps, columns: tuple[int, ...]) -> Steps:
@@ -59,7 +69,7 @@ def on_columns(steps: Steps, columns: tuple[int, ...]) -> Steps:
 
 
 def centred(steps: Steps) -> Steps:
-    """The program with each dot product taken around the centre of the points' frame."""
+    """Return the program with each dot product taken around the centre of the points' frame."""
     return [
         step._replace(metric="centred_dot")
         if isinstance(step, Leaf) and step.metric == "dot" and not step.space.unit_rows
@@ -69,7 +79,7 @@ def centred(steps: Steps) -> Steps:
 
 
 def with_itself(steps: Steps, dot: str) -> Steps:
-    """The program of k(x, x) for "row_dot", or of k(z, z) for "column_dot"."""
+    """Return the program of k(x, x) for "row_dot", or of k(z, z) for "column_dot"."""
     # A point's distance from itself is zero.
     return [
         step._replace(metric=dot if step.metric.endswith("dot") else "none")
@@ -80,7 +90,7 @@ def with_itself(steps: Steps, dot: str) -> Steps:
 
 
 def normalized(steps: Steps) -> Steps:
-    """The program of k(x, z) / √(k(x, x) · k(z, z))."""
+    """Return the program of k(x, z) / √(k(x, x) · k(z, z))."""
     if 3 * len(steps) > _MAX_STEPS:  # each level of nesting triples the program
         raise ValueError(
             f"The normalised kernel would take {3 * len(steps):,} operations for each value; the "

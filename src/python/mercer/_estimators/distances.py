@@ -12,7 +12,6 @@ from mercer._support.arrays import Floats, Values
 from mercer.kernels import Kernel
 from mercer.kernels._base import ProgramKernel
 
-_DECREASING_PROFILES = ("decay", "matern", "rational")
 # Below this share of k(x, x), a squared distance keeps fewer than half of its digits in 2 − 2k.
 NEAR = 1e-8
 
@@ -26,7 +25,7 @@ def ranking_metric(kernel: Kernel) -> Kernel | None:
     leaf = leaves[0]
     if (terms := Program(steps).linear_terms) and not leaf.space.unit_rows:
         return ProgramKernel([Leaf("squared_l2", "power", gamma=terms[0][2], space=leaf.space)])
-    decreases = all(each.profile in _DECREASING_PROFILES for each in leaves)
+    decreases = all(each.falls for each in leaves)
     return ProgramKernel([Leaf(leaf.metric, "power", space=leaf.space)]) if decreases else None
 
 
@@ -50,12 +49,13 @@ def squared_distances(kernel: Kernel, metrics: Floats, threads: int) -> Floats:
         return np.asarray(2 * (diagonal - values).reshape(metrics.shape))
 
     squares = squares_at(metrics)
-    # Near zero the difference cancels. There it is proportional to the metric or to its root, so
+    # Near zero the difference cancels. There it is proportional to a power of the metric, so
     # it is extrapolated from the smallest metric at which it is still accurate.
     if (is_near := (squares < NEAR * diagonal) & (metrics > 0)).any():
         probes = 4.0 ** np.arange(-240, 240)
         found = squares_at(probes)
         if 0 < (first := np.argmax(found >= NEAR * diagonal)) < len(probes) - 1:
-            exponent = 1 if found[first + 1] > 3 * found[first] else 0.5
+            # The two probes give that power to about six digits.
+            exponent = round(float(np.log2(found[first + 1] / found[first])) / 2, 5)
             squares[is_near] = found[first] * (metrics[is_near] / probes[first]) ** exponent
     return squares

@@ -15,13 +15,13 @@ class _KernelRecipe:
     kind: Any
 
     def describe(self, value: kernels.Kernel) -> State:
-        return {"params": value.get_params(deep=False), "limits": dict(value._limits)}
+        return value._state()
 
     def check(self, state: State) -> None:
         """A kernel checks its own parameters and limits."""
 
     def rebuild(self, state: State) -> Any:
-        return self.kind(**state["params"])._limited(state["limits"])
+        return self.kind._from_state(state)
 
 
 @dataclass(frozen=True)

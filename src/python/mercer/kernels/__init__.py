@@ -1,20 +1,20 @@
 """Kernels: immutable values that add, multiply and evaluate natively."""
 
-from mercer.kernels._base import Constant, Kernel, Normalized, OnColumns, Power, Product, Sum
+from mercer.kernels._base import Kernel
+from mercer.kernels._combinations import Normalized, OnColumns, Power, Product, Sum
 from mercer.kernels._custom import Custom
-from mercer.kernels._leaves import (
+from mercer.kernels._distances import (
     RBF,
     AdditiveChi2,
     Chi2,
-    Cosine,
     Laplacian,
-    Linear,
     Matern,
     Periodic,
-    Polynomial,
     RationalQuadratic,
-    Sigmoid,
 )
+from mercer.kernels._dot_products import Cosine, Linear, Polynomial, Sigmoid
+from mercer.kernels._leaves import Constant
+from mercer.kernels._powered_exponential import PoweredExponential
 
 __all__ = [
     "RBF",
@@ -32,6 +32,7 @@ __all__ = [
     "Periodic",
     "Polynomial",
     "Power",
+    "PoweredExponential",
     "Product",
     "RationalQuadratic",
     "Sigmoid",

@@ -1,7 +1,7 @@
-"""Evaluates an expression that has a part written in Python, one block at a time.
+"""Values and gradients of an expression that has a part written in Python, one block at a time.
 
-A composite kernel states its formula once, over `Pairs`: either a block of rows against columns, or
-each row against itself. A set of rows remembers its k(x, x), which normalised kernels need.
+A kernel states its formula over `Pairs`: either a block of rows against columns, or each row with
+itself. A set of rows remembers its k(x, x), which normalised kernels need.
 """
 
 from __future__ import annotations
@@ -13,7 +13,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mercer._engine.gram import Gram
-from mercer._support.arrays import Floats, Indices, Rows, as_dense, take_rows
+from mercer._support.arrays import (
+    Floats,
+    Indices,
+    Rows,
+    as_dense,
+    check_rows,
+    is_float_table,
+    take_rows,
+)
 from mercer._support.columns import take_columns
 
 if TYPE_CHECKING:
@@ -21,6 +29,14 @@ if TYPE_CHECKING:
 
 BlockFunction: TypeAlias = Callable[[Rows, Rows], ArrayLike]
 Columns: TypeAlias = tuple[int, ...]
+
+# A kernel of scikit-learn's returns a block for each of its parameters at once, so they are small.
+_GRADIENT_BLOCK_ROWS = 192
+
+
+def as_numbers(X: Rows) -> Rows:
+    """Return rows that native code can read. A Python kernel's rows may hold numbers as objects."""
+    return X if is_float_table(X) else check_rows(X, "X")
 
 
 class Side(NamedTuple):
@@ -62,9 +78,19 @@ class Block(NamedTuple):
         return evaluate_block(kernel._block, self.down.X, self.across.X)
 
     def ends(self, kernel: Kernel) -> tuple[Floats, Floats]:
-        """k(x, x) and k(z, z), in shapes that broadcast against the values."""
+        """Return k(x, x) and k(z, z), in shapes that broadcast against the values."""
         down, across = (kernel._values(Diagonal(side)) for side in self)
         return down[:, None], across[None, :]
+
+    def native_slopes(self, kernel: Kernel, weights: Floats) -> Floats:
+        return kernel._backward(
+            as_numbers(self.down.X), as_numbers(self.across.X), weights, 1
+        ).theta
+
+    def end_slopes(self, kernel: Kernel, by_down: Floats, by_across: Floats) -> Floats:
+        """Return the slopes by log theta, given each pair's slopes by its two `ends`."""
+        down = kernel._slopes(Diagonal(self.down), by_down.sum(axis=1))
+        return down + kernel._slopes(Diagonal(self.across), by_across.sum(axis=0))
 
     def on(self, columns: Columns) -> Block:
         return Block(self.down.on(columns), self.across.on(columns))
@@ -84,6 +110,12 @@ class Diagonal(NamedTuple):
         values = kernel._values(Diagonal(self.side))
         return values, values
 
+    def native_slopes(self, kernel: Kernel, weights: Floats) -> Floats:
+        return kernel._self_backward(as_numbers(self.side.X), weights, 1)
+
+    def end_slopes(self, kernel: Kernel, by_down: Floats, by_across: Floats) -> Floats:
+        return kernel._slopes(Diagonal(self.side), by_down + by_across)
+
     def on(self, columns: Columns) -> Diagonal:
         return self._replace(side=self.side.on(columns))
 
@@ -99,7 +131,7 @@ def values_of(kernel: Kernel, pairs: Pairs) -> Floats:
 
 
 def ratio(above: Floats, below: Floats) -> Floats:
-    """The quotient, or 0 where that divides by zero."""
+    """Return the quotient, or 0 where that divides by zero."""
     above, below = np.broadcast_arrays(above, below)
     return np.divide(above, below, out=np.zeros(above.shape), where=below != 0)
 
@@ -109,6 +141,22 @@ def block_gram(kernel: Kernel, down: Side, across: Side, threads: int) -> Gram:
         return values_of(kernel, Block(down.take(rows), across.take(columns)))
 
     return Gram.of_function(block, (down.set_size, across.set_size), threads)
+
+
+def block_slopes(
+    kernel: Kernel, X: Rows, Y: Rows | None, weights: Floats, *, lower_only: bool
+) -> Floats:
+    """Return the slopes of Σ weights ⊙ k(X, Y) by the logarithms of theta."""
+    slopes, step = np.zeros(len(kernel._parameters())), _GRADIENT_BLOCK_ROWS
+    down = Side.of(X)
+    across = down if Y is None else Side.of(Y)
+    for top in range(0, down.set_size if len(slopes) else 0, step):
+        for left in range(0, top + 1 if lower_only else across.set_size, step):
+            part = weights[top : top + step, left : left + step]
+            rows, columns = top + np.arange(part.shape[0]), left + np.arange(part.shape[1])
+            pairs = Block(down.take(rows), across.take(columns))
+            slopes += kernel._slopes(pairs, np.tril(part) if lower_only and top == left else part)
+    return slopes
 
 
 def evaluate_block(function: BlockFunction, A: Rows, B: Rows) -> Floats:

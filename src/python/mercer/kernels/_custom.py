@@ -20,9 +20,13 @@ _DIAGONAL_ROWS = 16
 
 @dataclass(frozen=True)
 class Custom(Kernel):
-    """A kernel written in Python: `function(A, B)` returns the len(A) × len(B) block of values.
+    """A kernel that is written in Python.
 
-    Rows that are not numbers, such as strings, arrive as an array of objects, or as a data frame.
+    Parameters
+    ----------
+    function : callable
+        `function(A, B)` returns the len(A) × len(B) block of values. Rows that are not numbers,
+        such as strings, arrive as an array of objects, or as a data frame.
     """
 
     function: BlockFunction
@@ -42,7 +46,7 @@ class Custom(Kernel):
 
 
 def block_diagonal(function: BlockFunction, X: Rows) -> ArrayLike:
-    """k(x, x), from single rows where the function has to loop over them anyway."""
+    """Return k(x, x). It passes single rows where the function has to loop over them anyway."""
     step = _DIAGONAL_ROWS if is_float_table(X) and not isinstance(function, RowByRow) else 1
     runs = (take_rows(X, slice(first, first + step)) for first in range(0, X.shape[0], step))
     return np.concatenate([evaluate_block(function, run, run).diagonal().copy() for run in runs])
@@ -52,6 +56,7 @@ def block_diagonal(function: BlockFunction, X: Rows) -> ArrayLike:
 class Precomputed(Kernel):
     """What `kernel="precomputed"` stands for. A row holds its values against all training rows."""
 
+    _names = ("precomputed",)
     _rows_are_features = False
 
     def _between(self, X: Rows, Y: Rows | None, threads: int) -> Gram:

@@ -1,8 +1,9 @@
 """A Gaussian-process kernel of scikit-learn's that has no native form."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +20,9 @@ from mercer._support.arrays import (
     take_rows,
 )
 from mercer.kernels._base import Kernel
+from mercer.kernels._blocks import Block, Pairs
 from mercer.kernels._custom import block_diagonal
+from mercer.kernels._parameters import Parameter, usable_bounds
 
 # A gradient comes only as a whole square, so its diagonal takes small ones.
 _DIAGONAL_ROWS = 32
@@ -42,28 +45,28 @@ class Foreign(Kernel):
     def is_white(self) -> bool:
         return type(self.kernel) is theirs.WhiteKernel
 
-    @property
-    def theta_values(self) -> list[float]:
-        """The parameters that are not fixed, of which theta holds the logarithms."""
-        with np.errstate(divide="ignore"):
-            return [float(value) for value in np.exp(self.kernel.theta)]
-
-    def hyperparameters(self) -> Iterator[tuple[float, Floats, Kernel]]:
-        """The value, the bounds and the derivative of each of those."""
-        with np.errstate(divide="ignore"):
-            bounds = np.exp(self.kernel.bounds)
-        gradient = _Gradient(self.kernel)
-        for place, value in enumerate(self.theta_values):
-            yield value, bounds[place], _Slope(gradient, place)
-
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return dict(self.kernel.get_params(deep))
 
     def with_params(self, **changes: Any) -> Self:
         kernel = deepcopy(self.kernel)
-        if "theta_values" in changes:
-            kernel.theta = np.log(changes.pop("theta_values"))
         kernel.set_params(**changes)
+        return type(self)(kernel)
+
+    def _is_learnable(self, name: str) -> bool:
+        return f"{name}_bounds" in self.get_params()
+
+    def _parameters(self) -> list[Parameter]:
+        with np.errstate(divide="ignore"):
+            values, pairs = np.exp(self.kernel.theta).tolist(), np.exp(self.kernel.bounds)
+        usable = [
+            (value, usable_bounds(pair, value)) for value, pair in zip(values, pairs, strict=True)
+        ]
+        return [Parameter("theta", value or bounds[0], bounds) for value, bounds in usable]
+
+    def _with_theta(self, theta: Iterable[float]) -> Self:
+        kernel = deepcopy(self.kernel)
+        kernel.theta = np.log(list(islice(theta, len(self._parameters()))))
         return type(self)(kernel)
 
     def _limited(self, limits: dict[str, Any]) -> Self:
@@ -88,43 +91,27 @@ class Foreign(Kernel):
         parts = [np.ravel(self.kernel.diag(_plain(batch))) for _, batch in batches(X, 1)]
         return np.concatenate(parts, dtype=np.float64)
 
+    def _slopes(self, pairs: Pairs, weights: Floats) -> Floats:
+        if not (slopes := np.zeros(len(self._parameters()))).size:
+            return slopes
+        if isinstance(pairs, Block):
+            gradient = self._gradient(pairs.down.X, pairs.across.X)
+            return np.asarray(np.einsum("ij,ijk->k", weights, gradient))
+        for first in range(0, len(weights), _DIAGONAL_ROWS):
+            span = slice(first, first + _DIAGONAL_ROWS)
+            run = take_rows(pairs.side.X, span)
+            gradient = self._gradient(run, None if pairs.with_noise else run)
+            slopes += np.einsum("i,iik->k", weights[span], gradient)
+        return slopes
+
+    def _gradient(self, A: Rows, B: Rows | None) -> Floats:
+        """Return each entry's slopes. Without B, they are those of k(A) with its white noise."""
+        if B is None:
+            return np.asarray(self.kernel(_plain(A), eval_gradient=True)[1])
+        # A gradient exists only for a set of rows with itself, so the two sets are joined.
+        count = A.shape[0]
+        return self._gradient(join_rows(_plain(A), _plain(B)), None)[:count, count:]
+
 
 def _plain(X: Rows) -> Rows:
     return as_dense(X).astype(np.float64, copy=False) if is_float_table(X) else X
-
-
-class _Gradient:
-    """scikit-learn gives all derivatives at once, so the last block's are kept for the others."""
-
-    def __init__(self, kernel: Any) -> None:
-        self._kernel = kernel
-        self._last: tuple[object, object, Floats] | None = None
-
-    def square(self, X: Rows) -> Floats:
-        return np.asarray(self._kernel(_plain(X), eval_gradient=True)[1])
-
-    def between(self, A: Rows, B: Rows) -> Floats:
-        """A gradient exists only for a set of rows with itself, so the two sets are joined."""
-        joined, count = join_rows(_plain(A), _plain(B)), A.shape[0]
-        rows = np.asarray(joined)  # it keeps any objects alive, whose addresses are in the key
-        key = count, rows.shape, rows.tobytes()
-        if self._last is None or self._last[0] != key:
-            self._last = key, rows, self.square(joined)[:count, count:].copy()
-        return self._last[2]
-
-
-@dataclass(frozen=True)
-class _Slope(Kernel):
-    gradient: _Gradient
-    place: int
-
-    def _block(self, A: Rows, B: Rows) -> ArrayLike:
-        return self.gradient.between(A, B)[:, :, self.place]
-
-    def _diagonal(self, X: Rows) -> ArrayLike:
-        return block_diagonal(self._block, X)
-
-    def _with_noise(self, X: Rows, diagonal: Floats) -> Floats:
-        starts = range(0, X.shape[0], _DIAGONAL_ROWS)
-        runs = (take_rows(X, slice(first, first + _DIAGONAL_ROWS)) for first in starts)
-        return np.concatenate([self.gradient.square(run).diagonal()[self.place] for run in runs])

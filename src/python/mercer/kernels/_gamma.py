@@ -23,14 +23,15 @@ from mercer._support.arrays import (
 from mercer._support.parameters import check_choice, check_real
 
 _SAMPLE_ROWS = 1000
-_GLIMPSE_ROWS = 24
+_FEW_ROWS = 24
 
-# "scale" is scikit-learn's value until wild rows make it this many times too small,
-_WILD_RATIO = 10
-# or until the columns' offsets, or the unit of another distance, put it this far out.
+# "scale" is scikit-learn's value, unless outlying rows make that this many times too small.
+_OUTLIER_RATIO = 10
+# It also departs from that value if the columns' offsets, or the unit of another distance, put the
+# value out by this factor.
 _GROSS_RATIO = 100
-# Nor does it follow a weight that is this many times the typical one.
-_OVERWHELMING = 1e6
+# It does not follow a weight that is this many times the typical one.
+_MAX_WEIGHT_RATIO = 1e6
 
 
 class Sample(NamedTuple):
@@ -46,27 +47,27 @@ class Sample(NamedTuple):
 
     @property
     def size(self) -> int:
-        """The number of rows that have weight."""
+        """Return the number of rows that have weight."""
         return len(self.rows)
 
     def at(self, places: Indices) -> tuple[Rows, Indices, Floats]:
-        """The rows at these places, their numbers, and their weights."""
+        """Return the rows at these places, their numbers, and their weights."""
         return take_rows(self.X, self.rows[places]), self.rows[places], self.weights[places]
 
     def some(self, count: int) -> "Sample":
-        """Up to `count` evenly spaced rows, as a matrix of their own."""
+        """Return up to `count` evenly spaced rows, as a matrix of their own."""
         return self._gathered(np.arange(0, self.size, math.ceil(self.size / count)))
 
     def scattered(self, count: int) -> "Sample":
-        """As `some`, but at uneven steps, which no period in the rows can match."""
+        """Return rows as `some` does, but at uneven steps, which no period in them can match."""
         return self._gathered(_scattered_places(self.size, count))
 
     def glimpse(self) -> Rows:
-        """A few rows from all over, which cost next to nothing to get."""
-        return self.scattered(_GLIMPSE_ROWS).X
+        """Return a few rows from all over, which cost next to nothing to get."""
+        return self.scattered(_FEW_ROWS).X
 
     def tempered(self, ratio: float) -> "Sample":
-        """Without the weights that are over `ratio` times the typical one."""
+        """Return the sample with no weight above `ratio` times the typical one."""
         weights = tempered(self.weights, ratio)
         return self if weights is self.weights else Sample(self.X, self.rows, weights)
 
@@ -77,7 +78,7 @@ class Sample(NamedTuple):
 
 @functools.lru_cache(maxsize=8)
 def _scattered_places(size: int, count: int) -> Indices:
-    """One place in each of `count` equal runs. The golden ratio says where in its run it is."""
+    """Return one place in each of `count` equal runs. The golden ratio says where in the run."""
     edges = np.arange(min(size, count) + 1) * size // min(size, count)
     shares = np.arange(len(edges) - 1) * (math.sqrt(5) - 1) / 2 % 1
     places: Indices = edges[:-1] + (shares * np.diff(edges)).astype(np.int64)
@@ -87,7 +88,10 @@ def _scattered_places(size: int, count: int) -> Indices:
 def choose_gamma(
     gamma: object, sample: Sample, *, of_distances: bool, metric: str = "squared_l2"
 ) -> float:
-    """`of_distances` says that gamma multiplies the distance `metric`, and not a dot product."""
+    """Return gamma if it is a number, or else the value of that rule on these rows.
+
+    `of_distances` says that gamma multiplies the distance `metric`, and not a dot product.
+    """
     if gamma is not None and not isinstance(gamma, str):
         return check_real("gamma", gamma, at_least=0)
     rule = check_choice("gamma", "auto" if gamma is None else gamma, ("scale", "median", "auto"))
@@ -98,7 +102,7 @@ def choose_gamma(
     else:
         spread = _scale(sample, of_distances)
         if metric != "squared_l2":  # a variance has another unit, so it suits some data only
-            distance = _median_among(sample.scattered(4 * _GLIMPSE_ROWS), metric)
+            distance = _median_among(sample.scattered(4 * _FEW_ROWS), metric)
             if distance and not distance / _GROSS_RATIO < spread < distance * _GROSS_RATIO:
                 spread = median_distance(sample, metric)
     if spread == 0:
@@ -109,7 +113,7 @@ def choose_gamma(
 
 
 def _moments(sample: Sample) -> tuple[Indices, Floats, Floats]:
-    """The features that are not all zero, with their means and variances."""
+    """Return the features that are not all zero, with their means and variances."""
     X, rows, weights = sample
     if sparse.issparse(X) or (is_float_table(X) and X.flags.c_contiguous):
         return column_moments(X if is_float_table(X) else X.astype(np.float64), rows, weights)
@@ -122,30 +126,30 @@ def _moments(sample: Sample) -> tuple[Indices, Floats, Floats]:
 
 
 def robust_moments(sample: Sample) -> tuple[Indices, Floats, Floats]:
-    """As `_moments`, but of a sample without the wild rows, if those swamp the variances."""
+    """Return `_moments`, but leave out the outlying rows if those swamp the variances."""
     moments = _moments(sample)
     with np.errstate(over="ignore", invalid="ignore"):
         variance = moments[2].sum()
         # Half a squared distance estimates the variance, so a few of them clear ordinary data.
         few = sample.glimpse()
         steps = np.sort(row_norms(few[1:] - few[:-1], squared=True))
-        if len(steps) == 0 or variance < _WILD_RATIO / 4 * steps[len(steps) // 2] / 2:
+        if len(steps) == 0 or variance < _OUTLIER_RATIO / 4 * steps[len(steps) // 2] / 2:
             return moments
         X, rows, weights = sample.scattered(_SAMPLE_ROWS)
-        to_others = _distances(X, "squared_l2", _scattered_places(len(rows), _GLIMPSE_ROWS))
+        to_others = _distances(X, "squared_l2", _scattered_places(len(rows), _FEW_ROWS))
         kept = ~outlying_rows(np.median(to_others, axis=0), weights)
         trimmed = _moments(Sample(X, rows[kept], weights[kept]))
         bulk = trimmed[2].sum()
-    # Who standardises heavy tails expects scikit-learn's value, and gets it while it is of any use.
+    # A user who standardises heavy tails expects scikit-learn's value, so it is kept for longer.
     is_standardised = np.allclose(moments[2][moments[2] > 0], 1, rtol=0.25)
-    ratio = _GROSS_RATIO if is_standardised else _WILD_RATIO
+    ratio = _GROSS_RATIO if is_standardised else _OUTLIER_RATIO
     return trimmed if bulk > 0 and not variance <= ratio * bulk else moments
 
 
 def _scale(sample: Sample, of_distances: bool) -> float:
-    """The number of features times the variance of all values, less what would swamp it."""
+    """Return the number of features times the variance of all values, less what swamps it."""
     count = int(sample.X.shape[1])
-    _, means, variances = robust_moments(sample.tempered(_OVERWHELMING))
+    _, means, variances = robust_moments(sample.tempered(_MAX_WEIGHT_RATIO))
     with np.errstate(over="ignore", invalid="ignore"):
         mean = means.sum() / count
         within = variances.sum()
@@ -156,7 +160,7 @@ def _scale(sample: Sample, of_distances: bool) -> float:
 
 
 def median_distance(sample: Sample, metric: str = "squared_l2") -> float:
-    """Over the pairs of different points among some evenly spaced rows."""
+    """Return the median over the pairs of different points among some evenly spaced rows."""
     return _median_among(sample.some(_SAMPLE_ROWS), metric)
 
 
@@ -170,7 +174,7 @@ def _median_among(sample: Sample, metric: str) -> float:
 
 
 def _distances(X: Rows, metric: str, rows: Indices | None = None) -> Floats:
-    """From these rows, or from all, to all."""
+    """Return the distances from these rows, or from all rows, to all rows."""
     gram = _distance_program(metric).gram(X, 1)
     return gram.subset(rows, None).to_array()
 

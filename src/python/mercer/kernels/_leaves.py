@@ -1,231 +1,162 @@
-"""The native kernels. Their formulas are in src/cpp/kernel/profiles.h.
+"""The base classes of the kernels that are one metric and one profile, and the constant kernel.
 
-Where a parameter is `Scales`, a vector gives each feature its own value.
+A new kernel is a subclass with a docstring, its fields and `_leaf`. The other class attributes and
+methods here say what else it can do. `_powered_exponential.py` is a complete example.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from mercer._engine.gram import LeafSlopes
 from mercer._engine.program import Leaf, Space, Steps
-from mercer._support.parameters import Scales, check_positive, check_real, check_scales
-from mercer.kernels._base import Kernel
+from mercer._support.arrays import Floats, Rows
+from mercer._support.parameters import check_real
+from mercer.kernels._base import Kernel, Sampler
+from mercer.kernels._blocks import Pairs
+from mercer.kernels._parameters import Limit, Parameter, bounds_at
 
 
-class _Correlation(Kernel):
+class LeafKernel(Kernel):
+    """A native kernel whose program is a single leaf."""
+
+    # The parameters that are learnt. Each lists the fields of the leaf that depend on it, with the
+    # power of the parameter to which that field is proportional. This gives the chain rule.
+    _learnt: ClassVar[dict[str, dict[str, float]]] = {}
+
+    def _leaf(self) -> Leaf:
+        raise NotImplementedError
+
+    def _steps(self) -> Steps:
+        return [self._leaf()]
+
+    @classmethod
+    def _like_sklearn(cls, kernel: Any) -> Self | None:
+        """Return a kernel with the formula of this Gaussian-process kernel, if the class has one.
+
+        The caller copies the learnt parameters, which have the same names in both.
+        """
+        return None
+
+    def _scaled_to(self, length: Floats, l1_distance: Floats) -> Self:
+        """Return this kernel with a scale that suits some rows, unless its scale is fixed.
+
+        `length` is a length scale that suits the rows, and `l1_distance` a typical L1 distance.
+        """
+        name = "gamma" if "gamma" in self.get_params() else "length_scale"
+        power = self._learnt.get(name, {}).get("gamma")
+        if power is None or self._limits_by_name().get(name, ()) is None:
+            return self
+        with np.errstate(over="ignore", under="ignore"):
+            is_l1 = self._leaf().metric in ("l1", "chi2")
+            gamma = 1 / l1_distance if is_l1 else 0.5 / length / length
+            values = gamma ** (1 / power) if name == "gamma" else length
+        is_usable = ((values > 1e-150) & (values < 1e150)).all()
+        return self.with_params(**{name: values.tolist()}) if is_usable else self
+
+    def _is_learnable(self, name: str) -> bool:
+        return name in self._learnt
+
+    def _limits_by_name(self) -> dict[str, Limit]:
+        return dict(self._limits)
+
+    def _free_entries(self) -> Iterator[tuple[int | None, Parameter]]:
+        """Yield each entry of theta, with its feature if it belongs to a vector of scales."""
+        limits, params = self._limits_by_name(), self.get_params()
+        for name in self._learnt:
+            if name not in params or limits.get(name, ()) is None:
+                continue
+            given = params[name]
+            for feature, value in enumerate(given) if isinstance(given, tuple) else [(None, given)]:
+                bounds = bounds_at(limits.get(name), feature)
+                # Only a positive value has a logarithm. Any other starts from its lower bound.
+                if value > 0 or bounds:
+                    start = bounds[0] if bounds and value <= 0 else float(value)
+                    yield feature, Parameter(name, start, bounds)
+
+    def _parameters(self) -> list[Parameter]:
+        return [parameter for _, parameter in self._free_entries()]
+
+    def _with_theta(self, theta: Iterable[float]) -> Self:
+        changes: dict[str, Any] = {}
+        for (feature, (name, *_)), value in zip(self._free_entries(), theta, strict=False):
+            if feature is None:
+                changes[name] = float(value)
+            else:
+                changes.setdefault(name, list(getattr(self, name)))[feature] = float(value)
+        return self.with_params(**changes) if changes else self
+
+    def _chain(self, leaves: Iterator[LeafSlopes]) -> Floats:
+        leaf, slopes = self._leaf(), next(leaves)
+
+        def log_slope(field: str, feature: int | None) -> Any:
+            if feature is not None:  # each entry of a vector acts as gamma does, on its feature
+                return slopes.features[feature]
+            return getattr(leaf, field) * getattr(slopes, field)
+
+        return np.array([
+            sum(power * log_slope(field, feature) for field, power in self._learnt[name].items())
+            for feature, (name, *_) in self._free_entries()
+        ])  # fmt: skip
+
+
+class Correlation(LeafKernel):
     """A positive definite kernel with k(x, x) = 1."""
 
     def _is_definite_on(self, width: int | None) -> bool:
         return True
 
-    def _normalized_steps(self) -> Steps | None:
+    def _normalized_steps(self) -> Steps:
         return self._steps()
 
 
-def _stretched(leaf: Leaf, scales: Any) -> Steps:
-    """The leaf on features that are multiplied by `scales`, one number or one for each."""
+def with_scales(leaf: Leaf, scales: Any, name: str = "1 / length_scale²") -> Leaf:
+    """Return the leaf on features that are multiplied by `scales`.
+
+    `scales` is a vector, or one number if the metric is the squared distance. `name` is what an
+    error calls the square of that number.
+    """
     if np.ndim(scales) == 1:
-        return [leaf._replace(space=Space(scales=tuple(scales)))]
-    gamma = leaf.gamma * float(scales) * float(scales)
-    return [leaf._replace(gamma=check_real("1 / length_scale²", gamma))]
+        return leaf._replace(space=Space(scales=tuple(scales)))
+    return leaf._replace(gamma=check_real(name, leaf.gamma * float(scales) * float(scales)))
 
 
-@dataclass(frozen=True)
-class Linear(Kernel):
-    """k(x, z) = x·z."""
+@dataclass(frozen=True, kw_only=True)
+class Constant(LeafKernel):
+    """The kernel k(x, z) = value. A number in a sum or a product of kernels becomes one.
+
+    Parameters
+    ----------
+    value : float, default=1.0
+        The value of every entry. The kernel is positive definite unless it is negative.
+    """
+
+    value: float = 1.0
+
+    _learnt: ClassVar = {"value": {"coef0": 1}}
+
+    def __post_init__(self) -> None:
+        check_real("value", self.value)
 
     def _is_definite_on(self, width: int | None) -> bool:
-        return True
+        return self.value >= 0
 
-    def _steps(self) -> Steps:
-        return [Leaf("dot", "power")]
+    def _leaf(self) -> Leaf:
+        return Leaf("none", "power", gamma=0, coef0=self.value)
 
-    def _normalized_steps(self) -> Steps:
-        return Cosine()._steps()
+    def _frequencies(self, sampler: Sampler, count: int, width: int) -> Floats:
+        return np.zeros((count, width))
 
+    # Beside a Python kernel, the rows may be objects that native code cannot read.
 
-@dataclass(frozen=True)
-class Cosine(_Correlation):
-    """k(x, z) = x·z / (‖x‖ ‖z‖), or 0 if either row is zero."""
+    def _block(self, A: Rows, B: Rows) -> ArrayLike:
+        return np.full((A.shape[0], B.shape[0]), self.value)
 
-    def _steps(self) -> Steps:
-        return [Leaf("dot", "power", space=Space(unit_rows=True))]
+    def _diagonal(self, X: Rows) -> ArrayLike:
+        return np.full(X.shape[0], self.value)
 
-
-@dataclass(frozen=True, kw_only=True)
-class Polynomial(Kernel):
-    """k(x, z) = (gamma · x·z + coef0) ** degree."""
-
-    degree: float = 3
-    gamma: float = 1.0
-    coef0: float = 1.0
-
-    def __post_init__(self) -> None:
-        check_real("degree", self.degree, at_least=0)
-        check_real("gamma", self.gamma, at_least=0)
-        check_real("coef0", self.coef0)
-
-    def _is_definite_on(self, width: int | None) -> bool:
-        return self.coef0 >= 0 and float(self.degree).is_integer()
-
-    def _steps(self) -> Steps:
-        return [Leaf("dot", "power", self.gamma, self.coef0, self.degree)]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Sigmoid(Kernel):
-    """k(x, z) = tanh(gamma · x·z + coef0). It is not positive definite."""
-
-    gamma: float = 1.0
-    coef0: float = 0.0
-
-    def __post_init__(self) -> None:
-        check_real("gamma", self.gamma, at_least=0)
-        check_real("coef0", self.coef0)
-
-    def _steps(self) -> Steps:
-        return [Leaf("dot", "tanh", self.gamma, self.coef0)]
-
-
-@dataclass(frozen=True, init=False, repr=False)
-class RBF(_Correlation):
-    """k(x, z) = exp(−gamma · ‖x − z‖²).
-
-    Give `gamma` (1 by default), or `length_scale` σ, for which gamma = 1 / (2σ²).
-    """
-
-    gamma: Scales
-    length_scale: Scales | None
-
-    _gamma_metric = "squared_l2"
-
-    def __init__(self, *, gamma: Scales | None = None, length_scale: Scales | None = None) -> None:
-        if length_scale is not None:
-            if gamma is not None:
-                raise ValueError("RBF takes gamma or length_scale, not both.")
-            length_scale = check_scales("length_scale", length_scale)
-            with np.errstate(over="ignore"):
-                gamma = (0.5 / np.array(length_scale) / length_scale).tolist()
-        gamma = check_scales("gamma", 1.0 if gamma is None else gamma, allow_zero=True)
-        object.__setattr__(self, "gamma", gamma)
-        object.__setattr__(self, "length_scale", length_scale)
-
-    def __repr__(self) -> str:
-        [(name, value)] = self.get_params().items()
-        return f"RBF({name}={value!r})"
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        name = "gamma" if self.length_scale is None else "length_scale"
-        return {name: getattr(self, name)}
-
-    def with_params(self, **changes: Any) -> Self:
-        if changes and changes.keys() <= {"gamma", "length_scale"}:
-            return type(self)(**changes)._with_limits(self._limits)
-        return super().with_params(**changes)
-
-    def _steps(self) -> Steps:
-        if isinstance(self.gamma, float):
-            return [Leaf("squared_l2", "decay", self.gamma)]
-        return _stretched(Leaf("squared_l2", "decay"), np.sqrt(self.gamma))
-
-
-@dataclass(frozen=True, kw_only=True)
-class Laplacian(_Correlation):
-    """k(x, z) = exp(−gamma · ‖x − z‖₁)."""
-
-    gamma: Scales = 1.0
-
-    _gamma_metric = "l1"
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "gamma", check_scales("gamma", self.gamma, allow_zero=True))
-
-    def _steps(self) -> Steps:
-        if isinstance(self.gamma, float):
-            return [Leaf("l1", "decay", self.gamma)]
-        return _stretched(Leaf("l1", "decay"), self.gamma)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Matern(_Correlation):
-    """With s = √(2·nu) · ‖x − z‖ / length_scale, k(x, z) is exp(−s) times a polynomial.
-
-    That is 1 for nu = 0.5, 1 + s for nu = 1.5, and 1 + s + s²/3 for nu = 2.5.
-    """
-
-    length_scale: Scales = 1.0
-    nu: float = 1.5
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "length_scale", check_scales("length_scale", self.length_scale))
-        if self.nu not in (0.5, 1.5, 2.5):
-            raise ValueError(f"nu must be 0.5, 1.5 or 2.5; got {self.nu!r}. Its limit is RBF.")
-
-    def _steps(self) -> Steps:
-        leaf = Leaf("squared_l2", "matern", gamma=2 * self.nu, degree=self.nu - 0.5)
-        return _stretched(leaf, np.reciprocal(self.length_scale))
-
-
-@dataclass(frozen=True, kw_only=True)
-class RationalQuadratic(_Correlation):
-    """k(x, z) = (1 + ‖x − z‖² / (2 · alpha · length_scale²)) ** −alpha."""
-
-    length_scale: Scales = 1.0
-    alpha: float = 1.0
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "length_scale", check_scales("length_scale", self.length_scale))
-        check_positive("alpha", self.alpha)
-
-    def _steps(self) -> Steps:
-        leaf = Leaf("squared_l2", "rational", gamma=0.5 / self.alpha, degree=self.alpha)
-        return _stretched(leaf, np.reciprocal(self.length_scale))
-
-
-@dataclass(frozen=True, kw_only=True)
-class Periodic(_Correlation):
-    """k(x, z) = exp(−2 sin²(π · ‖x − z‖ / periodicity) / length_scale²).
-
-    It is positive definite on one column only: use `.on([column])`.
-    """
-
-    length_scale: float = 1.0
-    periodicity: float = 1.0
-
-    def __post_init__(self) -> None:
-        check_positive("length_scale", self.length_scale)
-        check_positive("periodicity", self.periodicity)
-
-    def _is_definite_on(self, width: int | None) -> bool:
-        return width == 1
-
-    def _steps(self) -> Steps:
-        depth = check_real("1 / length_scale²", 2 / self.length_scale / self.length_scale)
-        return _stretched(Leaf("squared_l2", "periodic", coef0=depth), 1 / self.periodicity)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Chi2(_Correlation):
-    """k(x, z) = exp(−gamma · Σ (xᵢ − zᵢ)² / (xᵢ + zᵢ)), for rows with no negative value."""
-
-    gamma: float = 1.0
-
-    _gamma_metric = "chi2"
-
-    def __post_init__(self) -> None:
-        check_real("gamma", self.gamma, at_least=0)
-
-    def _steps(self) -> Steps:
-        return [Leaf("chi2", "decay", self.gamma)]
-
-
-@dataclass(frozen=True)
-class AdditiveChi2(Kernel):
-    """k(x, z) = −Σ (xᵢ − zᵢ)² / (xᵢ + zᵢ), for rows with no negative value.
-
-    It is not positive definite, but an SVM with an intercept does not need that of it.
-    """
-
-    def _steps(self) -> Steps:
-        return [Leaf("chi2", "power", gamma=-1)]
+    def _slopes(self, pairs: Pairs, weights: Floats) -> Floats:
+        return np.full(len(self._parameters()), self.value * weights.sum())

@@ -15,20 +15,34 @@ from mercer.kernels._custom import as_kernel
 
 @dataclass(frozen=True, repr=False)
 class MercerCheck:
-    """Truthy if the matrix was symmetric and had no negative eigenvalue, both within `tol`."""
+    """The result of `check_mercer`. It is true if both of its properties hold.
+
+    Attributes
+    ----------
+    rows : int
+        The number of rows that were tested.
+    asymmetry : float
+        The largest entry of |K − Kᵀ|, divided by the largest entry of |K|.
+    min_eigenvalue, max_eigenvalue : float
+        The extreme eigenvalues of (K + Kᵀ) / 2.
+    tol : float
+        The relative error that counts as rounding.
+    """
 
     rows: int
-    asymmetry: float  # the largest |K − Kᵀ|, over the largest |K|
+    asymmetry: float
     min_eigenvalue: float
     max_eigenvalue: float
     tol: float
 
     @property
     def is_symmetric(self) -> bool:
+        """Whether the matrix is symmetric within `tol`."""
         return self.asymmetry <= self.tol
 
     @property
     def is_positive_semidefinite(self) -> bool:
+        """Whether no eigenvalue is negative by more than `tol` times the largest."""
         return self.min_eigenvalue >= -self.tol * abs(self.max_eigenvalue)
 
     def __bool__(self) -> bool:
@@ -43,7 +57,7 @@ class MercerCheck:
 
 
 def default_tolerance(kernel: Kernel) -> float:
-    """A Python function or a stored matrix may have been computed in float32."""
+    """Return the error to allow. A Python function or a stored matrix may have used float32."""
     return 1e-6 if kernel._steps() is None else 1e-10
 
 
@@ -60,16 +74,26 @@ def check_mercer(
     tol: float | None = None,
     max_rows: int = 2000,
 ) -> MercerCheck:
-    """Tests whether the kernel's matrix on X is symmetric, with no negative eigenvalue.
+    """Test whether the kernel's matrix on X is symmetric, with no negative eigenvalue.
 
     A failure proves that the function is not a kernel; a pass speaks for these rows only.
 
     Parameters
     ----------
-    kernel : a kernel, a function of two blocks of rows, or "precomputed" if X is the matrix.
-    tol : what counts as rounding, relative to the largest entry or eigenvalue. By default 1e-10,
-        or 1e-6 if the kernel is not native.
-    max_rows : of a larger X, this many evenly spaced rows are used.
+    kernel : Kernel, callable or "precomputed"
+        A kernel, a function of two blocks of rows, or "precomputed" if X is the matrix.
+    X : array-like or sparse matrix
+        The rows.
+    tol : float, default=None
+        The error that counts as rounding, relative to the largest entry or eigenvalue. By default
+        it is 1e-10, or 1e-6 if the kernel is not native.
+    max_rows : int, default=2000
+        If X has more rows, this many evenly spaced ones are used.
+
+    Returns
+    -------
+    MercerCheck
+        The findings. The object is true if the test passed.
     """
     max_rows = check_integer("max_rows", max_rows, at_least=1)
     kernel = as_kernel(kernel)

@@ -1,44 +1,30 @@
 """From scikit-learn's way of naming a kernel to a kernel object."""
 
+from typing import Any
+
+from mercer import kernels
 from mercer._support.parameters import check_choice, check_real
 from mercer.kernels._base import Kernel
 from mercer.kernels._custom import Precomputed
 from mercer.kernels._gamma import Sample, choose_gamma
-from mercer.kernels._leaves import (
-    RBF,
-    AdditiveChi2,
-    Chi2,
-    Cosine,
-    Laplacian,
-    Linear,
-    Polynomial,
-    Sigmoid,
-)
 
-_KERNELS: dict[str, Kernel] = {
-    "linear": Linear(),
-    "poly": Polynomial(),
-    "polynomial": Polynomial(),
-    "rbf": RBF(),
-    "sigmoid": Sigmoid(),
-    "laplacian": Laplacian(),
-    "cosine": Cosine(),
-    "chi2": Chi2(),
-    "additive_chi2": AdditiveChi2(),
-    "precomputed": Precomputed(),
+# Exporting a class from `mercer.kernels` is all that it takes to make it known.
+KERNEL_CLASSES: list[Any] = [getattr(kernels, name) for name in kernels.__all__ if name != "Kernel"]
+
+NAMED_KERNELS: dict[str, Kernel] = {
+    name: kind() for kind in (*KERNEL_CLASSES, Precomputed) for name in kind._names
 }
 
 
 def has_gamma(kernel: object) -> bool:
     """Return whether this is the name of a kernel that has a gamma."""
-    return isinstance(kernel, str) and hasattr(_KERNELS.get(kernel), "gamma")
+    return isinstance(kernel, str) and hasattr(NAMED_KERNELS.get(kernel), "gamma")
 
 
 def gamma_for(kernel: Kernel, gamma: object, sample: Sample) -> float:
     """Return the number, or the value of the rule for this kind of kernel."""
-    if metric := kernel._gamma_metric:
-        return choose_gamma(gamma, sample, of_distances=True, metric=metric)
-    return choose_gamma(gamma, sample, of_distances=False)
+    metric = kernel._gamma_metric
+    return choose_gamma(gamma, sample, of_distances=bool(metric), metric=metric or "squared_l2")
 
 
 def named_kernel(
@@ -49,14 +35,13 @@ def named_kernel(
     degree: float | None,
     coef0: float | None,
 ) -> Kernel:
-    """Each kernel takes the arguments that it has. `None` is the default of `sklearn.metrics`."""
-    kernel = _KERNELS[check_choice("kernel", name, _KERNELS)]
+    """Return the kernel with those arguments that it has. `None` is sklearn.metrics' default."""
+    kernel = NAMED_KERNELS[check_choice("kernel", name, NAMED_KERNELS)]
     used = kernel.get_params()
     arguments = {"degree": 3 if degree is None else degree, "coef0": 1 if coef0 is None else coef0}
     check_real("degree", arguments["degree"], at_least=0)
     check_real("coef0", arguments["coef0"])
-    if gamma is None and isinstance(kernel, Chi2):
-        gamma = 1
+    gamma = kernel._default_gamma if gamma is None else gamma
     # A rule costs a pass over the data; anything else is checked even if it is not used.
     if "gamma" in used or not (isinstance(gamma, str) and gamma in ("scale", "median")):
         arguments["gamma"] = gamma_for(kernel, gamma, sample)

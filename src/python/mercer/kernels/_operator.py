@@ -24,9 +24,21 @@ class Gram(LinearOperator):
 
     Parameters
     ----------
-    kernel : a kernel, a function of two blocks of rows, or "precomputed" if X is the matrix.
-    X, Y : dense or sparse rows. Y is X by default. K is float32 if both are, or else float64.
-    n_jobs : the number of threads. `None` means every core that the process may use.
+    kernel : Kernel, callable or "precomputed"
+        A kernel, a function of two blocks of rows, or "precomputed" if X is the matrix.
+    X : array-like or sparse matrix of shape (n, d)
+        The rows of the matrix.
+    Y : array-like or sparse matrix of shape (m, d), default=None
+        The columns of the matrix. By default they are X.
+    n_jobs : int, default=None
+        The number of threads. `None` means every core that the process may use.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        The size (n, m) of the matrix.
+    dtype : numpy.dtype
+        It is float32 if X and Y both are, and otherwise float64.
     """
 
     def __init__(
@@ -42,17 +54,23 @@ class Gram(LinearOperator):
         super().__init__(dtype, self._matrix.shape)
 
     def to_array(self) -> Values:
-        """The whole matrix."""
+        """Return the whole matrix as an array."""
         return narrowed(self._now().to_array(single=self.dtype == np.float32), self.dtype)
 
     def diagonal(self) -> Values:
-        """K[i, i], without the rest of the matrix."""
+        """Return the entries K[i, i], without computing the rest of the matrix."""
         return narrowed(self._now().diagonal(single=self.dtype == np.float32), self.dtype)
 
     def subset(
         self, rows: ArrayLike | slice | None = None, columns: ArrayLike | slice | None = None
     ) -> Self:
-        """K[rows][:, columns], still lazy. Each is indices, a mask, a slice, or `None` for all."""
+        """Return K[rows][:, columns], which is still lazy.
+
+        Parameters
+        ----------
+        rows, columns : sequence of int, mask or slice, default=None
+            The rows and the columns to keep. `None` keeps all of them.
+        """
         height, width = self.shape
         return self._like(self._matrix.subset(_chosen(rows, height), _chosen(columns, width)))
 

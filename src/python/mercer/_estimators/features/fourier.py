@@ -11,7 +11,7 @@ from mercer._engine.compiled import Program
 from mercer._engine.program import Leaf
 from mercer._estimators.base import KernelLike, RandomStateLike
 from mercer._estimators.features.base import FeatureMap, TrainingRows
-from mercer._estimators.features.spectra import Spectrum, is_radial, require_spectrum, variance_of
+from mercer._estimators.features.spectra import Spectrum, is_radial, require_spectrum
 from mercer._estimators.fields import (
     NUMBER,
     Fields,
@@ -130,7 +130,7 @@ class RandomFourierFeatures(_Waves):
         self.phases_: Floats = np.zeros(len(self.frequencies_))
         if width % 2:
             self.phases_[-1] = random.uniform(0, math.tau)
-        self._variance = variance_of(kernel)
+        self._variance = kernel._variance()
         return width
 
     def _features(self, X: Rows, dtype: np.dtype[Any], threads: int) -> Values:

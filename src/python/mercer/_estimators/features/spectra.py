@@ -1,4 +1,4 @@
-"""Frequencies ω with k(x, z) = k(x, x) · E[cos(ω·(x − z))], for shift-invariant kernels."""
+"""The random numbers from which shift-invariant kernels draw their Fourier frequencies."""
 
 import math
 import warnings
@@ -8,91 +8,49 @@ import numpy as np
 from scipy.special import ndtri
 
 from mercer._engine import linalg
-from mercer._engine.compiled import constant_diagonal
+from mercer._engine.program import leaves_of
 from mercer._support.arrays import Floats
-from mercer._support.columns import require_columns
-from mercer.kernels import (
-    RBF,
-    Constant,
-    Kernel,
-    Laplacian,
-    Matern,
-    Normalized,
-    OnColumns,
-    Power,
-    Product,
-    RationalQuadratic,
-    Sum,
-)
+from mercer.kernels import Kernel
+from mercer.kernels._leaves import Correlation
+from mercer.kernels._named import KERNEL_CLASSES
 
 
-def variance_of(kernel: Kernel) -> float:
-    """k(x, x), of a kernel that has a spectrum."""
-    return constant_diagonal(kernel._steps() or []) or 0.0
+def _has_spectrum(kind: type[Kernel]) -> bool:
+    return kind._frequencies is not Kernel._frequencies
 
 
 def require_spectrum(kernel: Kernel) -> None:
-    parts = [part for part in kernel.get_params(deep=False).values() if isinstance(part, Kernel)]
-    for part in parts:
+    for part in kernel._parts().values():
         require_spectrum(part)
-    is_leaf = isinstance(kernel, RBF | Laplacian | Matern | RationalQuadratic | Constant)
-    if not ((is_leaf or parts) and kernel.is_positive_definite):
+    if not (_has_spectrum(type(kernel)) and kernel.is_positive_definite):
+        *names, last = (
+            kind.__name__
+            for kind in KERNEL_CLASSES
+            if issubclass(kind, Correlation) and _has_spectrum(kind)
+        )
         raise ValueError(
-            f"Random Fourier features cannot approximate {kernel!r}. They take RBF, Laplacian, "
-            "Matern and RationalQuadratic kernels, and their sums, products and whole powers. "
-            "Nystroem takes any kernel."
+            f"Random Fourier features cannot approximate {kernel!r}. They take {', '.join(names)} "
+            f"and {last} kernels, and their sums, products and whole powers. Nystroem takes any "
+            "kernel."
         )
 
 
 def is_radial(kernel: Kernel) -> bool:
-    """Whether all of its frequencies can be drawn orthogonal."""
-    parts = [part for part in kernel.get_params(deep=False).values() if isinstance(part, Kernel)]
-    return not isinstance(kernel, Laplacian) and all(map(is_radial, parts))
+    """Say whether all of the kernel's frequencies can be drawn orthogonal."""
+    return all(leaf.metric in ("squared_l2", "none") for leaf in leaves_of(kernel._steps()))
 
 
 @dataclass(frozen=True)
 class Spectrum:
-    """However they depend on each other, each frequency alone has the kernel's law."""
+    """It draws frequencies. They may depend on each other, but each alone has the kernel's law."""
 
     sampling: str  # "iid", "orthogonal" or "sobol"
     random: np.random.RandomState
 
     def draw(self, kernel: Kernel, count: int, width: int) -> Floats:
-        frequencies = np.zeros((count, width))
-        if count == 0:
-            return frequencies
-        match kernel:
-            case Sum(k1=first, k2=second):
-                # Rounding at random keeps a part whose share is under one frequency unbiased.
-                share = variance_of(first) / (variance_of(kernel) or 1)
-                some = min(math.floor(share * count + self.random.uniform()), count)
-                both = [self.draw(first, some, width), self.draw(second, count - some, width)]
-                return self.random.permutation(np.vstack(both))
-            case Product(k1=first, k2=second):
-                return self.draw(first, count, width) + self.draw(second, count, width)
-            case Power(kernel=base, exponent=exponent):
-                for _ in range(int(exponent)):
-                    frequencies += self.draw(base, count, width)
-            case OnColumns(kernel=inner, columns=columns):
-                require_columns(columns, width)
-                np.add.at(frequencies.T, list(columns), self.draw(inner, count, len(columns)).T)
-            case Normalized(kernel=inner):
-                return self.draw(inner, count, width)
-            case RBF(gamma=gamma):
-                frequencies = self._normal(count, width) * np.sqrt(np.multiply(2, gamma))
-            case Laplacian(gamma=gamma):
-                frequencies = np.tan(np.pi * (self._uniform(count, width) - 0.5)) * np.asarray(
-                    gamma
-                )
-            case Matern(length_scale=length, nu=nu):
-                spread = self.random.gamma(nu, 1 / nu, (count, 1)) ** -0.5
-                frequencies = self._normal(count, width) * spread / np.asarray(length)
-            case RationalQuadratic(length_scale=length, alpha=alpha):
-                spread = self.random.gamma(alpha, 1 / alpha, (count, 1)) ** 0.5
-                frequencies = self._normal(count, width) * spread / np.asarray(length)
-        return frequencies
+        return kernel._frequencies(self, count, width) if count else np.zeros((0, width))
 
-    def _uniform(self, count: int, width: int) -> Floats:
+    def uniform(self, count: int, width: int) -> Floats:
         if self.sampling != "sobol":  # a law that is not radial has no orthogonal form
             return self.random.random_sample((count, width))
         from scipy.stats import qmc  # it takes longer to import than all of mercer
@@ -104,11 +62,11 @@ class Spectrum:
             points = sequence.random(count) + 2.0 ** -(sequence.bits + 1)
         return self.random.permutation(points)
 
-    def _normal(self, count: int, width: int) -> Floats:
+    def normal(self, count: int, width: int) -> Floats:
         if self.sampling == "iid":
             return self.random.normal(size=(count, width))
         if self.sampling == "sobol":
-            return np.asarray(ndtri(self._uniform(count, width)))
+            return np.asarray(ndtri(self.uniform(count, width)))
         # Blocks of orthogonal directions, with their lengths drawn again from the radial law.
         size = min(count, width)
         Q, R = linalg.qr(self.random.normal(size=(math.ceil(count / size), width, size)))

@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 
 from mercer._engine import linalg
 from mercer._engine.gram import Against
-from mercer._engine.threads import limit_blas, thread_count
+from mercer._engine.threads import thread_count
 from mercer._estimators.base import KernelEstimator, RandomStateLike
 from mercer._estimators.expansion import Expansion
 from mercer._estimators.fields import (
@@ -35,10 +35,13 @@ from mercer._support.memory import memory_budget, require_memory
 from mercer._support.parameters import check_integer
 from mercer.kernels import Kernel
 
+# The first rows of V hold nearly all of its size, so they are summed apart from the others.
 _LARGE_ROWS = 16
 
 
 class FittedProcess(KernelEstimator):
+    """The saved state and the predictions of `GPRegressor`."""
+
     max_memory: float | None
     n_jobs: int | None
 
@@ -79,41 +82,69 @@ class FittedProcess(KernelEstimator):
         *,
         diagonal: ArrayLike | None = None,
     ) -> Any:
-        """The mean of the function, and perhaps its standard deviation or covariance.
+        """Return the mean of the function, and perhaps its standard deviation or covariance.
 
-        These leave out the noise. With a precomputed kernel, the first needs the rows' `diagonal`.
+        Parameters
+        ----------
+        X : array-like or sparse matrix
+            The new rows.
+        return_std : bool, default=False
+            Whether to return the standard deviation too. It leaves out the noise.
+        return_cov : bool, default=False
+            Whether to return the covariance between the rows too. It leaves out the noise.
+        diagonal : array-like of shape (n,), default=None
+            The k(x, x) of each new row. `return_std` needs it if the kernel is precomputed.
+
+        Returns
+        -------
+        mean : ndarray of shape (n,) or (n, n_targets)
+            The predictions.
+        std or cov : ndarray
+            If asked for, its shape is (n,) or (n, n), with a last axis if y had several targets.
         """
         if return_std and return_cov:
             raise ValueError("Ask for return_std or return_cov, not both.")
         if diagonal is not None and not return_std:
             warnings.warn("diagonal has no effect without return_std=True.", stacklevel=2)
         X, threads = self._check_queries(X), thread_count(self.n_jobs)
-        with limit_blas(self.n_jobs):
-            if return_cov:
-                covariance = self._covariance(X, threads, X.shape[0] ** 2 * len(self._scale))
-                spread = covariance[:, :, None] * self._scale**2
-            elif return_std:
-                spread = np.sqrt(self._variances(X, diagonal, threads))[:, None] * self._scale
-            mean = self._shaped(self._mean(X, threads))
+        if return_cov:
+            covariance = self._covariance(X, threads, X.shape[0] ** 2 * len(self._scale))
+            spread = covariance[:, :, None] * self._scale**2
+        elif return_std:
+            spread = np.sqrt(self._variances(X, diagonal, threads))[:, None] * self._scale
+        mean = self._shaped(self._mean(X, threads))
         return (mean, self._shaped(spread)) if return_std or return_cov else mean
 
     def sample_y(
         self, X: MatrixLike, n_samples: int = 1, random_state: RandomStateLike = 0
     ) -> Floats:
-        """Draws of the function at these rows, along the last axis."""
+        """Draw functions from the posterior, and return their values at these rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix
+            The new rows.
+        n_samples : int, default=1
+            The number of functions to draw.
+        random_state : int, RandomState or None, default=0
+            The source of the random numbers.
+
+        Returns
+        -------
+        ndarray of shape (n, n_samples) or (n, n_targets, n_samples)
+            The values, without noise.
+        """
         count = check_integer("n_samples", n_samples, at_least=1)
         X, threads = self._check_queries(X), thread_count(self.n_jobs)
         size, outputs = X.shape[0], len(self._scale)
         linalg.require_factorisable(size)
-        with limit_blas(self.n_jobs):
-            covariance = self._covariance(X, threads, 5 * size**2 + 2 * size * outputs * count)
-            values, root = linalg.eigh(covariance, threads)
-            mean = self._mean(X, threads)
+        covariance = self._covariance(X, threads, 5 * size**2 + 2 * size * outputs * count)
+        values, root = linalg.eigh(covariance, threads)
         root *= np.sqrt(np.maximum(values, 0))
         normal = check_random_state(random_state).normal(size=(size, outputs * count))
         draws = linalg.matmul(root, normal, threads).reshape(size, outputs, count)
         draws *= self._scale[:, None]
-        draws += mean[:, :, None]
+        draws += self._mean(X, threads)[:, :, None]
         return draws[:, 0] if self._is_flat else draws
 
     def _shaped(self, values: Floats) -> Floats:
@@ -140,13 +171,14 @@ class FittedProcess(KernelEstimator):
         return mean
 
     def _batch_budget(self) -> float:
-        """The default costs more to look up than a small prediction, and never limits a batch."""
+        """Return the bytes that a batch may take."""
+        # The default costs more to look up than a small prediction, and never limits a batch.
         return np.inf if self.max_memory is None else memory_budget(self.max_memory)
 
     def _whitened(self, X: Rows, threads: int) -> list[Floats]:
         """Return V, with a column for each row: the covariance is K − VᵀV, or VᵀV in monomials.
 
-        It comes in two parts, since in one sum its many small rows would be lost beside the first.
+        It comes in two parts, because one sum would lose its many small rows beside the first.
         """
         if self._monomials is None:
             V = self._pack()[1](X, threads).to_array()
@@ -167,8 +199,8 @@ class FittedProcess(KernelEstimator):
         return np.maximum(variances, 0)
 
     def _covariance(self, X: Rows, threads: int, further_entries: int) -> Floats:
-        """Return that of the standardised targets, if there is room for what follows too."""
-        if self._has_kernel("precomputed"):
+        """Return the covariance in standardised units, if `further_entries` fit in memory too."""
+        if not self.kernel_._rows_are_features:
             raise ValueError("A precomputed kernel does not hold the covariance of new rows.")
         size = X.shape[0]
         whitened = size * len(self._coef) * (1 if self._root is None else 2)
@@ -179,8 +211,7 @@ class FittedProcess(KernelEstimator):
             "Use return_std, or fewer rows.",
         )
         if self._monomials is None:
-            gram = self.kernel_._gram(X, threads)
-            covariance, sign = gram.to_array(), -1
+            covariance, sign = self.kernel_._gram(X, threads).to_array(), -1
         else:
             covariance, sign = np.zeros((size, size)), 1
         for V in self._whitened(X, threads):

@@ -8,24 +8,23 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.utils import check_random_state
+from sklearn.utils import check_random_state, get_tags
 
-from mercer._engine.threads import limit_blas, thread_count
+from mercer._engine.threads import thread_count
 from mercer._estimators.base import KernelLike, RandomStateLike, all_or_nothing
-from mercer._estimators.gp import plan as process_plan
-from mercer._estimators.gp.plan import FEW_MONOMIALS, TargetSizes, capped
+from mercer._estimators.gp import setup
 from mercer._estimators.gp.prediction import FittedProcess
-from mercer._solvers.gp.evidence import Exact, Posterior, Process, Sparse
-from mercer._solvers.gp.learning import Learner, Learnt, within_bounds
+from mercer._estimators.gp.setup import FEW_MONOMIALS, TargetSizes
+from mercer._solvers.gp.evidence import ExactProcess, Posterior, Process, SparseProcess
+from mercer._solvers.gp.learning import Learner, within_bounds
 from mercer._solvers.gp.noise import resolvable_share
-from mercer._solvers.gp.starts import MAX_OWN_SCALES, Survey, draw_inducing
-from mercer._solvers.gp.weight_space import WeightSpace, is_polynomial, monomials_of
+from mercer._solvers.gp.starts import RowStatistics, draw_inducing
+from mercer._solvers.gp.weight_space import MonomialProcess, is_polynomial, monomials_of
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
 from mercer._support.arrays import (
     Floats,
     Indices,
     MatrixLike,
-    Rows,
     check_targets,
     check_weights,
     read_only,
@@ -36,11 +35,10 @@ from mercer._support.memory import memory_budget, require_memory
 from mercer._support.parameters import check_bounds, check_flag, check_integer, check_real
 from mercer._support.progress import progress_bar
 from mercer.kernels import Kernel
-from mercer.kernels._gamma import Sample
-from mercer.kernels._limits import Bounds
+from mercer.kernels._parameters import Bounds
 from mercer.kernels._translation import has_noise, split_noise
 
-_USUAL_NOISE = 0.1
+_DEFAULT_NOISE = 0.1
 
 # A fit holds up to three float64 arrays of the shape of y.
 _BYTES_PER_TARGET = 24.0
@@ -51,28 +49,52 @@ _HARMLESS_SHIFT = 1e-2
 
 @dataclass(eq=False, repr=False)
 class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
-    """A Gaussian process that learns its kernel's parameters, and the noise, from the likelihood.
+    """Gaussian process regression, which learns the kernel's parameters and the noise.
 
     Parameters
     ----------
-    kernel : where learning starts. A kernel object keeps its form, and its `fixed` and `bounded`
-        steer its parameters. scikit-learn's kernels work too, and their WhiteKernel is the noise.
-        A name gets an amplitude; by default that is an RBF kernel with a length scale for each of
-        up to 64 features.
-    gamma, degree, coef0 : of a named kernel.
-    noise : the variance of the noise to start from, after `normalize_y`.
-    noise_bounds : (low, high), or "fixed". By default the noise is at least 1e-8 of the targets'.
-    optimize : False keeps the kernel and the noise as they are.
-    n_restarts : how many more times to learn, from random values near the first.
-    normalize_y : whether to give the targets mean 0 and variance 1 first. Predictions are in their
-        own units either way.
-    n_inducing : for many rows: how many, drawn at random, carry the variational form.
-    max_memory : for a fit or a covariance, in MB. By default, half of what the process may use.
+    kernel : str, Kernel or callable, default="rbf"
+        The kernel from which learning starts. A kernel object keeps its form, and its `fixed` and
+        `bounded` steer its parameters. scikit-learn's kernels work too, and their WhiteKernel is
+        the noise. A name gets an amplitude. The default has a length scale for each feature.
+    gamma : float or {"scale", "median", "auto"}, default="scale"
+        The gamma of a named kernel.
+    degree : float, default=3
+        The degree of the "poly" kernel.
+    coef0 : float, default=1
+        The offset of the "poly" and "sigmoid" kernels.
+    noise : float, default=0.1
+        The variance of the noise to start from, after `normalize_y`.
+    noise_bounds : (float, float) or "fixed", default=None
+        The bounds of the noise. By default it is at least 1e-8 of the targets' variance.
+    optimize : bool, default=True
+        If False, the kernel and the noise stay as they are.
+    n_restarts : int, default=0
+        How many more times to learn, from random values near the first ones.
+    normalize_y : bool, default=True
+        Whether to give the targets mean 0 and variance 1 first. Predictions are in the targets' own
+        units either way.
+    n_inducing : int, default=None
+        If set, the model is the variational approximation on this many rows, drawn at random. Use
+        it for many rows.
+    max_memory : float, default=None
+        The memory for a fit or a covariance, in MB. By default it is half of what the process may
+        use.
+    random_state : int, RandomState or None, default=None
+        The source of the restarts and of the inducing rows.
+    verbose : bool or int, default=False
+        Whether to show a progress bar.
+    n_jobs : int, default=None
+        The number of threads. `None` means every core that the process may use.
 
     Attributes
     ----------
-    kernel_, noise_ : as learnt. `kernel_` works in any other estimator.
-    log_marginal_likelihood_value_ : at those; with `n_inducing`, its lower bound.
+    kernel_ : Kernel
+        The learnt kernel. It works in any other estimator.
+    noise_ : float
+        The learnt variance of the noise.
+    log_marginal_likelihood_value_ : float
+        The log likelihood at those values. With `n_inducing`, it is a lower bound.
     """
 
     kernel: KernelLike = "rbf"
@@ -80,7 +102,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
     gamma: float | str = "scale"
     degree: float = 3
     coef0: float = 1
-    noise: float = _USUAL_NOISE
+    noise: float = _DEFAULT_NOISE
     noise_bounds: Bounds | str | None = None
     optimize: bool = True
     n_restarts: int = 0
@@ -95,22 +117,37 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit one target, or several that share the kernel and the noise.
 
-        A row's noise is `noise` over its weight, so a row of weight 0 is left out.
+        Parameters
+        ----------
+        X : array-like or sparse matrix
+            The training rows, or their kernel matrix if the kernel is "precomputed".
+        y : array-like of shape (n,) or (n, n_targets)
+            The targets.
+        sample_weight : array-like of shape (n,), default=None
+            A row's noise is `noise` divided by its weight. A row of weight 0 is left out.
+
+        Returns
+        -------
+        GPRegressor
+            This estimator.
         """
         self._check_options()
         given, y = self._check_training(X, y, multi_output=True)
         y = check_targets(y)
         weights = check_weights(sample_weight, len(y))
         if self.optimize:
-            weights = process_plan.without_copies(given, y, weights, thread_count(self.n_jobs))
-        X, kept = self._weighted_rows(given, weights)
-        y, weights = (y, weights) if X is given else (y[kept], weights[kept])
+            weights = setup.without_copies(given, y, weights, thread_count(self.n_jobs))
+        X, kept, is_stored = given, np.flatnonzero(weights), get_tags(self).input_tags.pairwise
+        if len(kept) < len(y):
+            is_square = is_stored and X.shape[0] == X.shape[1]
+            X = X[np.ix_(kept, kept)] if is_square else take_rows(X, kept)
+            y, weights = y[kept], weights[kept]
         budget = memory_budget(self.max_memory)
         require_memory(_BYTES_PER_TARGET * y.size, budget, f"y of shape {y.shape}", "Split it.")
-        targets, varies = self._standardised(y, capped(weights))
+        data = RowStatistics.of(X, weights, is_stored=is_stored)
+        targets, varies = self._standardised(y, data.sample.weights)
         try:
-            with limit_blas(self.n_jobs):
-                posterior = self._solve(X, targets, varies, weights)
+            posterior = self._solve(data, targets, varies)
         except NotPositiveDefiniteError:
             raise ValueError(
                 f"The kernel matrix with noise={self.noise:g} is not positive definite. Raise "
@@ -142,14 +179,6 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
             for name in ["n_restarts"] * (restarts > 0) + ["noise_bounds"] * has_bounds:
                 warnings.warn(f"{name} has no effect with optimize=False.", stacklevel=4)
 
-    def _weighted_rows(self, X: Rows, weights: Floats) -> tuple[Rows, Indices]:
-        """Return the rows that have weight, and their numbers."""
-        kept = np.flatnonzero(weights)
-        if len(kept) == len(weights):
-            return X, kept
-        is_stored = self._has_kernel("precomputed") and X.shape[0] == X.shape[1]
-        return X[np.ix_(kept, kept)] if is_stored else take_rows(X, kept), kept
-
     def _standardised(self, y: Floats, weights: Floats) -> tuple[Floats, Indices]:
         """Return the targets, and the columns that vary by more than rounding."""
         self._is_flat, y = y.ndim == 1, y.reshape(len(y), -1)
@@ -170,22 +199,24 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
         targets /= self._scale
         return targets, np.flatnonzero(varies)
 
-    def _solve(self, X: Rows, targets: Floats, varies: Indices, weights: Floats) -> Posterior:
-        """Set `kernel_` and `noise_`. A constant target says nothing of them, so it has no say."""
-        telling = targets[:, varies] if 0 < len(varies) < targets.shape[1] else targets
-        sizes, random = TargetSizes.of(telling, weights), check_random_state(self.random_state)
-        sample = Sample(X, np.arange(len(weights)), capped(weights))
-        survey = Survey.of(sample, is_stored=self._has_kernel("precomputed"))
-        whole = self._first_kernel(survey, sizes.square)
+    def _solve(self, data: RowStatistics, targets: Floats, varies: Indices) -> Posterior:
+        """Set `kernel_` and `noise_` from the targets that vary, and return the posterior."""
+        informative = targets[:, varies] if 0 < len(varies) < targets.shape[1] else targets
+        sizes = TargetSizes.of(informative, data.weights)
+        random, whole = (
+            check_random_state(self.random_state),
+            self._first_kernel(data, sizes.square),
+        )
         kernel, _ = split_noise(whole)
         noise, bounds = self._noise(whole, sizes, in_monomials=False)
         is_noisy = bounds[0] > 0 if self.optimize else noise > 0
-        process_of = self._form(kernel, is_noisy, survey, weights, targets.shape[1], random)
-        process, learnt = process_of(telling), Learnt(kernel, noise)
-        if self.optimize:
-            learnt = self._learn(process, whole, survey, sizes, weights, random)
-        self.kernel_, self.noise_ = chosen = learnt.kernel, learnt.noise
-        if telling is targets:
+        process_of = self._choose_process(kernel, is_noisy, data, targets.shape[1], random)
+        process = process_of(informative)
+        chosen = (
+            self._learn(process, whole, data, sizes, random) if self.optimize else (kernel, noise)
+        )
+        self.kernel_, self.noise_ = chosen
+        if informative is targets:
             return process.posterior(*chosen)
         evidence = process.likelihood(*chosen)
         return process_of(targets).posterior(*chosen)._replace(evidence=evidence)
@@ -194,55 +225,52 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
         self,
         process: Process,
         whole: Kernel,
-        survey: Survey,
+        data: RowStatistics,
         sizes: TargetSizes,
-        weights: Floats,
         random: np.random.RandomState,
-    ) -> Learnt:
-        (kernel, _), X, share = split_noise(whole), survey.sample.X, 0.0
-        noise, (low, high) = self._noise(
-            whole, sizes, in_monomials=isinstance(process, WeightSpace)
+    ) -> tuple[Kernel, float]:
+        """Return the likeliest kernel and noise. `whole` is the start, with its white noise."""
+        kernel, share, in_monomials = (
+            split_noise(whole)[0],
+            0.0,
+            isinstance(process, MonomialProcess),
         )
-        is_usual = noise == _USUAL_NOISE and whole is kernel and self.normalize_y
+        noise, (low, high) = self._noise(whole, sizes, in_monomials=in_monomials)
+        is_usual = noise == _DEFAULT_NOISE and whole is kernel and self.normalize_y
         noises = sizes.noises(None if is_usual else noise) if low < high else [noise]
-        if low < high and isinstance(process, Exact | Sparse):
-            share = resolvable_share(len(weights))
+        if low < high and isinstance(process, ExactProcess | SparseProcess):
+            share = resolvable_share(data.sample.size)
             process = process._replace(least_share=share)
-        is_named = isinstance(self.kernel, str)
-        plan = process_plan.plan_for(
-            kernel,
-            noises,
-            survey,
-            sizes,
-            is_automatic=is_named and str(self.gamma) == "scale",
-            is_cheap=isinstance(process, WeightSpace) and process.size <= FEW_MONOMIALS,
+        is_automatic = isinstance(self.kernel, str) and str(self.gamma) == "scale"
+        is_cheap = isinstance(process, MonomialProcess) and process.size <= FEW_MONOMIALS
+        starts = setup.choose_starts(
+            kernel, noises, data, sizes, is_automatic=is_automatic, is_cheap=is_cheap
         )
-        learner = Learner(process, (low, high), tied=is_named and X.shape[1] > MAX_OWN_SCALES)
         with progress_bar(type(self).__name__, self.verbose) as progress:
-            learnt = learner.best(plan, self.n_restarts, random, progress)
+            learnt = Learner(process, (low, high)).best(starts, self.n_restarts, random, progress)
         # Learning cannot tell apart the noises that are too small for every row.
-        diagonal = learnt.kernel._self_values(X, thread_count(self.n_jobs))
-        least = min(share * float((diagonal * weights).min()), high)
-        return learnt._replace(noise=max(learnt.noise, least))
+        diagonal = learnt.kernel._self_values(data.sample.X, thread_count(self.n_jobs))
+        least = min(share * float((diagonal * data.weights).min()), high)
+        return learnt.kernel, max(learnt.noise, least)
 
-    def _first_kernel(self, survey: Survey, size: float) -> Kernel:
+    def _first_kernel(self, data: RowStatistics, size: float) -> Kernel:
         if callable(self.kernel):
             return self._given_kernel()
-        kernel = self._resolve_kernel(survey.sample)
+        kernel = self._resolve_kernel(data.sample)
         if self._has_kernel("rbf") and str(self.gamma) == "scale":
-            kernel = process_plan.default_rbf(survey)
-        if self._has_kernel("precomputed") or not self.optimize:
+            kernel = setup.default_rbf(data)
+        if not kernel._rows_are_features or not self.optimize:
             return kernel
-        return process_plan.with_amplitude(kernel, survey, size, is_centred=self.normalize_y)
+        return setup.with_amplitude(kernel, data, size, is_centred=self.normalize_y)
 
     def _noise(
         self, kernel: Kernel, sizes: TargetSizes, *, in_monomials: bool
     ) -> tuple[float, Bounds]:
         """Return the noise and its bounds. Beside a WhiteKernel, `noise` counts only if set."""
-        level, (low, high) = process_plan.white_noise(split_noise(kernel)[1])
+        level, (low, high) = setup.white_noise(split_noise(kernel)[1])
         noise, limits = float(self.noise), self.noise_bounds
         if has_noise(kernel) and limits is None:
-            noise, limits = 0.0 if noise == _USUAL_NOISE else noise, "fixed"
+            noise, limits = 0.0 if noise == _DEFAULT_NOISE else noise, "fixed"
         if limits is None:
             least, most = sizes.noise_bounds(noise, in_monomials=in_monomials)
         elif isinstance(limits, str) and limits == "fixed":
@@ -251,31 +279,31 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
             least, most = check_bounds("noise (noise_bounds)", limits)
         return noise + level, (least + low, most + high)
 
-    def _form(
+    def _choose_process(
         self,
         kernel: Kernel,
         is_noisy: bool,
-        survey: Survey,
-        weights: Floats,
+        data: RowStatistics,
         outputs: int,
         random: np.random.RandomState,
     ) -> Callable[[Floats], Process]:
         """Return what makes the process for some targets, if `max_memory` has room for it."""
-        X, size, threads = survey.sample.X, len(weights), thread_count(self.n_jobs)
+        X, weights, size = data.sample.X, data.weights, data.sample.size
+        threads = thread_count(self.n_jobs)
         budget, held = memory_budget(self.max_memory), _BYTES_PER_TARGET * size * outputs
         count = size if self.n_inducing is None else min(self.n_inducing, size)
         start = within_bounds(kernel) if self.optimize else kernel
         if is_noisy and is_polynomial(start):
             order = size // 4 if self.n_inducing is None else count
-            limit = process_plan.monomial_limit(survey, order, learns=self.optimize)
+            limit = setup.monomial_limit(data, order, learns=self.optimize)
             limit = min(limit, int((max(budget - held, 0) / 160) ** 0.5))
             if monomials := monomials_of(start, X.shape[1], limit):
-                return lambda y: WeightSpace(X, y, monomials, threads, weights, budget)
+                return lambda y: MonomialProcess(X, y, monomials, threads, weights, budget)
         if self.n_inducing is None:
             what = f"The exact process on {size:,} rows"
             require_memory(8.0 * size**2 + held, budget, what, "Set n_inducing.")
-            return lambda y: Exact(X, y, threads, weights)
+            return lambda y: ExactProcess(X, y, threads, weights)
         needed = 80.0 * count**2 + held
         require_memory(needed, budget, f"n_inducing={count:,}", "Use fewer.")
-        inducing = draw_inducing(survey, weights, count, random)
-        return lambda y: Sparse(X, y, inducing, threads, weights, budget - needed)
+        inducing = draw_inducing(data, count, random)
+        return lambda y: SparseProcess(X, y, inducing, threads, weights, budget - needed)

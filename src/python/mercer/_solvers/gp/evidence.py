@@ -1,34 +1,33 @@
 """A Gaussian process's log marginal likelihood, its gradient, and its posterior.
 
-Each gradient is Σ W ⊙ ∂K/∂θ for one matrix W, summed tile by tile, so no derivative is stored.
+The gradient is that of Σ W ⊙ K for one fixed matrix W, which one backward sweep gives.
 D is the diagonal matrix of the rows' noise, and T the number of targets.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from mercer._engine import linalg
-from mercer._engine.gram import Gram
-from mercer._solvers.gp.noise import RowNoise, weighted_own_noise, with_least_jitter
+from mercer._solvers.gp.noise import RowNoise, own_noise, with_least_jitter
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
+from mercer._solvers.linalg.pivoted import PivotedCholesky
 from mercer._support.arrays import Floats, Indices, Rows, batches, take_rows
 from mercer.kernels import Kernel
 
 LOG_TAU = math.log(math.tau)
 
-_TILE_ROWS = 192
-
 
 class Posterior(NamedTuple):
-    """With k = k(centres, x), the mean is k·coef, and the variance k(x, x) − ‖root·factor⁻¹·k‖².
+    """What predictions need.
 
+    With k = k(centres, x), the mean is k·coef, and the variance is k(x, x) − ‖root·factor⁻¹·k‖².
     With `monomials`, k holds their values at x instead, and the variance is ‖factor⁻¹·k‖².
     """
 
-    rows: Indices  # of the centres
+    rows: Indices  # the training rows that are the centres
     coef: Floats
     factor: Floats
     evidence: float
@@ -38,12 +37,12 @@ class Posterior(NamedTuple):
 
 
 class Process(Protocol):
+    """One way to solve a Gaussian process on given rows and targets."""
+
     def likelihood(self, kernel: Kernel, noise: float) -> float: ...
 
-    def evidence(
-        self, kernel: Kernel, noise: float, derivatives: Sequence[Kernel]
-    ) -> tuple[float, Floats]:
-        """The likelihood, with its slope along each derivative and along log(noise)."""
+    def evidence(self, kernel: Kernel, noise: float) -> tuple[float, Floats]:
+        """Return the log likelihood, and its slopes by the logarithms of theta and of the noise."""
 
     def posterior(self, kernel: Kernel, noise: float) -> Posterior: ...
 
@@ -63,43 +62,27 @@ def clear_upper(matrix: Floats) -> Floats:
     return matrix
 
 
-def _inner_products(
-    grams: Sequence[Gram], kernel: Kernel, W: Floats, threads: int, *, lower_only: bool = False
-) -> Floats:
-    """Σ W ⊙ G for each. Python kernels take turns on each tile, since they may share its work."""
-    if kernel._steps() is not None:
-        return np.array([G.inner(W, lower_only=lower_only) for G in grams])
-    sums = np.zeros(len(grams))
-    down, across = (np.split(np.arange(n), range(_TILE_ROWS, n, _TILE_ROWS)) for n in W.shape)
-    for i, rows in enumerate(down):
-        for j, columns in enumerate(across[: i + 1] if lower_only else across):
-            tile, is_cut = W[np.ix_(rows, columns)], lower_only and i == j
-            sums += [G.subset(rows, columns).inner(tile, lower_only=is_cut) for G in grams]
-    return sums
+class ExactProcess(NamedTuple):
+    """The process by a Cholesky factorisation of K + D."""
 
-
-class Exact(NamedTuple):
     X: Rows
     targets: Floats
     threads: int
     weights: Floats | float = 1.0
-    least_share: float = 0  # of k(x, x), for a row's noise
+    least_share: float = 0  # a row's noise is at least this share of its k(x, x)
 
     def likelihood(self, kernel: Kernel, noise: float) -> float:
         return self._factorise(kernel, noise)[-1]
 
-    def evidence(
-        self, kernel: Kernel, noise: float, derivatives: Sequence[Kernel]
-    ) -> tuple[float, Floats]:
+    def evidence(self, kernel: Kernel, noise: float) -> tuple[float, Floats]:
         W, coef, noises, value = self._factorise(kernel, noise)
         outputs, threads = coef.shape[1], self.threads
         # The lower triangle of (K + D)⁻¹ − coef·coefᵀ / T, with its diagonal halved.
         linalg.invert_cholesky(W, threads)
         linalg.add_product(W, coef, coef.T, threads, scale=-1 / outputs, lower=True)
         np.fill_diagonal(W, W.diagonal() / 2)
-        slopes = noises.slopes(W.diagonal(), derivatives, self.X, self.weights, threads)
-        grams = [each._gram(self.X, threads) for each in derivatives]
-        slopes[:-1] += _inner_products(grams, kernel, W, threads, lower_only=True)
+        slopes = noises.slopes(W.diagonal(), kernel, self.X, self.weights, threads)
+        slopes[:-1] += kernel._backward(self.X, None, W, threads, lower_only=True).theta
         return value, -outputs * slopes
 
     def posterior(self, kernel: Kernel, noise: float) -> Posterior:
@@ -113,7 +96,7 @@ class Exact(NamedTuple):
     def _factorise(self, kernel: Kernel, noise: float) -> tuple[Floats, Floats, RowNoise, float]:
         (count, outputs), gram = self.targets.shape, kernel._gram(self.X, self.threads)
         given = np.full(count, noise) / self.weights
-        own = weighted_own_noise(kernel, self.X, self.weights)
+        own = own_noise(kernel, self.X) / self.weights
 
         def attempt(jitter: float) -> tuple[Floats, RowNoise]:
             K = gram.to_array(lower_only=True)
@@ -144,8 +127,8 @@ class _Whitened(NamedTuple):
     bound: float
 
 
-class Sparse(NamedTuple):
-    """The variational bound of Titsias (2009), on inducing rows."""
+class SparseProcess(NamedTuple):
+    """The process by the variational bound of Titsias (2009), on inducing rows."""
 
     X: Rows
     targets: Floats
@@ -158,9 +141,7 @@ class Sparse(NamedTuple):
     def likelihood(self, kernel: Kernel, noise: float) -> float:
         return self._whiten(kernel, noise).bound
 
-    def evidence(
-        self, kernel: Kernel, noise: float, derivatives: Sequence[Kernel]
-    ) -> tuple[float, Floats]:
+    def evidence(self, kernel: Kernel, noise: float) -> tuple[float, Floats]:
         rows, L, noises, S, precision, mean, unexplained, bound = self._whiten(kernel, noise)
         outputs, threads, D = self.targets.shape[1], self.threads, noises.variances
 
@@ -172,14 +153,8 @@ class Sparse(NamedTuple):
         among = unwhitened(linalg.matmul(mix, S, threads).T)
         linalg.add_product(among, coef, coef.T, threads)
         centres = take_rows(self.X, rows)
-        against = [each._against(centres, rows) for each in derivatives]
-        slopes = (
-            -_inner_products([each(centres, threads) for each in against], kernel, among, threads)
-            / 2
-        )
-        slopes -= [
-            outputs * (each._self_values(self.X, threads) / D).sum() / 2 for each in derivatives
-        ]
+        slopes = kernel._backward(centres, centres, among, threads).theta / -2
+        slopes -= outputs / 2 * kernel._self_backward(self.X, 1 / D, threads)
 
         # Where only the sum of the rows' shares in the fit counts, the trace of `gain` gives it.
         is_plain = bool((noises.given == D).all())
@@ -190,13 +165,11 @@ class Sparse(NamedTuple):
             V /= D[span]
             W = linalg.matmul(mix, V, threads)
             linalg.add_product(W, coef, residuals.T, threads)
-            slopes += _inner_products(
-                [each(batch, threads) for each in against], kernel, W, threads
-            )
+            slopes += kernel._backward(centres, batch, W, threads).theta
             if not is_plain:
                 linalg.solve_lower(precision, V, threads)
                 by_row[span] += outputs * np.einsum("ij,ij->j", V, V)
-        of_noise = noises.slopes(by_row / 2, derivatives, self.X, self.weights, threads)
+        of_noise = noises.slopes(by_row / 2, kernel, self.X, self.weights, threads)
         return bound, np.append(slopes, 0) + of_noise
 
     def posterior(self, kernel: Kernel, noise: float) -> Posterior:
@@ -218,22 +191,16 @@ class Sparse(NamedTuple):
 
     def _independent(self, kernel: Kernel, jitter: float) -> tuple[Indices, Floats]:
         """Leave out each inducing row that the others explain to within its own rounding."""
-        gram = kernel._gram(self.X, self.threads, self.inducing)
-        K = gram.to_array()
-        lengths = np.sqrt(np.abs(K.diagonal()))
-        lengths[lengths == 0] = 1
-        K /= lengths
-        K /= lengths[:, None]
-        factor, order = linalg.pivoted_cholesky(K, jitter, self.threads)
-        if (rank := factor.shape[1]) == 0:
+        K = kernel._gram(self.X, self.threads, self.inducing).to_array()
+        if not len((found := PivotedCholesky.of(K, jitter, self.threads)).kept):
             raise NotPositiveDefiniteError
-        return self.inducing[order[:rank]], factor[:rank] * lengths[order[:rank], None]
+        return self.inducing[found.kept], found.triangle()
 
     def _whiten(self, kernel: Kernel, noise: float) -> _Whitened:
         (count, outputs), threads = self.targets.shape, self.threads
         diagonal = kernel._self_values(self.X, threads)
         given = np.full(count, noise) / self.weights
-        own = weighted_own_noise(kernel, self.X, self.weights)
+        own = own_noise(kernel, self.X) / self.weights
 
         def attempt(jitter: float) -> _Whitened:
             rows, L = self._independent(kernel, jitter)

@@ -1,4 +1,4 @@
-"""Learns a kernel's parameters and the noise by L-BFGS on their logarithms."""
+"""Learning a kernel's parameters and the noise by L-BFGS on their logarithms."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -15,8 +15,7 @@ from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
 from mercer._support.arrays import Floats
 from mercer._support.progress import Progress, part_of
 from mercer.kernels import Kernel
-from mercer.kernels._derivatives import parameters, with_values
-from mercer.kernels._limits import FREE_RANGE, Bounds
+from mercer.kernels._parameters import FREE_RANGE, Bounds
 
 # A restart draws each parameter within this factor of its start.
 _RESTART_RANGE = 30
@@ -24,7 +23,7 @@ _RESTART_RANGE = 30
 _MAX_STEPS = 500
 _FIRST_STEP = 1.0  # in logarithms
 
-# Of the log likelihood: a gain that no one could tell from none, and one that chance may give.
+# A gain in log likelihood below the first is as good as none. Chance alone may give the second.
 _NEGLIGIBLE_GAIN = 1e-4
 _CHANCE_GAIN = 5.0
 
@@ -36,23 +35,24 @@ class Learnt(NamedTuple):
     converged: bool = True
 
 
-class Plan(NamedTuple):
+class Starts(NamedTuple):
     """Learning starts from the likeliest kernel of each group, once with each noise."""
 
     groups: list[list[Kernel]]
     noises: list[float]
-    reserves: list[Kernel]  # for when that ends no better than one of these, or than pure noise
-    pure_noise: float  # the likelihood of a model that explains nothing
+    # These are tried too if the result is no better than one of them, or than pure noise.
+    fallbacks: list[Kernel]
+    pure_noise: float  # the log likelihood of a model that explains nothing
 
 
 class Learner(NamedTuple):
     process: Process
     noise_bounds: Bounds
-    tied: bool  # whether a vector of scales moves as one
 
     def best(
-        self, plan: Plan, restarts: int, random: np.random.RandomState, progress: Progress
+        self, plan: Starts, restarts: int, random: np.random.RandomState, progress: Progress
     ) -> Learnt:
+        """Return the likeliest result of learning from each start, and from `restarts` more."""
         starts = [self._likeliest(group, noise) for group in plan.groups for noise in plan.noises]
         starts += [self._near(starts[0], random) for _ in range(restarts)]
         results = [
@@ -60,8 +60,8 @@ class Learner(NamedTuple):
             for run, start in enumerate(starts)
         ]
         reached = max(each.likelihood for each in results)
-        for noise in plan.noises if plan.reserves else ():
-            start = self._scored(self._likeliest(plan.reserves, noise))
+        for noise in plan.noises if plan.fallbacks else ():
+            start = self._scored(self._likeliest(plan.fallbacks, noise))
             if reached < max(start.likelihood, plan.pure_noise + _CHANCE_GAIN):
                 other = self._learn(start, part_of(progress, 1, 1))
                 results += [other] if other.likelihood > reached + _CHANCE_GAIN else []
@@ -84,64 +84,62 @@ class Learner(NamedTuple):
 
     def _likeliest(self, kernels: Sequence[Kernel], noise: float) -> Learnt:
         noise = float(np.clip(noise, *self.noise_bounds))
-        starts: list[Learnt] = []
-        for kernel in kernels:
-            start = Learnt(within_bounds(kernel, self.tied), noise)
-            starts += [] if start in starts else [start]
+        clipped = [Learnt(within_bounds(kernel), noise) for kernel in kernels]
+        starts = [start for place, start in enumerate(clipped) if start not in clipped[:place]]
         if len(starts) == 1:
             return starts[0]
         return max(map(self._scored, starts), key=lambda each: each.likelihood)
 
     def _box(self, start: Learnt) -> tuple[Floats, Floats, Floats]:
-        """The start, the lower bounds and the upper ones. The noise comes last."""
+        """Return the start, the lower bounds and the upper ones. The noise comes last."""
         rows = [
             (each.value, *(each.bounds or (each.value / FREE_RANGE, each.value * FREE_RANGE)))
-            for each in parameters(start.kernel, tied=self.tied)
+            for each in start.kernel._parameters()
         ]
         values, low, high = np.transpose([*rows, (start.noise, *self.noise_bounds)])
         return values, low, high
-
-    def _at(self, start: Learnt, values: Floats) -> Learnt:
-        *numbers, noise = values.tolist()
-        chosen = parameters(start.kernel, tied=self.tied)
-        return Learnt(with_values(start.kernel, chosen, numbers), noise)
 
     def _near(self, start: Learnt, random: np.random.RandomState) -> Learnt:
         values, low, high = self._box(start)
         ends = np.clip([values / _RESTART_RANGE, values * _RESTART_RANGE], low, high)
         factors = np.exp(random.uniform(*_logarithms(ends, values)))
-        return self._at(start, np.clip(values * factors, low, high))
+        return _at(start, np.clip(values * factors, low, high))
 
     def _learn(self, start: Learnt, progress: Progress) -> Learnt:
-        """An indefinite kernel can start only from a noise that hides its negative part."""
+        """Learn from this start. For an indefinite kernel, first raise the noise until it works."""
         while True:
             with suppress(NotPositiveDefiniteError):
-                return self._climb(start, progress)
+                return self._maximise(start, progress)
             if start.noise >= self.noise_bounds[1]:
                 return start._replace(likelihood=-np.inf)
             start = start._replace(noise=min(_RESTART_RANGE * start.noise, self.noise_bounds[1]))
 
-    def _climb(self, start: Learnt, progress: Progress) -> Learnt:
+    def _maximise(self, start: Learnt, progress: Progress) -> Learnt:
         values, low, high = self._box(start)
 
         def at(logarithms: Floats) -> Learnt:
-            return self._at(start, np.clip(values * np.exp(logarithms), low, high))
+            return _at(start, np.clip(values * np.exp(logarithms), low, high))
 
         def loss(logarithms: Floats) -> tuple[float, Floats]:
             kernel, noise, *_ = at(logarithms)
-            derivatives = [each.derivative for each in parameters(kernel, tied=self.tied)]
-            value, slopes = self.process.evidence(kernel, noise, derivatives)
+            value, slopes = self.process.evidence(kernel, noise)
             return -value, -slopes
 
-        value, best, converged = _descend(loss, _logarithms([low, high], values), progress)
+        value, best, converged = _minimise(loss, _logarithms([low, high], values), progress)
         return at(best)._replace(likelihood=-value, converged=converged)
 
 
-def within_bounds(kernel: Kernel, tied: bool = False) -> Kernel:
+def _at(start: Learnt, values: Floats) -> Learnt:
+    return Learnt(start.kernel._with_theta(values[:-1]), float(values[-1]))
+
+
+def within_bounds(kernel: Kernel) -> Kernel:
     """Return the kernel with each parameter that lies outside its bounds moved to the nearest."""
-    chosen = [each for each in parameters(kernel, tied=tied) if each.bounds]
-    values = [float(np.clip(each.value, *each.bounds or ())) for each in chosen]
-    return with_values(kernel, chosen, values) if chosen else kernel
+    if not any(bounds for *_, bounds in kernel._parameters()):
+        return kernel
+    return kernel._with_theta(
+        np.clip(value, *bounds or (0, np.inf)) for _, value, bounds in kernel._parameters()
+    )
 
 
 def _logarithms(ends: Any, values: Floats) -> Floats:
@@ -150,10 +148,13 @@ def _logarithms(ends: Any, values: Floats) -> Floats:
     return np.log(ratios)
 
 
-def _descend(
+def _minimise(
     loss: Callable[[Floats], tuple[float, Floats]], box: Floats, progress: Progress
 ) -> tuple[float, Floats, bool]:
-    """Start from 0, and keep between the two rows of `box`."""
+    """Return the least loss between the two rows of `box`, its place, and whether it converged.
+
+    The search starts from 0.
+    """
     start = np.zeros(box.shape[1])
     first, first_slopes = loss(start)
     if (box[0] == box[1]).all():

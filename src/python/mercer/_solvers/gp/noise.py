@@ -5,12 +5,11 @@ would be lost in the rounding of that entry, and a sound kernel would seem indef
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
 from mercer._support.arrays import Floats, Rows
@@ -40,14 +39,18 @@ def resolvable_share(count: int) -> float:
     return 8 * count * _EPSILON
 
 
-def own_noise(kernel: Kernel, X: Rows) -> Floats:
-    """Return what a kernel of scikit-learn's adds to the diagonal of the training matrix."""
+def own_noise(kernel: Kernel, X: Rows) -> Floats | float:
+    """Return what the kernel's parts from scikit-learn add to the training matrix's diagonal."""
+    if not may_have_noise(kernel):
+        return 0.0
     side = Side.of(X)
     plain, noisy = (values_of(kernel, Diagonal(side, each)) for each in (False, True))
     return np.where(np.isclose(plain, noisy, rtol=1e-12, atol=0), 0, noisy - plain)
 
 
 class RowNoise(NamedTuple):
+    """The noise of each row. `jitter` is the least share of k(x, x) that it may be."""
+
     variances: Floats
     wanted: Floats  # what they would be with no jitter
     given: Floats  # the part of `wanted` that does not come from the kernel
@@ -58,29 +61,18 @@ class RowNoise(NamedTuple):
         wanted = given + own
         return cls(np.maximum(wanted, jitter * diagonal), wanted, given, jitter)
 
-    @property
-    def is_raised(self) -> NDArray[np.bool_]:
-        return self.variances > self.wanted
-
     def slopes(
-        self,
-        by_row: Floats,
-        derivatives: Sequence[Kernel],
-        X: Rows,
-        weights: Floats | float,
-        threads: int,
+        self, by_row: Floats, kernel: Kernel, X: Rows, weights: Floats | float, threads: int
     ) -> Floats:
-        """Turn the slopes along each row's variance into those along the parameters and noise."""
-        raised, free = by_row * self.is_raised, by_row * ~self.is_raised
-        slopes = np.append(np.zeros(len(derivatives)), (free * self.given).sum())
-        for place, each in enumerate(derivatives):
-            if raised.any():
-                diagonal = each._self_values(X, threads)
-                slopes[place] += self.jitter * (raised * diagonal).sum()
-            if (self.wanted != self.given).any():
-                slopes[place] += (free * own_noise(each, X) / weights).sum()
-        return slopes
-
-
-def weighted_own_noise(kernel: Kernel, X: Rows, weights: Floats | float) -> Floats | float:
-    return own_noise(kernel, X) / weights if may_have_noise(kernel) else 0.0
+        """Turn the slopes by each row's variance into those by log(theta) and log(noise)."""
+        is_raised = self.variances > self.wanted
+        raised, free = by_row * is_raised, by_row * ~is_raised
+        slopes = np.zeros(len(kernel._parameters()))
+        if raised.any():
+            slopes += self.jitter * kernel._self_backward(X, raised, threads)
+        if (by_own := free / weights * (self.wanted != self.given)).any():
+            plain, noisy = (
+                kernel._slopes(Diagonal(Side.of(X), each), by_own) for each in (False, True)
+            )
+            slopes += noisy - plain
+        return np.append(slopes, (free * self.given).sum())

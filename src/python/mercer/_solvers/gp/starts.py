@@ -10,54 +10,58 @@ import numpy as np
 from scipy import sparse
 
 from mercer._engine.scales import outlying_rows, quantile, robust_deviation, typical
-from mercer._support.arrays import Floats, Indices, as_dense, batches, is_float_table, take_rows
-from mercer.kernels import (
-    RBF,
-    Chi2,
-    Constant,
-    Kernel,
-    Laplacian,
-    Matern,
-    OnColumns,
-    Polynomial,
-    Product,
-    RationalQuadratic,
-    Sigmoid,
-    Sum,
+from mercer._support.arrays import (
+    Floats,
+    Indices,
+    Rows,
+    as_dense,
+    batches,
+    is_float_table,
+    take_rows,
 )
-from mercer.kernels._derivatives import limits_of, parameters
+from mercer.kernels import Constant, Kernel, OnColumns, Polynomial, Product, Sum
 from mercer.kernels._gamma import Sample, median_distance
+from mercer.kernels._leaves import LeafKernel
 
-# Each scale that is learnt by itself costs a pass over the matrix at every step.
-MAX_OWN_SCALES = 64
+# Measuring the columns makes some rows dense, so a wider sparse matrix is not measured.
+_MAX_SPARSE_COLUMNS = 1024
 
 _SAMPLE_ROWS = 10_000
 _SAMPLE_ENTRIES = 2**19
+# Each start is tried with its length scales divided by these.
 _SHRINKINGS = (1, 4, 16, 64)
 # Columns whose spreads differ by more than this factor call for different starts.
 _UNLIKE = 10
+# In statistics of the data, a weight counts as at most this many times the median one.
+_MAX_WEIGHT_RATIO = 10
 
 
-class Survey(NamedTuple):
-    """What is known of the training rows. Only a dense or narrow table has its columns measured."""
+def capped_weights(weights: Floats) -> Floats:
+    """Return weights for statistics: however exact a few rows are, they are not the whole data."""
+    return np.minimum(weights, _MAX_WEIGHT_RATIO * np.median(weights))
 
-    sample: Sample
+
+class RowStatistics(NamedTuple):
+    """The training rows, with the spread and the median of each column if those are measured."""
+
+    sample: Sample  # its weights are capped
+    weights: Floats  # as they were given
     spreads: Floats | None = None  # 0 for a constant column
     centres: Floats | None = None
     is_stored: bool = False  # whether X is the kernel matrix
 
     @classmethod
-    def of(cls, sample: Sample, *, is_stored: bool) -> "Survey":
-        X = sample.X
-        is_wide = sparse.issparse(X) and X.shape[1] > MAX_OWN_SCALES
+    def of(cls, X: Rows, weights: Floats, *, is_stored: bool) -> "RowStatistics":
+        sample = Sample(X, np.arange(len(weights)), capped_weights(weights))
+        is_wide = sparse.issparse(X) and X.shape[1] > _MAX_SPARSE_COLUMNS
         if is_stored or is_wide or not is_float_table(X):
-            return cls(sample, is_stored=is_stored)
-        rows, _, weights = sample.some(min(_SAMPLE_ROWS, _SAMPLE_ENTRIES // X.shape[1] + 16))
+            return cls(sample, weights, is_stored=is_stored)
+        rows, _, shares = sample.some(min(_SAMPLE_ROWS, _SAMPLE_ENTRIES // X.shape[1] + 16))
         table = as_dense(rows).astype(np.float64)
-        return cls(sample, robust_deviation(table, weights), quantile(table, weights, 0.5))
+        return cls(sample, weights, robust_deviation(table, shares), quantile(table, shares, 0.5))
 
     def levels(self) -> list[float]:
-        """The columns' root mean square spread, and any typical or least one that is far below."""
+        """Return the columns' root mean square spread, and any far lower typical or least one."""
         if self.spreads is None:
             is_table = is_float_table(self.sample.X)
             return [math.sqrt(median_distance(self.sample) / 2) or 1.0] if is_table else [1.0]
@@ -71,7 +75,7 @@ class Survey(NamedTuple):
         return np.where(self.spreads > 0, self.spreads, 1)
 
     def usual_diagonal(self, kernel: Kernel, level: float | None) -> float:
-        """k(x, x) of a row whose values are all of that size, or else that of a typical row."""
+        """Return k(x, x) of a row whose values all equal `level`, or else of a typical row."""
         X, rows, _ = self.sample
         if isinstance(kernel, Polynomial) and kernel.degree == 1:  # an intercept may be far larger
             kernel = kernel.with_params(coef0=0)
@@ -95,93 +99,86 @@ def length_scales(spreads: Floats) -> Floats:
     return spreads * len(spreads) / (1 + math.sqrt(len(spreads))) / 2
 
 
-def suited(kernel: Kernel, survey: Survey, size: float) -> list[list[Kernel]]:
-    """For each level of the columns' spreads, this kernel from smooth to rough.
+def scaled_starts(kernel: Kernel, data: RowStatistics, size: float) -> list[list[Kernel]]:
+    """Return, for each level of the columns' spreads, versions of the kernel from smooth to rough.
 
     Each has k(x, x) near `size` if it has an amplitude. Fixed parameters stay as they are.
     """
-    own = None if survey.spreads is None else survey.own_scales()
+    own = None if data.spreads is None else data.own_scales()
     width = 1 if own is None else len(own)
-    ladders, levels = [], survey.levels()
-    for level in levels:
-        ladder = []
-        for by in _SHRINKINGS:
-            scaled = _scaled(kernel, level / by, width, None if own is None else own / by)
-            ladder.append(_amplified(scaled, size, survey, level / by))
-        ladders.append(ladder)
+
+    def start(level: float, by: int) -> Kernel:
+        scaled = _scaled(kernel, level / by, width, None if own is None else own / by)
+        return _amplified(scaled, size, data, level / by)
+
+    levels = data.levels()
+    series = [[start(level, by) for by in _SHRINKINGS] for level in levels]
     # A kernel that suits the widest columns is nearly linear in the others, but very weak in them.
     for level in levels[1:]:
         if (gain := levels[0] / level) < 1e50:
-            ladders.append([_amplified(ladders[0][0], size * gain**2, survey, levels[0])])
-    return ladders
+            series.append([_amplified(series[0][0], size * gain**2, data, levels[0])])
+    return series
 
 
 def _scaled(kernel: Kernel, level: float, width: int, own: Floats | None) -> Kernel:
-    """One scale suits `width` columns of spread `level`, and a vector suits the `own` spreads."""
+    """Return the kernel with scales that suit `width` columns of spread `level`.
+
+    A vector of scales suits the columns' `own` spreads instead.
+    """
     if isinstance(kernel, OnColumns) and own is not None:
         own = own[list(kernel.columns)]
         level, width = float(np.clip(level, own.min(), own.max())), len(own)
     if parts := kernel._parts():
         changes = {name: _scaled(part, level, width, own) for name, part in parts.items()}
         return kernel.with_params(**changes)
-    kinds = RBF | Matern | RationalQuadratic | Laplacian | Chi2 | Polynomial | Sigmoid
-    name = "gamma" if "gamma" in kernel.get_params() else "length_scale"
-    if not isinstance(kernel, kinds) or limits_of(kernel).get(name, ()) is None:
+    if not isinstance(kernel, LeafKernel):
         return kernel
-    is_vector = np.ndim(getattr(kernel, name)) == 1
-    if is_vector and own is None:
+    spreads = own if (is_vector := kernel._leaf().space.scales) else np.array(level)
+    if spreads is None:
         return kernel
-    spreads = own if is_vector and own is not None else np.array(level)
     lengths = length_scales(spreads) if is_vector else spreads * math.sqrt(width / 2)
-    with np.errstate(over="ignore", under="ignore"):
-        if isinstance(kernel, Laplacian | Chi2):
-            values = 1 / (width * spreads)
-        else:
-            values = 0.5 / lengths / lengths if name == "gamma" else lengths
-    is_usable = ((values > 1e-150) & (values < 1e150)).all()
-    return kernel.with_params(**{name: values.tolist()}) if is_usable else kernel
+    return kernel._scaled_to(lengths, width * spreads)
 
 
-def _amplified(kernel: Kernel, size: float, survey: Survey, level: float) -> Kernel:
+def _amplified(kernel: Kernel, size: float, data: RowStatistics, level: float) -> Kernel:
+    """Return the kernel with its free amplitudes set so that k(x, x) is near `size`."""
     if isinstance(kernel, Constant):
-        return kernel.with_params(value=size) if parameters(kernel) else kernel
+        return kernel.with_params(value=size) if kernel._parameters() else kernel
     parts = kernel._parts()
     if isinstance(kernel, Sum):
-        halves = {name: _amplified(part, size / 2, survey, level) for name, part in parts.items()}
+        halves = {name: _amplified(part, size / 2, data, level) for name, part in parts.items()}
         return kernel.with_params(**halves)
     for name, other in (("k1", "k2"), ("k2", "k1")) if isinstance(kernel, Product) else ():
-        share = size / survey.usual_diagonal(parts[other], level)
-        if (part := _amplified(parts[name], share, survey, level)) is not parts[name]:
+        share = size / data.usual_diagonal(parts[other], level)
+        if (part := _amplified(parts[name], share, data, level)) is not parts[name]:
             return kernel.with_params(**{name: part})
     return kernel
 
 
-def draw_inducing(
-    survey: Survey, weights: Floats, count: int, random: np.random.RandomState
-) -> Indices:
+def draw_inducing(data: RowStatistics, count: int, random: np.random.RandomState) -> Indices:
     """Draw rows in proportion to their weights, after any that lie far from all the others.
 
     The bound charges for each row's unexplained variance over its noise, so one heavy or far row
     that is left out would push the noise up and the amplitude down.
     """
-    size, X = len(weights), survey.sample.X
+    size, X = data.sample.size, data.sample.X
     waits = np.empty(size)
     waits[random.permutation(size)] = -np.log1p(-(np.arange(size) + 0.5) / size)
-    waits /= weights
+    waits /= data.weights
     if is_float_table(X):
-        distances = X.diagonal() if survey.is_stored else _distances(survey)
+        distances = X.diagonal() if data.is_stored else _distances(data)
         far = np.flatnonzero(outlying_rows(distances))
         waits[far[np.argsort(-distances[far])[: count // 4]]] = 0
     return np.sort(np.argsort(waits)[:count])
 
 
-def _distances(survey: Survey) -> Floats:
+def _distances(data: RowStatistics) -> Floats:
     """Return the square of each row's largest standardised value."""
-    X = survey.sample.X
-    if survey.centres is None:
+    X = data.sample.X
+    if data.centres is None:
         largest = as_dense(abs(X).max(axis=1)).ravel()
     else:
-        scales, largest = survey.own_scales(), np.empty(X.shape[0])
+        scales, largest = data.own_scales(), np.empty(X.shape[0])
         for span, batch in batches(X, 64 * X.shape[1]):
-            largest[span] = (np.abs(as_dense(batch) - survey.centres) / scales).max(axis=1)
+            largest[span] = (np.abs(as_dense(batch) - data.centres) / scales).max(axis=1)
     return np.square(np.minimum(largest, 1e150, dtype=np.float64))

@@ -7,7 +7,6 @@ depend on c, so the rows are read once. A monomial is a tuple of column numbers,
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
 from itertools import product
 from typing import TypeAlias
 
@@ -23,6 +22,10 @@ Monomial: TypeAlias = tuple[int, ...]
 Terms: TypeAlias = dict[Monomial, float]
 
 _MAX_DEGREE = 16
+
+# Each log c is a smooth function of log(theta) that does not depend on the rows. So central
+# differences with this step give its slopes to about ten digits.
+_LOG_STEP = 1e-5
 
 
 class _TooManyTermsError(Exception):
@@ -53,6 +56,8 @@ def monomials_of(kernel: Kernel, width: int, limit: int) -> list[Monomial] | Non
 
 
 def _expanded(kernel: Kernel, width: int, limit: float = math.inf) -> Terms:
+    """Return the c of each monomial."""
+
     def checked(terms: Terms) -> Terms:
         if len(terms) > limit:
             raise _TooManyTermsError
@@ -107,8 +112,8 @@ def monomial_values(X: Rows, monomials: Indices) -> Floats:
     return values
 
 
-class WeightSpace:
-    """With Q·R = √weights·φ(X), it keeps R, Qᵀy, and the squares of y that Q leaves."""
+class MonomialProcess:
+    """The process in monomials. With Q·R = √weights·φ(X), it keeps R, Qᵀy and ‖y − Q·Qᵀy‖²."""
 
     def __init__(
         self,
@@ -121,7 +126,7 @@ class WeightSpace:
     ) -> None:
         degree = max(1, *map(len, monomials))
         table = np.array([each + (0,) * (degree - len(each)) for each in monomials])
-        # Householder's method keeps small rows beside a wild one if large rows and columns lead.
+        # Householder's method keeps small rows beside an outlier if large rows and columns lead.
         sizes = np.abs(monomial_values(X[:: len(weights) // 200 + 1], table))
         units = np.where((median := np.median(sizes, axis=0)) > 0, median, sizes.max(axis=0))
         units[units == 0] = 1
@@ -146,16 +151,23 @@ class WeightSpace:
     def likelihood(self, kernel: Kernel, noise: float) -> float:
         return self._solve(self._variances(kernel), noise)[-1]
 
-    def evidence(
-        self, kernel: Kernel, noise: float, derivatives: Sequence[Kernel]
-    ) -> tuple[float, Floats]:
+    def evidence(self, kernel: Kernel, noise: float) -> tuple[float, Floats]:
         variances, outputs = self._variances(kernel), self._Z.shape[1]
         inverse, _, mean, misfit, value = self._solve(variances, noise)
-        # The slopes along each log c. Scaling them and the noise alike scales the whole covariance.
+        # These are the slopes by each log c. Scaling all c and the noise alike scales the whole
+        # covariance, which gives the slope by the noise.
         by_term = (np.square(mean).sum(axis=1) + outputs * (np.square(inverse).sum(axis=1) - 1)) / 2
-        shares = [self._variances(each) / np.where(variances, variances, 1) for each in derivatives]
+        slopes, theta = [], kernel._theta()
+        for step in _LOG_STEP * np.eye(len(theta)):
+            up, down = (
+                self._variances(kernel._with_theta(theta * np.exp(s))) for s in (step, -step)
+            )
+            shares = np.log(np.divide(up, down, out=np.ones(len(up)), where=down > 0)) / (
+                2 * _LOG_STEP
+            )
+            slopes.append((by_term * shares).sum())
         overall = (misfit - outputs * self._count) / 2
-        return value, np.array([*((by_term * s).sum() for s in shares), overall - by_term.sum()])
+        return value, np.array([*slopes, overall - by_term.sum()])
 
     def posterior(self, kernel: Kernel, noise: float) -> Posterior:
         variances = np.maximum(self._variances(kernel), np.finfo(np.float64).tiny)
@@ -170,7 +182,10 @@ class WeightSpace:
     def _solve(
         self, variances: Floats, noise: float
     ) -> tuple[Floats, Floats, Floats, float, float]:
-        """For weights of unit prior variance: L⁻ᵀ and L of their precision, and their mean."""
+        """Return L⁻ᵀ, L, the mean, the misfit and the log likelihood.
+
+        L·Lᵀ and the mean are the posterior precision and mean of weights with unit prior variance.
+        """
         size, outputs = len(variances), self._Z.shape[1]
         A = np.vstack([self._R * np.sqrt(variances / noise), np.eye(size)])
         B = np.vstack([self._Z / math.sqrt(noise), np.zeros((size, outputs))])

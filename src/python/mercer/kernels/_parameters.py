@@ -1,6 +1,6 @@
-"""The limits within which a Gaussian process learns a parameter."""
+"""The learnt parameters of a kernel, and the limits within which they are learnt."""
 
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,18 +14,13 @@ Limit: TypeAlias = Bounds | tuple[Bounds, ...] | None
 # A parameter without bounds may move by this factor.
 FREE_RANGE = 1e10
 
-_NEVER_LEARNT = ("degree", "exponent", "nu", "columns", "function")
 
+class Parameter(NamedTuple):
+    """One entry of a kernel's theta. A vector of scales has an entry for each feature."""
 
-def require_learnable(key: str, limit: object) -> None:
-    name = key.rpartition("__")[2]
-    if name in _NEVER_LEARNT:
-        raise ValueError(
-            f"{key} takes no bounds, because a Gaussian process never learns {name}. "
-            "Compare some values of it with GridSearchCV."
-        )
-    if limit is None:
-        check_bounds(key, limit)
+    name: str  # such as "k1__gamma"
+    value: float
+    bounds: Bounds | None
 
 
 def check_limit(name: str, limit: Any, params: dict[str, Any]) -> Limit:
@@ -48,7 +43,7 @@ def bounds_at(limit: Any, feature: int | None) -> Bounds | None:
 
 
 def usable_bounds(pair: Any, value: float) -> Bounds:
-    """scikit-learn's bounds may be 0 or infinite, which leaves that side free."""
+    """Return finite, positive bounds for scikit-learn's, in which 0 or infinity means free."""
     low, high = map(float, pair)
     middle = min(max(value, low), high) or min(high, 1)
     return low if low > 0 else middle / FREE_RANGE, high if high < np.inf else middle * FREE_RANGE

@@ -10,15 +10,20 @@ import numpy as np
 from mercer._engine.duplicates import MergedRows, row_keys
 from mercer._engine.scales import quantile, robust_deviation
 from mercer._solvers.gp.evidence import LOG_TAU
-from mercer._solvers.gp.learning import Plan
-from mercer._solvers.gp.starts import MAX_OWN_SCALES, Survey, distinct, length_scales, suited
+from mercer._solvers.gp.learning import Starts
+from mercer._solvers.gp.starts import (
+    RowStatistics,
+    capped_weights,
+    distinct,
+    length_scales,
+    scaled_starts,
+)
 from mercer._support.arrays import Floats, Rows
-from mercer.kernels import RBF, Constant, Kernel, Laplacian, Linear, Polynomial
-from mercer.kernels._derivatives import parameters
+from mercer.kernels import RBF, Constant, Kernel, Linear, Polynomial
 from mercer.kernels._gamma import median_distance
-from mercer.kernels._limits import Bounds, usable_bounds
+from mercer.kernels._parameters import Bounds, usable_bounds
 
-# As shares of the targets' variance. Below the first, the likelihood is mostly rounding; a
+# These are shares of the targets' variance. Below the first, the likelihood is mostly rounding. A
 # polynomial kernel, which is solved without its matrix, can go down to the second.
 _LEAST_NOISE = 1e-8
 _LEAST_POLYNOMIAL_NOISE = 1e-20
@@ -28,7 +33,6 @@ _MOST_NOISE = 1e3
 _FAR_NOISE = 1e3
 _FAR_SCALE = 1e2
 
-_HEAVIEST = 10
 _FEW_DISAGREE = 0.1  # as a share of the rows that have copies
 
 # A polynomial kernel is cheap to solve in the first number of monomials. The second is worth its
@@ -36,10 +40,8 @@ _FEW_DISAGREE = 0.1  # as a share of the rows that have copies
 FEW_MONOMIALS = 60
 _MANY_MONOMIALS = 500
 
-
-def capped(weights: Floats) -> Floats:
-    """Return weights for statistics: however exact a few rows are, they are not the whole data."""
-    return np.minimum(weights, _HEAVIEST * np.median(weights))
+# A polynomial with a term for each column costs a tile for each, so there are at most this many.
+_MAX_COLUMN_TERMS = 64
 
 
 def without_copies(X: Rows, y: Floats, weights: Floats, threads: int) -> Floats:
@@ -59,6 +61,8 @@ def without_copies(X: Rows, y: Floats, weights: Floats, threads: int) -> Floats:
 
 
 class TargetSizes(NamedTuple):
+    """Statistics of the targets and weights, from which the amplitude and the noise start."""
+
     variance: float  # robust
     square: float  # the robust mean square
     plain_square: float
@@ -67,7 +71,7 @@ class TargetSizes(NamedTuple):
 
     @classmethod
     def of(cls, targets: Floats, weights: Floats) -> "TargetSizes":
-        (count, outputs), shares = targets.shape, capped(weights)
+        (count, outputs), shares = targets.shape, capped_weights(weights)
         squares = np.einsum("ij,ij->i", targets, targets) / outputs
         plain = float(np.average(squares, weights=shares)) or 1.0
         some = slice(None, None, count // 2000 + 1)
@@ -110,69 +114,76 @@ def white_noise(whites: list[Any]) -> tuple[float, Bounds]:
     return level, (float(bounds[0]), float(bounds[1]))
 
 
-def monomial_limit(survey: Survey, order: int, *, learns: bool) -> int:
+def monomial_limit(data: RowStatistics, order: int, *, learns: bool) -> int:
     """Return in how many monomials to solve, if `order` of them cost as much as the matrix."""
-    X = survey.sample.X
+    X = data.sample.X
     # Learning steers away from a matrix that rounding would spoil, so it bears a wider range.
-    is_wide = max(X.max(), -X.min()) > (1e3 if learns else 30) * survey.levels()[-1]
+    is_wide = max(X.max(), -X.min()) > (1e3 if learns else 30) * data.levels()[-1]
     return max(2 * order, _MANY_MONOMIALS) if is_wide else max(order, FEW_MONOMIALS)
 
 
-def default_rbf(survey: Survey) -> RBF:
-    if survey.spreads is None or len(survey.spreads) > MAX_OWN_SCALES:
-        return RBF(length_scale=math.sqrt(median_distance(survey.sample) or 1) / 2)
-    return RBF(length_scale=length_scales(survey.own_scales()))
+def default_rbf(data: RowStatistics) -> RBF:
+    if data.spreads is None:
+        return RBF(length_scale=math.sqrt(median_distance(data.sample) or 1) / 2)
+    return RBF(length_scale=length_scales(data.own_scales()))
 
 
-def with_amplitude(kernel: Kernel, survey: Survey, size: float, *, is_centred: bool) -> Kernel:
+def with_amplitude(kernel: Kernel, data: RowStatistics, size: float, *, is_centred: bool) -> Kernel:
     """Return the form in which a named kernel is learnt."""
     if isinstance(kernel, Linear) and is_centred:
         # Once the targets lose their mean, a line through the origin no longer fits them.
-        offset = float(kernel._self_values(survey.sample.X, 1).mean())
+        offset = float(kernel._self_values(data.sample.X, 1).mean())
         kernel = Polynomial(degree=1, coef0=offset).fixed("gamma")
-    return Constant(value=size / survey.usual_diagonal(kernel, None)) * kernel
+    return Constant(value=size / data.usual_diagonal(kernel, None)) * kernel
 
 
-def plan_for(
+def choose_starts(
     kernel: Kernel,
     noises: list[float],
-    survey: Survey,
+    data: RowStatistics,
     sizes: TargetSizes,
     *,
     is_automatic: bool,
     is_cheap: bool,
-) -> Plan:
-    """`is_automatic` says that the caller chose no scale, and `is_cheap` that a start is quick."""
-    if not parameters(kernel):
-        return Plan([[kernel]], noises, [], sizes.pure_noise)
-    ladders = suited(kernel, survey, sizes.square)
-    if is_automatic and survey.spreads is not None:
-        ladders += _with_own_scales(kernel, survey, sizes.square)
-    pool = [each for ladder in ladders for each in ladder]
+) -> Starts:
+    """Return the kernels and noises to learn from.
+
+    `is_automatic` says that the caller chose no scale, and `is_cheap` that each run is quick.
+    """
+    if not kernel._parameters():
+        return Starts([[kernel]], noises, [], sizes.pure_noise)
+    series = scaled_starts(kernel, data, sizes.square)
+    if is_automatic and data.spreads is not None:
+        series += _with_own_scales(kernel, data, sizes.square)
+    pool = [each for one in series for each in one]
     if is_cheap:
-        groups = [[kernel], *ladders]
+        groups = [[kernel], *series]
     elif is_automatic:
         groups = [[kernel, *pool]]
     elif _is_far(kernel, pool[0]):
         groups = [[kernel], pool]
     else:
-        return Plan([[kernel]], noises, pool, sizes.pure_noise)
-    return Plan(groups, noises, [], sizes.pure_noise)
+        return Starts([[kernel]], noises, pool, sizes.pure_noise)
+    return Starts(groups, noises, [], sizes.pure_noise)
 
 
-def _with_own_scales(named: Any, survey: Survey, size: float) -> list[list[Kernel]]:
+def _with_own_scales(named: Any, data: RowStatistics, size: float) -> list[list[Kernel]]:
     """Return starts for the named kernel on standardised columns, if it has such a form."""
-    leaf, spreads = named.k2, survey.own_scales()
-    if isinstance(leaf, RBF | Laplacian):
-        if len(survey.levels()) == 1:
+    leaf, spreads = named.k2, data.own_scales()
+    if leaf._gamma_metric in ("squared_l2", "l1"):  # these take a vector of scales
+        if len(data.levels()) == 1:
             return []
         [name] = leaf.get_params()
-        return suited(named.with_params(**{f"k2__{name}": spreads}), survey, size)[:1]
+        return scaled_starts(named.with_params(**{f"k2__{name}": spreads}), data, size)[:1]
     is_curved = isinstance(leaf, Polynomial) and leaf.degree > 1 and leaf.coef0 >= 0
     # A polynomial sees a column's offset too, and the powers of a timestamp dwarf all other terms.
-    spreads = np.hypot(spreads, 0 if survey.centres is None else survey.centres)
+    spreads = np.hypot(spreads, 0 if data.centres is None else data.centres)
     # A term for each column is slow, so it is kept for columns that one gamma cannot serve.
-    if not is_curved or len(spreads) > MAX_OWN_SCALES or spreads.max() < _FAR_SCALE * spreads.min():
+    if (
+        not is_curved
+        or len(spreads) > _MAX_COLUMN_TERMS
+        or spreads.max() < _FAR_SCALE * spreads.min()
+    ):
         return []
     terms = [(1 / s / s * Linear().on(j)).fixed() for j, s in enumerate(spreads.tolist())]
     base = 1 / len(terms) * reduce(operator.add, terms) + leaf.coef0
@@ -182,6 +193,6 @@ def _with_own_scales(named: Any, survey: Survey, size: float) -> list[list[Kerne
 def _is_far(given: Kernel, usual: Kernel) -> bool:
     return any(
         not 1 / _FAR_SCALE < first.value / second.value < _FAR_SCALE
-        for first, second in zip(parameters(given), parameters(usual), strict=False)
-        if first.path == second.path and not first.path.endswith("value")
+        for first, second in zip(given._parameters(), usual._parameters(), strict=False)
+        if first.name == second.name and not first.name.endswith("value")
     )
