@@ -105,3 +105,10 @@ def test_lets_a_linear_model_separate_circles():
     X, y = make_circles(300, noise=0.05, factor=0.5, random_state=0)
     model = make_pipeline(Nystroem(gamma=2, n_components=30, random_state=0), LogisticRegression())
     assert model.fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize("landmarks", ["kmeans", "rpcholesky"])
+def test_too_many_landmarks_are_refused_before_the_search(landmarks):
+    X = np.arange(2e6)[:, None]
+    with pytest.raises(ValueError, match="2,000,000 × 2,000,000.*fewer landmarks"):
+        Nystroem(n_components=len(X), landmarks=landmarks).fit(X)

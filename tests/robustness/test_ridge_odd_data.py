@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 from sklearn.frozen import FrozenEstimator
 from sklearn.gaussian_process.kernels import DotProduct
+from sklearn.linear_model import Ridge
 
 from mercer import (
     ExplicitFeatures,
     KernelRidge,
     KernelRidgeClassifier,
+    KernelRidgeCV,
     LowRankRidge,
     LowRankSVC,
     Nystroem,
@@ -113,6 +115,44 @@ def test_ridge_on_every_row_as_a_landmark(oddity, name, intercept):
     for chunk in np.split(np.arange(ROWS), 4):
         streamed.partial_fit(X[chunk], y[chunk], weights[chunk])
     assert_predicts(streamed.predict(queries), expected)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("oddity", ODDITIES)
+def test_ridge_on_explicit_polynomial_features(oddity, intercept, tmp_path):
+    X, y, weights, queries, _ = odd_data(oddity)
+    expected = exact_ridge("poly", X, y, weights, queries, intercept)
+    features = ExplicitFeatures(KERNELS["poly"])
+    whole, streamed = (LowRankRidge(features, alpha=ALPHA, fit_intercept=intercept) for _ in "ab")
+    for chunk in np.split(np.arange(ROWS), 4):
+        streamed.partial_fit(X[chunk], y[chunk], weights[chunk])
+    save(whole.fit(X, y, weights), tmp_path / "model")
+    for model in (whole, streamed, load(tmp_path / "model")):
+        assert_predicts(model.predict(queries), expected)
+
+
+@pytest.mark.parametrize("coef0", [0, 2])
+@pytest.mark.parametrize("degree", [2, 4])
+def test_weights_of_explicit_features_with_an_offset(degree, coef0):
+    X, y = wave(ROWS)
+    X = X / 20 + [1, 0, -2]
+    features = ExplicitFeatures(Polynomial(gamma=0.7, degree=degree, coef0=coef0))
+    model = LowRankRidge(features, alpha=ALPHA).fit(X, y)
+    expected = Ridge(ALPHA, solver="svd").fit(features.fit_transform(X), y)
+    assert_close(model.coef_, expected.coef_, 1e-9)
+    assert model.intercept_ == pytest.approx(expected.intercept_, rel=1e-8)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_constant_monomial_does_not_make_the_system_singular():
+    X, y, _, queries, _ = odd_data("column 1e6", 120)
+    model = KernelRidgeCV(kernel="poly").fit(X, y)
+    features = ExplicitFeatures("poly", gamma=model.gamma_).fit(X)
+    Z, new = (features.transform(rows)[:, 1:] for rows in (X, queries))
+    stacked = np.vstack([Z - Z.mean(axis=0), np.sqrt(model.alpha_) * np.eye(Z.shape[1])])
+    lengths = np.linalg.norm(stacked, axis=0)
+    coef = np.linalg.lstsq(stacked / lengths, np.pad(y - y.mean(), (0, Z.shape[1])))[0] / lengths
+    assert_predicts(model.predict(queries), (new - Z.mean(axis=0)) @ coef + y.mean())
 
 
 @pytest.mark.parametrize(

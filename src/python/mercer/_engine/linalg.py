@@ -120,6 +120,7 @@ def require_factorisable(order: int) -> None:
 
 
 def _lapack(routine: Any, A: NDArray[Any], threads: int, **options: Any) -> Any:
+    """Call routine(A) with BLAS held to `threads`, or to one thread if A is small."""
     require_factorisable(min(A.shape))
     threads = threads if min(A.shape) >= _MIN_THREADED_ORDER else 1
     with threaded_blas_call if threads > 1 else nullcontext(), blas_limit(threads, is_needed=True):
@@ -141,6 +142,7 @@ def eigvalsh(A: NDArray[Any], threads: int) -> Floats:
 
 
 def _exported(name: str) -> int:
+    """Return the address of a LAPACK routine that SciPy exports to Cython."""
     capsule, api = cython_lapack.__pyx_capi__[name], ctypes.pythonapi
     signature = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", api))
     pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
@@ -148,7 +150,7 @@ def _exported(name: str) -> int:
 
 
 _DSYEVR = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 21)(_exported("dsyevr"))
-_WORK_PER_ROW = 40  # LAPACK's block size, and six more
+_WORK_PER_ROW = 40  # This covers LAPACK's block size plus six.
 
 
 def largest_eigh(A: Values, count: int, threads: int) -> tuple[Floats, Floats]:
@@ -160,9 +162,8 @@ def largest_eigh(A: Values, count: int, threads: int) -> tuple[Floats, Floats]:
     A, size = np.ascontiguousarray(A, np.float64), len(A)
     diagonal, room = A.diagonal().copy(), _WORK_PER_ROW * size
     values, vectors, work = np.empty(size), np.empty((count, size)), np.empty(room)
-    order, first, length, found, status = np.array([size, size - count + 1, room, 0, 0], np.intc)[
-        :, None
-    ]
+    integers = np.array([size, size - count + 1, room, 0, 0], np.intc)
+    order, first, length, found, status = integers[:, None]
     supports, indices, zero = np.empty(2 * size, np.intc), np.empty(room, np.intc), np.zeros(1)
     job, by_index, lower = np.frombuffer(b"VIL", np.uint8)[:, None]
     arguments = (job, by_index, lower, order, A, order, zero, zero, first, order, zero, found)
@@ -189,7 +190,7 @@ def svd(A: NDArray[Any], threads: int = 1) -> tuple[Floats, Floats, Floats]:
 
 
 class Reflections(NamedTuple):
-    """A = (I − V·T·Vᵀ)·[R; 0], with V lower and T and R upper triangular."""
+    """The factors of A = (I − V·T·Vᵀ)·[R; 0], with V lower and T and R upper triangular."""
 
     V: Floats
     T: Floats

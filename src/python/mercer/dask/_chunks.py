@@ -26,7 +26,7 @@ _SHUFFLES = ("diskshuffle-", "p2pshuffle-", "hashjoinp2p-")
 
 
 class Chunk(NamedTuple):
-    """Unchecked."""
+    """Matching rows of X, y and the weights, which have not been checked yet."""
 
     start: int  # the number of its first row
     X: MatrixLike
@@ -37,11 +37,13 @@ class Chunk(NamedTuple):
 class _Span(NamedTuple):
     """Some rows of a part."""
 
-    length: int  # of the whole part
+    length: int  # the number of rows in the whole part
     rows: slice
 
 
-class _Divided(NamedTuple):
+class _Partitioned(NamedTuple):
+    """One collection as its own parts, with the row numbers at which they start and end."""
+
     parts: list[Delayed]
     edges: Indices
 
@@ -61,11 +63,11 @@ class _Divided(NamedTuple):
 
 
 class Chunks:
-    """They are X's own, less the empty ones. Nothing is kept: each pass computes them again."""
+    """X's own chunks, without the empty ones. Nothing is kept: each pass computes them again."""
 
     def __init__(self, X: Any, y: Any, weights: Any) -> None:
         given = {"X": X, "y": y, "sample_weight": weights}
-        lazy = _divide({name: values for name, values in given.items() if is_lazy(values)})
+        lazy = _partition({name: values for name, values in given.items() if is_lazy(values)})
         self.edges: Indices = np.unique(lazy["X"].edges)
         if self.edges[-1] == 0:
             raise ValueError("X has 0 samples, so there is nothing to fit.")
@@ -93,7 +95,10 @@ class Chunks:
         combine: Callable[..., Any],
         *shared: Delayed,
     ) -> Any:
-        """One pass of function(chunk, *shared); or of a function for each of some chunks."""
+        """Call function(chunk, *shared) on every chunk, and combine the results.
+
+        `function` may instead map the numbers of some chunks to a function for each.
+        """
         functions = dict.fromkeys(range(len(self)), function) if callable(function) else function
         calls = []
         inputs = list(shared)
@@ -106,14 +111,14 @@ class Chunks:
             inputs += [part for column in parts for part in column]
         return reduced(label, calls, combine, inputs)
 
-    def _sent(self, name: str, values: Any) -> _Divided:
+    def _sent(self, name: str, values: Any) -> _Partitioned:
         is_sparse = sparse.issparse(values)
         values = canonical_if_sparse(values) if is_sparse else np.asarray(without_padding(values))
         if values.ndim == 0:
             raise ValueError(f"{name} must have a value for each row of X; got {values!r}.")
         self._require_length(name, values.shape[0])
         parts = [take_rows(values, slice(*ends)) for ends in pairwise(self.edges)]
-        return _Divided(send("values", parts), self.edges)
+        return _Partitioned(send("values", parts), self.edges)
 
     def _require_length(self, name: str, length: int) -> None:
         if length != self.edges[-1]:
@@ -123,8 +128,8 @@ class Chunks:
             )
 
 
-def _divide(collections: Mapping[str, Any]) -> dict[str, _Divided]:
-    """Lengths that are not known cost a pass."""
+def _partition(collections: Mapping[str, Any]) -> dict[str, _Partitioned]:
+    """Return the parts of each collection. If their lengths are unknown, this takes a pass."""
     # Optimised apart, X and y would each read or shuffle a frame that they share, and two shuffles
     # need not put the rows in the same order.
     divided = {name: row_parts(values, optimize=False) for name, values in collections.items()}
@@ -139,16 +144,11 @@ def _divide(collections: Mapping[str, Any]) -> dict[str, _Divided]:
     calls = [Call(_length, [part.key]) for part in unknown]
     counts = reduced("lengths", calls, _chained, unknown) if unknown else []
     counted = {part.key: count for part, count in zip(unknown, counts, strict=True)}
-    return {
-        name: _Divided(
-            parts,
-            np.cumsum(
-                [0, *(counted.get(part.key, n) for part, n in zip(parts, lengths, strict=True))],
-                dtype=np.int64,
-            ),
-        )
-        for name, (parts, lengths) in divided.items()
-    }
+    partitioned = {}
+    for name, (parts, lengths) in divided.items():
+        known = [counted.get(part.key, n) for part, n in zip(parts, lengths, strict=True)]
+        partitioned[name] = _Partitioned(parts, np.cumsum([0, *known], dtype=np.int64))
+    return partitioned
 
 
 def _length(part: Any) -> list[int]:

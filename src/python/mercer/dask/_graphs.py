@@ -28,10 +28,10 @@ def new_name(label: str) -> str:
 
 class Call(NamedTuple):
     function: Callable[..., Any]
-    keys: Sequence[Any]  # of the arguments; a list of keys gives a list of values
+    keys: Sequence[Any]  # the arguments' keys. A list of keys gives a list of values.
 
     def task(self, key: Any) -> Task:
-        return Task(key, partial(_confined, self.function), *map(_reference, self.keys))
+        return Task(key, partial(_on_one_thread, self.function), *map(_reference, self.keys))
 
 
 def _reference(key: Any) -> Any:
@@ -40,7 +40,7 @@ def _reference(key: Any) -> Any:
     return List(*map(_reference, key)) if isinstance(key, list) else TaskRef(key)
 
 
-class Anchored:
+class KeepingAlive:
     """A function that keeps persisted chunks on the cluster for as long as a graph holds it.
 
     `dask.optimize` drops a graph's own references to them. The anchor stays with the caller.
@@ -56,7 +56,7 @@ class Anchored:
         return type(self), (self._function,)
 
 
-def _confined(function: Callable[..., Any], *arguments: Any) -> Any:
+def _on_one_thread(function: Callable[..., Any], *arguments: Any) -> Any:
     # Dask runs a task on each of a worker's threads, so one thread is a task's share.
     with one_thread():
         return function(*arguments)
@@ -69,7 +69,7 @@ def graph_of(name: str, layer: dict[Any, Any], inputs: Iterable[Delayed]) -> Hig
 
 
 def constants(label: str, values: Sequence[object]) -> list[Delayed]:
-    """A node for each, which any number of tasks may use. No value may be a list or a tuple."""
+    """Return a node for each value, for any tasks to share. No value may be a list or a tuple."""
     name = new_name(label)
     return _nodes(name, {(name, at): value for at, value in enumerate(values)})
 
@@ -80,7 +80,7 @@ def _nodes(name: str, layer: dict[Any, Any]) -> list[Delayed]:
 
 
 def send(label: str, values: Sequence[object]) -> list[Delayed]:
-    """Puts values on the cluster for many passes. Unlike scattered data, they outlive a worker."""
+    """Put values on the cluster for many passes. Unlike scattered data, they outlive a worker."""
     # The warning about a large graph advises sending the data ahead, which is what this does.
     warns = dask.config.get(_LARGE_GRAPH, None) is not None
     with dask.config.set({_LARGE_GRAPH: "1 PB"} if warns else {}):
@@ -92,7 +92,7 @@ def send(label: str, values: Sequence[object]) -> list[Delayed]:
 def reduced(
     label: str, calls: Sequence[Call], combine: Callable[..., Any], inputs: Iterable[Delayed]
 ) -> Any:
-    """Makes the calls, and combines neighbours in a tree whose shape is fixed by their count."""
+    """Make the calls, and combine neighbours in a tree whose shape is fixed by their count."""
     name, joins = new_name(label), new_name(f"{label}-tree")
     named = {(name, at): call for at, call in enumerate(calls)}
     keys = list(named)
@@ -122,7 +122,7 @@ def require_lazy(X: Any, remedy: str) -> None:
 
 
 def row_parts(values: Any, *, optimize: bool) -> tuple[list[Delayed], tuple[float, ...]]:
-    """Runs of whole rows, and their lengths, which are NaN where they are not known.
+    """Return the parts as runs of whole rows, and their lengths, which are NaN if unknown.
 
     Only a frame is ever optimised here: an array's graph would lose its persisted chunks.
     """

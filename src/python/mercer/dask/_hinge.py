@@ -14,77 +14,79 @@ from dask.delayed import Delayed
 
 from mercer._estimators.classes import positive_classes
 from mercer._solvers.regression.design_matrix import BasisFunctions, DesignMatrix
-from mercer._solvers.regression.hinge import (
-    LONGEST_STEP,
-    LabelledRows,
-    Line,
-    Margins,
-    starts_afresh,
-)
-from mercer._solvers.regression.statistics import LinearModel, Origins, SufficientStatistics
+from mercer._solvers.regression.hinge import MAX_STEP, LabelledRows, Line, Signs, should_recompute
+from mercer._solvers.regression.outliers import LinearModel
+from mercer._solvers.regression.statistics import Origins, SufficientStatistics
 from mercer._support.arrays import Floats
 from mercer._support.progress import Progress
 from mercer.dask._chunks import Chunk, Chunks
 from mercer.dask._graphs import added
-from mercer.dask._validation import Reader
+from mercer.dask._validation import ChunkValidator
 
-# Rows that cross the margin between two of these lengths are merged. Hard problems take tiny steps.
+# Rows that cross the margin between two of these lengths share a bin. The lengths start very small,
+# because hard problems take tiny steps.
 _LENGTHS = np.concatenate(
-    [[0], np.geomspace(2**-40, 2**-4, 1024, endpoint=False), np.linspace(2**-4, LONGEST_STEP, 1024)]
+    [[0], np.geomspace(2**-40, 2**-4, 1024, endpoint=False), np.linspace(2**-4, MAX_STEP, 1024)]
 )
 _BINS = len(_LENGTHS) + 1
 
 
 @dataclass(frozen=True)
-class Labeller:
-    reader: Reader
+class ChunkLabeller:
+    """Turns a chunk into the `LabelledRows` that the solver in memory works on."""
+
+    validator: ChunkValidator
     class_weights: Floats
-    softening: tuple[Floats, float] | None = None
+    weight_cap: tuple[Floats, float] | None = None
 
     def __call__(self, chunk: Chunk, basis: BasisFunctions) -> LabelledRows:
-        X, _, weights, labels = self.reader(chunk)
-        positives = positive_classes(len(self.class_weights))
-        costs = self.class_weights[labels] * weights
-        rows = LabelledRows(DesignMatrix(basis, X, 1), labels, positives, costs)
-        return rows if self.softening is None else rows.softened(*self.softening)
+        X, _, weights, labels = self.validator(chunk)
+        signs = Signs(labels, positive_classes(len(self.class_weights)))
+        rows = LabelledRows(DesignMatrix(basis, X, 1), signs, self.class_weights[labels] * weights)
+        return rows if self.weight_cap is None else rows.with_capped_weights(*self.weight_cap)
 
 
 @dataclass(frozen=True)
 class RemoteExamples:
+    """`Examples` on a cluster. Each method is a pass over the chunks."""
+
     chunks: Chunks
-    labeller: Labeller
+    labeller: ChunkLabeller
     basis: Delayed
     origins: Origins
 
-    def sums(self, progress: Progress) -> SufficientStatistics:
-        moments: SufficientStatistics = self.total("sums", partial(_sums, self.origins))[0]
+    def statistics(self, progress: Progress) -> SufficientStatistics:
+        statistics: SufficientStatistics = self.total("sums", partial(_sums, self.origins))[0]
         progress(1)
-        return moments
+        return statistics
 
-    def margins(self, column: int, sums: SufficientStatistics) -> Margins:
-        return _RemoteMargins(self, column, sums)
+    def margins(self, column: int, statistics: SufficientStatistics) -> "_RemoteMargins":
+        return _RemoteMargins(self, column, statistics)
 
-    def softened(self, origin: Floats, limit: float) -> "RemoteExamples":
-        return replace(self, labeller=replace(self.labeller, softening=(origin, limit)))
+    def with_capped_weights(self, origin: Floats, limit: float) -> "RemoteExamples":
+        return replace(self, labeller=replace(self.labeller, weight_cap=(origin, limit)))
 
     def total(self, label: str, function: Callable[[LabelledRows], tuple[Any, ...]]) -> Any:
+        """Return the sums of the function's results over all chunks."""
         of_chunk = partial(_labelled, function, self.labeller)
         return self.chunks.reduce(label, of_chunk, added, self.basis)
 
 
 class _RemoteMargins:
-    def __init__(self, examples: RemoteExamples, column: int, sums: SufficientStatistics) -> None:
-        self._examples, self._column, self._sums = examples, column, sums
-        self._model = LinearModel(np.zeros((sums.width, 1)), np.zeros(1))
+    def __init__(
+        self, examples: RemoteExamples, column: int, statistics: SufficientStatistics
+    ) -> None:
+        self._examples, self._column, self._statistics = examples, column, statistics
+        self._model = LinearModel(np.zeros((statistics.width, 1)), np.zeros(1))
         self._summed: int | None = None  # how many rows are in the sums, unless all are
 
-    def inside_sums(self) -> SufficientStatistics | None:
-        return None if self._summed == 0 else self._sums
+    def inside_statistics(self) -> SufficientStatistics | None:
+        return None if self._summed == 0 else self._statistics
 
-    def aim(self, step: LinearModel) -> Line:
-        line = partial(_line, self._column, _side_by_side(self._model, step))
+    def line(self, step: LinearModel) -> Line:
+        line = partial(_line, self._column, LinearModel.joined(self._model, step))
         products, weights, inside, changed = self._examples.total("line", line)
-        self._step, self._clears_most = step, starts_afresh(inside, changed)
+        self._step, self._clears_most = step, should_recompute(inside, changed)
         used = weights > 0
         gain = np.repeat([-1.0, 1.0], _BINS)[used]
         return Line(gain * products[used] / weights[used], gain, weights[used], changed == 0)
@@ -92,64 +94,60 @@ class _RemoteMargins:
     def move(self, length: float) -> float:
         old, step = self._model, self._step
         self._model = LinearModel(*(a + length * b for a, b in zip(old, step, strict=True)))
-        models = _side_by_side(old, self._model)
-        for afresh in (self._clears_most and length > 0.5, True):
-            crossing = partial(_crossing, self._column, models, self._sums.origins, afresh)
+        models = LinearModel.joined(old, self._model)
+        for recompute in (self._clears_most and length > 0.5, True):
+            crossing = partial(_crossing, self._column, models, self._statistics.origins, recompute)
             change, loss, before, after, changed = self._examples.total("margin", crossing)
             # Rounding can put a row that is on the margin inside in one pass, and not in the next.
-            if afresh or (self._summed in (None, before) and not starts_afresh(after, changed)):
+            if recompute or (
+                self._summed in (None, before) and not should_recompute(after, changed)
+            ):
                 break
-        if afresh:
-            self._sums = self._sums.emptied()
-        self._sums += change
+        if recompute:
+            self._statistics = SufficientStatistics(self._statistics.origins)
+        self._statistics += change
         self._summed = after
         return float(loss)
 
 
-def _side_by_side(first: LinearModel, second: LinearModel) -> LinearModel:
-    return LinearModel(*map(np.hstack, zip(first, second, strict=True)))
-
-
 def _labelled(
-    function: Callable[[LabelledRows], Any], labeller: Labeller, chunk: Chunk, basis: BasisFunctions
+    function: Callable[[LabelledRows], Any],
+    labeller: ChunkLabeller,
+    chunk: Chunk,
+    basis: BasisFunctions,
 ) -> Any:
     return function(labeller(chunk, basis))
 
 
 def _sums(origins: Origins, rows: LabelledRows) -> tuple[SufficientStatistics]:
-    return (rows.design.add_to(SufficientStatistics(*origins), rows.targets, rows.weights),)
+    return (rows.design.statistics(origins, rows.signs, rows.weights),)
 
 
 def _line(column: int, models: LinearModel, rows: LabelledRows) -> tuple[Floats, Floats, int, int]:
-    """Σ w·gain·slack and Σ w·gain² of each bin, and the counts inside and changed by a whole step.
+    """Return Σ w·gain·slack and Σ w·gain² for each bin, and two counts of rows.
 
-    A bin acts as one row, which pulls just as its rows do, except at lengths within the bin.
+    The counts are of the rows inside the margin after a whole step, and of those that cross it. A
+    bin acts as one row, whose slope is that of its rows except at lengths within the bin.
     """
     margin, gain = rows.gains(column, models).T
     slack = 1 - margin
-    with np.errstate(all="ignore"):  # a row without gain never crosses, and adds nothing to its bin
+    with np.errstate(all="ignore"):  # A row without gain never crosses, and adds nothing.
         bins = np.searchsorted(_LENGTHS, slack / gain) + _BINS * (gain > 0)
-    pull, after = rows.weights * gain, rows.inside(slack, gain)
+    weighted, after = rows.weights * gain, rows.inside(slack, gain)
     return (
-        np.bincount(bins, pull * slack, 2 * _BINS).astype(np.float64),
-        np.bincount(bins, pull * gain, 2 * _BINS).astype(np.float64),
+        np.bincount(bins, weighted * slack, 2 * _BINS).astype(np.float64),
+        np.bincount(bins, weighted * gain, 2 * _BINS).astype(np.float64),
         int(after.sum()),
         int((after != rows.inside(slack)).sum()),
     )
 
 
 def _crossing(
-    column: int,
-    models: LinearModel,
-    origins: Origins,
-    afresh: bool,
-    rows: LabelledRows,
+    column: int, models: LinearModel, origins: Origins, recompute: bool, rows: LabelledRows
 ) -> tuple[SufficientStatistics | float, float, int, int, int]:
-    """The change of the sums, the new loss, and the counts inside before, after and changed."""
+    """Return the statistics' change, the loss, and the rows inside before, after and crossing."""
     old, new = 1 - rows.gains(column, models).T
-    before, after = rows.inside(old) & (not afresh), rows.inside(new)
+    before, after = rows.inside(old) & (not recompute), rows.inside(new)
     changed = int((before != after).sum())
-    change = (
-        rows.exchange(column, SufficientStatistics(*origins), before, after) if changed else 0.0
-    )
+    change = rows.exchange(column, SufficientStatistics(origins), before, after) if changed else 0.0
     return change, rows.loss(new), int(before.sum()), int(after.sum()), changed

@@ -19,8 +19,8 @@ from sklearn.utils.validation import check_is_fitted
 from mercer._estimators.low_rank.ridge import LowRankRidge
 from mercer._support.arrays import MatrixLike, Rows, canonical_if_sparse, take_rows
 from mercer.dask._graphs import (
-    Anchored,
     Call,
+    KeepingAlive,
     constants,
     graph_of,
     new_name,
@@ -31,39 +31,88 @@ from mercer.dask._graphs import (
 
 
 def predict(model: Any, X: Any) -> da.Array:
-    """`model.predict` of a Dask array or data frame, as a lazy array with X's chunks of rows.
+    """Apply `model.predict` lazily to each chunk of X.
 
-    The model is any fitted estimator or pipeline. The graph holds one copy of it, as it is now.
+    Parameters
+    ----------
+    model : estimator
+        Any fitted estimator or pipeline. The graph holds one copy of it, as it is now.
+    X : Dask array or data frame
+        The rows.
+
+    Returns
+    -------
+    dask.array.Array
+        The results, with the same chunks of rows as X.
     """
     return _applied(model, "predict", X)
 
 
 def decision_function(model: Any, X: Any) -> da.Array:
-    """`model.decision_function`, in the manner of `predict`."""
+    """Apply `model.decision_function` lazily to each chunk of X.
+
+    Parameters
+    ----------
+    model : estimator
+        Any fitted estimator or pipeline. The graph holds one copy of it, as it is now.
+    X : Dask array or data frame
+        The rows.
+
+    Returns
+    -------
+    dask.array.Array
+        The results, with the same chunks of rows as X.
+    """
     return _applied(model, "decision_function", X)
 
 
 def predict_proba(model: Any, X: Any) -> da.Array:
-    """`model.predict_proba`, in the manner of `predict`."""
+    """Apply `model.predict_proba` lazily to each chunk of X.
+
+    Parameters
+    ----------
+    model : estimator
+        Any fitted estimator or pipeline. The graph holds one copy of it, as it is now.
+    X : Dask array or data frame
+        The rows.
+
+    Returns
+    -------
+    dask.array.Array
+        The results, with the same chunks of rows as X.
+    """
     return _applied(model, "predict_proba", X)
 
 
 def transform(model: Any, X: Any) -> da.Array:
-    """`model.transform`, in the manner of `predict`."""
+    """Apply `model.transform` lazily to each chunk of X.
+
+    Parameters
+    ----------
+    model : estimator
+        Any fitted estimator or pipeline. The graph holds one copy of it, as it is now.
+    X : Dask array or data frame
+        The rows.
+
+    Returns
+    -------
+    dask.array.Array
+        The results, with the same chunks of rows as X.
+    """
     return _applied(model, "transform", X)
 
 
 def _applied(model: Any, method: str, X: Any) -> da.Array:
     require_lazy(X, f"use the model's own {method}")
     check_is_fitted(model)
-    getattr(model, method)  # its own error says why it has none
+    getattr(model, method)  # If the model lacks it, its own error says why.
     parts, lengths = row_parts(X, optimize=True)
     if len(parts) != getattr(X, "numblocks", [X.npartitions])[0]:
         # Dask has merged small files, and the result could then not be assigned to the frame.
         parts, lengths = row_parts(X, optimize=False)
     empty = _empty_output(model, method, X, parts)
     [shared], name = constants("model", [_snapshot(model)]), new_name(method)
-    of_part = Anchored(partial(_of_part, method, empty), X)
+    of_part = KeepingAlive(partial(_of_part, method, empty), X)
     keys = [(name, at) + (0,) * (empty.ndim - 1) for at in range(len(parts))]
     layer = {
         key: Call(of_part, [shared.key, part.key]).task(key)
@@ -74,7 +123,7 @@ def _applied(model: Any, method: str, X: Any) -> da.Array:
 
 
 def _snapshot(model: Any) -> Any:
-    """A copy that a later fit cannot change, without the sums that only `partial_fit` needs."""
+    """Return a copy that a later fit cannot change, without the sums that `partial_fit` needs."""
     model = copy.deepcopy(model)
     last = model[-1] if isinstance(model, Pipeline) else model
     if isinstance(last, LowRankRidge):
@@ -92,7 +141,11 @@ def _of_part(method: str, empty: Rows, model: Any, X: MatrixLike) -> Rows:
 
 
 def _empty_output(model: Any, method: str, X: Any, parts: list[Delayed]) -> Rows:
-    """From a made-up row. If the model refuses that, as for an unknown category, a real one."""
+    """Return an output with no rows, which gives the result's type and columns.
+
+    It tries a made-up row first. If the model refuses that, as for an unknown category, it fetches
+    a real one.
+    """
     with suppress(Exception), warnings.catch_warnings(action="ignore"):
         return _output(model, method, _row_of_ones(X))[:0].copy()
     for part in parts:

@@ -7,18 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mercer._estimators.features.base import TrainingRows
-from mercer._support.arrays import (
-    Floats,
-    Indices,
-    Rows,
-    check_rows,
-    is_single,
-    join_rows,
-    take_rows,
-)
+from mercer._support import arrays
+from mercer._support.arrays import Floats, Indices, Rows, check_rows, join_rows, take_rows
 from mercer.dask._chunks import Chunk, Chunks
-from mercer.dask._summary import Survey
-from mercer.dask._validation import Reader
+from mercer.dask._summary import Summary
+from mercer.dask._validation import ChunkValidator
 from mercer.kernels._gamma import Sample
 
 # The local fit shuffles every row's number. Up to here that is cheap, and gives the same map.
@@ -33,18 +26,20 @@ class Fetched(NamedTuple):
 
 
 class RemoteRows(TrainingRows):
+    """`TrainingRows` that stay on the cluster."""
+
     _chunks: Chunks
-    _reader: Reader
-    _edges: Indices  # of the chunks, among the rows that have weight
+    _reader: ChunkValidator
+    _edges: Indices  # where the chunks start, counting only the rows that have weight
     _few: Rows
 
     @classmethod
-    def of(cls, chunks: Chunks, reader: Reader, survey: Survey, few: Rows) -> Self:
-        """`few` is the checked form of the survey's rows."""
-        population = cls(*(survey.outline or Sample.unweighted(few)))
-        population._chunks, population._reader, population._few = chunks, reader, few
-        population._edges = np.concatenate([[0], np.cumsum(survey.counts)])
-        return population
+    def of(cls, chunks: Chunks, validator: ChunkValidator, summary: Summary, few: Rows) -> Self:
+        """Return the rows of these chunks. `few` is the checked form of the summary's rows."""
+        rows = cls(*(summary.stand_in or Sample.unweighted(few)))
+        rows._chunks, rows._reader, rows._few = chunks, validator, few
+        rows._edges = np.concatenate([[0], np.cumsum(summary.counts)])
+        return rows
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -52,7 +47,7 @@ class RemoteRows(TrainingRows):
 
     @property
     def is_single(self) -> bool:
-        return is_single(self._few)
+        return arrays.is_single(self._few)
 
     @property
     def size(self) -> int:
@@ -75,6 +70,7 @@ class RemoteRows(TrainingRows):
         return self.fetch(numbers, among_all=True).X
 
     def fetch(self, places: Indices, *, among_all: bool = False) -> Fetched:
+        """Fetch the rows at these places among those that have weight, or among all rows."""
         edges = self._chunks.edges if among_all else self._edges
         distinct, order = np.unique(places, return_inverse=True)
         groups = np.split(distinct, np.searchsorted(distinct, edges[1:-1]))
@@ -87,8 +83,8 @@ class RemoteRows(TrainingRows):
         return Fetched(*(take_rows(column, order) for column in fetched))
 
 
-def _of_chunk(reader: Reader, places: Indices, among_all: bool, chunk: Chunk) -> Fetched:
-    X, y, weights, _ = reader(chunk)
+def _of_chunk(validator: ChunkValidator, places: Indices, among_all: bool, chunk: Chunk) -> Fetched:
+    X, y, weights, _ = validator(chunk)
     rows = places if among_all else np.flatnonzero(weights)[places]
     return Fetched(take_rows(X, rows), y[rows], chunk.start + rows, weights[rows])
 

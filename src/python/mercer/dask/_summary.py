@@ -1,4 +1,4 @@
-"""The first pass: it checks every row, and learns what the map and the classes depend on."""
+"""The first pass. It checks every row, and gathers what the map and classes need."""
 
 import math
 from functools import partial, reduce
@@ -13,15 +13,15 @@ from mercer._estimators.low_rank.svc import LowRankSVC
 from mercer._solvers.regression.design_matrix import ORIGIN_ROWS
 from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, is_frame, join_rows, take_rows
 from mercer.dask._chunks import Chunk, Chunks
-from mercer.dask._validation import Reader
+from mercer.dask._validation import ChunkValidator
 from mercer.kernels._gamma import Sample, _moments
 
 
-class Survey(NamedTuple):
-    counts: Indices  # of the rows that have weight, in each chunk
+class Summary(NamedTuple):
+    counts: Indices  # the number of rows that have weight, in each chunk
     X: MatrixLike  # a few such rows from all over, still a data frame if they were one
     y: NDArray[Any]
-    outline: Sample | None  # two rows with the means and variances of all
+    stand_in: Sample | None  # two rows with the means and variances of all
     labels: NDArray[Any]
     label_totals: Floats
 
@@ -30,60 +30,56 @@ class Survey(NamedTuple):
         return find_classes(_twice(self.labels), totals, class_weight)
 
 
-def survey(chunks: Chunks, reader: Reader, *, outlined: bool) -> Survey:
+def summarise(chunks: Chunks, validator: ChunkValidator, *, with_stand_in: bool) -> Summary:
     share = ORIGIN_ROWS / int(chunks.edges[-1])
-    found: Survey = chunks.reduce("survey", partial(_of_chunk, reader, share, outlined), _merged)
-    return found
+    summary: Summary = chunks.reduce(
+        "survey", partial(_of_chunk, validator, share, with_stand_in), _merged
+    )
+    return summary
 
 
 def _twice(labels: NDArray[Any]) -> NDArray[Any]:
-    """scikit-learn suspects a regression target where most labels occur only once."""
+    """Repeat the labels, because scikit-learn warns if most of them occur only once."""
     return np.tile(labels, 2)
 
 
-def _of_chunk(reader: Reader, share: float, outlined: bool, chunk: Chunk) -> Survey:
-    X, y, weights, _ = reader(chunk)
+def _of_chunk(
+    validator: ChunkValidator, share: float, with_stand_in: bool, chunk: Chunk
+) -> Summary:
+    X, y, weights, _ = validator(chunk)
     rows = np.flatnonzero(weights)
     few = rows[:: len(rows) // math.ceil(share * len(y)) + 1]
     labels, totals = np.empty(0), np.empty(0)
-    if isinstance(reader.blank, LowRankSVC):
-        check_classification_targets(y[:2])  # before labels that are not comparable are sorted
+    if isinstance(validator.blank, LowRankSVC):
+        check_classification_targets(y[:2])  # Labels of mixed types would fail in the sort.
         labels, totals = _totals(y, weights)
         check_classification_targets(_twice(labels))
-    return Survey(
-        np.array([len(rows)]),
-        take_rows(chunk.X if is_frame(chunk.X) else X, few),
-        y[few],
-        _outline(Sample(X, rows, weights[rows])) if outlined and len(rows) else None,
-        labels,
-        totals,
-    )
+    sample = take_rows(chunk.X if is_frame(chunk.X) else X, few)
+    stand_in = _stand_in(Sample(X, rows, weights[rows])) if with_stand_in and len(rows) else None
+    return Summary(np.array([len(rows)]), sample, y[few], stand_in, labels, totals)
 
 
-def _merged(*surveys: Survey) -> Survey:
-    counts, Xs, ys, outlines, labels, totals = zip(*surveys, strict=True)
+def _merged(*summaries: Summary) -> Summary:
+    counts, Xs, ys, stand_ins, labels, totals = zip(*summaries, strict=True)
     y = np.concatenate(ys)
     few = np.arange(0, len(y), len(y) // (2 * ORIGIN_ROWS) + 1)
-    outline = None
-    if known := [each for each in outlines if each is not None]:
+    stand_in = None
+    if known := [each for each in stand_ins if each is not None]:
         X, weights = np.vstack([each.X for each in known]), np.hstack([e.weights for e in known])
-        outline = _outline(Sample(X, np.arange(len(X)), weights))
-    return Survey(
-        np.concatenate(counts),
-        take_rows(reduce(join_rows, Xs), few),
-        y[few],
-        outline,
-        *_totals(np.concatenate(labels), np.concatenate(totals)),
-    )
+        stand_in = _stand_in(Sample(X, np.arange(len(X)), weights))
+    sample = take_rows(reduce(join_rows, Xs), few)
+    classes = _totals(np.concatenate(labels), np.concatenate(totals))
+    return Summary(np.concatenate(counts), sample, y[few], stand_in, *classes)
 
 
 def _totals(labels: NDArray[Any], weights: Floats) -> tuple[NDArray[Any], Floats]:
+    """Return the distinct labels, and the total weight of each."""
     names, places = np.unique(labels, return_inverse=True)
     return names, np.bincount(places, weights, len(names)).astype(np.float64)
 
 
-def _outline(sample: Sample) -> Sample:
-    """The means, plus and minus the deviations."""
+def _stand_in(sample: Sample) -> Sample:
+    """Return two rows with the same means and variances: the means ± the deviations."""
     features, means, variances = _moments(sample)
     X: Rows = np.zeros((2, sample.X.shape[1]))
     with np.errstate(invalid="ignore"):

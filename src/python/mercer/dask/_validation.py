@@ -1,4 +1,4 @@
-"""Checks a chunk as the local fit checks all rows."""
+"""The check of one chunk, which is the same as the local fit's check of all rows."""
 
 import copy
 from dataclasses import dataclass
@@ -24,12 +24,12 @@ class Checked(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Reader:
-    """It travels with every task, so it has a blank estimator, which holds no map."""
+class ChunkValidator:
+    """Checks a chunk. It is sent with every task, so its estimator is blank and holds no map."""
 
     blank: LowRankRidge | LowRankSVC
     keeps_frames: bool
-    classes: NDArray[Any] | None = None  # rows of any other class have no weight
+    classes: NDArray[Any] | None = None  # Rows of any other class get no weight.
 
     @classmethod
     def like(cls, estimator: LowRankRidge | LowRankSVC) -> Self:

@@ -4,34 +4,27 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, get_tags
 
 from mercer._engine.threads import limit_blas, thread_count
 from mercer._estimators.base import KernelEstimator, all_or_nothing
 from mercer._estimators.fields import INPUTS, Count, Fields
-from mercer._support.arrays import (
-    LAZY_FORMAT,
-    ROW_FORMAT,
-    Floats,
-    Indices,
-    MatrixLike,
-    Rows,
-    Values,
-    is_single,
-    take_rows,
-)
+from mercer._support import arrays
+from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, Values, is_single, take_rows
 from mercer._support.memory import require_room
 from mercer.kernels._gamma import Sample
 
 
 class TrainingRows(Sample):
-    """The rows that a map is drawn from. A map reaches them through the methods below and `some`,
-    so they need not be in memory. `X` then only has their columns, means and variances.
+    """The rows that a map is fitted on.
+
+    A map reads them only through the methods below and those of `Sample`, so they need not be in
+    memory. If they are not, `X` is a stand-in with the same columns, means and variances.
     """
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of all the rows, with or without weight."""
+        """The shape of all the rows, with or without weight."""
         return tuple(self.X.shape)
 
     @property
@@ -39,13 +32,14 @@ class TrainingRows(Sample):
         return is_single(self.X)
 
     def draw(self, count: int, random: np.random.RandomState) -> Indices:
-        """Up to `count` different places among the rows that have weight, in a random order."""
+        """Return up to `count` distinct places among the rows that have weight, in random order."""
         # This is `permutation`, in half the memory.
         order = np.arange(self.size, dtype=np.min_scalar_type(self.size))
         random.shuffle(order)
         return order[:count].astype(np.int64)
 
     def take(self, numbers: Indices) -> Rows:
+        """Return the rows with these numbers, which count all the rows."""
         return take_rows(self.X, numbers)
 
 
@@ -59,17 +53,39 @@ class FeatureMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstima
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: object = None) -> Self:
-        """Set up the map for rows like those of X."""
+        """Set up the map for rows like those of X.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
         return self._fit(X, None)
 
     def transform(self, X: MatrixLike) -> Values:
-        """The features of each row: float32 if X is, and float64 otherwise."""
+        """Return the features of each row.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows to map.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_outputs)
+            It is float32 if X is, and float64 otherwise.
+        """
         X = self._check_queries(X)
         dtype = np.dtype(np.float32 if is_single(X) else np.float64)
         remedy = "Transform fewer rows at a time, or let LowRankRidge or LowRankSVC stream them."
         require_room((X.shape[0], self._n_features_out), dtype.itemsize, "The features", remedy)
-        with limit_blas(self.n_jobs):
-            return self._features(X, dtype, thread_count(self.n_jobs))
+        return self._features(X, dtype, thread_count(self.n_jobs))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -78,23 +94,23 @@ class FeatureMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstima
 
     def _fit(self, X: MatrixLike, weights: Floats | None, n_jobs: int | None = None) -> Self:
         # A map reads few of the rows, so they are converted only as it asks for them.
-        X = self._check_training(
-            X, form=ROW_FORMAT if self._has_kernel("precomputed") else LAZY_FORMAT
-        )
+        is_pairwise = get_tags(self).input_tags.pairwise
+        X = self._check_training(X, form=arrays.ROW_FORMAT if is_pairwise else arrays.LAZY_FORMAT)
         weights = np.ones(X.shape[0]) if weights is None else weights
         rows = np.flatnonzero(weights)
         return self._fit_to(TrainingRows(X, rows, weights[rows]), n_jobs)
 
     def _fit_to(self, sample: TrainingRows, n_jobs: int | None = None) -> Self:
-        """`n_jobs` is that of the model on this map. It holds unless the map has its own."""
+        """Fit the map. `n_jobs` is that of the model above it, and applies if the map has none."""
         n_jobs = n_jobs if self.n_jobs is None else self.n_jobs
         with limit_blas(n_jobs):
             self._n_features_out = self._learn(sample, thread_count(n_jobs))
         return self
 
     def _learn(self, sample: TrainingRows, threads: int) -> int:
-        """Sets the fitted attributes, and returns the number of features."""
+        """Set the fitted attributes, and return the number of features."""
         raise NotImplementedError
 
     def _features(self, X: Rows, dtype: np.dtype[Any], threads: int) -> Values:
+        """Return the features of rows that have been checked."""
         raise NotImplementedError

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,12 +13,7 @@ from mercer._engine.program import Leaf
 from mercer._estimators.base import KernelLike, RandomStateLike
 from mercer._estimators.features.base import FeatureMap, TrainingRows
 from mercer._estimators.features.spectra import Spectrum, is_radial, require_spectrum
-from mercer._estimators.fields import (
-    NUMBER,
-    Fields,
-    Reals,
-    Sizes,
-)
+from mercer._estimators.fields import NUMBER, Fields, Reals, Sizes
 from mercer._support.arrays import Floats, Rows, Values, read_only
 from mercer._support.memory import require_room
 from mercer._support.parameters import check_choice, check_integer
@@ -28,14 +24,13 @@ from mercer.kernels._gamma import Sample, choose_gamma
 _TURNS = Leaf("dot", "power", gamma=1 / math.tau)
 
 
-class _Waves(FeatureMap):
+class _FourierMap(FeatureMap):
     n_components: int
 
     def _width(self, sample: Sample) -> int:
         width = check_integer("n_components", self.n_components, at_least=1)
-        require_room(
-            (width, sample.X.shape[1]), 8, "The frequencies", "Nystroem keeps rows sparse."
-        )
+        shape = (width, sample.X.shape[1])
+        require_room(shape, 8, "The frequencies", "Nystroem keeps rows sparse.")
         return width
 
     def _waves(
@@ -47,17 +42,11 @@ class _Waves(FeatureMap):
         dtype: np.dtype[Any],
         threads: int,
     ) -> Values:
-        """A cosine for each frequency, and then as many sines as there is room for."""
-        values = (
-            Program([_TURNS])
-            .between(X, np.ascontiguousarray(frequencies), threads)
-            .waves(
-                phases.astype(np.float64) / math.tau,
-                scale=math.sqrt(2 * variance / self._n_features_out),
-                width=self._n_features_out,
-                single=dtype == np.float32,
-            )
-        )
+        """Return a cosine for each frequency, and then as many sines as there is room for."""
+        gram = Program([_TURNS]).between(X, np.ascontiguousarray(frequencies), threads)
+        width, turns = self._n_features_out, phases.astype(np.float64) / math.tau
+        scale = math.sqrt(2 * variance / width)
+        values = gram.waves(turns, scale=scale, width=width, single=dtype == np.float32)
         return narrowed(values, dtype)
 
 
@@ -65,29 +54,48 @@ def _cosines(sizes: Sizes) -> int:
     return (sizes["outputs"] + 1) // 2
 
 
-class RandomFourierFeatures(_Waves):
-    """Maps x to √(2 k(x, x) / n_components) · [cos(ω·x), ..., sin(ω·x), ...] for random ω.
+@dataclass(eq=False, repr=False)
+class RandomFourierFeatures(_FourierMap):
+    """Random Fourier features of a kernel that depends only on x − z.
 
-    ψ(x)·ψ(z) is an unbiased estimate of the kernel, with an error that falls as 1 / √n_components.
+    A row x is mapped to √(2 k(x, x) / n_components) · [cos(ω·x), ..., sin(ω·x), ...] for random
+    frequencies ω. ψ(x)·ψ(z) is an unbiased estimate of the kernel, and its error falls as
+    1 / √n_components.
 
     Parameters
     ----------
-    kernel : "rbf", "laplacian", or an expression of `RBF`, `Laplacian`, `Matern` and
+    kernel : {"rbf", "laplacian"} or Kernel, default="rbf"
+        A kernel object may be an expression of `RBF`, `Laplacian`, `Matern` and
         `RationalQuadratic` kernels.
-    gamma : of a named kernel: a number, "scale", "median" or "auto".
-    n_components : the number of output columns. If it is odd, the last cosine has no sine, and
-        gets a random phase instead.
-    sampling : "iid"; "orthogonal", which has less variance, above all with many features; or
-        "sobol", which has less with few. "auto" is "orthogonal", except for a Laplacian
-        kernel, whose frequencies cannot be.
-    random_state : seeds the frequencies.
-    n_jobs : the number of threads. `None` means every core that the process may use.
+    gamma : float or {"scale", "median", "auto"}, default="scale"
+        The gamma of a named kernel.
+    n_components : int, default=100
+        The number of output columns. If it is odd, the last cosine has no sine, and gets a random
+        phase instead.
+    sampling : {"auto", "iid", "orthogonal", "sobol"}, default="auto"
+        How the frequencies are drawn. "orthogonal" has less variance than "iid", above all with
+        many features, and "sobol" has less with few. "auto" is "orthogonal", except for a
+        Laplacian kernel, whose frequencies cannot be orthogonal.
+    random_state : int or RandomState, default=None
+        The seed of the random draw.
+    n_jobs : int, default=None
+        The number of threads. `None` means every core that the process may use.
 
     Attributes
     ----------
-    frequencies_ : one row ω for each cosine.
-    phases_ : what is added to each ω·x.
+    frequencies_ : ndarray of shape (n_cosines, n_features)
+        The frequency ω of each cosine.
+    phases_ : ndarray of shape (n_cosines,)
+        The phase that is added to each ω·x.
     """
+
+    kernel: KernelLike = "rbf"
+    _: KW_ONLY
+    gamma: float | str = "scale"
+    n_components: int = 100
+    sampling: str = "auto"
+    random_state: RandomStateLike = None
+    n_jobs: int | None = None
 
     _saved: ClassVar[Fields] = {
         **FeatureMap._saved,
@@ -95,23 +103,6 @@ class RandomFourierFeatures(_Waves):
         "phases_": Reals(_cosines),
         "variance": NUMBER,
     }
-
-    def __init__(
-        self,
-        kernel: KernelLike = "rbf",
-        *,
-        gamma: float | str = "scale",
-        n_components: int = 100,
-        sampling: str = "auto",
-        random_state: RandomStateLike = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.kernel = kernel
-        self.gamma = gamma
-        self.n_components = n_components
-        self.sampling = sampling
-        self.random_state = random_state
-        self.n_jobs = n_jobs
 
     def _learn(self, sample: Sample, threads: int) -> int:
         sampling = check_choice("sampling", self.sampling, ("auto", "iid", "orthogonal", "sobol"))
@@ -123,7 +114,7 @@ class RandomFourierFeatures(_Waves):
                 'independent. Use "auto" or "sobol".',
                 stacklevel=2,
             )
-        kernel(sample.X[:1])  # checks its columns and per-feature scales
+        kernel(sample.X[:1])  # This checks its columns and per-feature scales.
         width, random = self._width(sample), check_random_state(self.random_state)
         spectrum = Spectrum("orthogonal" if sampling == "auto" else sampling, random)
         self.frequencies_ = read_only(spectrum.draw(kernel, (width + 1) // 2, sample.X.shape[1]))
@@ -137,36 +128,44 @@ class RandomFourierFeatures(_Waves):
         return self._waves(X, self.frequencies_, self.phases_, self._variance, dtype, threads)
 
 
-class RBFSampler(_Waves):
+@dataclass(kw_only=True, eq=False, repr=False)
+class RBFSampler(_FourierMap):
     """scikit-learn's map of the RBF kernel, √(2 / n_components) · cos(ω·x + phase).
 
-    The same `random_state` gives the same features. `RandomFourierFeatures` has less variance.
+    The same `random_state` gives the same features as in scikit-learn. `RandomFourierFeatures` has
+    less variance.
+
+    Parameters
+    ----------
+    gamma : float or {"scale", "median", "auto"}, default=1.0
+        The gamma of the kernel.
+    n_components : int, default=100
+        The number of output columns.
+    random_state : int or RandomState, default=None
+        The seed of the random draw.
+    n_jobs : int, default=None
+        The number of threads. `None` means every core that the process may use.
 
     Attributes
     ----------
-    random_weights_, random_offset_ : a column ω, and a phase, for each feature.
+    random_weights_ : ndarray of shape (n_features, n_components)
+        The frequency ω of each output.
+    random_offset_ : ndarray of shape (n_components,)
+        The phase of each output.
     """
 
     kernel = "rbf"
+
+    gamma: float | str = 1.0
+    n_components: int = 100
+    random_state: RandomStateLike = None
+    n_jobs: int | None = None
 
     _saved: ClassVar[Fields] = {
         **FeatureMap._saved,
         "random_weights_": Reals("features", "outputs"),
         "random_offset_": Reals("outputs"),
     }
-
-    def __init__(
-        self,
-        *,
-        gamma: float | str = 1.0,
-        n_components: int = 100,
-        random_state: RandomStateLike = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.gamma = gamma
-        self.n_components = n_components
-        self.random_state = random_state
-        self.n_jobs = n_jobs
 
     def _learn(self, sample: TrainingRows, threads: int) -> int:
         deviation = math.sqrt(2 * choose_gamma(self.gamma, sample, of_distances=True))

@@ -1,27 +1,25 @@
-"""A linear or polynomial kernel as a product of monomials, for rows that its values cannot resolve.
+"""The exact features of a linear or polynomial kernel, as basis functions for a solver.
 
-Where x·z is 1e18, float64 has no digit left for what the small columns add. Each monomial has a
-scale of its own, and loses nothing to the others.
+They are faster than the kernel matrix if they are few. They are also more accurate on large
+values: where x·z is 1e18, float64 has no digit left for what the small columns add, whereas each
+monomial has a scale of its own.
 """
 
 import math
-from dataclasses import dataclass
+from collections import Counter
+from itertools import combinations_with_replacement
 
 import numpy as np
+from scipy import sparse
 
-from mercer._engine import linalg
-from mercer._estimators.features.polynomial import (
-    MAX_DEGREE,
-    MAX_MONOMIALS,
-    ExplicitFeatures,
-    monomial_count,
-)
-from mercer._solvers.regression.outliers import LinearModel
-from mercer._support.arrays import Floats, Rows, as_dense, batches
+from mercer._estimators.features import polynomial
+from mercer._solvers.regression.design_matrix import BasisFunctions
+from mercer._support.arrays import Floats, Rows, as_dense
 from mercer.kernels import Constant, Kernel, Linear, Polynomial, Power, Product, Sum
 
 _SAMPLE_ROWS = 256
-_FAR_OFFSET = 10  # times the spread
+# A column has an offset if its median is this many times its spread.
+_OFFSET_RATIO = 10
 # Rows are made dense before a kernel picks its columns, so they must not be far wider than those.
 _MAX_WIDTH, _WIDTH_PER_TERM = 10_000, 8
 
@@ -52,85 +50,97 @@ def as_polynomial(kernel: Kernel) -> Polynomial | None:
     return None
 
 
-def _is_other_linear(kernel: Kernel) -> bool:
-    """Return whether it is a sum of dot products, such as the cosine, but no one `Polynomial`."""
-    return as_polynomial(kernel) is None and kernel._is_linear()
+def feature_count(kernel: Kernel, shape: tuple[int, ...]) -> float:
+    """Return the number of exact features for rows of this shape, or inf if there are too many."""
+    if len(shape) != 2:
+        return math.inf
+    width, form = shape[1], as_polynomial(kernel)
+    if isinstance(kernel, Linear):
+        return width
+    if form and 0 < form.degree <= polynomial.MAX_DEGREE:
+        count = polynomial.monomial_count(width, int(form.degree), only_top=form.coef0 == 0)
+        return count if count <= polynomial.MAX_MONOMIALS else math.inf
+    if form or width > _MAX_WIDTH or not kernel._is_linear():
+        return math.inf
+    linear = kernel._linear_features(row := np.ones((1, width)))
+    terms = linear.of(row).shape[1] + bool(linear.constant)
+    return terms if linear.constant >= 0 and width <= _WIDTH_PER_TERM * terms else math.inf
 
 
-def _linear_features(kernel: Kernel, X: Floats) -> Floats:
-    linear = kernel._linear_features(X[:1])
-    constant = [np.full(len(X), math.sqrt(linear.constant))] if linear.constant else []
-    return np.column_stack([linear.of(X), *constant])
+def column_offsets(X: Rows) -> Floats:
+    """Return the median of each column that lies far from zero, and 0 for the others."""
+    sample = np.asarray(as_dense(X[:: X.shape[0] // _SAMPLE_ROWS + 1]), np.float64)
+    middle = np.median(sample, axis=0)
+    spread = np.median(np.abs(sample - middle), axis=0)
+    return np.where(np.abs(middle) > _OFFSET_RATIO * spread, middle, 0)
 
 
-class Monomials:
-    """A polynomial kernel is (u·v)^degree for u = [√gamma · x, √coef0], or any reflection of u.
+class ExactFeatures(BasisFunctions):
+    """Features φ with φ(x)·φ(z) = k(x, z), for a kernel whose `feature_count` is finite.
 
+    A polynomial kernel is (u·v)^degree for u = [√gamma · x, √coef0], or for any reflection of u.
     The monomials of rows far from zero are nearly parallel. So u is reflected until the rows'
     `offset` lies along one axis, and the other coordinates are small.
+
+    Any other such kernel is a sum of dot products, like the cosine, and gives its own features.
     """
 
     def __init__(self, kernel: Kernel, offset: Floats) -> None:
-        self.count, self._offset = int(self.count_of(kernel, len(offset))), offset
-        self._map: ExplicitFeatures | None = None
-        self._other_linear = kernel if _is_other_linear(kernel) else None
-        if not isinstance(kernel, Linear) and (form := as_polynomial(kernel)):
-            self._scales = np.sqrt(form.gamma)
-            constant = [math.sqrt(form.coef0)] if form.coef0 else []
-            self._centre = np.append(self._scales * offset, constant)
-            homogeneous = Polynomial(gamma=1, degree=form.degree, coef0=0)
-            self._map = ExplicitFeatures(homogeneous).fit(np.zeros((1, len(self._centre))))
+        self.width = int(feature_count(kernel, (1, len(offset))))
+        self._kernel, self._offset = kernel, offset
+        self._form = form = None if isinstance(kernel, Linear) else as_polynomial(kernel)
+        if form is None:
+            return
+        constant = [math.sqrt(form.coef0)] if form.coef0 else []
+        centre = np.append(np.sqrt(form.gamma) * offset, constant)
+        # The reflection in the plane with this normal takes the centre to `_image` on `_axis`.
+        length, self._axis = math.hypot(*centre), np.abs(centre).argmax()
+        side = np.sign(centre[self._axis])
+        self._normal, self._image = centre / (length or 1), -side * length
+        self._normal[self._axis] += side
+        homogeneous = Polynomial(gamma=1, degree=form.degree, coef0=0)
+        self._monomials = polynomial.ExplicitFeatures(homogeneous).fit(np.zeros((1, len(centre))))
 
-    @staticmethod
-    def offset_of(X: Rows) -> Floats:
-        """Return the median of each column that lies far from zero, and 0 for the others."""
-        sample = np.asarray(as_dense(X[:: X.shape[0] // _SAMPLE_ROWS + 1]), np.float64)
-        middle = np.median(sample, axis=0)
-        spread = np.median(np.abs(sample - middle), axis=0)
-        return np.where(np.abs(middle) > _FAR_OFFSET * spread, middle, 0)
-
-    @staticmethod
-    def count_of(kernel: Kernel, width: int) -> float:
-        """Infinite for any other kernel, and for one with too many."""
-        if isinstance(kernel, Linear):
-            return width
-        if _is_other_linear(kernel) and width <= _MAX_WIDTH:
-            row = np.ones((1, width))
-            linear = kernel._linear_features(row)
-            terms = linear.of(row).shape[1] + bool(linear.constant)
-            return terms if linear.constant >= 0 and width <= _WIDTH_PER_TERM * terms else math.inf
-        if not ((form := as_polynomial(kernel)) and 0 < form.degree <= MAX_DEGREE):
-            return math.inf
-        count = monomial_count(width, int(form.degree), only_top=form.coef0 == 0)
-        return count if count <= MAX_MONOMIALS else math.inf
-
-    def __call__(self, X: Rows) -> Floats:
+    def block(self, X: Rows, threads: int = 1) -> Floats:
         rows = np.array(as_dense(X), np.float64)
-        if self._other_linear is not None:
-            return _linear_features(self._other_linear, rows)
-        if self._map is None:
+        if isinstance(self._kernel, Linear):
             return rows
-        U = np.zeros((len(rows), len(self._centre)))
-        U[:, : rows.shape[1]] = (rows - self._offset) * self._scales
-        if length := math.hypot(*self._centre):
-            axis, normal = np.abs(self._centre).argmax(), self._centre / length
-            side = np.sign(normal[axis])
-            normal[axis] += side
-            U -= np.outer(np.einsum("ij,j->i", U, normal) / abs(normal[axis]), normal)
-            U[:, axis] -= side * length
-        return np.asarray(self._map._features(U, np.dtype(np.float64), 1))
+        if self._form is None:
+            linear = self._kernel._linear_features(rows[:1])
+            constant = [np.full(len(rows), math.sqrt(linear.constant))] if linear.constant else []
+            return np.column_stack([linear.of(rows), *constant])
+        normal, U = self._normal, np.zeros((len(rows), len(self._normal)))
+        U[:, : rows.shape[1]] = (rows - self._offset) * np.sqrt(self._form.gamma)
+        if self._image:
+            U -= np.outer(np.einsum("ij,j->i", U, normal) / abs(normal[self._axis]), normal)
+            U[:, self._axis] += self._image
+        return np.asarray(self._monomials._features(U, np.dtype(np.float64), threads))
+
+    def unreflected(self, coef: Floats) -> Floats:
+        """Return the same polynomials as weights of the outputs of `ExplicitFeatures`."""
+        assert self._form is not None
+        degree, normal = int(self._form.degree), self._normal
+        if self._image:
+            coef = _reflected(coef, normal / math.hypot(*normal), degree)
+        # Those outputs rise in their degree in x, which does not count the factors √coef0.
+        terms = combinations_with_replacement(range(len(normal)), degree)
+        return coef[np.argsort([-term.count(len(self._offset)) for term in terms], kind="stable")]
 
 
-@dataclass(frozen=True)
-class MonomialExpansion:
-    monomials: Monomials
-    model: LinearModel
+def _reflected(coef: Floats, normal: Floats, degree: int, order: int = 1) -> Floats:
+    """Return the weights of f(u − 2(n·u)n), given those of f on the monomials uᵅ / √α!.
 
-    def __call__(self, X: Rows, threads: int) -> Floats:
-        coef, intercept = self.model
-        if len(coef) != self.monomials.count:
-            raise ValueError(f"The model has {len(coef)} weights for {self.monomials.count} terms.")
-        values = np.empty((X.shape[0], len(intercept)))
-        for rows, batch in batches(X, sum(coef.shape)):
-            values[rows] = linalg.matmul(self.monomials(batch), coef, threads) + intercept
-        return values
+    This is Taylor's series, Σ (−2)ᵏ / k! · (n·u)ᵏ (n·∇)ᵏ f, by Horner's rule. On those monomials,
+    multiplying by n·u is the transpose of taking the derivative n·∇.
+    """
+    if degree == 0:
+        return coef
+    axes = range(len(normal))
+    lower = {term: at for at, term in enumerate(combinations_with_replacement(axes, degree - 1))}
+    derivative = sparse.lil_array((len(lower), len(coef)))
+    for column, term in enumerate(combinations_with_replacement(axes, degree)):
+        for axis, power in Counter(term).items():
+            at = term.index(axis)
+            derivative[lower[term[:at] + term[at + 1 :]], column] = normal[axis] * math.sqrt(power)
+    rest = _reflected(derivative @ coef, normal, degree - 1, order + 1)
+    return np.asarray(coef - 2 / order * (derivative.T @ rest))

@@ -1,6 +1,7 @@
 """Features from the similarities to a few landmarks."""
 
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,21 +10,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from mercer._engine import linalg
 from mercer._engine.gram import Against
-from mercer._engine.threads import limit_blas, thread_count
+from mercer._engine.threads import thread_count
+from mercer._estimators import fields
 from mercer._estimators.base import KernelLike, RandomStateLike
 from mercer._estimators.features.base import FeatureMap, TrainingRows
-from mercer._estimators.fields import (
-    FLAG,
-    KERNEL,
-    Fields,
-    Integers,
-    Maybe,
-    Reals,
-    Remembered,
-    Sizes,
-    State,
-    require,
-)
 from mercer._solvers.landmarks import kmeans_landmarks, pivot_landmarks
 from mercer._solvers.linalg.pivoted import lengths_of
 from mercer._support.arrays import (
@@ -53,77 +43,79 @@ _POOL_PER_LANDMARK = 10
 _SMALLEST_POOL = 20_000
 
 
+@dataclass(eq=False, repr=False)
 class Nystroem(FeatureMap):
     """Maps a row to its kernel values against landmarks, whitened so that ψ(x)·ψ(z) ≈ k(x, z).
 
     Parameters
     ----------
-    kernel : a name, a kernel object, or a function of two single rows and `kernel_params`.
-    gamma, coef0, degree : of a named kernel. By default 1 / features, 1 and 3.
-    kernel_params : for a function. With a name, they stand in for a gamma, coef0 or degree of None.
-    n_components : the number of landmarks, and of output columns.
-    landmarks : "uniform" draws them from the training rows. "rpcholesky" draws each where those
-        before it explain least, and "kmeans" takes cluster means. Both look at up to 10 rows a
-        landmark, or 20,000, and pass over lone far rows. Or give your own, as row numbers or
-        points, in place of `n_components`.
-    whiten : False gives the plain similarities [k(z₁, x), ..., k(z_L, x)].
-    random_state : seeds the draw.
-    n_jobs : the number of threads. `None` means every core that the process may use.
+    kernel : str, Kernel or callable, default="rbf"
+        A name, a kernel object, or a function of two single rows and `kernel_params`.
+    gamma : float or {"scale", "median", "auto"}, default=None
+        The gamma of a named kernel. `None` means 1 / n_features.
+    coef0 : float, default=None
+        The constant term of a named kernel. `None` means 1.
+    degree : float, default=None
+        The degree of "poly". `None` means 3.
+    kernel_params : dict, default=None
+        Keyword arguments for a kernel function. With a named kernel, they stand in for a `gamma`,
+        `coef0` or `degree` that is `None`.
+    n_components : int, default=100
+        The number of landmarks, and of output columns.
+    landmarks : {"uniform", "rpcholesky", "kmeans"} or array-like, default="uniform"
+        "uniform" draws the landmarks from the training rows. "rpcholesky" draws each one where the
+        earlier ones explain least, and "kmeans" takes cluster means. Those two look at up to 10
+        rows for each landmark, or 20,000 if that is more, and skip isolated rows. You can also give
+        your own landmarks, as row numbers or as points. They then replace `n_components`.
+    whiten : bool, default=True
+        If False, the outputs are the plain similarities [k(z₁, x), ..., k(z_L, x)].
+    random_state : int or RandomState, default=None
+        The seed of the random draw.
+    n_jobs : int, default=None
+        The number of threads. `None` means every core that the process may use.
 
     Attributes
     ----------
-    components_, component_indices_ : the landmarks, and their rows, if they are rows.
-    normalization_ : the inverse square root of the landmarks' matrix, computed on first use;
-        `None` if not whitened.
+    components_ : ndarray or sparse matrix of shape (n_components, n_features)
+        The landmarks.
+    component_indices_ : ndarray of shape (n_components,) or None
+        The landmarks' row numbers, if they are training rows.
+    normalization_ : ndarray of shape (n_components, n_components) or None
+        The inverse square root of the landmarks' kernel matrix, if the map whitens. It is computed
+        on first use.
     """
 
-    _saved: ClassVar[Fields] = {
-        **FeatureMap._saved,
-        **KERNEL,
-        "components_": Reals("outputs", "features", may_be_sparse=True),
-        "component_indices_": Maybe(Integers("outputs", below="stored rows")),
-        "whitens": FLAG,
-        "whitening": Remembered(Reals("outputs", "outputs"), ("components_",)),
-    }
+    kernel: KernelLike = "rbf"
+    _: KW_ONLY
+    gamma: float | str | None = None
+    coef0: float | None = None
+    degree: float | None = None
+    kernel_params: dict[str, Any] | None = None
+    n_components: int = _DEFAULT_COUNT
+    landmarks: str | MatrixLike = "uniform"
+    whiten: bool = True
+    random_state: RandomStateLike = None
+    n_jobs: int | None = None
 
-    def __init__(
-        self,
-        kernel: KernelLike = "rbf",
-        *,
-        gamma: float | str | None = None,
-        coef0: float | None = None,
-        degree: float | None = None,
-        kernel_params: dict[str, Any] | None = None,
-        n_components: int = _DEFAULT_COUNT,
-        landmarks: str | MatrixLike = "uniform",
-        whiten: bool = True,
-        random_state: RandomStateLike = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.kernel = kernel
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.degree = degree
-        self.kernel_params = kernel_params
-        self.n_components = n_components
-        self.landmarks = landmarks
-        self.whiten = whiten
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    _saved: ClassVar[fields.Fields] = {
+        **FeatureMap._saved,
+        **fields.KERNEL,
+        "components_": fields.Reals("outputs", "features", may_be_sparse=True),
+        "component_indices_": fields.Maybe(fields.Integers("outputs", below="stored rows")),
+        "whitens": fields.FLAG,
+        "whitening": fields.Remembered(fields.Reals("outputs", "outputs"), ("components_",)),
+    }
 
     @property
     def normalization_(self) -> Floats | None:
         check_is_fitted(self)
-        if not self._whitens:
-            return None
-        with limit_blas(self.n_jobs):
-            return self._whitening_matrix(thread_count(self.n_jobs))
+        return self._whitening_matrix(thread_count(self.n_jobs)) if self._whitens else None
 
     def _whitening_matrix(self, threads: int) -> Floats:
         def make() -> Floats:
             shape = (6, self._n_features_out, self._n_features_out)
             require_room(shape, 8, "The whitening's matrices", "Use fewer landmarks.")
-            root: Floats = read_only(_inverse_square_root(self._own_matrix(threads), threads))
+            root: Floats = read_only(_inverse_square_root(self._landmark_matrix(threads), threads))
             return root
 
         return self._whitening.get((self.components_,), make)
@@ -131,8 +123,8 @@ class Nystroem(FeatureMap):
     def _learn(self, sample: TrainingRows, threads: int) -> int:
         self._whitens = check_flag("whiten", self.whiten)
         self._kernel = self._resolve_kernel(sample)
-        if self._has_kernel("precomputed"):
-            self._kernel._gram(sample.X, threads)  # checks its shape and symmetry
+        if not self._kernel._rows_are_features:
+            self._kernel._gram(sample.X, threads)  # This checks the matrix's shape and symmetry.
         indices, points = self._choose(sample, threads)
         self.component_indices_ = None if indices is None else read_only(indices)
         self.components_ = read_only(self._as_rows(points))
@@ -144,7 +136,7 @@ class Nystroem(FeatureMap):
         return self._n_features_out
 
     def _choose(self, sample: TrainingRows, threads: int) -> tuple[Indices | None, Rows]:
-        """The landmarks' row numbers, if they are rows, and their points."""
+        """Return the landmarks' row numbers, if they are rows, and their points."""
         count = check_integer("n_components", self.n_components, at_least=1)
         if not isinstance(self.landmarks, str):
             indices, points = self._given(sample)
@@ -166,12 +158,14 @@ class Nystroem(FeatureMap):
         if method == "uniform":
             X, rows, _ = sample.at(sample.draw(count, random))
             return rows, X
+        if self._whitens:  # The search is slow, so a map that could never be used is refused first.
+            require_room((count, count), 8, "The landmarks' matrix", "Use fewer landmarks.")
         pool = sample.draw(max(_POOL_PER_LANDMARK * count, _SMALLEST_POOL), random)
         X, rows, weights = sample.at(np.sort(pool))
         X = self._as_rows(X)
         if method == "rpcholesky":
             require_room((len(rows), count), 8, "The pivots' factor", 'Use landmarks="uniform".')
-        elif self._has_kernel("precomputed") or not is_float_table(X):
+        elif not (self._kernel._rows_are_features and is_float_table(X)):
             raise ValueError('landmarks="kmeans" needs rows of numbers. Use "rpcholesky".')
         gram = self._kernel._against(X, rows)(X, threads)
         if method == "kmeans":
@@ -180,17 +174,15 @@ class Nystroem(FeatureMap):
         return rows[pivots], take_rows(X, pivots)
 
     def _given(self, sample: TrainingRows) -> tuple[Indices | None, Rows]:
+        """Check the user's own landmarks, and return them as `_choose` does."""
         if is_vector(self.landmarks):
             indices, count = np.asarray(self.landmarks), sample.shape[0]
-            if (
-                indices.dtype.kind not in "iu"
-                or not len(indices)
-                or not 0 <= indices.min() <= indices.max() < count
-            ):
+            are_integers = indices.dtype.kind in "iu" and len(indices) > 0
+            if not (are_integers and 0 <= indices.min() <= indices.max() < count):
                 raise ValueError(f"landmarks must be row numbers from 0 to {count - 1}, or points.")
             indices = indices.astype(np.int64)
             return indices, sample.take(indices)
-        if self._has_kernel("precomputed"):
+        if not self._kernel._rows_are_features:
             raise ValueError("With a precomputed kernel, landmarks must be row numbers.")
         try:
             points = self._as_rows(self.landmarks)
@@ -213,37 +205,38 @@ class Nystroem(FeatureMap):
             raise ValueError(f"components_ must have the fit's {self._n_features_out} landmarks.")
         return self._packed.get(landmarks, lambda: self._kernel._against(*landmarks))
 
-    def _own_matrix(self, threads: int) -> Floats:
-        return np.asarray(
-            self._similarities(self.components_, np.dtype(np.float64), threads), np.float64
-        )
+    def _landmark_matrix(self, threads: int) -> Floats:
+        return self._similarities(self.components_, threads)
 
-    def _similarities(self, X: Rows, dtype: np.dtype[Any], threads: int) -> Values:
-        gram = self._against()(X, threads).T
-        return narrowed(gram.to_array(single=dtype == np.float32), dtype)
+    def _similarities(self, X: Rows, threads: int) -> Floats:
+        return np.asarray(self._against()(X, threads).T.to_array(), np.float64)
 
     def _features(self, X: Rows, dtype: np.dtype[Any], threads: int) -> Values:
         if not self._whitens:
-            return self._similarities(X, dtype, threads)
+            gram = self._against()(X, threads).T
+            return narrowed(gram.to_array(single=dtype == np.float32), dtype)
         whitening, width = self._whitening_matrix(threads), self._n_features_out
         features = np.empty((X.shape[0], width), dtype)
         for rows, batch in batches(X, width):
             # Whitening magnifies rounding errors, so it works in float64 whatever the input.
-            similarities = self._similarities(batch, np.dtype(np.float64), threads)
-            features[rows] = linalg.matmul(similarities, whitening.T, threads)
+            features[rows] = linalg.matmul(self._similarities(batch, threads), whitening.T, threads)
         return features
 
     @staticmethod
-    def _check_saved(state: State, sizes: Sizes) -> None:
+    def _check_saved(state: fields.State, sizes: fields.Sizes) -> None:
         needs_rows = "stored rows" in sizes and state["component_indices_"] is None
-        require(sizes["outputs"] and not needs_rows, "it has no landmarks")
+        fields.require(sizes["outputs"] and not needs_rows, "it has no landmarks")
 
 
 def _inverse_square_root(matrix: Floats, threads: int) -> Floats:
-    """Directions that are lost in rounding, as with repeated landmarks, are dropped."""
+    """Return the symmetric K^(−½), without the directions that are lost in rounding.
+
+    Only the map's outputs use it, because they must equal scikit-learn's. Solvers whiten with
+    `PivotedCholesky`, which spans the same functions at a fraction of the cost.
+    """
     diagonal = matrix.diagonal()
-    is_graded = diagonal.max() > _MAX_DIAGONAL_RANGE * np.median(diagonal) > 0 <= diagonal.min()
-    lengths = lengths_of(diagonal if is_graded else np.ones(len(matrix)))[:, None]
+    is_scaled = diagonal.max() > _MAX_DIAGONAL_RANGE * np.median(diagonal) > 0 <= diagonal.min()
+    lengths = lengths_of(diagonal if is_scaled else np.ones(len(matrix)))[:, None]
     matrix /= lengths
     matrix /= lengths.T
     values, vectors = linalg.eigh(matrix, threads)
@@ -251,7 +244,7 @@ def _inverse_square_root(matrix: Floats, threads: int) -> Floats:
     kept = np.abs(values) > np.abs(values).max() * np.sqrt(len(values)) * np.finfo(np.float64).eps
     roots, vectors = np.sign(values[kept]) * np.sqrt(np.abs(values[kept])), vectors[:, kept]
     rotation = vectors
-    if is_graded:
+    if is_scaled:
         # Any rotation gives the same products of features. This one gives the symmetric root's.
         left, _, right = linalg.svd(lengths * vectors * roots, threads)
         rotation = linalg.matmul(left, right, threads)

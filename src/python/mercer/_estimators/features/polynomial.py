@@ -3,27 +3,16 @@
 import math
 import warnings
 from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import fft, sparse, special
 from sklearn.utils import check_random_state
 
+from mercer._estimators import fields
 from mercer._estimators.base import KernelLike, RandomStateLike
 from mercer._estimators.features.base import FeatureMap
-from mercer._estimators.fields import (
-    FLAG,
-    NUMBER,
-    AnyOf,
-    Count,
-    Fields,
-    Integers,
-    ListOf,
-    Reals,
-    Sizes,
-    State,
-    require,
-)
 from mercer._support.arrays import Floats, Rows, Values, as_dense, batches
 from mercer._support.columns import UsedColumns
 from mercer._support.memory import require_room
@@ -50,47 +39,49 @@ def _finite(features: Floats, dtype: np.dtype[Any]) -> Floats:
     return features
 
 
+@dataclass(eq=False, repr=False)
 class ExplicitFeatures(FeatureMap):
-    """The φ behind a kernel: every monomial of the features, weighted so that φ(x)·φ(z) = k(x, z).
+    """The features φ behind a kernel: all monomials, weighted so that φ(x)·φ(z) = k(x, z).
 
-    That is exact for a polynomial kernel. For the RBF kernel it is the Taylor series of
-    exp(2γ x·z), cut off after `order`, which suits rows with γ‖x‖² well below `order`. Rows that
-    lie to one side of zero are measured from their median. Monomials are in the order of
-    scikit-learn's `PolynomialFeatures`; degrees of no weight are left out.
+    The map is exact for a polynomial kernel. For the RBF kernel it is the Taylor series of
+    exp(2γ x·z), cut off after `order`, which suits rows with γ‖x‖² well below `order`. If the rows
+    lie to one side of zero, that series is taken about their median.
+
+    The monomials are in the order of scikit-learn's `PolynomialFeatures`. Degrees whose weight is
+    zero are left out.
 
     Parameters
     ----------
-    kernel : "rbf", "poly" or "linear", or such a kernel object.
-    order : the highest degree, for the RBF kernel.
-    gamma, degree, coef0 : of a named kernel.
-    n_jobs : the most threads, for the rule that chooses gamma and for a model on this map.
+    kernel : {"rbf", "poly", "linear"} or Kernel, default="rbf"
+        A kernel object must be `RBF`, `Polynomial` or `Linear`.
+    order : int, default=3
+        The highest degree of the series, for the RBF kernel.
+    gamma : float or {"scale", "median", "auto"}, default="scale"
+        The gamma of a named kernel.
+    degree : int, default=3
+        The degree of "poly".
+    coef0 : float, default=1.0
+        The constant term of "poly". It must not be negative.
+    n_jobs : int, default=None
+        The most threads for the rule that chooses gamma, and for a model on this map.
     """
 
-    _saved: ClassVar[Fields] = {
-        **FeatureMap._saved,
-        "decays": FLAG,
-        "scales": AnyOf(Reals("features"), NUMBER),
-        "origin": AnyOf(Reals("features"), NUMBER),
-        "weights": ListOf(NUMBER, "degrees"),
-        "lowest": Count(),
-    }
+    kernel: KernelLike = "rbf"
+    _: KW_ONLY
+    order: int = _DEFAULT_ORDER
+    gamma: float | str = "scale"
+    degree: int = 3
+    coef0: float = 1.0
+    n_jobs: int | None = None
 
-    def __init__(
-        self,
-        kernel: KernelLike = "rbf",
-        *,
-        order: int = _DEFAULT_ORDER,
-        gamma: float | str = "scale",
-        degree: int = 3,
-        coef0: float = 1.0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.kernel = kernel
-        self.order = order
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.n_jobs = n_jobs
+    _saved: ClassVar[fields.Fields] = {
+        **FeatureMap._saved,
+        "decays": fields.FLAG,
+        "scales": fields.AnyOf(fields.Reals("features"), fields.NUMBER),
+        "origin": fields.AnyOf(fields.Reals("features"), fields.NUMBER),
+        "weights": fields.ListOf(fields.NUMBER, "degrees"),
+        "lowest": fields.Count(),
+    }
 
     def _learn(self, sample: Sample, threads: int) -> int:
         order = check_integer("order", self.order, at_least=0)
@@ -125,14 +116,14 @@ class ExplicitFeatures(FeatureMap):
                 math.perm(top, n) * float(kernel.coef0) ** (top - n) for n in range(top + 1)
             ]
         else:
-            self._place_series(kernel, sample, top)
+            self._choose_origin(kernel, sample, top)
         self._lowest = lowest
         return count
 
-    def _place_series(self, kernel: RBF, sample: Sample, order: int) -> None:
-        """The kernel ignores a shift, but its series is accurate only near its own origin."""
+    def _choose_origin(self, kernel: RBF, sample: Sample, order: int) -> None:
+        """Choose the series' origin. It is accurate only near there, and RBF ignores a shift."""
         rows = as_dense(sample.some(100).X).astype(np.float64)
-        kernel(rows[:1])  # checks its per-feature scales
+        kernel(rows[:1])  # This checks its per-feature scales.
         middle = np.median(rows, axis=0)
         typical, centred = (
             np.median(np.square(each * self._scales).sum(axis=1)) for each in (rows, rows - middle)
@@ -146,6 +137,11 @@ class ExplicitFeatures(FeatureMap):
                 "nearly zero. Lower gamma, or use Nystroem.",
                 stacklevel=2,
             )
+
+    def _polynomial(self) -> Polynomial:
+        """Return the polynomial kernel that was fitted. A saved map holds only its weights."""
+        *lower, top = self._weights
+        return Polynomial(degree=len(lower), gamma=float(self._scales) ** 2, coef0=lower[-1] / top)
 
     def _features(self, X: Rows, dtype: np.dtype[Any], threads: int) -> Values:
         features = np.empty((X.shape[0], self._n_features_out), dtype)
@@ -161,11 +157,11 @@ class ExplicitFeatures(FeatureMap):
         return features
 
     def _monomials(self, U: Floats) -> Iterator[tuple[int, Floats]]:
-        """Products of powers uᵏ / √k!, in runs that share a degree and a first feature."""
+        """Yield the products of powers uᵏ / √k!, in runs of one degree and one first feature."""
         lengths = (U * U).sum(axis=1, keepdims=True)
         runs = [np.exp(-lengths / 2) if self._decays else np.ones_like(lengths)]
         yield 0, runs[0]
-        powers = [np.zeros(0)] * U.shape[1]  # of each run's first feature
+        powers = [np.zeros(0)] * U.shape[1]  # the exponents of each run's first feature
         for degree in range(1, len(self._weights)):
             parents, runs = np.hstack(runs), []
             for feature, known in enumerate(powers):
@@ -176,45 +172,60 @@ class ExplicitFeatures(FeatureMap):
                 parents = parents[:, len(known) :]
 
     @staticmethod
-    def _check_saved(state: State, sizes: Sizes) -> None:
+    def _check_saved(state: fields.State, sizes: fields.Sizes) -> None:
         degrees = range(state["lowest"], len(state["weights"]))
         count = sum(math.comb(sizes["features"] + degree - 1, degree) for degree in degrees)
-        require(count == sizes["outputs"], f"it has {count} monomials, not {sizes['outputs']}")
+        fields.require(
+            count == sizes["outputs"], f"it has {count} monomials, not {sizes['outputs']}"
+        )
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class PolynomialCountSketch(FeatureMap):
-    """TensorSketch (Pham and Pagh, 2013): an unbiased map of (gamma · x·z + coef0) ** degree.
+    """An unbiased random map of the kernel (gamma · x·z + coef0) ** degree.
 
-    Its cost follows the non-zeros, so it suits many features. The arguments and attributes are
-    scikit-learn's, and the same `random_state` gives the same features.
+    The method is TensorSketch (Pham and Pagh, 2013). Its cost follows the number of non-zeros, so
+    it suits many features. The same `random_state` gives the same features as in scikit-learn.
+
+    Parameters
+    ----------
+    gamma : float or {"scale", "median", "auto"}, default=1.0
+        The factor of x·z.
+    degree : int, default=2
+        The degree of the kernel.
+    coef0 : float, default=0.0
+        The constant term. It must not be negative.
+    n_components : int, default=100
+        The number of output columns.
+    random_state : int or RandomState, default=None
+        The seed of the random draw.
+    n_jobs : int, default=None
+        The number of threads. `None` means every core that the process may use.
+
+    Attributes
+    ----------
+    indexHash_ : ndarray of shape (degree, n_inputs)
+        The output that each input goes to. A coef0 other than 0 counts as the last input.
+    bitHash_ : ndarray of shape (degree, n_inputs)
+        The sign of each input.
     """
 
     kernel = "poly"
 
-    _saved: ClassVar[Fields] = {
-        **FeatureMap._saved,
-        "gamma": NUMBER,
-        "coef0": NUMBER,
-        "indexHash_": Integers("degree", "inputs", below="outputs"),
-        "bitHash_": Integers("degree", "inputs", least=-1),
-    }
+    gamma: float | str = 1.0
+    degree: int = 2
+    coef0: float = 0.0
+    n_components: int = 100
+    random_state: RandomStateLike = None
+    n_jobs: int | None = None
 
-    def __init__(
-        self,
-        *,
-        gamma: float | str = 1.0,
-        degree: int = 2,
-        coef0: float = 0.0,
-        n_components: int = 100,
-        random_state: RandomStateLike = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.n_components = n_components
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    _saved: ClassVar[fields.Fields] = {
+        **FeatureMap._saved,
+        "gamma": fields.NUMBER,
+        "coef0": fields.NUMBER,
+        "indexHash_": fields.Integers("degree", "inputs", below="outputs"),
+        "bitHash_": fields.Integers("degree", "inputs", least=-1),
+    }
 
     def _learn(self, sample: Sample, threads: int) -> int:
         width = check_integer("n_components", self.n_components, at_least=1)
@@ -237,17 +248,12 @@ class PolynomialCountSketch(FeatureMap):
             np.hstack([used.narrow(each[:, :end]), each[:, end:]])
             for each in (self.bitHash_, self.indexHash_)
         )
-        hashes = [
-            sparse.csr_array((bits * 1.0, (np.arange(len(cells)), cells)), (len(cells), width))
-            for bits, cells in zip(signs, places, strict=True)
-        ]
-        sketches = [
-            (
-                math.sqrt(self._gamma) * each[:inputs],
-                math.sqrt(self._coef0) * each[inputs:].sum(axis=0),
-            )
-            for each in hashes
-        ]
+        sketches = []
+        for bits, cells in zip(signs, places, strict=True):
+            shape = (len(cells), width)
+            hashes = sparse.csr_array((bits * 1.0, (np.arange(len(cells)), cells)), shape)
+            constant = math.sqrt(self._coef0) * hashes[inputs:].sum(axis=0)
+            sketches.append((math.sqrt(self._gamma) * hashes[:inputs], constant))
         features = np.empty((count, width), dtype)
         # SciPy's own threads for transforms can hang after a fork, or abort when memory is short.
         step = max(_SKETCH_ENTRIES // width, 16)
@@ -264,8 +270,7 @@ class PolynomialCountSketch(FeatureMap):
         return features
 
     @staticmethod
-    def _check_saved(state: State, sizes: Sizes) -> None:
+    def _check_saved(state: fields.State, sizes: fields.Sizes) -> None:
         inputs = sizes["features"] + (state["coef0"] != 0)
-        require(
-            sizes["degree"] and sizes["inputs"] == inputs, "its hashes do not match its features"
-        )
+        is_sound = sizes["degree"] and sizes["inputs"] == inputs
+        fields.require(is_sound, "its hashes do not match its features")

@@ -1,4 +1,4 @@
-"""Scores the alphas of one kernel by leave-one-out, here or on a worker."""
+"""The search for one kernel's best alpha by leave-one-out. It may run on a cluster's worker."""
 
 import math
 import warnings
@@ -9,17 +9,18 @@ from scipy import sparse
 
 from mercer._engine.scales import robust_deviation, typical
 from mercer._engine.threads import thread_count
-from mercer._estimators.features.monomial_form import Monomials
+from mercer._estimators.features.monomial_form import ExactFeatures, column_offsets, feature_count
 from mercer._estimators.search import grids
 from mercer._estimators.search.adaptive_grid import search_axis
 from mercer._solvers.regression.leave_one_out import (
-    ByFeatures,
-    ByKernel,
+    FeatureLeaveOneOut,
+    KernelLeaveOneOut,
     LeaveOneOut,
     least_alpha,
     leave_one_out_bytes,
 )
-from mercer._support.arrays import Floats, take_rows
+from mercer._support.arrays import Floats, as_dense, take_rows
+from mercer._support.columns import UsedColumns
 from mercer._support.memory import require_memory
 from mercer._support.progress import Progress, part_of, unshown
 from mercer.kernels import Kernel, Polynomial
@@ -29,35 +30,39 @@ from mercer.kernels._gamma import Sample
 _LEAST_GAIN = 1e-3
 # Explicit features are the faster way with this many rows for each.
 _ROWS_PER_FEATURE = 6
-# The matrix gives an alpha this far above its rounding to several digits.
+# The matrix resolves an alpha to several digits if that is this far above its rounding.
 _MARGIN = 1e4
-# Narrow columns may be in the matrix's last digits alone. This takes the least alpha down to those.
+# Narrow columns may show only in the matrix's last digits. This factor on the least alpha reaches
+# those digits.
 _LAST_DIGITS = 0.015
+# The matrix loses a variance that is below this share of its entries.
 _LOST_VARIANCE = 1e-12
-_FEW_FEATURES, _SAMPLE_ROWS = 2000, 50
+_FEW_TERMS, _SAMPLE_ROWS = 2000, 50
 
 
-class Outcome(NamedTuple):
+class AlphaResult(NamedTuple):
     path: dict[float, float]  # the error at each alpha that was tried
     alphas: Floats  # the best for each target
-    error: float  # at those, of the rows that are scored
+    error: float  # at those alphas, with the score weights
     residuals: Floats
 
 
-class Trial(NamedTuple):
+class AlphaSearch(NamedTuple):
+    """The data and the settings, which are the same for every kernel that is tried."""
+
     sample: Sample
     targets: Floats
-    scored: Floats  # the weights of the errors, in the choice
+    score_weights: Floats  # the weight of each row's error in the choice
     alphas: grids.Axis
-    weaker_alphas: grids.Axis  # which reach down to the narrowest columns
+    extended_alphas: grids.Axis  # These reach down to the narrowest columns.
     intercept: bool
     per_target: bool
     memory: float
     n_jobs: int | None
 
-    def run(self, kernel: Kernel, progress: Progress = unshown) -> Outcome:
+    def run(self, kernel: Kernel, progress: Progress = unshown) -> AlphaResult:
         solver, floor = self._solver(kernel, part_of(progress, 0, 0.7))
-        alphas = self.weaker_alphas
+        alphas = self.extended_alphas
         if alphas != self.alphas and grids.is_bounded(kernel):
             # So weak a penalty lets any other bounded kernel swing wildly beyond the rows.
             if grids.is_nearly_linear(kernel, self.sample):
@@ -73,7 +78,7 @@ class Trial(NamedTuple):
         count = self.targets.shape[1]
         path = {} if alphas.is_automatic else dict.fromkeys(alphas.values, np.nan)
         least, chosen, kept = np.full(count, np.inf), np.zeros(count), np.zeros(self.targets.shape)
-        shares = np.array([each / each.sum() for each in (self.sample.weights, self.scored)])
+        shares = np.array([each / each.sum() for each in (self.sample.weights, self.score_weights)])
         done = iter(np.linspace(0.7, 1, len(alphas.values)))
 
         def errors_at(alpha: float) -> Floats:
@@ -94,32 +99,30 @@ class Trial(NamedTuple):
         search_axis(
             alphas, lambda values: np.array(list(map(errors_at, values))), _LEAST_GAIN, floor
         )
-        return Outcome(path, chosen, float(least.mean()), kept)
+        return AlphaResult(path, chosen, float(least.mean()), kept)
 
     def _solver(self, kernel: Kernel, progress: Progress) -> tuple[LeaveOneOut, float]:
         """Return the cheapest way that resolves the alphas, and the least alpha that it can."""
         sample, targets, intercept = self.sample, self.targets, self.intercept
-        threads, rows = thread_count(self.n_jobs), sample.size
-        gram = (
-            grids.centred_gram(kernel, sample, threads)
-            if intercept
-            else kernel._gram(sample.X, threads, sample.rows)
-        )
-        floor = least_alpha(gram.diagonal(), sample.weights)
+        threads, rows, weights = thread_count(self.n_jobs), sample.size, sample.weights
+        if intercept:
+            gram = grids.centred_gram(kernel, sample, threads)
+        else:
+            gram = kernel._gram(sample.X, threads, sample.rows)
+        floor = least_alpha(gram.diagonal(), weights)
         width, count = _feature_count(kernel, sample), targets.shape[1]
         if width and leave_one_out_bytes(rows, count, width) <= self.memory:
-            is_needed = min(self.weaker_alphas.values) < _MARGIN * floor
+            is_needed = min(self.extended_alphas.values) < _MARGIN * floor
             is_needed |= leave_one_out_bytes(rows, count) > self.memory
             if is_needed or _ROWS_PER_FEATURE * width <= rows:
                 features = _features(kernel, sample)
-                return ByFeatures(
-                    features, targets, sample.weights, threads, intercept=intercept
-                ), 0
-        solver = ByKernel(gram, targets, sample.weights, threads, progress, intercept=intercept)
-        return solver, floor
+                loo = FeatureLeaveOneOut(features, targets, weights, threads, intercept=intercept)
+                return loo, 0
+        return KernelLeaveOneOut(gram, targets, weights, progress, intercept=intercept), floor
 
 
 def require_room_for(kernel: Kernel, sample: Sample, targets: int, memory: float) -> None:
+    """Refuse the search unless the matrix or the features fit in `memory`."""
     ways = (None, _feature_count(kernel, sample))
     needed = min(leave_one_out_bytes(sample.size, targets, width) for width in ways)
     what = f"Leave-one-out on {sample.size:,} rows" + f" and {targets:,} targets" * (targets > 1)
@@ -129,13 +132,9 @@ def require_room_for(kernel: Kernel, sample: Sample, targets: int, memory: float
 def alpha_unit(kernel: Kernel, sample: Sample) -> float:
     """Return a row's usual weight times the rows' variance in the kernel's feature space."""
     variance = grids.kernel_variance(kernel, sample)
-    if (
-        isinstance(kernel, Polynomial)
-        and (_feature_count(kernel, sample) or np.inf) < _FEW_FEATURES
-    ):
+    if isinstance(kernel, Polynomial) and (_feature_count(kernel, sample) or np.inf) < _FEW_TERMS:
         # The matrix loses a variance that is tiny beside its entries, but the features keep it.
-        few = sample.scattered(_SAMPLE_ROWS)
-        features = _features(kernel, few)
+        features = _features(kernel, sample.scattered(_SAMPLE_ROWS))
         explicit = float(np.square(robust_deviation(features)).sum())
         if 0 < explicit < _LOST_VARIANCE * typical(np.square(features).sum(axis=1)):
             variance = explicit
@@ -143,25 +142,21 @@ def alpha_unit(kernel: Kernel, sample: Sample) -> float:
 
 
 def _feature_count(kernel: Kernel, sample: Sample) -> int | None:
-    """Return the number of the kernel's explicit features, if it has such."""
+    """Return the number of columns of `_features`, or `None` if the kernel has no such."""
     X = sample.X
-    if kernel._is_linear():
-        rows = X if sparse.issparse(X) else take_rows(X, sample.rows[:1])
-        features = kernel._linear_features(rows).of(rows)
-        return 1 + (
-            len(np.unique(features.indices)) if sparse.issparse(features) else features.shape[1]
-        )
-    count = Monomials.count_of(kernel, X.shape[-1])
-    return int(count) if math.isfinite(count) else None
+    if not kernel._is_linear():
+        return int(count) if math.isfinite(count := feature_count(kernel, X.shape)) else None
+    rows = X if sparse.issparse(X) else take_rows(X, sample.rows[:1])
+    features = kernel._linear_features(rows).of(rows)
+    return 1 + int(UsedColumns(features, always=True).count)
 
 
 def _features(kernel: Kernel, sample: Sample) -> Floats:
+    """Return the rows' exact features. No new row will come, so empty columns are left out."""
     X = take_rows(sample.X, sample.rows).astype(np.float64, copy=False)
     if not kernel._is_linear():
-        return Monomials(kernel, Monomials.offset_of(X))(X)
+        return ExactFeatures(kernel, column_offsets(X)).block(X)
     linear = kernel._linear_features(X)
-    if sparse.issparse(features := linear.of(X)):
-        used, columns = np.unique(features.indices, return_inverse=True)
-        shape = (sample.size, len(used))
-        features = sparse.csr_array((features.data, columns, features.indptr), shape).toarray()
-    return np.column_stack([features, np.full(sample.size, math.sqrt(linear.constant))])
+    features = linear.of(X)
+    used = as_dense(UsedColumns(features, always=True).narrow(features))
+    return np.column_stack([used, np.full(sample.size, math.sqrt(linear.constant))])

@@ -1,4 +1,4 @@
-"""What the models on a feature map share: fitting the map, and streaming predictions through it."""
+"""What the models on a feature map share: they fit the map, and predict through it in blocks."""
 
 from numbers import Integral
 from typing import Any, ClassVar
@@ -6,36 +6,22 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from mercer._engine.threads import limit_blas, thread_count
+from mercer._estimators import fields
 from mercer._estimators.base import RowEstimator
 from mercer._estimators.features.base import FeatureMap
 from mercer._estimators.features.nystroem import Nystroem
-from mercer._estimators.fields import (
-    CACHE,
-    FLAG,
-    INPUTS,
-    Count,
-    Fields,
-    Instance,
-    Integers,
-    Maybe,
-    OneOf,
-    Part,
-    Reals,
-    Record,
-    Sizes,
+from mercer._estimators.features.polynomial import ExplicitFeatures
+from mercer._estimators.low_rank import bases
+from mercer._solvers.regression.design_matrix import (
+    BasisExpansion,
+    DesignMatrix,
+    require_room_for_sums,
 )
-from mercer._estimators.low_rank.bases import (
-    LandmarkBasis,
-    MonomialBasis,
-    TransformerBasis,
-    basis_of,
-)
-from mercer._solvers.regression.design_matrix import DesignMatrix, require_room_for_sums
-from mercer._solvers.regression.statistics import LinearModel
+from mercer._solvers.regression.outliers import LinearModel
 from mercer._support.arrays import LAZY_FORMAT, Floats, MatrixLike, Rows, is_frame, read_only
 
 DEFAULT_LANDMARKS = 1000
@@ -45,89 +31,95 @@ def unfrozen(features: Any) -> Any:
     return features.estimator if isinstance(features, FrozenEstimator) else features
 
 
-class _LandmarkMap(Part):
-    def check(self, value: Any, sizes: Sizes) -> None:
+class _LandmarkMap(fields.Part):
+    """A fitted `Nystroem`. It defines the size "landmarks"."""
+
+    def check(self, value: Any, sizes: fields.Sizes) -> None:
         super().check(value, sizes)
         sizes["landmarks"] = value._n_features_out
 
 
-_BASIS = OneOf(
-    outputs=Record(
-        TransformerBasis,
-        {"transformer": Instance(BaseEstimator).at("_transformer"), "width": Count("width")},
+def _basis(kind: type, transformer: fields.Field, **others: fields.Field) -> fields.Record:
+    """Return the saved form of a basis. Its keys other than "width" are private attributes."""
+    private = {key: each.at(each.attribute or f"_{key}") for key, each in others.items()}
+    shared = {"transformer": transformer.at("_transformer"), "width": fields.Count("width")}
+    return fields.Record(kind, shared | private)
+
+
+_BASIS = fields.OneOf(
+    outputs=_basis(bases.TransformerBasis, fields.Instance(BaseEstimator)),
+    landmarks=_basis(
+        bases.LandmarkBasis,
+        _LandmarkMap(Nystroem),
+        kept=fields.Integers("width", below="landmarks"),
+        mix=fields.Maybe(fields.Reals("width", "width")).at("_whitening"),
+        is_triangular=fields.FLAG,
+        penalises_by_kernel=fields.FLAG,
+        packed=fields.CACHE,
+        packed_coef=fields.CACHE,
     ),
-    landmarks=Record(
-        LandmarkBasis,
-        {
-            "transformer": _LandmarkMap(Nystroem).at("_transformer"),
-            "width": Count("width"),
-            "kept": Integers("width", below="landmarks").at("_kept"),
-            "mix": Maybe(Reals("width", "width")).at("_mix"),
-            "is_triangular": FLAG.at("_is_triangular"),
-            "penalises_by_kernel": FLAG.at("_penalises_by_kernel"),
-            "packed": CACHE.at("_packed"),
-            "packed_coef": CACHE.at("_packed_coef"),
-        },
+    monomials=_basis(
+        bases.MonomialBasis,
+        fields.AnyOf(fields.Part(Nystroem), fields.Part(ExplicitFeatures)),
+        offset=fields.Reals("features"),
+        span=fields.Maybe(fields.Reals("monomials", "width")),
+        packed=fields.CACHE,
     ),
-    monomials=Record(
-        MonomialBasis,
-        {
-            "transformer": _LandmarkMap(Nystroem).at("_transformer"),
-            "width": Count("width"),
-            "offset": Reals("features").at("_offset"),
-            "span": Maybe(Reals("monomials", "width")).at("_span"),
-            "packed": CACHE.at("_packed"),
-        },
-    ),
+)
+LINEAR = fields.Record(
+    LinearModel, {"coef": fields.Reals("width", "targets"), "intercept": fields.Reals("targets")}
 )
 
 
-LINEAR = Record(LinearModel, {"coef": Reals("width", "targets"), "intercept": Reals("targets")})
-
-
 class LowRankModel(RowEstimator):
+    """A fitted model is a linear model on the basis functions that stand for its feature map."""
+
     features: Any
     fit_intercept: bool
     verbose: bool | int
     n_jobs: int | None
 
-    _basis: TransformerBasis
+    _basis: bases.TransformerBasis
+    _linear: LinearModel  # on the basis
     _is_flat: bool  # whether predictions have no axis for the targets
 
-    _saved: ClassVar[Fields] = {**INPUTS, "features_": Instance(BaseEstimator), "basis": _BASIS}
+    _saved: ClassVar[fields.Fields] = {
+        **fields.INPUTS,
+        "features_": fields.Instance(BaseEstimator),
+        "basis": _BASIS,
+    }
 
     @property
     def coef_(self) -> Floats:
         """The weight of each output of `features_`, with a row for each function."""
         check_is_fitted(self)
-        with limit_blas(self.n_jobs):
-            coef = self._basis.map_coef(self._model().coef, self._threads()).T
+        coef = self._basis.map_coef(self._model().coef, self._threads()).T
         weights: Floats = read_only(coef[0] if self._is_flat else coef)
         return weights
 
     @property
     def intercept_(self) -> Floats | float:
+        """The constant term of each function."""
         check_is_fitted(self)
         intercept: Floats = read_only(self._model().intercept)
         return float(intercept[0]) if self._is_flat else intercept
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        features = unfrozen(self.features)
         tags.input_tags.sparse = True
-        is_frozen = features is not self.features
-        tags.input_tags.pairwise = (
-            isinstance(features, FeatureMap)
-            and features._has_kernel("precomputed")
-            and not is_frozen
-        )
+        if isinstance(self.features, FeatureMap):
+            tags.input_tags.pairwise = get_tags(self.features).input_tags.pairwise
         return tags
 
     def _model(self) -> LinearModel:
-        raise NotImplementedError
+        return self._linear
+
+    def _expansion(self) -> BasisExpansion:
+        """Return the fitted function."""
+        return BasisExpansion(self._basis, self._model())
 
     def _threads(self) -> int:
-        """The model's own `n_jobs` comes first, and then that of its map."""
+        """Return the threads for the model's own `n_jobs`, or else for that of its map."""
         own = unfrozen(self.features)
         is_inherited = self.n_jobs is None and isinstance(own, FeatureMap)
         return thread_count(own.n_jobs if is_inherited else self.n_jobs)
@@ -137,10 +129,11 @@ class LowRankModel(RowEstimator):
         return isinstance(features, FeatureMap) and features._takes_objects()
 
     def _keeps_frames(self) -> bool:
-        """Another library's transformer may ask for the columns of a data frame by name."""
+        """Return whether the map is another library's, which may ask for columns by name."""
         return not (self.features is None or isinstance(unfrozen(self.features), FeatureMap))
 
     def _for_map(self, given: MatrixLike, X: Rows) -> Rows:
+        """Return the rows as the map takes them. X is the checked form of those `given`."""
         return given if is_frame(given) and self._keeps_frames() else X
 
     def _unfitted_map(self, row_count: int) -> Any:
@@ -154,37 +147,31 @@ class LowRankModel(RowEstimator):
             asked = getattr(features, "n_components", None)
             if isinstance(asked, Integral) and isinstance(getattr(features, "landmarks", ""), str):
                 most = row_count if isinstance(features, Nystroem) else int(asked)
-                require_room_for_sums(min(int(asked), most))  # before the map takes its time
+                require_room_for_sums(min(int(asked), most))  # Refuse before the slow fit.
         return clone(features)
 
     def _fit_map(
         self, given: MatrixLike, X: Rows, y: Any, weights: Floats, *, as_mapped: bool = False
     ) -> DesignMatrix:
-        """X is the checked form of the rows that were `given`."""
+        """Fit the map, and return the design matrix. X is the checked form of the rows `given`."""
         features, X = self._unfitted_map(int(np.count_nonzero(weights))), self._for_map(given, X)
-        fitted = (
-            features._fit(given, weights, self.n_jobs)
-            if isinstance(features, FeatureMap)
-            else features.fit(X, y)
-        )
-        return self._adopt_map(fitted, given, X, as_mapped=as_mapped)
+        if isinstance(features, FeatureMap):
+            fitted = features._fit(given, weights, self.n_jobs)
+        else:
+            fitted = features.fit(X, y)
+        return self._set_map(fitted, given, X, as_mapped=as_mapped)
 
-    def _adopt_map(
-        self, fitted: Any, given: MatrixLike, X: Rows, *, as_mapped: bool
-    ) -> DesignMatrix:
-        """Sets `features_`, and returns the features of these rows."""
+    def _set_map(self, fitted: Any, given: MatrixLike, X: Rows, *, as_mapped: bool) -> DesignMatrix:
+        """Set `features_` and the basis, and return the design matrix of these rows."""
         self.features_, transformer = fitted, unfrozen(fitted)
         if isinstance(transformer, FeatureMap):
             transformer._check_queries(given, LAZY_FORMAT)
         threads = self._threads()
-        self._basis = basis_of(transformer, X, threads, as_mapped=as_mapped)
+        self._basis = bases.basis_of(transformer, X, threads, as_mapped=as_mapped)
         return DesignMatrix(self._basis, X, threads)
 
     def _values(self, X: MatrixLike) -> Floats:
-        """With a column for each function."""
+        """Return a column for each function."""
         X = self._for_map(X, self._check_queries(X, LAZY_FORMAT))
-        with limit_blas(self.n_jobs):
-            coef, intercept = self._model()
-            values = DesignMatrix(self._basis, X, self._threads()).times(coef)
-        values += intercept
-        return values
+        with limit_blas(self.n_jobs):  # Another library's transformer may call BLAS.
+            return self._expansion()(X, self._threads())

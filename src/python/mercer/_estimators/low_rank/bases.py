@@ -1,24 +1,24 @@
-"""The functions in which a model on a feature map is solved.
+"""The basis functions in which a model on a feature map is solved.
 
-Whitened landmarks span the same functions as the plain similarities k(x, z), with the penalty
-cᵀ·K·c for the landmarks' own matrix K. So the model needs no inverse square root of K, and predicts
-through one fused product.
+They span the same functions as the map's outputs, with the same penalty, but they may be cheaper or
+more accurate. `basis_of` chooses among them. For example, whitened landmarks span the same
+functions as the plain similarities k(x, z), with the penalty cᵀ·K·c for the landmarks' matrix K. So
+the model needs no inverse square root of K, and it predicts through one fused product.
 """
 
 import copy
-import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from mercer._engine import linalg
 from mercer._engine.gram import Against, Gram
 from mercer._estimators.features.base import FeatureMap
-from mercer._estimators.features.monomial_form import Monomials
+from mercer._estimators.features.monomial_form import ExactFeatures, column_offsets, feature_count
 from mercer._estimators.features.nystroem import Nystroem
-from mercer._estimators.features.polynomial import PolynomialCountSketch
-from mercer._solvers.linalg.pivoted import lengths_of
+from mercer._estimators.features.polynomial import ExplicitFeatures, PolynomialCountSketch
+from mercer._solvers.linalg.pivoted import PivotedCholesky, lengths_of
 from mercer._solvers.regression.design_matrix import BasisFunctions, require_room_for_sums
 from mercer._support.arrays import Floats, Indices, Rows, as_dense, batches, take_rows
 from mercer._support.derived import Derived
@@ -31,7 +31,7 @@ _ALWAYS_WHITENED = 256
 _MAX_PIVOT_RANGE = 1e4
 
 # A pivot of the landmarks' matrix that is below this share of its diagonal entry has few digits.
-_SOUND_PIVOT = 1e-8
+_ACCURATE_PIVOT = 1e-8
 _MAX_MONOMIAL_ENTRIES = 2**24
 
 
@@ -51,81 +51,62 @@ class TransformerBasis(BasisFunctions):
         return block
 
     @property
-    def mixes_rounding(self) -> bool:
+    def shares_rounding(self) -> bool:
         """Whether an output that should be zero has the rounding errors of the others."""
         return isinstance(self._transformer, PolynomialCountSketch)
 
     def map_coef(self, coef: Floats, threads: int) -> Floats:
-        """The same functions, as weights of the transformer's outputs."""
+        """Return the same functions as weights of the transformer's outputs."""
         return coef
 
 
-class _Pivots(NamedTuple):
-    """The pivoted Cholesky factor of the landmarks' matrix, scaled to a unit diagonal.
+class LandmarkBasis(TransformerBasis):
+    """The similarities to the landmarks that the others do not explain.
 
-    Then one long landmark cannot make the others look like rounding.
+    They are multiplied by `_whitening`, or penalised by the landmarks' matrix, or, for a map that
+    does not whiten, left as they are.
     """
 
-    factor: Floats
-    order: Indices
-    lengths: Floats  # in that order
-
-    @classmethod
-    def of(cls, nystroem: Nystroem, threads: int) -> Self:
-        K = nystroem._own_matrix(threads)
-        lengths = lengths_of(K.diagonal())
-        K /= lengths
-        K /= lengths[:, None]
-        factor, order = linalg.pivoted_cholesky(K.T, np.sqrt(len(K)) * 4e-16, threads)
-        return cls(factor, order, lengths[order])
-
-
-class LandmarkBasis(TransformerBasis):
-    """The similarities to the landmarks that the others do not explain, perhaps times a matrix."""
-
-    def __init__(self, nystroem: Nystroem, pivots: _Pivots | None, threads: int) -> None:
-        """Without `pivots`, it has the very outputs of the map, and not only their span."""
+    def __init__(self, nystroem: Nystroem, pivots: PivotedCholesky | None, threads: int) -> None:
+        """Without `pivots`, the basis is the map's own outputs, and not only their span."""
         self._transformer = nystroem
         self._kept: Indices = np.arange(nystroem._n_features_out)
-        self._mix: Floats | None = None
+        self._whitening: Floats | None = None
         self._is_triangular = self._penalises_by_kernel = False
         self._packed: Derived[Against] = Derived()
         self._packed_coef: Derived[Floats] = Derived()
-        if nystroem._whitens and (pivots is None or not self._take(pivots, threads)):
-            self._mix = nystroem._whitening_matrix(threads).T
+        if nystroem._whitens and (pivots is None or not self._use_pivots(pivots, threads)):
+            self._whitening = nystroem._whitening_matrix(threads).T
         self.width = len(self._kept)
 
-    def _take(self, pivots: _Pivots, threads: int) -> bool:
-        """False if the landmarks' matrix is indefinite, or zero."""
+    def _use_pivots(self, pivots: PivotedCholesky, threads: int) -> bool:
+        """Keep only the pivots. Return False if the landmarks' matrix is indefinite or zero."""
         factor, order, lengths = pivots
         size, rank = factor.shape
         if rank < size:
-            rest = self._transformer._own_matrix(threads)[np.ix_(order[rank:], order[rank:])]
+            rest = self._transformer._landmark_matrix(threads)[np.ix_(order[rank:], order[rank:])]
             rest /= np.outer(lengths[rank:], lengths[rank:])
             linalg.add_product(rest, factor[rank:], factor[rank:].T, threads, scale=-1)
             if rank == 0 or np.abs(rest).max() > 1e-6:
                 return False
-        self._kept = order[:rank]
+        self._kept = pivots.kept
         if rank > _ALWAYS_WHITENED and factor[rank - 1, -1] ** 2 * _MAX_PIVOT_RANGE > 1:
             self._penalises_by_kernel = True
         else:
-            inverse = linalg.invert_lower(
-                np.asfortranarray(factor[:rank] * lengths[:rank, None]), threads
-            )
-            self._mix, self._is_triangular = inverse.T, True
+            inverse = linalg.invert_lower(np.asfortranarray(pivots.triangle()), threads)
+            self._whitening, self._is_triangular = inverse.T, True
         return True
 
     def _gram(self, X: Rows, threads: int) -> Gram:
-        """Kept landmarks × rows."""
+        """Return the matrix of the kept landmarks against these rows."""
         nystroem, kept = self._transformer, self._kept
 
         def pack() -> Against:
             indices = nystroem.component_indices_
-            landmarks = (
-                take_rows(nystroem.components_, kept),
-                None if indices is None else indices[kept],
+            points = take_rows(nystroem.components_, kept)
+            against: Against = nystroem._kernel._against(
+                points, None if indices is None else indices[kept]
             )
-            against: Against = nystroem._kernel._against(*landmarks)
             return against
 
         return self._packed.get((), pack)(nystroem._as_rows(X), threads)
@@ -134,19 +115,21 @@ class LandmarkBasis(TransformerBasis):
         return np.asarray(self._gram(X, threads).T.to_array(), np.float64)
 
     def _of_landmarks(self, coef: Floats, threads: int) -> Floats:
-        return coef if self._mix is None else linalg.matmul(self._mix, coef, threads)
+        """Return the same functions as weights of the plain similarities."""
+        return coef if self._whitening is None else linalg.matmul(self._whitening, coef, threads)
 
     def entry_cost(self, X: Rows, threads: int) -> float:
+        """Estimate the multiply-adds that one similarity costs."""
         return self._gram(take_rows(X, slice(1)), threads).float32_entry_cost()
 
     def block(self, X: Rows, threads: int) -> Floats:
         block = self._similarities(X, threads)
-        if self._mix is None:
+        if self._whitening is None:
             return block
         if self._is_triangular:
-            linalg.multiply_by_upper(block, self._mix, threads)
+            linalg.multiply_by_upper(block, self._whitening, threads)
             return block
-        return linalg.matmul(block, self._mix, threads)
+        return linalg.matmul(block, self._whitening, threads)
 
     def penalty(self, threads: int) -> Floats:
         if not self._penalises_by_kernel:
@@ -159,7 +142,7 @@ class LandmarkBasis(TransformerBasis):
 
     def transposed_times(self, parts: Iterator[tuple[Rows, Floats]], threads: int) -> Floats:
         sums = np.asarray(sum(self._gram(X, threads).matmul(V) for X, V in parts))
-        return sums if self._mix is None else linalg.matmul(self._mix.T, sums, threads)
+        return sums if self._whitening is None else linalg.matmul(self._whitening.T, sums, threads)
 
     def map_coef(self, coef: Floats, threads: int) -> Floats:
         if not (self._is_triangular or self._penalises_by_kernel):
@@ -168,43 +151,54 @@ class LandmarkBasis(TransformerBasis):
 
 
 class MonomialBasis(TransformerBasis):
-    """The landmarks' span in monomials, where the values of their kernel have too few digits."""
+    """A polynomial kernel's exact features, where the map's own outputs have too few digits.
 
-    def __init__(self, nystroem: Nystroem, offset: Floats, at_landmarks: Floats) -> None:
-        self._transformer, self._offset = nystroem, offset
-        self._packed: Derived[Monomials] = Derived()
-        self._span: Floats | None = None
-        self.width = min(at_landmarks.shape)
-        if self.width < at_landmarks.shape[1]:
-            order = np.argsort(-np.median(np.abs(at_landmarks), axis=0))
-            self._span = linalg.qr(at_landmarks.T[order])[0][np.argsort(order)]
+    For a `Nystroem` with fewer landmarks than monomials, they are projected on the landmarks' span.
+    """
+
+    def __init__(self, transformer: Any, offset: Floats, span: Floats | None = None) -> None:
+        self._transformer, self._offset, self._span = transformer, offset, span
+        self._packed: Derived[ExactFeatures] = Derived()
+        self.width = self._exact().width if span is None else span.shape[1]
 
     @classmethod
-    def if_needed(cls, nystroem: Nystroem, pivots: _Pivots, threads: int) -> Self | None:
-        """It is needed if the monomials show directions that the landmarks' matrix has lost."""
-        kernel, shape = nystroem._kernel, nystroem.components_.shape
-        count = Monomials.count_of(kernel, shape[1]) if len(shape) == 2 else math.inf
-        rank = np.count_nonzero(pivots.factor.diagonal() ** 2 > _SOUND_PIVOT)
-        if count * shape[0] > _MAX_MONOMIAL_ENTRIES or rank >= min(count, shape[0]):
+    def if_needed(cls, nystroem: Nystroem, pivots: PivotedCholesky, threads: int) -> Self | None:
+        """Return the basis if the monomials show directions that the landmarks' matrix has lost."""
+        kernel, landmarks = nystroem._kernel, nystroem.components_
+        count, size = feature_count(kernel, landmarks.shape), landmarks.shape[0]
+        rank = np.count_nonzero(pivots.factor.diagonal() ** 2 > _ACCURATE_PIVOT)
+        if count * size > _MAX_MONOMIAL_ENTRIES or rank >= min(count, size):
             return None
-        offset = Monomials.offset_of(nystroem.components_)
-        at_landmarks = Monomials(kernel, offset)(nystroem.components_)
-        scaled = at_landmarks / lengths_of(np.median(at_landmarks**2, axis=0))
+        offset = column_offsets(landmarks)
+        features = ExactFeatures(kernel, offset).block(landmarks)
+        scaled = features / lengths_of(np.median(features**2, axis=0))
         scaled /= lengths_of(np.einsum("ij,ij->i", scaled, scaled))[:, None]
-        sizes = linalg.svd(scaled, threads)[1]
-        return (
-            cls(nystroem, offset, at_landmarks) if (sizes > 1e-13 * sizes[0]).sum() > rank else None
-        )
+        values = linalg.svd(scaled, threads)[1]
+        if (values > 1e-13 * values[0]).sum() <= rank:
+            return None
+        if count <= size:
+            return cls(nystroem, offset)
+        order = np.argsort(-np.median(np.abs(features), axis=0))
+        return cls(nystroem, offset, linalg.qr(features.T[order])[0][np.argsort(order)])
+
+    def _exact(self) -> ExactFeatures:
+        def make() -> ExactFeatures:
+            own = self._transformer
+            kernel = own._kernel if isinstance(own, Nystroem) else own._polynomial()
+            return ExactFeatures(kernel, self._offset)
+
+        return self._packed.get((), make)
 
     def block(self, X: Rows, threads: int) -> Floats:
-        nystroem = self._transformer
-        monomials = self._packed.get((), lambda: Monomials(nystroem._kernel, self._offset))
+        exact, checked = self._exact(), self._transformer._as_rows
         if self._span is None:
-            return monomials(nystroem._as_rows(X))
-        parts = (monomials(nystroem._as_rows(part)) for _, part in batches(X, monomials.count))
+            return exact.block(checked(X))
+        parts = (exact.block(checked(part)) for _, part in batches(X, exact.width))
         return np.vstack([linalg.matmul(part, self._span, threads) for part in parts])
 
     def map_coef(self, coef: Floats, threads: int) -> Floats:
+        if isinstance(self._transformer, ExplicitFeatures):
+            return self._exact().unreflected(coef)
         return _of_whitened(self._transformer, self.function(coef, threads), threads)
 
 
@@ -215,13 +209,21 @@ def _of_whitened(nystroem: Nystroem, function: Callable[[Rows], Floats], threads
 
 
 def basis_of(transformer: Any, X: Rows, threads: int, *, as_mapped: bool) -> TransformerBasis:
-    # A frozen map is shared with its owner, who may fit it again. Ours replace their arrays then.
+    """Return the basis for a fitted map. `as_mapped` asks for the map's own outputs."""
+    # A frozen map is shared with its owner, who may fit it again. Our maps then replace their
+    # arrays, so a shallow copy is enough for them.
     transformer = (copy.copy if isinstance(transformer, FeatureMap) else copy.deepcopy)(transformer)
     if isinstance(transformer, Nystroem):
         require_room_for_sums(transformer._n_features_out)
         if as_mapped or not transformer._whitens:
             return LandmarkBasis(transformer, None, threads)
-        pivots = _Pivots.of(transformer, threads)
+        floor = np.sqrt(transformer._n_features_out) * 4e-16
+        pivots = PivotedCholesky.of(transformer._landmark_matrix(threads), floor, threads)
         monomials = MonomialBasis.if_needed(transformer, pivots, threads)
         return monomials or LandmarkBasis(transformer, pivots, threads)
+    # Centring removes an offset from the terms of degree 1, but not from higher ones.
+    is_polynomial = isinstance(transformer, ExplicitFeatures) and not transformer._decays
+    has_products = is_polynomial and len(transformer._weights) > 2
+    if has_products and not as_mapped and (offset := column_offsets(X)).any():
+        return MonomialBasis(transformer, offset)
     return TransformerBasis(transformer, X)

@@ -2,33 +2,25 @@
 
 import warnings
 from contextlib import suppress
+from copy import deepcopy
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from mercer._engine.threads import limit_blas
+from mercer._estimators import fields
 from mercer._estimators.base import all_or_nothing
 from mercer._estimators.features.nystroem import Nystroem
-from mercer._estimators.fields import (
-    FLAG,
-    NUMBER,
-    TEXT,
-    Fields,
-    Figures,
-    OneOf,
-    Reals,
-    Record,
-    Remembered,
-    Sizes,
-    Sometimes,
-)
 from mercer._estimators.low_rank.base import DEFAULT_LANDMARKS, LINEAR, LowRankModel
 from mercer._estimators.low_rank.bases import LandmarkBasis
 from mercer._solvers.regression.design_matrix import DesignMatrix
 from mercer._solvers.regression.feature_cg import StalledError, is_faster_than_sums, solve_by_cg
-from mercer._solvers.regression.statistics import LinearModel, SufficientStatistics
+from mercer._solvers.regression.normal_equations import NormalEquations
+from mercer._solvers.regression.outliers import LinearModel
+from mercer._solvers.regression.statistics import SufficientStatistics
 from mercer._support.arrays import (
     LAZY_FORMAT,
     Floats,
@@ -50,20 +42,33 @@ from mercer._support.progress import Progress, progress_bar
 SOLVERS = ("auto", "cholesky", "cg")
 
 
-class _RidgeProblem(NamedTuple):
-    """All that the model depends on."""
+class _RidgeState(NamedTuple):
+    """Everything that the model depends on. It is kept so that `partial_fit` can add rows."""
 
-    moments: SufficientStatistics
+    statistics: SufficientStatistics
     alphas: Floats
     intercept: bool
     standardize: bool
 
 
 class LowRankRegressor(MultiOutputMixin, RegressorMixin, LowRankModel):
+    """What `LowRankRidge` and its search share."""
+
     standardize: bool
 
     def predict(self, X: MatrixLike) -> Floats:
-        """The fitted function at each row, in float64."""
+        """Return the fitted function at each row.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The new rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
+            The predictions, in float64.
+        """
         values = self._values(X)
         return values[:, 0] if self._is_flat else values
 
@@ -74,125 +79,142 @@ class LowRankRegressor(MultiOutputMixin, RegressorMixin, LowRankModel):
     def _start(
         self, given: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None
     ) -> tuple[DesignMatrix, Floats, Floats]:
-        """Fits the map. Returns the features of these rows, their targets and their weights."""
+        """Check the data and fit the map. Return the design matrix, targets and weights."""
         check_flag("fit_intercept", self.fit_intercept)
         standardize = check_flag("standardize", self.standardize)
         X, y = self._check_examples(given, y)
         weights, self._is_flat = check_weights(sample_weight, len(y)), y.ndim == 1
-        return (
-            self._fit_map(given, X, y, weights, as_mapped=standardize),
-            y.reshape(len(y), -1),
-            weights,
-        )
+        design = self._fit_map(given, X, y, weights, as_mapped=standardize)
+        return design, y.reshape(len(y), -1), weights
 
-    def _penalty(self, moments: SufficientStatistics, standardize: bool) -> Floats:
+    def _penalty(self, statistics: SufficientStatistics, standardize: bool) -> Floats:
         # Dividing a feature by its deviation multiplies the penalty on it by its variance.
         if standardize:
-            return moments.variances(are_mixed=self._basis.mixes_rounding)
+            return statistics.variances(share_rounding=self._basis.shares_rounding)
         return self._basis.penalty(self._threads())
 
 
-def _with_constant(sizes: Sizes) -> int:
+def _with_constant(sizes: fields.Sizes) -> int:
     return sizes["width"] + 1
 
 
-_MOMENTS = Record(
+def _outlier_width(sizes: fields.Sizes) -> int:
+    return sizes["width"] + sizes["targets"] + 1
+
+
+_STATISTICS = fields.Record(
     SufficientStatistics,
     {
-        "feature_origin": Reals("width"),
-        "target_origin": Reals("targets"),
-        "limit": NUMBER,
-        "sums": Figures(_with_constant, _with_constant),
-        "cross": Figures(_with_constant, "targets"),
-        "squares": Figures("targets"),
-        "far": Reals("far rows", lambda sizes: _with_constant(sizes) + sizes["targets"]),
+        "feature_origin": fields.Reals("width"),
+        "target_origin": fields.Reals("targets"),
+        "limit": fields.NUMBER.at("outlier_size"),
+        "sums": fields.Figures(_with_constant, _with_constant),
+        "cross": fields.Figures(_with_constant, "targets"),
+        "squares": fields.Figures("targets"),
+        "far": fields.Reals("outliers", _outlier_width).at("outliers"),
     },
 )
 
 
-_SUMS = Record(
-    _RidgeProblem,
-    {"alphas": Reals("targets"), "moments": _MOMENTS, "intercept": FLAG, "standardize": FLAG},
+_SUMS = fields.Record(
+    _RidgeState,
+    {
+        "alphas": fields.Reals("targets"),
+        "moments": _STATISTICS.at("statistics"),
+        "intercept": fields.FLAG,
+        "standardize": fields.FLAG,
+    },
 )
 
 
-class _Solution(Remembered, Sometimes):
-    """Of the sums, which a fit by conjugate gradients does not have."""
+class _Solution(fields.Remembered, fields.Sometimes):
+    """The model that was solved from the statistics. A fit by conjugate gradients has none."""
 
 
+@dataclass(eq=False, repr=False)
 class LowRankRidge(LowRankRegressor):
-    """Minimises Σ wᵢ(yᵢ − ψ(xᵢ)·θ − b)² + alpha · ‖θ‖² for a feature map ψ.
+    """Ridge regression on a feature map ψ.
 
-    It reads the rows a block at a time and keeps only sums, so X may be a memory map that is larger
-    than memory.
+    It minimises Σ wᵢ(yᵢ − ψ(xᵢ)·θ − b)² + alpha · ‖θ‖². It reads the rows a block at a time and
+    keeps only sums, so X may be a memory map that is larger than memory.
 
     Parameters
     ----------
-    features : the map, of which a clone is fitted; or a `FrozenEstimator`, used as it is. `None` is
+    features : transformer, default=None
+        The feature map ψ. A clone of it is fitted, unless it is a `FrozenEstimator`. `None` means
         up to 1,000 uniform landmarks of an RBF kernel with gamma="scale".
-    alpha : the penalty; one number, or one for each target.
-    standardize : whether to give each output of the map unit variance first.
-    fit_intercept : whether there is a b, which is not penalised.
-    solver : "cholesky" solves from the sums. "cg" iterates over the rows instead, which "auto"
-        chooses for many thousands of landmarks. If it stalls, the sums take over.
-    tol : the relative residual at which "cg" stops.
-    verbose : whether to show a progress bar.
-    n_jobs : the number of threads. `None` means every core that the process may use.
+    alpha : float or array-like of shape (n_targets,), default=1.0
+        The strength of the penalty.
+    standardize : bool, default=False
+        Whether to give each output of the map unit variance first.
+    fit_intercept : bool, default=True
+        Whether there is a constant term b. It is not penalised.
+    solver : {"auto", "cholesky", "cg"}, default="auto"
+        "cholesky" solves from the sums. "cg" iterates over the rows instead, and falls back on the
+        sums if it stalls. "auto" chooses "cg" for many thousands of landmarks.
+    tol : float, default=1e-8
+        The relative residual at which "cg" stops.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+    n_jobs : int, default=None
+        The number of threads. `None` means every core that the process may use.
 
     Attributes
     ----------
-    features_ : the fitted map.
-    coef_, intercept_ : θ and b, for the outputs of `features_` as they are.
-    solver_ : the solver that was used.
+    features_ : transformer
+        The fitted map.
+    coef_ : ndarray of shape (n_outputs,) or (n_targets, n_outputs)
+        The weights θ of the outputs of `features_`, as they are before any standardising.
+    intercept_ : float or ndarray of shape (n_targets,)
+        The constant term b.
+    solver_ : str
+        The solver that was used.
     """
 
-    _saved: ClassVar[Fields] = {
+    features: Any = None
+    _: KW_ONLY
+    alpha: ArrayLike = 1.0
+    standardize: bool = False
+    fit_intercept: bool = True
+    solver: str = "auto"
+    tol: float = 1e-8
+    verbose: bool | int = False
+    n_jobs: int | None = None
+
+    _saved: ClassVar[fields.Fields] = {
         **LowRankModel._saved,
-        "is_flat": FLAG,
-        "solver_": TEXT,
-        "state": OneOf(model=LINEAR, sums=_SUMS),
+        "is_flat": fields.FLAG,
+        "solver_": fields.TEXT,
+        "state": fields.OneOf(model=LINEAR, sums=_SUMS),
         "solved": _Solution(LINEAR),
     }
 
-    def __init__(
-        self,
-        features: Any = None,
-        *,
-        alpha: ArrayLike = 1.0,
-        standardize: bool = False,
-        fit_intercept: bool = True,
-        solver: str = "auto",
-        tol: float = 1e-8,
-        verbose: bool | int = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.features = features
-        self.alpha = alpha
-        self.standardize = standardize
-        self.fit_intercept = fit_intercept
-        self.solver = solver
-        self.tol = tol
-        self.verbose = verbose
-        self.n_jobs = n_jobs
-
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit one target, or a column for each of several."""
+        """Fit the map, and then one target or several.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of k counts as k copies of the row.
+
+        Returns
+        -------
+        self
+        """
         tol = check_positive("tol", self.tol)
-        with limit_blas(self.n_jobs), progress_bar(type(self).__name__, self.verbose) as progress:
+        with progress_bar(type(self).__name__, self.verbose) as progress:
             design, targets, weights = self._start(X, y, sample_weight)
             if self._wants_cg(design):
                 alphas = check_alphas(self.alpha, targets.shape[1])
-                with suppress(StalledError):  # the sums take longer, but no more memory
-                    self._state: LinearModel | _RidgeProblem = solve_by_cg(
-                        design,
-                        targets,
-                        weights,
-                        alphas,
-                        progress,
-                        intercept=self.fit_intercept,
-                        tol=tol,
-                    )
+                solve = partial(solve_by_cg, intercept=self.fit_intercept, tol=tol)
+                with suppress(StalledError):  # The sums take longer, but no more memory.
+                    model = solve(design, targets, weights, alphas, progress)
+                    self._state: LinearModel | _RidgeState = model
                     self.solver_ = "cg"
                     return self
             self._add(None, design, targets, weights, progress)
@@ -206,10 +228,23 @@ class LowRankRidge(LowRankRegressor):
         """Add rows. The result is the model of one `fit` on all rows so far, with the same map.
 
         The first call fits the map, unless it is frozen. The model is solved when it is next used.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of k counts as k copies of the row.
+
+        Returns
+        -------
+        self
         """
         solver = check_choice("solver", self.solver, SOLVERS)
         check_positive("tol", self.tol)
-        with limit_blas(self.n_jobs), progress_bar(type(self).__name__, self.verbose) as progress:
+        with progress_bar(type(self).__name__, self.verbose) as progress:
             if not hasattr(self, "features_"):
                 self._require_landmarks(X, sample_weight)
                 if solver == "cg":
@@ -225,10 +260,11 @@ class LowRankRidge(LowRankRegressor):
                 )
             if check_flag("standardize", self.standardize) != state.standardize:
                 raise ValueError("standardize cannot change between calls of partial_fit.")
-            self._add(state.moments, *self._next_rows(X, y, sample_weight, state), progress)
+            self._add(state.statistics, *self._next_rows(X, y, sample_weight, state), progress)
         return self
 
     def _require_landmarks(self, X: MatrixLike, sample_weight: ArrayLike | None) -> None:
+        """Check that the first chunk has enough rows to draw the landmarks from."""
         count = self._check_training(X, form=LAZY_FORMAT).shape[0]
         count = np.count_nonzero(check_weights(sample_weight, count))
         remedy = "Start with a larger chunk, or pass a fitted map in a FrozenEstimator."
@@ -243,7 +279,7 @@ class LowRankRidge(LowRankRegressor):
             )
 
     def _next_rows(
-        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, state: _RidgeProblem
+        self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, state: _RidgeState
     ) -> tuple[DesignMatrix, Floats, Floats]:
         rows = self._for_map(X, self._check_queries(X, LAZY_FORMAT))
         targets = check_targets(y)
@@ -253,11 +289,7 @@ class LowRankRidge(LowRankRegressor):
                 f"y has shape {targets.shape}, but the rows and targets are {expected}."
             )
         weights = check_weights(sample_weight, len(targets), may_be_zero=True)
-        return (
-            DesignMatrix(self._basis, rows, self._threads()),
-            targets.reshape(expected),
-            weights,
-        )
+        return DesignMatrix(self._basis, rows, self._threads()), targets.reshape(expected), weights
 
     def _wants_cg(self, design: DesignMatrix) -> bool:
         solver = check_choice("solver", self.solver, SOLVERS)
@@ -277,26 +309,26 @@ class LowRankRidge(LowRankRegressor):
         weights: Floats,
         progress: Progress,
     ) -> None:
+        """Add the rows to a copy of the earlier statistics, so that a failure changes nothing."""
         alphas = check_alphas(self.alpha, targets.shape[1])
-        moments = earlier.plus() if earlier else design.empty_moments(targets.__getitem__, weights)
-        design.add_to(moments, targets.__getitem__, weights, progress=progress)
-        self._adopt(moments, alphas)
+        statistics = deepcopy(earlier) or SufficientStatistics(design.origins(targets, weights))
+        self._set_statistics(design.add_to(statistics, targets, weights, progress), alphas)
 
-    def _adopt(self, moments: SufficientStatistics, alphas: Floats) -> None:
+    def _set_statistics(self, statistics: SufficientStatistics, alphas: Floats) -> None:
         intercept = check_flag("fit_intercept", self.fit_intercept)
-        self._state, self.solver_ = (
-            _RidgeProblem(moments, alphas, intercept, self.standardize),
-            "cholesky",
-        )
+        self._state = _RidgeState(statistics, alphas, intercept, self.standardize)
+        self.solver_ = "cholesky"
         self._solved: Derived[LinearModel] = Derived()
 
     def _model(self) -> LinearModel:
         if isinstance(self._state, LinearModel):
             return self._state
-        moments, alphas, intercept, standardize = self._state
+        statistics, alphas, intercept, standardize = self._state
 
         def solve() -> LinearModel:
-            penalty = self._penalty(moments, standardize)
-            return moments.solve(alphas, penalty, self._threads(), intercept=intercept)
+            penalty, threads = self._penalty(statistics, standardize), self._threads()
+            return NormalEquations(
+                statistics, alphas, penalty, threads, intercept=intercept
+            ).solve()
 
         return self._solved.get((), solve)

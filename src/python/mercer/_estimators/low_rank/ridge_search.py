@@ -1,7 +1,8 @@
 """Ridge on a feature map, with its alpha chosen by cross-validation."""
 
 import warnings
-from functools import partial, reduce
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,7 +10,6 @@ from numpy.typing import ArrayLike
 
 from mercer._engine.gram import Gram
 from mercer._engine.scales import feature_variance, outlying_rows, robust_deviation
-from mercer._engine.threads import limit_blas
 from mercer._estimators.base import all_or_nothing
 from mercer._estimators.features.fourier import RandomFourierFeatures, RBFSampler
 from mercer._estimators.features.nystroem import Nystroem
@@ -20,8 +20,9 @@ from mercer._estimators.search import grids
 from mercer._estimators.search.adaptive_grid import search_axis
 from mercer._estimators.search.folds import Fold, Splitting, without
 from mercer._solvers.regression.design_matrix import ORIGIN_ROWS, DesignMatrix
-from mercer._solvers.regression.statistics import LinearModel, SufficientStatistics
-from mercer._support.arrays import Floats, Indices, MatrixLike, take_rows
+from mercer._solvers.regression.normal_equations import NormalEquations
+from mercer._solvers.regression.statistics import SufficientStatistics
+from mercer._support.arrays import Floats, Indices, MatrixLike
 from mercer._support.memory import memory_budget, require_room
 from mercer._support.parameters import check_integer
 from mercer._support.progress import Progress, part_of, progress_bar, unshown
@@ -35,11 +36,11 @@ _WORKING_SUMS = 5
 # Sums are taken from the total only if they leave this share of its weight.
 _LEAST_REST = 1e-3
 _RANDOM_FUNCTIONS = 4
-_WAVES = (RandomFourierFeatures, RBFSampler)
+_FOURIER_MAPS = (RandomFourierFeatures, RBFSampler)
 
 
-class _FoldSums:
-    """The sums of all rows, and of each fold's training and test rows."""
+class _FoldStatistics:
+    """The sufficient statistics of all rows, and of each fold's training and test rows."""
 
     def __init__(
         self,
@@ -51,21 +52,21 @@ class _FoldSums:
     ) -> None:
         self._design, self._targets, self._weights = design, targets, weights
         kept = min(len(folds), _room_for_sums(design.basis.width, targets.shape[1]))
-        self._empty = design.empty_moments(targets.__getitem__, weights)
+        self._origins = design.origins(targets, weights)
         self._folds, self._tests = folds, []
         left = np.ones(len(weights))
         for at, fold in enumerate(folds[:kept]):
             share = part_of(progress, at / len(folds), (at + 1) / len(folds))
             self._tests.append(self._of(fold.tested(weights), share))
             np.subtract.at(left, fold.test, 1)
-        if left.min() < 0:  # the test sets overlap
+        if left.min() < 0:  # The test sets overlap.
             self.total = self._of(weights)
         else:
             rest = self._of(left * weights, part_of(progress, kept / len(folds), 1))
-            self.total = reduce(SufficientStatistics.plus, self._tests, rest)
+            self.total = sum(self._tests, rest)
 
     def of_fold(self, at: int) -> tuple[SufficientStatistics, SufficientStatistics]:
-        """Return the sums of the training rows, and of the test rows."""
+        """Return the statistics of the training rows, and of the test rows."""
         fold, weights = self._folds[at], self._weights
         test = self._tests[at] if at < len(self._tests) else self._of(fold.tested(weights))
         untested = np.setdiff1d(fold.absent, fold.test)
@@ -73,68 +74,81 @@ class _FoldSums:
         is_rest = is_rest and 2 * len(untested) < len(weights) - len(fold.absent)
         if not is_rest or fold.trained(weights).sum() < _LEAST_REST * self.total.weight:
             return self._of(fold.trained(weights)), test
-        train = self.total.plus(test, -1)
+        train = self.total - test
         if len(untested):
-            train = train.plus(self._of(np.bincount(untested, None, len(weights)) * weights), -1)
+            train -= self._of(np.bincount(untested, None, len(weights)) * weights)
         return train, test
 
     def _of(self, weights: Floats, progress: Progress = unshown) -> SufficientStatistics:
-        targets = self._targets.__getitem__
-        return self._design.add_to(self._empty.emptied(), targets, weights, progress=progress)
+        return self._design.statistics(self._origins, self._targets, weights, progress)
 
 
+@dataclass(eq=False, repr=False)
 class LowRankRidgeCV(Splitting, LowRankRegressor):
     """`LowRankRidge` with the alpha of least cross-validated squared error.
 
     The map is fitted once, on all rows. If the test sets partition the rows, as in k-fold, one pass
-    gives the sums of every fold, and those score every alpha.
+    gives the sums of every fold, and those sums score every alpha.
 
     Parameters
     ----------
-    alphas : the values to try; or a count, for that many from 1e-6 to 100 times about a row's
-        weight and the variance of the features. That range grows if the data need it, and rows
-        that lie far from all others are then not tested.
-    cv : a number of folds (5 by default), a scikit-learn splitter, or a list of splits.
-
-    The other parameters are `LowRankRidge`'s.
+    features : transformer, default=None
+        The feature map ψ. A clone of it is fitted, unless it is a `FrozenEstimator`. `None` means
+        up to 1,000 uniform landmarks of an RBF kernel with gamma="scale".
+    alphas : int or array-like, default=17
+        The values to try, or how many. A count spans 1e-6 to 100 times roughly a row's weight times
+        the variance of the features. That range grows if the data need it, and rows that lie far
+        from all others are not tested.
+    cv : int, splitter or list of splits, default=None
+        The folds. `None` means 5.
+    standardize : bool, default=False
+        Whether to give each output of the map unit variance first.
+    fit_intercept : bool, default=True
+        Whether there is a constant term b. It is not penalised.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+    n_jobs : int, default=None
+        The number of threads. `None` means every core that the process may use.
 
     Attributes
     ----------
-    alpha_, best_params_ : the choice.
-    best_score_ : minus its mean squared error, averaged over the folds.
-    mse_path_ : that error for each of `alphas_` and each fold.
-    features_, coef_, intercept_ : of the model with that alpha, on all rows.
+    alpha_ : float
+        The chosen alpha. The model is solved with it on all rows.
+    best_params_ : dict
+        The choice, as parameters of `LowRankRidge`.
+    best_score_ : float
+        Minus the mean squared error at that alpha, averaged over the folds.
+    alphas_ : ndarray of shape (n_alphas,)
+        The alphas that were tried.
+    mse_path_ : ndarray of shape (n_alphas, n_folds)
+        The mean squared error of each alpha on each fold.
+    features_ : transformer
+        The fitted map.
+    coef_ : ndarray of shape (n_outputs,) or (n_targets, n_outputs)
+        The weights θ of the outputs of `features_`, as they are before any standardising.
+    intercept_ : float or ndarray of shape (n_targets,)
+        The constant term b.
     """
+
+    features: Any = None
+    alphas: int | ArrayLike = 17
+    cv: Any = None
+    _: KW_ONLY
+    standardize: bool = False
+    fit_intercept: bool = True
+    verbose: bool | int = False
+    n_jobs: int | None = None
 
     _saved: ClassVar[Fields] = {
         **LowRankModel._saved,
         "is_flat": FLAG,
-        "best": LINEAR,
+        "best": LINEAR.at("_linear"),
         "best_params_": TABLE,
         "best_score_": NUMBER,
         "alpha_": NUMBER,
         "alphas_": Figures("alphas"),
         "mse_path_": Figures("alphas", "folds"),
     }
-
-    def __init__(
-        self,
-        features: Any = None,
-        alphas: int | ArrayLike = 17,
-        cv: Any = None,
-        *,
-        standardize: bool = False,
-        fit_intercept: bool = True,
-        verbose: bool | int = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.features = features
-        self.alphas = alphas
-        self.cv = cv
-        self.standardize = standardize
-        self.fit_intercept = fit_intercept
-        self.verbose = verbose
-        self.n_jobs = n_jobs
 
     @all_or_nothing
     def fit(
@@ -146,72 +160,75 @@ class LowRankRidgeCV(Splitting, LowRankRegressor):
         groups: ArrayLike | None = None,
         **params: Any,
     ) -> Self:
-        """Score the alphas, and solve the best on all rows.
+        """Score the alphas, and solve with the best on all rows.
 
-        `groups`, and routed metadata, go to the splitter.
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of k counts as k copies of the row.
+        groups : array-like of shape (n_samples,), default=None
+            The group of each row, for the splitter.
+        **params : dict
+            Metadata that is routed to the splitter.
+
+        Returns
+        -------
+        self
         """
         arguments = self._split_arguments(sample_weight, groups, params)
-        with limit_blas(self.n_jobs), progress_bar(type(self).__name__, self.verbose) as progress:
+        with progress_bar(type(self).__name__, self.verbose) as progress:
             design, targets, weights = self._start(X, y, sample_weight)
             sample = Sample(design.X, np.flatnonzero(weights), weights[weights > 0])
             penalty = None if self.standardize else self._basis.penalty(design.threads)
             features = unfrozen(self.features_)
             kernel = getattr(features, "_kernel", None)
-            is_bounded = isinstance(features, _WAVES) or grids.is_bounded(kernel)
+            is_bounded = isinstance(features, _FOURIER_MAPS) or grids.is_bounded(kernel)
             share = 1 if is_bounded else grids.weakest_share(kernel, sample)
             unit = partial(_alpha_unit, design, sample, penalty)
             axis = grids.alpha_axis(self.alphas, sample.weights, unit, share)
             labels = targets[:, 0] if self._is_flat else targets
             folds = self._folds(design.X, labels, weights, arguments, len(axis.values))
             if axis.is_automatic and not is_bounded:
-                folds = without(folds, _far_rows(design, sample), weights)
-            sums = _FoldSums(design, targets, weights, folds, part_of(progress, 0, 0.9))
+                folds = without(folds, _distant_rows(design, sample), weights)
+            sums = _FoldStatistics(design, targets, weights, folds, part_of(progress, 0, 0.9))
             errors: dict[float, Floats] = {}
 
-            def errors_at(alphas: list[float]) -> Floats:
-                table = np.transpose(
-                    [
-                        self._errors(*sums.of_fold(at), alphas, penalty, design.threads)
-                        for at in range(len(folds))
-                    ]
+            def equations(statistics: SufficientStatistics, alphas: ArrayLike) -> NormalEquations:
+                own = self._penalty(statistics, True) if penalty is None else penalty
+                return NormalEquations(
+                    statistics, np.array(alphas), own, design.threads, intercept=self.fit_intercept
                 )
+
+            def fold_errors(at: int, alphas: list[float]) -> list[float]:
+                train, test = sums.of_fold(at)
+                return [
+                    test.mean_squared_errors(model, design.threads).mean() if model else np.inf
+                    for model in equations(train, alphas).path()
+                ]
+
+            def errors_at(alphas: list[float]) -> Floats:
+                table = np.transpose([fold_errors(at, alphas) for at in range(len(folds))])
                 errors.update(zip(alphas, table, strict=True))
                 return np.asarray(table.mean(axis=1, keepdims=True))
 
             search_axis(axis, errors_at, _LEAST_GAIN)
             self._choose(axis, errors)
-            alphas = np.full(targets.shape[1], self.alpha_)
-            penalty = self._penalty(sums.total, self.standardize) if penalty is None else penalty
-            self._best = sums.total.solve(
-                alphas, penalty, design.threads, intercept=self.fit_intercept
-            )
+            self._linear = equations(sums.total, [self.alpha_] * targets.shape[1]).solve()
         return self
 
     def _unfitted_map(self, row_count: int) -> Any:
         features = super()._unfitted_map(row_count)
         if isinstance(features, Nystroem) and isinstance(features.landmarks, str):
             count = check_integer("n_components", features.n_components, at_least=1)
-            _room_for_sums(min(count, row_count), 1)  # before the landmarks take their time
+            _room_for_sums(min(count, row_count), 1)  # Refuse before the slow fit.
         return features
 
-    def _errors(
-        self,
-        train: SufficientStatistics,
-        test: SufficientStatistics,
-        alphas: list[float],
-        penalty: Floats | None,
-        threads: int,
-    ) -> list[float]:
-        """Return the test error at each alpha, or inf where rounding makes the system singular."""
-        penalty = self._penalty(train, self.standardize) if penalty is None else penalty
-        return [
-            np.inf if model is None else test.mean_squared_errors(model, threads).mean()
-            for model in train.path(
-                np.array(alphas), penalty, threads, intercept=self.fit_intercept
-            )
-        ]
-
     def _choose(self, axis: grids.Axis, errors: dict[float, Floats]) -> None:
+        """Set the results. An error is inf where rounding made the system singular."""
         alphas = axis.in_order(x for x, folds in errors.items() if np.isfinite(folds).all())
         self.alphas_, self.mse_path_ = np.array(alphas), np.array([errors[x] for x in alphas])
         is_scored = [np.isfinite(folds).all() for folds in self.mse_path_]
@@ -225,9 +242,6 @@ class LowRankRidgeCV(Splitting, LowRankRegressor):
         means = np.where(is_scored, self.mse_path_.mean(axis=1), np.inf)
         self.alpha_, self.best_score_ = alphas[means.argmin()], -float(means.min())
         self.best_params_ = {"alpha": self.alpha_}
-
-    def _model(self) -> LinearModel:
-        return self._best
 
 
 def _room_for_sums(width: int, targets: int) -> int:
@@ -244,12 +258,12 @@ def _alpha_unit(design: DesignMatrix, sample: Sample, penalty: Floats | None) ->
     if penalty is not None and penalty.ndim == 2:  # the kernel matrix of the landmarks
         variance = feature_variance(Gram.of_array(penalty, 1))
     elif penalty is not None:
-        rows = take_rows(design.X, sample.rows[:: sample.size // ORIGIN_ROWS + 1])
-        variance = (robust_deviation(design.basis.block(rows, design.threads)) ** 2 / penalty).sum()
+        features = design.rows(sample.rows[:: sample.size // ORIGIN_ROWS + 1])
+        variance = (robust_deviation(features) ** 2 / penalty).sum()
     return grids.rough(grids.weight_levels(sample.weights)[0] * (variance or 1))
 
 
-def _far_rows(design: DesignMatrix, sample: Sample) -> Indices:
+def _distant_rows(design: DesignMatrix, sample: Sample) -> Indices:
     """Return the rows whose features lie far from all others, as random functions of them show."""
     coef = np.random.default_rng(0).normal(size=(design.basis.width, _RANDOM_FUNCTIONS))
     squares = np.zeros(sample.size)

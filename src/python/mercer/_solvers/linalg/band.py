@@ -19,13 +19,15 @@ _STRIP = 8 * _BAND
 
 
 class Band(NamedTuple):
-    diagonal: list[Floats]  # blocks, of which only the lower triangles hold
+    """The blocks of B, and Q."""
+
+    diagonal: list[Floats]  # Only their lower triangles are valid.
     below: list[Floats]
     Q: Floats
 
 
 def reduce_to_band(matrix: Floats, threads: int, progress: Progress) -> Band:
-    """By Householder reflections, a block of columns at a time. It overwrites the matrix."""
+    """Reduce the matrix by Householder reflections, a block at a time. This overwrites it."""
     size, rest = len(matrix), matrix
     diagonal, below, reflections = [], [], []
     while len(rest) > _BAND:
@@ -54,7 +56,7 @@ def reduce_to_band(matrix: Floats, threads: int, progress: Progress) -> Band:
 
 
 def _symmetric_product(A: Floats, B: Floats, threads: int) -> Floats:
-    """A·B, from A's lower triangle."""
+    """Return A·B, reading only A's lower triangle."""
     product = np.zeros(B.shape)
     for first in range(0, len(A), _STRIP):
         strip, later = slice(first, first + _STRIP), slice(first + _STRIP, None)
@@ -86,7 +88,7 @@ def sweep(band: Band, alpha: float, right: Floats, threads: int) -> tuple[Floats
 
 
 def _inverse_root(block: Floats) -> tuple[Floats, Floats]:
-    """M and signs S with block⁻¹ = M·S·Mᵀ."""
+    """Return M and signs S with block⁻¹ = M·S·Mᵀ."""
     if linalg.cholesky(factor := np.tril(block), 1):
         return linalg.invert_lower(factor, 1).T, np.ones(len(block))
     values, vectors = linalg.eigh(np.nan_to_num(block), 1)

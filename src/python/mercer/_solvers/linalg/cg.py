@@ -1,12 +1,10 @@
 """Preconditioned conjugate gradients for A·x = b, on all the columns of b at once."""
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from mercer._support.arrays import Floats
 from mercer._support.progress import Progress
@@ -20,27 +18,17 @@ class IterativeSolution(NamedTuple):
     residual: float  # the largest ‖b − A·x‖ / ‖b‖ of any column
     converged: bool
 
-    def warn_if_stopped(self, tol: float, remedy: str) -> None:
-        if not self.converged:
-            warnings.warn(
-                f"Conjugate gradients stopped after {self.n_iter:,} steps at a residual of "
-                f"{self.residual:.3g}, above tol={tol:g}. {remedy}",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
-
 
 def conjugate_gradients(
     multiply: Operator,
     precondition: Operator,
     right: Floats,
-    *,
     lengths: Floats,
     tol: float,
     max_iter: int,
     progress: Progress,
 ) -> IterativeSolution:
-    """Stops early, unconverged, if A turns out not to be positive definite.
+    """Solve A·x = right. Stop early, unconverged, if A turns out not to be positive definite.
 
     Each row's residual is measured in units of its entry in `lengths`, the roots of A's diagonal.
     """
@@ -52,32 +40,29 @@ def conjugate_gradients(
     curvature = np.ones(right.shape[1])
     for n_iter in range(max_iter + 1):
         errors = np.linalg.norm(residual * units, axis=0) / start
-        open_ = errors > tol
-        if not open_.any() or n_iter == max_iter:
+        active = errors > tol
+        if not active.any() or n_iter == max_iter:
             break
         progress(math.log(errors.max()) / math.log(tol) if tol < 1 else 0)
         # Conjugating against the last direction itself tolerates a preconditioner that rounds.
-        guess = precondition(residual[:, open_])
-        overlap = _dots(guess, image[:, open_]) / curvature[open_]
-        direction[:, open_] = guess - overlap * direction[:, open_]
-        image[:, open_] = multiply(direction[:, open_])
-        curvature[open_] = _dots(direction[:, open_], image[:, open_])
+        guess = precondition(residual[:, active])
+        overlap = _dots(guess, image[:, active]) / curvature[active]
+        direction[:, active] = guess - overlap * direction[:, active]
+        image[:, active] = multiply(direction[:, active])
+        curvature[active] = _dots(direction[:, active], image[:, active])
         if not (curvature > 0).all():
             break
-        step = np.where(open_, _dots(direction, residual) / curvature, 0)
+        step = np.where(active, _dots(direction, residual) / curvature, 0)
         x += step * direction
         residual -= step * image
     return IterativeSolution(x * scale, n_iter, float(errors.max()), bool(errors.max() <= tol))
 
 
 def _robust_norms(V: Floats) -> Floats:
-    """One wild entry must not excuse the residuals of all the others."""
+    """Return the columns' norms, capped so that one huge entry cannot hide the others' errors."""
     norms = np.linalg.norm(V, axis=0)
-    usual = (
-        100
-        * math.sqrt(len(V))
-        * np.array([np.median(v[v > 0]) if v.any() else 1 for v in np.abs(V).T])
-    )
+    medians = np.array([np.median(v[v > 0]) if v.any() else 1 for v in np.abs(V).T])
+    usual = 100 * math.sqrt(len(V)) * medians
     robust: Floats = np.where(norms > 0, np.clip(usual, 1e-6 * norms, norms), 1)
     return robust
 

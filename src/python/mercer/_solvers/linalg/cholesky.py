@@ -1,10 +1,13 @@
-"""The Cholesky factor L of K + diag(ridge), as square tiles of the lower triangle.
+"""The Cholesky factor of a positive definite system, with a check that it is accurate.
 
-Tiles take half the memory of a full matrix.
+The factorisation itself is the native `linalg.cholesky`. This file only decides how the factor is
+stored: as strips of rows that end at the diagonal, which take about half the memory of a square
+matrix. A matrix that is already in memory is a single strip.
 """
 
 import math
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 
@@ -13,7 +16,7 @@ from mercer._engine.gram import Gram
 from mercer._support.arrays import Floats, Values
 from mercer._support.progress import Progress
 
-_TILE_ROWS = 2048
+_STRIP_ROWS = 2048
 
 
 class NotPositiveDefiniteError(ArithmeticError):
@@ -21,58 +24,60 @@ class NotPositiveDefiniteError(ArithmeticError):
 
 
 def factor_entries(size: int) -> float:
-    return size * (size + size / math.ceil(size / _TILE_ROWS)) / 2
+    """Return how many numbers `Cholesky.of_gram` stores for a matrix of this order."""
+    return size * (size + size / math.ceil(size / _STRIP_ROWS)) / 2
 
 
 class Cholesky:
-    def __init__(
-        self, gram: Gram, ridge: Floats, single: bool, threads: int, progress: Progress
-    ) -> None:
-        size = len(ridge)
-        edges = np.linspace(0, size, math.ceil(size / _TILE_ROWS) + 1).astype(np.int64)
-        self._spans = [slice(start, stop) for start, stop in pairwise(edges)]
-        self._threads = threads
-        self._tiles: list[list[Values]] = []
-        indices = np.arange(size)
-        for i, rows in enumerate(self._spans):
-            blocks = (gram.subset(indices[rows], indices[span]) for span in self._spans[: i + 1])
-            self._tiles.append([b.to_array(single=single) for b in blocks])
-            self._eliminate_row(i)
-            self._factorise_diagonal(i, ridge[rows], size)
-            progress((rows.stop / size) ** 3)
+    """The factor L of a matrix of order `size`. It grows by one strip of rows at a time."""
 
-    def _eliminate_row(self, i: int) -> None:
-        row = self._tiles[i]
-        for j, above in enumerate(self._tiles[:i]):
-            for k in range(j):
-                linalg.add_product(row[j], row[k], above[k].T, self._threads, scale=-1)
-            linalg.solve_lower(above[j], row[j].T, self._threads)
+    def __init__(self, size: int, threads: int) -> None:
+        self._size, self._threads = size, threads
+        # Each strip is held as its part left of the diagonal, and its square on the diagonal.
+        self._strips: list[tuple[Values, Values]] = []
 
-    def _factorise_diagonal(self, i: int, ridge: Floats, size: int) -> None:
-        *left, square = self._tiles[i]
-        diagonal = square.diagonal() + ridge
-        np.fill_diagonal(square, diagonal)
-        for tile in left:
-            linalg.add_product(square, tile, tile.T, self._threads, scale=-1, lower=True)
-        rounding = 4 * math.sqrt(size) * np.finfo(square.dtype).eps * diagonal
+    @classmethod
+    def of_gram(cls, gram: Gram, ridge: Floats, progress: Progress, *, single: bool) -> Self:
+        """Factorise K + diag(ridge), in float32 if `single` is set."""
+        size, factor = len(ridge), cls(len(ridge), gram.threads)
+        edges = np.linspace(0, size, math.ceil(size / _STRIP_ROWS) + 1).astype(np.int64)
+        for start, stop in pairwise(edges):
+            strip = gram.subset(np.arange(start, stop), np.arange(stop)).to_array(single=single)
+            diagonal = strip.diagonal(start) + ridge[start:stop]
+            np.fill_diagonal(strip[:, start:], diagonal)
+            factor.extend(strip, diagonal)
+            progress((stop / size) ** 3)
+        return factor
+
+    def extend(self, strip: Values, magnitudes: Floats) -> Self:
+        """Factorise the next rows in place. Their rounding errors are shares of `magnitudes`."""
+        left, square = np.hsplit(strip, [strip.shape[1] - len(strip)])
+        self._forward(left.T)
+        linalg.add_product(square, left, left.T, self._threads, scale=-1, lower=True)
+        rounding = 4 * math.sqrt(self._size) * np.finfo(strip.dtype).eps * magnitudes
         if not (
             linalg.cholesky(square, self._threads) and (square.diagonal() ** 2 > rounding).all()
         ):
             raise NotPositiveDefiniteError
+        self._strips.append((left, square))
+        return self
 
     def solve(self, right: Floats) -> Floats:
-        """(LLᵀ)⁻¹ · right, for a 2-D `right` of any scale."""
-        scale, threads = np.abs(right).max(axis=0), self._threads
-        scale[scale == 0] = 1
-        whole = np.ascontiguousarray(right / scale, self._tiles[0][0].dtype)
-        parts = [whole[rows] for rows in self._spans]
-        for i, row in enumerate(self._tiles):
-            for j in range(i):
-                linalg.add_product(parts[i], row[j], parts[j], threads, scale=-1)
-            linalg.solve_lower(row[i], parts[i], threads)
-        for i, row in reversed(list(enumerate(self._tiles))):
-            linalg.solve_lower(row[i], parts[i], threads, transposed=True)
-            for j in range(i):
-                linalg.add_product(parts[j], row[j].T, parts[i], threads, scale=-1)
-        solution: Floats = whole * scale
+        """Return (L·Lᵀ)⁻¹·right, for a two-dimensional `right`."""
+        # A power of two brings any column into float32's range, and changes no digit.
+        _, exponents = np.frexp(np.abs(right).max(axis=0))
+        B = np.ascontiguousarray(np.ldexp(right, -exponents), self._strips[0][1].dtype)
+        self._forward(B)
+        for left, square in reversed(self._strips):
+            earlier, own = B[: left.shape[1]], B[left.shape[1] :][: len(square)]
+            linalg.solve_lower(square, own, self._threads, transposed=True)
+            linalg.add_product(earlier, left.T, own, self._threads, scale=-1)
+        solution: Floats = np.ldexp(B, exponents, dtype=np.float64)
         return solution
+
+    def _forward(self, B: Values) -> None:
+        """Replace B by L⁻¹·B, with the rows of L that exist so far."""
+        for left, square in self._strips:
+            earlier, own = B[: left.shape[1]], B[left.shape[1] :][: len(square)]
+            linalg.add_product(own, left, earlier, self._threads, scale=-1)
+            linalg.solve_lower(square, own, self._threads)

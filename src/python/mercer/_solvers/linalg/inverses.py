@@ -1,7 +1,7 @@
-"""(A + α·P)⁻¹, for a symmetric A that fits in memory and a positive definite penalty P.
+"""The inverse of A + α·P, for a symmetric A that fits in memory and a positive definite penalty P.
 
-Every tolerance is relative to a row's own diagonal entry, so the scale of one row or column says
-nothing about the others. A penalty is a matrix, or the diagonal of one.
+Every tolerance is relative to a row's own diagonal entry, so the scale of one row or column does
+not affect the others. A penalty is a matrix, or the diagonal of a diagonal one.
 """
 
 import warnings
@@ -13,15 +13,14 @@ from scipy.linalg import LinAlgWarning
 
 from mercer._engine import linalg
 from mercer._solvers.linalg.cg import Operator
-from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
-from mercer._solvers.linalg.pivoted import lengths_of
-from mercer._support.arrays import Floats, batches
+from mercer._solvers.linalg.pivoted import PivotedCholesky
+from mercer._support.arrays import Floats, Indices
 
 _EPS = float(np.finfo(np.float64).eps)
 
-# One eigendecomposition costs as much as this many Cholesky factors. Its error is a share of the
-# largest eigenvalue, so it serves only the alphas that are above this share of that.
+# One eigendecomposition costs as much as this many Cholesky factors.
 _MANY_ALPHAS = 32
+# Its error is a share of the largest eigenvalue, so it serves only the alphas above this share.
 _LEAST_SPECTRAL_ALPHA = 1e-8
 
 
@@ -42,53 +41,33 @@ def diagonal_of(penalty: Floats) -> Floats:
     return penalty.diagonal() if penalty.ndim == 2 else penalty
 
 
-def inverse(
-    make: Callable[[], Floats],
-    alpha: float,
-    penalty: Floats,
-    squares: Floats,
-    threads: int,
-    *,
-    strict: bool = False,
-) -> Operator:
-    """`make` gives a new lower triangle of A, whose rounding errors are shares of `squares`.
-
-    A singular system gets its pseudo-inverse and a warning, or an error if it is `strict`.
-    """
-
-    def system() -> Floats:
-        matrix = make()
-        if penalty.ndim == 1:
-            np.fill_diagonal(matrix, matrix.diagonal() + alpha * penalty)
-        else:
-            for rows, part in batches(penalty, 64 * len(penalty)):
-                matrix[rows] += alpha * part
-        return matrix
-
-    factor, sizes = system(), squares + alpha * diagonal_of(penalty)
-    rounding = 4 * np.sqrt(len(sizes)) * _EPS * sizes
-    if linalg.cholesky(factor, threads) and (factor.diagonal() ** 2 > rounding).all():
-        return partial(linalg.solve_cholesky, factor, threads=threads)
-    if strict:
-        raise NotPositiveDefiniteError
-    del factor
-    warn_of_least_squares("The features' system", alpha)
-    return _pseudo_inverse(system(), lengths_of(sizes), threads)
+def group_alphas(alphas: Floats) -> tuple[Floats, list[Indices]]:
+    """Return the distinct alphas, and the targets that have each."""
+    if len(alphas) == 1:
+        return alphas, [np.zeros(1, np.int64)]
+    order = np.argsort(alphas, kind="stable")
+    distinct, starts = np.unique(alphas[order], return_index=True)
+    return distinct, np.split(order, starts[1:])
 
 
 def _mirrored(matrix: Floats) -> Floats:
+    """Copy the lower triangle to the upper one, in place."""
     for row in range(len(matrix)):
         matrix[row, row:] = matrix[row:, row]
     return matrix
 
 
-def _pseudo_inverse(matrix: Floats, lengths: Floats, threads: int) -> Operator:
-    """Solves for the features that the others do not explain, and then shortens the solution."""
+def pseudo_inverse(matrix: Floats, lengths: Floats, threads: int) -> Operator:
+    """Return the pseudo-inverse of a semidefinite matrix. This overwrites the matrix.
+
+    It solves for the features that the others do not explain, and then takes the null space out of
+    the solution. `matrix` is a lower triangle, and `lengths` scale it to about a unit diagonal.
+    """
     size = len(matrix)
-    matrix /= lengths
-    matrix /= lengths[:, None]
-    factor, order = linalg.pivoted_cholesky(_mirrored(matrix).T, 4 * size * _EPS, threads)
-    rank, lengths = factor.shape[1], lengths[order, None]
+    factor, order, lengths = PivotedCholesky.of(
+        _mirrored(matrix), 4 * size * _EPS, threads, lengths
+    )
+    rank, lengths = factor.shape[1], lengths[:, None]
     null = np.zeros((size, size - rank))
     np.negative(factor[rank:].T, out=null[:rank])
     linalg.solve_lower(factor[:rank], null[:rank], threads, transposed=True)
@@ -97,40 +76,36 @@ def _pseudo_inverse(matrix: Floats, lengths: Floats, threads: int) -> Operator:
     units = np.clip(lengths / np.median(lengths), 1e-2, 1e2)
     null /= units
     overlaps = linalg.matmul(null.T, null, threads)
-    can_shorten = linalg.cholesky(overlaps, threads)
+    can_project = linalg.cholesky(overlaps, threads)
 
-    def shortened(V: Floats) -> Floats:
-        if can_shorten:
+    def projected(V: Floats) -> Floats:
+        if can_project:
             along = linalg.solve_cholesky(overlaps, linalg.matmul(null.T, V, threads), threads)
             V -= linalg.matmul(null, along, threads)
         return V
 
     def apply(right: Floats) -> Floats:
-        V = shortened(right[order] / lengths * units) / units
+        V = projected(right[order] / lengths * units) / units
         V[:rank], V[rank:] = linalg.solve_cholesky(factor[:rank], V[:rank], threads), 0
-        solution: Floats = (shortened(V / units) * units / lengths)[np.argsort(order)]
+        solution: Floats = (projected(V / units) * units / lengths)[np.argsort(order)]
         return solution
 
     return apply
 
 
-def suits_one_spectrum(size: int, alphas: Floats, memory: float) -> bool:
-    return len(alphas) >= _MANY_ALPHAS and 8 * 8 * size**2 <= memory
-
-
 def spectral_inverses(
-    matrix: Floats, alphas: Floats, penalty: Floats, threads: int
+    make: Callable[[], Floats], alphas: Floats, penalty: Floats, memory: float, threads: int
 ) -> Iterator[Operator | None]:
-    """Yield an inverse for each alpha, or `None` where it would be inaccurate.
+    """Yield an inverse for each alpha from one eigendecomposition, or `None` to ask for a factor.
 
-    `matrix` is a lower triangle, and is overwritten.
+    It yields `None` if the alphas are few, if `memory` is short, or if the inverse would be
+    inaccurate. `make` returns a new lower triangle of A.
     """
-    divide = _root_of(penalty, threads)
-    if divide is None:
+    is_worthwhile = len(alphas) >= _MANY_ALPHAS and 8 * 8 * len(penalty) ** 2 <= memory
+    if not (is_worthwhile and (divide := _root_divider(penalty, threads))):
         yield from [None] * len(alphas)
         return
-    values, vectors = linalg.eigh(divide(divide(_mirrored(matrix), False).T, False), threads)
-    del matrix
+    values, vectors = linalg.eigh(divide(divide(_mirrored(make()), False).T, False), threads)
     vectors = divide(vectors, True)
 
     def apply(alpha: float, right: Floats) -> Floats:
@@ -142,8 +117,8 @@ def spectral_inverses(
         yield partial(apply, alpha) if is_accurate else None
 
 
-def _root_of(penalty: Floats, threads: int) -> Callable[[Floats, bool], Floats] | None:
-    """Return a function that multiplies in place by L⁻¹, or by L⁻ᵀ, where P = LLᵀ."""
+def _root_divider(penalty: Floats, threads: int) -> Callable[[Floats, bool], Floats] | None:
+    """Return a function that multiplies in place by L⁻¹, or by L⁻ᵀ, where P = L·Lᵀ."""
     if penalty.ndim == 1:
         roots = np.sqrt(penalty)[:, None]
         return lambda B, _: np.divide(B, roots, out=B)

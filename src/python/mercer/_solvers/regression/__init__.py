@@ -1,1 +1,5 @@
-"""Solvers for penalised least squares, and for losses that reduce to it."""
+"""Solvers for penalised least squares, and for losses that reduce to it.
+
+There are two forms. `exact`, `singular` and `leave_one_out` solve for a weight on each row, from a
+Gram. The others solve for a weight on each feature, mostly from sufficient statistics.
+"""

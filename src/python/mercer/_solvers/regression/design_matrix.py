@@ -1,30 +1,37 @@
-"""A matrix of features, rows × width, that is computed a block at a time and never held whole."""
+"""Basis functions φ, the matrix φ(X) of their values, and a linear model on them.
+
+The matrix is computed a block of rows at a time, and is never held whole.
+"""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from mercer._engine import linalg
+from mercer._solvers.regression.outliers import LinearModel
 from mercer._solvers.regression.statistics import Origins, SufficientStatistics
 from mercer._support.arrays import Floats, Indices, Rows, batches, take_rows
 from mercer._support.memory import require_room
 from mercer._support.progress import Progress, unshown
 
-# The targets of some rows, a column for each.
-Targets: TypeAlias = Callable[[Indices], Floats]
-
 ORIGIN_ROWS = 256
 
 # The allocator reuses a block of this size, but a rank update needs many rows to reach its rate.
-_BLOCK_ENTRIES = 2**21
+BLOCK_ENTRIES = 2**21
 _MIN_BLOCK_ROWS = 1024
 
 
+class Targets(Protocol):
+    """An array with a column for each target, or an object that makes its rows on demand."""
+
+    def __getitem__(self, rows: Indices, /) -> Floats: ...
+
+
 def origin_rows(weights: Floats, count: int = ORIGIN_ROWS) -> Indices:
+    """Return up to `count` evenly spaced rows that have weight."""
     rows = np.flatnonzero(weights)
     return rows[:: len(rows) // count + 1]
 
@@ -34,34 +41,37 @@ def require_room_for_sums(width: int) -> None:
 
 
 class BasisFunctions(ABC):
-    """Functions φ of a row, and the penalty θᵀ·P·θ on a combination of them."""
+    """`width` functions φ of a row, and the penalty θᵀ·P·θ on a combination of them."""
 
     width: int
 
     @abstractmethod
     def block(self, X: Rows, threads: int) -> Floats:
-        """φ of each row."""
+        """Return φ of each row."""
 
     def penalty(self, threads: int) -> Floats:
-        """P, or its diagonal."""
+        """Return P, or its diagonal if it is a diagonal matrix."""
         return np.ones(self.width)
 
     def function(self, coef: Floats, threads: int) -> Callable[[Rows], Floats]:
-        """From rows to φ·coef."""
+        """Return the function from rows to φ·coef."""
         return lambda X: linalg.matmul(self.block(X, threads), coef, threads)
 
     def transposed_times(self, parts: Iterator[tuple[Rows, Floats]], threads: int) -> Floats:
-        """Σ φ(X)ᵀ·V over the parts (X, V)."""
-        return np.asarray(
-            sum(linalg.matmul(self.block(X, threads).T, V, threads) for X, V in parts)
-        )
+        """Return Σ φ(X)ᵀ·V over the parts (X, V)."""
+        products = (linalg.matmul(self.block(X, threads).T, V, threads) for X, V in parts)
+        return np.asarray(sum(products))
 
 
-@dataclass(frozen=True)
-class DesignMatrix:
+class DesignMatrix(NamedTuple):
+    """The lazy matrix φ(X), with a row for each row of X and a column for each basis function."""
+
     basis: BasisFunctions
     X: Rows
     threads: int
+
+    def rows(self, rows: Indices) -> Floats:
+        return self.basis.block(take_rows(self.X, rows), self.threads)
 
     def times(self, coef: Floats) -> Floats:
         function = self.basis.function(coef, self.threads)
@@ -74,28 +84,48 @@ class DesignMatrix:
         parts = ((batch, V[rows]) for rows, batch in batches(self.X, self.basis.width))
         return self.basis.transposed_times(parts, self.threads)
 
-    def empty_moments(self, targets: Targets, weights: Floats) -> SufficientStatistics:
+    def origins(self, targets: Targets, weights: Floats) -> Origins:
+        """Choose the origins for the statistics of rows like these."""
         require_room_for_sums(self.basis.width)
         rows = origin_rows(weights)
-        features = self.basis.block(take_rows(self.X, rows), self.threads)
-        return SufficientStatistics(*Origins.of(features, targets(rows), weights[rows]))
+        return Origins.of(self.rows(rows), targets[rows], weights[rows])
+
+    def statistics(
+        self, origins: Origins, targets: Targets, weights: Floats, progress: Progress = unshown
+    ) -> SufficientStatistics:
+        """Return the statistics of the rows that have weight."""
+        return self.add_to(SufficientStatistics(origins), targets, weights, progress)
 
     def add_to(
         self,
-        moments: SufficientStatistics,
+        statistics: SufficientStatistics,
         targets: Targets,
         weights: Floats,
-        *,
-        sign: float = 1,
         progress: Progress = unshown,
+        sign: float = 1,
     ) -> SufficientStatistics:
-        """Adds the rows that have any weight, and returns the same moments."""
+        """Add the rows that have weight, or take them away, and return the same statistics."""
         used = np.flatnonzero(weights)
-        inputs, width = math.prod(self.X.shape[1:]), self.basis.width
-        step = max(_BLOCK_ENTRIES // (width + inputs + len(moments.squares)), _MIN_BLOCK_ROWS)
+        row_entries = self.basis.width + math.prod(self.X.shape[1:]) + len(statistics.squares)
+        step = max(BLOCK_ENTRIES // row_entries, _MIN_BLOCK_ROWS)
         for start in range(0, len(used), step):
             rows = used[start : start + step]
-            block = self.basis.block(take_rows(self.X, rows), self.threads)
-            moments.add(block, targets(rows), weights[rows], self.threads, sign)
+            statistics.add(self.rows(rows), targets[rows], weights[rows], self.threads, sign)
             progress(min((start + step) / len(used), 1))
-        return moments
+        return statistics
+
+
+class BasisExpansion(NamedTuple):
+    """The fitted function f(x) = φ(x)·coef + intercept. It is called as an `Expansion` is."""
+
+    basis: BasisFunctions
+    model: LinearModel
+
+    def __call__(self, X: Rows, threads: int) -> Floats:
+        """Return f of each row, with a column for each output."""
+        coef, intercept = self.model
+        if len(coef) != self.basis.width:
+            raise ValueError(f"The model has {len(coef)} weights for {self.basis.width} terms.")
+        values = DesignMatrix(self.basis, X, threads).times(coef)
+        values += intercept
+        return values

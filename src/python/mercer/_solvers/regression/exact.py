@@ -1,28 +1,27 @@
-"""Kernel ridge as the system (K + diag(ridge)) c + b = y, with Σc = 0 if there is a b."""
+"""Kernel ridge as the system (K + diag(α / w))·c + b = y, with Σc = 0 if there is a b.
+
+It tries the methods that fit in memory, from the fastest to the most reliable: conjugate gradients
+for a limited number of steps, a float32 Cholesky factor with refinement, a float64 factor, and
+conjugate gradients to the end. If the system is not positive definite, `singular` takes over.
+"""
 
 import math
-from collections.abc import Callable, Generator, Iterator
+import warnings
+from collections.abc import Callable, Generator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
-from itertools import repeat
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from mercer._engine import linalg
 from mercer._engine.gram import Gram
 from mercer._solvers.linalg.cg import IterativeSolution, Operator, conjugate_gradients
 from mercer._solvers.linalg.cholesky import Cholesky, NotPositiveDefiniteError, factor_entries
-from mercer._solvers.linalg.inverses import (
-    lengths_of,
-    spectral_inverses,
-    suits_one_spectrum,
-    warn_of_least_squares,
-)
-from mercer._solvers.linalg.pivoted import randomly_pivoted_cholesky
+from mercer._solvers.linalg.inverses import group_alphas, spectral_inverses, warn_of_least_squares
+from mercer._solvers.linalg.pivoted import lengths_of, randomly_pivoted_cholesky
 from mercer._solvers.regression.singular import least_squares
-from mercer._solvers.regression.statistics import equal_alphas
 from mercer._support.arrays import Floats, Indices
 from mercer._support.memory import require_memory
 from mercer._support.progress import Progress, part_of
@@ -32,9 +31,10 @@ from mercer._support.progress import Progress, part_of
 _REFINED_RESIDUAL = 1e-11
 _MAX_REFINEMENTS = 20
 
-# Those steps cost less than the factor saves once there are this many rows for each multiply-add
-# in an entry of the product. With `_ROWS_PER_CG_STEP`, the factor costs as much as one step.
+# An entry's cost is its multiply-adds in the product with K. Those steps take less time than
+# float32 saves once there are this many rows for each unit of that cost.
 _ROWS_PER_COST = 100
+# With this many rows for each unit, the factor takes as long as one step.
 _ROWS_PER_CG_STEP = 18
 
 # Conjugate gradients go first only if even a slow run of this many steps would beat the factor.
@@ -55,35 +55,41 @@ class LostDigitsError(ArithmeticError):
     """float64 cannot hold the fitted function as a sum of kernel values."""
 
 
+class RidgeProblem(NamedTuple):
+    """Minimise Σ wᵢ(yᵢ − f(xᵢ))² + α‖f‖² for each column of `targets`, with its own α."""
+
+    targets: Floats
+    weights: Floats
+    alphas: Floats
+    intercept: bool
+
+    def of_rows(self, rows: Indices) -> Self:
+        """Return the problem of some distinct rows, given in rising order."""
+        if len(rows) == len(self.weights):
+            return self
+        return self._replace(targets=self.targets[rows], weights=self.weights[rows])
+
+
+class RidgeSettings(NamedTuple):
+    solver: str  # "auto", "cholesky" or "cg"
+    tol: float
+    memory: float  # in bytes
+
+
 class RidgeSolution(NamedTuple):
     coef: Floats  # rows × targets
     intercept: Floats
     solver: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class RidgeSettings:
-    solver: str  # "auto", "cholesky" or "cg"
-    tol: float
-    memory: float  # in bytes
-    threads: int
-
-
 def solve_ridge(
-    gram: Gram,
-    targets: Floats,
-    weights: Floats,
-    alphas: Floats,
-    settings: RidgeSettings,
-    progress: Progress,
-    *,
-    intercept: bool,
-    strict: bool,
+    gram: Gram, problem: RidgeProblem, settings: RidgeSettings, progress: Progress, *, strict: bool
 ) -> RidgeSolution:
-    """Minimises Σ wᵢ(yᵢ − f(xᵢ))² + α‖f‖² for each column of `targets`. Weights are positive.
+    """Return the dual solution. The weights must be positive.
 
-    If it is `strict`, it raises `LostDigitsError` where it would settle for less.
+    If `strict` is set, raise `LostDigitsError` rather than return an inaccurate solution.
     """
+    targets, weights, alphas, intercept = problem
     size, memory = len(weights), settings.memory
     # Even the leanest form of the solver may not fit, and then no kernel value is computed.
     if settings.solver == "cholesky":
@@ -93,11 +99,9 @@ def solve_ridge(
     offset = intercept * np.einsum("i,ij->j", weights / weights.sum(), targets)
     coef, bias = np.empty(targets.shape), np.empty(len(alphas))
     diagonal = np.abs(gram.diagonal())
-    distinct, groups = equal_alphas(alphas)
-    shared: Iterator[Operator | None] = repeat(None)
-    if settings.solver != "cg" and suits_one_spectrum(size, distinct, memory):
-        matrix = gram.to_array()
-        shared = spectral_inverses(matrix, distinct, 1 / weights, settings.threads)
+    distinct, groups = group_alphas(alphas)
+    room = 0 if settings.solver == "cg" else memory
+    shared = spectral_inverses(gram.to_array, distinct, 1 / weights, room, gram.threads)
 
     def fill(columns: Indices, size: int, solve: Callable[[Floats], tuple[Floats, Floats]]) -> None:
         for some in np.array_split(columns, math.ceil(len(columns) / size)):
@@ -107,19 +111,19 @@ def solve_ridge(
                 raise LostDigitsError
 
     solvers = set()
-    for done, (alpha, columns, known) in enumerate(zip(distinct, groups, shared, strict=False)):
+    for done, (alpha, columns, known) in enumerate(zip(distinct, groups, shared, strict=True)):
         part = part_of(progress, done / len(distinct), (done + 1) / len(distinct))
         system = _System(gram, diagonal, alpha / weights, len(columns) + intercept, settings, part)
         group, solver = max(system.group_size - intercept, 1), "lstsq"
         with suppress(NotPositiveDefiniteError):
             fill(columns, group, partial(_with_intercept, known or system.solve, intercept))
             solver = system.solver
-        system.forget()
+        system.free()
         if solver == "lstsq":
             if strict:
                 raise LostDigitsError
             warn_of_least_squares("K + alpha·I", alpha)
-            limits = settings.tol, settings.memory, settings.threads
+            limits = settings.tol, memory
             fill(columns, group, least_squares(gram, weights, alpha, *limits, intercept=intercept))
         solvers.add(solver)
     return RidgeSolution(coef, bias + offset, max(solvers, key=("cholesky", "cg", "lstsq").index))
@@ -138,6 +142,7 @@ def _require_vectors(size: int, columns: int, memory: float) -> int:
 
 
 def _with_intercept(solve: Operator, intercept: bool, targets: Floats) -> tuple[Floats, Floats]:
+    """Return the coefficients and the intercepts, from the inverse of K + diag(ridge)."""
     if not intercept:
         return solve(targets), np.zeros(targets.shape[1])
     of_targets, of_ones = np.hsplit(solve(np.column_stack([targets, np.ones(len(targets))])), [-1])
@@ -146,13 +151,14 @@ def _with_intercept(solve: Operator, intercept: bool, targets: Floats) -> tuple[
 
 
 def _has_lost_digits(coef: Floats, targets: Floats, diagonal: Floats) -> bool:
+    """Return whether the terms of the fitted function cancel by more than float64 can hold."""
     terms = np.sqrt(np.einsum("i,ij,ij->j", diagonal, coef, coef)) * np.sqrt(np.median(diagonal))
     spread = np.sqrt(np.einsum("ij,ij->j", targets, targets) / len(targets))
     return bool((np.finfo(np.float64).eps * terms > _MAX_ROUNDING * spread).any())
 
 
 class _System:
-    """K + diag(ridge). It keeps its factor or preconditioner for the next group of targets."""
+    """The matrix K + diag(ridge). It keeps its factor for the next group of targets."""
 
     def __init__(
         self,
@@ -175,18 +181,19 @@ class _System:
 
     def solve(self, right: Floats) -> Floats:
         while self._method is None or (solved := self._method(right)) is None:
-            self._method = None  # frees its memory for the next
+            self._method = None  # This frees its memory for the next method.
             self.solver, self._method = next(self._methods)
         return solved
 
-    def forget(self) -> None:
+    def free(self) -> None:
+        """Release the factor or the preconditioner."""
         self._method = None
         self._methods.close()
 
     def _in_order(self) -> Generator[tuple[str, Callable[[Floats], Floats | None]], None, None]:
-        """Methods from the fastest to the surest. Each returns `None` if it fails."""
+        """Yield the methods, fastest first, with their names. Each returns `None` if it fails."""
         size, settings = len(self._ridge), self._settings
-        # An entry that has no float32 form is dear, or stored: either way the factor is best.
+        # An entry with no float32 form is expensive or stored. Either way, the factor is best.
         cost = self._gram.float32_entry_cost() + self._columns
         can_be_single = cost < math.inf and self._suits_float32()
         least_bytes = factor_entries(size) * (4 if can_be_single else 8)
@@ -212,24 +219,21 @@ class _System:
 
     def _factor(self, *, single: bool) -> Operator:
         progress = part_of(self._progress, 0, 0.9)
-        return Cholesky(self._gram, self._ridge, single, self._settings.threads, progress).solve
+        return Cholesky.of_gram(self._gram, self._ridge, progress, single=single).solve
 
     def _lengths(self) -> Floats:
-        """Long rows are scaled down. A short one is not scaled up, or its residual would rule."""
+        """Return the rows' scales. A short row is not scaled up, or its residual would dominate."""
         diagonal = self._diagonal + self._ridge
         return lengths_of(np.maximum(diagonal, np.median(diagonal)))
 
     def _iterate(
         self, precondition: Operator, tol: float, max_iter: int, right: Floats
     ) -> IterativeSolution:
+        def multiply(V: Floats) -> Floats:
+            return self._gram.matmul(V) + self._ridge[:, None] * V
+
         return conjugate_gradients(
-            lambda V: self._gram.matmul(V) + self._ridge[:, None] * V,
-            precondition,
-            right,
-            lengths=self._lengths(),
-            tol=tol,
-            max_iter=max_iter,
-            progress=self._progress,
+            multiply, precondition, right, self._lengths(), tol, max_iter, self._progress
         )
 
     def _attempt(
@@ -247,12 +251,18 @@ class _System:
         broke_down = solution.n_iter < _MAX_CG_STEPS or not self._ridge.any()
         if is_lost or (not solution.converged and broke_down):
             raise NotPositiveDefiniteError
-        solution.warn_if_stopped(tol, "Raise alpha or max_memory.")
+        if not solution.converged:
+            warnings.warn(
+                f"Conjugate gradients stopped after {solution.n_iter:,} steps at a residual of "
+                f"{solution.residual:.3g}, above tol={tol:g}. Raise alpha or max_memory.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
         return solution.x
 
     def _preconditioner(self) -> Operator:
-        """(FFᵀ + diag(ridge))⁻¹ for a low-rank FFᵀ ≈ K, by Woodbury's identity."""
-        size, memory, threads = len(self._ridge), self._settings.memory, self._settings.threads
+        """Return (FFᵀ + diag(ridge))⁻¹ for a low-rank FFᵀ ≈ K, by Woodbury's identity."""
+        size, memory, threads = len(self._ridge), self._settings.memory, self._gram.threads
         vectors = _require_vectors(size, self.group_size, memory)
         # At this rank the factor costs about as much as five steps. A quarter of the memory is
         # left for its blocks and its own small system.

@@ -17,19 +17,20 @@ from mercer._solvers.linalg.band import Band, reduce_to_band, sweep
 from mercer._support.arrays import Floats
 from mercer._support.progress import Progress
 
-# As shares of the trace: an α that rounding hides, and one that a reduction still gets right.
+# Both are shares of the trace. Rounding hides an α below the first. The reduction to a band is
+# accurate for an α above the second.
 _LEAST_ALPHA = 1e-14
 _SAFE_ALPHA = 1e-10
 # Outlying rows matter once they multiply the trace by this.
 _INFLATION = 10
 # Below this, 1 less a row's leverage has lost too many digits in the subtraction.
-_LEAST_SLACK = 1e-3
+_LEAST_COMPLEMENT = 1e-3
 # The most arrays of the targets' size that are held at once, with the caller's.
 _TARGET_COPIES = 8
 
 
 def leave_one_out_bytes(rows: int, targets: int = 1, features: int | None = None) -> float:
-    """By the kernel matrix, or by so many features."""
+    """Return the memory needed with the kernel matrix, or with this many explicit features."""
     matrices = 2 * rows**2 if features is None else 6 * (rows + 2 * min(rows, features)) * features
     return 8.0 * (matrices + _TARGET_COPIES * rows * targets)
 
@@ -41,11 +42,11 @@ def least_alpha(diagonal: ArrayLike, weights: Floats) -> float:
 
 
 class LeaveOneOut(ABC):
-    """Weights are positive."""
+    """The residuals of one data set at any α. The weights must be positive."""
 
     def __init__(self, targets: Floats, weights: Floats, threads: int, intercept: bool) -> None:
         self._roots, self._threads, self._intercept = np.sqrt(weights)[:, None], threads, intercept
-        # The targets, and then the column of the intercept.
+        # The last column, after the targets, is that of the intercept.
         self._right = np.column_stack([targets, np.ones(len(targets))])
         self._right[:, :-1] -= intercept * np.median(targets, axis=0)
         self._right *= self._roots
@@ -59,23 +60,16 @@ class LeaveOneOut(ABC):
 
     @abstractmethod
     def _solve(self, alpha: float) -> tuple[Floats, Floats]:
-        """The diagonal of G, and Gy."""
+        """Return the diagonal of G, and Gy."""
 
 
-class ByKernel(LeaveOneOut):
+class KernelLeaveOneOut(LeaveOneOut):
     """G is (K + αI)⁻¹, or with an intercept the corner of the bordered system's inverse."""
 
     def __init__(
-        self,
-        gram: Gram,
-        targets: Floats,
-        weights: Floats,
-        threads: int,
-        progress: Progress,
-        *,
-        intercept: bool,
+        self, gram: Gram, targets: Floats, weights: Floats, progress: Progress, *, intercept: bool
     ) -> None:
-        super().__init__(targets, weights, threads, intercept)
+        super().__init__(targets, weights, gram.threads, intercept)
         self._gram, self._progress = gram, progress
         self._band: Band | None = None
         diagonal = gram.diagonal()
@@ -84,8 +78,7 @@ class ByKernel(LeaveOneOut):
         self._factorise_below = _SAFE_ALPHA * trace * (_LEAST_ALPHA * trace > _INFLATION * floor)
 
     def _matrix(self) -> Floats:
-        entries = self._gram.to_array()
-        matrix: Floats = np.asarray(entries.T, np.float64)
+        matrix: Floats = np.asarray(self._gram.to_array().T, np.float64)
         matrix *= self._roots
         matrix *= self._roots.T
         return matrix
@@ -115,8 +108,8 @@ class ByKernel(LeaveOneOut):
         return np.array([np.square(factor[at:, at]).sum() for at in range(len(factor))]), solved
 
 
-class ByFeatures(LeaveOneOut):
-    """For a kernel with the explicit features Φ = Q·R, in time that is linear in the rows.
+class FeatureLeaveOneOut(LeaveOneOut):
+    """Works on a kernel's explicit features Φ = Q·R, in time that is linear in the rows.
 
     G is I − QQᵀ + (QN)(QN)ᵀ, where N is the top of an orthonormal basis for the complement of
     [R; √α·I]. Nothing is squared or subtracted, so the scales of the columns do not matter.
@@ -133,7 +126,7 @@ class ByFeatures(LeaveOneOut):
         rows, columns = np.argsort(-sizes.max(axis=1)), np.argsort(-sizes.max(axis=0))
         del sizes
         features = features[np.ix_(rows, columns)]
-        if features.shape[1] > len(features):  # only the span of the rows matters
+        if features.shape[1] > len(features):  # Only the span of the rows matters.
             features = linalg.qr(features.T)[1].T
         self._penalised = features.shape[1]
         if intercept:
@@ -144,12 +137,12 @@ class ByFeatures(LeaveOneOut):
         self._along = matmul(Q.T, self._right[:, :-1], threads)
         self._across = self._right[:, :-1]
         add_product(self._across, Q, self._along, threads, -1)
-        self._slack = 1 - np.einsum("ij,ij->i", Q, Q)
-        if len(tight := np.flatnonzero(self._slack < _LEAST_SLACK)):
+        self._complements = 1 - np.einsum("ij,ij->i", Q, Q)  # 1 less each row's leverage
+        if len(tight := np.flatnonzero(self._complements < _LEAST_COMPLEMENT)):
             projected = -matmul(Q, Q[tight].T, threads)
             projected[tight, np.arange(len(tight))] += 1
             add_product(projected, Q, matmul(Q.T, projected, threads), threads, -1)
-            self._slack[tight] = np.einsum("ij,ij->j", projected, projected)
+            self._complements[tight] = np.einsum("ij,ij->j", projected, projected)
             self._across[tight] = matmul(projected.T, self._across, threads)
 
     def _solve(self, alpha: float) -> tuple[Floats, Floats]:
@@ -162,4 +155,4 @@ class ByFeatures(LeaveOneOut):
         add_product(N, matmul(V[top], T, threads), V[width:].T, threads, -1)
         QN, solved = matmul(self._Q, N, threads), self._across.copy()
         add_product(solved, QN, matmul(N.T, self._along, threads), threads)
-        return self._slack + np.einsum("ij,ij->i", QN, QN), solved
+        return self._complements + np.einsum("ij,ij->i", QN, QN), solved

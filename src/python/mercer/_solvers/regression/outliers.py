@@ -1,8 +1,8 @@
-"""Ridge with a few rows whose squares would drown the sums of all the others.
+"""Ridge with a few outliers: rows whose squares would swamp the sums of all the others.
 
-An outlier under a polynomial kernel is such a row, and so is a row of enormous weight. Without an
-intercept, so is the mean of rows that lie far from zero. The other rows give the objective
-(θ − θ₀)ᵀA(θ − θ₀), and the far rows then move θ₀ by a small problem that squares none of them.
+A distant row under a polynomial kernel is an outlier, and so is a row of enormous weight. Without
+an intercept, so is the mean of rows that lie far from zero. The ordinary rows give the objective
+(θ − θ₀)ᵀ·A·(θ − θ₀). The outliers then move θ₀, by a small problem that squares none of them.
 """
 
 from typing import NamedTuple
@@ -15,6 +15,9 @@ from mercer._support.arrays import Floats, Indices
 
 _EPS = float(np.finfo(np.float64).eps)
 
+# More large rows than this are no longer exceptions, so they go into the sums.
+MAX_OUTLIERS = 256
+
 # The mean may multiply a diagonal entry of the centred sums by this much.
 _MEAN_INFLATION = 1e4
 
@@ -22,6 +25,11 @@ _MEAN_INFLATION = 1e4
 class LinearModel(NamedTuple):
     coef: Floats  # features × targets
     intercept: Floats
+
+    @classmethod
+    def joined(cls, *models: "LinearModel") -> "LinearModel":
+        """Return one model with the targets of all."""
+        return cls(*map(np.hstack, zip(*models, strict=True)))
 
 
 class WeightedRows(NamedTuple):
@@ -33,52 +41,53 @@ class WeightedRows(NamedTuple):
         return self._replace(targets=self.targets[:, columns])
 
 
-def weight_of_mean(mean: WeightedRows, diagonal: Floats) -> float:
+def safe_weight(mean: WeightedRows, diagonal: Floats) -> float:
     """Return how much of the mean's weight a centred system with this diagonal can take."""
     squares, weight = mean.features[0] ** 2, float(mean.weights[0])
-    crowded = (diagonal > 0) & (weight * squares > _MEAN_INFLATION * diagonal)
-    return float(np.min(_MEAN_INFLATION * diagonal[crowded] / squares[crowded], initial=weight))
+    swamped = (diagonal > 0) & (weight * squares > _MEAN_INFLATION * diagonal)
+    return float(np.min(_MEAN_INFLATION * diagonal[swamped] / squares[swamped], initial=weight))
 
 
-def with_far_rows(
-    coef: Floats,
+def add_outliers(
+    right: Floats,
     inverse: Operator,
     lengths: Floats,
     mean: WeightedRows,
-    far: WeightedRows,
+    outliers: WeightedRows,
     threads: int,
     *,
     intercept: bool,
 ) -> LinearModel:
-    """Return the model of all rows, from the `coef` of the ordinary ones and their system.
+    """Return the model of all rows. That of the ordinary rows alone is θ₀ = inverse(right).
 
-    `lengths` are the roots of that system's diagonal. `mean` is their mean, with the weight that
-    the system lacks: all of it if there is an intercept.
+    `lengths` are the roots of A's diagonal. `mean` is the ordinary rows' mean, with the weight that
+    A lacks, which is all of it if there is an intercept.
     """
-    shift = np.zeros(coef.shape[1])
-    if intercept and len(far.weights):
+    coef, shift = inverse(right), np.zeros(right.shape[1])
+    if intercept and len(outliers.weights):
         # The ordinary rows' residual at their mean is one more unknown, independent of θ.
-        weight, ones = mean.weights[0], np.ones(len(far.weights))
-        features = np.column_stack([far.features - mean.features, ones])
-        moved = _moved(
+        weight, ones = mean.weights[0], np.ones(len(outliers.weights))
+        features = np.column_stack([outliers.features - mean.features, ones])
+        updated = _updated(
             np.vstack([coef, shift]),
             lambda right: np.vstack([inverse(right[:-1]), right[-1] / weight]),
             np.append(lengths, np.sqrt(weight)),
-            WeightedRows(features, far.targets - mean.targets, far.weights),
+            WeightedRows(features, outliers.targets - mean.targets, outliers.weights),
             threads,
         )
-        coef, shift = moved[:-1], moved[-1]
-    elif not intercept and (len(far.weights) or mean.weights[0] > 0):
-        rows = WeightedRows(*map(np.concatenate, zip(mean, far, strict=True)))
-        coef = _moved(coef, inverse, lengths, rows, threads)
+        coef, shift = updated[:-1], updated[-1]
+    elif not intercept and (len(outliers.weights) or mean.weights[0] > 0):
+        rows = WeightedRows(*map(np.concatenate, zip(mean, outliers, strict=True)))
+        coef = _updated(coef, inverse, lengths, rows, threads)
     if intercept:
         shift = shift + mean.targets[0] - linalg.matmul(mean.features[0], coef, threads)
     return LinearModel(coef, shift)
 
 
-def _moved(
+def _updated(
     coef: Floats, inverse: Operator, lengths: Floats, rows: WeightedRows, threads: int
 ) -> Floats:
+    """Return the θ that minimises (θ − coef)ᵀ·A·(θ − coef) plus these rows' squared errors."""
     roots = np.sqrt(rows.weights)[:, None]
     sizes = np.abs(roots * rows.features / lengths).max(axis=1)
     order = np.argsort(-sizes)[: np.count_nonzero(sizes)]
@@ -89,7 +98,7 @@ def _moved(
     # What rounding leaves of a repeated row is no further condition on θ.
     along[np.abs(along) < 16 * _EPS * np.abs(along).max(axis=0)] = 0
     directions *= lengths[:, None]
-    # Steps within A⁻¹ · directions, each of unit cost to the ordinary rows.
+    # The steps span A⁻¹·directions. Each is scaled to cost the ordinary rows one unit.
     steps = inverse(directions)
     overlaps = linalg.matmul(directions.T, steps, threads)
     np.fill_diagonal(overlaps, overlaps.diagonal() + 64 * _EPS * overlaps.max())
@@ -97,29 +106,22 @@ def _moved(
         return coef
     steps = linalg.solve_lower(overlaps, steps.T, threads).T
     effects = linalg.matmul(along.T, np.tril(overlaps), threads)
-    solve = graded_least_squares(np.vstack([effects, np.eye(len(overlaps))]), threads).solve
+    system = np.vstack([effects, np.eye(len(overlaps))])
     residuals = targets - linalg.matmul(features, coef, threads)
-    taken = solve(np.vstack([residuals, np.zeros((len(overlaps), coef.shape[1]))]))
-    moved: Floats = coef + linalg.matmul(steps, taken, threads)
-    return moved
+    right = np.vstack([residuals, np.zeros((len(overlaps), coef.shape[1]))])
+    taken, _ = sorted_least_squares(system, right, threads)
+    updated: Floats = coef + linalg.matmul(steps, taken, threads)
+    return updated
 
 
-class LeastSquares(NamedTuple):
-    solve: Operator
-    pivots: Floats  # the length of each column beyond the span of the longer ones
+def sorted_least_squares(A: Floats, right: Floats, threads: int) -> tuple[Floats, Floats]:
+    """Minimise ‖A·x − right‖, for a tall A of full rank whose rows and columns have any scales.
 
-
-def graded_least_squares(A: Floats, threads: int) -> LeastSquares:
-    """Factorise a tall matrix of full rank, whose rows and columns may have any scales.
-
-    Householder's method keeps the small rows' digits if the largest rows and columns come first.
+    Return x, and the length of each column of A beyond the span of the longer ones. Householder's
+    method keeps the small rows' digits if the largest rows and columns come first.
     """
     rows, columns = (np.argsort(-np.abs(A).max(axis=axis), kind="stable") for axis in (1, 0))
     Q, R = linalg.qr(A[np.ix_(rows, columns)])
+    x = linalg.solve_lower(R.T, linalg.matmul(Q.T, right[rows], threads), threads, transposed=True)
     places = np.argsort(columns)
-
-    def solve(right: Floats) -> Floats:
-        along = linalg.matmul(Q.T, right[rows], threads)
-        return linalg.solve_lower(R.T, along, threads, transposed=True)[places]
-
-    return LeastSquares(solve, np.abs(R.diagonal())[places])
+    return x[places], np.abs(R.diagonal())[places]

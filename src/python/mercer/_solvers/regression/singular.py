@@ -1,4 +1,7 @@
-"""Kernel ridge whose system is singular or indefinite, in the form √W·K·√W + α·I."""
+"""Kernel ridge by least squares, for a system √W·K·√W + α·I that is singular or indefinite.
+
+It uses the eigenvectors if they fit in memory, and the iterative method LSMR otherwise.
+"""
 
 import warnings
 from collections.abc import Callable
@@ -14,19 +17,12 @@ from mercer._solvers.linalg.cg import Operator
 from mercer._solvers.linalg.pivoted import lengths_of
 from mercer._support.arrays import Floats
 
-_MATRICES = 6
+_MATRICES = 6  # held at once by the dense method
 _MAX_STEPS = 2000
 
 
 def least_squares(
-    gram: Gram,
-    weights: Floats,
-    alpha: float,
-    tol: float,
-    memory: float,
-    threads: int,
-    *,
-    intercept: bool,
+    gram: Gram, weights: Floats, alpha: float, tol: float, memory: float, *, intercept: bool
 ) -> Callable[[Floats], tuple[Floats, Floats]]:
     """Return a function from targets to their coefficients and intercepts."""
     size, roots = len(weights), np.sqrt(weights)[:, None]
@@ -34,7 +30,7 @@ def least_squares(
     # Only long rows are scaled: in an indefinite matrix, a small diagonal entry says nothing.
     lengths = lengths_of(np.maximum(diagonal, np.median(diagonal)))[:, None]
     is_dense = _MATRICES * 8 * size**2 <= memory
-    if not is_dense and alpha == 0:  # scaling the rows would change which residual is least
+    if not is_dense and alpha == 0:  # Scaling the rows would change which residual is least.
         lengths = np.full_like(lengths, lengths.max())
     # The system has a border for the intercept, which is scaled like the rest.
     scales = roots / lengths
@@ -47,9 +43,9 @@ def least_squares(
         np.fill_diagonal(matrix, matrix.diagonal() + ridge[:, 0])
         if intercept:
             matrix = np.block([[matrix, border], [border.T, np.zeros((1, 1))]])
-        spectrum = linalg.eigh(matrix, threads)
+        spectrum = linalg.eigh(matrix, gram.threads)
         del matrix
-        solve = _pseudo_inverse(*spectrum, lengths, threads)
+        solve = _pseudo_inverse(*spectrum, lengths, gram.threads)
     else:
 
         def multiply(vector: Floats) -> Floats:
@@ -69,12 +65,13 @@ def least_squares(
 
 
 def _pseudo_inverse(values: Floats, vectors: Floats, lengths: Floats, threads: int) -> Operator:
-    """Of D·V·Λ·Vᵀ·D, where D has the `lengths`. The rank is that of the scaled matrix, V·Λ·Vᵀ."""
+    """Return the pseudo-inverse of D·V·Λ·Vᵀ·D, for D = diag(lengths). Λ alone decides the rank."""
     kept = np.abs(values) > len(values) * np.finfo(np.float64).eps * np.abs(values).max()
     if kept.all():
         Q, R = vectors / lengths, None
     else:
-        order = np.argsort(-lengths[:, 0], kind="stable")  # long rows first keep the short's digits
+        # QR keeps the short rows' digits if the long rows come first.
+        order = np.argsort(-lengths[:, 0], kind="stable")
         Q, R = linalg.qr(vectors[np.ix_(order, kept)] * lengths[order])
         Q = Q[np.argsort(order)]
 
@@ -96,7 +93,7 @@ def _by_lsmr(system: LinearOperator, lengths: Floats, tol: float, right: Floats)
         column[:], stop, *_ = lsmr(
             system, column.copy(), atol=tol, btol=tol, conlim=1e12, maxiter=_MAX_STEPS
         )
-        if stop == 7:
+        if stop == 7:  # LSMR's code for too many steps
             warnings.warn(
                 f"The least-squares solve stopped after {_MAX_STEPS:,} steps. Raise alpha or "
                 "max_memory.",
