@@ -4,15 +4,17 @@ Each oddity leaves the best model as it was, so scikit-learn finds its score on 
 """
 
 import functools
-import warnings
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import svm
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.model_selection import cross_val_score
 
-from mercer import SVCCV, SVRCV, KernelRidgeCV, LowRankRidgeCV, Nystroem
+from mercer import SVC, SVCCV, SVRCV, KernelRidgeCV, LowRankRidgeCV, Nystroem
+from saved_models import reloaded
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -99,8 +101,6 @@ def test_a_wide_kernel_sees_narrow_columns(scale):
     X[:, 2] *= scale
     # The broad column alone explains 0.4, and a linear model 0.95.
     assert KernelRidgeCV(gammas=7).fit(X[TRAIN], y[TRAIN]).score(X[TEST], y[TEST]) > 0.8
-    if scale == 1e6:  # the narrow columns are in the kernel's last digits, so `tol` is out of reach
-        warnings.filterwarnings("ignore", "The solver stopped.*rounding errors")
     assert SVCCV().fit(X[TRAIN], y[TRAIN] > 0).score(X[TEST], y[TEST] > 0) > 0.85
 
 
@@ -124,13 +124,49 @@ def test_a_best_point_is_followed_past_the_edge():
         np.testing.assert_allclose(search.predict(X[300:]), smooth[300:], atol=1e-4)
 
 
-def test_a_broad_column_of_noise_does_not_hide_the_others():
+def with_a_noise_column(kind):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(240, 4))
-    y = np.sin(1.5 * X[:, 0]) + X[:, 1] + 0.1 * rng.normal(size=240)
-    line = svm.SVR(kernel="linear").fit(X[:120], y[:120]).score(X[120:], y[120:])
-    X[:, 3] *= 1e5
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*rounding errors hide")  # at so large a C
-        search = SVRCV(cv=3).fit(X[:120], y[:120])
-    assert search.score(X[120:], y[120:]) > line - 0.1
+    X = rng.normal(size=(1000, 4))
+    y = np.sin(1.5 * X[:, 0]) + X[:, 1] + 0.1 * rng.normal(size=1000)
+    return X, y > 0 if kind is SVCCV else y
+
+
+@pytest.mark.parametrize(
+    ("column", "scale", "offset"), [(1, 1e6, 0), (3, 1e5, 0), (3, 1e9, 0), (3, 3e7, 1.7e9)]
+)
+@pytest.mark.parametrize(("kind", "peer"), [(SVCCV, svm.SVC), (SVRCV, svm.SVR)])
+def test_a_broad_column_does_not_hide_the_others(kind, peer, column, scale, offset):
+    X, y = with_a_noise_column(kind)
+    fixed = [peer(C=cost, gamma=gamma) for cost in (1, 10, 100) for gamma in (0.01, 0.1, 1)]
+    best = max(each.fit(X[:300], y[:300]).score(X[300:], y[300:]) for each in fixed)
+    X[:, column] = scale * X[:, column] + offset
+    search = kind(cv=3, **({"epsilons": 1} if kind is SVRCV else {})).fit(X[:300], y[:300])
+    assert search.score(X[300:], y[300:]) > best - 0.05
+
+
+@pytest.mark.parametrize("max_time", [None, 1000])
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
+def test_a_gamma_for_each_column_is_an_ordinary_point(kernel, max_time):
+    X, y = with_a_noise_column(SVCCV)
+    X, y = X[:120] * [1, 1, 1, 1e6], y[:120]
+    search = SVCCV(kernel=kernel, Cs=[1, 9], gammas=3, cv=3, max_time=max_time).fit(X, y)
+    assert search.best_params_.keys() == {"C", "kernel"}
+    alone = SVC(**search.best_params_).fit(X, y)
+    loaded = reloaded(search)
+    assert np.array_equal(loaded.decision_function(X), alone.decision_function(X))
+    results = pd.DataFrame(loaded.cv_results_)
+    assert results.params[loaded.best_index_] == search.best_params_
+    assert (results.param_gamma.isna() == results.param_kernel.notna()).all()
+    expected = [
+        cross_val_score(SVC(kernel=kernel).set_params(**each), X, y, cv=3).mean()
+        for each in results.params
+    ]
+    np.testing.assert_allclose(results.mean_test_score, expected, atol=0.02)
+
+
+def test_one_gamma_stays_if_it_is_better_or_is_listed():
+    X = np.random.default_rng(0).normal(size=(150, 10))
+    y = np.sin(4 * X[:, 0]) > 0
+    X[:, 1:] /= 1e4
+    assert SVCCV(cv=3).fit(X, y).best_params_.keys() == {"C", "gamma"}
+    assert "param_kernel" not in SVCCV(cv=3, gammas=[1]).fit(X, X[:, 1] > 0).cv_results_

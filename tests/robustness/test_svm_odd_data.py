@@ -141,6 +141,18 @@ def test_what_float64_cannot_hold_is_an_error(kind):
         kind(kernel="poly", gamma=1).fit(PLAIN + 1e9, targets_of(kind))
 
 
+@pytest.mark.filterwarnings("ignore:.*rounding errors hide")
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("kind", [SVC, SVR])
+def test_a_polynomial_far_from_zero_is_as_good_as_a_line(kind, form):
+    # At this distance, the cubic kernel is almost a linear one with a very large C.
+    far, y = form(PLAIN + 1e3), targets_of(kind)
+    line = getattr(svm, kind.__name__)(kernel="linear", C=100).fit(PLAIN, y)
+    model = kind(kernel="poly").fit(far, y)
+    assert model.score(far, y) > line.score(PLAIN, y) - 0.02
+    assert np.array_equal(values_of(reloaded(model), far), values_of(model, far))
+
+
 def test_a_small_nu_on_overlapping_classes_is_as_good_as_a_soft_margin():
     with pytest.warns(ConvergenceWarning, match="margin vanishes"):
         model = NuSVC(kernel="linear", nu=0.05, probability=True).fit(PLAIN, LABELS)

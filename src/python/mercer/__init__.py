@@ -21,9 +21,9 @@ from mercer._estimators.neighbors import KernelNeighborsClassifier, KernelNeighb
 from mercer._estimators.pca import KernelPCA
 from mercer._estimators.perceptron import KernelPerceptron
 from mercer._estimators.svm.classifiers import SVC, NuSVC
+from mercer._estimators.svm.cv.estimators import SVCCV, SVRCV
 from mercer._estimators.svm.one_class import OneClassSVM
 from mercer._estimators.svm.regressors import SVR, NuSVR
-from mercer._estimators.svm.search import SVCCV, SVRCV
 from mercer.io._model_files import load, save
 from mercer.io._pickles import register as _register
 from mercer.kernels._mercer import check_mercer

@@ -18,7 +18,7 @@ from mercer._estimators.low_rank.ridge_search import LowRankRidgeCV
 from mercer._estimators.search import grids
 from mercer._estimators.search.adaptive_grid import AdaptiveGrid, search_axis
 from mercer._estimators.svm.classifiers import SVC
-from mercer._estimators.svm.search import SVCCV, SVRCV
+from mercer._estimators.svm.cv.estimators import SVCCV, SVRCV
 from mercer._solvers.regression.leave_one_out import leave_one_out_bytes
 from mercer._support.arrays import Floats, Indices, Rows, check_rows
 from mercer._support.memory import memory_budget

@@ -29,8 +29,11 @@ def column_moments(X: Rows, rows: Indices, weights: Floats) -> tuple[Indices, Fl
 def frame_centre(X: Rows, rows: Indices) -> Rows | None:
     """Return the row around which these rows' centred dot products are taken, unless it is zero."""
     features, values = _points(Space(), X, rows, None).centre_entries()
-    row = sparse.csr_array((values, features, [0, len(values)]), (1, X.shape[1]))
-    return read_only(row) if len(values) else None
+    if not len(values):
+        return None
+    if sparse.issparse(X):
+        return read_only(sparse.csr_array((values, features, [0, len(values)]), (1, X.shape[1])))
+    return read_only(np.bincount(features, values, X.shape[1])[None])
 
 
 class LinearFeatures(NamedTuple):

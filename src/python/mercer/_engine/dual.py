@@ -1,6 +1,7 @@
-"""The one solver for every SVM. src/cpp/svm/problem.h has the details.
+"""The interface to the one native solver that serves every SVM.
 
-minimise ½βᵀKβ + pᵀβ + ε‖β‖₁ subject to lower ≤ β ≤ upper, and perhaps a fixed Σβ and ‖β‖₁.
+It minimises ½βᵀKβ + pᵀβ + ε‖β‖₁ subject to lower ≤ β ≤ upper. Σβ and ‖β‖₁ may also be fixed.
+src/cpp/svm/problem.h has the details. Native code reads the tuples' fields by position.
 """
 
 import math
@@ -16,36 +17,39 @@ from mercer._support.progress import Progress
 
 
 class DualProblem(NamedTuple):
-    rows: Indices
-    linear: Floats
+    rows: Indices  # the matrix's row for each variable
+    linear: Floats  # p
     lower: Floats
     upper: Floats
     epsilon: float = 0.0
     sum: float | None = 0.0
     norm: float | None = None
-    start: Floats | None = None
-    gap_unit: str = "one"  # or "margin" or "level"
+    start: Floats | None = None  # a guess at β, which need not be feasible
+    gap_unit: str = "one"  # the tolerance is relative to "one", the "margin" or the "level"
 
 
 class Stage(NamedTuple):
-    """A variation of a problem, which starts from the solution of its parent."""
+    """A variation of a problem, such as a fold or another C.
+
+    A path is a list of stages. Each stage but the first starts from the solution of its parent.
+    """
 
     tolerance: float
     parent: int | None = None
-    scale: float = 1.0
-    row_weights: Floats | None = None
+    scale: float = 1.0  # multiplies all bounds
+    row_weights: Floats | None = None  # multiply each row's bounds; 0 holds a row out
     epsilon: float | None = None
-    scores_only: bool = False
+    scores_only: bool = False  # whether to solve loosely, and return Kβ instead of β
 
 
 class DualSolution(NamedTuple):
-    values: Floats  # β; for a draft, Kβ
+    values: Floats  # β, or Kβ if the stage is `scores_only`
     intercept: float
     epsilon: float
     objective: float
     gap: float
     gap_unit: float
-    lowest_rise: float
+    lowest_rise: float  # the lowest slope among the variables that can still grow
     stop: str  # "converged", "step_limit", "time_limit", "rounding" or "unbounded"
     steps: int
     entries_computed: int
@@ -69,19 +73,19 @@ class SolverSettings:
 def solve_duals(
     grams: Sequence[Gram],
     problems: Sequence[DualProblem],
-    courses: Sequence[Sequence[Stage]],
+    paths: Sequence[Sequence[Stage]],
     settings: SolverSettings,
     progress: Progress,
 ) -> list[list[list[DualSolution]]]:
-    """Every problem on every matrix, through every course.
+    """Solve every problem on every matrix, along every path.
 
-    The result is indexed by matrix, by stage (of one course after another), and by problem.
+    The result is indexed by matrix, stage and problem. The stages of all paths are joined in order.
     """
     results = core.solve_duals(
-        [gram.native for gram in grams], problems, courses, settings, progress, grams[0].threads
+        [gram.native for gram in grams], problems, paths, settings, progress, grams[0].threads
     )
     solutions = [DualSolution(*fields) for fields in results]
-    stages = sum(map(len, courses))
+    stages = sum(map(len, paths))
     size = stages * len(problems)
     return [
         [solutions[first + stage : first + size : stages] for stage in range(stages)]

@@ -1,23 +1,35 @@
-"""The dual problem of each kind of SVM, in the form that `solve_duals` takes."""
+"""The dual problem of each kind of SVM, and `solve`, which returns solutions that make a model."""
 
+import warnings
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
-from mercer._engine.dual import DualProblem, DualSolution
+from mercer._engine.dual import DualProblem, DualSolution, SolverSettings, Stage, solve_duals
+from mercer._engine.gram import Gram
 from mercer._support.arrays import Floats, Indices
+from mercer._support.progress import Progress, unshown
 
-# The places of a positive and of a negative class.
-Pairs: TypeAlias = Sequence[tuple[int, int]]
+# A ν-classifier's margin has vanished if the gap is more than this fraction of it.
+_MAX_GAP_IN_MARGINS = 0.1
+# The gap's unit is then a billionth of one row's score, so this margin makes C·k(x, x) about 1,000.
+_NARROW_MARGIN = 1e6
 
 
 def classification(
-    members: Sequence[Indices], pairs: Pairs, bounds: Floats, *, intercept: bool = True
+    members: Sequence[Indices],
+    pairs: Sequence[tuple[int, int]],
+    bounds: Floats,
+    *,
+    intercept: bool = True,
 ) -> list[DualProblem]:
-    """The soft margin between pairs of sets of rows, with β = yα. `bounds` has each row's C."""
+    """Return a soft-margin problem, with β = yα, for each (positive, negative) pair of classes.
+
+    `members` has the rows of each class, and `bounds` has each row's C.
+    """
     ones, zeros = np.ones(len(bounds)), np.zeros(len(bounds))
-    # p and the two bounds, of every row in either role.
+    # Every row has p and two bounds as a positive example, and others as a negative one.
     roles = np.array([[-ones, zeros, bounds], [ones, -bounds, zeros]])
     terms = [roles.take(rows, axis=2) for rows in members]
     problems = []
@@ -29,9 +41,9 @@ def classification(
 
 
 def nu_classification(
-    members: Sequence[Indices], pairs: Pairs, bounds: Floats, nu: float
+    members: Sequence[Indices], pairs: Sequence[tuple[int, int]], bounds: Floats, nu: float
 ) -> list[DualProblem]:
-    """The margin, −ε, is a result. Dividing β by it gives the soft margin for C = 1 / margin."""
+    """Return problems in which the solver finds the margin, as −ε."""
     return [
         each._replace(
             linear=np.zeros(len(each.rows)), norm=nu * bounds[each.rows].sum(), gap_unit="margin"
@@ -40,34 +52,15 @@ def nu_classification(
     ]
 
 
-def with_margin(problem: DualProblem, margin: float) -> DualProblem:
-    """Turn a problem of `nu_classification` into the soft margin for C = 1 / margin."""
-    signs = np.where(problem.upper > 0, 1.0, -1.0)
-    return DualProblem(problem.rows, -signs, problem.lower / margin, problem.upper / margin)
-
-
-def as_nu_solution(solution: DualSolution, margin: float) -> DualSolution:
-    """Put a solution of `with_margin` in the units of the problem that it came from."""
-    return solution._replace(
-        values=margin * solution.values,
-        intercept=margin * solution.intercept,
-        epsilon=-margin,
-        objective=margin**2 * (solution.objective + np.abs(solution.values).sum()),
-        gap=margin * solution.gap,
-        gap_unit=margin,
-    )
-
-
 def regression(targets: Floats, bounds: Floats, epsilon: float, *, intercept: bool) -> DualProblem:
-    """The ε-insensitive loss on all rows, with β = α − α*."""
+    """Return the problem for the ε-insensitive loss, with β = α − α*."""
     rows = np.arange(len(targets))
     return DualProblem(rows, -targets, -bounds, bounds, epsilon, 0.0 if intercept else None)
 
 
 def nu_regression(targets: Floats, bounds: Floats, nu: float) -> DualProblem:
-    """Each row has the variables α and −α*."""
-    rows = np.arange(len(targets))
-    [both] = classification([rows], [(0, 0)], bounds)
+    """Return the problem in which the solver finds ε. Each row has the variables α and −α*."""
+    [both] = classification([np.arange(len(targets))], [(0, 0)], bounds)
     return both._replace(linear=-np.tile(targets, 2), norm=nu * bounds.sum())
 
 
@@ -75,4 +68,89 @@ def one_class(bounds: Floats, nu: float) -> DualProblem:
     zeros = np.zeros(len(bounds))
     return DualProblem(
         np.arange(len(bounds)), zeros, zeros, bounds, sum=nu * bounds.sum(), gap_unit="level"
+    )
+
+
+def solve(
+    gram: Gram,
+    problems: Sequence[DualProblem],
+    path: Sequence[Stage],
+    settings: SolverSettings,
+    progress: Progress,
+) -> list[list[DualSolution]]:
+    """Return the solutions by stage and then by problem. The problems are all of one kind."""
+    [stages] = solve_duals([gram], problems, [path], settings, progress)
+    if problems[0].gap_unit == "level":
+        stages[0] = [_with_edge_inside(each, path[0].tolerance) for each in stages[0]]
+    elif problems[0].gap_unit == "margin":
+        _replace_vanished_margins(stages, gram, problems, path, settings)
+    return stages
+
+
+def margins(problems: Sequence[DualProblem], solutions: Sequence[DualSolution]) -> Floats:
+    """Return what each solution is divided by to give a model. Only a ν-classifier's is not 1.
+
+    Dividing by the margin gives the soft-margin solution for C = 1 / margin.
+    """
+    if problems[0].gap_unit != "margin":
+        return np.ones(len(solutions))
+    return np.array([max(-each.epsilon, each.gap) or 1.0 for each in solutions])
+
+
+def _with_edge_inside(solution: DualSolution, tolerance: float) -> DualSolution:
+    """Put a one-class offset just below all rows on the edge, so that they count as inliers."""
+    lowest = solution.lowest_rise
+    offset = lowest - tolerance * solution.gap_unit / 5 - 1e-12 * abs(lowest)
+    return solution._replace(intercept=max(solution.intercept, -offset))
+
+
+def _replace_vanished_margins(
+    stages: list[list[DualSolution]],
+    gram: Gram,
+    problems: Sequence[DualProblem],
+    path: Sequence[Stage],
+    settings: SolverSettings,
+) -> None:
+    """Where a ν-classifier's margin has vanished, put in the solution for a narrow soft margin.
+
+    The optimum there is w = 0, whose direction is rounding noise. As nu falls towards the value at
+    which that begins, the model tends to the soft margin with a large C.
+    """
+    limit = max(path[0].tolerance, _MAX_GAP_IN_MARGINS)
+    narrow = {
+        at: _NARROW_MARGIN * each.gap_unit or 1
+        for at, each in enumerate(stages[0])
+        if each.stop in ("converged", "rounding") and each.gap >= limit * -each.epsilon
+    }
+    if not narrow:
+        return
+    nu = problems[0].norm / (problems[0].upper - problems[0].lower).sum()
+    warnings.warn(
+        f"nu={nu:g} is too small for classes that this kernel hardly tells apart: the margin "
+        "vanishes. The model has a narrow margin instead, which more rows violate. Raise nu, or "
+        "change the kernel.",
+        ConvergenceWarning,
+        stacklevel=2,
+    )
+    soft = [_with_margin(problems[at], margin) for at, margin in narrow.items()]
+    for stage, found in zip(stages, solve(gram, soft, path, settings, unshown), strict=True):
+        for (at, margin), solution in zip(narrow.items(), found, strict=True):
+            stage[at] = _as_nu_solution(solution, margin)
+
+
+def _with_margin(problem: DualProblem, margin: float) -> DualProblem:
+    """Turn a problem of `nu_classification` into the soft margin for C = 1 / margin."""
+    signs = np.where(problem.upper > 0, 1.0, -1.0)
+    return DualProblem(problem.rows, -signs, problem.lower / margin, problem.upper / margin)
+
+
+def _as_nu_solution(solution: DualSolution, margin: float) -> DualSolution:
+    """Put a solution of `_with_margin` in the units of the problem that it came from."""
+    return solution._replace(
+        values=margin * solution.values,
+        intercept=margin * solution.intercept,
+        epsilon=-margin,
+        objective=margin**2 * (solution.objective + np.abs(solution.values).sum()),
+        gap=margin * solution.gap,
+        gap_unit=margin,
     )

@@ -10,27 +10,28 @@ from mercer._support.arrays import Floats, Indices
 
 _FOLDS = 5
 
-# If this many distinct rows have a common factor in their counts, it is a weight and no chance.
+# If this many distinct rows have a common factor in their counts, the factor is a weight.
 _ROWS_THAT_SHOW_A_FACTOR = 50
 
-# In margins: decision values that differ by less differ by rounding.
+# Decision values that differ by less than this many margins differ only by rounding.
 _FLAT = 1e-10
 
 
 def platt_folds(
-    labels: Indices, copies: Indices, tol: float, random: np.random.RandomState | None
+    members: Sequence[Indices], copies: Indices, tol: float, random: np.random.RandomState | None
 ) -> list[Stage]:
-    """Stratified folds of merged rows that are sorted by label, as stages to follow the main one.
+    """Return stratified folds, as stages that start from the main solution.
 
-    Each class's copies are dealt to the folds in turn, so a row with many is in all of them.
+    `members` has the merged rows of each class, and `copies` counts each row's copies. Each
+    class's copies are dealt to the folds in turn, so a row with many is in all of them.
     """
-    held_out = np.zeros((_FOLDS, len(labels)))
-    for rows in np.split(np.arange(len(labels)), np.cumsum(np.bincount(labels))[:-1]):
+    held_out = np.zeros((_FOLDS, len(copies)))
+    for rows in members:
         rows = rows if random is None else random.permutation(rows)
         counts = copies[rows]
         if len(rows) >= _ROWS_THAT_SHOW_A_FACTOR:
             counts = counts // np.gcd.reduce(counts)
-        # A fold without a large share of a class would say little about the whole model.
+        # A tiny class is never held out: a fold without much of it would say little of the model.
         if counts.sum() >= _FOLDS:
             dealt = (np.cumsum(counts) + np.arange(_FOLDS)[:, None]) // _FOLDS
             held_out[:, rows] = np.diff(dealt, prepend=0) / counts
@@ -40,13 +41,13 @@ def platt_folds(
 def fit_sigmoids(
     problems: Sequence[DualProblem],
     folds: Sequence[Stage],
-    drafts: Sequence[Sequence[DualSolution]],
+    fold_solutions: Sequence[Sequence[DualSolution]],
     weights: Floats,
     margins: Floats,
 ) -> Floats:
-    """For each problem, A and B of P(positive | f) = 1 / (1 + exp(A·f + B)), with f in margins.
+    """Return A and B of P(positive | f) = 1 / (1 + exp(A·f + B)) for each problem.
 
-    `drafts` is indexed by fold, and then by problem.
+    f is measured in margins. `fold_solutions` is indexed by fold, and then by problem.
     """
     tested = 1 - np.array([fold.row_weights for fold in folds])
     tested[0, ~tested.any(axis=0)] = 1
@@ -58,4 +59,4 @@ def fit_sigmoids(
         scale = 1 / margin if np.ptp(decisions) > _FLAT * margin else 0
         return loops.fit_sigmoid(scale * decisions, signed[signed != 0])
 
-    return np.array(list(map(fit, problems, margins, *drafts)))
+    return np.array(list(map(fit, problems, margins, *fold_solutions)))

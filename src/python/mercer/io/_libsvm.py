@@ -1,4 +1,4 @@
-"""Support vector machines to and from LIBSVM's model files."""
+"""Convert support vector machines to and from LIBSVM's model files."""
 
 import math
 import os
@@ -12,10 +12,9 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from mercer._estimators.svm.base import SupportVectorMachine
-from mercer._estimators.svm.classifiers import SVC, NuSVC
+from mercer._estimators.svm.classifiers import SVC, Classifier, NuSVC
 from mercer._estimators.svm.imported import reordered_pairs, widened
 from mercer._estimators.svm.one_class import OneClassSVM
-from mercer._estimators.svm.one_vs_one import OneVsOne
 from mercer._estimators.svm.regressors import SVR, NuSVR
 from mercer._support.arrays import Floats, Indices, Rows, as_dense, read_only
 from mercer._support.derived import Derived
@@ -50,17 +49,25 @@ _LEAST_DENSITY = 0.3
 def read_libsvm_model(
     path: PathLike, *, n_features: int | None = None, zero_based: bool | Literal["auto"] = "auto"
 ) -> Any:
-    """The `SVC`, `NuSVC`, `SVR`, `NuSVR` or `OneClassSVM` that predicts as `svm-predict` does.
+    """Read a LIBSVM model file, as an estimator that predicts as `svm-predict` does.
 
     A classifier with probabilities predicts as `svm-predict -b 1` does. After
     `set_params(probability=False)` it predicts as `-b 0` does.
 
     Parameters
     ----------
-    path : a file from `svm-train`. A damaged one is a `ValueError` that names the line.
-    n_features : the number of columns that the model insists on. The file does not record it, so
-        by default the model takes any number, and those that either side lacks count as zeros.
-    zero_based : whether the first column has the index 0, not 1. "auto" is whether 0 occurs.
+    path : str or path-like
+        A file from `svm-train`. If it is damaged, a `ValueError` names the line.
+    n_features : int, default=None
+        The number of columns that the model requires. The file does not record it, so by default
+        the model takes any number, and the columns that either side lacks count as zeros.
+    zero_based : bool or "auto", default="auto"
+        Whether the first column has the index 0 instead of 1. "auto" means True if 0 occurs.
+
+    Returns
+    -------
+    model : SVC, NuSVC, SVR, NuSVR or OneClassSVM
+        The fitted estimator.
     """
     name = os.fspath(path)
     with Path(path).open("rb") as stream:
@@ -69,7 +76,7 @@ def read_libsvm_model(
     kernel_name = "poly" if contents.kernel_type == "polynomial" else contents.kernel_type
     model: Any = _MACHINES[contents.svm_type]().set_params(kernel=kernel_name, **parameters)
     model._kernel = _KERNELS[contents.kernel_type](**parameters)
-    if isinstance(model, OneVsOne):
+    if isinstance(model, Classifier):
         order = np.argsort(contents.labels)
         contents = _reordered(contents, order)
         model._label_order = read_only(np.argsort(order))
@@ -78,18 +85,25 @@ def read_libsvm_model(
         model.probability, model.break_ties = contents.has_probabilities, False
     elif contents.has_probabilities:
         model._calibration = read_only(contents.probA)
-    _adopt_vectors(model, contents.vectors, name, n_features, zero_based)
-    _adopt_coefficients(model, contents)
+    _set_vectors(model, contents.vectors, name, n_features, zero_based)
+    _set_coefficients(model, contents)
     return model
 
 
 def write_libsvm_model(model: Any, path: PathLike, *, zero_based: bool = False) -> None:
     """Write a support vector machine, or a search's best, as a file for `svm-predict`.
 
-    Another estimator is a `TypeError`, and a kernel or label that LIBSVM lacks is a `ValueError`.
-    `zero_based` is for data files whose first column has the index 0, not 1. `svm-predict` gives
-    tied votes to the first label, as `break_ties=False` does. If writing fails, an older file stays
-    as it was.
+    `svm-predict` gives tied votes to the first label, as `break_ties=False` does.
+
+    Parameters
+    ----------
+    model : SVC, NuSVC, SVR, NuSVR, OneClassSVM, or a search over one
+        The fitted model. Any other estimator raises a `TypeError`. A kernel or a label that LIBSVM
+        lacks raises a `ValueError`.
+    path : str or path-like
+        The file to write. If writing fails, an older file stays as it was.
+    zero_based : bool, default=False
+        Whether the data files' first column has the index 0 instead of 1.
     """
     svm_type, model = _machine_of(model)
     kernel_type, parameters = _kernel_of(model)
@@ -97,38 +111,28 @@ def write_libsvm_model(model: Any, path: PathLike, *, zero_based: bool = False) 
     coef = np.asarray(as_dense(model.dual_coef_), np.float64).T * _sign(model)
     rho = -_sign(model) * model.intercept_
     if isinstance(model, OneClassSVM):
-        rho = _across_the_edge(rho, -math.inf)
-    labels, counts, probB = np.empty(0, np.int64), model.n_support_, np.empty(0)
+        rho = _next_offset(rho, -math.inf)
+    labels, probB, order = np.empty(0, np.int64), np.empty(0), None
     probA = np.empty(0) if model._calibration is None else model._calibration
-    if isinstance(model, OneVsOne):
-        labels, probA, probB = _labels_of(model), model.probA_, model.probB_
+    if isinstance(model, Classifier):
+        labels, order = _labels_of(model), model._label_order
+        probA, probB = model.probA_, model.probB_
     calibrated = len(probA) > 0 or (len(labels) == 1 and model.probability)
-    contents = Contents(
-        svm_type,
-        kernel_type,
-        parameters,
-        rho,
-        labels,
-        counts,
-        calibrated,
-        probA,
-        probB,
-        coef,
-        vectors,
-    )
-    if model._label_order is not None:
-        contents = _reordered(contents, model._label_order)
+    header = svm_type, kernel_type, parameters, rho, labels, model.n_support_
+    contents = Contents(*header, calibrated, probA, probB, coef, vectors)
+    if order is not None:
+        contents = _reordered(contents, order)
     with replacing(path) as stream:
         stream.writelines(line.encode("ascii") for line in lines_of(contents))
 
 
 def _sign(model: Any) -> float:
-    """LIBSVM's decision favours the first of two classes, and scikit-learn's the second."""
+    """Return −1 for two classes: LIBSVM's decision favours the first, and ours the second."""
     return -1.0 if len(getattr(model, "classes_", ())) == 2 else 1.0
 
 
-def _across_the_edge(rho: Floats, direction: float) -> Floats:
-    """LIBSVM's inliers have a score above rho, and ours one of at least the next float."""
+def _next_offset(rho: Floats, direction: float) -> Floats:
+    """Move rho by one float: LIBSVM's inliers score above it, and ours score at least it."""
     return np.nextafter(rho, direction)
 
 
@@ -140,15 +144,15 @@ def _warn_that_rows_count_from_one() -> None:
 
 
 def _reordered(contents: Contents, order: Indices) -> Contents:
-    """The same classifier, whose class number c is the old number order[c]."""
+    """Return the same classifier with its classes reordered: class c is the old class order[c]."""
     pairs, signs = reordered_pairs(order)
     runs = np.split(np.arange(len(contents.coef)), np.cumsum(contents.counts)[:-1])
     blocks = []
     for place, own in enumerate(order):
         others = np.delete(order, place)
-        is_turned = (np.arange(len(others)) >= place) != (others > own)
+        is_reversed = (np.arange(len(others)) >= place) != (others > own)
         block = contents.coef[runs[own]][:, others - (others > own)]
-        blocks.append(np.where(is_turned, -block, block))
+        blocks.append(np.where(is_reversed, -block, block))
     if len(contents.probA):
         contents = contents._replace(
             probA=contents.probA[pairs], probB=contents.probB[pairs] * signs
@@ -165,7 +169,7 @@ def _reordered(contents: Contents, order: Indices) -> Contents:
 # Reading
 
 
-def _adopt_vectors(
+def _set_vectors(
     model: Any, vectors: sparse.csr_array, name: str, n_features: int | None, zero_based: object
 ) -> None:
     is_precomputed = isinstance(model._kernel, Precomputed)
@@ -212,10 +216,10 @@ def _compact(vectors: sparse.csr_array) -> Rows:
     return vectors.toarray() if is_dense else vectors
 
 
-def _adopt_coefficients(model: Any, contents: Contents) -> None:
+def _set_coefficients(model: Any, contents: Contents) -> None:
     rho = contents.rho
     if isinstance(model, OneClassSVM):
-        rho = _across_the_edge(rho, math.inf)
+        rho = _next_offset(rho, math.inf)
     coef = np.ascontiguousarray(contents.coef.T) * _sign(model)
     is_sparse = sparse.issparse(model.support_vectors_)
     model.dual_coef_ = read_only(sparse.csr_array(coef) if is_sparse else coef)
@@ -223,8 +227,8 @@ def _adopt_coefficients(model: Any, contents: Contents) -> None:
     model.n_support_ = read_only(contents.counts.astype(np.int32))
     model._packed = Derived()
     # The file says nothing of the fit.
-    model.objective_, model.kkt_gap_, model._fitted_units = np.full((3, len(rho)), math.nan)
-    model.n_iter_ = np.zeros(len(rho), np.int32) if isinstance(model, OneVsOne) else 0
+    model.objective_, model.kkt_gap_, model._margins = np.full((3, len(rho)), math.nan)
+    model.n_iter_ = np.zeros(len(rho), np.int32) if isinstance(model, Classifier) else 0
     model.fit_status_, model._fitted_cost, model._tolerance = 0, math.nan, 0.0
 
 
@@ -279,7 +283,7 @@ def _is_integer(value: Any) -> bool:
     return is_number and -LARGEST_INT - 1 <= value <= LARGEST_INT and value == int(value)
 
 
-def _labels_of(model: OneVsOne) -> Indices:
+def _labels_of(model: Classifier) -> Indices:
     for label, shown in zip(model.classes_, model.classes_.tolist(), strict=True):
         if model.classes_.dtype.kind in "mM" or not _is_integer(label):
             raise ValueError(

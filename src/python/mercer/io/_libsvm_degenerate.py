@@ -1,4 +1,4 @@
-"""A finite model in the place of one that holds inf or nan, with the same predictions.
+"""Replace a model that holds inf or nan by a finite one with the same predictions.
 
 `svm-train` writes those for `-n 1`, for a class weight of 0, and for rows that overflow. Such a
 decision is the same for every row. LIBSVM takes NaN as "not positive", and gives it the least
@@ -8,21 +8,21 @@ probability.
 import numpy as np
 from numpy.typing import NDArray
 
-from mercer._estimators.svm.imported import pair_numbers
+from mercer._estimators.svm.one_vs_one import pairs_of_each_class
 from mercer._support.arrays import Floats, Indices
 from mercer.io._libsvm_text import CLASSIFIERS, Contents
 
-# It acts as infinity does in a kernel, but its square is still finite.
+# This acts as infinity does in a kernel, but its square is still finite.
 _HUGE = 1e150
 # A sigmoid with this offset is 0 or 1, to the digits that LIBSVM keeps.
 _CERTAIN = 100.0
 
 
 def with_finite_numbers(contents: Contents) -> Contents:
-    """A constant decision becomes ±1. A regressor keeps its rho, which is its prediction."""
+    """Make each constant decision ±1. A regressor keeps its rho, which is its prediction."""
     problems = _problem_of_each_coefficient(contents)
     rho = contents.rho.copy()
-    rho[problems[_spoilt_coefficients(contents)]] = np.nan
+    rho[problems[_nan_terms(contents)]] = np.nan
     is_constant = ~np.isfinite(rho)
     contents.vectors.data = _finite(contents.vectors.data)
     contents = contents._replace(
@@ -56,14 +56,12 @@ def _finite(values: Floats | float) -> Floats:
 def _problem_of_each_coefficient(contents: Contents) -> Indices:
     if contents.svm_type not in CLASSIFIERS:
         return np.zeros(contents.coef.shape, np.int64)
-    own = np.repeat(np.arange(len(contents.labels)), contents.counts)[:, None]
-    other = np.arange(contents.coef.shape[1])
-    return pair_numbers(own, other + (other >= own), len(contents.labels))
+    return pairs_of_each_class(len(contents.labels)).repeat(contents.counts, axis=0)
 
 
-def _spoilt_coefficients(contents: Contents) -> NDArray[np.bool_]:
-    """Those whose terms make a sum NaN. Infinite ones always come with both signs."""
-    vectors, spoilt = contents.vectors, ~np.isfinite(contents.coef)
+def _nan_terms(contents: Contents) -> NDArray[np.bool_]:
+    """Return a mask of the terms that make a sum NaN. Infinite ones always come in both signs."""
+    vectors, is_nan = contents.vectors, ~np.isfinite(contents.coef)
     rows = np.searchsorted(vectors.indptr, np.flatnonzero(np.isnan(vectors.data)), "right") - 1
-    spoilt[rows] = True
-    return spoilt | np.isnan([*contents.kernel_parameters.values()]).any()
+    is_nan[rows] = True
+    return is_nan | np.isnan([*contents.kernel_parameters.values()]).any()

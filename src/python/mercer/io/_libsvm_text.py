@@ -16,7 +16,7 @@ from mercer._support.arrays import Floats, Indices
 
 LARGEST_INT = 2**31 - 1
 CLASSIFIERS = ("c_svc", "nu_svc")
-# The line that `svm-train -b 1` adds for each other type, and how many numbers it has.
+# For each other type, `svm-train -b 1` adds a line with this name and this many numbers.
 _CALIBRATIONS = {
     "one_class": ("prob_density_marks", 10),
     "epsilon_svr": ("probA", 1),
@@ -41,14 +41,14 @@ _ENTRIES = re.compile(rf"(?:{_ENTRY.pattern}(?: |\Z))*+", re.ASCII)
 
 
 class Contents(NamedTuple):
-    """With LIBSVM's signs: a pair's decision is Σ coef · k − rho, and positive for its first."""
+    """A file's numbers. A pair's decision is Σ coef · k − rho, and is positive for its first."""
 
     svm_type: str
     kernel_type: str
     kernel_parameters: dict[str, float]
     rho: Floats
     labels: Indices  # empty unless it is a classifier
-    counts: Indices  # of each class's support vectors, or of all
+    counts: Indices  # the support vectors in each class, or in all
     has_probabilities: bool  # with one label, their lines are there but empty
     probA: Floats  # or, unless it is a classifier, the line in `_CALIBRATIONS`
     probB: Floats
@@ -100,7 +100,7 @@ class _Line(NamedTuple):
                 raise self.error(f"{word[:40]!r} is not {what}")
 
     def numbers(self, words: list[str]) -> Floats:
-        """A degenerate fit writes inf and nan, but never digits that overflow."""
+        """Parse the words. A degenerate fit writes inf and nan, but never digits that overflow."""
         numbers = np.array(words, np.float64)
         for at in np.flatnonzero(np.isinf(numbers)):
             self.require(words[at].endswith("inf"), "a number is too large for float64")
@@ -146,7 +146,7 @@ class _Header(dict[str, _Line]):
 
 
 def _split(stream: Iterable[bytes], file: str) -> Iterator[_Line]:
-    """The lines that are not blank, and then an empty one for the end."""
+    """Yield the lines that are not blank, and then an empty one for the end."""
     number = 0
     for number, text in enumerate(stream, 1):
         words = text.removeprefix(codecs.BOM_UTF8).decode("ascii", "replace").split()
@@ -189,19 +189,8 @@ def parse(stream: Iterable[bytes], file: str) -> Contents:
             probA = header[key].reals(count)
     rho = header["rho"].reals(pairs)
     coef, vectors = _support_vectors(lines, total, classes - 1, kernel_type == "precomputed")
-    return Contents(
-        svm_type,
-        kernel_type,
-        parameters,
-        rho,
-        labels,
-        counts,
-        calibrated,
-        probA,
-        probB,
-        coef,
-        vectors,
-    )
+    stated = svm_type, kernel_type, parameters, rho, labels, counts
+    return Contents(*stated, calibrated, probA, probB, coef, vectors)
 
 
 def _support_vectors(
@@ -229,7 +218,7 @@ def _support_vectors(
 
 
 def _support_vector(line: _Line, columns: int) -> tuple[Floats, Floats, Floats]:
-    """Its coefficients, indices and values."""
+    """Return the line's coefficients, indices and values."""
     coef, entries = line.words[:columns], line.words[columns:]
     line.require(len(coef) == columns, f"it has {len(coef):,} coefficients, not {columns:,}")
     line.require_form(coef, _REAL, "a coefficient")

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -85,14 +86,15 @@ class AdaptiveGrid:
         nearest = min(sorted(left), key=order, default=None)
         return None if nearest is None else (nearest, order(nearest)[0])
 
-    def results(self) -> dict[str, Any]:
+    def results(self, params_at: Callable[[Point], dict[str, Any]]) -> dict[str, Any]:
         """Return a table like `GridSearchCV.cv_results_`, without the times."""
         points = self._in_order()
         scores = np.array([self.scores[point] for point in points])
-        columns = dict(zip(self.axes, np.array(points).T, strict=True))
+        params = [params_at(point) for point in points]
+        names = dict.fromkeys(name for each in params for name in each)
         return {
-            "params": [dict(zip(self.axes, point, strict=True)) for point in points],
-            **{f"param_{name}": column.copy() for name, column in columns.items()},
+            "params": params,
+            **{f"param_{name}": _column([each.get(name) for each in params]) for name in names},
             **{f"split{fold}_test_score": column for fold, column in enumerate(scores.T)},
             "mean_test_score": scores.mean(axis=1),
             "std_test_score": scores.std(axis=1),
@@ -165,6 +167,12 @@ class AdaptiveGrid:
         return bool(gains.mean() > max(standard_error, least, _TIED * abs(top)))
 
 
+def _column(values: list[Any]) -> Any:
+    """Return numbers as an array, with NaN for None. Other values stay a list."""
+    is_numeric = all(isinstance(value, Real | None) for value in values)
+    return np.array(values, np.float64) if is_numeric else values
+
+
 def _ranks(means: Floats) -> np.ndarray[Any, np.dtype[np.int32]]:
     tie = _TIED * (np.abs(means[np.isfinite(means)].max(initial=-np.inf)) or 1)
     ranked = np.where(np.isnan(means), -np.inf, means)
@@ -179,8 +187,8 @@ def search_axis(
 ) -> None:
     """Call `errors_at` with the axis's values, then past an edge while that lowers the error.
 
-    `errors_at` returns a row for each value, and a column for each choice that is to be made. A step
-    must lower some column by the fraction `least_gain`. No automatic value is below `floor`.
+    `errors_at` returns a row for each value, and a column for each choice that is to be made. A
+    step must lower some column by the fraction `least_gain`. No automatic value is below `floor`.
     """
     values = axis.values
     if axis.is_automatic:

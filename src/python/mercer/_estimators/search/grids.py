@@ -106,14 +106,14 @@ def axis(
             raise ValueError(f"The data are too large or small to choose {name}. Scale them.")
         values = np.geomspace(low, high, count) if count > 1 else [math.sqrt(low * high)]
         if count < 3 or low == high:  # no inside, and so no edge
-            return Axis(_rounded(values), sorted(set(_rounded(values))), True)
+            return Axis(rounded(values), sorted(set(rounded(values))), True)
         step = math.log(high / low) / (count - 1)
         bottom = max(min(low, *others, high) / _MAX_EXTENSION, 1e-300)
         top = min(max(low, *others, high) * _MAX_EXTENSION, 1e300)
         below = np.arange(math.log(low) - step, math.log(bottom), -step)
         above = np.arange(math.log(high) + step, math.log(top), step)
-        candidates = _rounded([*np.exp(below), *values, *np.exp(above)])
-        return Axis(_rounded(values), sorted(set(candidates)), True)
+        candidates = rounded([*np.exp(below), *values, *np.exp(above)])
+        return Axis(rounded(values), sorted(set(candidates)), True)
     try:
         listed = np.atleast_1d(np.asarray(given, dtype=object))
         if listed.ndim != 1 or len(listed) == 0:
@@ -123,7 +123,7 @@ def axis(
         raise ValueError(f"{name} must be a count or a list of values: {error}") from None
 
 
-def _rounded(values: Any) -> list[float]:
+def rounded(values: Any) -> list[float]:
     """Round to three digits, which are easy to read and hide the statistics' rounding errors."""
     return [float(f"{value:.3g}") for value in values]
 

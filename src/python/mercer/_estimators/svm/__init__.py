@@ -1,1 +1,4 @@
-"""The support vector machines."""
+"""Support vector machines.
+
+To follow a fit, read the estimator's own file, then `training_set.py`, then `base.py`.
+"""

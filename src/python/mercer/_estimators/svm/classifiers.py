@@ -1,136 +1,313 @@
-"""Support vector classification."""
+"""Support vector classification, with one dual problem for each pair of classes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
-from mercer._engine.dual import DualProblem, DualSolution, SolverSettings, Stage
-from mercer._estimators.svm.one_vs_one import OneVsOne
-from mercer._estimators.svm.options import warn_of_convergence
-from mercer._estimators.svm.training import Matrix, Training
-from mercer._solvers.dual import as_nu_solution, classification, nu_classification, with_margin
-from mercer._support.arrays import Floats
-from mercer._support.parameters import check_flag, check_fraction
-
-# A margin is lost if the gap is more than this share of it.
-_MAX_GAP_IN_MARGINS = 0.1
-# The gap's unit is then a billionth of one row's score, and this makes C·k(x, x) about 1,000.
-_NARROW_MARGIN = 1e6
+from mercer._engine.dual import DualProblem, DualSolution
+from mercer._engine.threads import thread_count
+from mercer._estimators.base import all_or_nothing
+from mercer._estimators.classes import find_classes
+from mercer._estimators.fields import (
+    CLASSES,
+    FLAG,
+    Fields,
+    Figures,
+    Integers,
+    Reals,
+    Sizes,
+    Sometimes,
+    State,
+    require,
+)
+from mercer._estimators.svm.base import SupportVectorMachine
+from mercer._estimators.svm.imported import LibsvmOneVsOne
+from mercer._estimators.svm.one_vs_one import OneVsOne, require_few_classes
+from mercer._estimators.svm.options import ClassifierOptions
+from mercer._estimators.svm.training_set import TrainingGram, TrainingSet
+from mercer._solvers.dual import classification, nu_classification
+from mercer._solvers.platt import fit_sigmoids, platt_folds
+from mercer._support.arrays import Floats, MatrixLike, Rows, read_only
+from mercer._support.parameters import check_choice, check_flag, check_fraction
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class SVC(OneVsOne):
-    """A soft-margin support vector classifier, one against one for more than two classes.
+class Classifier(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
+    """What `SVC` and `NuSVC` share. They differ only in their `_problems`."""
+
+    # `read_libsvm_model` sets this. `imported.py` explains it.
+    _label_order = None
+    # A classifier from a file of format 1 predicts by its votes, as it did when it was saved.
+    _always_votes = False
+
+    _saved: ClassVar[Fields] = {
+        **CLASSES,
+        **SupportVectorMachine._saved,
+        "class_weight_": Figures("classes"),
+        "probA_": Reals("sigmoids"),
+        "probB_": Reals("sigmoids"),
+        "label_order": Sometimes(Integers("classes", below="classes")),
+        "always_votes": Sometimes(FLAG),
+    }
+
+    @all_or_nothing
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the classifier.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows, or their square matrix if the kernel is "precomputed".
+        y : array-like of shape (n_samples,)
+            The labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of k counts as k copies of the row.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        X, y = self._check_training(X, y)
+        return self._fit(self._training_set(X, y, sample_weight))
+
+    def decision_function(self, X: MatrixLike) -> Floats:
+        """Return the decision values of the rows of X.
+
+        Returns
+        -------
+        scores : ndarray
+            With two classes, the shape is (n_samples,), and a positive value favours `classes_[1]`.
+            Otherwise there is a column for each class or pair, as `decision_function_shape` says.
+        """
+        link = self._link()
+        if link.class_count == 2:
+            return np.asarray(self._predict(X))
+        is_by_pair = self.decision_function_shape == "ovo"
+        return np.asarray(self._predict(X, np.asarray if is_by_pair else link.scores))
+
+    def predict(self, X: MatrixLike) -> NDArray[Any]:
+        """Return the class that wins the most pairs, or with `probability=True` the most probable.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            A value from `classes_` for each row of X.
+        """
+        link = self._link()
+        votes = not (self._wants_probabilities() and len(self.probA_)) or self._always_votes
+        places = self._predict(X, link.most_votes if votes else link.most_probable)
+        return np.asarray(self.classes_[places])
+
+    @available_if(ClassifierOptions._has_probabilities)
+    def predict_proba(self, X: MatrixLike) -> Floats:
+        """Return the probability of each class. It needs a fit with `probability=True`.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            The columns are in the order of `classes_`.
+        """
+        link = self._link()
+        if len(self.probA_) == 0 and len(self.intercept_) > 0:
+            raise NotFittedError("predict_proba needs a fit with probability=True.")
+        return np.asarray(self._predict(X, link.probabilities))
+
+    @available_if(ClassifierOptions._has_probabilities)
+    def predict_log_proba(self, X: MatrixLike) -> Floats:
+        """Return the logarithm of `predict_proba`."""
+        return np.asarray(np.log(self.predict_proba(X)))
+
+    def _training_set(self, X: Rows, y: Any, sample_weight: ArrayLike | None) -> TrainingSet:
+        check_choice("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
+        check_flag("break_ties", self.break_ties)
+        classes = find_classes(y, sample_weight, self.class_weight)
+        require_few_classes(len(classes.names), len(y))
+        return self._merged(X, classes.weights, classes=classes)
+
+    def _fit(self, data: TrainingSet) -> Self:
+        problems = self._problems(data)
+        if not self._wants_probabilities():
+            self._train(data, problems)
+            return self
+        random = None if self.random_state is None else check_random_state(self.random_state)
+        folds = platt_folds(data.members, data.merged.counts(data.weights), self.tol, random)
+        solutions = self._train(data, problems, folds)
+        A, B = fit_sigmoids(problems, folds, solutions, data.merged.weights, self._margins).T
+        # As in LIBSVM, they give the first class's probability from a decision in its favour.
+        self.probA_ = read_only(A.copy())
+        self.probB_ = read_only(-B if len(self.classes_) == 2 else B.copy())
+        return self
+
+    def _keep(
+        self,
+        data: TrainingSet,
+        weights: Floats,
+        matrix: TrainingGram,
+        problems: Sequence[DualProblem],
+        solutions: Sequence[DualSolution],
+    ) -> None:
+        self.classes_, self.class_weight_ = data.class_names, data.class_weights
+        self.probA_, self.probB_ = np.empty(0), np.empty(0)
+        super()._keep(data, weights, matrix, problems, solutions)
+
+    def _link(self) -> OneVsOne:
+        if not hasattr(self, "classes_"):  # a quick test, since the full check is slow
+            check_is_fitted(self, "classes_")
+        if len(self.classes_) != len(self.n_support_):
+            raise ValueError("The fitted attributes do not agree: n_support_ is not by class.")
+        slopes, offsets = self.probA_, self.probB_
+        if np.shape(slopes) != np.shape(offsets) or len(slopes) not in (0, len(self.intercept_)):
+            raise ValueError("probA_ and probB_ must have one value for each pair of classes.")
+        parts = len(self.classes_), slopes, offsets, self.break_ties, thread_count(self.n_jobs)
+        order = self._label_order
+        return OneVsOne(*parts) if order is None else LibsvmOneVsOne(*parts, order)
+
+    @staticmethod
+    def _check_saved(state: State, sizes: Sizes) -> None:
+        require(sizes["classes"] >= 1, "it has no class")  # LIBSVM's files may have only one
+        require(
+            sizes["sigmoids"] in (0, math.comb(sizes["classes"], 2)),
+            "probA_ does not match the pairs of classes",
+        )
+        order = state.get("label_order")
+        require(order is None or len(set(order)) == len(order), "label_order repeats a class")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SVC(Classifier):
+    """A soft-margin support vector classifier. More than two classes are fitted one against one.
 
     Parameters
     ----------
-    C : the cost of a margin violation; `inf` allows none. A row's own is C × its weight × its
-        class's weight.
-    kernel : a name, a kernel object, or a function of two blocks of rows.
-    degree, gamma, coef0 : of a named kernel. gamma is a number, "scale", "median" or "auto".
-    class_weight : a weight for each label, or "balanced" to give all classes the same total.
-    fit_intercept : False drops the bias, and with it the constraint Σαᵢyᵢ = 0.
-    probability : whether to fit what `predict_proba` needs. `predict` then gives the most probable
-        class. `decision_function` does not change.
-    random_state : shuffles the folds behind the probabilities. With `None` they are fixed.
-    decision_function_shape : "ovr" for a column per class, "ovo" for one per pair of classes.
-    break_ties : whether tied votes go to the widest margins. With False, they go to the first
+    C : float, default=1.0
+        The cost of a margin violation; `inf` allows none. Each row's cost is C times its weight
+        times its class's weight.
+    kernel : str, Kernel or callable, default="rbf"
+        The name of a kernel, a kernel object, or a function of two blocks of rows.
+    degree : int, default=3
+        The degree of the named kernel "poly".
+    gamma : float, "scale", "median" or "auto", default="scale"
+        The coefficient of a named kernel, or the rule that chooses it.
+    coef0 : float, default=0.0
+        The constant term of the named kernels "poly" and "sigmoid".
+    class_weight : dict or "balanced", default=None
+        A weight for each label. "balanced" gives all classes the same total weight.
+    fit_intercept : bool, default=True
+        Whether to fit a bias. False also drops the constraint Σαᵢyᵢ = 0.
+    probability : bool, default=False
+        Whether to fit what `predict_proba` needs. `predict` then gives the most probable class,
+        and `decision_function` does not change.
+    random_state : int or RandomState, default=None
+        Shuffles the folds that calibrate the probabilities. With None, the folds are fixed.
+    decision_function_shape : {"ovr", "ovo"}, default="ovr"
+        "ovr" gives a column for each class, and "ovo" one for each pair of classes.
+    break_ties : bool, default=True
+        Whether tied votes go to the class with the widest margins. With False, they go to the first
         class, as in LIBSVM.
-    tol : the largest KKT gap that counts as converged.
-    max_iter : the most steps for each pair of classes. -1 is a generous automatic limit.
-    max_time : seconds after which the whole fit stops, with a usable model and a warning.
-    warm_start : whether a fit starts from the last one's solution, matching rows by number.
-    precision : of the kernel values. "auto" uses float32 and checks the result in float64.
-    shrinking : whether to set aside rows that have settled.
-    cache_size : the most memory for kernel rows, in MB.
-    verbose : whether to show a progress bar.
-    n_jobs : the number of threads. `None` means every core that the process may use.
+    tol : float, default=1e-3
+        The largest KKT gap that counts as converged.
+    max_iter : int, default=-1
+        The most steps for each pair of classes. -1 sets a generous automatic limit.
+    max_time : float, default=None
+        The seconds after which the whole fit stops, with a usable model and a warning.
+    warm_start : bool, default=False
+        Whether a fit starts from the last fit's solution. Rows are matched by number.
+    precision : {"auto", "float32", "float64"}, default="auto"
+        The precision of the kernel values. "auto" uses float32 and checks the result in float64.
+    shrinking : bool, default=True
+        Whether the solver sets aside the rows whose coefficients have stopped changing.
+    cache_size : float, default=200
+        The most memory for kernel rows, in MB.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+    n_jobs : int, default=None
+        The number of threads. None means every core that the process may use.
 
     Attributes
     ----------
-    classes_, class_weight_, support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_,
-    probA_, probB_ : with the shapes and signs of scikit-learn's `SVC`.
-    objective_, kkt_gap_, n_iter_ : for each pair of classes, the dual objective (with LIBSVM's
-        sign), the final gap and the number of steps, of SMO or of Newton's method.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    class_weight_ : ndarray of shape (n_classes,)
+        The weight of each class.
+    support_ : ndarray of shape (n_SV,)
+        The numbers of the training rows that are support vectors, grouped by class.
+    support_vectors_ : ndarray or sparse matrix of shape (n_SV, n_features)
+        The support vectors. It is empty if the kernel is "precomputed".
+    n_support_ : ndarray of shape (n_classes,)
+        The number of support vectors in each class.
+    dual_coef_ : ndarray or sparse matrix of shape (n_classes - 1, n_SV)
+        The support vectors' coefficients, with the layout and signs of scikit-learn's `SVC`.
+    intercept_ : ndarray of shape (n_pairs,)
+        The bias for each pair of classes.
+    coef_ : ndarray or sparse matrix of shape (n_pairs, n_features)
+        The weight of each feature, for the linear kernel only.
+    probA_, probB_ : ndarray of shape (n_pairs,)
+        The parameters of Platt's sigmoids. They are empty unless `probability=True`.
+    objective_ : ndarray of shape (n_pairs,)
+        The dual objective, with LIBSVM's sign.
+    kkt_gap_ : ndarray of shape (n_pairs,)
+        The final KKT gap.
+    n_iter_ : ndarray of shape (n_pairs,)
+        The number of steps, of SMO or of Newton's method.
+    fit_status_ : int
+        0 if every problem converged, and otherwise 1.
     """
 
     C: float = 1.0
     fit_intercept: bool = True
 
-    _UNBOUNDED = (
+    _UNBOUNDED_MESSAGE = (
         "C=inf asks for a hard margin, but the classes are not separable with this kernel, or only "
         "by a margin too narrow to find. Use a finite C."
     )
 
-    def _problems(self, training: Training) -> list[DualProblem]:
+    def _problems(self, data: TrainingSet) -> list[DualProblem]:
         intercept = check_flag("fit_intercept", self.fit_intercept)
-        members, bounds = self._members(training), training.bounds(self._cost())
-        return classification(members, self._pairs(), bounds, intercept=intercept)
+        bounds = data.bounds(self._cost())
+        return classification(data.members, data.pairs, bounds, intercept=intercept)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class NuSVC(OneVsOne):
+class NuSVC(Classifier):
     """A support vector classifier that takes `nu` instead of C.
 
-    In each pair of classes, at most a share `nu` of the weight violates the margin, and at least
-    that share is on support vectors. The other parameters and the attributes are those of `SVC`.
+    It has the attributes of `SVC`, and all of its parameters except `C` and `fit_intercept`.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        In each pair of classes, at most this fraction of the weight violates the margin, and at
+        least this fraction is on support vectors.
     """
 
     nu: float = 0.5
 
-    def _problems(self, training: Training) -> list[DualProblem]:
-        nu = check_fraction("nu", self.nu)
-        members, bounds = self._members(training), training.bounds(1)
-        totals = np.bincount(training.merged_labels, bounds)
+    def _problems(self, data: TrainingSet) -> list[DualProblem]:
+        nu, bounds = check_fraction("nu", self.nu), data.bounds(1)
+        totals = np.bincount(data.merged_labels, bounds)
         light, *_, heavy = np.argsort(totals, kind="stable")
         largest = 2 * totals[light] / (totals[light] + totals[heavy])
         if nu > largest * (1 + 1e-12):
-            names = self.classes_[[light, heavy]].tolist()
+            names = data.class_names[[light, heavy]].tolist()
             raise ValueError(
                 f"nu={nu:g} is infeasible: the classes {names} have the total weights "
                 f"{totals[light]:g} and {totals[heavy]:g}, so the largest feasible nu is "
                 f"{_rounded_down(largest):g}."
             )
-        return nu_classification(members, self._pairs(), bounds, nu)
-
-    def _solve(
-        self,
-        matrix: Matrix,
-        problems: Sequence[DualProblem],
-        course: Sequence[Stage],
-        settings: SolverSettings,
-    ) -> list[list[DualSolution]]:
-        stages = super()._solve(matrix, problems, course, settings)
-        share = max(self.tol, _MAX_GAP_IN_MARGINS)
-        margins = {
-            at: _NARROW_MARGIN * each.gap_unit or 1
-            for at, each in enumerate(stages[0])
-            if each.stop in ("converged", "rounding") and each.gap >= share * -each.epsilon
-        }
-        if not margins:
-            return stages
-        warn_of_convergence(
-            f"nu={self.nu:g} is too small for classes that this kernel hardly tells apart: the "
-            "margin vanishes. The model has a narrow margin instead, which more rows violate. "
-            "Raise nu, or change the kernel."
-        )
-        # The optimum is w = 0, whose direction is rounding noise. As nu falls towards the value at
-        # which that begins, the model tends to the soft margin with a large C.
-        soft = [with_margin(problems[at], margin) for at, margin in margins.items()]
-        for stage, found in zip(
-            stages, super()._solve(matrix, soft, course, settings), strict=True
-        ):
-            for (at, margin), solution in zip(margins.items(), found, strict=True):
-                stage[at] = as_nu_solution(solution, margin)
-        return stages
-
-    def _units(self, solutions: Sequence[DualSolution]) -> Floats:
-        units = np.array([max(-solution.epsilon, solution.gap) for solution in solutions])
-        return np.where(units > 0, units, 1)
+        return nu_classification(data.members, data.pairs, bounds, nu)
 
 
 def _rounded_down(value: float) -> float:
-    """To six digits, so that the printed number is feasible too."""
+    """Round down to six digits, so that the printed number is feasible too."""
     step = 10.0 ** (np.floor(np.log10(value)) - 5)
     return float(np.floor(value * (1 + 1e-13) / step) * step)

@@ -1,68 +1,82 @@
-"""What a machine needs to predict as LIBSVM does, when it comes from one of LIBSVM's files."""
+"""Predict as `svm-predict` does, for a model that `read_libsvm_model` made.
+
+The importer converts all that it can. What remains depends on the rows to predict, so it is kept in
+three attributes, which a fitted model never has:
+
+- `_takes_any_width`: the file leaves out zeros, so it does not show the number of features.
+- `_label_order`: the places in `classes_` of the file's labels, in the file's order.
+- `_calibration`: a regressor's or one-class SVM's probability line, kept only to be written back.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
-from mercer._support.arrays import Floats, Indices, Rows, as_dense
+from mercer._engine import loops
+from mercer._estimators.svm.one_vs_one import OneVsOne, pair_numbers
+from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, as_dense, check_rows
+from mercer.kernels import Kernel
 
 
-class Importable:
-    """Attributes that most models lack. A fit clears them, and may then set `_origin`."""
+@dataclass
+class LibsvmOneVsOne(OneVsOne):
+    """A link that takes the classes in the file's order.
 
-    # The row around which the kernel's linear terms are taken, if the rows are far from zero.
-    _origin: Rows | None = None
-    # The places in `classes_` of the file's labels. Ties go to the first, and the iteration that
-    # couples probabilities stops early enough to depend on the order.
-    _label_order: Indices | None = None
-    # The file leaves out zeros, so it does not show how many features there were.
-    _takes_any_width = False
-    # A regressor's or one-class machine's probability line, kept only to be written back.
-    _calibration: Floats | None = None
-    # A classifier from a file of format 1 predicts by its votes, as it did when it was saved.
-    _always_votes = False
+    Ties go to the first label. The iteration that couples the probabilities also stops early enough
+    to depend on the order.
+    """
 
-    def _forget_extras(self) -> None:
-        for name in (
-            "_origin",
-            "_label_order",
-            "_takes_any_width",
-            "_calibration",
-            "_always_votes",
-        ):
-            vars(self).pop(name, None)
+    order: Indices
 
+    def most_votes(self, decisions: Floats) -> Indices:
+        if self.class_count == 2 and self.order[0] == 1:
+            return (decisions[:, 0] > 0).astype(np.int64)
+        if self.class_count == 2 or self.break_ties:
+            return super().most_votes(decisions)
+        pairs, signs = reordered_pairs(self.order)
+        return self.order[super().most_votes(decisions.take(pairs, axis=1) * signs)]
 
-def pair_numbers(first: Indices, second: Indices, count: int) -> Indices:
-    """The places of these pairs of classes in the order (0, 1), (0, 2), ..., (1, 2), ..."""
-    low, high = np.minimum(first, second), np.maximum(first, second)
-    numbers: Indices = low * (2 * count - low - 3) // 2 + high - 1
-    return numbers
+    def most_probable(self, decisions: Floats) -> Indices:
+        return np.asarray(self.order[self.probabilities(decisions)[:, self.order].argmax(axis=1)])
+
+    def probabilities(self, decisions: Floats) -> Floats:
+        if self.class_count == 1:
+            return np.ones((len(decisions), 1))
+        if self.class_count == 2:
+            return super().probabilities(decisions)
+        pairs, signs = reordered_pairs(self.order)
+        decisions, offsets = decisions.take(pairs, axis=1) * signs, self.offsets[pairs] * signs
+        found = loops.couple(decisions, self.slopes[pairs], offsets, self.class_count, self.threads)
+        return found.take(np.argsort(self.order), axis=1)
 
 
 def reordered_pairs(order: Indices) -> tuple[Indices, Floats]:
-    """For each pair of the classes in this order: its old number, and −1 if it is turned round."""
-    count = len(order)
-    first, second = (order[side] for side in np.triu_indices(count, 1))
-    return pair_numbers(first, second, count), np.where(first < second, 1.0, -1.0)
+    """Return the old number of each pair of the reordered classes, and −1 if it is reversed."""
+    first, second = (order[side] for side in np.triu_indices(len(order), 1))
+    return pair_numbers(first, second, len(order)), np.where(first < second, 1.0, -1.0)
 
 
-def kernel_values(X: Rows, width: int) -> Rows:
-    """The columns of X that hold a precomputed kernel, of which the model needs `width`.
-
-    LIBSVM's data files put a serial number first, and so does a matrix that is read from one.
-    """
+def match_widths(
+    X: MatrixLike, kernel: Kernel, centres: Rows, width: int
+) -> tuple[Rows, Rows | None]:
+    """Return the checked rows, and wider centres if the rows have more than `width` columns."""
+    X = check_rows(X, "X")
+    if kernel._rows_are_features:
+        return widened(X, width), widened(centres, X.shape[1]) if X.shape[1] > width else None
     if X.shape[1] < width:
         raise ValueError(
             f"X has {X.shape[1]} columns, but needs one for each training row, and row {width} is "
             "a support vector."
         )
+    # LIBSVM's data files put a serial number before the kernel values, and X may come from one.
     first = as_dense(X[:, :1])[:, 0]
-    counts_rows = len(first) > 1 and first[0] % 1 == 0 and (np.diff(first) == 1).all()
-    return X[:, 1:] if counts_rows and X.shape[1] > width else X
+    has_serials = len(first) > 1 and first[0] % 1 == 0 and (np.diff(first) == 1).all()
+    return X[:, 1:] if has_serials and X.shape[1] > width else X, None
 
 
 def widened(X: Rows, width: int) -> Rows:
-    """With columns of zeros on the right, which take no memory."""
+    """Return X with columns of zeros on the right, which take no memory."""
     if X.shape[1] >= width:
         return X
     X = sparse.csr_array(X)

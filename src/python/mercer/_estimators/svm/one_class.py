@@ -1,62 +1,74 @@
 """Novelty detection."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 
-from mercer._engine.dual import DualProblem, DualSolution
 from mercer._estimators.base import all_or_nothing
 from mercer._estimators.svm.base import SupportVectorMachine
-from mercer._estimators.svm.training import Training
 from mercer._solvers.dual import one_class
-from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, check_weights
+from mercer._support.arrays import Floats, Indices, MatrixLike, check_weights
 from mercer._support.parameters import check_fraction
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class OneClassSVM(OutlierMixin, SupportVectorMachine):
-    """Learns a region that holds all but at most a share `nu` of the training rows.
+    """An outlier detector that learns a region holding most of the training rows.
 
-    The other parameters and the attributes are those of `SVC`, for a single problem. `offset_` is
-    the score at the region's edge.
+    The kernel's and the solver's parameters are those of `SVC`. So are the other attributes, for a
+    single problem and without those about classes.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        At most this fraction of the training rows lie outside the region.
+
+    Attributes
+    ----------
+    offset_ : ndarray of shape (1,)
+        The value of `score_samples` at the edge of the region.
     """
 
     nu: float = 0.5
 
     @property
     def offset_(self) -> Floats:
-        offset: Floats = -self.intercept_
-        return offset
+        return np.asarray(-self.intercept_)
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the rows of X. A weight of k counts as k copies of the row."""
-        return self._fit(self._check_training(X), y, sample_weight)
+        """Learn the region.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows, or their square matrix if the kernel is "precomputed".
+        y : None
+            It is ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of k counts as k copies of the row.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        X = self._check_training(X)
+        data = self._merged(X, check_weights(sample_weight, X.shape[0]))
+        self._train(data, [one_class(data.bounds(1), check_fraction("nu", self.nu))])
+        return self
 
     def decision_function(self, X: MatrixLike) -> Floats:
-        """Negative for an outlier."""
-        return self._decisions(X)
+        """Return a value for each row of X, which is negative for an outlier."""
+        return np.asarray(self._predict(X))
 
     def score_samples(self, X: MatrixLike) -> Floats:
-        """The decision function without its offset: lower is more unusual."""
-        scores: Floats = self._decisions(X) + self.offset_
-        return scores
+        """Return the decision function without its offset. A lower value is more unusual."""
+        return np.asarray(self._predict(X) + self.offset_)
 
     def predict(self, X: MatrixLike) -> Indices:
-        """1 for an inlier, and −1 for an outlier."""
-        return np.where(self._decisions(X) < 0, -1, 1)
-
-    def _prepare(self, X: Rows, y: Any, sample_weight: ArrayLike | None) -> Training:
-        return self._unlabelled(X, np.zeros(X.shape[0]), check_weights(sample_weight, X.shape[0]))
-
-    def _problems(self, training: Training) -> list[DualProblem]:
-        return [one_class(training.bounds(1), check_fraction("nu", self.nu))]
-
-    def _intercept(self, solution: DualSolution) -> float:
-        # Rows on the edge are inliers. They stay so only if the offset is just below all of them.
-        lowest = solution.lowest_rise
-        below = lowest - self.tol * solution.gap_unit / 5 - 1e-12 * abs(lowest)
-        return -below if below < -solution.intercept else solution.intercept
+        """Return 1 for each inlier, and −1 for each outlier."""
+        return np.where(self._predict(X) < 0, -1, 1)

@@ -1,4 +1,4 @@
-"""The arguments that every support vector machine, and every search over one, takes."""
+"""The parameters that the support vector machines share with the searches over them."""
 
 import math
 import time
@@ -10,7 +10,8 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from mercer._engine.dual import DualSolution, SolverSettings
-from mercer._estimators.base import KernelEstimator, KernelLike
+from mercer._estimators.base import KernelEstimator, KernelLike, RandomStateLike
+from mercer._estimators.classes import ClassWeight
 from mercer._support.parameters import check_choice, check_flag, check_integer, check_positive
 
 PRECISIONS = ("auto", "float32", "float64")
@@ -39,7 +40,7 @@ class SolverOptions(KernelEstimator):
     n_jobs: int | None = None
 
     def _settings(self, row_count: int) -> SolverSettings:
-        """Checks the arguments, and starts the clock."""
+        """Check the solver's parameters, and start the clock."""
         check_positive("tol", self.tol)
         max_steps = check_integer("max_iter", self.max_iter, at_least=-1)
         if max_steps == -1:  # far beyond what a sound problem needs, but not for ever
@@ -62,6 +63,24 @@ class SolverOptions(KernelEstimator):
                 f"{subject} stopped at step {worst.steps:,} with a KKT gap of {worst.gap:.3g}, "
                 f"short of tol={self.tol:g}: {remedy}."
             )
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class ClassifierOptions:
+    class_weight: ClassWeight = None
+    probability: bool = False
+    decision_function_shape: str = "ovr"
+    break_ties: bool = True
+    random_state: RandomStateLike = None
+
+    def _wants_probabilities(self) -> bool:
+        # "deprecated" is scikit-learn's default, which arrives here with its `get_params`.
+        return str(self.probability) != "deprecated" and check_flag("probability", self.probability)
+
+    def _has_probabilities(self) -> bool:
+        if str(self.probability) != "True":
+            raise AttributeError("predict_proba is not available when probability=False.")
+        return True
 
 
 def warn_of_convergence(message: str) -> None:
