@@ -55,7 +55,7 @@ plugins:
             allow_inspection: false  # read the source, so that no built extension is needed
             docstring_style: numpy
             docstring_section_style: list
-            extensions: [docs/defaults.py]
+            extensions: [docs/reference.py]
             filters: public  # the names in each module's __all__
             inherited_members: true
             merge_init_into_class: true

@@ -64,7 +64,7 @@ class Gram(LinearOperator):
     def subset(
         self, rows: ArrayLike | slice | None = None, columns: ArrayLike | slice | None = None
     ) -> Self:
-        """Return K[rows][:, columns], which is still lazy.
+        """Return `K[rows][:, columns]`, which is still lazy.
 
         Parameters
         ----------
