@@ -15,9 +15,14 @@ def small(kind):
     return with_settings(kind(), _SMALL)
 
 
-# The other feature maps are formulas for particular kernels.
-_FORMULAS = {"RandomFourierFeatures", "RBFSampler", "ExplicitFeatures", "PolynomialCountSketch"}
-WITH_ANY_KERNEL = [kind for kind in ESTIMATORS if kind.__name__ not in _FORMULAS]
+# These feature maps are formulas for particular kernels.
+_FORMULAS = {"RandomFourierFeatures", "ExplicitFeatures"}
+WITH_ANY_KERNEL = [
+    kind
+    for kind in ESTIMATORS
+    if kind.__name__ not in _FORMULAS
+    and kind().get_params().keys() & {"kernel", "kernels", "features"}
+]
 
 
 def with_kernel(kind, kernel):

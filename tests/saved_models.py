@@ -90,7 +90,7 @@ def streamed(model, X, y):
 
 
 def through_libsvm(model, X, y):
-    """With the labels in another order than ours."""
+    """Write and read a LIBSVM file, whose labels are in another order than ours."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model"
         m.io.write_libsvm_model(model.fit(X, y), path)
@@ -247,7 +247,7 @@ def reloaded(model):
 
 
 def write_fixtures(folder):
-    """Into a new folder, because released files are never written again."""
+    """Write into a new folder, because released files are never written again."""
     known = {path.stem for path in FIXTURES.glob(f"format-{folder.name.split('-')[1]}*/*.mercer")}
     folder.mkdir(parents=True)
     expected, own = {}, {}

@@ -64,7 +64,7 @@ def cli(capsys, tmp_path, monkeypatch):
 
 @pytest.fixture
 def people(cli, rng):
-    """Also written to people.csv."""
+    """Return a frame, and write it to people.csv."""
     count = 60
     frame = pd.DataFrame(
         {
@@ -81,7 +81,7 @@ def people(cli, rng):
 
 @pytest.fixture
 def prices(people):
-    """Also written to prices.csv."""
+    """Return a frame, and write it to prices.csv."""
     frame = people.drop(columns="label").assign(price=5e4 + 1e4 * np.sin(people.ratio))
     frame.to_csv("prices.csv", index=False)
     return frame

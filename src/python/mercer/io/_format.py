@@ -2,13 +2,15 @@
 
 from mercer._engine.info import VERSION
 from mercer.io._kernels import KERNELS
-from mercer.io._records import Recipe
-from mercer.io._table_layouts import TABLE_LAYOUTS
+from mercer.io._serializers import Serializer
+from mercer.io._table_models import TABLE_MODELS
 
 FORMAT = 2
 
 # mercer's own classes by name. `register` adds the estimators that the package exports.
-OWN_RECIPES: dict[str, Recipe] = {each.kind.__name__: each for each in [*KERNELS, *TABLE_LAYOUTS]}
+OWN_CLASSES: dict[str, Serializer] = {
+    each.kind.__name__: each for each in [*KERNELS, *TABLE_MODELS]
+}
 
 
 def require_known_format(version: int, subject: str) -> None:

@@ -11,8 +11,8 @@ from mercer._estimators.fields import require
 from mercer._support.files import PathLike, replacing
 from mercer._support.memory import require_room
 from mercer.io._archive import SIGNATURE, Archive, write_archive
-from mercer.io._format import FORMAT, OWN_RECIPES, require_known_format
-from mercer.io._records import Recipe, tag_of
+from mercer.io._format import FORMAT, OWN_CLASSES, require_known_format
+from mercer.io._serializers import Serializer
 from mercer.io._values import Encoder, decode
 
 _OTHER_FORMATS = {
@@ -21,11 +21,11 @@ _OTHER_FORMATS = {
 }
 
 
-def _recipes() -> list[Recipe]:
+def _serializers() -> list[Serializer]:
     # Import them late, because these parts of scikit-learn would slow every import of mercer.
     from mercer.io._sklearn_steps import STEPS
 
-    return [*OWN_RECIPES.values(), *STEPS]
+    return [*OWN_CLASSES.values(), *STEPS]
 
 
 def save(model: Any, path: PathLike | BinaryIO) -> None:
@@ -52,7 +52,7 @@ def save(model: Any, path: PathLike | BinaryIO) -> None:
     """
     if not hasattr(model, "get_params"):
         raise TypeError(f"save takes an estimator or a kernel, then a path; got {model!r:.80}.")
-    encoder = Encoder({recipe.kind: recipe for recipe in _recipes()})
+    encoder = Encoder({serializer.kind: serializer for serializer in _serializers()})
     try:
         encoded = encoder.encode(model, "the model")
     except RecursionError:
@@ -99,8 +99,8 @@ def load(path: PathLike | BinaryIO) -> Any:
             require(type(version) is int and version >= 1, "its format is not a number from 1")
         require_known_format(version, name)
         with _as_damage(name):
-            recipes = {tag_of(recipe.kind): recipe for recipe in _recipes()}
-            model = decode(document["model"], recipes, archive.array, version)
+            serializers = {serializer.tag: serializer for serializer in _serializers()}
+            model = decode(document["model"], serializers, archive.array, version)
             require(hasattr(model, "get_params"), "it holds no model")
     return model
 

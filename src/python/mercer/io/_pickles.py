@@ -18,26 +18,28 @@ from mercer._estimators.fields import (
     read_fields,
     write_fields,
 )
-from mercer.io._format import FORMAT, OWN_RECIPES, require_known_format
+from mercer.io._format import FORMAT, OWN_CLASSES, require_known_format
 from mercer.io._migrations import define_old_classes, migrated, split_old_attributes
-from mercer.io._records import Layout
+from mercer.io._serializers import EstimatorSerializer
 
 
 def restore(name: str, version: int, state: State, others: State) -> Any:
     """Return the pickled object of one of mercer's own classes."""
     require_known_format(version, f"This pickled {name}")
-    recipe = OWN_RECIPES[name]
-    value = recipe.rebuild(migrated(recipe.kind, state, version))
+    serializer = OWN_CLASSES[name]
+    value = serializer.rebuild(migrated(serializer.kind, state, version))
     vars(value).update(others)
     return value
 
 
 def _reduce(value: Any) -> tuple[Any, ...]:
     name = type(value).__name__
-    recipe, others = OWN_RECIPES[name], {}
-    state = recipe.describe(value)
-    if isinstance(recipe, Layout):
-        others = _without(vars(value), [*state["params"], *attribute_names(recipe.fields).values()])
+    serializer, others = OWN_CLASSES[name], {}
+    state = serializer.describe(value)
+    if isinstance(serializer, EstimatorSerializer):
+        others = _without(
+            vars(value), [*state["params"], *attribute_names(serializer.fields).values()]
+        )
     return restore, (name, FORMAT, state, others)
 
 
@@ -45,7 +47,7 @@ def restore_subclass(kind: type[RowEstimator], version: int, state: State) -> Ro
     """Return a fitted object of a user's subclass. Pickle then gives it its other attributes."""
     require_known_format(version, f"This pickled {kind.__name__}")
     estimator = object.__new__(kind)  # The subclass may have any constructor.
-    vars(estimator).update(state["params"])
+    estimator.__dict__.update(state["params"])
     write_fields(kind._saved, estimator, migrated(kind, state, version)["fitted"])
     return estimator
 
@@ -73,8 +75,8 @@ def _set_attributes(estimator: RowEstimator, attributes: State) -> None:
         fitted, others = split_old_attributes(attributes, keys)
         state = migrated(kind, {"params": others, "fitted": fitted}, 1)
         if _is_whole_fit(kind, state["fitted"]):
-            attributes = vars(restore_subclass(kind, FORMAT, state))
-    vars(estimator).update(attributes)
+            attributes = restore_subclass(kind, FORMAT, state).__dict__
+    estimator.__dict__.update(attributes)
 
 
 def _is_whole_fit(kind: type[RowEstimator], keys: Iterable[str]) -> bool:
@@ -92,10 +94,10 @@ def register(exported: Iterable[object]) -> None:
     """Let the estimators among the package's exports be saved, and make pickles versioned."""
     for kind in exported:
         if isinstance(kind, type) and issubclass(kind, RowEstimator):
-            OWN_RECIPES[kind.__name__] = Layout(kind, kind._saved, kind._check_saved)
-    for recipe in OWN_RECIPES.values():
-        copyreg.pickle(recipe.kind, _reduce)
+            OWN_CLASSES[kind.__name__] = EstimatorSerializer(kind, kind._saved, kind._check_saved)
+    for serializer in OWN_CLASSES.values():
+        copyreg.pickle(serializer.kind, _reduce)
     # copyreg matches exact classes only, so these two methods serve users' subclasses.
-    RowEstimator.__reduce__ = _reduce_subclass
+    RowEstimator.__reduce__ = _reduce_subclass  # type: ignore[method-assign, assignment]
     RowEstimator.__setstate__ = _set_attributes
     define_old_classes()

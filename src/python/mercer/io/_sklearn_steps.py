@@ -37,7 +37,7 @@ from mercer._estimators.fields import (
     require,
 )
 from mercer.io import _sklearn_refits as refits
-from mercer.io._records import Recipe
+from mercer.io._serializers import Serializer
 
 _SPLITTERS = [
     *("KFold", "StratifiedKFold", "GroupKFold", "StratifiedGroupKFold", "TimeSeriesSplit"),
@@ -51,19 +51,13 @@ _KERNELS = [
 ]
 
 
-@dataclass(frozen=True)
-class _ParametersOnly:
-    """Stores an object that has no state but its parameters."""
-
-    kind: Any
+class _ParametersOnly(Serializer):
+    """Stores an object that has no state but its parameters. scikit-learn checks those itself."""
 
     def describe(self, value: Any) -> State:
         given = vars(value) | vars(value).get("cvargs", {})
         params = {name: given[name] for name in self._parameters()}
         return {"params": {name: each for name, each in params.items() if not _is_deprecated(each)}}
-
-    def check(self, state: State) -> None:
-        """Check nothing, because scikit-learn checks parameters when it uses them."""
 
     def rebuild(self, state: State) -> Any:
         """Return the object, without any parameter that this version of scikit-learn lacks."""
@@ -185,7 +179,7 @@ _TARGET: Fields = {
     "is_flat": FLAG,
 }
 
-STEPS: list[Recipe] = [
+STEPS: list[Serializer] = [
     _Pipeline(Pipeline),
     *map(_ParametersOnly, (FrozenEstimator, make_column_selector)),
     *(_ParametersOnly(getattr(model_selection, name)) for name in _SPLITTERS),

@@ -15,7 +15,7 @@ from scipy import sparse
 from mercer._estimators.fields import State, require
 from mercer._support.arrays import canonical_if_sparse
 from mercer.io._migrations import migrated
-from mercer.io._records import Layout, Recipe, tag_of
+from mercer.io._serializers import EstimatorSerializer, Serializer
 
 ARRAY_KINDS = "biufUSMm"
 
@@ -30,8 +30,8 @@ _TYPES = {
 class Encoder:
     """Converts values to JSON, and collects their arrays in `arrays`."""
 
-    def __init__(self, recipes: Mapping[type, Recipe]) -> None:
-        self._recipes = recipes
+    def __init__(self, serializers: Mapping[type, Serializer]) -> None:
+        self._serializers = serializers
         self.arrays: list[NDArray[Any]] = []
         self._numbers: dict[int, int] = {}
 
@@ -49,8 +49,8 @@ class Encoder:
             if all(isinstance(key, str) and key != "$" for key in value):
                 return self._entries(value, place)
             return {"$": "dict", "items": self.encode(list(map(list, value.items())), place)}
-        if recipe := self._recipes.get(type(value)):
-            return self._object(recipe, value)
+        if serializer := self._serializers.get(type(value)):
+            return self._object(serializer, value)
         tag, content = self._tagged(value, place)
         return {"$": tag, **self._entries(content, place, named=False)}
 
@@ -61,13 +61,15 @@ class Encoder:
             for key, item in entries.items()
         }
 
-    def _object(self, recipe: Recipe, value: Any) -> State:
-        name, state = tag_of(recipe.kind), recipe.describe(value)
+    def _object(self, serializer: Serializer, value: Any) -> State:
+        name, state = serializer.tag, serializer.describe(value)
         encoded = {"$": name, **self._entries(state, name)}
         try:
-            recipe.check(state)
-            if not isinstance(recipe, Layout):  # Only a trial shows that a step will load.
-                recipe.rebuild(state)
+            serializer.check(state)
+            if not isinstance(
+                serializer, EstimatorSerializer
+            ):  # Only a trial shows that a step will load.
+                serializer.rebuild(state)
         except ValueError as problem:
             raise ValueError(
                 f"This {name} is inconsistent, so it cannot be saved: {str(problem).rstrip('.')}. "
@@ -134,28 +136,31 @@ def _refusal(value: Any, place: str) -> str:
 
 
 def decode(
-    document: Any, recipes: Mapping[str, Recipe], array: Callable[[int], NDArray[Any]], version: int
+    document: Any,
+    serializers: Mapping[str, Serializer],
+    array: Callable[[int], NDArray[Any]],
+    version: int,
 ) -> Any:
     """Return the value of this JSON data. `array` reads an array by its number."""
     if isinstance(document, list):
-        return [decode(item, recipes, array, version) for item in document]
+        return [decode(item, serializers, array, version) for item in document]
     if not isinstance(document, dict):
         return document
-    content = {key: decode(item, recipes, array, version) for key, item in document.items()}
+    content = {key: decode(item, serializers, array, version) for key, item in document.items()}
     if "$" not in content:
         return content
     if (tag := content.pop("$")) == "array":
         return array(content["number"])
     if tag in _BUILDERS:
         return _BUILDERS[tag](**content)
-    require(tag in recipes, f"it holds a {tag!r}, which this version of mercer does not know")
+    require(tag in serializers, f"it holds a {tag!r}, which this version of mercer does not know")
     output = content.pop("output", None)
-    content = migrated(recipes[tag].kind, content, version)
+    content = migrated(serializers[tag].kind, content, version)
     try:
-        recipes[tag].check(content)
+        serializers[tag].check(content)
     except ValueError as problem:
         raise ValueError(f"its {tag} is inconsistent: {problem}") from None
-    value = recipes[tag].rebuild(content)
+    value = serializers[tag].rebuild(content)
     return value if output is None else value.set_output(transform=output)
 
 

@@ -30,7 +30,7 @@ from mercer._tables.models import (
     TableOutlierDetector,
     TableRegressor,
 )
-from mercer.io._records import Layout
+from mercer.io._serializers import EstimatorSerializer
 
 
 class _Levels(Field):
@@ -99,11 +99,13 @@ def _check_unit(fitted: State, sizes: Sizes) -> None:
     require(is_sound, "the target's offset or unit is unsound")
 
 
-TABLE_LAYOUTS: list[Layout] = [
-    Layout(TableEncoder, _TABLE, _check_fills),
-    Layout(SparseEncoder, _SPARSE, _check_scaling),
-    Layout(TableClassifier, _CLASSIFIER, _check_labels),
-    Layout(TableRegressor, {**_MODEL, "offset_": NUMBER, "unit_": NUMBER}, _check_unit),
-    Layout(TableOutlierDetector, _MODEL),
-    Layout(SignClassifier, _SIGNS),
+TABLE_MODELS: list[EstimatorSerializer] = [
+    EstimatorSerializer(TableEncoder, _TABLE, _check_fills),
+    EstimatorSerializer(SparseEncoder, _SPARSE, _check_scaling),
+    EstimatorSerializer(TableClassifier, _CLASSIFIER, _check_labels),
+    EstimatorSerializer(
+        TableRegressor, {**_MODEL, "offset_": NUMBER, "unit_": NUMBER}, _check_unit
+    ),
+    EstimatorSerializer(TableOutlierDetector, _MODEL),
+    EstimatorSerializer(SignClassifier, _SIGNS),
 ]
