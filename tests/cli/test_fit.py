@@ -1,4 +1,5 @@
 import json
+import pickle
 import re
 from pathlib import Path
 
@@ -187,6 +188,28 @@ def test_too_large_for_the_exact_model(cli, people, monkeypatch):
 
 def test_library_warnings_name_flags(cli, people):
     assert "--landmarks 99 is more" in cli.warning("fit people.csv -o model --landmarks 99")
+
+
+def test_advice_names_flags_and_leaves_out_what_has_none(cli, people, monkeypatch):
+    fit_once = mercer.SVC.fit
+    monkeypatch.setattr(
+        mercer.SVC, "fit", lambda svc, X, y: fit_once(svc.set_params(max_iter=1), X, y)
+    )
+    warning = cli.warning("fit people.csv -o model")
+    assert warning.endswith("steps. Scale the features (see --scale), or lower --C.\n")
+    with pytest.warns(
+        UserWarning, match=r"steps\. Scale the features, lower C, or raise max_iter\.$"
+    ):
+        mercer.SVC().fit(people[["age", "ratio"]], people.label)
+
+
+def test_an_error_carries_its_parameter_through_a_pickle():
+    with pytest.raises(
+        ValueError, match=r"^tol must be a finite number above 0; got -1\.$"
+    ) as caught:
+        mercer.SVC(tol=-1).fit(np.eye(2), [0, 1])
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert (error.parameter, str(error)) == ("tol", str(caught.value))
 
 
 def test_output_is_checked_first(cli, people):

@@ -1,4 +1,4 @@
-"""Errors and warnings on one line each, with the library's parameters named as flags."""
+"""Print each error and warning on one line, and name the library's parameters by their flags."""
 
 import re
 import sys
@@ -8,26 +8,19 @@ from contextlib import contextmanager
 from typing import Any
 
 from mercer._cli.source import FileError
+from mercer._support.parameters import Message
 
-_FLAGS = "C|gamma|degree|coef0|epsilon|nu|alpha"
-_TRANSLATIONS = [
-    (r"epsilon=\S+ is the", "--epsilon is the"),  # the figure is in standardised units
-    (rf'(?<![\w\'"/-])({_FLAGS})="?([\w.+-]*\w)"?', r"--\1 \2"),
-    (rf"(^|[Rr]aise |[Ll]ower |larger |finite )({_FLAGS})\b", r"\1--\2"),
-    (r"A wider grid may do better|Wider alphas may do better", "Fix a value past it by its flag"),
-    (r"Standardise the features|Scale the features", "Use --scale standard"),
-    (r",? or raise (max_iter|tol)| or max_memory", ""),
-    (r"Raise max_iter, or lower", "Lower"),
-    (r"^n_components=", "--landmarks "),
-    (r"Use fewer rows, or LowRankRidgeCV|Use solver=.*(?=\.$)", "Use --landmarks"),
-]
+# The flag for each parameter of the library. A remedy that needs any other parameter is left out.
+_FLAGS = {
+    **{name: f"--{name}" for name in ("C", "gamma", "degree", "coef0", "epsilon", "nu", "alpha")},
+    **{"kernel": "--kernel", "n_components": "--landmarks", "features": "features (see --scale)"},
+}
 
 
-def _in_flags(message: str) -> str:
-    message = " ".join(message.split())
-    for pattern, replacement in _TRANSLATIONS:
-        message = re.sub(pattern, replacement, message)
-    return message
+def _one_line(problem: Exception) -> str:
+    message = problem.args[0] if problem.args else None
+    text = message.with_flags(_FLAGS) if isinstance(message, Message) else str(problem)
+    return " ".join(text.split())
 
 
 def describe_error(error: Exception) -> str:
@@ -38,19 +31,20 @@ def describe_error(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "Out of memory. A model with --landmarks needs less."
     if isinstance(error, ValueError):
-        return _in_flags(str(error))
-    return f"{type(error).__name__}: {_in_flags(str(error))} (python -X dev -m mercer shows more)"
+        return _one_line(error)
+    return f"{type(error).__name__}: {_one_line(error)} (python -X dev -m mercer shows more)"
 
 
 @contextmanager
 def one_line_warnings() -> Iterator[None]:
     shown = set()
 
-    def show(message: Warning | str, *origin: Any, **more: Any) -> None:
-        # The fits of a search repeat a warning with other figures.
+    def show(message: Any, *origin: Any, **more: Any) -> None:
+        # The fits of a search repeat a warning with other figures, so show only the first of a
+        # kind. A warning that quotes a name or a cell is always shown.
         if (kind := re.sub(r"\d[\d.,e+-]*", "", str(message))) not in shown or "'" in kind:
             shown.add(kind)
-            print(f"warning: {_in_flags(str(message))}", file=sys.stderr)
+            print(f"warning: {_one_line(message)}", file=sys.stderr)
 
     with warnings.catch_warnings():
         for category in (UserWarning, RuntimeWarning):

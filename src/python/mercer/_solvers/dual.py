@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from mercer._engine.dual import DualProblem, DualSolution, SolverSettings, Stage, solve_duals
 from mercer._engine.gram import Gram
 from mercer._support.arrays import Floats, Indices
+from mercer._support.parameters import Message
 from mercer._support.progress import Progress, unshown
 
 # A ν-classifier's margin has vanished if the gap is more than this fraction of it.
@@ -125,13 +126,12 @@ def _replace_vanished_margins(
     if not narrow:
         return
     nu = problems[0].norm / (problems[0].upper - problems[0].lower).sum()
-    warnings.warn(
-        f"nu={nu:g} is too small for classes that this kernel hardly tells apart: the margin "
-        "vanishes. The model has a narrow margin instead, which more rows violate. Raise nu, or "
-        "change the kernel.",
-        ConvergenceWarning,
-        stacklevel=2,
+    text = (
+        "is too small for classes that this kernel hardly tells apart: the margin vanishes. The "
+        "model has a narrow margin instead, which more rows violate."
     )
+    message = Message(text, "nu", f"{nu:g}", nu="raise {}", kernel="change the {}")
+    warnings.warn(message, ConvergenceWarning, stacklevel=2)
     soft = [_with_margin(problems[at], margin) for at, margin in narrow.items()]
     for stage, found in zip(stages, solve(gram, soft, path, settings, unshown), strict=True):
         for (at, margin), solution in zip(narrow.items(), found, strict=True):

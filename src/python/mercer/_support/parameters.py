@@ -43,8 +43,12 @@ def _sentences(
     name: str, problem: str, value: object, remedies: Mapping[str, str], equals: str = "="
 ) -> str:
     subject = name if value is None else f"{name}{equals}{value}"
-    advice = ", or ".join(remedy.format(key) for key, remedy in remedies.items())
-    return f"{subject} {problem} {advice and advice[0].upper() + advice[1:] + '.'}".strip()
+    text = f"{subject} {problem}".lstrip()
+    if not remedies:
+        return text
+    *first, last = (remedy.format(key) for key, remedy in remedies.items())
+    advice = ", ".join([*first, f"or {last}"]) if first else last
+    return f"{text} {advice[0].upper()}{advice[1:]}."
 
 
 class ParameterError(ValueError):

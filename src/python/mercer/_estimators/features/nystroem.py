@@ -31,7 +31,7 @@ from mercer._support.arrays import (
 from mercer._support.derived import Derived
 from mercer._support.memory import require_room
 from mercer._support.objects import is_vector
-from mercer._support.parameters import check_choice, check_flag, check_integer
+from mercer._support.parameters import Message, check_choice, check_flag, check_integer
 from mercer.kernels._base import narrowed
 
 _DEFAULT_COUNT = 100
@@ -149,11 +149,8 @@ class Nystroem(FeatureMap):
             return indices, points
         method = check_choice("landmarks", self.landmarks, ("uniform", "kmeans", "rpcholesky"))
         if count > sample.size:
-            warnings.warn(
-                f"n_components={count} is more than the {sample.size} rows, so every row is a "
-                "landmark.",
-                stacklevel=2,
-            )
+            problem = f"is more than the {sample.size} rows, so every row is a landmark."
+            warnings.warn(Message(problem, "n_components", count), stacklevel=2)
         random, count = check_random_state(self.random_state), min(count, sample.size)
         if method == "uniform":
             X, rows, _ = sample.at(sample.draw(count, random))

@@ -90,6 +90,11 @@ class _Ridge(KernelEstimator):
         "fitted": fields.Rebuilt(lambda ridge: (ridge.X_fit_, ridge.dual_coef_)),
     }
 
+    @staticmethod
+    def _check_saved(state: fields.State, sizes: fields.Sizes) -> None:
+        if state["primal_coef"] is not None and not isinstance(state["kernel"], Linear):
+            fields.require(state.get("primal_offset") is not None, "primal_offset is missing")
+
     @property
     def coef_(self) -> Floats:
         """The weight of each feature, with a row for each target. It needs the linear kernel."""
@@ -334,6 +339,11 @@ class KernelRidgeClassifier(AgainstRest, _Ridge):
     fit_intercept: bool = True
 
     _saved: ClassVar[fields.Fields] = {**_Ridge._saved, **fields.CLASSES}
+
+    @staticmethod
+    def _check_saved(state: fields.State, sizes: fields.Sizes) -> None:
+        AgainstRest._check_saved(state, sizes)
+        _Ridge._check_saved(state, sizes)
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:

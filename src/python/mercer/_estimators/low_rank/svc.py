@@ -15,7 +15,7 @@ from mercer._estimators.low_rank.base import LINEAR, LowRankModel
 from mercer._solvers.regression import hinge
 from mercer._solvers.regression.outliers import LinearModel
 from mercer._support.arrays import LAZY_FORMAT, MatrixLike, Rows
-from mercer._support.parameters import check_flag, check_integer, check_positive
+from mercer._support.parameters import Message, check_flag, check_integer, check_positive
 from mercer._support.progress import Progress, progress_bar
 
 
@@ -131,8 +131,6 @@ class LowRankSVC(AgainstRest, LowRankModel):
         self.objective_ = self.C * np.array([each.objective for each in solutions])
         self.n_iter_ = max(each.n_iter for each in solutions)
         if not all(each.converged for each in solutions):
-            warnings.warn(
-                f"Newton's method stopped after {self.n_iter_} steps. Raise max_iter, or lower C.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
+            problem = f"Newton's method stopped after {self.n_iter_} steps."
+            message = Message(problem, max_iter="raise {}", C="lower {}")
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)

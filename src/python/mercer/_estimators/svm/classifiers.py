@@ -37,7 +37,13 @@ from mercer._estimators.svm.training_set import TrainingGram, TrainingSet
 from mercer._solvers.dual import classification, nu_classification
 from mercer._solvers.platt import fit_sigmoids, platt_folds
 from mercer._support.arrays import Floats, MatrixLike, Rows, read_only
-from mercer._support.parameters import check_choice, check_flag, check_fraction
+from mercer._support.parameters import (
+    Message,
+    ParameterError,
+    check_choice,
+    check_flag,
+    check_fraction,
+)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -299,11 +305,12 @@ class NuSVC(Classifier):
         largest = 2 * totals[light] / (totals[light] + totals[heavy])
         if nu > largest * (1 + 1e-12):
             names = data.class_names[[light, heavy]].tolist()
-            raise ValueError(
-                f"nu={nu:g} is infeasible: the classes {names} have the total weights "
+            problem = (
+                f"is infeasible: the classes {names} have the total weights "
                 f"{totals[light]:g} and {totals[heavy]:g}, so the largest feasible nu is "
                 f"{_rounded_down(largest):g}."
             )
+            raise ParameterError(Message(problem, "nu", f"{nu:g}"))
         return nu_classification(data.members, data.pairs, bounds, nu)
 
 

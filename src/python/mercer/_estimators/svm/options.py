@@ -12,16 +12,23 @@ from sklearn.exceptions import ConvergenceWarning
 from mercer._engine.dual import DualSolution, SolverSettings
 from mercer._estimators.base import KernelEstimator, KernelLike, RandomStateLike
 from mercer._estimators.classes import ClassWeight
-from mercer._support.parameters import check_choice, check_flag, check_integer, check_positive
+from mercer._support.parameters import (
+    Message,
+    check_choice,
+    check_flag,
+    check_integer,
+    check_positive,
+)
 
 PRECISIONS = ("auto", "float32", "float64")
 
 _MAX_STEPS = int(np.iinfo(np.int32).max)  # n_iter_ is int32, as in scikit-learn
 
-_REMEDIES = {
-    "step_limit": "it ran out of steps. Scale the features, {}or raise max_iter",
-    "time_limit": "it ran out of time. Raise max_time",
-    "rounding": "rounding errors hide any further progress. Scale the features, or raise tol",
+_SCALE = {"features": "scale the {}"}
+_CAUSES_AND_REMEDIES = {
+    "step_limit": ("it ran out of steps", _SCALE | {"C": "lower {}", "max_iter": "raise {}"}),
+    "time_limit": ("it ran out of time", {"max_time": "raise {}"}),
+    "rounding": ("rounding errors hide any further progress", _SCALE | {"tol": "raise {}"}),
 }
 
 
@@ -58,11 +65,14 @@ class SolverOptions(KernelEstimator):
         stopped = [solution for solution in solutions if solution.stop != "converged"]
         if stopped:
             worst = max(stopped, key=lambda solution: solution.gap)
-            remedy = _REMEDIES[worst.stop].format("" if hasattr(self, "nu") else "lower C, ")
-            warn_of_convergence(
+            cause, remedies = _CAUSES_AND_REMEDIES[worst.stop]
+            if hasattr(self, "nu"):
+                remedies = {name: each for name, each in remedies.items() if name != "C"}
+            problem = (
                 f"{subject} stopped at step {worst.steps:,} with a KKT gap of {worst.gap:.3g}, "
-                f"short of tol={self.tol:g}: {remedy}."
+                f"short of tol={self.tol:g}: {cause}."
             )
+            warn_of_convergence(Message(problem, **remedies))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
