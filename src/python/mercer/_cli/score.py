@@ -3,6 +3,7 @@
 import json
 import warnings
 from argparse import Namespace
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from mercer._tables.levels import UNSEEN, find_levels, places
 from mercer._tables.names import counted, find_name, listed
 
 _LARGEST_PRINTED_MATRIX, _PRINTED_CONFUSIONS = 30, 10
+_LARGEST_SQUARE_MATRIX = 1000
 _OUTLIER_LABELS = ["-1", "1"]
 _NO_TARGET = "Complete or remove the row."
 
@@ -82,7 +84,7 @@ def _score_numbers(actual: Floats, predicted: Floats) -> dict[str, Any]:
 
 
 def _score_classes(labels: list[str], cells: Any, predicted: Indices) -> dict[str, Any]:
-    actual = places(labels, cells)
+    actual, known = places(labels, cells), len(labels)
     if (unseen := actual == UNSEEN).any():
         new = find_levels(cells[unseen])
         warnings.warn(
@@ -91,12 +93,15 @@ def _score_classes(labels: list[str], cells: Any, predicted: Indices) -> dict[st
             stacklevel=2,
         )
         actual[unseen], labels = len(labels) + places(new, cells[unseen]), [*labels, *new]
-    matrix = np.zeros((len(labels), len(labels)), np.int64)
+    # An unknown label is never predicted. The columns of many would be a huge table of zeros.
+    width = len(labels) if len(labels) <= _LARGEST_SQUARE_MATRIX else known
+    matrix = np.zeros((len(labels), width), np.int64)
     np.add.at(matrix, (actual, predicted), 1)
     totals = matrix.sum(axis=1)
+    right = np.bincount(actual[actual == predicted], minlength=len(labels))
     return {
-        "accuracy": float(matrix.trace() / len(actual)),
-        "balanced_accuracy": float(np.mean(matrix.diagonal()[totals > 0] / totals[totals > 0])),
+        "accuracy": float(right.sum() / len(actual)),
+        "balanced_accuracy": float(np.mean(right[totals > 0] / totals[totals > 0])),
         "labels": labels,
         "confusion_matrix": matrix.tolist(),
     }
@@ -124,11 +129,12 @@ def _print_scores(read: str, scores: dict[str, Any]) -> None:
     if "labels" not in scores:
         return
     labels = scores["labels"]
-    matrix = pd.DataFrame(scores["confusion_matrix"], labels, labels)
+    matrix = np.array(scores["confusion_matrix"])
     if len(labels) <= _LARGEST_PRINTED_MATRIX:
-        print(f"\nconfusion matrix (actual down, predicted across)\n{matrix.to_string()}")
+        table = pd.DataFrame(matrix, labels, labels).to_string()
+        print(f"\nconfusion matrix (actual down, predicted across)\n{table}")
         return
     print("\nlargest confusions (--json has the whole confusion matrix)")
-    mistakes = matrix.mask(np.eye(len(labels), dtype=bool), 0).stack()
-    for (actual, predicted), count in mistakes[mistakes > 0].nlargest(_PRINTED_CONFUSIONS).items():
-        print(f"{count:>7,}  {actual} predicted as {predicted}")
+    mistakes = Counter({(i, j): matrix[i, j] for i, j in np.argwhere(matrix) if i != j})
+    for (actual, predicted), count in mistakes.most_common(_PRINTED_CONFUSIONS):
+        print(f"{count:>7,}  {labels[actual]} predicted as {labels[predicted]}")
