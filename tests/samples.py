@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import tracemalloc
 
 import numpy as np
 
@@ -40,6 +41,16 @@ class CountingRBF:
     def __call__(self, A, B):
         self.entries += len(A) * len(B)
         return rbf_block(A, B, self.gamma)
+
+
+def peak(call):
+    """Return the most bytes that Python and NumPy held at once during the call."""
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
 
 
 def run_python(code, **environment):

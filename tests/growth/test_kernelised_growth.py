@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -10,15 +9,7 @@ from scipy import sparse
 
 from mercer import KernelKMeans, KernelNeighborsClassifier, KernelPCA, KernelPerceptron
 from mercer.kernels import Custom
-
-
-def peak(call):
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+from samples import peak
 
 
 def run(code):

@@ -1,7 +1,5 @@
 """The memory of ridge, the low-rank models and the feature maps, as a job grows."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 from scipy import sparse
@@ -22,18 +20,13 @@ from mercer import (
 )
 from mercer.kernels import Cosine, Custom, Linear
 from oracles import assert_close
-from samples import CountingRBF
+from samples import CountingRBF, peak
 
 LANDMARKS = Nystroem(n_components=20, random_state=0)
 
 
 def peak_megabytes(work):
-    tracemalloc.start()
-    try:
-        work()
-        return tracemalloc.get_traced_memory()[1] / 1e6
-    finally:
-        tracemalloc.stop()
+    return peak(work) / 1e6
 
 
 @pytest.mark.parametrize("own_alphas", [False, True])

@@ -1,23 +1,16 @@
 """The memory of the searches, and the jobs that they refuse."""
 
-import tracemalloc
-
 import pytest
 
 from mercer import SVCCV, KernelRidgeCV, LowRankRidgeCV, Nystroem
 from mercer._support import memory
-from samples import CountingRBF, blobs
+from samples import CountingRBF, blobs, peak
 
 LANDMARKS = Nystroem(n_components=20, random_state=0)
 
 
 def peak_bytes(search, X, y):
-    tracemalloc.start()
-    try:
-        search.fit(X, y)
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    return peak(lambda: search.fit(X, y))
 
 
 @pytest.mark.parametrize(

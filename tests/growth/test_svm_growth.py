@@ -1,22 +1,12 @@
 """What the SVMs need as a job grows."""
 
 import sys
-import tracemalloc
 
 import numpy as np
 import pytest
 
 from mercer import SVC, MKLClassifier
-from samples import output_of
-
-
-def peak(call):
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+from samples import output_of, peak
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on the address space")

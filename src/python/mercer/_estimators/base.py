@@ -22,6 +22,7 @@ from mercer._support.arrays import (
     is_clean,
     is_clean_target,
     require_known_targets,
+    without_padding,
 )
 from mercer._support.memory import out_of_memory
 from mercer._support.objects import holds_objects, object_rows
@@ -112,7 +113,7 @@ class RowEstimator(BaseEstimator):
             return (X, y) if has_targets else X
         options = {"multi_output": True} if multi_output else {}
         if has_targets:
-            y = canonical_if_sparse(y)
+            y = without_padding(canonical_if_sparse(y))
             require_known_targets(y)
         if rows is None:
             return validate_data(self, canonical_if_sparse(X), y, **form, **options)

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from mercer._support.arrays import Floats, MatrixLike, Rows, as_dense, check_rows, column_names
-from mercer._support.memory import require_room
+from mercer._support.columns import UsedColumns
 from mercer._support.parameters import check_choice
 from mercer._tables.levels import MISSING, MISSING_WORDS, UNSEEN, find_levels, places
 from mercer._tables.names import counted, listed, match_names
@@ -197,8 +197,10 @@ class SparseEncoder(TransformerMixin, BaseEstimator):
         self.offsets_: Floats | None = None
         self.factors_: Floats | None = None
         if self.scale != "none" and is_mostly_zero(X):
-            require_room((8, X.shape[1]), 8, "The features' scales", "Renumber the features.")
-            self.factors_ = sparse_factors(X, self.scale)
+            # If nearly all columns are empty, the factors are a sparse row.
+            used = UsedColumns(X)
+            factors = sparse_factors(used.narrow(X), self.scale)
+            self.factors_ = factors if used.count == X.shape[1] else used.widen(factors[None])
         elif self.scale != "none":
             self.offsets_, self.factors_ = dense_scaling(X.toarray(), self.scale)
         return self
@@ -208,8 +210,9 @@ class SparseEncoder(TransformerMixin, BaseEstimator):
         X = with_width(check_rows(X, "X"), self.n_features_in_)
         if self.offsets_ is not None:
             return (X.toarray() - self.offsets_) * self.factors_
-        if self.factors_ is not None:
-            X.data *= self.factors_[X.indices]
+        if self.factors_ is not None and X.nnz:
+            row = self.factors_.reshape(1, -1)
+            X.data *= row[np.zeros_like(X.indices), X.indices]
         return X
 
 

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 
 from mercer._estimators.fields import (
     NUMBER,
+    AnyOf,
     Array,
     Count,
     Field,
@@ -59,7 +60,7 @@ _TABLE: Fields = {
 _SPARSE: Fields = {
     "n_features_in_": Count("features"),
     "offsets_": Maybe(Reals("features")),
-    "factors_": Maybe(Reals("features")),
+    "factors_": Maybe(AnyOf(Reals("features"), Reals(1, "features", may_be_sparse=True))),
 }
 _MODEL: Fields = {
     "encoder_": _Encoder(TableEncoder, SparseEncoder),
@@ -85,7 +86,8 @@ def _check_fills(fitted: State, sizes: Sizes) -> None:
 
 
 def _check_scaling(fitted: State, sizes: Sizes) -> None:
-    require(fitted["offsets_"] is None or fitted["factors_"] is not None, "factors_ is missing")
+    has_factors = isinstance(fitted["factors_"], np.ndarray)
+    require(fitted["offsets_"] is None or has_factors, "offsets_ needs dense factors_")
 
 
 def _check_labels(fitted: State, sizes: Sizes) -> None:
