@@ -5,12 +5,16 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
-set(MERCER_VARIANTS "" CACHE STRING "Instruction sets to build; empty for all of this platform's")
-option(MERCER_UNITY "Compile the bindings as one unit" ON)
+# docs/installing.md describes these options.
+set(MERCER_VARIANTS "" CACHE STRING "Instruction sets: a list, 'all', or empty for this machine")
+option(MERCER_UNITY "Compile the core in three large units, which is faster from scratch" ${SKBUILD})
 option(MERCER_WERROR "Treat warnings as errors" OFF)
-option(MERCER_SANITIZE "Check the extension with AddressSanitizer and UBSan" OFF)
+option(MERCER_SANITIZE "Check the code with AddressSanitizer and UBSan" OFF)
+option(MERCER_TESTS "Also build the C++ tests, which need doctest" OFF)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
@@ -23,22 +27,39 @@ execute_process(
   OUTPUT_VARIABLE eigen_site OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 set(eigen_headers "${eigen_site}/cmeel.prefix/include/eigen3")
 
+# --- Which instruction sets to build ---
+
 set(flags_baseline "")
 set(flags_avx2 -mavx2 -mfma)
 set(flags_avx512 -mavx2 -mfma -mavx512f -mavx512dq)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")  # GCC 12 warns about its own AVX-512 header
   list(APPEND flags_avx512 -Wno-uninitialized -Wno-maybe-uninitialized)
 endif()
-if(MERCER_VARIANTS)
-  set(variants ${MERCER_VARIANTS})
-elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(variants baseline avx2 avx512)
-else()
-  set(variants baseline)
-endif()
 
-file(GLOB sources CONFIGURE_DEPENDS src/cpp/*/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/cpu\\.cpp$")
+if(MERCER_VARIANTS AND NOT MERCER_VARIANTS STREQUAL "all")
+  set(variants ${MERCER_VARIANTS})
+elseif(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(variants baseline)
+elseif(MERCER_VARIANTS OR CMAKE_CROSSCOMPILING)
+  set(variants avx512 avx2 baseline)
+else()
+  # This machine uses only its fastest variant. The baseline lets the result run on any other.
+  try_run(detection_status detection_compiled "${PROJECT_BINARY_DIR}/detection"
+          "${PROJECT_SOURCE_DIR}/cmake/fastest_variant.cpp"
+          CMAKE_FLAGS "-DINCLUDE_DIRECTORIES=${PROJECT_SOURCE_DIR}/src/cpp"
+          RUN_OUTPUT_VARIABLE fastest)
+  if(NOT detection_status EQUAL 0)
+    message(FATAL_ERROR "Could not detect this CPU's instruction sets. Set MERCER_VARIANTS=all.")
+  endif()
+  set(variants ${fastest} baseline)
+  list(REMOVE_DUPLICATES variants)
+endif()
+message(STATUS "mercer's variants: ${variants}")
+
+# --- What every file is compiled with ---
+
+include_directories(src/cpp)
+link_libraries(Threads::Threads)
 
 # A new profile needs no other edit, because kernel/leaf.cpp includes this list of them.
 file(GLOB profile_headers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}/src/cpp"
@@ -48,38 +69,76 @@ string(JOIN "" profile_includes ${profile_headers})
 file(CONFIGURE OUTPUT include/profile_headers.h CONTENT "${profile_includes}")
 include_directories("${PROJECT_BINARY_DIR}/include")
 
-# Compiled as one unit, the bindings instantiate pybind11 once, which saves a third of the build.
-file(GLOB bindings src/cpp/bindings/*.cpp)
-set_source_files_properties(${bindings} PROPERTIES UNITY_GROUP bindings)
+# Without contraction, a kernel value has the same bits on every code path.
+add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${MERCER_WERROR}>:-Werror>
+                    -ffp-contract=off -fno-math-errno -fvisibility-inlines-hidden)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")  # GCC takes the files of a unit for headers
+  add_compile_options(-Wno-subobject-linkage)
+endif()
+if(MERCER_SANITIZE)  # at -O3, the instrumented loops take many times as long to compile
+  add_compile_options(
+    -O1 -g1 -UNDEBUG -D_GLIBCXX_ASSERTIONS -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+# --- The code that is compiled once, for any CPU ---
+# It cannot include simd/, because it is not told where Eigen is.
+
+file(GLOB base_sources CONFIGURE_DEPENDS src/cpp/base/*.cpp)
+add_library(base OBJECT ${base_sources})
+
+# As one unit, the bindings instantiate pybind11 only once. They only pass arguments on, so a low
+# level of optimisation is enough.
+file(GLOB binding_sources CONFIGURE_DEPENDS src/cpp/bindings/*.cpp)
+list(FILTER binding_sources EXCLUDE REGEX "/(cpu|variant)\\.cpp$")
+add_library(bindings OBJECT ${binding_sources})
+set_target_properties(bindings PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_link_libraries(bindings PRIVATE pybind11::module)
+target_compile_definitions(bindings PRIVATE
+  MERCER_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
+target_compile_options(bindings PRIVATE
+  $<IF:$<BOOL:${MERCER_SANITIZE}>,-O0,$<$<CONFIG:Release>:-O1>>)
 
 # NO_EXTRAS turns off link-time optimisation, which doubles the build and gains nothing here.
 pybind11_add_module(_cpu NO_EXTRAS src/cpp/bindings/cpu.cpp)
 install(TARGETS _cpu DESTINATION mercer/_engine)
 
-# A whole extension for each instruction set: in a mixed binary, the linker may keep the AVX copy
-# of an inline function for every caller.
+# --- The core, which is compiled for each instruction set ---
+
+# Adds some folders to the core. The files of a unit share Eigen's headers and their template
+# instances. They also share one anonymous namespace, so their private names must differ.
+function(add_unit unit)
+  list(TRANSFORM ARGN REPLACE ".+" "src/cpp/\\0/*.cpp" OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${unit})
+  set(core_sources ${core_sources} ${sources} PARENT_SCOPE)
+endfunction()
+add_unit(gram kernel points gram reductions)
+add_unit(svm svm)
+add_unit(linalg simd linalg loops)
+
+# Each instruction set gets an extension of its own. In a mixed binary, the linker might keep the
+# AVX copy of an inline function for every caller.
 foreach(variant IN LISTS variants)
   if(NOT DEFINED flags_${variant})
     message(FATAL_ERROR "Unknown variant '${variant}': choose baseline, avx2 or avx512.")
   endif()
-  set(module _core_${variant})
-  pybind11_add_module(${module} NO_EXTRAS ${sources})
-  set_target_properties(${module} PROPERTIES UNITY_BUILD ${MERCER_UNITY} UNITY_BUILD_MODE GROUP)
-  target_include_directories(${module} PRIVATE src/cpp)
-  target_include_directories(${module} SYSTEM PRIVATE "${eigen_headers}")
-  target_compile_definitions(${module} PRIVATE
-    MERCER_MODULE=${module}
-    MERCER_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}"
+  set(core core_${variant})
+  add_library(${core} OBJECT ${core_sources})
+  set_target_properties(${core} PROPERTIES UNITY_BUILD ${MERCER_UNITY} UNITY_BUILD_MODE GROUP)
+  target_include_directories(${core} SYSTEM PUBLIC "${eigen_headers}")
+  target_compile_definitions(${core} PUBLIC
     EIGEN_DONT_PARALLELIZE EIGEN_MPL2_ONLY EIGEN_FAST_MATH=0)
-  # Without contraction, a kernel value has the same bits on every code path.
-  target_compile_options(${module} PRIVATE
-    -Wall -Wextra -Wshadow $<$<BOOL:${MERCER_WERROR}>:-Werror>
-    ${flags_${variant}} -ffp-contract=off -fno-math-errno -fvisibility-inlines-hidden)
-  target_link_libraries(${module} PRIVATE Threads::Threads)
-  if(MERCER_SANITIZE)  # at -O3, the instrumented loops take many times as long to compile
-    target_compile_options(${module} PRIVATE
-      -O1 -g1 -UNDEBUG -D_GLIBCXX_ASSERTIONS -fsanitize=address,undefined -fno-sanitize-recover=all)
-    target_link_options(${module} PRIVATE -fsanitize=address,undefined)
-  endif()
-  install(TARGETS ${module} DESTINATION mercer/_engine)
+  target_compile_options(${core} PUBLIC ${flags_${variant}})
+
+  # The core comes first, because the linker keeps the first copy of an inline function.
+  pybind11_add_module(_${core} NO_EXTRAS src/cpp/bindings/variant.cpp)
+  target_link_libraries(_${core} PRIVATE ${core} base bindings)
+  target_compile_definitions(_${core} PRIVATE MERCER_ENTRY_POINT=PyInit__${core})
+  install(TARGETS _${core} DESTINATION mercer/_engine)
 endforeach()
+
+if(MERCER_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

@@ -1,3 +1,4 @@
+// Aligned, uninitialised memory.
 #pragma once
 
 #include <cstdlib>
@@ -7,10 +8,11 @@
 
 namespace mercer {
 
-// Aligned for any SIMD width. Throws a std::bad_alloc whose message has the size.
+// Returns memory that is aligned for any SIMD width, or throws a std::bad_alloc that gives the
+// size.
 void* allocate_aligned(Index bytes);
 
-// Uninitialised storage: its pages cost nothing until they are written.
+// An array that is not initialised, so its pages cost nothing until they are written.
 template <class Value>
 class Buffer {
  public:

@@ -13,10 +13,11 @@
 namespace mercer {
 namespace {
 
-// Set here because the platform's default can be as little as 128 KB, or as much as `ulimit -s`.
+// The size is explicit because the platform's default can be as little as 128 KB, or as much as
+// `ulimit -s`.
 constexpr std::size_t kStackBytes = std::size_t{4} << 20;
 
-// What a new thread may have to map for its first allocations.
+// A new thread may have to map this much for its first allocations.
 constexpr std::size_t kStartBytes = std::size_t{4} << 20;
 
 bool has_address_space(std::size_t bytes) {
@@ -27,7 +28,7 @@ bool has_address_space(std::size_t bytes) {
 #ifdef __linux__
 class Affinity {
  public:
-  // The calling thread's CPUs, and the given ones.
+  // Returns the calling thread's CPUs, and the given ones.
   static Affinity current(const std::vector<int>& more = {}) {
     Affinity affinity;
     if (sched_getaffinity(0, sizeof(cpu_set_t), &affinity.cpus_) != 0) return {};
@@ -54,7 +55,7 @@ using Routine = std::shared_ptr<const std::function<void(int)>>;
 
 class Worker {
  public:
-  // Null if the system has no room for another thread.
+  // Returns null if the system has no room for another thread.
   static std::unique_ptr<Worker> start() {
     auto worker = std::make_unique<Worker>();
     if (!has_address_space(kStackBytes + kStartBytes)) return nullptr;
@@ -64,7 +65,7 @@ class Worker {
     const int error = pthread_create(&worker->thread_, &attributes, &Worker::run, worker.get());
     pthread_attr_destroy(&attributes);
     if (error != 0) return nullptr;
-    // Otherwise this thread could use up the room first.
+    // Wait, or this thread could use up the address space before the worker has its share.
     worker->is_ready_.wait(0);
     return worker;
   }
@@ -96,7 +97,7 @@ class Worker {
     is_ready_ = 1;
     is_ready_.notify_one();
     for (int seen = 0; !is_stopped_;) {
-      seen = next_value(assignments_, seen);
+      seen = wait_for_change(assignments_, seen);
       std::unique_lock lock(mutex_);
       const Routine routine = std::move(routine_);
       const int number = number_;
@@ -112,7 +113,7 @@ class Worker {
 
   pthread_t thread_{};
   Affinity affinity_ = Affinity::current();
-  std::mutex mutex_;  // of the next two
+  std::mutex mutex_;  // guards routine_ and number_
   Routine routine_;
   int number_ = 0;
   std::atomic<int> assignments_ = 0;
@@ -126,11 +127,11 @@ struct Pool {
   std::mutex mutex;
   std::vector<Worker*> idle;
   std::size_t started = 0;
-  std::vector<int> more_cpus;
+  std::vector<int> extra_cpus;
 };
 
 // A forked child has only the thread that forked. So the idle workers end first, and each process
-// starts new ones when it needs them. The child never hears of those that were busy.
+// starts new ones when it needs them. The child's pool does not list those that were busy.
 void stop_idle_workers(Pool& pool) {
   for (Worker* worker : pool.idle) {
     worker->stop();
@@ -153,7 +154,7 @@ Pool* const the_pool = [] {
 
 }  // namespace
 
-int next_value(const std::atomic<int>& counter, int seen) {
+int wait_for_change(const std::atomic<int>& counter, int seen) {
   const auto end = std::chrono::steady_clock::now() + kYieldTime;
   while (counter == seen && std::chrono::steady_clock::now() < end) std::this_thread::yield();
   counter.wait(seen);
@@ -172,7 +173,7 @@ Helpers::Helpers(int count, const std::function<void(int)>& routine) {
     pool.idle.push_back(worker.release());
     ++pool.started;
   }
-  const Affinity affinity = Affinity::current(pool.more_cpus);
+  const Affinity affinity = Affinity::current(pool.extra_cpus);
   for (int number = 0; number < count && !pool.idle.empty(); ++number) {
     workers_.push_back(pool.idle.back());
     pool.idle.pop_back();
@@ -187,7 +188,7 @@ Helpers::~Helpers() {
 
 void allow_cpus(const std::vector<int>& cpus) {
   const std::scoped_lock lock(the_pool->mutex);
-  the_pool->more_cpus = cpus;
+  the_pool->extra_cpus = cpus;
 }
 
 void allocate_thread_storage() {

@@ -16,7 +16,7 @@ namespace mercer {
 inline constexpr auto kYieldTime = std::chrono::milliseconds(3);
 
 // Waits until the counter is no longer `seen`, and returns it.
-int next_value(const std::atomic<int>& counter, int seen);
+int wait_for_change(const std::atomic<int>& counter, int seen);
 
 class Worker;
 

@@ -16,7 +16,7 @@ constexpr auto kPollInterval = std::chrono::milliseconds(40);
 // The caller spins this long for a task to end. On a busy core, yielding costs a whole turn.
 constexpr auto kSpinTime = std::chrono::microseconds(200);
 
-// Unwinds the other threads once one has failed. It never leaves parallel_for.
+// This exception unwinds the other threads once one has failed. It never leaves parallel_for.
 struct Cancelled : std::exception {};
 
 }  // namespace
@@ -47,9 +47,9 @@ class Job::Team {
     }
   }
 
-  void stand_by(int thread) {
+  void serve(int thread) {
     for (int seen = 0; !is_dismissed_;) {
-      seen = next_value(news_, seen);
+      seen = wait_for_change(announcements_, seen);
       // Joining comes before looking, so thread 0 cannot miss a thread that has seen its work.
       ++joined_;
       if (const Work* work = work_) (*work)(thread);
@@ -64,12 +64,12 @@ class Job::Team {
 
  private:
   void announce() {
-    ++news_;
-    news_.notify_all();
+    ++announcements_;
+    announcements_.notify_all();
   }
 
   std::atomic<const Work*> work_ = nullptr;
-  std::atomic<int> news_ = 0;
+  std::atomic<int> announcements_ = 0;
   std::atomic<int> joined_ = 0;
   std::atomic<bool> is_dismissed_ = false;
 };
@@ -128,7 +128,7 @@ void Job::with_team(const std::function<void(const Job&)>& body) const {
   if (threads_ == 1 || team_ != nullptr) return body(*this);
   // A helper that wakes late may look at the team after this call has returned.
   const auto team = std::make_shared<Team>();
-  const Helpers helpers(threads_ - 1, [team](int helper) { team->stand_by(helper + 1); });
+  const Helpers helpers(threads_ - 1, [team](int helper) { team->serve(helper + 1); });
   Job job = *this;
   job.team_ = team.get();
   try {

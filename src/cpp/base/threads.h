@@ -11,7 +11,8 @@ namespace mercer {
 
 using Clock = std::chrono::steady_clock;
 
-// One call from the outside world: how many threads it may use, and how it learns to stop.
+// A Job stands for one call into the core. It says how many threads the call may use, and tells
+// the call when to stop.
 class Job {
  public:
   // `poll` runs a few times a second, only ever on the thread that made the job. It stops the
@@ -20,7 +21,7 @@ class Job {
 
   int threads() const { return threads_; }
 
-  // The same job on one thread, for work that is already inside a parallel loop.
+  // Returns the same job on one thread, for work that is already inside a parallel loop.
   Job serial() const;
 
   // Throws if the job has to stop. Any thread may call it.
@@ -30,7 +31,7 @@ class Job {
   // thread < threads(). The first exception stops the other tasks and is rethrown here.
   void parallel_for(Index count, const std::function<void(Index, int)>& task) const;
 
-  // Runs `body` on this thread while the others stand by, for its many short loops. A loop then
+  // Runs `body` on this thread, and keeps the other threads ready for its many short loops. A loop
   // waits only for the threads that took part in it, and not for one that has no core just now.
   void with_team(const std::function<void(const Job&)>& body) const;
 

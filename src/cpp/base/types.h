@@ -1,3 +1,4 @@
+// The index type, and the small helpers that every folder uses.
 #pragma once
 
 #include <cstdint>
@@ -31,14 +32,10 @@ constexpr Index ceil_div(Index count, Index step) { return (count + step - 1) / 
 
 constexpr Index round_up(Index count, Index step) { return ceil_div(count, step) * step; }
 
-// 0, 1, ..., count − 1.
-inline std::vector<Index> all_indices(Index count) {
-  std::vector<Index> indices(count);
-  std::iota(indices.begin(), indices.end(), Index{0});
-  return indices;
-}
+// Returns 0, 1, ..., count − 1.
+std::vector<Index> all_indices(Index count);
 
-// values[indices], as in NumPy.
+// Returns values[indices], as in NumPy.
 template <class Value = Index>
 std::vector<Value> take(std::span<const std::type_identity_t<Value>> values, Indices indices) {
   std::vector<Value> taken;
@@ -47,7 +44,7 @@ std::vector<Value> take(std::span<const std::type_identity_t<Value>> values, Ind
   return taken;
 }
 
-// Reaches Python as a ValueError.
+// The exception reaches Python as a ValueError.
 inline void require(bool condition, const char* message) {
   if (!condition) throw std::invalid_argument(message);
 }

@@ -1,4 +1,7 @@
-// What the binding files share. Every shape and index is checked here or in the core before use.
+// What the binding files share.
+//
+// The bindings only convert and check arguments. Every shape and index is checked before use, here
+// or in the core. They are compiled once for all variants, so they must not include simd/.
 #pragma once
 
 #include <pybind11/numpy.h>
@@ -27,7 +30,7 @@ Array<Value> as_array(std::span<const Value> values) {
   return Array<Value>(std::ssize(values), values.data());
 }
 
-// The given indices below `count`, or all of them.
+// Returns the given indices, which must be below `count`, or all indices if none are given.
 inline std::vector<Index> selection(const std::optional<Array<Index>>& indices, Index count) {
   if (!indices) return all_indices(count);
   require_within(as_span(*indices), count);

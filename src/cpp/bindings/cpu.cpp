@@ -1,17 +1,34 @@
-// A module of its own, built without SIMD flags, so that it is safe to import on any CPU.
-#include <pybind11/pybind11.h>
+// The module `_cpu`, which lists the variants that this CPU can run. It is separate from them so
+// that any CPU can import it. It avoids pybind11, which would add ten seconds to the build.
+#include <Python.h>
 
-PYBIND11_MODULE(_cpu, module) {
-  module.def("instruction_sets", [] {
-    pybind11::list sets;
-    sets.append("baseline");
-#ifdef __x86_64__
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return sets;
-    sets.append("avx2");
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq")) {
-      sets.append("avx512");
-    }
-#endif
-    return sets;
-  });
+#include "base/instruction_sets.h"
+
+namespace {
+
+PyObject* instruction_sets(PyObject*, PyObject*) {
+  using namespace mercer;
+  PyObject* all = Py_BuildValue("[sss]", kVariants[0], kVariants[1], kVariants[2]);
+  static_assert(kVariants.size() == 3);
+  if (all == nullptr) return nullptr;
+  PyObject* runnable = PyList_GetSlice(all, 0, runnable_variant_count());
+  Py_DECREF(all);
+  return runnable;
+}
+
+}  // namespace
+
+PyMODINIT_FUNC PyInit__cpu() {  // NOLINT: Python chooses this name
+  static std::array<PyMethodDef, 2> methods = {
+      {{"instruction_sets", instruction_sets, METH_NOARGS, nullptr}, {}}};
+  static PyModuleDef definition = {PyModuleDef_HEAD_INIT,
+                                   "_cpu",
+                                   nullptr,
+                                   0,
+                                   methods.data(),
+                                   nullptr,
+                                   nullptr,
+                                   nullptr,
+                                   nullptr};
+  return PyModuleDef_Init(&definition);
 }

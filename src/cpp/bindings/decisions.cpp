@@ -1,4 +1,4 @@
-// What becomes of a classifier's decision values: votes and probabilities.
+// Binds the loops that turn a classifier's decision values into votes and probabilities.
 #include "bindings/common.h"
 #include "loops/calibration.h"
 #include "loops/votes.h"
@@ -16,10 +16,7 @@ py::tuple tally(const Array<double>& decisions, Index classes) {
   const Index rows = decisions.shape(0);
   Array<double> votes({rows, classes});
   Array<double> margins({rows, classes});
-  for (auto* totals : {&votes, &margins}) std::fill_n(totals->mutable_data(), totals->size(), 0.0);
-  for (Index row = 0; row < rows; ++row) {
-    tally_votes(decisions.data(row), classes, votes.mutable_data(row), margins.mutable_data(row));
-  }
+  tally_votes(decisions.data(), rows, classes, votes.mutable_data(), margins.mutable_data());
   return py::make_tuple(votes, margins);
 }
 

@@ -1,10 +1,11 @@
+// Binds the matrix products that streamed models take of each block of features.
 #include "bindings/common.h"
 #include "reductions/feature_blocks.h"
 
 namespace mercer {
 namespace {
 
-// Changed in place, so it must not be converted.
+// This array is changed in place, so pybind11 must not convert it to a copy.
 using Output = py::array_t<double, py::array::c_style>;
 
 bool has_shape(const py::array& array, Index rows, Index columns) {

@@ -1,4 +1,4 @@
-// Leaving Python and coming back to it.
+// Releases and takes Python's global interpreter lock (GIL).
 #pragma once
 
 #include <pybind11/pybind11.h>
@@ -45,7 +45,7 @@ class ReleasedGil {
   PyThreadState* state_ = PyEval_SaveThread();
 };
 
-// A reference that may be dropped without the GIL.
+// Returns a reference that may be dropped without the GIL.
 inline std::shared_ptr<py::object> hold(py::object object) {
   return {new py::object(std::move(object)),
           [](py::object* held) { with_gil([held] { delete held; }); }};

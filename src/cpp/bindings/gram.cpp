@@ -1,4 +1,4 @@
-// Making Gram matrices. Python holds each as a Submatrix.
+// Binds the three ways to make a Gram matrix. Python holds each as a Submatrix.
 #include "bindings/common.h"
 #include "gram/computed.h"
 #include "gram/submatrix.h"

@@ -1,4 +1,4 @@
-// Dense linear algebra on NumPy's arrays, in any layout and without copies.
+// Binds dense linear algebra. It works on NumPy's arrays in any layout, without copying them.
 #include "bindings/common.h"
 #include "linalg/triangular.h"
 
@@ -72,7 +72,7 @@ void invert(const py::array& factor, int threads) {
   without_gil(threads, [&](const Job& job) { kInvert(L, job); });
 }
 
-// The rank, and the order of the rows.
+// Returns the rank, and the order of the rows.
 py::tuple factorise_with_pivots(const py::array& matrix, double floor, int threads) {
   const auto A = square(output_view_of<double>(matrix));
   std::vector<Index> order = all_indices(A.rows);

@@ -1,10 +1,11 @@
+// Assembles the module, which each variant exports under its own name (see variant.cpp).
 #include "base/thread_pool.h"
 #include "bindings/common.h"
-#include "simd/packet.h"
+#include "simd/width.h"
 
-PYBIND11_MODULE(MERCER_MODULE, module) {
+PYBIND11_MODULE(mercer_bindings, module) {
   using namespace mercer;
-  module.attr("simd_width") = 8 * sizeof(Packet<float>);
+  module.attr("simd_width") = simd_width();
   module.attr("compiler") = MERCER_COMPILER;
   module.def("allow_cpus", &allow_cpus);
   allocate_thread_storage();

@@ -1,3 +1,4 @@
+// Binds the rows of data: the caller's arrays (Input), and the copies that kernels read (Points).
 #include "points/points.h"
 
 #include "bindings/common.h"
@@ -75,7 +76,7 @@ py::tuple centre_entries(const Points& points) {
   return py::make_tuple(as_array<Index>(features), as_array<double>(values));
 }
 
-// A view that keeps its points alive: a dense array, or the three arrays of a CSR matrix.
+// Returns a dense array, or the three arrays of a CSR matrix. They keep their points alive.
 py::object coordinates(const py::object& owner, bool centred, int threads) {
   const auto& points = owner.cast<const Points&>();
   const View<double>& view =

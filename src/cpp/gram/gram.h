@@ -7,7 +7,6 @@
 #include <memory>
 
 #include "base/threads.h"
-#include "simd/block_sizes.h"
 
 namespace mercer {
 
@@ -15,14 +14,6 @@ struct TileShape {
   Index rows;     // whole sum groups
   Index columns;  // whole panels, or one packet
 };
-
-// The distance between the rows of a tile. The lanes beyond `columns` hold nothing of use.
-template <class Scalar>
-constexpr Index tile_stride(Index columns) {
-  // A lone query would leave most of a panel idle.
-  return round_up(columns,
-                  columns <= Packet<Scalar>::kSize ? Packet<Scalar>::kSize : kPanelWidth<Scalar>);
-}
 
 template <class Scalar>
 class TileReader {
@@ -55,6 +46,14 @@ class Source {
 
   // Null unless the kernel is a sum of dot products and a constant.
   virtual const LinearProduct<Scalar>* linear() const { return nullptr; }
+};
+
+// A rectangle of a source: K[rows, columns].
+template <class Scalar>
+struct Block {
+  const Source<Scalar>& source;
+  Indices rows;
+  Indices columns;
 };
 
 // A source borrows from its Gram, and a reader from its source.

@@ -7,6 +7,7 @@
 
 #include "kernel/arithmetic.h"
 #include "linalg/matrix_product.h"
+#include "simd/block_sizes.h"
 
 namespace mercer {
 namespace {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/buffer.h"
+#include "simd/block_sizes.h"
 
 namespace mercer {
 namespace {

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "gram/gram.h"
+#include "simd/block_sizes.h"
 
 namespace mercer {
 
@@ -27,14 +28,6 @@ struct Tile {
 
   Index stride() const { return tile_stride<Scalar>(columns); }
   const Scalar* row(Index index) const { return values + index * stride(); }
-};
-
-// A rectangle of a source: K[rows, columns].
-template <class Scalar>
-struct Block {
-  const Source<Scalar>& source;
-  Indices rows;
-  Indices columns;
 };
 
 template <class Scalar>

@@ -12,12 +12,12 @@ using Values = Eigen::Map<const Eigen::ArrayXd>;
 constexpr int kMaxNewtonSteps = 100;
 
 // These are LIBSVM's, so that a model gives the same probabilities in both libraries.
-constexpr double kLeastProbability = 1e-7;
+constexpr double kMinProbability = 1e-7;
 constexpr double kCouplingTolerance = 0.005;
 
 double probability_of(Sigmoid sigmoid, double decision) {
   const double probability = 1 / (1 + std::exp(sigmoid.slope * decision + sigmoid.offset));
-  return std::clamp(probability, kLeastProbability, 1 - kLeastProbability);
+  return std::clamp(probability, kMinProbability, 1 - kMinProbability);
 }
 
 // The weighted cross-entropy of a sigmoid, with its gradient and Hessian in (slope, offset).
@@ -31,11 +31,11 @@ struct Loss {
     const Eigen::ArrayXd z = at[0] * f + at[1];
     const Eigen::ArrayXd decay = (-z.abs().min(500.0)).exp();
     const Eigen::ArrayXd smaller = decay / (1 + decay);
-    const Eigen::ArrayXd miss = weights * (targets - (z > 0).select(smaller, 1 - smaller));
-    const Eigen::ArrayXd bend = weights * smaller * (1 - smaller);
+    const Eigen::ArrayXd residuals = weights * (targets - (z > 0).select(smaller, 1 - smaller));
+    const Eigen::ArrayXd curvatures = weights * smaller * (1 - smaller);
     value = (weights * ((1 + decay).log() + targets * z - z.min(0.0))).sum();
-    gradient << (miss * f).sum(), miss.sum();
-    hessian << (bend * f * f).sum() + 1e-12, (bend * f).sum(), bend.sum() + 1e-12;
+    gradient << (residuals * f).sum(), residuals.sum();
+    hessian << (curvatures * f * f).sum() + 1e-12, (curvatures * f).sum(), curvatures.sum() + 1e-12;
   }
 
   Eigen::Vector2d newton_step() const {
@@ -51,8 +51,8 @@ struct Loss {
 Sigmoid fit_sigmoid(std::span<const double> decisions, std::span<const double> signed_weights) {
   const Values raw(decisions.data(), std::ssize(decisions));
   const Values signs(signed_weights.data(), std::ssize(signed_weights));
-  // Platt's targets allow for one unseen row of each label. Weights that add up to less than a row
-  // each cannot be counts, and are scaled so that they do not drown in those two.
+  // Platt's targets allow for one unseen row of each label. Weights whose mean is below 1 cannot be
+  // counts. They are scaled up, or those two rows would outweigh them.
   const Eigen::ArrayXd counts = signs / std::min(signs.abs().mean(), 1.0);
   const double positive_target = 1 - 1 / (counts.max(0.0).sum() + 2);
   const double negative_target = 1 / (2 - counts.min(0.0).sum());
@@ -72,12 +72,12 @@ Sigmoid fit_sigmoid(std::span<const double> decisions, std::span<const double> s
   if (loss.gradient[0] <= 0) return flat;
   for (int step = 0; step < kMaxNewtonSteps; ++step) {
     const Eigen::Vector2d direction = loss.newton_step();
-    const double promise = -loss.gradient.dot(direction);
-    if (!(promise > 1e-12 * loss.value)) break;
+    const double expected_decrease = -loss.gradient.dot(direction);
+    if (!(expected_decrease > 1e-12 * loss.value)) break;
     for (int halvings = 0; halvings < 30; ++halvings) {
       const double length = std::ldexp(1.0, -halvings);
       const Loss trial(at + length * direction, f, targets, weights);
-      if (!(trial.value <= loss.value - 1e-4 * length * promise)) continue;
+      if (!(trial.value <= loss.value - 1e-4 * length * expected_decrease)) continue;
       at += length * direction;
       loss = trial;
       break;

@@ -1,4 +1,4 @@
-// From decision values to probabilities.
+// Turns a classifier's decision values into probabilities.
 #pragma once
 
 #include "base/types.h"
@@ -11,7 +11,8 @@ struct Sigmoid {
   double offset = 0;
 };
 
-// The most likely sigmoid that does not fall with f. A row's weight is negative if its label is.
+// Returns the most likely sigmoid that does not fall as f grows. A row's weight has the sign of
+// its label.
 Sigmoid fit_sigmoid(std::span<const double> decisions, std::span<const double> signed_weights);
 
 // Turns one row of one-vs-one decisions, in the order of votes.h, into a probability for each

@@ -3,6 +3,7 @@
 #include "gram/computed.h"
 #include "gram/metric_backward.h"
 #include "kernel/tape.h"
+#include "simd/block_sizes.h"
 
 namespace mercer {
 namespace {

@@ -13,8 +13,8 @@ constexpr Index kWidth = kPanelWidth<double>;
 
 // Rows are packed this many at a time, by tasks of fewer.
 constexpr Index kDepth = 256;
-constexpr Index kRowsPerTask = 48;
-static_assert(kRowsPerTask % kRegisterRows == 0);
+constexpr Index kTaskRows = 48;
+static_assert(kTaskRows % kRegisterRows == 0);
 
 // A task multiplies this many panels, which stay in L2.
 constexpr Index kStripPanels = 128 / kWidth;
@@ -83,7 +83,7 @@ class PackedRows {
 [[gnu::noinline]] void multiply_panel(double* block, Index count, Index width, Index left,
                                       const double* panel) {
   const Index end = std::min(left + kWidth, width);
-  std::array<std::array<double, kWidth>, kRowsPerTask> tile = {};
+  std::array<std::array<double, kWidth>, kTaskRows> tile = {};
   for (Index first = 0; first < end; first += kDepth) {
     for (Index top = 0; top < count; top += kRegisterRows) {
       std::array<const double*, kRegisterRows> rows;
@@ -113,8 +113,8 @@ void add_outer_products(const ScaledRows& rows, double sign, double* sums, const
   suited(job, count, width).with_team([&](const Job& team) {
     for (Index first = 0; first < count; first += kDepth) {
       const Index depth = std::min(kDepth, count - first);
-      team.parallel_for(ceil_div(depth, kRowsPerTask), [&](Index task, int) {
-        packed.pack(rows, first, task * kRowsPerTask, std::min((task + 1) * kRowsPerTask, depth));
+      team.parallel_for(ceil_div(depth, kTaskRows), [&](Index task, int) {
+        packed.pack(rows, first, task * kTaskRows, std::min((task + 1) * kTaskRows, depth));
       });
       team.parallel_for(ceil_div(width, kStripPanels * kWidth),
                         [&](Index strip, int) { packed.add_strip(strip, depth, sign, sums); });
@@ -138,11 +138,11 @@ void multiply_by_upper(double* block, Index rows, const double* upper, Index wid
         copy_values(upper + row * width + begin, end - begin, line + begin - left);
       }
     });
-    team.parallel_for(ceil_div(rows, kRowsPerTask), [&](Index task, int) {
-      const Index top = task * kRowsPerTask;
+    team.parallel_for(ceil_div(rows, kTaskRows), [&](Index task, int) {
+      const Index top = task * kTaskRows;
       for (Index panel = panel_count - 1; panel >= 0; --panel) {
-        multiply_panel(block + top * width, std::min(kRowsPerTask, rows - top), width,
-                       panel * kWidth, &panels[start_of(panel)]);
+        multiply_panel(block + top * width, std::min(kTaskRows, rows - top), width, panel * kWidth,
+                       &panels[start_of(panel)]);
       }
     });
   });

@@ -4,7 +4,7 @@
 // number of threads.
 #pragma once
 
-#include "gram/sweep.h"
+#include "gram/gram.h"
 #include "gram/weights.h"
 
 namespace mercer {

@@ -1,4 +1,5 @@
-// The sizes of tiles, strips and panels, and the costs by which a sweep is planned.
+// The sizes and costs that the micro-kernels, the Gram matrices and the sweep share. A tuned
+// constant that only one algorithm uses is at the top of that algorithm's file.
 //
 // A sweep cuts the columns into strips, and each strip into tiles of a few rows. A strip's points
 // are packed once, as panels, and stay in L2 while its tiles pass through L1. A micro-kernel
@@ -22,6 +23,14 @@ inline constexpr Index kPanelWidth = kPanelPackets * Packet<Scalar>::kSize;
 
 template <class Scalar>
 inline constexpr Index kRowWidth = kRowPackets * Packet<Scalar>::kSize;
+
+// The distance between the rows of a tile. The lanes beyond `columns` hold nothing of use.
+template <class Scalar>
+constexpr Index tile_stride(Index columns) {
+  // A lone query would leave most of a panel idle.
+  return round_up(columns,
+                  columns <= Packet<Scalar>::kSize ? Packet<Scalar>::kSize : kPanelWidth<Scalar>);
+}
 
 inline constexpr Index kTileBytes = Index{12} << 10;
 inline constexpr Index kStripBytes = Index{256} << 10;

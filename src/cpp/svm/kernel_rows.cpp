@@ -1,5 +1,6 @@
 #include "svm/kernel_rows.h"
 
+#include "gram/sweep.h"
 #include "reductions/product.h"
 #include "reductions/store.h"
 

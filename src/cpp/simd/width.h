@@ -1,0 +1,8 @@
+#pragma once
+
+namespace mercer {
+
+// Returns the number of bits in a packet, for code that is compiled without SIMD flags.
+int simd_width();
+
+}  // namespace mercer
