@@ -165,6 +165,15 @@ def test_each_of_many_features_gets_its_own_length_scale(rng):
     assert model.score(X[300:], y[300:]) > 0.95
 
 
+def test_many_features_that_matter_alike_share_one_length_scale(rng):
+    hidden = rng.normal(size=(300, 4))
+    X = hidden @ rng.normal(size=(4, 70)) + rng.normal(size=(300, 70))
+    y = np.sin(hidden[:, 0]) + hidden[:, 1] + rng.normal(0, 0.4, 300)
+    model = GPRegressor().fit(X[:100], y[:100])
+    assert np.ndim(model.kernel_.k2.length_scale) == 0
+    assert model.score(X[100:], y[100:]) > 0.75
+
+
 def test_the_exponent_of_a_powered_exponential_follows_the_roughness(rng):
     X = np.linspace(0, 5, 200)[:, None]
     walk, smooth = (

@@ -162,7 +162,7 @@ class Product(_Binary):
         return self.k1._values(pairs) * self.k2._values(pairs)
 
     def _slopes(self, pairs: Pairs, weights: Floats) -> Floats:
-        slopes = [
+        slopes: list[Any] = [
             part._slopes(pairs, weights * other._values(pairs)) if part._parameters() else []
             for part, other in ((self.k1, self.k2), (self.k2, self.k1))
         ]

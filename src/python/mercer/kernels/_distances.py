@@ -111,7 +111,7 @@ class Laplacian(Correlation):
         return with_scales(Leaf("l1", "decay"), self.gamma)
 
     def _frequencies(self, sampler: Sampler, count: int, width: int) -> Floats:
-        return np.tan(np.pi * (sampler.uniform(count, width) - 0.5)) * np.asarray(self.gamma)
+        return np.asarray(np.tan(np.pi * (sampler.uniform(count, width) - 0.5)) * self.gamma)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,7 +150,7 @@ class Matern(Correlation):
 
     def _frequencies(self, sampler: Sampler, count: int, width: int) -> Floats:
         spread = sampler.random.gamma(self.nu, 1 / self.nu, (count, 1)) ** -0.5
-        return sampler.normal(count, width) * spread / np.asarray(self.length_scale)
+        return np.asarray(sampler.normal(count, width) * spread / self.length_scale)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -184,7 +184,7 @@ class RationalQuadratic(Correlation):
 
     def _frequencies(self, sampler: Sampler, count: int, width: int) -> Floats:
         spread = sampler.random.gamma(self.alpha, 1 / self.alpha, (count, 1)) ** 0.5
-        return sampler.normal(count, width) * spread / np.asarray(self.length_scale)
+        return np.asarray(sampler.normal(count, width) * spread / self.length_scale)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -57,6 +57,8 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
         The kernel from which learning starts. A kernel object keeps its form, and its `fixed` and
         `bounded` steer its parameters. scikit-learn's kernels work too, and their WhiteKernel is
         the noise. A name gets an amplitude. The default has a length scale for each feature.
+        With more than 64 features it falls back to one shared scale, unless the data clearly
+        favour separate ones.
     gamma : float or {"scale", "median", "auto"}, default="scale"
         The gamma of a named kernel.
     degree : float, default=3

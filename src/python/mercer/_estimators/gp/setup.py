@@ -3,6 +3,7 @@
 import math
 import operator
 from functools import reduce
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +43,9 @@ _MANY_MONOMIALS = 500
 
 # A polynomial with a term for each column costs a tile for each, so there are at most this many.
 _MAX_COLUMN_TERMS = 64
+
+# More length scales than this can fit the noise, so the default kernel also tries a shared one.
+_MANY_SCALES = 64
 
 
 def without_copies(X: Rows, y: Floats, weights: Floats, threads: int) -> Floats:
@@ -122,8 +126,9 @@ def monomial_limit(data: RowStatistics, order: int, *, learns: bool) -> int:
     return max(2 * order, _MANY_MONOMIALS) if is_wide else max(order, FEW_MONOMIALS)
 
 
-def default_rbf(data: RowStatistics) -> RBF:
-    if data.spreads is None:
+def default_rbf(data: RowStatistics, *, shared: bool = False) -> RBF:
+    """Return the default kernel. It has a length scale for each column that was measured."""
+    if shared or data.spreads is None:
         return RBF(length_scale=math.sqrt(median_distance(data.sample) or 1) / 2)
     return RBF(length_scale=length_scales(data.own_scales()))
 
@@ -155,7 +160,12 @@ def choose_starts(
     series = scaled_starts(kernel, data, sizes.square)
     if is_automatic and data.spreads is not None:
         series += _with_own_scales(kernel, data, sizes.square)
-    pool = [each for one in series for each in one]
+    pool = list(chain(*series))
+    if is_automatic and (width := len(kernel._parameters()) - 1) > _MANY_SCALES:
+        shared = kernel.with_params(k2=default_rbf(data, shared=True))
+        groups = [[kernel, *pool], [shared, *chain(*scaled_starts(shared, data, sizes.square))]]
+        # This is Akaike's criterion, except that no more parameters count than there are rows.
+        return Starts(groups, noises, [], sizes.pure_noise, min(1, data.sample.size / width))
     if is_cheap:
         groups = [[kernel], *series]
     elif is_automatic:

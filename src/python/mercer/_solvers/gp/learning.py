@@ -43,6 +43,7 @@ class Starts(NamedTuple):
     # These are tried too if the result is no better than one of them, or than pure noise.
     fallbacks: list[Kernel]
     pure_noise: float  # the log likelihood of a model that explains nothing
+    penalty: float = 0  # the log likelihood that each parameter must gain, when results compete
 
 
 class Learner(NamedTuple):
@@ -52,7 +53,7 @@ class Learner(NamedTuple):
     def best(
         self, plan: Starts, restarts: int, random: np.random.RandomState, progress: Progress
     ) -> Learnt:
-        """Return the likeliest result of learning from each start, and from `restarts` more."""
+        """Return the best result of learning from each start, and from `restarts` more."""
         starts = [self._likeliest(group, noise) for group in plan.groups for noise in plan.noises]
         starts += [self._near(starts[0], random) for _ in range(restarts)]
         results = [
@@ -65,7 +66,7 @@ class Learner(NamedTuple):
             if reached < max(start.likelihood, plan.pure_noise + _CHANCE_GAIN):
                 other = self._learn(start, part_of(progress, 1, 1))
                 results += [other] if other.likelihood > reached + _CHANCE_GAIN else []
-        best = max(results, key=lambda each: each.likelihood)
+        best = max(results, key=lambda r: r.likelihood - plan.penalty * len(r.kernel._theta()))
         if best.likelihood == -np.inf:
             raise NotPositiveDefiniteError
         if not best.converged:
