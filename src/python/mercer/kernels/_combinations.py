@@ -127,8 +127,10 @@ class Sum(_Binary):
 
     Parameters
     ----------
-    k1, k2 : Kernel
-        The two terms.
+    k1 : Kernel
+        The first term.
+    k2 : Kernel
+        The second term.
     """
 
     _symbol = "+"
@@ -152,8 +154,10 @@ class Product(_Binary):
 
     Parameters
     ----------
-    k1, k2 : Kernel
-        The two factors.
+    k1 : Kernel
+        The first factor.
+    k2 : Kernel
+        The second factor.
     """
 
     _symbol = "*"

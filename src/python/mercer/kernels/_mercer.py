@@ -23,8 +23,10 @@ class MercerCheck:
         The number of rows that were tested.
     asymmetry : float
         The largest entry of |K − Kᵀ|, divided by the largest entry of |K|.
-    min_eigenvalue, max_eigenvalue : float
-        The extreme eigenvalues of (K + Kᵀ) / 2.
+    min_eigenvalue : float
+        The lowest eigenvalue of (K + Kᵀ) / 2.
+    max_eigenvalue : float
+        The highest one.
     tol : float
         The relative error that counts as rounding.
     """
