@@ -68,8 +68,10 @@ class Gram(LinearOperator):
 
         Parameters
         ----------
-        rows, columns : sequence of int, mask or slice, default=None
-            The rows and the columns to keep. `None` keeps all of them.
+        rows : sequence of int, mask or slice, default=None
+            The rows to keep. `None` keeps all of them.
+        columns : sequence of int, mask or slice, default=None
+            The columns to keep, in the same way.
         """
         height, width = self.shape
         return self._like(self._matrix.subset(_chosen(rows, height), _chosen(columns, width)))
