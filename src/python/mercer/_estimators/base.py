@@ -29,7 +29,7 @@ from mercer._support.objects import holds_objects, object_rows
 from mercer.kernels import Custom, Kernel
 from mercer.kernels._custom import RowByRow, as_kernel
 from mercer.kernels._gamma import Sample
-from mercer.kernels._named import named_kernel
+from mercer.kernels._named import named_kernel, rows_are_features
 from mercer.kernels._translation import translated
 
 KernelLike: TypeAlias = str | Kernel | Callable[..., Any]
@@ -171,7 +171,7 @@ class KernelEstimator(RowEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.pairwise = self._has_kernel("precomputed")
+        tags.input_tags.pairwise = not rows_are_features(self.kernel)
         return tags
 
     def _has_kernel(self, name: str) -> bool:
@@ -232,7 +232,9 @@ class KernelEstimator(RowEstimator):
         defaults, given = _defaults(type(self)), {}
         for name in _ARGUMENTS:
             value = getattr(self, name) if name in defaults else None
-            is_usual = value is None or np.array_equal(value, defaults[name])
+            is_usual = (
+                value is None or value is defaults[name] or np.array_equal(value, defaults[name])
+            )
             if not (is_usual or str(value) == "scale"):
                 given[name] = value
         params = getattr(self, "kernel_params", None)

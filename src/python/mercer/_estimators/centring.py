@@ -5,6 +5,7 @@ their common offset. A method that does not depend on that offset can use the ce
 instead. Its model saves the origin, and predicts with `kernel_around(kernel, origin)`.
 """
 
+import functools
 import itertools
 import math
 from dataclasses import dataclass
@@ -102,6 +103,7 @@ def linear_terms(kernel: Kernel) -> Kernel | None:
     return ProgramKernel(_sum_of(terms)) if terms else None
 
 
+@functools.lru_cache(maxsize=32)  # a small fit asks several times, and each compiles a program
 def _is_linear(term: Steps) -> bool:
     """Return whether the term is a dot product times a factor of any sign, plus a constant."""
     return bool(ProgramKernel(term)._program().linear_terms)
@@ -117,7 +119,7 @@ def _terms(steps: Steps) -> list[Steps]:
         count = 0 if isinstance(step, Leaf) else {"*": 2, "normalize": 3}.get(str(step), 1)
         first = len(stack) - count
         stack[first:] = [[[*itertools.chain(*map(_sum_of, stack[first:])), step]]]
-    return stack[0]
+    return [tuple(term) for term in stack[0]]
 
 
 def _sum_of(terms: list[Steps]) -> Steps:

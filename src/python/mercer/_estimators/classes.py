@@ -56,6 +56,8 @@ def find_classes(
     totals = np.bincount(labels, weights).astype(np.float64)
     factors = _class_weights(class_weight, names, totals)
     kept = totals * factors > 0
+    if len(names) > 1 and kept.all():
+        return Classes(names, factors, labels, weights.copy())
     if kept.sum() < 2:
         raise ValueError(
             f"A classifier needs at least two classes with a positive weight; got {kept.sum()} "

@@ -175,7 +175,7 @@ def _aligned(
 
 
 def _weighted_sum(kernels: Sequence[Kernel], mix: Floats, scales: Floats) -> Kernel:
-    used = np.flatnonzero(mix > _NEGLIGIBLE_WEIGHT)
+    used = np.flatnonzero(mix > _NEGLIGIBLE_WEIGHT).tolist()
     total: Kernel = reduce(operator.add, (mix[at] * scales[at] * kernels[at] for at in used))
     return total
 

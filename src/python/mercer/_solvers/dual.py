@@ -29,9 +29,9 @@ def classification(
 
     `members` has the rows of each class, and `bounds` has each row's C.
     """
-    ones, zeros = np.ones(len(bounds)), np.zeros(len(bounds))
     # Every row has p and two bounds as a positive example, and others as a negative one.
-    roles = np.array([[-ones, zeros, bounds], [ones, -bounds, zeros]])
+    roles = np.zeros((2, 3, len(bounds)))
+    roles[0, 0], roles[0, 2], roles[1, 0], roles[1, 1] = -1, bounds, 1, -bounds
     terms = [roles.take(rows, axis=2) for rows in members]
     problems = []
     for positive, negative in pairs:

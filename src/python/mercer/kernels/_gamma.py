@@ -132,7 +132,9 @@ def robust_moments(sample: Sample) -> tuple[Indices, Floats, Floats]:
         variance = moments[2].sum()
         # Half a squared distance estimates the variance, so a few of them clear ordinary data.
         few = sample.glimpse()
-        steps = np.sort(row_norms(few[1:] - few[:-1], squared=True))
+        moves = few[1:] - few[:-1]
+        is_dense = isinstance(moves, np.ndarray)  # `row_norms` is slow for so few rows
+        steps = np.sort(np.einsum("ij,ij->i", moves, moves) if is_dense else row_norms(moves, True))
         if len(steps) == 0 or variance < _OUTLIER_RATIO / 4 * steps[len(steps) // 2] / 2:
             return moments
         X, rows, weights = sample.scattered(_SAMPLE_ROWS)

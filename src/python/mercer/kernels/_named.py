@@ -21,6 +21,12 @@ def has_gamma(kernel: object) -> bool:
     return isinstance(kernel, str) and hasattr(NAMED_KERNELS.get(kernel), "gamma")
 
 
+def rows_are_features(kernel: object) -> bool:
+    """Return whether a `kernel` argument reads features, before its gamma is chosen."""
+    named = NAMED_KERNELS.get(kernel) if isinstance(kernel, str) else kernel
+    return getattr(named, "_rows_are_features", True)
+
+
 def gamma_for(kernel: Kernel, gamma: object, sample: Sample) -> float:
     """Return the number, or the value of the rule for this kind of kernel."""
     metric = kernel._gamma_metric

@@ -45,6 +45,7 @@ from mercer._support.derived import Derived
 from mercer._support.parameters import check_choice, check_flag
 from mercer._support.progress import progress_bar
 from mercer.kernels import Linear
+from mercer.kernels._named import rows_are_features
 
 _ROUNDOFF = float(np.finfo(np.float64).eps) / 2
 
@@ -108,7 +109,7 @@ class SupportVectorMachine(SolverOptions):
 
     def _merged(self, X: Rows, weights: Floats, **y: Any) -> TrainingSet:
         # Looking for equal rows would read all of a precomputed matrix, which a fit seldom does.
-        merges = not self._has_kernel("precomputed")
+        merges = rows_are_features(self.kernel)
         return TrainingSet(X, weights, thread_count(self.n_jobs), merges=merges, **y)
 
     def _train(
@@ -175,8 +176,9 @@ class SupportVectorMachine(SolverOptions):
     ) -> None:
         """Set the fitted attributes. `weights` are zero for the rows that a fold held out."""
         X, labels, classes = data.X, data.labels, len(data.class_weights)
+        found: Any = DualSolution._make(zip(*solutions, strict=True))  # each field is by problem
         for name in _OPTIONAL:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self._kernel, self._fitted_cost = matrix.kernel, self._cost()
         margins = self._margins = dual.margins(problems, solutions)
         # The model's values are only accurate to this.
@@ -185,7 +187,7 @@ class SupportVectorMachine(SolverOptions):
 
         # Each merged row's coefficients are shared among its copies.
         shape = (max(classes - 1, 1), len(data.merged.rows))
-        values = np.concatenate([solution.values for solution in solutions])
+        values = np.concatenate(found.values)
         coef: Rows = np.bincount(data.cells(problems), values, math.prod(shape)).reshape(shape)
         bounds = data.class_weights[labels] * weights
         bounds[bounds > 0] *= self._fitted_cost
@@ -197,10 +199,10 @@ class SupportVectorMachine(SolverOptions):
         self.n_support_ = read_only(np.bincount(labels[support], None, classes).astype(np.int32))
         self.support_ = read_only(support.astype(np.int32))
         self.support_vectors_ = read_only(self._kernel._centres(X, support))
-        if (margins != 1).any():
+        if problems[0].gap_unit == "margin":
             coef /= margins[self._problem_of_coef()]
         self.dual_coef_ = read_only(type(X)(coef) if sparse.issparse(X) else coef)
-        intercept = np.array([solution.intercept for solution in solutions]) / margins
+        intercept = found.intercept / margins
         if matrix.origin is not None:
             # `intercept_` is for the plain kernel. If that is imprecise, predictions stay centred.
             shifts, size = self._intercept_shifts(matrix.origin)
@@ -209,11 +211,9 @@ class SupportVectorMachine(SolverOptions):
                 self._origin = matrix.origin
         self.intercept_ = read_only(intercept)
 
-        self.objective_ = np.array([solution.objective for solution in solutions]) / margins**2
-        self.kkt_gap_ = np.array([solution.gap for solution in solutions]) / margins
-        self.fit_status_ = int(any(solution.stop != "converged" for solution in solutions))
-        steps = np.array([solution.steps for solution in solutions], np.int32)
-        self.n_iter_ = steps if classes > 1 else int(steps[0])
+        self.objective_, self.kkt_gap_ = found.objective / margins**2, found.gap / margins
+        self.fit_status_ = int(set(found.stop) != {"converged"})
+        self.n_iter_ = np.array(found.steps, np.int32) if classes > 1 else found.steps[0]
 
     def _groups(self) -> Groups:
         """Return which problem each class's support vectors serve, in each row of `dual_coef_`."""

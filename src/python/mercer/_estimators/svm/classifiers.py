@@ -257,8 +257,10 @@ class SVC(Classifier):
         The bias for each pair of classes.
     coef_ : ndarray or sparse matrix of shape (n_pairs, n_features)
         The weight of each feature, for the linear kernel only.
-    probA_, probB_ : ndarray of shape (n_pairs,)
-        The parameters of Platt's sigmoids. They are empty unless `probability=True`.
+    probA_ : ndarray of shape (n_pairs,)
+        The slopes of Platt's sigmoids. It is empty unless `probability=True`.
+    probB_ : ndarray of shape (n_pairs,)
+        Their offsets.
     objective_ : ndarray of shape (n_pairs,)
         The dual objective, with LIBSVM's sign.
     kkt_gap_ : ndarray of shape (n_pairs,)

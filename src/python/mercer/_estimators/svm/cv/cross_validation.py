@@ -157,7 +157,8 @@ class CrossValidation:
         each fold and epsilon. A run starts from the first stage of the run before it.
         """
         paths: list[list[Stage]] = []
-        labels, Cs, tolerance = [], sorted(work.grid["C"]), data.tolerance(self.machine.tol)
+        labels: list[tuple[Point, int]] = []
+        Cs, tolerance = sorted(work.grid["C"]), data.tolerance(self.machine.tol)
         for fold in work.folds:
             trained = self.folds[fold].trained(data.weights)
             row_weights = data.merged.totals(trained) / data.merged.weights
