@@ -142,6 +142,7 @@ void stop_idle_workers(Pool& pool) {
 }
 
 // It is never destroyed, because a daemon thread may still be at work when the process exits.
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): it allocates only a few bytes
 Pool* const the_pool = [] {
   pthread_atfork(
       [] {

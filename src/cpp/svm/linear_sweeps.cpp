@@ -36,6 +36,7 @@ bool LinearSweeps<Scalar>::suits(const Source<Scalar>& source, const Variables& 
 }
 
 template <class Scalar>
+// NOLINTNEXTLINE(bugprone-random-generator-seed): every fit must give the same result
 LinearSweeps<Scalar>::LinearSweeps(const Source<Scalar>& source, const Variables& variables,
                                    const Job& job)
     : factor_(source.linear()->terms().front().factor()),

@@ -56,7 +56,7 @@ class LinearSweeps {
   Variables variables_;            // where it is now, with the gradient of the start
   Eigen::VectorX<Scalar> change_;  // the change in w since the start
   std::vector<Index> order_;       // the active positions, shuffled
-  std::minstd_rand random_;        // NOLINT(cert-msc32-c, cert-msc51-cpp): every fit is the same
+  std::minstd_rand random_;        // has a fixed seed
   std::vector<double> last_;       // β at the end of the last sweep, by id
   double streak_ = 0;              // sweeps since the momentum was zero
 };
