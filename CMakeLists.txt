@@ -11,7 +11,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # docs/installing.md describes these options.
 set(MERCER_VARIANTS "" CACHE STRING "Instruction sets: a list, 'all', or empty for this machine")
-option(MERCER_UNITY "Compile the core in three large units, which is faster from scratch" ${SKBUILD})
+option(MERCER_UNITY "Compile the core in three large units, as pip does" OFF)
 option(MERCER_WERROR "Treat warnings as errors" OFF)
 option(MERCER_SANITIZE "Check the code with AddressSanitizer and UBSan" OFF)
 option(MERCER_TESTS "Also build the C++ tests, which need doctest" OFF)

@@ -156,7 +156,7 @@ def test_errors_give_the_true_line(cli, row, message):
         (b"a;b\n1.234;x\n2.345;y\n", "line 2, column 1 .*--decimal"),
         (b"a,b\n1,\x81\n2,y\n", "line 2: .*--encoding"),
         (b"PK\x03\x04", "workbook"),
-        (gzip.compress(ROWS.encode())[:-12], "cut short"),
+        (gzip.compress(ROWS.encode(), mtime=0)[:-12], "cut short"),
     ],
 )
 def test_refusals(cli, content, message):

@@ -7,7 +7,7 @@ namespace {
 
 // A row has two pages of 256 values, and the budget has room for three rows.
 constexpr Index kCacheSize = 500;
-constexpr Index kThreeRows = 3 * 2 * 256 * kBytes<double> + 1000;
+constexpr Index kThreeRows = kBytes<double> * 256 * 2 * 3 + 1000;
 
 double cache_entry(Index row, Index column) { return static_cast<double>(1000 * row + column); }
 

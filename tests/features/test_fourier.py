@@ -103,7 +103,7 @@ def test_dependent_sampling_has_less_variance(sampling, features, rng):
         RBF() + Linear(),
         RBF() ** 0.5,
         Constant(value=-1),
-        Custom(np.dot),
+        pytest.param(Custom(np.dot), id="Custom"),
     ],
     ids=str,
 )
