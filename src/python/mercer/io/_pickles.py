@@ -11,13 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from mercer._estimators.base import RowEstimator
-from mercer._estimators.fields import (
-    Sometimes,
-    State,
-    attribute_names,
-    read_fields,
-    write_fields,
-)
+from mercer._estimators.fields import Sometimes, State, attribute_names, read_fields, write_fields
 from mercer.io._format import FORMAT, OWN_CLASSES, require_known_format
 from mercer.io._migrations import define_old_classes, migrated, split_old_attributes
 from mercer.io._serializers import EstimatorSerializer

@@ -15,27 +15,8 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, OneHotEncoder, StandardScaler
 
-from mercer._estimators.fields import (
-    FLAG,
-    INPUTS,
-    NUMBER,
-    TEXT,
-    AnyOf,
-    Array,
-    Fields,
-    Figures,
-    Instance,
-    Integers,
-    ListOf,
-    Maybe,
-    Names,
-    Reals,
-    Sizes,
-    Sometimes,
-    State,
-    check_fields,
-    require,
-)
+from mercer._estimators import fields
+from mercer._estimators.fields import Fields, Sizes, State, require
 from mercer.io import _sklearn_refits as refits
 from mercer.io._serializers import Serializer
 
@@ -77,7 +58,7 @@ class _Pipeline(_ParametersOnly):
             _require_step(step)
 
 
-class _Parts(Instance):
+class _Parts(fields.Instance):
     """The fitted parts of a `ColumnTransformer`, by name."""
 
     def check(self, value: Any, sizes: Sizes) -> None:
@@ -103,7 +84,7 @@ class _Step(_ParametersOnly):
     and `refit` turns them into the step's private state again.
     """
 
-    fields: Fields
+    saved: Fields
     learnt: Callable[[Any], State] = lambda step: {}
     refit: Callable[[Any, State], None] = lambda step, learnt: None
 
@@ -115,7 +96,7 @@ class _Step(_ParametersOnly):
 
     def check(self, state: State) -> None:
         if state["fitted"]:
-            check_fields(self.fields, state["fitted"], {})
+            fields.check_fields(self.saved, state["fitted"], {})
 
     def rebuild(self, state: State) -> Any:
         step, fitted = super().rebuild(state), state["fitted"]
@@ -126,13 +107,13 @@ class _Step(_ParametersOnly):
         return step
 
     def _attributes(self) -> list[str]:
-        return [name for name in self.fields if name.endswith("_")]
+        return [name for name in self.saved if name.endswith("_")]
 
 
 def _scaler(kind: type, *names: str) -> _Step:
-    statistics = dict.fromkeys(names, Maybe(Figures("features")))
-    counts = {"n_samples_seen_": AnyOf(Array("features"), NUMBER)}
-    return _Step(kind, {**INPUTS, **statistics, **counts})
+    statistics = dict.fromkeys(names, fields.Maybe(fields.Figures("features")))
+    counts = {"n_samples_seen_": fields.AnyOf(fields.Array("features"), fields.NUMBER)}
+    return _Step(kind, {**fields.INPUTS, **statistics, **counts})
 
 
 def _require_softmax(step: LogisticRegression) -> State:
@@ -143,40 +124,42 @@ def _require_softmax(step: LogisticRegression) -> State:
     return {}
 
 
-class _Coefficients(Reals):
+class _Coefficients(fields.Reals):
     def check(self, value: Any, sizes: Sizes) -> None:
-        Reals("features", "targets?", may_be_sparse=True).check(getattr(value, "T", None), sizes)
+        fields.Reals("features", "targets?", may_be_sparse=True).check(
+            getattr(value, "T", None), sizes
+        )
 
 
-class _Classes(Array):
+class _Classes(fields.Array):
     def check(self, value: Any, sizes: Sizes) -> None:
-        Array(max(sizes["targets"], 2)).check(value, sizes)
+        fields.Array(max(sizes["targets"], 2)).check(value, sizes)
 
 
 _LINEAR: Fields = {
-    **INPUTS,
+    **fields.INPUTS,
     "coef_": _Coefficients(),
-    "intercept_": AnyOf(Reals("targets"), NUMBER),
-    "n_iter_": Maybe(Array("runs")),
+    "intercept_": fields.AnyOf(fields.Reals("targets"), fields.NUMBER),
+    "n_iter_": fields.Maybe(fields.Array("runs")),
 }
 _IMPUTER: Fields = {
-    **INPUTS,
-    "fill_values": Array("features"),
-    "type": TEXT,
-    "indicated": Integers("indicators", below="features"),
+    **fields.INPUTS,
+    "fill_values": fields.Array("features"),
+    "type": fields.TEXT,
+    "indicated": fields.Integers("indicators", below="features"),
 }
 _ENCODER: Fields = {
-    **INPUTS,
-    "categories": ListOf(Array("values"), "features"),
-    "infrequent": Maybe(ListOf(Array("values"), "features")),
-    "dropped": Maybe(ListOf(Maybe(NUMBER), "features")),
+    **fields.INPUTS,
+    "categories": fields.ListOf(fields.Array("values"), "features"),
+    "infrequent": fields.Maybe(fields.ListOf(fields.Array("values"), "features")),
+    "dropped": fields.Maybe(fields.ListOf(fields.Maybe(fields.NUMBER), "features")),
 }
-_COLUMNS: Fields = {**INPUTS, "parts": _Parts(dict), "is_sparse": FLAG}
+_COLUMNS: Fields = {**fields.INPUTS, "parts": _Parts(dict), "is_sparse": fields.FLAG}
 _TARGET: Fields = {
-    "feature_names_in_": Sometimes(Names("features")),
-    "regressor": Instance(BaseEstimator),
-    "transformer": Maybe(Instance(BaseEstimator)),
-    "is_flat": FLAG,
+    "feature_names_in_": fields.Sometimes(fields.Names("features")),
+    "regressor": fields.Instance(BaseEstimator),
+    "transformer": fields.Maybe(fields.Instance(BaseEstimator)),
+    "is_flat": fields.FLAG,
 }
 
 STEPS: list[Serializer] = [
@@ -187,7 +170,7 @@ STEPS: list[Serializer] = [
     _scaler(StandardScaler, "mean_", "var_", "scale_"),
     _scaler(MinMaxScaler, "min_", "scale_", "data_min_", "data_max_", "data_range_"),
     _scaler(MaxAbsScaler, "scale_", "max_abs_"),
-    _Step(Ridge, {**_LINEAR, "solver_": TEXT}),
+    _Step(Ridge, {**_LINEAR, "solver_": fields.TEXT}),
     _Step(LogisticRegression, {**_LINEAR, "classes_": _Classes()}, _require_softmax),
     _Step(SimpleImputer, _IMPUTER, refits.describe_imputer, refits.refit_imputer),
     _Step(OneHotEncoder, _ENCODER, refits.describe_encoder, refits.refit_encoder),

@@ -6,23 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from mercer._estimators.fields import (
-    NUMBER,
-    AnyOf,
-    Array,
-    Count,
-    Field,
-    Fields,
-    Instance,
-    ListOf,
-    Maybe,
-    Part,
-    Reals,
-    Rebuilt,
-    Sizes,
-    State,
-    require,
-)
+from mercer._estimators import fields
+from mercer._estimators.fields import Fields, Sizes, State, require
 from mercer._tables.encoders import SparseEncoder, TableEncoder
 from mercer._tables.levels import level_values
 from mercer._tables.models import (
@@ -34,13 +19,13 @@ from mercer._tables.models import (
 from mercer.io._serializers import EstimatorSerializer
 
 
-class _Levels(Field):
+class _Levels(fields.Field):
     def check(self, value: Any, sizes: Sizes) -> None:
         is_text = isinstance(value, list) and all(isinstance(each, str) for each in value)
         require(is_text and len(set(value)) == len(value) > 0, "it is not a list of distinct texts")
 
 
-class _Encoder(Instance):
+class _Encoder(fields.Instance):
     """A fitted encoder. It defines the size "encoded", which is the width of its output."""
 
     def check(self, value: Any, sizes: Sizes) -> None:
@@ -50,31 +35,33 @@ class _Encoder(Instance):
 
 
 _TABLE: Fields = {
-    "n_features_in_": Count("features"),
-    "feature_names_in_": Array("features"),
-    "categories_": ListOf(Maybe(_Levels()), "features"),
-    "fills_": ListOf(Maybe(Instance(float, str)), "features"),
-    "offsets_": Reals("features"),
-    "factors_": Reals("features"),
+    "n_features_in_": fields.Count("features"),
+    "feature_names_in_": fields.Array("features"),
+    "categories_": fields.ListOf(fields.Maybe(_Levels()), "features"),
+    "fills_": fields.ListOf(fields.Maybe(fields.Instance(float, str)), "features"),
+    "offsets_": fields.Reals("features"),
+    "factors_": fields.Reals("features"),
 }
 _SPARSE: Fields = {
-    "n_features_in_": Count("features"),
-    "offsets_": Maybe(Reals("features")),
-    "factors_": Maybe(AnyOf(Reals("features"), Reals(1, "features", may_be_sparse=True))),
+    "n_features_in_": fields.Count("features"),
+    "offsets_": fields.Maybe(fields.Reals("features")),
+    "factors_": fields.Maybe(
+        fields.AnyOf(fields.Reals("features"), fields.Reals(1, "features", may_be_sparse=True))
+    ),
 }
 _MODEL: Fields = {
     "encoder_": _Encoder(TableEncoder, SparseEncoder),
-    "estimator_": Part(BaseEstimator, "encoded"),
+    "estimator_": fields.Part(BaseEstimator, "encoded"),
 }
 _CLASSIFIER: Fields = {
     **_MODEL,
     "labels_": _Levels(),
-    "classes_": Rebuilt(lambda model: level_values(model.labels_)),
+    "classes_": fields.Rebuilt(lambda model: level_values(model.labels_)),
 }
 _SIGNS: Fields = {
-    "n_features_in_": Count("features"),
-    "classes_": Array("classes"),
-    "regressor_": Part(BaseEstimator),
+    "n_features_in_": fields.Count("features"),
+    "classes_": fields.Array("classes"),
+    "regressor_": fields.Part(BaseEstimator),
 }
 
 
@@ -106,7 +93,7 @@ TABLE_MODELS: list[EstimatorSerializer] = [
     EstimatorSerializer(SparseEncoder, _SPARSE, _check_scaling),
     EstimatorSerializer(TableClassifier, _CLASSIFIER, _check_labels),
     EstimatorSerializer(
-        TableRegressor, {**_MODEL, "offset_": NUMBER, "unit_": NUMBER}, _check_unit
+        TableRegressor, {**_MODEL, "offset_": fields.NUMBER, "unit_": fields.NUMBER}, _check_unit
     ),
     EstimatorSerializer(TableOutlierDetector, _MODEL),
     EstimatorSerializer(SignClassifier, _SIGNS),

@@ -94,6 +94,8 @@ class _Ridge(KernelEstimator):
     def _check_saved(state: fields.State, sizes: fields.Sizes) -> None:
         if state["primal_coef"] is not None and not isinstance(state["kernel"], Linear):
             fields.require(state.get("primal_offset") is not None, "primal_offset is missing")
+            width = feature_count(state["kernel"], (1, sizes["features"]))
+            fields.require(width == sizes["primal width"], "primal_coef does not suit the kernel")
 
     @property
     def coef_(self) -> Floats:
