@@ -8,7 +8,7 @@
 namespace mercer {
 namespace {
 
-// The terms that an entry adds in a register before it goes back to memory.
+// An entry adds this many terms in a register before it goes back to memory.
 constexpr Index kDepth = 256;
 
 // A task computes a block of C with sides between these. Each packs its own operands, so none waits
@@ -37,7 +37,7 @@ void pack(MatrixView<Scalar> from, Scalar* panel) {
   }
 }
 
-// All the columns of `from`, as one panel after another.
+// Copies all the columns of `from`, as one panel after another.
 template <Index kWidth, class Scalar>
 void pack_panels(MatrixView<Scalar> from, Scalar* panels) {
   // Where the rows are contiguous, a few are read at a time, so that each cache line is used whole.
@@ -136,7 +136,7 @@ class BlockProduct {
   Triangle triangle_;
 };
 
-// By Eigen's matrix-vector products, on blocks of A that stay in cache for all of B's columns.
+// Uses Eigen's matrix-vector products, on blocks of A that stay in cache for all of B's columns.
 template <int kOrder, class Scalar>
 void add_narrow_product(MatrixView<Scalar> C, MatrixView<Scalar> A, MatrixView<Scalar> B,
                         Scalar scale, const Job& job) {
@@ -167,7 +167,7 @@ void add_narrow_product(MatrixView<Scalar> C, MatrixView<Scalar> A, MatrixView<S
   });
 }
 
-// False if the product is not narrow, or if A has neither of the two usual layouts.
+// Returns false if the product is not narrow, or if A has neither of the two usual layouts.
 template <class Scalar>
 bool add_if_narrow(MatrixView<Scalar> C, MatrixView<Scalar> A, MatrixView<Scalar> B, Scalar scale,
                    const Job& job) {

@@ -11,12 +11,12 @@ namespace mercer {
 
 enum class Triangle : std::uint8_t { both, lower, upper };
 
-// C += scale · A·B, in one triangle of C or in both. C shares no entry with A or B.
+// Adds scale · A·B to C, in one triangle or in both. C must share no entry with A or B.
 template <class Scalar>
 void add_matrix_product(MatrixView<Scalar> C, MatrixView<Scalar> A, MatrixView<Scalar> B,
                         std::type_identity_t<Scalar> scale, Triangle triangle, const Job& job);
 
-// The job, or one thread of it if so few multiply-adds would be done before another had joined.
+// Returns the job, or a serial one if this much work would end before a second thread had started.
 Job suited_to(double multiply_adds, const Job& job);
 
 }  // namespace mercer

@@ -8,10 +8,10 @@
 namespace mercer {
 namespace {
 
-// The order up to which a matrix is not halved.
+// A matrix up to this order is not halved.
 constexpr Index kSmall = 48;
 
-// A task solves between this many right-hand sides.
+// The number of right-hand sides that one task solves lies between these.
 constexpr Index kFewestColumns = 32;
 constexpr Index kMostColumns = 512;
 
@@ -35,7 +35,7 @@ struct Halves {
   MatrixView<Scalar> second;
 };
 
-// Substitution, with the right-hand sides along the SIMD lanes.
+// Solves by substitution, with the right-hand sides along the SIMD lanes.
 template <class Scalar>
 void solve_small(MatrixView<Scalar> T, MatrixView<Scalar> B, Triangle triangle) {
   using P = Packet<Scalar>;

@@ -8,22 +8,22 @@
 
 namespace mercer {
 
-// B ← T⁻¹·B, where T is the lower or the upper triangle.
+// Replaces B by T⁻¹·B, where T is the lower or the upper triangle.
 template <class Scalar>
 void solve_triangular(MatrixView<Scalar> T, MatrixView<Scalar> B, Triangle triangle,
                       const Job& job);
 
-// The lower triangle of A becomes L, with L·Lᵀ = A. False if A is not positive definite.
+// Replaces A's lower triangle by L, with L·Lᵀ = A. Returns false if A is not positive definite.
 template <class Scalar>
 bool cholesky(MatrixView<Scalar> A, const Job& job);
 
-// L ← L⁻¹.
+// Replaces L by L⁻¹.
 void invert_lower(MatrixView<double> L, const Job& job);
 
-// L ← the lower triangle of (L·Lᵀ)⁻¹.
+// Replaces L by the lower triangle of (L·Lᵀ)⁻¹.
 void invert_cholesky(MatrixView<double> L, const Job& job);
 
-// The same as `cholesky`, but each step takes the largest pivot that is left, until none is above
+// Works as `cholesky` does, but each step takes the largest pivot left, until none is above
 // `floor`. It permutes `order` as it does the rows, and returns the number of columns of L.
 Index pivoted_cholesky(MatrixView<double> A, double floor, std::span<Index> order, const Job& job);
 
