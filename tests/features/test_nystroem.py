@@ -110,5 +110,5 @@ def test_lets_a_linear_model_separate_circles():
 @pytest.mark.parametrize("landmarks", ["kmeans", "rpcholesky"])
 def test_too_many_landmarks_are_refused_before_the_search(landmarks):
     X = np.arange(2e6)[:, None]
-    with pytest.raises(ValueError, match="2,000,000 × 2,000,000.*fewer landmarks"):
+    with pytest.raises(ValueError, match=r"2,000,000 × 2,000,000.*fewer landmarks"):
         Nystroem(n_components=len(X), landmarks=landmarks).fit(X)
