@@ -29,6 +29,8 @@ _PER_COLUMN = "per_column"
 # `cv_results_` holds every point's gammas, so wider data has only one.
 _MAX_COLUMNS = 1000
 _SAMPLE_ROWS = 1000
+# Up to this ratio of variances, one gamma and a large C can still resolve the narrow columns.
+_MAX_VARIANCE_RATIO = 1e8
 
 
 @dataclass(frozen=True)
@@ -143,7 +145,7 @@ def _column_factors(kernel: Kernel, sample: Sample) -> Floats | None:
     """
     if not isinstance(kernel, RBF | Laplacian) or sample.X.shape[1] > _MAX_COLUMNS:
         return None
-    if max(grids.variance_ratios(sample), default=1) <= grids.SAME_SCALE:
+    if max(grids.variance_ratios(sample), default=1) <= _MAX_VARIANCE_RATIO:
         return None
     X, _, weights = sample.scattered(_SAMPLE_ROWS).tempered(grids.SAME_SCALE)
     deviations = robust_deviation(as_dense(X), weights)
