@@ -53,7 +53,7 @@ def generate(model: Any, size: Size) -> tuple[Any, Any, Any]:
     random = np.random.default_rng(0)
     X = random.normal(size=(size.rows, size.features))
     signal = np.sin(X[:, :1]) + X[:, 1:2] + random.normal(0, 0.3, (size.rows, size.outputs))
-    y = signal if takes_outputs(model) else signal[:, 0]
+    y: Any = signal if takes_outputs(model) else signal[:, 0]
     if is_classifier(model):
         y = signal[:, 0].argsort().argsort() * size.outputs // size.rows
     return X, y, random.normal(size=(size.queries, size.features))

@@ -6,9 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from mercer._support.arrays import MatrixLike, take_rows
+from mercer._support.arrays import MatrixLike, is_sparse, take_rows
 from mercer.kernels import Kernel
 from mercer.kernels._blocks import Block, BlockFunction, Side, values_of
 from mercer.kernels._custom import as_kernel
@@ -93,5 +92,5 @@ def _width(kernel: Kernel) -> int:
 def _contents(rows: Any) -> bytes | None:
     """Return the rows as bytes, or None if they cannot be pickled and so cannot be compared."""
     with suppress(pickle.PicklingError, AttributeError, TypeError):
-        return pickle.dumps(rows.toarray() if sparse.issparse(rows) else rows)
+        return pickle.dumps(rows.toarray() if is_sparse(rows) else rows)
     return None

@@ -10,11 +10,11 @@ from scipy import sparse
 from mercer._engine.gram import Against, Gram
 from mercer._engine.native import core
 from mercer._engine.program import Leaf, Space, Steps, leaves_of
-from mercer._support.arrays import Floats, Indices, Rows, read_only
+from mercer._support.arrays import Floats, Indices, Rows, is_sparse, read_only
 
 
 def native_input(X: Rows) -> core.Input:
-    if sparse.issparse(X):
+    if is_sparse(X):
         return core.Input.csr(
             np.require(X.data, requirements=("C", "A")), X.indices, X.indptr, X.shape[1]
         )
@@ -31,7 +31,7 @@ def frame_centre(X: Rows, rows: Indices) -> Rows | None:
     features, values = _points(Space(), X, rows, None).centre_entries()
     if not len(values):
         return None
-    if sparse.issparse(X):
+    if is_sparse(X):
         return read_only(sparse.csr_array((values, features, [0, len(values)]), (1, X.shape[1])))
     return read_only(np.bincount(features, values, X.shape[1])[None])
 
@@ -89,7 +89,7 @@ class Program:
         if X.shape[1] != Y.shape[1]:
             raise ValueError(f"X has {X.shape[1]} features, but Y has {Y.shape[1]}.")
         # The centres choose the layout, and a sparse side must not be made dense.
-        if sparse.issparse(Y) and not sparse.issparse(X):
+        if is_sparse(Y) and not is_sparse(X):
             return self.against(Y)(X, threads).T
         return self.against(X)(Y, threads)
 
@@ -119,7 +119,7 @@ class Program:
             parts = [term(X, *each) for each in self.linear_terms]
             if len(parts) == 1:
                 return parts[0]
-            if any(map(sparse.issparse, parts)):
+            if any(map(is_sparse, parts)):
                 return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
             return np.hstack(parts)
 

@@ -13,12 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from scipy.linalg import cython_lapack
 
 from mercer._engine.native import core
 from mercer._engine.runtimes import blas_limit, threaded_blas_call
-from mercer._support.arrays import Floats, Indices, Rows, Values
+from mercer._support.arrays import Floats, Indices, Rows, Values, is_sparse
 from mercer._support.memory import TooLargeError
 
 # LAPACK's threads wait for each other at every column, which ruins a small job on busy cores.
@@ -65,7 +64,7 @@ def matmul(A: NDArray[Any], B: NDArray[Any], threads: int) -> NDArray[Any]:
 
 def times(A: Rows, B: Rows, threads: int) -> Rows:
     """Return A @ B, where either may be sparse."""
-    return A @ B if sparse.issparse(A) or sparse.issparse(B) else matmul(A, B, threads)
+    return A @ B if is_sparse(A) or is_sparse(B) else matmul(A, B, threads)
 
 
 def cholesky(A: NDArray[Any], threads: int) -> bool:

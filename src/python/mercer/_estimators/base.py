@@ -207,7 +207,7 @@ class KernelEstimator(RowEstimator):
 
     def _named_kernel(self, sample: Sample) -> Kernel:
         arguments = {name: getattr(self, name, None) for name in _ARGUMENTS}
-        given, defaults = self._kernel_arguments(), _defaults(type(self))
+        given, defaults = self._kernel_arguments(), _defaults(type(self).__init__)
         params, unused_params = given.pop("kernel_params", {}), {}
         # As in scikit-learn, `kernel_params` fill in only where all three are unset by default.
         fills_in = all(defaults.get(name) is None for name in _ARGUMENTS)
@@ -229,7 +229,7 @@ class KernelEstimator(RowEstimator):
 
     def _kernel_arguments(self) -> dict[str, Any]:
         """Return the kernel arguments that the caller has set. None and "scale" do not count."""
-        defaults, given = _defaults(type(self)), {}
+        defaults, given = _defaults(type(self).__init__), {}
         for name in _ARGUMENTS:
             value = getattr(self, name) if name in defaults else None
             is_usual = (
@@ -244,10 +244,8 @@ class KernelEstimator(RowEstimator):
 
 
 @functools.cache
-def _defaults(kind: type[Any]) -> dict[str, Any]:
-    return {
-        name: each.default for name, each in inspect.signature(kind.__init__).parameters.items()
-    }
+def _defaults(init: Callable[..., None]) -> dict[str, Any]:
+    return {name: each.default for name, each in inspect.signature(init).parameters.items()}
 
 
 def _warn_of(unused: Mapping[str, Any], kernel: str) -> None:

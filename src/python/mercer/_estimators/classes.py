@@ -5,7 +5,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
@@ -17,6 +16,7 @@ from mercer._support.arrays import (
     canonical_if_sparse,
     check_weights,
     is_frame,
+    is_sparse,
     take_rows,
 )
 from mercer._support.parameters import check_real
@@ -122,7 +122,7 @@ class AgainstRest(ClassifierMixin):
 def _unchecked_batches(X: MatrixLike, size: int) -> Iterator[MatrixLike]:
     """Yield the unchecked input in batches of rows, or whole if it cannot be sliced."""
     count = len(X) if isinstance(X, list) else 0
-    if (isinstance(X, np.ndarray) and X.ndim) or sparse.issparse(X) or is_frame(X):
+    if (isinstance(X, np.ndarray) and X.ndim) or is_sparse(X) or is_frame(X):
         count = X.shape[0] if hasattr(X, "shape") else 0
     if count <= size:
         yield X

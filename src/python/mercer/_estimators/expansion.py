@@ -17,6 +17,7 @@ from mercer._support.arrays import (
     as_dense,
     batches,
     canonical_if_sparse,
+    is_sparse,
     read_only,
 )
 from mercer._support.memory import require_room
@@ -111,7 +112,7 @@ class Expansion:
         """A linear kernel's `coef_`: a row for each output, which is sparse if the centres are."""
         linear = self.linear or LinearWeights(self.kernel, self.centres, self.coef_by_output())
         weights = linear.by_output()
-        if sparse.issparse(weights) and sparse.issparse(self.centres):
+        if is_sparse(weights) and is_sparse(self.centres):
             return read_only(type(self.centres)(weights))
         return read_only(as_dense(weights))
 

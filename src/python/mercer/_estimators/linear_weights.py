@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from mercer._engine.linalg import matmul, times
-from mercer._support.arrays import Floats, Indices, Rows, as_dense, batches
+from mercer._support.arrays import Floats, Indices, Rows, as_dense, batches, is_sparse
 from mercer._support.columns import UsedColumns
 from mercer.kernels import Kernel
 
@@ -35,9 +35,9 @@ class LinearWeights:
             features = self._features.of(centres)
             self._columns = UsedColumns(features)
             is_full = 2 * coef.nnz > coef.shape[0] * coef.shape[1] and coef.shape[0] > _FEW_OUTPUTS
-            left = coef.toarray() if is_full and not sparse.issparse(features) else coef
+            left = coef.toarray() if is_full and not is_sparse(features) else coef
             weights = _precise_product(left, self._columns.narrow(features)).T
-        self._matrix: Rows = weights.tocsr() if sparse.issparse(weights) else weights
+        self._matrix: Rows = weights.tocsr() if is_sparse(weights) else weights
         self._constants = self._features.constant * coef.sum(axis=1)
 
     def __call__(self, X: Rows, threads: int) -> Floats:
@@ -50,7 +50,7 @@ class LinearWeights:
     def by_output(self) -> Rows:
         """Return the weights with a row for each output, and a column for every feature."""
         weights = self._matrix.T
-        return self._columns.widen(weights.tocsr() if sparse.issparse(weights) else weights)
+        return self._columns.widen(weights.tocsr() if is_sparse(weights) else weights)
 
     def orthogonalise(self, outputs: Indices, threads: int) -> None:
         """Make the weights of each of these outputs orthogonal to those of all earlier outputs."""
@@ -80,12 +80,12 @@ def _precise_product(coef: Rows, features: Rows) -> Rows:
 
 
 def _largest(A: Rows) -> float:
-    values = A.data if sparse.issparse(A) else A
+    values = A.data if is_sparse(A) else A
     return float(max(values.max(initial=0), -values.min(initial=0)))
 
 
 def _leading_bits(A: Rows, largest: float) -> Rows:
     unit = math.ldexp(1, math.frexp(largest)[1] - _LEADING_BITS)
-    if sparse.issparse(A):
+    if is_sparse(A):
         return type(A)((np.rint(A.data / unit) * unit, A.indices, A.indptr), A.shape)
     return np.rint(A / unit) * unit

@@ -15,7 +15,7 @@ from scipy import sparse
 from mercer._engine.gram import Gram
 from mercer._engine.linalg import matmul
 from mercer._engine.program import Leaf
-from mercer._support.arrays import Floats, Indices, Rows
+from mercer._support.arrays import Floats, Indices, Rows, is_sparse
 from mercer.kernels._base import ProgramKernel
 
 # k(x, z) = −‖x − z‖² / 2. Its distances in feature space are the plain Euclidean ones.
@@ -194,5 +194,5 @@ class InputSpaceMeans:
         shares = self._counted / np.where(totals > 0, totals, 1)[members]
         shares = sparse.csr_array((shares, (members, np.arange(X.shape[0]))), (count, X.shape[0]))
         points = shares @ X + sparse.diags_array((totals == 0) * 1.0) @ self.points
-        self.points = type(X)(points).sorted_indices() if sparse.issparse(X) else points
+        self.points = type(X)(points).sorted_indices() if is_sparse(X) else points
         return False

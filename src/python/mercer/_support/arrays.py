@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -16,9 +16,13 @@ Values: TypeAlias = NDArray[np.floating[Any]]
 
 # Anything two-dimensional that a caller may pass: an array, a list, a data frame, a sparse matrix.
 MatrixLike: TypeAlias = Any
-# The same once checked: finite float32 or float64, as a C-ordered array or canonical CSR. For a
-# kernel written in Python, also any other array, or a data frame.
-Rows: TypeAlias = Any
+# Sparse rows, in CSR form with sorted and distinct indices.
+Sparse: TypeAlias = "sparse.csr_array | sparse.csr_matrix"
+# A pandas, polars or PyArrow table. None of those libraries has to be installed with its types.
+Frame: TypeAlias = Any
+# Checked rows. A native kernel gets finite float32 or float64 values, in a C-ordered array or a
+# sparse one. A kernel that is written in Python may also get any other array, or a frame.
+Rows: TypeAlias = NDArray[Any] | sparse.csr_array | Frame
 
 ROW_FORMAT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "order": "C"}
 # For rows that are read a batch at a time, and may be a memory map that must not be copied.
@@ -27,6 +31,10 @@ LAZY_FORMAT = {"accept_sparse": "csr", "dtype": "numeric"}
 _BATCH_ENTRIES = 2**22
 _MIN_BATCH_ROWS = 256
 _LONGEST_PADDED_TEXT = 64
+
+
+def is_sparse(X: object) -> TypeGuard[Sparse]:
+    return bool(sparse.issparse(X))
 
 
 def _verified(X: MatrixLike) -> MatrixLike:
@@ -54,7 +62,7 @@ def canonical_if_sparse(X: MatrixLike) -> MatrixLike:
     Call it before any other conversion, because SciPy trusts the indices, and sums repeated
     entries in place.
     """
-    if not sparse.issparse(X):
+    if not is_sparse(X):
         return X
     try:
         X = _verified(X)
@@ -154,20 +162,20 @@ def check_weights(
 
 
 def as_dense(X: Rows) -> Values:
-    dense: Values = X.toarray() if sparse.issparse(X) else X
+    dense: Values = X.toarray() if is_sparse(X) else X
     return dense
 
 
-def is_frame(X: MatrixLike) -> bool:
+def is_frame(X: MatrixLike) -> TypeGuard[Frame]:
     """Return whether X is a pandas, polars or PyArrow table or column in memory."""
-    if isinstance(X, np.ndarray) or sparse.issparse(X):
+    if isinstance(X, np.ndarray) or is_sparse(X):
         return False
     return nw.dependencies.is_into_dataframe(X) or nw.dependencies.is_into_series(X)
 
 
 def read_only(array: Rows) -> Rows:
     """Lock and return an array that we own, so that values derived from it cannot go stale."""
-    if sparse.issparse(array):
+    if is_sparse(array):
         # SciPy sorts the entries in place before most operations, unless they are sorted already.
         array.sum_duplicates()
         # Much of SciPy and scikit-learn refuses 64-bit indices.
@@ -197,7 +205,7 @@ def take_rows(X: Rows, rows: Indices | slice) -> Rows:
     return nw.from_native(X, allow_series=True)[rows].to_native()
 
 
-def frame_columns(X: Rows, columns: Sequence[int]) -> Rows:
+def frame_columns(X: Frame, columns: Sequence[int]) -> Rows:
     """Return the columns of a data frame that are at these positions."""
     if hasattr(X, "iloc"):
         return X.iloc[:, list(columns)]
@@ -212,15 +220,15 @@ def column_names(X: MatrixLike) -> list[Any] | None:
 
 
 def join_rows(first: Rows, second: Rows) -> Rows:
-    if sparse.issparse(first) or sparse.issparse(second):
+    if is_sparse(first) or is_sparse(second):
         return canonical_if_sparse(
             sparse.vstack([sparse.csr_array(first), sparse.csr_array(second)])
         )
+    if not (is_frame(first) and is_frame(second)):
+        return np.concatenate([first, second])
     if hasattr(first, "iloc"):
         return nw.get_native_namespace(first).concat([first, second])
-    if is_frame(first):
-        return nw.concat([nw.from_native(first), nw.from_native(second)]).to_native()
-    return np.concatenate([first, second])
+    return nw.concat([nw.from_native(first), nw.from_native(second)]).to_native()
 
 
 def batches(X: Rows, outputs: int) -> Iterator[tuple[slice, Rows]]:

@@ -4,11 +4,12 @@ SciPy's own column indexing, transposition and sparse product each allocate by t
 """
 
 from collections.abc import Sequence
+from typing import TypeGuard
 
 import numpy as np
 from scipy import sparse
 
-from mercer._support.arrays import Indices, Rows, frame_columns, is_frame
+from mercer._support.arrays import Indices, Rows, Sparse, frame_columns, is_frame, is_sparse
 
 # With more columns than this for each non-zero, a matrix is narrowed before SciPy works on it.
 _COLUMNS_PER_ENTRY = 16
@@ -25,7 +26,7 @@ def take_columns(X: Rows, columns: Sequence[int] | Indices) -> Rows:
     if is_frame(X):
         return frame_columns(X, list(columns))
     numbers = np.asarray(columns, np.int64)
-    if not sparse.issparse(X):
+    if not is_sparse(X):
         return X.take(numbers, axis=1)
     if _is_wide(X):
         distinct, numbers = np.unique(numbers % X.shape[1], return_inverse=True)
@@ -33,11 +34,11 @@ def take_columns(X: Rows, columns: Sequence[int] | Indices) -> Rows:
     return X[:, numbers].sorted_indices()
 
 
-def _is_wide(X: Rows) -> bool:
-    return bool(sparse.issparse(X) and X.shape[1] > _COLUMNS_PER_ENTRY * (X.nnz + 1))
+def _is_wide(X: Rows) -> TypeGuard[Sparse]:
+    return bool(is_sparse(X) and X.shape[1] > _COLUMNS_PER_ENTRY * (X.nnz + 1))
 
 
-def _on_sorted(X: Rows, columns: Indices) -> Rows:
+def _on_sorted(X: Sparse, columns: Indices) -> Sparse:
     places = np.searchsorted(columns, X.indices)
     kept = np.append(columns, -1)[places] == X.indices
     starts = np.append(0, np.cumsum(kept))[X.indptr]
@@ -52,15 +53,16 @@ class UsedColumns:
 
     def __init__(self, X: Rows, *, always: bool = False) -> None:
         self._width = X.shape[1]
-        narrows = _is_wide(X) or (always and sparse.issparse(X))
-        self._numbers = np.unique(X.indices).astype(np.int64) if narrows else None
+        self._numbers = None
+        if is_sparse(X) and (always or _is_wide(X)):
+            self._numbers = np.unique(X.indices).astype(np.int64)
         self.count: int = self._width if self._numbers is None else len(self._numbers)
 
     def narrow(self, X: Rows) -> Rows:
         """Return these columns of X, which has the original width."""
         if self._numbers is None:
             return X
-        return _on_sorted(X, self._numbers) if sparse.issparse(X) else X[:, self._numbers]
+        return _on_sorted(X, self._numbers) if is_sparse(X) else X[:, self._numbers]
 
     def widen(self, X: Rows) -> Rows:
         """Undo `narrow`. The result is CSR if any column was left out."""

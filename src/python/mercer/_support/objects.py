@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from numbers import Real
 
 import numpy as np
-from scipy import sparse
 
-from mercer._support.arrays import MatrixLike, Rows, is_frame, without_padding
+from mercer._support.arrays import MatrixLike, Rows, is_frame, is_sparse, without_padding
 
 
 def object_rows(X: MatrixLike, name: str = "X", *, as_objects: bool = False) -> Rows | None:
@@ -15,7 +14,7 @@ def object_rows(X: MatrixLike, name: str = "X", *, as_objects: bool = False) -> 
     Integers keep their type, because they may be codes or bits. `as_objects` keeps the items of a
     list as they are, even if they happen to form a table.
     """
-    if sparse.issparse(X):
+    if is_sparse(X):
         return None
     if isinstance(X, str | bytes) or not (hasattr(X, "__len__") or hasattr(X, "__array__")):
         raise ValueError(f"{name} must be a sequence of rows; got {type(X).__name__}.")
@@ -65,6 +64,6 @@ def is_vector(X: MatrixLike) -> bool:
     """Return whether X is one row of numbers."""
     if is_frame(X):
         return len(getattr(X, "shape", [0])) == 1 and np.asarray(X).dtype.kind in "biuf"
-    if sparse.issparse(X) or hasattr(X, "shape"):
+    if is_sparse(X) or hasattr(X, "shape"):
         return len(X.shape) == 1 and X.dtype.kind in "biuf"
     return isinstance(X, list | tuple) and all(isinstance(value, Real) for value in X)

@@ -17,7 +17,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from mercer._estimators.low_rank.ridge import LowRankRidge
-from mercer._support.arrays import MatrixLike, Rows, canonical_if_sparse, take_rows
+from mercer._support.arrays import MatrixLike, Rows, canonical_if_sparse, is_sparse, take_rows
 from mercer.dask._graphs import (
     Call,
     KeepingAlive,
@@ -133,7 +133,7 @@ def _snapshot(model: Any) -> Any:
 
 def _output(model: Any, method: str, X: MatrixLike) -> Rows:
     values = getattr(model, method)(X)
-    return values.tocsr() if sparse.issparse(values) else np.asarray(values)
+    return values.tocsr() if is_sparse(values) else np.asarray(values)
 
 
 def _of_part(method: str, empty: Rows, model: Any, X: MatrixLike) -> Rows:
@@ -159,7 +159,7 @@ def _row_of_ones(X: Any) -> MatrixLike:
     if hasattr(X, "columns"):
         return pd.DataFrame(1, index=[0], columns=X.columns).astype(X.dtypes)
     row = np.ones((1, *X.shape[1:]), X.dtype)
-    return sparse.csr_array(row) if sparse.issparse(da.utils.meta_from_array(X)) else row
+    return sparse.csr_array(row) if is_sparse(da.utils.meta_from_array(X)) else row
 
 
 def _first_row(part: MatrixLike) -> MatrixLike:

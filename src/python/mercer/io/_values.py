@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from mercer._estimators.fields import State, require
-from mercer._support.arrays import canonical_if_sparse
+from mercer._support.arrays import canonical_if_sparse, is_sparse
 from mercer.io._migrations import migrated
 from mercer.io._serializers import EstimatorSerializer, Serializer
 
@@ -93,7 +93,7 @@ class Encoder:
             return "type", {"name": value.type.__name__}
         if type(value).__name__ == "NAType":
             return "missing", {}
-        if sparse.issparse(value):
+        if is_sparse(value):
             csr = canonical_if_sparse(value)
             parts = {name: getattr(csr, name) for name in ("data", "indices", "indptr", "shape")}
             return "csr_array" if isinstance(value, sparse.sparray) else "csr_matrix", parts

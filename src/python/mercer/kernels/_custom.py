@@ -7,10 +7,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from mercer._engine.gram import Against, Gram
-from mercer._support.arrays import Floats, Indices, Rows, as_dense, is_float_table, take_rows
+from mercer._support.arrays import (
+    Floats,
+    Indices,
+    Rows,
+    as_dense,
+    is_float_table,
+    is_sparse,
+    take_rows,
+)
 from mercer.kernels._base import Kernel
 from mercer.kernels._blocks import BlockFunction, evaluate_block
 
@@ -123,7 +130,7 @@ class RowByRow:
 
     @staticmethod
     def _each_row(X: Rows) -> list[Rows]:
-        return [X[[row]] for row in range(X.shape[0])] if sparse.issparse(X) else list(X)
+        return [X[[row]] for row in range(X.shape[0])] if is_sparse(X) else list(X)
 
     def _value(self, a: Rows, b: Rows) -> Any:
         value = np.asarray(as_dense(self.function(a, b, **self.params)))

@@ -5,7 +5,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
 from mercer._engine.compiled import Program, column_moments
@@ -18,6 +17,7 @@ from mercer._support.arrays import (
     batches,
     check_rows,
     is_float_table,
+    is_sparse,
     take_rows,
 )
 from mercer._support.parameters import check_choice, check_real
@@ -115,7 +115,7 @@ def choose_gamma(
 def _moments(sample: Sample) -> tuple[Indices, Floats, Floats]:
     """Return the features that are not all zero, with their means and variances."""
     X, rows, weights = sample
-    if sparse.issparse(X) or (is_float_table(X) and X.flags.c_contiguous):
+    if is_sparse(X) or (is_float_table(X) and X.flags.c_contiguous):
         return column_moments(X if is_float_table(X) else X.astype(np.float64), rows, weights)
     # Any other array is converted a batch at a time.
     parts = [(weights[span] / weights.sum(), chosen) for span, chosen in batches(rows, X.shape[1])]

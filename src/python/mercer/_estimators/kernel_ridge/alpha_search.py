@@ -5,7 +5,6 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from mercer._engine.scales import robust_deviation, typical
 from mercer._engine.threads import thread_count
@@ -19,7 +18,7 @@ from mercer._solvers.regression.leave_one_out import (
     least_alpha,
     leave_one_out_bytes,
 )
-from mercer._support.arrays import Floats, as_dense, take_rows
+from mercer._support.arrays import Floats, as_dense, is_sparse, take_rows
 from mercer._support.columns import UsedColumns
 from mercer._support.memory import require_memory
 from mercer._support.progress import Progress, part_of, unshown
@@ -146,7 +145,7 @@ def _feature_count(kernel: Kernel, sample: Sample) -> int | None:
     X = sample.X
     if not kernel._is_linear():
         return int(count) if math.isfinite(count := feature_count(kernel, X.shape)) else None
-    rows = X if sparse.issparse(X) else take_rows(X, sample.rows[:1])
+    rows = X if is_sparse(X) else take_rows(X, sample.rows[:1])
     features = kernel._linear_features(rows).of(rows)
     return 1 + int(UsedColumns(features, always=True).count)
 

@@ -12,11 +12,10 @@ from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from joblib import parallel_config
-from scipy import sparse
 
 from mercer._engine.threads import one_thread
 from mercer._estimators.search.thread_warnings import Warned, recording_warnings
-from mercer._support.arrays import Rows
+from mercer._support.arrays import Rows, is_sparse
 from mercer._support.progress import Progress
 
 Part = TypeVar("Part")
@@ -102,7 +101,7 @@ class _Payload(Generic[Part, Result]):
 
     def __init__(self, function: Callable[[Part], Result], X: Rows) -> None:
         self.function = function
-        self._bytes = 8 * int(X.nnz if sparse.issparse(X) else math.prod(X.shape))
+        self._bytes = 8 * int(X.nnz if is_sparse(X) else math.prod(X.shape))
 
     def __sizeof__(self) -> int:
         return self._bytes

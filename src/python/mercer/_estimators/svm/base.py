@@ -40,7 +40,15 @@ from mercer._estimators.svm.one_vs_one import pairs_of_each_class
 from mercer._estimators.svm.options import PRECISIONS, SolverOptions
 from mercer._estimators.svm.training_set import TrainingGram, TrainingSet
 from mercer._solvers import dual
-from mercer._support.arrays import Floats, MatrixLike, Rows, as_dense, is_single, read_only
+from mercer._support.arrays import (
+    Floats,
+    MatrixLike,
+    Rows,
+    as_dense,
+    is_single,
+    is_sparse,
+    read_only,
+)
 from mercer._support.derived import Derived
 from mercer._support.parameters import check_choice, check_flag
 from mercer._support.progress import progress_bar
@@ -201,7 +209,7 @@ class SupportVectorMachine(SolverOptions):
         self.support_vectors_ = read_only(self._kernel._centres(X, support))
         if problems[0].gap_unit == "margin":
             coef /= margins[self._problem_of_coef()]
-        self.dual_coef_ = read_only(type(X)(coef) if sparse.issparse(X) else coef)
+        self.dual_coef_ = read_only(type(X)(coef) if is_sparse(X) else coef)
         intercept = found.intercept / margins
         if matrix.origin is not None:
             # `intercept_` is for the plain kernel. If that is imprecise, predictions stay centred.
@@ -231,7 +239,7 @@ class SupportVectorMachine(SolverOptions):
         if not len(self.support_):
             return np.zeros(len(self._margins)), 0.0
         # The centred kernel between x and zero is −(φ(x) − φ(origin))·φ(origin).
-        zero = sparse.csr_array(origin.shape) if sparse.issparse(origin) else 0 * origin
+        zero = sparse.csr_array(origin.shape) if is_sparse(origin) else 0 * origin
         kernel = kernel_around(linear_terms(self._kernel) or self._kernel, origin)
         from_zero = kernel._against(zero, None)
         terms = as_dense(self.dual_coef_) * from_zero(self.support_vectors_, 1).to_array()[0]

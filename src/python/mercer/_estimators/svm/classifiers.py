@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -51,7 +51,7 @@ class Classifier(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
     """What `SVC` and `NuSVC` share. They differ only in their `_problems`."""
 
     # `read_libsvm_model` sets this. `imported.py` explains it.
-    _label_order = None
+    _label_order = cast("Indices | None", None)  # an annotation would make it a parameter
     # A classifier from a file of format 1 predicts by its votes, as it did when it was saved.
     _always_votes = False
 

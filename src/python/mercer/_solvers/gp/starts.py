@@ -7,7 +7,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from mercer._engine.scales import outlying_rows, quantile, robust_deviation, typical
 from mercer._support.arrays import (
@@ -17,6 +16,7 @@ from mercer._support.arrays import (
     as_dense,
     batches,
     is_float_table,
+    is_sparse,
     take_rows,
 )
 from mercer.kernels import Constant, Kernel, OnColumns, Polynomial, Product, Sum
@@ -53,7 +53,7 @@ class RowStatistics(NamedTuple):
     @classmethod
     def of(cls, X: Rows, weights: Floats, *, is_stored: bool) -> "RowStatistics":
         sample = Sample(X, np.arange(len(weights)), capped_weights(weights))
-        is_wide = sparse.issparse(X) and X.shape[1] > _MAX_SPARSE_COLUMNS
+        is_wide = is_sparse(X) and X.shape[1] > _MAX_SPARSE_COLUMNS
         if is_stored or is_wide or not is_float_table(X):
             return cls(sample, weights, is_stored=is_stored)
         rows, _, shares = sample.some(min(_SAMPLE_ROWS, _SAMPLE_ENTRIES // X.shape[1] + 16))

@@ -7,7 +7,6 @@ once, but never squares them, and so keeps twice as many digits. Both also retur
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from mercer._engine import linalg
 from mercer._solvers.linalg.inverses import group_alphas, warn_of_least_squares
@@ -16,7 +15,7 @@ from mercer._solvers.regression.exact import RidgeProblem
 from mercer._solvers.regression.normal_equations import NormalEquations
 from mercer._solvers.regression.outliers import LinearModel, sorted_least_squares
 from mercer._solvers.regression.statistics import Origins, SufficientStatistics
-from mercer._support.arrays import Floats, Rows, as_dense
+from mercer._support.arrays import Floats, Rows, as_dense, is_sparse
 
 _SPARSE_DENSITY = 0.05
 
@@ -39,11 +38,11 @@ def primal_bytes(features: int, targets: int) -> float:
 def solve_primal(X: Rows, problem: RidgeProblem, memory: float, threads: int) -> PrimalSolution:
     """Solve for the weights of X's own columns, reading a block of rows at a time."""
     (count, width), (targets, weights, alphas, intercept) = X.shape, problem
-    stays_sparse = sparse.issparse(X) and X.nnz < _SPARSE_DENSITY * count * width
+    stays_sparse = is_sparse(X) and X.nnz < _SPARSE_DENSITY * count * width
     # A third of the system's own memory is free until it is solved.
     spare = (memory - primal_bytes(width, len(alphas))) / 8 + width**2
     entries = min(max(BLOCK_ENTRIES, width**2 // _BLOCK_COPIES), spare / _BLOCK_COPIES)
-    step = int(entries / ((2 * X.nnz / count + 2 if stays_sparse else width) + len(alphas))) + 1
+    step = int(entries / ((2 * X.size / count + 2 if stays_sparse else width) + len(alphas))) + 1
     blocks = [slice(start, start + step) for start in range(0, count, step)]
 
     some = origin_rows(weights, min(ORIGIN_ROWS, int(entries / (width + len(alphas))) + 3))

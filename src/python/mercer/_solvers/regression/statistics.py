@@ -13,7 +13,7 @@ from scipy import sparse
 from mercer._engine import linalg
 from mercer._engine.scales import typical
 from mercer._solvers.regression.outliers import MAX_OUTLIERS, LinearModel, WeightedRows
-from mercer._support.arrays import Floats, Rows, as_dense, batches
+from mercer._support.arrays import Floats, Rows, as_dense, batches, is_sparse
 
 _EPS = float(np.finfo(np.float64).eps)
 
@@ -93,7 +93,7 @@ class SufficientStatistics:
         """
         width, size = self.width, self.width + 1 + targets.shape[1]
         is_small = size**2 <= max(len(weights) * width / 2, 2**14)
-        if sparse.issparse(features) or targets.shape[1] > _FEW_TARGETS or not is_small:
+        if is_sparse(features) or targets.shape[1] > _FEW_TARGETS or not is_small:
             return False
         square, extras = np.zeros((size, size)), np.column_stack([np.ones(len(weights)), targets])
         origin = np.concatenate([self.feature_origin, [0], self.target_origin])
@@ -108,7 +108,7 @@ class SufficientStatistics:
     def _shifted(self, features: Rows) -> tuple[Rows, Floats]:
         """Subtract the origin if it dwarfs the features' spread. Also return what is left of it."""
         origin = self.feature_origin
-        if sparse.issparse(features):  # A column with a median other than zero is dense already.
+        if is_sparse(features):  # A column with a median other than zero is dense already.
             ones = sparse.csr_array(np.ones((features.shape[0], 1)))
             return sparse.csr_array(features - ones @ sparse.csr_array(origin[None])), 0 * origin
         spread = np.sort(np.abs(features[:16] - origin), axis=0)[-2:][0]
@@ -124,7 +124,7 @@ class SufficientStatistics:
         values = targets - self.target_origin
         weighted = (sign * weights)[:, None] * values
         totals = weighted.sum(axis=0)
-        if sparse.issparse(X):
+        if is_sparse(X):
             z = sparse.hstack([X, ones]).multiply(roots[:, None]).tocsr()
             for rows, strip in batches(z.T.tocsr(), 64 * self.width):
                 self.sums[rows] += sign * np.tril((strip @ z).toarray(), rows.start)
@@ -250,7 +250,7 @@ def _medians(rows: Floats) -> Floats:
 
 
 def _sizes(features: Rows, weights: Floats) -> Floats:
-    if sparse.issparse(features):
+    if is_sparse(features):
         return np.asarray(weights * features.multiply(features).sum(axis=1))
     sizes: Floats = weights * np.einsum("ij,ij->i", features, features)
     return sizes
