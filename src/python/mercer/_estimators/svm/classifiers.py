@@ -36,7 +36,7 @@ from mercer._estimators.svm.options import ClassifierOptions
 from mercer._estimators.svm.training_set import TrainingGram, TrainingSet
 from mercer._solvers.dual import classification, nu_classification
 from mercer._solvers.platt import fit_sigmoids, platt_folds
-from mercer._support.arrays import Floats, MatrixLike, Rows, read_only
+from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, read_only
 from mercer._support.parameters import (
     Message,
     ParameterError,
