@@ -65,7 +65,8 @@ class Worker {
     const int error = pthread_create(&worker->thread_, &attributes, &Worker::run, worker.get());
     pthread_attr_destroy(&attributes);
     if (error != 0) return nullptr;
-    // Wait, or this thread could use up the address space before the worker has its share.
+    // Wait until the worker has allocated its memory. Otherwise this thread could use up the
+    // address space first.
     worker->is_ready_.wait(0);
     return worker;
   }
@@ -131,7 +132,8 @@ struct Pool {
 };
 
 // A forked child has only the thread that forked. So the idle workers end first, and each process
-// starts new ones when it needs them. The child's pool does not list those that were busy.
+// starts new ones when it needs them. Workers that were busy are not in the idle list, so the child
+// never uses them.
 void stop_idle_workers(Pool& pool) {
   for (Worker* worker : pool.idle) {
     worker->stop();
@@ -141,7 +143,7 @@ void stop_idle_workers(Pool& pool) {
   pool.idle.clear();
 }
 
-// It is never destroyed, because a daemon thread may still be at work when the process exits.
+// The pool is never destroyed, because a daemon thread may still be at work when the process exits.
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization): it allocates only a few bytes
 Pool* const the_pool = [] {
   pthread_atfork(

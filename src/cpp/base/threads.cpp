@@ -13,7 +13,8 @@ namespace {
 
 constexpr auto kPollInterval = std::chrono::milliseconds(40);
 
-// The caller spins this long for a task to end. On a busy core, yielding costs a whole turn.
+// The caller spins this long for a task to end before it yields. On a busy core, yielding costs a
+// whole time slice.
 constexpr auto kSpinTime = std::chrono::microseconds(200);
 
 // This exception unwinds the other threads once one has failed. It never leaves parallel_for.
@@ -33,7 +34,7 @@ class Job::Team {
  public:
   using Work = std::function<void(int)>;
 
-  // Returns when every thread has left `work`. Meanwhile it polls, so that Ctrl-C is heard.
+  // Returns when every thread has left `work`. Meanwhile it polls, so that Ctrl-C is noticed.
   void share(const Work& work, const std::function<void()>& poll) {
     work_ = &work;
     announce();
@@ -50,7 +51,8 @@ class Job::Team {
   void serve(int thread) {
     for (int seen = 0; !is_dismissed_;) {
       seen = wait_for_change(announcements_, seen);
-      // Joining comes before looking, so thread 0 cannot miss a thread that has seen its work.
+      // A thread increments `joined_` before it reads `work_`. So thread 0 waits for every thread
+      // that has seen its work.
       ++joined_;
       if (const Work* work = work_) (*work)(thread);
       --joined_;

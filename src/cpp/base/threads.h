@@ -15,8 +15,8 @@ using Clock = std::chrono::steady_clock;
 // the call when to stop.
 class Job {
  public:
-  // `poll` runs a few times a second, only ever on the thread that made the job. It stops the
-  // job by throwing.
+  // `poll` runs at most every 40 ms, and only on the thread that made the job. It stops the job by
+  // throwing.
   Job(int threads, std::function<void()> poll);
 
   int threads() const { return threads_; }

@@ -18,7 +18,7 @@ void or_wait_for_exit(Action action) {
   try {
     action();
   } catch (...) {
-    if (std::current_exception()) throw;  // that unwinding is no C++ exception
+    if (std::current_exception()) throw;  // that unwinding is not a C++ exception
     while (true) std::this_thread::sleep_for(std::chrono::hours(1));
   }
 }

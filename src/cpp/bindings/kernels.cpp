@@ -1,11 +1,12 @@
+// Binds the program of a kernel, which Python passes as a list of steps.
 #include "bindings/common.h"
 #include "kernel/program.h"
 
 namespace mercer {
 namespace {
 
-// A leaf is (metric, profile, gamma, coef0, degree, space), an operation a name, and a power its
-// exponent.
+// Python passes a leaf as (metric, profile, gamma, coef0, degree, space). It passes an operation as
+// its name, and a power as its exponent.
 using LeafFields = std::tuple<std::string, std::string, double, double, double, Index>;
 
 Metric parse_metric(std::string_view name) {
@@ -30,7 +31,8 @@ Instruction parse(const py::handle& step) {
   return Leaf{{parse_metric(metric), space}, &find_profile(profile), {gamma, coef0, degree}};
 }
 
-// The constant, and for each dot product its space, whether it is centred, and its factor.
+// Returns None unless the kernel is linear. Otherwise it returns the constant, and a tuple (space,
+// whether it is centred, factor) for each dot product.
 py::object linear_form(const Program& program) {
   const auto form = program.linear_form();
   if (!form) return py::none();

@@ -1,4 +1,5 @@
-// Reading Gram matrices. `single` asks for float32, which is used where the matrix suits it.
+// Binds the functions that read a Gram matrix. `single` asks for float32, which is used if the
+// matrix has a float32 form.
 #include "bindings/common.h"
 #include "gram/submatrix.h"
 #include "loops/perceptron.h"
@@ -76,7 +77,8 @@ std::vector<RowGroup> row_groups(const Array<Index>& ends, const Array<Index>& o
   return groups;
 }
 
-// Kᵀ·W. It uses float32 if that has the range, and |K| is at most `float32_magnitude`.
+// Returns Kᵀ·W. It uses float32 if the matrix has a float32 form and |K| is at most
+// `float32_magnitude`.
 Array<double> weighted_sums(const Submatrix& matrix, const Array<double>& weights,
                             const Array<Index>& group_ends, const Array<Index>& group_outputs,
                             Index outputs, double float32_magnitude, int threads) {
@@ -122,7 +124,7 @@ py::tuple gradients(const Submatrix& matrix, const Array<double>& weights, bool 
                         arrays(result.columns));
 }
 
-// The scores and the rows, each as columns × count.
+// Returns the lowest scores and their rows. Each array has the shape columns × count.
 py::tuple lowest(const Submatrix& matrix, const Array<double>& offsets, double factor, Index count,
                  int threads) {
   require(offsets.size() == std::ssize(matrix.rows) && 0 < count && count <= offsets.size(),
@@ -161,7 +163,7 @@ Array<double> count_steps(const Array<double>& block, const Array<double>& steps
   return counts;
 }
 
-// In dense multiply-adds; infinite if the matrix has no float32 form.
+// Returns the cost in dense multiply-adds, or infinity if the matrix has no float32 form.
 double float32_entry_cost(const Submatrix& matrix, int threads) {
   return without_gil(threads, [&](const Job& job) {
     const auto source = matrix.gram->float32_source(job);

@@ -1,3 +1,4 @@
+// Binds the SVM solver. Python passes problems and stages as tuples, and gets solutions as tuples.
 #include "bindings/common.h"
 #include "gram/submatrix.h"
 #include "loops/copies.h"
@@ -7,7 +8,7 @@
 namespace mercer {
 namespace {
 
-// The fields of DualProblem and of Stage, in order.
+// These tuples hold the fields of DualProblem and of Stage, in order.
 using ProblemFields = std::tuple<Array<Index>, Array<double>, Array<double>, Array<double>, double,
                                  std::optional<double>, std::optional<double>,
                                  std::optional<Array<double>>, std::string>;
@@ -63,8 +64,8 @@ py::tuple solution_fields(const DualSolution& solution) {
                         solution.effort.entries_computed, solution.effort.entries_from_cache);
 }
 
-// Every problem on every matrix, through every path. The solutions are listed by matrix, then by
-// problem, path and stage.
+// Solves every problem on every matrix, along every path. The solutions are listed by matrix, then
+// by problem, path and stage.
 py::list solve(const std::vector<Submatrix>& matrices,
                const std::vector<ProblemFields>& problem_fields,
                const std::vector<std::vector<StageFields>>& path_fields, const py::object& settings,

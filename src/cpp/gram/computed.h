@@ -1,4 +1,4 @@
-// The matrix of a native kernel.
+// The Gram matrix of a native kernel. Its entries are computed from the points when they are read.
 #pragma once
 
 #include "gram/gram.h"
@@ -10,7 +10,7 @@ namespace mercer {
 template <class Scalar>
 struct MetricSource;
 
-// The same rows, as they are in each of a program's spaces.
+// A side holds the same rows once for each of a program's spaces.
 using Side = std::vector<std::shared_ptr<const Points>>;
 
 // The two sides share a frame in each space.

@@ -20,18 +20,18 @@ class TileReader {
  public:
   virtual ~TileReader() = default;
 
-  // Starts a strip. The indices outlive it.
+  // Starts a strip of columns. The caller keeps the indices alive while it reads the strip.
   virtual void set_columns(Indices columns) = 0;
 
-  // K[rows, columns], valid until the next call.
+  // Returns K[rows, columns], which stays valid until the next call.
   virtual const Scalar* read(Indices rows) = 0;
 };
 
 struct SourceTraits {
-  TileShape tile;                // the largest that suits it
+  TileShape tile;                // the largest tile that suits the source
   double entry_cost;             // roughly, in dense multiply-adds
   double magnitude = kInfinity;  // an upper bound on |K|
-  bool calls_back = false;       // into the caller's code, so only the calling thread may read it
+  bool calls_back = false;       // it calls Python, so only the calling thread may read it
 };
 
 template <class Scalar>
@@ -44,7 +44,7 @@ class Source {
   virtual SourceTraits traits() const = 0;
   virtual std::unique_ptr<TileReader<Scalar>> reader(TileShape shape) const = 0;
 
-  // Null unless the kernel is a sum of dot products and a constant.
+  // Returns null unless the kernel is a sum of dot products and a constant.
   virtual const LinearProduct<Scalar>* linear() const { return nullptr; }
 };
 
@@ -65,13 +65,13 @@ class Gram {
   virtual Index columns() const = 0;
   virtual std::shared_ptr<Gram> transposed() const = 0;
 
-  // Whether K[i, j] and K[j, i] are known to have the same bits.
+  // Returns whether K[i, j] and K[j, i] are known to have the same bits.
   virtual bool is_symmetric() const { return false; }
   virtual bool calls_back() const { return false; }
 
   virtual std::unique_ptr<Source<double>> float64_source(const Job& job) const = 0;
 
-  // Null where float32 would gain nothing, or lacks the range.
+  // Returns null if float32 would be no faster, or lacks the range or the accuracy.
   virtual std::unique_ptr<Source<float>> float32_source(const Job&) const { return nullptr; }
 };
 

@@ -1,4 +1,5 @@
-// For a linear kernel, Kᵀ·W = Z·(Xᵀ·W): a pass over each side instead of one over the matrix.
+// The product Kᵀ·W for a linear kernel. It equals Z·(Xᵀ·W), which takes one pass over the points of
+// each side instead of a pass over the matrix.
 //
 // The columns of Xᵀ·W are called directions. They are float64, and each of their entries is summed
 // by one thread from the top down, so the result is the same for any number of threads.
@@ -33,7 +34,7 @@ void for_each_weight(const Weights& weights, Index first, Index end, const Job& 
   }
 }
 
-// sum += a·b. Returns what rounding took from the product and from the sum (Ogita et al., 2005).
+// Adds a·b to `sum`. Returns the rounding error of the product and the sum (Ogita et al., 2005).
 inline double add_exactly(double& sum, double a, double b) {
   const double product = a * b;
   const double before = sum;
@@ -42,7 +43,7 @@ inline double add_exactly(double& sum, double a, double b) {
   return std::fma(a, b, -product) + ((before - (sum - added)) + (product - added));
 }
 
-// factor · x·z.
+// One term of a linear kernel: factor · x·z.
 template <class Scalar>
 class LinearTerm {
  public:
@@ -158,7 +159,7 @@ class LinearTerm {
   const View<Scalar>& columns_;
 };
 
-// A constant, plus some terms.
+// A linear kernel, as a constant plus some terms.
 template <class Scalar>
 class LinearProduct {
  public:
@@ -169,7 +170,8 @@ class LinearProduct {
   double constant() const { return constant_; }
   std::span<const LinearTerm<Scalar>> terms() const { return terms_; }
 
-  // The tiles are cheaper where there are about as many outputs as rows or columns.
+  // Returns whether this is cheaper than a sweep over tiles. The tiles are cheaper if there are
+  // about as many outputs as rows or columns.
   bool pays(Block<Scalar> block, const Weights& weights) const {
     constexpr double kCostPerProduct = 3;  // in multiply-adds of a micro-kernel
     const auto rows = static_cast<double>(block.rows.size());

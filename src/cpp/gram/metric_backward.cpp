@@ -12,8 +12,9 @@
 namespace mercer {
 namespace {
 
-// The matrix products cancel for two points that are close to each other and far from the centre.
-// A pair is taken directly if its squared distance is below this share of its squared lengths.
+// The matrix products cancel for two points that are close to each other and far from the centre. A
+// pair is computed from its differences if its squared distance is below this share of its squared
+// lengths.
 constexpr double kNearShare = 1e-6;
 
 // One non-zero of a merged pair costs about as much as this many dense features.
@@ -83,7 +84,7 @@ void take_near_pairs(const MetricSource<double>& source, SlopeTile tile, MetricS
   const Index stride = stride_of(tile);
   const Index columns = std::ssize(tile.columns);
   for (Index row = 0; row < std::ssize(tile.rows); ++row) {
-    // Two near points have nearly the same length, so that of the row stands for both.
+    // Two near points have nearly the same length, so the row's length is used for both.
     const Doubles limit = Doubles::all(2 * kNearShare * source.rows.squared_norms[tile.rows[row]]);
     for (Index first = 0; first < columns; first += Doubles::kSize) {
       const Doubles margin = Doubles::load(tile.metrics + row * stride + first) - limit;

@@ -1,4 +1,5 @@
-// The gradient of Σ G ⊙ M, for a tile M of one metric and the slopes G by its entries.
+// The gradient of Σ G ⊙ M, where M is a tile of one metric. G holds the slopes (derivatives) of
+// some sum with respect to the entries of M.
 #pragma once
 
 #include "gram/metrics.h"
@@ -6,7 +7,7 @@
 
 namespace mercer {
 
-// Its lines are tile_stride apart. Both arrays have room for whole sum groups of rows.
+// The rows of both arrays are tile_stride apart. Their number is rounded up to kSumGroupRows.
 struct SlopeTile {
   Indices rows;
   Indices columns;
@@ -14,20 +15,20 @@ struct SlopeTile {
   double* slopes;         // G, which is zero in the unused lanes and is overwritten
 };
 
-// Where the slopes are added, in the coordinates of the views. A null pointer asks for nothing.
+// The slopes are added to these arrays, in the coordinates of the views. A null array is skipped.
 struct MetricSlopes {
   double* features;  // Σ G ⊙ (one feature's term of M), for each feature
   double* rows;      // one line of features for each row of the tile
   double* columns;   // the same for each column; it is null exactly if `rows` is
 };
 
-// It holds one thread's working memory.
+// Each thread needs its own instance, because it holds working memory.
 class MetricBackward {
  public:
   void add(const MetricSource<double>& source, SlopeTile tile, MetricSlopes to, const Job& job);
 
  private:
-  // Dense copies of some points, with zeros up to whole packets and whole sum groups.
+  // Dense copies of some points, padded with zeros to whole packets and whole sum groups.
   class DensePoints {
    public:
     void reset(Index count, Index features);

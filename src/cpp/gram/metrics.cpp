@@ -8,7 +8,7 @@
 namespace mercer {
 namespace {
 
-// The error that a distance may leave in a kernel value of at most 1.
+// The error of a distance may change a kernel value by this much, for values of at most 1.
 template <class Scalar>
 constexpr double kAllowedError = std::is_same_v<Scalar, float> ? 4e-6 : 4e-13;
 
@@ -43,7 +43,7 @@ double distance_term(Metric metric, double a, double b, double scale) {
   return metric == Metric::l1 ? std::abs(gap) : gap * gap;
 }
 
-// It reads the product of each row's, or each column's, point with itself.
+// This reads x·x for each row, or z·z for each column.
 template <class Scalar>
 class SelfDotReader final : public MetricReader<Scalar> {
  public:
@@ -140,7 +140,8 @@ class StripReader final : public MetricReader<Scalar> {
     return static_cast<Scalar>(std::min({log_slope * excess, root * root, reach}) + 4 * error);
   }
 
-  // Few entries need it, so a row is first searched by whole packets, and then by lane.
+  // Few entries need to be computed again, so a row is first searched by whole packets, and then by
+  // lane.
   void recompute_close_pairs(Indices rows, Scalar* tile) const {
     const Index stride = stride_;
     const Scalar* column_thresholds = column_thresholds_.data();

@@ -13,14 +13,14 @@ class MetricReader {
   virtual ~MetricReader() = default;
   virtual void set_columns(Indices columns) = 0;
 
-  // `tile` has room for whole sum groups of rows.
+  // `tile` must have room for the number of rows, rounded up to a multiple of kSumGroupRows.
   virtual void read(Indices rows, Scalar* tile) = 0;
 };
 
 template <class Scalar>
 struct MetricSource {
   Metric metric;
-  Sensitivity sensitivity;  // of the profiles that read a distance: how accurate it has to be
+  Sensitivity sensitivity;  // says how accurate the profiles need a distance to be
   const Points& row_points;
   const Points& column_points;
   const View<Scalar>& rows;

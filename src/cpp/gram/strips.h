@@ -51,7 +51,7 @@ class DenseStrip {
   }
 
  private:
-  // The last point stands in for any that are missing.
+  // If there are fewer than kCount points, the last one is repeated.
   template <Index kCount>
   static std::array<const Scalar*, kCount> addresses(const View<Scalar>& view, Indices points) {
     std::array<const Scalar*, kCount> rows;
@@ -84,8 +84,8 @@ class DenseStrip {
   Index width_ = 0;
 };
 
-// The columns are scattered into one dense line per feature, so a row costs its non-zeros.
-// `step` must leave a sum unchanged where either value is zero.
+// The columns are scattered into one dense line per feature, so the time for a row is proportional
+// to its non-zeros. `step` must leave a sum unchanged where either value is zero.
 template <class Scalar>
 class SparseStrip {
  public:

@@ -1,10 +1,11 @@
+// A selection of a Gram's rows and columns. Python holds every Gram matrix in this form.
 #pragma once
 
 #include "gram/gram.h"
 
 namespace mercer {
 
-// Some rows and columns of a Gram, in any order. It shares the Gram's packed points.
+// The rows and columns may be in any order. A submatrix shares its Gram's points.
 struct Submatrix {
   std::shared_ptr<const Gram> gram;
   std::vector<Index> rows;

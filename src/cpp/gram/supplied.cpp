@@ -12,7 +12,7 @@ namespace {
 constexpr SourceTraits kStoredTraits = {.tile = {.rows = kSumGroupRows, .columns = 256},
                                         .entry_cost = kProfileCost};
 
-// Nothing is known of a callback but that each call is expensive.
+// The cost of a callback is unknown, so it is assumed to be high.
 constexpr SourceTraits kCallbackTraits = {
     .tile = {.rows = 43 * kSumGroupRows, .columns = 1024}, .entry_cost = 1e4, .calls_back = true};
 

@@ -7,7 +7,7 @@ namespace {
 
 constexpr Index kTasksPerThread = 4;
 
-// About a millisecond of work.
+// This is about a millisecond of work.
 constexpr double kCostBetweenChecks = 2e7;
 
 template <class Scalar>
@@ -33,8 +33,8 @@ Split choose_split(Index rows, Index strips, TileShape shape, const SourceTraits
                    Cover cover, int threads) {
   if (cover != Cover::any_order || traits.calls_back) return {.rows = rows, .strips = 1};
   const Index tasks = kTasksPerThread * threads;
-  // Cheap entries are bound by writing them. A thread that takes whole rows writes to pages that
-  // it has just faulted in, and packing each strip again costs little.
+  // If entries are cheap, most of the time goes on writing them. A thread that takes whole rows
+  // writes to pages that it has just faulted in, and packing each strip again costs little.
   const Index band = round_up(kBandRows, shape.rows);
   if (traits.entry_cost <= kMaxBandedCost && rows >= tasks * band) {
     return {.rows = band, .strips = strips};

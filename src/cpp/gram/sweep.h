@@ -16,7 +16,7 @@ enum class Cover : std::uint8_t {
   diagonal,       // narrow squares along the diagonal
 };
 
-// Its place is counted within the rows and columns of the sweep.
+// `first_row` and `first_column` are positions in the block that is swept, and not in the Gram.
 template <class Scalar>
 struct Tile {
   const Scalar* values;

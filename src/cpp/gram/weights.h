@@ -1,4 +1,4 @@
-// The right side of a product Kᵀ·W.
+// The weights W in a product Kᵀ·W.
 #pragma once
 
 #include "base/types.h"

@@ -40,7 +40,8 @@ inline Doubles unless_zero(Doubles test, Doubles value) {
   return select(is_zero, Doubles::zero(), value);
 }
 
-// Returns the product. A weight of zero hides any value, as the unused lanes of a tile require.
+// Returns the product. It is 0 for a weight of 0, even if the value is NaN or infinite, as it may
+// be in the unused lanes of a tile.
 inline Doubles weighted(Doubles weight, Doubles value) {
   return unless_zero(weight, weight * value);
 }

@@ -1,4 +1,5 @@
-// What a header in profiles/ needs. It defines one struct, and the build finds it by itself:
+// This header supports the profiles. Each header in profiles/ defines one struct like this one, and
+// the build finds it automatically:
 //
 //   struct Example {
 //     static constexpr std::string_view kName = "example";
@@ -19,8 +20,9 @@
 
 namespace mercer {
 
-// The derivatives of k by u = gamma · m and by the other parameters. The slope by a parameter that
-// cannot vary smoothly, such as a polynomial's degree, stays zero. So does an infinite slope.
+// The derivatives of k with respect to u = gamma · m and the other parameters. The slope by a
+// parameter that cannot vary smoothly, such as a polynomial's degree, stays zero. So does an
+// infinite slope.
 struct Slopes {
   Doubles argument = Doubles::zero();
   Doubles coef0 = Doubles::zero();

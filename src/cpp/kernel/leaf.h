@@ -42,14 +42,15 @@ struct Parameters {
   double degree = 1;
 };
 
-// The derivatives of some sum by a leaf's parameters.
+// A slope "by x" is a derivative with respect to x. These are the slopes of some sum by a leaf's
+// parameters.
 struct ParameterSlopes {
   double gamma = 0;
   double coef0 = 0;
   double degree = 0;
 };
 
-// Upper bounds on how a profile k passes on an error in its distance m.
+// These upper bounds say how much an error in the distance m changes a profile's value k.
 struct Sensitivity {
   double slope = 0;       // |dk/dm|
   double root_slope = 0;  // |dk/dm| · √m
@@ -62,7 +63,7 @@ struct Sensitivity {
   }
 };
 
-// What the engine may assume about a profile with given parameters.
+// The engine may assume these facts about a profile with given parameters.
 struct Bounds {
   double magnitude = 1;  // an upper bound on |k|
   // The default asks for each distance to a small relative error.
@@ -73,7 +74,7 @@ struct Bounds {
   bool needs_float64 = false;  // k magnifies the rounding errors of float32
 };
 
-// A profile as it works on whole tiles. Each `count` is a whole number of packets.
+// This interface applies a profile to whole tiles. Each `count` is a whole number of packets.
 class Profile {
  public:
   virtual ~Profile() = default;

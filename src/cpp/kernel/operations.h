@@ -1,4 +1,4 @@
-// The values of a program's operations.
+// Evaluates a program's operations on tiles: sums, products and normalisations.
 #pragma once
 
 #include "kernel/arithmetic.h"

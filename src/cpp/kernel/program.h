@@ -51,7 +51,7 @@ class Program {
   // Returns an upper bound on |k|, from an upper bound on each measure.
   double bound(const std::function<double(Measure)>& largest) const;
 
-  // Returns nothing unless the kernel is such a sum of at least one dot product.
+  // Returns nothing unless the kernel is a LinearForm with at least one dot product.
   std::optional<LinearForm> linear_form() const;
 
   // Says whether it takes the root of a value that might be negative.

@@ -8,7 +8,7 @@
 
 namespace mercer {
 
-// It keeps each instruction's values and slopes. One thread uses it for many runs.
+// A tape keeps each instruction's values and slopes. One thread uses it for many runs.
 class Tape {
  public:
   // The most entries in a run. The tape of a usual program then stays in L1.

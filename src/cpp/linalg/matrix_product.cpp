@@ -11,13 +11,13 @@ namespace {
 // An entry adds this many terms in a register before it goes back to memory.
 constexpr Index kDepth = 256;
 
-// A task computes a block of C with sides between these. Each packs its own operands, so none waits
-// for another, and a larger one spends less of its time on packing.
+// A task computes a block of C whose sides are between these lengths. Each task packs its own
+// operands, so none waits for another. A larger block spends less of its time on packing.
 constexpr Index kLongestSide = 768;
 constexpr Index kShortestSide = 96;
 constexpr Index kTasksPerThread = 4;
 
-// Up to this many columns, reading A where it lies is faster than packing it.
+// Up to this many columns, reading A in place is faster than packing it.
 constexpr Index kMaxNarrowColumns = 3;
 constexpr Index kNarrowBlockEntries = Index{1} << 15;
 

@@ -1,7 +1,7 @@
 // The product of dense matrices, on which the factorisations are built.
 //
-// It stands in for BLAS, whose threads would compete with ours and which cannot be limited for one
-// call alone. Each entry adds its terms in one order, so the number of threads changes no bit.
+// It replaces BLAS, whose threads would compete with ours and cannot be limited for a single call.
+// Each entry adds its terms in one order, so the number of threads changes no bit.
 #pragma once
 
 #include "base/threads.h"

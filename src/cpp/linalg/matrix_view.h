@@ -1,10 +1,11 @@
+// A view of a dense matrix, or of a block of one, in any layout.
 #pragma once
 
 #include "base/types.h"
 
 namespace mercer {
 
-// Some of a dense matrix's entries, in any layout. It does not own them.
+// A view does not own its entries.
 template <class Scalar>
 struct MatrixView {
   Scalar* data;

@@ -1,7 +1,8 @@
 // Cholesky factors and triangular systems. Every function works in place, and neither reads nor
 // writes the other triangle.
 //
-// Each halves its matrix until it is small, so nearly all the work is in matrix products.
+// The functions split their matrix in half until it is small, so nearly all the work is in matrix
+// products.
 #pragma once
 
 #include "linalg/matrix_product.h"

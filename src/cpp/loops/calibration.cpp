@@ -11,7 +11,7 @@ using Values = Eigen::Map<const Eigen::ArrayXd>;
 
 constexpr int kMaxNewtonSteps = 100;
 
-// These are LIBSVM's, so that a model gives the same probabilities in both libraries.
+// These values are LIBSVM's, so that a model gives the same probabilities in both libraries.
 constexpr double kMinProbability = 1e-7;
 constexpr double kCouplingTolerance = 0.005;
 

@@ -1,3 +1,4 @@
+// A hash table that numbers the distinct features of some sparse rows, starting from 1.
 #pragma once
 
 #include <bit>
@@ -6,7 +7,7 @@
 
 namespace mercer {
 
-// Numbers the distinct features of some rows 1, 2, ..., in memory that follows their count.
+// Its memory is proportional to the number of those features, however wide the rows are.
 class FeatureSlots {
  public:
   void reset(Index max_features) {
@@ -23,7 +24,7 @@ class FeatureSlots {
     if (cell.slot == 0) cell = {.feature = feature, .slot = ++count_};
   }
 
-  // Zero for a feature that was not inserted.
+  // Returns 0 for a feature that was not inserted.
   FeatureIndex find(FeatureIndex feature) const { return cells_[position(feature)].slot; }
 
  private:

@@ -9,12 +9,14 @@
 namespace mercer {
 namespace {
 
-// The median only has to be among the rows, and a larger sample would slow a small fit.
+// The centre only has to lie near the rows, so a small sample is enough. A larger one would slow a
+// small fit.
 constexpr Index kSampleRows = 63;
 constexpr Index kLeastSampleRows = 15;
 constexpr Index kBand = 16;  // features that are sorted together
 
-// The mean number of non-zeros in a row, or every feature if the rows count as dense.
+// Returns the mean number of non-zeros in a row, or the number of features if the rows count as
+// dense.
 double row_length(const Input& input, Indices rows) {
   const auto features = static_cast<double>(input.features);
   const auto count = static_cast<double>(std::max<Index>(std::ssize(rows), 1));
@@ -26,7 +28,7 @@ double row_length(const Input& input, Indices rows) {
   return static_cast<double>(nonzeros) / count;
 }
 
-// Any other feature has a median of zero.
+// Returns the features that are non-zero in most of the sample. All others have a median of zero.
 std::vector<Index> common_features(const Input& input, Indices sample) {
   std::unordered_map<Index, Index> counts;
   std::vector<Index> common;
@@ -39,7 +41,7 @@ std::vector<Index> common_features(const Input& input, Indices sample) {
   return common;
 }
 
-// Batcher's merge exchange, which has no branches, so that it sorts many rows at once.
+// This is Batcher's merge exchange sort. It has no branches, so SIMD can sort many rows at once.
 template <class Table>
 void sort_each_row(Table& table) {
   const auto count = static_cast<std::uint64_t>(table.cols());

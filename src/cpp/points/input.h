@@ -1,5 +1,5 @@
 // The caller's rows, borrowed and never written: C-ordered dense or canonical CSR, in float32 or
-// float64. Everything read from here is the same for the same numbers in any of these forms.
+// float64. The same numbers give the same results in any of these forms.
 #pragma once
 
 #include <algorithm>

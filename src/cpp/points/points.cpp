@@ -40,7 +40,7 @@ void for_each_centred_nonzero(const Points& points, Index point, Centre centre, 
   for (; next != centre.end(); ++next) visit(next->feature, -next->value);
 }
 
-// Does the same with the points' scaling applied.
+// Works as `for_each_centred_nonzero` does, but also applies the points' scaling.
 template <class Visit>
 void for_each_coordinate(const Points& points, Index point, Centre centre, Visit visit) {
   const Scaling& scaling = points.scaling();
@@ -60,8 +60,8 @@ void for_each_coordinate(const Points& points, Index point, Centre centre, Visit
   for_each([&](Index feature, double value) { visit(feature, value / largest * shrink); });
 }
 
-// Sets the norms of consecutive points with `count` values each. They go together, because the sums
-// of a single point would wait on each addition.
+// Sets the norms of consecutive points with `count` values each. Several points are summed at once,
+// because in a single sum each addition waits for the previous one.
 template <Index kPoints, class Scalar>
 void set_norms(View<Scalar>& view, Index first, const Scalar* values, Index count) {
   using P = Packet<Scalar>;

@@ -1,3 +1,7 @@
+// The rows of one side of a Gram matrix, in the form that the micro-kernels read.
+//
+// Points select rows of an Input. A View is a copy of those rows, which is scaled and perhaps
+// centred.
 #pragma once
 
 #include <array>
@@ -11,7 +15,7 @@
 
 namespace mercer {
 
-// Points as the micro-kernels read them: in the tile's precision and the frame's layout.
+// A view holds points in the tile's precision and the frame's layout.
 template <class Scalar>
 struct View {
   Index features = 0;
@@ -19,7 +23,8 @@ struct View {
   std::vector<Index> row_starts;  // sparse frames only
   Buffer<FeatureIndex> feature_indices;
 
-  // Summed in the micro-kernels' order, so that a point's distance to itself is exactly zero.
+  // These are summed in the micro-kernels' order, so that a point's distance to itself is exactly
+  // zero.
   std::vector<Scalar> squared_norms;
   std::vector<Scalar> l1_norms;
   double largest_squared_norm = 0;
@@ -35,7 +40,7 @@ struct View {
   }
 };
 
-// What a view does to the rows, after centring them.
+// A view scales the rows in this way, after it has centred them.
 struct Scaling {
   std::vector<double> factors;  // one for each feature, or none
   bool unit_rows = false;       // each row that is not zero gets length 1
@@ -44,7 +49,7 @@ struct Scaling {
   bool is_plain() const { return factors.empty() && !unit_rows; }
 };
 
-// Chosen rows of an input, and the views of them that kernels ask for. Safe to share by threads.
+// This holds some rows of an input, and their views. Threads may share it.
 class Points {
  public:
   // Without a frame, the points choose their own.
@@ -56,12 +61,12 @@ class Points {
   const std::shared_ptr<const Frame>& frame() const { return frame_; }
   const Scaling& scaling() const { return scaling_; }
 
-  // Built on first use.
+  // Returns a view, which is built on first use.
   template <class Scalar>
   const View<Scalar>& view(bool centred, const Job& job) const;
 
  private:
-  // It has no lock, which a forked child could find taken for ever.
+  // A slot has no lock, because a lock that is held during a fork stays locked in the child.
   template <class Scalar>
   struct Slot {
     std::atomic<const View<Scalar>*> view = nullptr;

@@ -59,7 +59,8 @@ struct ShiftedSums {
   }
 };
 
-// Every feature, unless there are more of them than stored values.
+// Returns every feature. If there are more features than stored values, it returns only those that
+// occur.
 std::vector<Index> candidate_features(const Input& input) {
   if (!input.is_csr() || input.features <= input.row_starts[input.rows]) {
     return all_indices(input.features);

@@ -1,4 +1,4 @@
-// Passes over the caller's rows that come before any kernel value.
+// Statistics of the caller's rows that need no kernel: groups of equal rows, means and variances.
 #pragma once
 
 #include "base/threads.h"

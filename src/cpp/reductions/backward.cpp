@@ -11,8 +11,8 @@ namespace {
 // The rows, and the columns, are each cut into at most this many bands. A cell is where two meet.
 constexpr Index kMaxBands = 16;
 
-// A tile is large, so that its matrix products spend little on packing. These are its most rows,
-// and the most that the tiles of all leaves have together.
+// A tile is large, so that its matrix products spend little on packing. These constants limit the
+// rows of one tile, and the rows of all the leaves' tiles together.
 constexpr Index kTileRows = 16 * kSumGroupRows;
 constexpr Index kAllTileRows = 8 * kTileRows;
 
@@ -31,7 +31,7 @@ std::vector<Range> bands_of(Index count, Index tile) {
   return bands;
 }
 
-// What all the threads read.
+// All the threads read this.
 struct Problem {
   const Submatrix& matrix;
   const Program& program;
@@ -55,7 +55,7 @@ struct Problem {
   }
 };
 
-// It holds one thread's working memory.
+// A worker holds one thread's working memory.
 class Worker {
  public:
   Worker(const Problem& problem, TileShape shape, Gradients& result)

@@ -1,7 +1,7 @@
 // The gradient of Σ W ⊙ K by every parameter of a native kernel, and by its rows, in one pass.
 //
-// The matrix is cut into cells by its shape alone. Each cell sums in one order, and so do the
-// cells, so the result has the same bits on any number of threads.
+// The matrix is cut into cells by its shape alone. Each cell sums its entries in a fixed order, and
+// the cells are added in a fixed order. So the result has the same bits on any number of threads.
 #pragma once
 
 #include "gram/submatrix.h"
@@ -10,7 +10,7 @@
 namespace mercer {
 
 struct Gradients {
-  // For each leaf of the program, in order.
+  // This has one entry for each leaf of the program, in order.
   std::vector<ParameterSlopes> parameters;
 
   // A metric is a sum of one term for each feature. For each leaf whose space has scales, this is

@@ -11,7 +11,7 @@ namespace {
 using P = Packet<double>;
 constexpr Index kWidth = kPanelWidth<double>;
 
-// Rows are packed this many at a time, by tasks of fewer.
+// Rows are packed kDepth at a time, and each task packs kTaskRows of them.
 constexpr Index kDepth = 256;
 constexpr Index kTaskRows = 48;
 static_assert(kTaskRows % kRegisterRows == 0);
@@ -19,7 +19,7 @@ static_assert(kTaskRows % kRegisterRows == 0);
 // A task multiplies this many panels, which stay in L2.
 constexpr Index kStripPanels = 128 / kWidth;
 
-// Some rows z, once as panels of columns and once in groups of kRegisterRows columns.
+// This holds some rows z twice: as panels of columns, and in groups of kRegisterRows columns.
 class PackedRows {
  public:
   explicit PackedRows(Index width)
@@ -79,7 +79,7 @@ class PackedRows {
   Buffer<double> groups_;
 };
 
-// Replaces one panel's columns of a task's rows, which needs no later column.
+// Replaces one panel's columns in a task's rows. The result does not depend on later columns.
 [[gnu::noinline]] void multiply_panel(double* block, Index count, Index width, Index left,
                                       const double* panel) {
   const Index end = std::min(left + kWidth, width);

@@ -1,7 +1,7 @@
 // The two matrix products that a streamed model takes of each block of features.
 //
-// BLAS has both, but its idle threads and ours would slow each other as they took turns, and SciPy
-// holds the GIL while it calls them. Every array is in C order.
+// BLAS has both, but its threads spin while they are idle, which would slow ours. Also, SciPy holds
+// the GIL while it calls them. Every array is in C order.
 #pragma once
 
 #include "base/threads.h"
@@ -17,10 +17,10 @@ struct ScaledRows {
   std::span<const double> scales;
 };
 
-// The lower triangle of `sums` += sign · Σ zᵢzᵢᵀ.
+// Adds sign · Σ zᵢzᵢᵀ to the lower triangle of `sums`.
 void add_outer_products(const ScaledRows& rows, double sign, double* sums, const Job& job);
 
-// block ← block · upper, for a triangular matrix of width × width.
+// Replaces `block` by block · upper, where `upper` is a triangular matrix of width × width.
 void multiply_by_upper(double* block, Index rows, const double* upper, Index width, const Job& job);
 
 }  // namespace mercer

@@ -7,7 +7,8 @@
 namespace mercer {
 namespace {
 
-// With more, the heaps take far longer than the tile, by whose cost a sweep polls.
+// A sweep checks for Ctrl-C according to the cost of its tiles. With more candidates than this, the
+// heaps take far longer than the tiles, so they need checks of their own.
 constexpr Index kManyCandidates = 64;
 
 }  // namespace
@@ -18,7 +19,7 @@ void find_lowest(Block<double> block, std::span<const double> offsets, double fa
   std::fill_n(lowest, std::ssize(block.columns) * count, Candidate{kInfinity, 0});
   std::vector<std::vector<double>> strip_limits(job.threads());
   sweep<double>(block, Cover::whole_columns, job, [&](const Tile<double>& tile) {
-    // The score that a row has to beat, for each column of the strip. Few do.
+    // `limits` holds the score that a row has to beat, for each column of the strip. Few rows do.
     std::vector<double>& limits = strip_limits[tile.thread];
     if (tile.first_row == 0) {
       limits.assign(tile.columns, kInfinity);

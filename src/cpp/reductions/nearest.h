@@ -1,4 +1,4 @@
-// For each column, the rows with the lowest  offset[row] + factor · K[row, column].
+// Finds, for each column, the rows with the lowest  offset[row] + factor · K[row, column].
 #pragma once
 
 #include <utility>
@@ -9,7 +9,8 @@ namespace mercer {
 
 using Candidate = std::pair<double, Index>;  // a score, and its row
 
-// `lowest` is columns × count. Each line ends sorted, with ties in the order of the rows.
+// `lowest` is columns × count. On return, each of its lines is sorted, with ties in the order of
+// the rows.
 void find_lowest(Block<double> block, std::span<const double> offsets, double factor, Index count,
                  Candidate* lowest, const Job& job);
 

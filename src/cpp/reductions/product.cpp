@@ -10,7 +10,8 @@ namespace mercer {
 namespace {
 
 constexpr double kMinSharedStripCost = 3 * kMinParallelCost;
-// With more weights in a row, the sums take far longer than the tile, by whose cost a sweep polls.
+// A sweep checks for Ctrl-C according to the cost of its tiles. With more weights in a row than
+// this, the sums take far longer than the tiles, so they need checks of their own.
 constexpr Index kManyWeights = 64;
 constexpr Index kSharedStripBytes = Index{512} << 10;
 

@@ -13,7 +13,7 @@ namespace mercer {
 template <class Scalar>
 void add_product(Block<Scalar> block, const Weights& weights, double* sums, const Job& job);
 
-// The same for one weight a row.
+// This overload takes one weight for each row.
 template <class Scalar>
 void add_product(Block<Scalar> block, std::span<const double> weights, double* sums, const Job& job,
                  bool is_precise = false) {

@@ -11,7 +11,7 @@ namespace {
 // Above this cost, an entry takes longer to compute than to copy across the diagonal.
 constexpr double kMirrorCost = 48;
 
-// With rows this long, one tile may wait for so many fresh huge pages that Ctrl-C goes unheard.
+// With rows this long, one tile may fault in so many huge pages that Ctrl-C would be noticed late.
 constexpr Index kLongRow = 4096;
 
 // Copies the part of a tile that is below its strip's diagonal square to its mirror image.

@@ -1,4 +1,4 @@
-// Reductions that keep the entries of a block.
+// Reductions that write a block's entries, its diagonal, or their cosines and sines to an array.
 #pragma once
 
 #include "gram/gram.h"
@@ -18,8 +18,8 @@ void store(Block<Scalar> block, Part part, Scalar* matrix, Index stride, const J
 template <class Scalar>
 void store_diagonal(Block<Scalar> block, Scalar* diagonal, const Job& job);
 
-// With θ = 2π · (K + phases), each row of `features` is  scale · [cos θ, sin θ],  cut off at
-// `width`, which leaves room for every cosine.
+// Writes random Fourier features. With θ = 2π · (K + phases), each row of `features` is scale ·
+// [cos θ, sin θ], cut off at `width`. The width must leave room for every cosine.
 template <class Scalar>
 void store_waves(Block<Scalar> block, std::span<const double> phases, double scale,
                  Scalar* features, Index width, const Job& job);

@@ -1,3 +1,4 @@
+// A symmetric source whose lower triangle is computed once and stored, for many problems to share.
 #pragma once
 
 #include "base/buffer.h"
@@ -6,7 +7,7 @@
 
 namespace mercer {
 
-// A symmetric source whose lower triangle was computed beforehand. The values keep their bits.
+// Its values equal those of the original source, bit for bit.
 template <class Scalar>
 class Tabulated final : public Source<Scalar> {
  public:
@@ -68,7 +69,7 @@ class Tabulated final : public Source<Scalar> {
   };
 
   std::unique_ptr<Source<Scalar>> source_;
-  std::vector<Index> place_;  // of each of the Gram's rows in the table
+  std::vector<Index> place_;  // the position in the table of each row of the Gram
   Buffer<Scalar> values_;
 };
 

@@ -27,7 +27,7 @@ inline constexpr Index kRowWidth = kRowPackets * Packet<Scalar>::kSize;
 // The distance between the rows of a tile. The lanes beyond `columns` hold nothing of use.
 template <class Scalar>
 constexpr Index tile_stride(Index columns) {
-  // A lone query would leave most of a panel idle.
+  // A single query gets one packet, because it would leave most of a panel unused.
   return round_up(columns,
                   columns <= Packet<Scalar>::kSize ? Packet<Scalar>::kSize : kPanelWidth<Scalar>);
 }
@@ -36,8 +36,8 @@ inline constexpr Index kTileBytes = Index{12} << 10;
 inline constexpr Index kStripBytes = Index{256} << 10;
 inline constexpr Index kMaxStripPackets = 32;
 
-// Sums add this many rows in the tile's own precision before they carry into float64. Tiles hold
-// whole groups, so the shape of the tiles never changes a sum.
+// A sum group is this many rows. A sum adds one group in the tile's own precision, and then adds
+// the result to a float64 total. Tiles hold whole groups, so their shape never changes a sum.
 inline constexpr Index kSumGroupRows = 12;
 static_assert(kSumGroupRows % kRegisterRows == 0);
 
@@ -50,15 +50,16 @@ inline constexpr Index kMaxDirectFeatures = 2048;
 // A sparse strip of up to this many features is faster to wipe than to clear entry by entry.
 inline constexpr Index kMaxWipedLines = 256;
 
-// Costs are counted in dense multiply-adds: that of a profile, and of one non-zero in a sparse row.
+// Costs are counted in dense multiply-adds. These are the costs of a profile, and of one non-zero
+// in a sparse row.
 inline constexpr double kProfileCost = 12;
 inline constexpr double kSparseCost = 1.5;
 
-// Up to this cost an entry, a stored matrix is swept in bands of kBandRows whole rows.
+// If an entry costs at most this much, a matrix is written in bands of kBandRows whole rows.
 inline constexpr double kMaxBandedCost = 160;
 inline constexpr Index kBandRows = 192;
 
-// Less work than this, in the same unit, is done before a second thread would have started.
+// Work that costs less than this ends before a second thread would have started.
 inline constexpr double kMinParallelCost = 4e5;
 
 }  // namespace mercer

@@ -1,5 +1,5 @@
 // exp, log, tanh, sin and cos on packets. Eigen has no vectorised float64 tanh, sin or cos, and its
-// exp pays for a range and a division that kernels do not need.
+// exp is slowed by a wide range and a division that kernels do not need.
 #pragma once
 
 #include <numbers>
@@ -8,7 +8,7 @@
 
 namespace mercer {
 
-// Horner's rule, from the highest power down.
+// Evaluates a polynomial by Horner's rule. The highest power's coefficient comes first.
 template <class Scalar, std::size_t kCount>
 Packet<Scalar> polynomial(Packet<Scalar> x, const std::array<Scalar, kCount>& coefficients) {
   auto sum = Packet<Scalar>::all(coefficients[0]);
@@ -83,7 +83,7 @@ Packet<Scalar> exp2_of_negative(Packet<Scalar> x) {
 #endif
 }
 
-// It goes through e^(−2|x|) − 1, which keeps its relative accuracy near zero.
+// This is computed from e^(−2|x|) − 1, which keeps its relative accuracy near zero.
 template <class Scalar>
 Packet<Scalar> tanh(Packet<Scalar> x) {
   using P = Packet<Scalar>;
@@ -101,7 +101,8 @@ Packet<Scalar> log1p(Packet<Scalar> x) {
   return log(sum) + (x - (sum - one)) / sum;
 }
 
-// Taylor coefficients in x² of cos(πx) (first_power = 0) or sin(πx) / x (1), enough for |x| ≤ ½.
+// Returns the Taylor coefficients in x² of cos(πx) if `first_power` is 0, or of sin(πx) / x if it
+// is 1. There are enough of them for |x| ≤ ½.
 template <class Scalar>
 constexpr auto half_turn_series(int first_power) {
   std::array<Scalar, std::is_same_v<Scalar, float> ? 7 : 11> coefficients{};
@@ -114,7 +115,7 @@ constexpr auto half_turn_series(int first_power) {
   return coefficients;
 }
 
-// Returns x less the nearest whole number, which is exact.
+// Returns x minus the nearest whole number. The subtraction is exact.
 template <class Scalar>
 Packet<Scalar> nearest_period(Packet<Scalar> x) {
   return x - rint(x);
@@ -132,7 +133,8 @@ struct CosSin {
   Packet<Scalar> cos, sin;
 };
 
-// Returns both for the angle 2π · turns. In turns, the reduction to one period is exact.
+// Returns the cosine and the sine of the angle 2π · turns. In turns, the reduction to one period is
+// exact.
 template <class Scalar>
 CosSin<Scalar> cos_sin_of_turns(Packet<Scalar> turns) {
   using P = Packet<Scalar>;

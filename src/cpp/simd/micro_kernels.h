@@ -23,8 +23,8 @@ void pack_panel(const Scalar* const* points, Index width, Index features, Scalar
   }
 }
 
-// kRows dense rows, whose features are kStep apart, against one panel. `finish` takes the row
-// first.
+// Folds kRows dense rows, whose features are kStep apart, against one panel. Here `finish` takes
+// the row as its first argument.
 template <Index kRows, Index kPackets = kPanelPackets, Index kStep = 1, class Scalar, class Step,
           class Finish>
 [[gnu::always_inline]] inline void fold_dense(const Scalar* const* rows, Index features,
@@ -79,8 +79,8 @@ template <Index kPackets, class Scalar, class Terms, class Step, class Finish>
   }
 }
 
-// One row, given as terms(0) ... terms(count − 1), against `width` columns (as in a tile). This
-// is both a sparse row against a packed strip and a weighted sum of a tile's rows.
+// Folds one row, given as terms(0) ... terms(count − 1), against `width` columns (as in a tile).
+// This is both a sparse row against a packed strip and a weighted sum of a tile's rows.
 template <class Scalar, class Terms, class Step, class Finish>
 [[gnu::always_inline]] inline void fold_terms(Index count, Terms terms, Index width, Step step,
                                               Finish finish) {

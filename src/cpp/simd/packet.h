@@ -1,4 +1,4 @@
-// One SIMD register, on Eigen's packet functions.
+// A Packet is one SIMD register. It wraps Eigen's packet functions.
 //
 // The build turns contraction off, so an operation is fused only where `multiply_add` says so.
 // That is why one entry has the same bits in every lane, tile and code path.
@@ -55,7 +55,7 @@ struct Packet {
   Scalar smallest() const { return Eigen::internal::predux_min(raw); }
   Scalar largest() const { return Eigen::internal::predux_max(raw); }
 
-  // A bit for each lane that is below zero.
+  // Returns a bit for each lane that is below zero.
   unsigned negative_lanes() const {
 #ifdef __AVX512F__
     if constexpr (sizeof(Scalar) == 4) return _mm512_cmplt_ps_mask(raw, zero().raw);
@@ -77,8 +77,8 @@ struct Packet {
     return {std::bit_cast<Raw>(std::bit_cast<Words>(raw) << kMantissaBits)};
   }
 
-  // 1 / x to 2%, for a positive normal x, at a fraction of a division's cost. Negating the bits
-  // negates the exponent, and a Newton step mends the mantissa.
+  // Returns 1 / x to within 2%, for a positive normal x. It is much faster than a division.
+  // Negating the bits negates the exponent, and a Newton step corrects the mantissa.
   Packet rough_reciprocal() const {
     constexpr Word kTwiceOne = 2 * std::bit_cast<Word>(Scalar{1});
     const Packet guess = {std::bit_cast<Raw>(kTwiceOne - std::bit_cast<Words>(raw))};
@@ -103,7 +103,7 @@ void transpose_square(const Scalar* const* rows, Index offset, Scalar* to, Index
   for (Index row = 0; row < P::kSize; ++row) P{square.packet[row]}.store(to + row * to_stride);
 }
 
-// For runs too short to be worth a call to memcpy.
+// Copies a run of values that is too short to be worth a call to memcpy.
 template <class Scalar>
 void copy_values(const Scalar* from, Index count, Scalar* to) {
   using P = Packet<Scalar>;

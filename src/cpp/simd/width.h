@@ -1,3 +1,4 @@
+// Reports the SIMD width of this variant.
 #pragma once
 
 namespace mercer {

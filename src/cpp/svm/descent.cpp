@@ -14,26 +14,27 @@ constexpr double kWholeNewtonShare = 1e-3;
 constexpr Index kSmallestSet = 256;
 constexpr Index kLargestSet = 1024;
 
-// A set may be larger if it is all the active variables: up to a block of 16 MB.
+// A set that holds all the active variables may be larger. Its block may take up to 16 MB.
 template <class Scalar>
 constexpr Index kLargestWholeSet = std::is_same_v<Scalar, float> ? 2032 : 1440;
 
 // Convergence is slow once the rounds have passed through the variables this many times. Any set
-// may then be that large.
+// may then have kLargestWholeSet variables.
 constexpr Index kSlowPasses = 40;
 
-// After this many rounds with sweeps, a whole set may have a block of 128 MB.
+// After this many rounds with LinearSweeps, a set of all the active variables may have a block of
+// 128 MB.
 constexpr Index kRoundsOfSweeps = 16;
 template <class Scalar>
 constexpr Index kLargestSweptSet = std::is_same_v<Scalar, float> ? 5640 : 3990;
 
-// float32 is given up when its estimated gradient error is this many tolerances, and also this
-// share of the gap.
+// The solver leaves float32 when its estimated gradient error exceeds both this multiple of the
+// tolerance and this share of the gap.
 constexpr double kMaxFloat32Error = 10;
 constexpr double kMaxFloat32Share = 1e-3;
 
-// A working set that uses all its steps on a gap within this many errors only follows rounding
-// noise.
+// If the gap is within this multiple of the rounding error and a working set uses all its steps,
+// then those steps only follow rounding noise.
 constexpr double kNoiseErrors = 8;
 
 // Without bounds, β counts as infinite once its rounding error is this share of the linear term.

@@ -23,7 +23,7 @@ class Descent {
   // Sets β, by position, and updates the gradient.
   void move_to(std::span<const double> beta);
 
-  // Descends until the gap of all variables is within `tolerance`, or something else stops it.
+  // Runs rounds until the gap of all variables is within `tolerance`, or something else stops it.
   Stop run(double tolerance);
 
   // Computes the state's diagonal, unless it is known already. `sum` is Σβ.

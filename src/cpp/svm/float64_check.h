@@ -6,8 +6,8 @@
 
 namespace mercer {
 
-// A variable is checked unless its slack is this many times the estimated error of the gradient,
-// and the largest error seen.
+// A variable is checked unless its slack exceeds both of these multiples: the first of the
+// gradient's estimated error, and the second of the largest error that was seen.
 inline constexpr double kEstimatedErrorSafety = 64;
 inline constexpr double kObservedErrorSafety = 8;
 
@@ -109,8 +109,8 @@ class Float64Check {
       checked_[at] = true;
       ++checked_count_;
     }
-    // A later check sees little error where an earlier one has removed it, but the rest keep
-    // theirs.
+    // Keep the largest variance. A later check sees little error in the gradients that an earlier
+    // one corrected, but the other gradients still have theirs.
     double& variance = state_.rounding.observed_variance;
     variance = std::max(variance, squared_errors_ / std::max(checked_count_, 1.0));
   }

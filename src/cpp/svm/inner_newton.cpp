@@ -199,8 +199,8 @@ class NewtonSolver {
     direction_ = columns.col(0);
     factor_.solve_upper(direction_.data());
     if (sides_ == 0) return;
-    // What rounding has left of those sums would add up over the steps. The variable with the
-    // least diagonal takes it, since an outlier would turn it into a large error.
+    // Rounding leaves a small error in those sums, which would add up over the steps. It is
+    // subtracted from the variable with the smallest diagonal, since an outlier would magnify it.
     std::array<double, 2> sums = {};
     std::array<Index, 2> least = {-1, -1};
     for (Index index = 0; index < size(); ++index) {

@@ -5,9 +5,9 @@
 // reaches a limit leaves the basis. After a full step, the worst violators join it.
 //
 // The model's matrix is H = K + ρ·[same side] + δ·I on the basis. The second term is zero along any
-// step that keeps the sums, and δ turns a flat direction into a long step that a limit ends. Since
-// H is definite and at least K, every step descends. An indefinite K has negative pivots, whose
-// signs are turned: that only adds to the diagonal.
+// step that keeps the sums, and δ makes the step along a flat direction long but finite, so that it
+// ends at a limit. Since H is definite and at least K, every step descends. An indefinite K has
+// negative pivots, and flipping their signs only adds to the diagonal.
 #pragma once
 
 #include "svm/cholesky_factor.h"

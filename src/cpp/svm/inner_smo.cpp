@@ -48,7 +48,7 @@ void InnerSmo<Scalar>::reserve(Index size) {
   for (auto* lines : {&rise_, &fall_}) *lines = Buffer<Scalar>(2 * stride(size));
 }
 
-// An odd number of cache lines, so that a column does not fall into one cache set.
+// The stride is an odd number of cache lines, so that a column does not fall into one cache set.
 template <class Scalar>
 Index InnerSmo<Scalar>::stride(Index size) {
   constexpr Index kLine = 64 / kBytes<Scalar>;

@@ -187,7 +187,7 @@ std::vector<double> KernelRows<Scalar>::absolute_diagonal() {
 }
 
 // Returns the positions whose rows are worth caching. Most variables that go straight to a bound
-// stay there, and fresh pages cost more than a cheap row.
+// stay there, and faulting in new pages of memory costs more than computing a cheap row.
 template <class Scalar>
 std::vector<Index> KernelRows<Scalar>::note_moves(Indices positions) {
   const bool is_expensive = source_.traits().entry_cost >= kMinMirroredCost;

@@ -1,4 +1,4 @@
-// The kernel matrix of a dual problem, by position, read through the row cache where that pays.
+// The kernel matrix of a dual problem, by position, read through the row cache if that is faster.
 //
 // Cached and fresh values have the same bits and go through the same sums, so what happens to be
 // cached never changes a result.
@@ -9,7 +9,7 @@
 
 namespace mercer {
 
-// A cheaper entry is computed again faster than it is written to memory and read back.
+// An entry that costs less than this is faster to compute again than to store and read back.
 inline constexpr double kMinCachedCost = 64;
 
 // From this cost, computing Kᵢⱼ is slower than reading Kⱼᵢ from another row of the cache.
@@ -55,7 +55,7 @@ class KernelRows {
   const Variables& variables_;
   Effort& effort_;
   const Job& job_;
-  std::unique_ptr<RowCache<Scalar>> cache_;  // null where it does not pay
+  std::unique_ptr<RowCache<Scalar>> cache_;  // null if a cache would not save time
   std::vector<Index> all_positions_;
   std::vector<char> has_moved_;  // by id
   std::vector<Scalar> fresh_block_;

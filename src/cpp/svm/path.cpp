@@ -25,8 +25,8 @@ constexpr double kNegligibleError = 1e-3;
 // A gap below this fraction of the threshold is as small as float64 allows.
 constexpr double kRoundingGap = 1e-13;
 
-// A `scores_only` stage is solved to this fraction of the spread of Kβ. Its scores feed statistics
-// that average over larger noise than that.
+// A `scores_only` stage is solved to this fraction of the spread of Kβ. Its scores are used only in
+// statistics whose own noise is larger than that.
 constexpr double kScoreAccuracy = 0.2;
 
 // A snapshot is the state at the end of a stage, indexed by variable id.

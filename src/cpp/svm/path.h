@@ -1,3 +1,4 @@
+// Solves one dual problem along a path, which is a list of stages with warm starts.
 #pragma once
 
 #include "gram/gram.h"
@@ -7,7 +8,7 @@ namespace mercer {
 
 // This holds one matrix in the precisions that the solver may use. Either source may be null.
 struct Sources {
-  Indices rows;  // of the Gram
+  Indices rows;  // the rows of the Gram that the matrix consists of
   std::unique_ptr<Source<float>> single;
   std::unique_ptr<Source<double>> exact;
 };

@@ -24,13 +24,13 @@ enum class GapUnit : std::uint8_t {
 };
 
 struct DualProblem {
-  Indices rows;                    // of the matrix, one for each variable
+  Indices rows;                    // each variable's row of the matrix
   std::span<const double> linear;  // p
   std::span<const double> lower;   // ≤ 0
   std::span<const double> upper;   // ≥ 0
   double epsilon = 0;
   std::optional<double> sum;      // its multiplier is the intercept
-  std::optional<double> norm;     // only beside a sum
+  std::optional<double> norm;     // may be set only if `sum` is
   std::span<const double> start;  // a guess at β, feasible or not; empty for zero
   GapUnit gap_unit = GapUnit::one;
 };
@@ -54,7 +54,7 @@ using Path = std::vector<Stage>;
 enum class Caching : std::uint8_t { automatic, always, never };
 
 struct SolverSettings {
-  Index max_steps = 0;  // pair updates, for each stage
+  Index max_steps = 0;  // the limit on SMO, Newton and coordinate steps in each stage
   Clock::time_point deadline = Clock::time_point::max();
   Index cache_bytes = 0;
   Caching caching = Caching::automatic;
@@ -67,7 +67,7 @@ enum class Stop : std::uint8_t {
   step_limit,
   time_limit,
   rounding,   // the gap is lost in the rounding error of the gradient
-  unbounded,  // the objective has no minimum that float64 can tell
+  unbounded,  // the objective has no minimum that float64 can resolve
 };
 
 struct Effort {

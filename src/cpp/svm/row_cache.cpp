@@ -39,7 +39,8 @@ void RowCache<Scalar>::truncate(Index position, Index length) {
   if (length == 0) queue_.erase(row.place_in_queue);
 }
 
-// Gives up demoted rows, then parked columns, then the rows used longest ago.
+// Evicts demoted rows first, then the columns of inactive variables, and then the least recently
+// used rows.
 template <class Scalar>
 bool RowCache<Scalar>::make_room(Index pages, Index active) {
   while (available_pages() < pages) {
@@ -72,7 +73,7 @@ void RowCache<Scalar>::reserve(Indices positions, Index begin, Index end, Index 
     if (row.length < begin || row.length >= end) continue;
     const Index pages = ceil_div(end, kPageSize);
     const Index needed = pages - std::ssize(row.pages);
-    // Parked columns are not worth an eviction.
+    // The columns of inactive variables are not worth an eviction.
     if (end > active ? available_pages() < needed : !make_room(needed, active)) continue;
     if (row.pages.empty()) row.place_in_queue = queue_.insert(queue_.end(), position);
     row.pages.reserve(pages);

@@ -5,9 +5,9 @@
 
 namespace mercer {
 
-// These keep the gap's unit above zero. A margin below kLeastMargin times a row's score has
-// vanished, and kVanishedMargin times that score replaces it. The last two are fractions of the top
-// score.
+// These constants keep the gap's unit above zero. A margin below kLeastMargin · row_score counts as
+// vanished, and kVanishedMargin · row_score replaces it. The last two constants are fractions of
+// top_score.
 inline constexpr double kLeastMargin = 1e-12;
 inline constexpr double kVanishedMargin = 1e-9;
 inline constexpr double kLeastLevel = 1e-6;

@@ -1,12 +1,14 @@
-// The state of a dual problem, by position: shrinking reorders the variables.
+// The variables of a dual problem. Shrinking reorders them, so each has a fixed `id` and a current
+// position. The arrays are indexed by position.
 //
 // With g = Kβ + p, a variable's `rise` is the slope of the objective as it grows (+∞ if it cannot),
 // and its `fall` is the slope as it shrinks (−∞ if it cannot). β is optimal when no fall exceeds
 // any rise. Without a fixed sum, a variable can also move alone, as if against a partner of slope
 // 0.
 //
-// With a fixed norm, pairs form only among variables of one sign: a side. ε is then set so that the
-// slopes of both sides lie around one threshold, and the same test of optimality serves.
+// With a fixed norm, pairs form only among variables of one sign, which are called a side. ε is
+// then set so that the slopes of both sides lie around one threshold, and the same test of
+// optimality serves.
 #pragma once
 
 #include <algorithm>

@@ -59,7 +59,8 @@ Indices WorkingSet::select(const Variables& variables, Index active, Index size,
     });
     add_candidates(0);
     add_candidates(1);
-    // The ends may have overlapped, or the first may have run short.
+    // Fill any room that is left. The two lists may have overlapped, or the first may have been
+    // short.
     find_lowest(variables, active, 1, room());
     add_candidates(1);
     for (const Index at : positions_) chosen_[at] = 0;

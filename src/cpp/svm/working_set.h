@@ -1,12 +1,13 @@
+// Chooses the working set, which holds the variables that one round of the solver may change.
 #pragma once
 
 #include "svm/variables.h"
 
 namespace mercer {
 
-// This chooses the variables of each sub-problem. Up to half are free variables of the last set,
-// which stops the solver from zigzagging between sets. The rest are the worst violators at both
-// ends.
+// Up to half of a set are free variables of the last set, which stops the solver from zigzagging
+// between sets. The rest are the worst violators: those with the lowest rises and the highest
+// falls.
 class WorkingSet {
  public:
   explicit WorkingSet(Index variables) : chosen_(variables) {}

@@ -1,4 +1,4 @@
-// k = exp(−u).
+// The profile of the RBF, Laplacian and χ² kernels: k = exp(−u), where u = gamma · m.
 #pragma once
 
 #include "kernel/formula.h"

@@ -1,4 +1,5 @@
-// With s = √u, k is exp(−s) times 1 + s + s²/3, cut off after the power `degree`.
+// The Matérn profile. With s = √u, k is exp(−s) times 1 + s + s²/3, cut off after the power
+// `degree`.
 #pragma once
 
 #include "kernel/formula.h"

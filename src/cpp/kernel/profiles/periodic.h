@@ -1,4 +1,4 @@
-// With s = √u, k = exp(−coef0 · sin²(πs)).
+// The periodic profile. With s = √u, k = exp(−coef0 · sin²(πs)).
 #pragma once
 
 #include "kernel/formula.h"

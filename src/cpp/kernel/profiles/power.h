@@ -1,4 +1,4 @@
-// k = (u + coef0)^degree. This is also the linear and the constant kernel.
+// The profile of the polynomial, linear and constant kernels: k = (u + coef0)^degree.
 #pragma once
 
 #include "kernel/formula.h"

@@ -1,4 +1,4 @@
-// k = exp(−u^degree), for 0 < degree ≤ 1.
+// The powered exponential profile: k = exp(−u^degree), for 0 < degree ≤ 1.
 #pragma once
 
 #include "kernel/formula.h"
@@ -8,7 +8,7 @@ namespace mercer::profiles {
 struct PoweredExponential {
   static constexpr std::string_view kName = "powered_exponential";
 
-  // The power stops at 2¹⁰, beyond which k is zero anyway.
+  // The power is capped at 2¹⁰, beyond which k is zero anyway.
   template <class Scalar>
   static Packet<Scalar> power(Parameters p, Packet<Scalar> u) {
     using P = Packet<Scalar>;

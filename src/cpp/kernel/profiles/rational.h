@@ -1,4 +1,4 @@
-// k = (1 + u)^−degree.
+// The rational quadratic profile: k = (1 + u)^−degree.
 #pragma once
 
 #include "kernel/formula.h"

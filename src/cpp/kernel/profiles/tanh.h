@@ -1,4 +1,4 @@
-// k = tanh(u + coef0).
+// The profile of the sigmoid kernel: k = tanh(u + coef0).
 #pragma once
 
 #include "kernel/formula.h"
