@@ -1,1 +1,1 @@
-"""mercer beside NumPy, scikit-learn and sklearnex. Run `python -m bench --help`."""
+"""Benchmarks of mercer against NumPy, scikit-learn and sklearnex. Run `python -m bench --help`."""

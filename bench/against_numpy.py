@@ -1,4 +1,4 @@
-"""The Gram matrix and each model, beside a NumPy version and scikit-learn's."""
+"""Compare the Gram matrix and each model with a NumPy version and with scikit-learn's."""
 
 from __future__ import annotations
 
@@ -19,10 +19,10 @@ from bench.table import Table
 from bench.workloads import Split
 from mercer.kernels import RBF
 
-# What each library runs; ours comes first.
+# This maps each library to the function that it runs. mercer comes first.
 Entrants: TypeAlias = dict[str, Callable[[], Any]]
 
-# These compute something else, of the same size, so only their time compares.
+# These compute a different result of the same size, so only their times can be compared.
 NOT_COMPARABLE = {"bare product", "RBFSampler"}
 
 GAMMA, ALPHA, C = 0.2, 0.01, 10.0
@@ -134,7 +134,7 @@ def model_cases(data: Split, exact_rows: int, components: int) -> list[Case]:
 
 
 def run_entrant(case: Case, index: int, stopwatch: Stopwatch) -> tuple[list[str], Cost, Array]:
-    """Returns the names of all entrants, and this one's cost and some of its values."""
+    """Return the names of all entrants, and this one's cost and some of its values."""
     entrants = case.prepare()
     result, cost = stopwatch(list(entrants.values())[index])
     values = np.ravel(result)

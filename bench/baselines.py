@@ -1,4 +1,4 @@
-"""What a competent person would write in NumPy: BLAS products, in-place arithmetic, chunks."""
+"""NumPy versions to compare with. They use BLAS products, in-place arithmetic and chunks."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ def fourier_features(X: Array, gamma: float, count: int, seed: int) -> Array:
 
 
 def smo_objective(X: Array, signs: Array, gamma: float, C: float, tol: float = 1e-3) -> float:
-    """Second-order SMO on the stored matrix, in β = yα."""
+    """Return the objective of second-order SMO on the stored matrix. The variables are β = yα."""
     K = rbf_matrix(X, X, gamma)
     lower, upper = np.minimum(C * signs, 0), np.maximum(C * signs, 0)
     beta, gradient = np.zeros(len(X)), -signs.astype(float)
@@ -102,7 +102,7 @@ class LandmarkRidge:
 
 
 def kernel_kmeans_inertia(X: Array, gamma: float, seeds: Array) -> float:
-    """Lloyd's algorithm on the stored matrix, until no label changes."""
+    """Run Lloyd's algorithm on the stored matrix until no label changes. Return the inertia."""
     K = rbf_matrix(X, X.copy(), gamma)
     labels = K[:, seeds].argmax(axis=1)
     while True:

@@ -1,4 +1,4 @@
-"""What the solver's row cache is worth. It uses mercer's internals to force it on or off."""
+"""Measure the time that the SVM's row cache saves. mercer's internals force it on or off."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Draws the sweep: `python -m bench.chart bench-results.json PICTURE.png`."""
+"""Draw the results of bench.sweep: `python -m bench.chart bench-results.json PICTURE.png`."""
 
 from __future__ import annotations
 

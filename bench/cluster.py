@@ -1,4 +1,4 @@
-"""The low-rank ridge model on Dask workers: its size, its speed-up, and what it sends."""
+"""Measure low-rank ridge on Dask workers: large fits, the speed-up, and the bytes sent."""
 
 # mypy: allow-untyped-calls
 
@@ -40,13 +40,13 @@ FULL, QUICK = Sizes(2_000_000, 20_000_000, 125_000, 1000), Sizes(40_000, 400_000
 
 
 def examples(rows: int, block_id: tuple[int, int]) -> Any:
-    """The scaling benchmark's problem, with the target as the last column."""
+    """Return rows of the scaling benchmark's problem, with the target as the last column."""
     X, y = make_friedman1(rows, noise=1.0, random_state=1 + block_id[0])
     return np.column_stack([(X - 0.5) * np.sqrt(12), y])  # standardised
 
 
 def lazy_examples(rows: int, chunk: int) -> tuple[Any, Any]:
-    """A chunk is generated anew in each pass."""
+    """Return X and y as Dask arrays, whose chunks are generated again in each pass."""
     chunks = ((chunk,) * (rows // chunk), (FEATURES + 1,))
     table = da.map_blocks(examples, chunk, chunks=chunks, meta=np.empty((0, 0)))
     return table[:, :FEATURES], table[:, FEATURES]
@@ -58,7 +58,7 @@ def new_model(landmarks: int) -> Any:
 
 @contextmanager
 def workers(count: int) -> Iterator[Client]:
-    """Single-threaded processes of 1 GB, which have imported everything."""
+    """Start single-threaded workers of 1 GB each, and let them finish their imports."""
     with (
         LocalCluster(
             n_workers=count,
@@ -182,7 +182,7 @@ def estimate(size: Table, traffic: Table) -> Table:
     large = size.rows[1]
     rate, tasks = large["rows"] / large["fit s"] / 2, ESTIMATED_ROWS / ESTIMATED_CHUNK
     result, basis = (1e6 * traffic.rows[-1][key] for key in ("MB of result", "MB of map, once"))
-    # Every sum in a tree of four branches moves once; on its last path, four wait at each level.
+    # Each sum in the four-way tree is sent once. On the critical path, each level receives four.
     sent = tasks * 4 / 3 * result + ESTIMATED_WORKERS * basis
     in_turn = sent / ESTIMATED_WORKERS + 4 * np.ceil(np.log(tasks) / np.log(4)) * result
     computing = ESTIMATED_ROWS / ESTIMATED_WORKERS / rate

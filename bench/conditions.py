@@ -1,4 +1,4 @@
-"""Speed under other conditions: hard problems, a small cache, one thread, one query."""
+"""Measure the speed on hard problems, with a small cache, on one thread, and for one query."""
 
 from __future__ import annotations
 
@@ -76,7 +76,7 @@ def compare_latency(widths: Iterable[int], calls: int) -> Iterator[Table]:
 
 
 def measure_rates(size: int, features: int, dtype: str, stopwatch: Stopwatch) -> list[float]:
-    """In GFLOP/s. Only the distances' matrix product counts for K·v, and not its exp."""
+    """Return rates in GFLOP/s. For K·v, only the distances' matrix product counts, and not exp."""
     random = np.random.default_rng(0)
     X, Y = random.normal(size=(2, size, features)).astype(dtype)
     A, B, out = random.normal(size=(3, size // 2, size // 2)).astype(dtype)

@@ -1,4 +1,4 @@
-"""Default threads against one thread, on idle cores and beside other busy processes."""
+"""Compare the default threads with one thread, on idle cores and beside other busy processes."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ ALLOWED_SECONDS = 0.02
 
 @contextmanager
 def busy_processes(count: int) -> Iterator[None]:
-    # Each ends by itself if this process does.
+    # Each busy process ends when this process does.
     loop = f"import os\nwhile os.getppid() == {os.getpid()}: sum(range(10**6))"
     with ExitStack() as stack:
         for _ in range(count):

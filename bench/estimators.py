@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, is_classifier
 
 import mercer
 
-# What the defaults do not reach.
+# These variants reach code that the default arguments do not.
 _VARIANTS: dict[str, Any] = {
     "SVC, linear": mercer.SVC(kernel="linear"),
     "SVC, probability": mercer.SVC(probability=True),
@@ -23,7 +23,7 @@ _VARIANTS: dict[str, Any] = {
 
 
 def every_estimator() -> dict[str, Any]:
-    """Return each class with its defaults, and the variants. Those that draw are seeded."""
+    """Return each class with its defaults, and the variants. Random ones get a seed."""
     kinds = [getattr(mercer, name) for name in mercer.__all__]
     models = {
         kind.__name__: kind()

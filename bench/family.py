@@ -1,4 +1,4 @@
-"""Searches, probabilities, the nu and one-class machines, and a sum of kernels."""
+"""Measure the SVM searches, probabilities, the nu and one-class SVMs, and a sum of kernels."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def run_search(
 
 
 def compare_searches(data: Split, step: int, stopwatch: Stopwatch) -> Iterator[Table]:
-    """Over every `step`-th value of each parameter."""
+    """Compare the searches on a grid that has every `step`-th value of each parameter."""
     table = Table(
         f"A 5-fold search of {len(CS[::step])} C × {len(GAMMAS[::step])} γ on {len(data.y)} rows",
         {

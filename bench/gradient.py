@@ -1,4 +1,4 @@
-"""The cost of a Gaussian process's gradient, beside that of its kernel matrix."""
+"""Compare the cost of a Gaussian process's gradient with that of its kernel matrix."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""How time and memory grow when one dimension of the job is multiplied by ten."""
+"""Measure how time and memory grow when one dimension of the job is multiplied by ten."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from bench.table import Table
 def measure(name: str, size: Size, stopwatch: Stopwatch) -> Cost:
     warnings.simplefilter("ignore")
     model = every_estimator()[name]
-    fit_and_use(model, *generate(model, Size(110)))  # imports and buffers come before the peak
+    fit_and_use(model, *generate(model, Size(110)))  # so imports and buffers are not counted
     data = generate(model, size)
     return stopwatch(lambda: fit_and_use(model, *data))[1]
 

@@ -1,4 +1,4 @@
-"""The Gaussian process, PCA, k-means, neighbours, MKL and the perceptron, beside their peers."""
+"""Compare the Gaussian process, PCA, k-means, neighbours, MKL and the perceptron with peers."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from bench.table import Table
 from bench.workloads import Split
 from mercer.kernels import RBF, Linear
 
-# Runs on the data, and returns a function that describes the result, which is not timed.
+# An entrant runs on the data. It returns a function that describes the result and is not timed.
 Entrant: TypeAlias = Callable[[Split], Callable[[], str]]
 
 

@@ -1,4 +1,4 @@
-"""Time and peak memory of one case, in a process of its own."""
+"""Measure the time and peak memory of one case, in a process of its own."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class Stopwatch:
 
 
 def in_own_process(case: Callable[..., Result], *arguments: Any) -> Result:
-    # The server has only imported the libraries, so each case starts clean without that wait.
+    # The fork server has only imported the libraries, so each case starts both clean and quickly.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["mercer", "sklearn.svm", "sklearn.kernel_approximation"])
     with ProcessPoolExecutor(1, context) as process:

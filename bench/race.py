@@ -1,4 +1,4 @@
-"""One SVM fit against the fastest peer. A peer that can no longer win is stopped."""
+"""Time one SVM fit against the fastest peer. A peer that can no longer win is stopped."""
 
 from __future__ import annotations
 
@@ -65,13 +65,13 @@ class Race(Worker):
         self._stopwatch, self._patience = stopwatch, patience
 
     def run(self, problem: Problem, data: Split) -> tuple[Any, ...]:
-        """The values of `COLUMNS`."""
+        """Return the values of `COLUMNS`."""
         ours = self.call(run_fit, "mercer", problem, data, self._stopwatch)
         assert ours is not None
         wait = max(self._patience * ours.seconds, LEAST_WAIT)
         name, best = ALL_STOPPED, Fit(wait, math.nan, False)
         for library, dtype in reversed(PEERS):
-            # A faster peer ends within this, with its repeats.
+            # A faster peer finishes all its repeats within this time.
             limit = best.seconds + self._stopwatch.budget + 0.1
             fit = self.call(run_fit, library, problem, data.astype(dtype), self._stopwatch, limit)
             if fit is not None and fit.seconds < best.seconds:

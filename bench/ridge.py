@@ -1,4 +1,4 @@
-"""Exact and approximate ridge beside their peers, and how the streaming models scale."""
+"""Compare exact and approximate ridge with their peers, and measure how streamed fits scale."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from mercer.kernels import RBF
 GAMMA, GENERATED_GAMMA, ALPHA = 0.2, 0.1, 0.01
 ALPHAS = np.geomspace(1e-5, 10, 20)
 
-# Makes each library's model; ours comes first.
+# This maps each library to a function that makes its model. mercer comes first.
 Entrants: TypeAlias = dict[str, Callable[[], Any]]
 
 
@@ -74,8 +74,8 @@ def mapped(ours: str, theirs: str, count: int, seed: int) -> Entrants:
 
 
 def run_model(make: Callable[[], Any], data: Split, stopwatch: Stopwatch) -> tuple[Cost, float]:
-    """The cost of the fit, and the test RMSE; for a classifier, the share of errors."""
-    # Its least-squares fallback would take hours.
+    """Return the cost of the fit, and the test RMSE or, for a classifier, the error rate."""
+    # scikit-learn's least-squares fallback would take hours.
     warnings.filterwarnings("error", "Singular matrix in solving dual problem")
     model, cost = stopwatch(lambda: make().fit(data.X, data.y))
     errors = model.predict(data.X_test) - data.y_test

@@ -1,4 +1,4 @@
-"""SVM fit and prediction, beside scikit-learn and sklearnex."""
+"""Compare SVM fits and predictions with scikit-learn and sklearnex."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def run_case(library: str, name: str, data: Split, stopwatch: Stopwatch) -> Run:
 
 
 def ratios(runs: dict[tuple[str, str], Run]) -> dict[str, float | None]:
-    """How many times faster we are. scikit-learn computes in float64 whatever it is given."""
+    """Return how many times faster mercer is. scikit-learn always computes in float64."""
 
     def predict(peer: tuple[str, str], dtype: str) -> float | None:
         ours = runs["mercer", dtype].predict.seconds

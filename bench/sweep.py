@@ -1,4 +1,4 @@
-"""SVM fits over a grid of problem shapes, each beside the fastest peer."""
+"""Compare SVM fits with the fastest peer, over a grid of problem shapes."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Shape:
     classes: int = 2  # 0 for regression
 
     def data(self) -> Split:
-        """Overlapping clusters with 1% wrong labels, or a noisy function of the same rows."""
+        """Return overlapping clusters with 1% wrong labels, or a noisy function of those rows."""
         informative, random = min(self.features, 10), np.random.default_rng(0)
         X, y = make_classification(
             self.rows + TEST_ROWS,

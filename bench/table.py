@@ -1,4 +1,4 @@
-"""Results as they come: printed as a Markdown table, and kept for the JSON file."""
+"""Print results as a Markdown table while they arrive, and keep them for the JSON file."""
 
 from __future__ import annotations
 

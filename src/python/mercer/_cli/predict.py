@@ -75,7 +75,7 @@ def _texts(cells: list[str], escape: str) -> list[str]:
 
 
 def _field(cell: str, escape: str) -> str:
-    """Return the cell as CSV. The csv module cannot quote just some cells that need no quotes."""
+    """Return the cell as CSV. The csv module cannot force quotes on chosen cells only."""
     is_convertible = bool(_CONVERTED.fullmatch(cell))
     if escape != "none" and _FORMULA.match(cell) and not looks_numeric(cell):
         cell = f"'{cell}"

@@ -93,7 +93,7 @@ def _score_classes(labels: list[str], cells: Any, predicted: Indices) -> dict[st
             stacklevel=2,
         )
         actual[unseen], labels = len(labels) + places(new, cells[unseen]), [*labels, *new]
-    # An unknown label is never predicted. The columns of many would be a huge table of zeros.
+    # An unknown label is never predicted, so its column is all zeros. Many would be a huge table.
     width = len(labels) if len(labels) <= _LARGEST_SQUARE_MATRIX else known
     matrix = np.zeros((len(labels), width), np.int64)
     np.add.at(matrix, (actual, predicted), 1)

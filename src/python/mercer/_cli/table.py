@@ -16,7 +16,8 @@ from mercer._support.arrays import Floats
 from mercer._tables.names import counted, find_name, listed, match_names, name_key
 
 _TOTALS = {"total", "totals", "grand total", "sum"}
-# Among this few different numbers, a word that is this common is a category, as in 2, 3, 4, "more".
+# A column such as 2, 3, 4, "more" is categorical. It has at most this many distinct numbers, and
+# words fill at least this share and this number of its cells.
 _FEW_NUMBERS, _COMMON_SHARE, _COMMON_COUNT = 10, 0.2, 3
 _SAMPLE_ROWS = 2000
 
@@ -175,7 +176,7 @@ class Table:
 
     @cached_property
     def _is_plain(self) -> bool:
-        """Return whether nothing suggests that 1.234 could be over a thousand."""
+        """Return whether nothing suggests that the point in 1.234 could separate thousands."""
         if self._decimal:
             is_plain = self._decimal == "."
         else:

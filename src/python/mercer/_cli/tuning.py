@@ -33,7 +33,8 @@ _FOLDS = 5
 _RANGES = {"C": (0.25, 1024), "alpha": (1e-4, 100)}
 _USUAL_NUS = [0.05, 0.1, 0.2, 0.35, 0.5, 0.7]
 _NUS = grids.Axis(_USUAL_NUS, [0.001, 0.003, 0.01, 0.02, *_USUAL_NUS, 0.85, 1], is_automatic=True)
-# A further gamma costs as much as the first, so the last must have lowered the error by this share.
+# Each further gamma costs as much as the first. So the search goes on only if the last one lowered
+# the error by this share.
 _LEAST_GAIN = 0.01
 
 
@@ -74,7 +75,7 @@ def search(
         return _leave_one_out(spec, X, y)
     folds = _make_folds(options.cv or _FOLDS, spec.seed, y, groups, labels)
     scoring = _check_scoring(options.scoring, spec, y, folds, model)
-    # The searches have their own, faster ways to the default scores.
+    # The searches compute the default scores faster than a scorer would.
     scorer = scoring if scoring in ("accuracy", "r2") else _make_scorer(scoring, model)
     if is_squared and spec.landmarks:
         best, score = _search_landmarks(spec, X, y, folds)
@@ -106,7 +107,7 @@ def _make_folds(count: int, seed: int, y: Any, groups: Indices | None, labels: l
         )
     kind = f"{'Stratified' if labels else ''}{'' if groups is None else 'Group'}KFold"
     splitter = getattr(model_selection, kind)(count, shuffle=True, random_state=seed)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # It repeats ours.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # We warn of it too.
         folds = [(train, test) for train, test in splitter.split(y, y, groups) if len(test)]
     usable = [fold for fold in folds if not labels or np.ptp(y[fold[0]]) > 0]
     if not usable:
@@ -128,7 +129,7 @@ def _check_scoring(name: str | None, spec: ModelSpec, y: Any, folds: Folds, mode
             f"--scoring {name!r} is not one of scikit-learn's, such as accuracy, "
             "balanced_accuracy, f1_macro, roc_auc, r2 or neg_mean_absolute_error."
         )
-    # A trial on a few rows spares a long search that could score nothing.
+    # Try the scorer on a few rows first, so that it cannot fail only after a long search.
     rows = np.unique(y, return_index=True)[1][: None if spec.task == CLASSIFICATION else 20]
     X, targets = np.arange(1.0, 2 * len(rows) + 1)[:, None], np.repeat(y[rows], 2)
     try:
@@ -200,7 +201,7 @@ def _axes(spec: ModelSpec, X: Rows, y: Any) -> dict[str, grids.Axis]:
     if "gamma" in spec.free():
         gammas = grids.gamma_axis(machine, grids.USUAL_COUNT, sample)[1]
         axes |= {"gamma": gammas} if gammas else {}
-    # A variance near 1, as of scaled features, leaves the usual values as they are.
+    # If the variance is near 1, as it is for scaled features, the usual values stay unchanged.
     kernel = machine._resolve_kernel(sample)
     variance = grids.rough(grids.kernel_variance(kernel, sample))
     deviation = 1 if spec.task == CLASSIFICATION else grids.rough(float(robust_deviation(y)) or 1)

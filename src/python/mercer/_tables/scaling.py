@@ -1,4 +1,4 @@
-"""Each column becomes (x − offset) · factor. One that never varies has a factor of 0."""
+"""Scale each column to (x − offset) · factor. A constant column gets a factor of 0."""
 
 from typing import Any
 
@@ -29,7 +29,7 @@ def dense_scaling(X: Floats, scale: str) -> tuple[Floats, Floats]:
     unit = np.ldexp(1.0, np.frexp(np.maximum(-low, high))[1] - 1)
     shrunk = X / unit
     means, deviations = shrunk.mean(axis=0), shrunk.std(axis=0)
-    # Only a column with a value far outside its deviation can owe that deviation to a few cells.
+    # A few cells can dominate the deviation only if the column's range is far wider than it.
     for at in np.flatnonzero(high / unit - low / unit > _WIDE_RANGE * deviations):
         if 0 < _DENSE_OUTLIER_FACTOR * (robust := robust_deviation(shrunk[:, at])) < deviations[at]:
             means[at], deviations[at] = np.median(shrunk[:, at]), robust

@@ -1,4 +1,4 @@
-"""X, y and the weights as chunks of matching rows, however each of them was divided."""
+"""Divide X, y and the weights into chunks of matching rows, however each was chunked before."""
 
 import math
 import warnings
@@ -130,7 +130,7 @@ class Chunks:
 
 def _partition(collections: Mapping[str, Any]) -> dict[str, _Partitioned]:
     """Return the parts of each collection. If their lengths are unknown, this takes a pass."""
-    # Optimised apart, X and y would each read or shuffle a frame that they share, and two shuffles
+    # If optimised separately, X and y would each read or shuffle their shared frame. Two shuffles
     # need not put the rows in the same order.
     divided = {name: row_parts(values, optimize=False) for name, values in collections.items()}
     unknown = [

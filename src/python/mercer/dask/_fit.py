@@ -1,4 +1,4 @@
-"""The low-rank models, fitted from sums that the workers take over their chunks."""
+"""Fit the low-rank models from sums that the workers compute over their chunks."""
 
 from dataclasses import replace
 from functools import partial

@@ -1,4 +1,4 @@
-"""The shapes of task graph that everything else is built from."""
+"""Build the task graphs that this package uses: calls on chunks, shared values and reductions."""
 
 # mypy: allow-untyped-calls
 
@@ -57,7 +57,7 @@ class KeepingAlive:
 
 
 def _on_one_thread(function: Callable[..., Any], *arguments: Any) -> Any:
-    # Dask runs a task on each of a worker's threads, so one thread is a task's share.
+    # Dask runs a task on each of a worker's threads, so each task uses only one thread.
     with one_thread():
         return function(*arguments)
 
@@ -85,7 +85,7 @@ def send(label: str, values: Sequence[object]) -> list[Delayed]:
     warns = dask.config.get(_LARGE_GRAPH, None) is not None
     with dask.config.set({_LARGE_GRAPH: "1 PB"} if warns else {}):
         sent = persist(*constants(label, values))
-    # Culling a graph takes time in the square of its layers, so they return to one.
+    # The time to cull a graph grows with the square of its layers, so merge them into one.
     return _nodes(new_name(label), {each.key: each.dask[each.key] for each in sent})
 
 

@@ -1,4 +1,4 @@
-"""The rows of a classifier on a cluster, as Newton's method sees them.
+"""Run the passes of `LowRankSVC`'s Newton method over rows that are on a cluster.
 
 No vector over the rows is kept anywhere: a task computes its slacks again from the coefficients. A
 step takes two passes, one for the line search and one for the rows that cross the margin.
@@ -78,7 +78,7 @@ class _RemoteMargins:
     ) -> None:
         self._examples, self._column, self._statistics = examples, column, statistics
         self._model = LinearModel(np.zeros((statistics.width, 1)), np.zeros(1))
-        self._summed: int | None = None  # how many rows are in the sums, unless all are
+        self._summed: int | None = None  # how many rows are in the sums; None means all
 
     def inside_statistics(self) -> SufficientStatistics | None:
         return None if self._summed == 0 else self._statistics
@@ -98,7 +98,7 @@ class _RemoteMargins:
         for recompute in (self._clears_most and length > 0.5, True):
             crossing = partial(_crossing, self._column, models, self._statistics.origins, recompute)
             change, loss, before, after, changed = self._examples.total("margin", crossing)
-            # Rounding can put a row that is on the margin inside in one pass, and not in the next.
+            # Rounding can count a row on the margin as inside in one pass, but not in the next.
             if recompute or (
                 self._summed in (None, before) and not should_recompute(after, changed)
             ):

@@ -1,4 +1,4 @@
-"""A fitted model's methods, applied lazily to each chunk."""
+"""Apply a fitted model's methods lazily to each chunk."""
 
 # mypy: allow-untyped-calls
 

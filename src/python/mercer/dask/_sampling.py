@@ -1,4 +1,4 @@
-"""The rows on a cluster, as a feature map draws from them. Only those that it names are fetched."""
+"""Let a feature map draw from rows on a cluster. Only the rows that it draws are fetched."""
 
 from functools import partial, reduce
 from typing import Any, NamedTuple, Self
@@ -14,7 +14,7 @@ from mercer.dask._summary import Summary
 from mercer.dask._validation import ChunkValidator
 from mercer.kernels._gamma import Sample
 
-# The local fit shuffles every row's number. Up to here that is cheap, and gives the same map.
+# A local fit shuffles all row numbers. Up to this count, doing so is cheap and gives the same map.
 _MAX_SHUFFLED = 10_000_000
 
 

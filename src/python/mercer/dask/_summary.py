@@ -19,7 +19,7 @@ from mercer.kernels._gamma import Sample, _moments
 
 class Summary(NamedTuple):
     counts: Indices  # the number of rows that have weight, in each chunk
-    X: MatrixLike  # a few such rows from all over, still a data frame if they were one
+    X: MatrixLike  # a few such rows from across the chunks; a data frame stays one
     y: NDArray[Any]
     stand_in: Sample | None  # two rows with the means and variances of all
     labels: NDArray[Any]

@@ -1,4 +1,4 @@
-"""The check of one chunk, which is the same as the local fit's check of all rows."""
+"""Check one chunk in the same way as a local fit checks all rows."""
 
 import copy
 from dataclasses import dataclass

@@ -91,7 +91,7 @@ def read_libsvm_model(
 
 
 def write_libsvm_model(model: Any, path: PathLike, *, zero_based: bool = False) -> None:
-    """Write a support vector machine, or a search's best, as a file for `svm-predict`.
+    """Write a support vector machine, or a search's best one, as a file for `svm-predict`.
 
     `svm-predict` gives tied votes to the first label, as `break_ties=False` does.
 
@@ -132,7 +132,7 @@ def _sign(model: Any) -> float:
 
 
 def _next_offset(rho: Floats, direction: float) -> Floats:
-    """Move rho by one float: LIBSVM's inliers score above it, and ours score at least it."""
+    """Move rho by one float: LIBSVM's inliers have score > rho, and ours score ≥ rho."""
     return np.nextafter(rho, direction)
 
 

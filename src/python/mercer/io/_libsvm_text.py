@@ -41,16 +41,16 @@ _ENTRIES = re.compile(rf"(?:{_ENTRY.pattern}(?: |\Z))*+", re.ASCII)
 
 
 class Contents(NamedTuple):
-    """A file's numbers. A pair's decision is Σ coef · k − rho, and is positive for its first."""
+    """A file's numbers. A pair's decision is Σ coef · k − rho, and > 0 for its first class."""
 
     svm_type: str
     kernel_type: str
     kernel_parameters: dict[str, float]
     rho: Floats
     labels: Indices  # empty unless it is a classifier
-    counts: Indices  # the support vectors in each class, or in all
+    counts: Indices  # the number of support vectors in each class, or in total
     has_probabilities: bool  # with one label, their lines are there but empty
-    probA: Floats  # or, unless it is a classifier, the line in `_CALIBRATIONS`
+    probA: Floats  # for other models than classifiers, the line in `_CALIBRATIONS`
     probB: Floats
     coef: Floats  # a row for each support vector, and a column for each other class
     vectors: sparse.csr_array  # a column's number is the index in the file
@@ -152,7 +152,7 @@ def _split(stream: Iterable[bytes], file: str) -> Iterator[_Line]:
         words = text.removeprefix(codecs.BOM_UTF8).decode("ascii", "replace").split()
         if words:
             line = _Line(file, number, words)
-            # A cut within the last line would otherwise give another model.
+            # A file that is cut off within its last line would otherwise load as a different model.
             is_whole = text.endswith(b"\n") or (number == 1 and words[0] not in _KEYS)
             line.require(is_whole, "the line has no end, so the file is cut short")
             yield line

@@ -36,7 +36,7 @@ def migrated(kind: type, state: State, version: int) -> State:
 
 
 def _split_sums(fitted: State, params: State) -> State:
-    """Format 1 has one upper triangle of sums, over the features, the targets and a constant."""
+    """Split format 1's one upper triangle of sums over the features, targets and a constant."""
     if "sums" not in fitted["state"]:
         return {}
     old = fitted["state"]["sums"]["moments"]
@@ -110,7 +110,7 @@ def define_old_classes() -> None:
 
 
 def _old_state(name: str, value: Any) -> Any:
-    """Return what format 1 holds for this attribute. It reads the object and calls none of it."""
+    """Return what format 1 holds for this attribute. It calls none of the object's methods."""
     kind = type(value).__name__
     if kind == "Derived":  # A cache was always pickled empty.
         return None

@@ -1,4 +1,4 @@
-"""The regions of a classifier on two features."""
+"""Draw the regions of a classifier on two features."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The fitted function of a regressor on one feature."""
+"""Draw the fitted function of a regressor on one feature."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""A kernel matrix, its eigenvalues, and how well a feature map approximates it."""
+"""Draw a kernel matrix, its eigenvalues, and how well a feature map approximates it."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -90,8 +90,9 @@ def spectrum(
 ) -> Axes:
     """Draw the eigenvalues of k(X, X) on a log scale, largest first.
 
-    Negative eigenvalues, which show that it is no Mercer kernel, are crosses at their absolute
-    value. Those that are only rounding error are left out. Call it again to add another kernel.
+    Negative eigenvalues show that the kernel is not positive definite. They are drawn as crosses at
+    their absolute value. Eigenvalues that are only rounding error are left out. Call this function
+    again on the same axes to add another kernel.
 
     Parameters
     ----------

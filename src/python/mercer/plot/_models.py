@@ -1,4 +1,4 @@
-"""The estimator within pipelines, searches and other wrappers, and the rows that are drawn."""
+"""Find the estimator inside pipelines, searches and other wrappers, and hold the rows to draw."""
 
 from typing import Any
 
@@ -45,7 +45,7 @@ class UnwrappedModel:
         self.feature_names = getattr(named, "feature_names_in_", None)
 
     def _unwrap(self, outer: Any) -> Any:
-        """Record a wrapper's steps and return what it wraps, or return None if it is no wrapper."""
+        """Record a wrapper's steps and return what it wraps, or None if it is not a wrapper."""
         if isinstance(outer, FrozenEstimator):
             return outer.estimator
         if isinstance(outer, Pipeline):

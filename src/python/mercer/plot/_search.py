@@ -1,4 +1,4 @@
-"""The scores of a search, over two of its parameters."""
+"""Draw the scores of a search over two of its parameters."""
 
 import math
 from collections.abc import Sequence
