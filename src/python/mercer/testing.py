@@ -24,7 +24,7 @@ def check_kernel(
 ) -> None:
     """Raise an `AssertionError` that names the cause, unless the estimators can rely on a kernel.
 
-    They ask for blocks of any shape, in any order, and keep the values. So a block must have the
+    Estimators ask for blocks of any shape, in any order, and cache them. So a block must have the
     right shape and finite values, and an entry must depend on its two rows alone. The kernel must
     be symmetric, and leave its input as it is.
 
@@ -35,8 +35,8 @@ def check_kernel(
     X : array-like, default=None
         A few dozen typical rows, of any type. By default they are random positive numbers.
     positive_definite : bool, default=None
-        Whether to require that too. By default it is required of a kernel that says it is, and of
-        one with a part written in Python.
+        Whether the kernel must also be positive definite. By default this is required if the kernel
+        claims it, or has a part written in Python.
     """
     kernel = as_kernel(kernel)
     if positive_definite is None:

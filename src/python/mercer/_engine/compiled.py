@@ -27,7 +27,7 @@ def column_moments(X: Rows, rows: Indices, weights: Floats) -> tuple[Indices, Fl
 
 
 def frame_centre(X: Rows, rows: Indices) -> Rows | None:
-    """Return the row around which these rows' centred dot products are taken, unless it is zero."""
+    """Return the centre that centred dot products subtract from these rows, or None if zero."""
     features, values = _points(Space(), X, rows, None).centre_entries()
     if not len(values):
         return None
@@ -45,7 +45,10 @@ class LinearFeatures(NamedTuple):
 
 
 class Program:
-    """The compiled steps. Centred dot products are taken around `origin`, if that row is given."""
+    """A kernel's steps, compiled for native code.
+
+    If `origin` is given, centred dot products subtract that row from both of their sides.
+    """
 
     def __init__(self, steps: Steps, origin: Rows | None = None) -> None:
         leaves = leaves_of(steps)
@@ -94,7 +97,7 @@ class Program:
         return self.against(X)(Y, threads)
 
     def by_features(self, by_spaces: Sequence[Floats], width: int) -> Floats:
-        """Return the slopes by the rows' `width` features, from those by each space's features."""
+        """Add up each space's slopes by its own features, into slopes by all `width` features."""
         slopes = np.zeros((len(by_spaces[0]), width))
         for space, part in zip(self._spaces, by_spaces, strict=True):
             if space.columns is None:
@@ -104,7 +107,7 @@ class Program:
         return slopes
 
     def linear_features(self, centres: Rows) -> LinearFeatures:
-        """Return φ, which holds for the centres and for rows that are compared with them."""
+        """Return the feature map φ. It is valid for the centres and for rows compared with them."""
         anchors = self.points(centres)
 
         def term(X: Rows, index: int, is_centred: bool, factor: float) -> Rows:

@@ -1,7 +1,7 @@
 """Equal training rows, merged into one weighted row each.
 
-The solver then sees the same problem, in the same order, however the rows were ordered, repeated
-or weighted. So a weight of k gives exactly the model of k copies.
+A solver then sees the same problem, however the rows were ordered, repeated or weighted. So a
+weight of k gives exactly the model of k copies.
 """
 
 from typing import Any
@@ -15,7 +15,7 @@ from mercer._support.arrays import Floats, Indices, Rows, is_float_table
 
 
 def row_keys(targets: Floats, threads: int) -> Floats:
-    """Return a number for each row of several targets, which is the same for equal rows."""
+    """Return one key for each row of a table of targets. Equal rows get equal keys."""
     if targets.shape[1] == 1:
         return np.ascontiguousarray(targets[:, 0])
     keys, ones = np.zeros(len(targets)), np.ones(len(targets))

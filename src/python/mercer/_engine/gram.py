@@ -1,7 +1,9 @@
 """The lazy kernel matrix, with the operations that solvers need.
 
-A solver sees only this class. It never learns whether the values are computed by native code,
-returned by a Python function, or read from a stored matrix.
+A solver reads kernel values only through `Gram`. It does not know whether they are computed by
+native code, returned by a Python function, or read from a stored matrix.
+
+A "slope by x" is a partial derivative with respect to x.
 """
 
 from __future__ import annotations
@@ -142,6 +144,6 @@ class Gram:
         return core.is_worth_caching(self.native, self.threads)
 
 
-# It holds some centres in packed form. Given new rows and a thread count, it returns the matrix
-# k(centres, new rows).
+# An `Against` holds some centres in packed form. Given new rows and a thread count, it returns the
+# matrix k(centres, new rows).
 Against: TypeAlias = Callable[[Rows, int], Gram]

@@ -1,10 +1,11 @@
 """Dense linear algebra, on mercer's own threads.
 
 Products, Cholesky factors and triangular solves are native. They take float64 or float32 views in
-any layout, release the GIL, hear Ctrl-C, and give the same bits on any number of threads. The
+any layout, release the GIL, stop on Ctrl-C, and give the same bits on any number of threads. The
 in-place functions neither read nor write the other triangle.
 
-The other factorisations are NumPy's. Unlike SciPy's, they release the GIL.
+The other factorisations use LAPACK, mostly through NumPy, whose wrappers release the GIL. SciPy's
+wrappers do not.
 """
 
 import ctypes
@@ -20,7 +21,7 @@ from mercer._engine.runtimes import blas_limit, threaded_blas_call
 from mercer._support.arrays import Floats, Indices, Rows, Values, is_sparse
 from mercer._support.memory import TooLargeError
 
-# LAPACK's threads wait for each other at every column, which ruins a small job on busy cores.
+# LAPACK's threads wait for each other at every column, so a small job is very slow on busy cores.
 _MIN_THREADED_ORDER = 2500
 
 # Beyond this, the eigensolver's workspace has more entries than a 32-bit LAPACK can count.
@@ -127,16 +128,16 @@ def _lapack(routine: Any, A: NDArray[Any], threads: int, **options: Any) -> Any:
 
 
 def eigh(A: NDArray[Any], threads: int) -> tuple[Floats, Floats]:
-    """Return the rising eigenvalues of A's lower triangle, and the eigenvectors as columns.
+    """Return the eigenvalues, smallest first, and the eigenvectors as columns.
 
-    Beside A, it needs four more matrices of that size.
+    It reads only A's lower triangle. It needs memory for four more matrices of A's size.
     """
     values, vectors = _lapack(np.linalg.eigh, A, threads)
     return values, vectors
 
 
 def eigvalsh(A: NDArray[Any], threads: int) -> Floats:
-    """Return the rising eigenvalues of A's lower triangle."""
+    """Return the eigenvalues, smallest first. It reads only A's lower triangle."""
     return np.asarray(_lapack(np.linalg.eigvalsh, A, threads))
 
 
@@ -153,10 +154,10 @@ _WORK_PER_ROW = 40  # This covers LAPACK's block size plus six.
 
 
 def largest_eigh(A: Values, count: int, threads: int) -> tuple[Floats, Floats]:
-    """Return the `count` largest eigenvalues, falling, and their vectors. It overwrites A.
+    """Return the top `count` eigenvalues, largest first, and their vectors. It overwrites A.
 
-    NumPy finds only all of them, in more than twice the time and memory, and SciPy's wrapper holds
-    the GIL. So this calls the routine that SciPy exports to Cython.
+    NumPy can only find all eigenvalues, which takes more than twice the time and memory. SciPy's
+    wrapper holds the GIL. So this calls the routine that SciPy exports to Cython.
     """
     A, size = np.ascontiguousarray(A, np.float64), len(A)
     diagonal, room = A.diagonal().copy(), _WORK_PER_ROW * size
@@ -170,7 +171,8 @@ def largest_eigh(A: Values, count: int, threads: int) -> tuple[Floats, Floats]:
     _lapack(lambda _: _DSYEVR(*(each.ctypes.data for each in arguments + results)), A, threads)
     if status[0] == 0 and found[0] == count:
         return values[:count][::-1], vectors[::-1].T
-    # The search for a few can miss some in a tight cluster. It has left the other triangle intact.
+    # LAPACK's partial search can miss eigenvalues that are very close together. It leaves the other
+    # triangle intact, so the full eigensolver can start again from there.
     np.fill_diagonal(A, diagonal)
     values, vectors = eigh(A, threads)
     return values[::-1][:count], vectors[:, ::-1][:, :count]

@@ -47,7 +47,8 @@ class Leaf(NamedTuple):
         return core.profile_falls(self.profile)
 
 
-# A string is an operation ("+", "*" or "normalize"), and a float the exponent of a power.
+# A step is a leaf, an operation ("+", "*" or "normalize"), or a float, which is the exponent of a
+# power.
 Steps: TypeAlias = Sequence[Leaf | str | float]
 
 

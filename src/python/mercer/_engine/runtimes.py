@@ -43,7 +43,8 @@ def openmp_runtimes() -> list[tuple[Any, int]]:
 
 def openmp_limit() -> float:
     """Return the limit that `OMP_NUM_THREADS` or threadpoolctl has set for this thread."""
-    # A runtime that is loaded after another has bound the thread finds one CPU. That is no limit.
+    # A runtime finds only one CPU if another runtime has already bound the thread to it. Its
+    # default of one thread is then not a limit that the user has set.
     limits = ((each.omp_get_max_threads(), cpus) for each, cpus in openmp_runtimes())
     return min((limit for limit, cpus in limits if limit < cpus), default=math.inf)
 
@@ -108,7 +109,7 @@ class _SharedLimit:
             self._apply()
 
     def _forget_other_threads(self) -> None:
-        """Drop the requests of the threads that a forked child lacks, which would never end."""
+        """Drop other threads' requests after a fork, because the child cannot release them."""
         self._lock = threading.Lock()
         if self._requests:
             self._requests = [each for each in self._requests if each[1] == threading.get_ident()]

@@ -45,7 +45,8 @@ def typical(values: ArrayLike, weights: ArrayLike | None = None) -> float:
 def tempered(weights: Floats, ratio: float) -> Floats:
     """Return the weights, with the typical one in place of any that is over `ratio` times it.
 
-    A few rows of overwhelming weight would make the rows seem all alike.
+    Otherwise a few very heavy rows would decide every statistic, and the spread would seem to be
+    zero.
     """
     if weights.max() / ratio <= weights.min():
         return weights
@@ -62,7 +63,8 @@ def robust_deviation(values: ArrayLike, weights: ArrayLike | None = None) -> Flo
     """Return the standard deviation along axis 0, without a few outliers; 0 if constant."""
     table = np.asarray(values, dtype=np.float64)
     shares = _shares(weights, len(table))
-    # About the median, a constant column is exactly zero and an offset does not cancel.
+    # After the median is subtracted, a constant column is exactly zero, and a large offset costs no
+    # digits.
     centred = table - quantile(table, shares, 0.5)
     shares = np.broadcast_to(shares.reshape(-1, *[1] * (table.ndim - 1)), table.shape)
     plain = _deviation(centred, shares)

@@ -1,1 +1,1 @@
-"""Checks of the caller's arguments and arrays, memory limits and progress bars. None is native."""
+"""Checks of arguments and arrays, memory limits and progress bars, all in plain Python."""

@@ -1,4 +1,4 @@
-"""Checking the caller's arrays, and converting them for native code. They are never changed."""
+"""Checks and conversions of the caller's arrays, which never change the originals."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -18,14 +18,15 @@ Values: TypeAlias = NDArray[np.floating[Any]]
 MatrixLike: TypeAlias = Any
 # Sparse rows, in CSR form with sorted and distinct indices.
 Sparse: TypeAlias = "sparse.csr_array | sparse.csr_matrix"
-# A pandas, polars or PyArrow table. None of those libraries has to be installed with its types.
+# A pandas, polars or PyArrow table. Its type is `Any` because those libraries are optional.
 Frame: TypeAlias = Any
 # Checked rows. A native kernel gets finite float32 or float64 values, in a C-ordered array or a
 # sparse one. A kernel that is written in Python may also get any other array, or a frame.
 Rows: TypeAlias = NDArray[Any] | sparse.csr_array | Frame
 
 ROW_FORMAT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "order": "C"}
-# For rows that are read a batch at a time, and may be a memory map that must not be copied.
+# This format is for rows that are read a batch at a time. They may be a memory map, which must not
+# be copied.
 LAZY_FORMAT = {"accept_sparse": "csr", "dtype": "numeric"}
 
 _BATCH_ENTRIES = 2**22
@@ -114,7 +115,7 @@ def without_padding(y: Any) -> Any:
 
 
 def require_known_targets(y: Any) -> None:
-    """Refuse missing labels. scikit-learn fails obscurely on them, or takes NaN for a word."""
+    """Refuse missing labels. scikit-learn gives an unclear error, or reads NaN as a string."""
     if getattr(getattr(y, "dtype", None), "kind", "O") != "O" or not hasattr(y, "__len__"):
         return
     for place, value in enumerate(np.asarray(y, dtype=object).flat):
@@ -174,7 +175,7 @@ def is_frame(X: MatrixLike) -> TypeGuard[Frame]:
 
 
 def read_only(array: Rows) -> Rows:
-    """Lock and return an array that we own, so that values derived from it cannot go stale."""
+    """Make an array that we own read-only and return it, so that cached results stay valid."""
     if is_sparse(array):
         # SciPy sorts the entries in place before most operations, unless they are sorted already.
         array.sum_duplicates()
@@ -193,6 +194,7 @@ def is_float_table(X: Rows) -> bool:
 
 
 def is_single(X: Rows) -> bool:
+    """Return whether X is a table of float32 (single-precision) values."""
     return is_float_table(X) and X.dtype == np.float32
 
 

@@ -40,7 +40,7 @@ def memory_quota(root: Path = Path("/")) -> float:
 
 @lru_cache(maxsize=1)
 def _memory_quota_in(root: Path, second: int) -> float:
-    """Read the files at most once a second, because that takes as long as a small fit."""
+    """Read the files at most once a second, because reading takes as long as a small fit."""
     names = ("memory.max", "memory.limit_in_bytes")
     return min(_limit(folder / name) for folder in _folders("memory", root) for name in names)
 

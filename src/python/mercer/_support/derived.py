@@ -23,7 +23,7 @@ class Derived(Generic[Value]):
         return value
 
     def known(self, inputs: tuple[object, ...]) -> Value | None:
-        """Return the value if it was made from these very objects, or else None."""
+        """Return the value if it was made from these same objects, or else None."""
         entry = self._entry
         if entry is None or any(old is not new for old, new in zip(entry[0], inputs, strict=True)):
             return None

@@ -1,4 +1,4 @@
-"""How much memory a call may use, and the refusal when it needs more."""
+"""The memory that a call may use, and the errors that it raises when it needs more."""
 
 import math
 import mmap
@@ -17,7 +17,7 @@ _ASSUMED_BYTES = 8e9  # where the system does not say
 
 
 class TooLargeError(MemoryError, ValueError):
-    """A job that is refused before it starts. That also makes it a bad argument."""
+    """A job is too large to start. This is also a `ValueError`, since the arguments cause it."""
 
 
 def _process_limit() -> float:

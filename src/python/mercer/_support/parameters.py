@@ -27,7 +27,11 @@ class Message(str):
     def __new__(
         cls, problem: str, parameter: str = "", value: object = None, **remedies: str
     ) -> Self:
-        """Take the problem, its subject if that is a parameter, and a remedy for each parameter."""
+        """Build the text from a problem and its remedies.
+
+        If `parameter` is given, it is the subject of `problem`. Each remedy is keyed by a
+        parameter's name, which replaces its `{}`.
+        """
         message = super().__new__(cls, _sentences(parameter, problem, value, remedies))
         message.parameter, message._parts = parameter, (problem, value, remedies)
         return message

@@ -61,10 +61,11 @@ class Sampler(Protocol):
 class Kernel:
     """A function k(x, z) of two rows. Sums, products and powers of kernels are kernels too."""
 
-    # This makes `np.float64(2) * kernel` come to `__rmul__`.
+    # This makes `np.float64(2) * kernel` call `__rmul__`.
     __array_ufunc__ = None
 
-    # The parameters that are fixed (None) or bounded. They change no value of the kernel.
+    # These are the parameters that are fixed (None) or bounded. They affect only learning, and not
+    # the kernel's values.
     _limits: tuple[tuple[str, Limit], ...] = field(default=(), init=False, repr=False)
 
     # The size of the expression's tree.
@@ -210,7 +211,7 @@ class Kernel:
     def __pow__(self, exponent: float) -> kernels.Power:
         return kernels.Power(kernel=self, exponent=exponent)
 
-    # The parameters, and how they are saved.
+    # These methods handle the parameters, and how they are saved.
 
     def _limited(self, limits: dict[str, Any]) -> Self:
         kernel = self
@@ -261,7 +262,7 @@ class Kernel:
         """Return this kernel with new values of theta. It reads only as many as it has."""
         return self
 
-    # What is known of the formula.
+    # These methods describe the formula.
 
     def _is_definite_on(self, width: int | None) -> bool:
         """Say whether it is positive definite on rows of this many features, or of any number."""
@@ -290,7 +291,7 @@ class Kernel:
         objects = object_rows(X, name, as_objects=as_objects) if self._takes_objects() else None
         return check_rows(X, name) if objects is None else objects
 
-    # Its part in an expression that is not native. `_blocks.py` explains these.
+    # These methods evaluate an expression that has a part written in Python. See `_blocks.py`.
 
     def _values(self, pairs: Pairs) -> Floats:
         return pairs.leaf(self)
@@ -316,7 +317,7 @@ class Kernel:
             raise TypeError(f"{self!r} has no values. Wrap a function in mercer.kernels.Custom.")
         return self._between(as_numbers(X), None if Y is None else as_numbers(Y), 1)
 
-    # Its gradients.
+    # These methods compute gradients.
 
     def _chain(self, leaves: Iterator[LeafSlopes]) -> Floats:
         """Turn the slopes by its program's leaves into slopes by the logarithms of theta."""
@@ -356,7 +357,7 @@ class Kernel:
         gram = Program(with_itself(steps, "row_dot")).between(X, take_rows(X, slice(1)), threads)
         return self._chain(iter(gram.backward(weights[:, None]).leaves))
 
-    # Its matrices.
+    # These methods build Gram matrices.
 
     def _program(self) -> Program | None:
         steps = self._steps()
@@ -426,7 +427,7 @@ def lazy_matrix(
 
 
 def narrowed(values: Values, dtype: np.dtype[Any]) -> Values:
-    """Return values that may have been computed in float64 in the dtype of the input."""
+    """Convert values to the input's dtype. They may have been computed in float64."""
     if values.dtype == dtype:
         return values
     try:

@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 BlockFunction: TypeAlias = Callable[[Rows, Rows], ArrayLike]
 Columns: TypeAlias = tuple[int, ...]
 
-# A kernel of scikit-learn's returns a block for each of its parameters at once, so they are small.
+# scikit-learn's kernels return one block of slopes for each parameter, all at once. So the blocks
+# must be small.
 _GRADIENT_BLOCK_ROWS = 192
 
 
@@ -40,7 +41,11 @@ def as_numbers(X: Rows) -> Rows:
 
 
 class Side(NamedTuple):
-    """Some rows of a set. All its parts share `known`, in which NaN marks a missing value."""
+    """The rows on one side of a block, taken from a larger set.
+
+    `known` caches k(x, x) for the whole set, with NaN where it is not yet computed. Every `Side`
+    that is taken from the set shares that cache.
+    """
 
     X: Rows
     places: Indices
@@ -69,7 +74,7 @@ class Side(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Every row of one side with every row of the other."""
+    """The pairs of every row in `down` with every row in `across`."""
 
     down: Side
     across: Side
@@ -97,7 +102,7 @@ class Block(NamedTuple):
 
 
 class Diagonal(NamedTuple):
-    """Each row with itself. `with_noise` adds what a kernel gives to a row, but not to its copy."""
+    """The pair of each row with itself. `with_noise` includes a kernel's white noise."""
 
     side: Side
     with_noise: bool = False

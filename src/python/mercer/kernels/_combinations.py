@@ -142,7 +142,8 @@ class Sum(_Binary):
         return np.concatenate([part._slopes(pairs, weights) for part in (self.k1, self.k2)])
 
     def _frequencies(self, sampler: Sampler, count: int, width: int) -> Floats:
-        # Rounding at random keeps a part whose share is under one frequency unbiased.
+        # The count is rounded at random. So the estimate is unbiased even for a term whose share is
+        # less than one frequency.
         share = self.k1._variance() / (self._variance() or 1)
         some = min(math.floor(share * count + sampler.random.uniform()), count)
         both = [sampler.draw(self.k1, some, width), sampler.draw(self.k2, count - some, width)]

@@ -53,7 +53,7 @@ class Custom(Kernel):
 
 
 def block_diagonal(function: BlockFunction, X: Rows) -> ArrayLike:
-    """Return k(x, x). It passes single rows where the function has to loop over them anyway."""
+    """Return k(x, x), from small blocks, or from single rows if the function loops anyway."""
     step = _DIAGONAL_ROWS if is_float_table(X) and not isinstance(function, RowByRow) else 1
     runs = (take_rows(X, slice(first, first + step)) for first in range(0, X.shape[0], step))
     return np.concatenate([evaluate_block(function, run, run).diagonal().copy() for run in runs])

@@ -252,8 +252,8 @@ class Chi2(Correlation):
 class AdditiveChi2(LeafKernel):
     """The additive chi-squared kernel, k(x, z) = −Σ (xᵢ − zᵢ)² / (xᵢ + zᵢ).
 
-    The rows must have no negative value. The kernel is not positive definite, but an SVM with an
-    intercept does not need that of it.
+    The rows must have no negative value. The kernel is not positive definite, but it is still valid
+    in an SVM with an intercept.
     """
 
     _names = ("additive_chi2",)

@@ -24,13 +24,14 @@ from mercer.kernels._blocks import Block, Pairs
 from mercer.kernels._custom import block_diagonal
 from mercer.kernels._parameters import Parameter, usable_bounds
 
-# A gradient comes only as a whole square, so its diagonal takes small ones.
+# scikit-learn gives a gradient only for a whole square matrix. So the diagonal's gradient is taken
+# from small squares.
 _DIAGONAL_ROWS = 32
 
 
 @dataclass(frozen=True, repr=False)
 class Foreign(Kernel):
-    """It has the parameters of `kernel`, and is learnt through that one's theta and gradient."""
+    """A wrapper that has the parameters of `kernel`, and learns by its theta and gradient."""
 
     kernel: Any
 

@@ -27,10 +27,10 @@ _FEW_ROWS = 24
 
 # "scale" is scikit-learn's value, unless outlying rows make that this many times too small.
 _OUTLIER_RATIO = 10
-# It also departs from that value if the columns' offsets, or the unit of another distance, put the
-# value out by this factor.
+# "scale" also differs from scikit-learn's value if that is wrong by this factor, because of the
+# columns' offsets or because the kernel's distance has another unit.
 _GROSS_RATIO = 100
-# It does not follow a weight that is this many times the typical one.
+# "scale" treats a weight above this many times the typical one as a typical weight.
 _MAX_WEIGHT_RATIO = 1e6
 
 
@@ -59,11 +59,11 @@ class Sample(NamedTuple):
         return self._gathered(np.arange(0, self.size, math.ceil(self.size / count)))
 
     def scattered(self, count: int) -> "Sample":
-        """Return rows as `some` does, but at uneven steps, which no period in them can match."""
+        """Return rows as `some` does, but at uneven steps, so that periodic data cannot bias it."""
         return self._gathered(_scattered_places(self.size, count))
 
     def glimpse(self) -> Rows:
-        """Return a few rows from all over, which cost next to nothing to get."""
+        """Return a few rows from all parts of the sample. This is very cheap."""
         return self.scattered(_FEW_ROWS).X
 
     def tempered(self, ratio: float) -> "Sample":
@@ -130,7 +130,8 @@ def robust_moments(sample: Sample) -> tuple[Indices, Floats, Floats]:
     moments = _moments(sample)
     with np.errstate(over="ignore", invalid="ignore"):
         variance = moments[2].sum()
-        # Half a squared distance estimates the variance, so a few of them clear ordinary data.
+        # Half a squared distance estimates the variance. So a few distances are enough to show that
+        # ordinary data has no outliers.
         few = sample.glimpse()
         moves = few[1:] - few[:-1]
         is_dense = isinstance(moves, np.ndarray)  # `row_norms` is slow for so few rows
@@ -142,14 +143,15 @@ def robust_moments(sample: Sample) -> tuple[Indices, Floats, Floats]:
         kept = ~outlying_rows(np.median(to_others, axis=0), weights)
         trimmed = _moments(Sample(X, rows[kept], weights[kept]))
         bulk = trimmed[2].sum()
-    # A user who standardises heavy tails expects scikit-learn's value, so it is kept for longer.
+    # A user who standardises heavy-tailed data expects scikit-learn's value, so a larger ratio
+    # applies.
     is_standardised = np.allclose(moments[2][moments[2] > 0], 1, rtol=0.25)
     ratio = _GROSS_RATIO if is_standardised else _OUTLIER_RATIO
     return trimmed if bulk > 0 and not variance <= ratio * bulk else moments
 
 
 def _scale(sample: Sample, of_distances: bool) -> float:
-    """Return the number of features times the variance of all values, less what swamps it."""
+    """Return n_features times the variance of all values, without huge outliers or offsets."""
     count = int(sample.X.shape[1])
     _, means, variances = robust_moments(sample.tempered(_MAX_WEIGHT_RATIO))
     with np.errstate(over="ignore", invalid="ignore"):
@@ -162,7 +164,7 @@ def _scale(sample: Sample, of_distances: bool) -> float:
 
 
 def median_distance(sample: Sample, metric: str = "squared_l2") -> float:
-    """Return the median over the pairs of different points among some evenly spaced rows."""
+    """Return the median of the non-zero distances between some evenly spaced rows."""
     return _median_among(sample.some(_SAMPLE_ROWS), metric)
 
 

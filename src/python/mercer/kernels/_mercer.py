@@ -78,7 +78,7 @@ def check_mercer(
 ) -> MercerCheck:
     """Test whether the kernel's matrix on X is symmetric, with no negative eigenvalue.
 
-    A failure proves that the function is not a kernel; a pass speaks for these rows only.
+    A failure proves that the function is not a kernel. A pass proves nothing about other rows.
 
     Parameters
     ----------

@@ -1,4 +1,4 @@
-"""From scikit-learn's way of naming a kernel to a kernel object."""
+"""Conversion of a kernel's name and scikit-learn's arguments to a kernel object."""
 
 from typing import Any
 
@@ -28,7 +28,7 @@ def rows_are_features(kernel: object) -> bool:
 
 
 def gamma_for(kernel: Kernel, gamma: object, sample: Sample) -> float:
-    """Return the number, or the value of the rule for this kind of kernel."""
+    """Return gamma if it is a number, or else the value of its rule for this kind of kernel."""
     metric = kernel._gamma_metric
     return choose_gamma(gamma, sample, of_distances=bool(metric), metric=metric or "squared_l2")
 
@@ -41,7 +41,10 @@ def named_kernel(
     degree: float | None,
     coef0: float | None,
 ) -> Kernel:
-    """Return the kernel with those arguments that it has. `None` is sklearn.metrics' default."""
+    """Return the named kernel, with those of the arguments that it takes.
+
+    An argument that is `None` gets its default in `sklearn.metrics`.
+    """
     kernel = NAMED_KERNELS[check_choice("kernel", name, NAMED_KERNELS)]
     used = kernel.get_params()
     arguments = {"degree": 3 if degree is None else degree, "coef0": 1 if coef0 is None else coef0}

@@ -1,4 +1,4 @@
-"""The public face of the lazy kernel matrix."""
+"""The public `Gram`, which wraps the engine's lazy matrix as a SciPy operator."""
 
 import copy
 from typing import Any, Literal, Self
@@ -19,8 +19,9 @@ from mercer.kernels._custom import as_kernel
 class Gram(LinearOperator):
     """The matrix K[i, j] = kernel(X[i], Y[j]), computed as it is needed and never stored.
 
-    `gram @ V` is the fused product, and `gram.T` the transpose. It is a SciPy `LinearOperator`, so
-    `cg` and `eigsh` take it. It refers to X and Y, which must not change while it is in use.
+    `gram @ V` multiplies without storing the matrix, and `gram.T` is the transpose. It is a SciPy
+    `LinearOperator`, so `cg` and `eigsh` accept it. It refers to X and Y, which must not change
+    while it is in use.
 
     Parameters
     ----------

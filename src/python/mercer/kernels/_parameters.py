@@ -43,7 +43,7 @@ def bounds_at(limit: Any, feature: int | None) -> Bounds | None:
 
 
 def usable_bounds(pair: Any, value: float) -> Bounds:
-    """Return finite, positive bounds for scikit-learn's, in which 0 or infinity means free."""
+    """Make scikit-learn's bounds finite and positive. There, 0 or infinity means no bound."""
     low, high = map(float, pair)
     middle = min(max(value, low), high) or min(high, 1)
     return low if low > 0 else middle / FREE_RANGE, high if high < np.inf else middle * FREE_RANGE

@@ -16,8 +16,8 @@ from mercer.kernels._parameters import Limit, bounds_at
 # Below this exponent the kernel is nearly a constant plus noise, so learning stops there.
 _LEAST_LEARNT_EXPONENT = 0.1
 
-# A small exponent has frequencies so large that rounding would leave them no phase. So they stop
-# near 1e6 · gamma, where their phase is already random for all but the nearest rows.
+# A small exponent gives frequencies so large that their phase is lost in rounding. So they are
+# capped near 1e6 · gamma, where the phase is already random for all but the nearest rows.
 _MAX_LOG_VARIANCE = 27
 
 
@@ -60,7 +60,8 @@ class PoweredExponential(Correlation):
         return limits
 
     def _frequencies(self, sampler: Sampler, count: int, width: int) -> Floats:
-        # The law is normal with a positive stable variance, which Kanter's (1975) formula draws.
+        # The frequencies are normal, with a variance from a positive stable distribution. Kanter's
+        # (1975) formula draws that variance.
         index, angles = self.exponent / 2, np.pi * (1 - sampler.random.random_sample((count, 1)))
         rest = np.sin((1 - index) * angles) / sampler.random.exponential(size=(count, 1))
         logs = (

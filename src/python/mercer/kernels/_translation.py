@@ -1,4 +1,4 @@
-"""From scikit-learn's Gaussian-process kernels to ours, with their bounds."""
+"""Conversion of scikit-learn's Gaussian-process kernels, with their bounds, to ours."""
 
 import warnings
 from copy import deepcopy
@@ -63,7 +63,7 @@ def _operand(kernel: Any) -> Kernel:
 
 
 def _with_parameters_of(ours: Kernel, kernel: Any, power: int = 1, **names: str) -> Kernel:
-    """Return our kernel with a power of each of their parameters, and of its bounds."""
+    """Copy their parameters and bounds to our kernel, each raised to `power`."""
     for name, their_name in names.items():
         value = np.squeeze(getattr(kernel, their_name)) ** power
         ours = ours.with_params(**{name: value.tolist()})
@@ -101,7 +101,7 @@ def split_noise(kernel: Kernel) -> tuple[Kernel, list[Any]]:
 
 
 def without_noise(kernel: Kernel) -> Kernel:
-    """Drop each WhiteKernel. It is 0 between two sets of rows, which is all that estimators ask."""
+    """Drop each WhiteKernel. Estimators only compare two sets of rows, where it is 0."""
     if has_noise(kernel):
         warnings.warn(
             f"WhiteKernel has no effect on the values of {kernel!r}, except in GPRegressor. "
