@@ -1,4 +1,4 @@
-"""The dual problem of each kind of SVM, and `solve`, which returns solutions that make a model."""
+"""The dual problem of each kind of SVM, and `solve`, which prepares solutions for a model."""
 
 import warnings
 from collections.abc import Sequence
@@ -14,7 +14,8 @@ from mercer._support.progress import Progress, unshown
 
 # A ν-classifier's margin has vanished if the gap is more than this fraction of it.
 _MAX_GAP_IN_MARGINS = 0.1
-# The gap's unit is then a billionth of one row's score, so this margin makes C·k(x, x) about 1,000.
+# When the margin vanishes, the gap's unit is a billionth of one row's score. The replacement margin
+# is this many units, which makes C·k(x, x) about 1,000.
 _NARROW_MARGIN = 1e6
 
 
@@ -112,7 +113,7 @@ def _replace_vanished_margins(
     path: Sequence[Stage],
     settings: SolverSettings,
 ) -> None:
-    """Where a ν-classifier's margin has vanished, put in the solution for a narrow soft margin.
+    """Where a ν-classifier's margin has vanished, use the solution for a narrow soft margin.
 
     The optimum there is w = 0, whose direction is rounding noise. As nu falls towards the value at
     which that begins, the model tends to the soft margin with a large C.

@@ -84,7 +84,10 @@ def _target_alignment(gram: Gram, targets: Floats, shares: Floats) -> tuple[Floa
 
 
 def _class_alignment(gram: Gram, labels: Floats, shares: Floats) -> tuple[Floats, float]:
-    """Return the same for each class's centred indicator, which needs only that class's block."""
+    """Do as `_target_alignment`, with each class's centred indicator as a target.
+
+    The indicator of a class needs only that class's block of K.
+    """
     means = gram.matmul(shares[:, None])[:, 0]
     total, alignment = (shares * means).sum(), 0.0
     for rows in np.split(np.arange(len(labels)), np.flatnonzero(np.diff(labels)) + 1):

@@ -22,7 +22,8 @@ from mercer.kernels._base import ProgramKernel
 EUCLIDEAN = ProgramKernel([Leaf("squared_l2", "power", gamma=-0.5)])
 
 _ROUNDING = 8 * float(np.finfo(np.float64).eps)
-# The sums are computed again once this many times as much has left a cluster as it still holds.
+# The sums are computed again once the rows that have left a cluster outweigh its present rows by
+# this factor.
 _MAX_TURNOVER = 1e3
 # An outlier is left out of its cluster's mean if it is this many median distances away from it.
 _MAX_OUTLIER_DISTANCE = 10
@@ -110,7 +111,7 @@ class FeatureSpaceMeans:
         self._departed = np.zeros(self._count)
 
     def assign(self) -> Indices:
-        """Return each row's nearest mean. An empty cluster takes the row that is served worst."""
+        """Return each row's nearest mean. An empty cluster takes the row farthest from its mean."""
         distances, rows, members = self._distances, self._rows, self._members
         labels: Indices = distances.argmin(axis=1)
         if members is not None:  # a tie moves nothing, or the rows could cycle for ever

@@ -22,7 +22,8 @@ _KMEANS_MAX_ITER = 10
 # a landmark there would explain. The row is isolated if its density is below both of these limits.
 _MIN_DENSITY = 1.5
 _MIN_SHARE_OF_MEDIAN = 0.02
-# The median density is estimated for the first number of rows, from the second number of others.
+# The median density is estimated on `_SAMPLE_ROWS` rows, each compared with `_SAMPLE_COLUMNS`
+# others.
 _SAMPLE_ROWS, _SAMPLE_COLUMNS = 64, 4096
 
 

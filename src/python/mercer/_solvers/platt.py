@@ -10,7 +10,8 @@ from mercer._support.arrays import Floats, Indices
 
 _FOLDS = 5
 
-# If this many distinct rows have a common factor in their counts, the factor is a weight.
+# If a class has at least this many distinct rows, a common factor of their counts is treated as a
+# weight, and not as copies.
 _ROWS_THAT_SHOW_A_FACTOR = 50
 
 # Decision values that differ by less than this many margins differ only by rounding.

@@ -63,7 +63,7 @@ def clear_upper(matrix: Floats) -> Floats:
 
 
 class ExactProcess(NamedTuple):
-    """The process by a Cholesky factorisation of K + D."""
+    """The exact process, solved by a Cholesky factorisation of K + D."""
 
     X: Rows
     targets: Floats
@@ -77,7 +77,7 @@ class ExactProcess(NamedTuple):
     def evidence(self, kernel: Kernel, noise: float) -> tuple[float, Floats]:
         W, coef, noises, value = self._factorise(kernel, noise)
         outputs, threads = coef.shape[1], self.threads
-        # The lower triangle of (K + D)⁻¹ − coef·coefᵀ / T, with its diagonal halved.
+        # W becomes the lower triangle of (K + D)⁻¹ − coef·coefᵀ / T, with its diagonal halved.
         linalg.invert_cholesky(W, threads)
         linalg.add_product(W, coef, coef.T, threads, scale=-1 / outputs, lower=True)
         np.fill_diagonal(W, W.diagonal() / 2)
@@ -128,7 +128,7 @@ class _Whitened(NamedTuple):
 
 
 class SparseProcess(NamedTuple):
-    """The process by the variational bound of Titsias (2009), on inducing rows."""
+    """The process on inducing rows, solved with the variational bound of Titsias (2009)."""
 
     X: Rows
     targets: Floats
@@ -156,7 +156,8 @@ class SparseProcess(NamedTuple):
         slopes = kernel._backward(centres, centres, among, threads).theta / -2
         slopes -= outputs / 2 * kernel._self_backward(self.X, 1 / D, threads)
 
-        # Where only the sum of the rows' shares in the fit counts, the trace of `gain` gives it.
+        # If every row has just its given noise, only the sum of the rows' leverages is needed. That
+        # sum is the trace of `gain`.
         is_plain = bool((noises.given == D).all())
         by_row = outputs * (unexplained / D - 1 + is_plain * gain.trace() / len(D)) / D
         for span, batch, V in self._blocks(kernel, rows, L):

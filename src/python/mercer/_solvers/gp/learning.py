@@ -23,7 +23,8 @@ _RESTART_RANGE = 30
 _MAX_STEPS = 500
 _FIRST_STEP = 1.0  # in logarithms
 
-# A gain in log likelihood below the first is as good as none. Chance alone may give the second.
+# A gain in log likelihood below the first number is ignored. A gain up to the second may be due to
+# chance.
 _NEGLIGIBLE_GAIN = 1e-4
 _CHANCE_GAIN = 5.0
 
@@ -160,7 +161,8 @@ def _minimise(
     first, first_slopes = loss(start)
     if (box[0] == box[1]).all():
         return first, start, True
-    # In a box, L-BFGS-B first steps by the whole gradient, which lands in a corner of it.
+    # With bounds, L-BFGS-B's first step is the whole gradient, which would end in a corner of the
+    # box. This scale shortens that step.
     scale = np.sqrt(max(np.abs(first_slopes).max() / _FIRST_STEP, 1))
     values = [first]
 

@@ -1,7 +1,8 @@
 """The variance of the noise on each training row of a Gaussian process.
 
-It is the noise over the row's weight, but at least a small share of the row's own k(x, x). Less
-would be lost in the rounding of that entry, and a sound kernel would seem indefinite.
+It is the noise divided by the row's weight, but at least a small share of the row's own k(x, x).
+That share is the jitter. A smaller variance would be lost in the rounding of k(x, x), and a valid
+kernel would seem indefinite.
 """
 
 import math
@@ -23,7 +24,7 @@ _EPSILON = float(np.finfo(np.float64).eps)
 
 
 def with_least_jitter(order: int, attempt: Callable[[float], Result]) -> Result:
-    """Try shares of the diagonal, from the rounding of float64 up to that of a float32 kernel."""
+    """Call `attempt` with a growing jitter, from float64's rounding error up to float32's."""
     least = 16 * math.sqrt(order) * _EPSILON
     for jitter in (least, 1e4 * least):
         with suppress(NotPositiveDefiniteError):
@@ -32,7 +33,7 @@ def with_least_jitter(order: int, attempt: Callable[[float], Result]) -> Result:
 
 
 def resolvable_share(count: int) -> float:
-    """Return the least noise, as a share of k(x, x), at which deviations outlast the rounding.
+    """Return the least noise, as a share of k(x, x), that keeps the variances above rounding.
 
     A posterior variance is k(x, x) less what the rows explain, and may be only noise / count.
     """

@@ -37,7 +37,7 @@ _MAX_WEIGHT_RATIO = 10
 
 
 def capped_weights(weights: Floats) -> Floats:
-    """Return weights for statistics: however exact a few rows are, they are not the whole data."""
+    """Return capped weights, so that a few very precise rows do not decide the statistics."""
     return np.minimum(weights, _MAX_WEIGHT_RATIO * np.median(weights))
 
 
@@ -61,7 +61,11 @@ class RowStatistics(NamedTuple):
         return cls(sample, weights, robust_deviation(table, shares), quantile(table, shares, 0.5))
 
     def levels(self) -> list[float]:
-        """Return the columns' root mean square spread, and any far lower typical or least one."""
+        """Return the distinct sizes of the columns' spreads.
+
+        The first is their root mean square. The typical spread and the least one follow if they are
+        far lower.
+        """
         if self.spreads is None:
             is_table = is_float_table(self.sample.X)
             return [math.sqrt(median_distance(self.sample) / 2) or 1.0] if is_table else [1.0]
@@ -158,8 +162,8 @@ def _amplified(kernel: Kernel, size: float, data: RowStatistics, level: float) -
 def draw_inducing(data: RowStatistics, count: int, random: np.random.RandomState) -> Indices:
     """Draw rows in proportion to their weights, after any that lie far from all the others.
 
-    The bound charges for each row's unexplained variance over its noise, so one heavy or far row
-    that is left out would push the noise up and the amplitude down.
+    The variational bound falls by each row's unexplained variance divided by its noise. So leaving
+    out one heavy or distant row would push the noise up and the amplitude down.
     """
     size, X = data.sample.size, data.sample.X
     waits = np.empty(size)

@@ -47,7 +47,7 @@ def is_polynomial(kernel: Kernel) -> bool:
 
 
 def monomials_of(kernel: Kernel, width: int, limit: int) -> list[Monomial] | None:
-    """Return None unless the kernel is a sum of at most `limit` monomials with positive c."""
+    """Return the kernel's monomials, or None if there are over `limit` or a c is not positive."""
     try:
         terms = _expanded(kernel, width, limit)
     except _TooManyTermsError:
@@ -100,7 +100,7 @@ def _expanded(kernel: Kernel, width: int, limit: float = math.inf) -> Terms:
 
 
 def monomial_values(X: Rows, monomials: Indices) -> Floats:
-    """Return φ(X), for a row of column numbers for each monomial, in which 0 stands for none."""
+    """Return φ(X). Each row of `monomials` holds column numbers, padded with zeros."""
     used, places = np.unique(np.append(monomials, 0), return_inverse=True)
     columns = np.column_stack([np.ones(X.shape[0]), as_dense(X[:, used[1:] - 1])])
     values = np.ones((X.shape[0], len(monomials)))
@@ -126,7 +126,8 @@ class MonomialProcess:
     ) -> None:
         degree = max(1, *map(len, monomials))
         table = np.array([each + (0,) * (degree - len(each)) for each in monomials])
-        # Householder's method keeps small rows beside an outlier if large rows and columns lead.
+        # Householder's method keeps the digits of small rows beside an outlier, if the large rows
+        # and columns come first.
         sizes = np.abs(monomial_values(X[:: len(weights) // 200 + 1], table))
         units = np.where((median := np.median(sizes, axis=0)) > 0, median, sizes.max(axis=0))
         units[units == 0] = 1

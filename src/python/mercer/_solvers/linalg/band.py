@@ -43,7 +43,8 @@ def reduce_to_band(matrix: Floats, threads: int, progress: Progress) -> Band:
         progress(0.5 - 0.5 * (len(rest) / size) ** 3)
     diagonal.append(rest.copy())
 
-    # Q takes the matrix's memory. A column of the identity meets only the reflections before it.
+    # Q reuses the matrix's memory. Each reflection changes only the trailing corner of the
+    # identity.
     Q = matrix
     Q[:] = 0
     np.fill_diagonal(Q, 1)

@@ -44,7 +44,8 @@ def conjugate_gradients(
         if not active.any() or n_iter == max_iter:
             break
         progress(math.log(errors.max()) / math.log(tol) if tol < 1 else 0)
-        # Conjugating against the last direction itself tolerates a preconditioner that rounds.
+        # The new direction is made conjugate to the last one explicitly. This tolerates rounding
+        # errors in the preconditioner.
         guess = precondition(residual[:, active])
         overlap = _dots(guess, image[:, active]) / curvature[active]
         direction[:, active] = guess - overlap * direction[:, active]

@@ -20,7 +20,8 @@ _EPS = float(np.finfo(np.float64).eps)
 
 # One eigendecomposition costs as much as this many Cholesky factors.
 _MANY_ALPHAS = 32
-# Its error is a share of the largest eigenvalue, so it serves only the alphas above this share.
+# The eigendecomposition's error is relative to the largest eigenvalue. So it is used only for the
+# alphas above this share of that eigenvalue.
 _LEAST_SPECTRAL_ALPHA = 1e-8
 
 
@@ -72,7 +73,7 @@ def pseudo_inverse(matrix: Floats, lengths: Floats, threads: int) -> Operator:
     np.negative(factor[rank:].T, out=null[:rank])
     linalg.solve_lower(factor[:rank], null[:rank], threads, transposed=True)
     np.fill_diagonal(null[rank:], 1)
-    # Between features of very different scales, trading one for another would magnify rounding.
+    # Moving weight between features of very different scales would magnify rounding errors.
     units = np.clip(lengths / np.median(lengths), 1e-2, 1e2)
     null /= units
     overlaps = linalg.matmul(null.T, null, threads)

@@ -43,7 +43,8 @@ def block_lanczos(
 ) -> Eigenpairs:
     """Run block Lanczos with thick restarts, until each residual is within tol × its eigenvalue.
 
-    `noise` is the error that `multiply` leaves in an eigenvalue, and that in an eigenvalue's root.
+    `noise` holds two errors that `multiply` causes: one in an eigenvalue, and one in its square
+    root.
     """
     times, size, width = partial(matmul, threads=threads), len(start), block_width(count)
     capacity = min(_BLOCKS_BEFORE_RESTART * width, size)

@@ -16,8 +16,8 @@ from mercer._support.arrays import Floats, Indices
 
 _BLOCK = 128
 
-# Both are shares of a row's own diagonal entry. A residual below the first is only rounding. One
-# below minus the second shows that the matrix is indefinite.
+# Both limits are shares of a row's own diagonal entry. A residual below `_ROUNDING` is only
+# rounding error. A residual below −`_INDEFINITE` shows that the matrix is indefinite.
 _ROUNDING = 1e-13
 _INDEFINITE = 1e-6
 
@@ -73,7 +73,8 @@ def randomly_pivoted_cholesky(
     """
     residual, threads = gram.diagonal(), gram.threads
     diagonal, lengths = np.abs(residual), lengths_of(residual)
-    # A short row is rounded like the others if the matrix was centred.
+    # If the matrix was centred, a row with a small k(x, x) has as much rounding error as the
+    # others.
     lowest = -_INDEFINITE * np.maximum(diagonal, np.median(diagonal))
     factor, pivots = np.empty((len(residual), rank), order="F"), np.empty(0, np.int64)
     while (done := len(pivots)) < rank:
@@ -82,7 +83,8 @@ def randomly_pivoted_cholesky(
         chances = np.where(residual > _ROUNDING * diagonal, importance * residual, 0)
         if chances.sum() <= enough:
             break
-        # Pivots of one block do not see each other, so a small factor takes small blocks.
+        # The pivots of one block are drawn independently and may overlap, so a small factor uses
+        # small blocks.
         count = min(_BLOCK, rank // 12 + 1, rank - done)
         drawn = np.unique(random.choice(len(chances), count, p=chances / chances.sum()))
         columns = gram.subset(drawn, None).to_array().T

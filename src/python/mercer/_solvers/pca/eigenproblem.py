@@ -136,7 +136,7 @@ class Eigenproblem:
     def _deflate(
         self, values: Floats, vectors: Floats, floor: float, progress: Progress
     ) -> Components:
-        """Keep the accurate ones of these eigenpairs, and find the others down to `floor` again."""
+        """Keep the accurate eigenpairs, and compute the others again, down to `floor`."""
         count, found = self._settings.count, np.empty(0)
         # A product leaves this error in an eigenvalue's root, once the largest are removed.
         error = 64 * EPSILON * math.sqrt(self._magnitude)
@@ -227,6 +227,6 @@ class Eigenproblem:
         factor *= self._roots
         rotation = eigh(matmul(factor.T, factor, threads), threads)[1][:, ::-1]
         best = matmul(factor, rotation[:, :width], threads)
-        # A little of every direction stays, in case the approximation has missed one.
+        # A little of the random start stays, in case the approximation has missed a direction.
         start[:, : best.shape[1]] *= 1e-4 * np.sqrt(np.mean(best**2, axis=0)) + 1e-100
         start[:, : best.shape[1]] += best

@@ -19,7 +19,8 @@ from mercer._support.progress import Progress, unshown
 
 ORIGIN_ROWS = 256
 
-# The allocator reuses a block of this size, but a rank update needs many rows to reach its rate.
+# The allocator can reuse a block of this many entries. But a block has a least number of rows,
+# because a rank update is slow on fewer.
 BLOCK_ENTRIES = 2**21
 _MIN_BLOCK_ROWS = 1024
 

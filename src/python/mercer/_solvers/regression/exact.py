@@ -31,10 +31,11 @@ from mercer._support.progress import Progress, part_of
 _REFINED_RESIDUAL = 1e-11
 _MAX_REFINEMENTS = 20
 
-# An entry's cost is its multiply-adds in the product with K. Those steps take less time than
-# float32 saves once there are this many rows for each unit of that cost.
+# An entry's cost is its number of multiply-adds in a product with K. A float32 factor saves more
+# time than its refinement takes if there are this many rows for each unit of that cost.
 _ROWS_PER_COST = 100
-# With this many rows for each unit, the factor takes as long as one step.
+# With this many rows for each unit of cost, the factorisation takes as long as one step of
+# conjugate gradients.
 _ROWS_PER_CG_STEP = 18
 
 # Conjugate gradients go first only if even a slow run of this many steps would beat the factor.
@@ -42,7 +43,8 @@ _SLOW_CG_STEPS = 200
 _MAX_CG_STEPS = 2000
 _CG_VECTORS = 12
 
-# Targets are solved in groups. One of this size already hides the cost of the kernel's entries.
+# Targets are solved in groups. With a group of this size, computing the kernel's entries is already
+# a small part of the time.
 _MAX_GROUP = 256
 
 # Terms of the fitted function may cancel until their rounding is this share of the targets.
@@ -91,7 +93,8 @@ def solve_ridge(
     """
     targets, weights, alphas, intercept = problem
     size, memory = len(weights), settings.memory
-    # Even the leanest form of the solver may not fit, and then no kernel value is computed.
+    # Refuse before any kernel value is computed, if even the smallest form of the solver does not
+    # fit in memory.
     if settings.solver == "cholesky":
         _require_factor(size, 4 * factor_entries(size), memory)
     elif settings.solver == "cg" or 4 * factor_entries(size) > memory:
@@ -269,7 +272,8 @@ class _System:
         wanted = min(max(int(12 * math.sqrt(size)), 1000), size)
         room = 0.75 * (memory - vectors) / 8
         rank = min(wanted, int(room / (size + min(wanted, room / size))))
-        # The identity cancels by K / ridge, so a row's ridge is kept above its own rounding.
+        # Woodbury's identity loses digits in proportion to K / ridge. So each row's ridge is kept
+        # above that row's rounding error.
         ridge = np.maximum(self._ridge, 1e-12 * size * self._diagonal)
         ridge[ridge == 0] = ridge.max() or 1
         roots = ridge[:, None] ** -0.5

@@ -1,8 +1,8 @@
 """Ridge on many features by preconditioned conjugate gradients, after Falkon (Rudi et al., 2017).
 
-A step costs two fused products, of rows × width entries each, whereas the sufficient statistics
-cost rows × width². The preconditioner is the system of a sample, with a few rows for each feature.
-The mean and the outliers are handled as in `normal_equations`.
+A step costs two products with the design matrix, of rows × width entries each. The sufficient
+statistics cost rows × width². The preconditioner is the system of a sample, with a few rows for
+each feature. The mean and the outliers are handled as in `normal_equations`.
 """
 
 from functools import partial
@@ -35,7 +35,7 @@ class StalledError(ArithmeticError):
 
 
 def is_faster_than_sums(rows: int, width: int, entry_cost: float) -> bool:
-    """Compare the two solvers. `entry_cost` is the multiply-adds that one feature value costs."""
+    """Return whether this beats the statistics. A feature costs `entry_cost` multiply-adds."""
     return (rows - _ROWS_PER_FEATURE * width) * width / 2 > _USUAL_STEPS * 2 * rows * entry_cost
 
 

@@ -87,7 +87,7 @@ class Examples(Protocol):
         """Return the statistics of all rows, with a target of ±1 for each function."""
 
     def margins(self, column: int, statistics: SufficientStatistics) -> Margins:
-        """Return the margins of one function, given its statistics. They may change those."""
+        """Return one function's margins, which may change the given statistics in place."""
 
     def with_capped_weights(self, origin: Floats, limit: float) -> "Examples":
         """Return the rows with their weights lowered until no w·‖φ − origin‖² is above `limit`."""
@@ -197,7 +197,8 @@ def one_against_rest(
     for column in range(count):
         part = part_of(progress, *edges[column : column + 2])
         solution = newton.solve(examples.margins(column, statistics.of_target(column)), part)
-        # Classes that overlap need no penalty. Separable ones have nothing else to decide by.
+        # Overlapping classes have a solution without the penalty. For separable classes, only the
+        # penalty decides the solution.
         if settings.alpha < least_alpha and solution.objective < 1e-6 * statistics.weight:
             warnings.warn(
                 "C is so large that the penalty is lost in rounding, and the fit may stop short of "

@@ -17,15 +17,15 @@ from mercer._solvers.linalg.band import Band, reduce_to_band, sweep
 from mercer._support.arrays import Floats
 from mercer._support.progress import Progress
 
-# Both are shares of the trace. Rounding hides an α below the first. The reduction to a band is
-# accurate for an α above the second.
+# Both limits are shares of the trace. An α below `_LEAST_ALPHA` is lost in rounding. The reduction
+# to a band is accurate for an α above `_SAFE_ALPHA`.
 _LEAST_ALPHA = 1e-14
 _SAFE_ALPHA = 1e-10
 # Outlying rows matter once they multiply the trace by this.
 _INFLATION = 10
-# Below this, 1 less a row's leverage has lost too many digits in the subtraction.
+# If 1 − leverage is below this, the subtraction has lost too many digits.
 _LEAST_COMPLEMENT = 1e-3
-# The most arrays of the targets' size that are held at once, with the caller's.
+# At most this many arrays of the targets' size are held at once, including the caller's.
 _TARGET_COPIES = 8
 
 
@@ -52,7 +52,7 @@ class LeaveOneOut(ABC):
         self._right *= self._roots
 
     def residuals(self, alpha: float) -> Floats:
-        """Return the targets less what the fit without that row predicts; NaN if it is singular."""
+        """Return each target minus its leave-one-out prediction; NaN if the system is singular."""
         with np.errstate(all="ignore"):
             diagonal, solved = self._solve(alpha)
             solved /= diagonal[:, None] * self._roots
@@ -64,7 +64,11 @@ class LeaveOneOut(ABC):
 
 
 class KernelLeaveOneOut(LeaveOneOut):
-    """G is (K + αI)⁻¹, or with an intercept the corner of the bordered system's inverse."""
+    """Leave-one-out on the kernel matrix.
+
+    G is (K + αI)⁻¹. With an intercept, the system has one more row and column, and G is the top
+    left block of its inverse.
+    """
 
     def __init__(
         self, gram: Gram, targets: Floats, weights: Floats, progress: Progress, *, intercept: bool
@@ -109,7 +113,7 @@ class KernelLeaveOneOut(LeaveOneOut):
 
 
 class FeatureLeaveOneOut(LeaveOneOut):
-    """Works on a kernel's explicit features Φ = Q·R, in time that is linear in the rows.
+    """Leave-one-out on a kernel's explicit features Φ = Q·R, in time linear in the rows.
 
     G is I − QQᵀ + (QN)(QN)ᵀ, where N is the top of an orthonormal basis for the complement of
     [R; √α·I]. Nothing is squared or subtracted, so the scales of the columns do not matter.

@@ -95,10 +95,11 @@ def _updated(
         return coef
     features, targets = (roots * rows.features)[order], (roots * rows.targets)[order]
     directions, along = linalg.qr((features / lengths).T)
-    # What rounding leaves of a repeated row is no further condition on θ.
+    # A repeated row leaves only rounding errors here, which must not constrain θ.
     along[np.abs(along) < 16 * _EPS * np.abs(along).max(axis=0)] = 0
     directions *= lengths[:, None]
-    # The steps span A⁻¹·directions. Each is scaled to cost the ordinary rows one unit.
+    # The steps span A⁻¹·directions. Each is scaled so that it adds 1 to the ordinary rows'
+    # objective.
     steps = inverse(directions)
     overlaps = linalg.matmul(directions.T, steps, threads)
     np.fill_diagonal(overlaps, overlaps.diagonal() + 64 * _EPS * overlaps.max())

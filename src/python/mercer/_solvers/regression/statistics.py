@@ -144,7 +144,7 @@ class SufficientStatistics:
         return _sizes(features - self.feature_origin, weights)
 
     def _add_outliers(self, rows: Floats, threads: int) -> None:
-        """Keep these rows. One with a negative weight cancels its twin, and leaves no rounding."""
+        """Keep these rows. A row of negative weight removes its stored copy, with no rounding."""
         rows = np.vstack([self.outliers, rows])
         features, targets, weights = rows[:, : self.width], rows[:, self.width : -1], rows[:, -1]
         kept = np.ones(len(rows), bool)
@@ -171,10 +171,11 @@ class SufficientStatistics:
         self.outliers = np.column_stack([features, targets, (1 - shares) * weights])[shares < 1]
 
     def ready_to_solve(self, threads: int) -> Self:
-        """Return these statistics with an ordinary row's worth of each outlier in the sums.
+        """Return statistics in which a small part of each outlier's weight is in the sums.
 
-        The sums may have no other row in an outlier's direction. A row of negative weight goes into
-        the sums whole, because they hold the row that it takes away.
+        That part has the size of an ordinary row. It is needed because the sums may have no other
+        row in the outlier's direction. A row of negative weight goes into the sums whole, because
+        they hold the row that it takes away.
         """
         if not len(self.outliers):
             return self
@@ -201,7 +202,7 @@ class SufficientStatistics:
         return total
 
     def __add__(self, other: Self | float) -> Self:
-        """Return the statistics of both sets of rows. A number stands for none, as in `sum`."""
+        """Return the statistics of both sets of rows. A number is ignored, so that `sum` works."""
         return self._combined(other, np.add) if isinstance(other, SufficientStatistics) else self
 
     __radd__ = __add__
