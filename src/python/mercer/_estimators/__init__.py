@@ -1,1 +1,1 @@
-"""The models, one family to a file."""
+"""The estimators, with one file or folder for each family, and the parts that they share."""

@@ -86,7 +86,7 @@ class RowEstimator(BaseEstimator):
 
     @staticmethod
     def _check_saved(state: State, sizes: Sizes) -> None:
-        """Raise a ValueError unless the saved fields, each sound by itself, agree."""
+        """Raise a ValueError unless the saved fields, each already checked, agree."""
 
     def _takes_objects(self) -> bool:
         """Return whether the kernel can read rows that are not a table of floats."""
@@ -209,7 +209,8 @@ class KernelEstimator(RowEstimator):
         arguments = {name: getattr(self, name, None) for name in _ARGUMENTS}
         given, defaults = self._kernel_arguments(), _defaults(type(self).__init__)
         params, unused_params = given.pop("kernel_params", {}), {}
-        # As in scikit-learn, `kernel_params` fill in only where all three are unset by default.
+        # As in scikit-learn, `kernel_params` can supply gamma, degree and coef0 only in a class
+        # where all three default to None.
         fills_in = all(defaults.get(name) is None for name in _ARGUMENTS)
         for name, value in params.items():
             if fills_in and name in arguments and arguments[name] is None:

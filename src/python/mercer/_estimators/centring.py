@@ -1,6 +1,6 @@
 """Kernels that are centred on a row o, the origin: (φ(x) − φ(o))·(φ(z) − φ(o)).
 
-When the rows are far from zero in feature space and near each other, k(x, z) spends its digits on
+When the rows are far from zero in feature space and near each other, most digits of k(x, z) hold
 their common offset. A method that does not depend on that offset can use the centred kernel
 instead. Its model saves the origin, and predicts with `kernel_around(kernel, origin)`.
 """

@@ -12,7 +12,7 @@ from mercer._support.arrays import Floats, Values
 from mercer.kernels import Kernel
 from mercer.kernels._base import ProgramKernel
 
-# Below this share of k(x, x), a squared distance keeps fewer than half of its digits in 2 − 2k.
+# A squared distance below this share of k(x, x) loses over half of its digits in that formula.
 NEAR = 1e-8
 
 

@@ -27,7 +27,7 @@ _FLOAT32_ROUNDOFF = float(np.finfo(np.float32).eps) / 2
 
 
 class Groups(NamedTuple):
-    """Runs of centres that each feed only some outputs, such as the support vectors of a class.
+    """Runs of centres that each affect only some outputs, such as one class's support vectors.
 
     In the run that stops at ends[g], coef[:, c] feeds the output outputs[g, c].
     """

@@ -277,7 +277,7 @@ CACHE = Rebuilt(lambda owner: Derived())
 
 @dataclass(frozen=True)
 class Remembered(Maybe):
-    """A cached value that is saved if it is known, since other hardware would round differently."""
+    """A cached value. It is saved if it is known, because other hardware may round differently."""
 
     inputs: tuple[str, ...] = ()
 

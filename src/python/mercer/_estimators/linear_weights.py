@@ -67,7 +67,8 @@ class LinearWeights:
 def _precise_product(coef: Rows, features: Rows) -> Rows:
     """Return coef·features, in extra precision if the values are large.
 
-    The sum over a large column cancels, and a large query then multiplies its error.
+    The sum over a column of large values loses digits by cancellation. A new row with large values
+    then multiplies that error.
     """
     sizes = [_largest(coef), _largest(features)]
     if sizes[0] * sizes[1] * sizes[1] * coef.shape[1] < _MAX_PLAIN_SUM:

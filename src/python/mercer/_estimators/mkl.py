@@ -54,7 +54,8 @@ from mercer.kernels._named import named_kernel
 # The default kernels have these multiples of the median rule's gamma.
 _DEFAULT_GAMMAS = (0.1, 1, 10)
 
-# A kernel of less weight is left out of the sum. It can come back, since its weight still grows.
+# A kernel with less weight than this is left out of the sum. Its weight is still updated, so it can
+# come back.
 _NEGLIGIBLE_WEIGHT = 1e-9
 
 
@@ -269,7 +270,9 @@ class MKLClassifier(ClassifierMixin, _MultipleKernels):
 class MKLRegressor(RegressorMixin, _MultipleKernels):
     """An `SVR` on a weighted sum of kernels, whose weights it learns.
 
-    The other parameters and the attributes are those of `MKLClassifier`, without `class_weight`.
+    `MKLClassifier` describes the shared parameters: `kernels`, `method`, `p`, `C`, `tol`,
+    `max_iter`, `cache_size`, `verbose` and `n_jobs`. It also describes the attributes. Here
+    `estimator_` is an `SVR`, and "align" matches the kernel to the targets.
 
     Parameters
     ----------

@@ -49,7 +49,8 @@ from mercer.kernels._gamma import Sample
 _SOLVERS = ("auto", "dense", "arpack", "randomized")
 _DEFAULT_TOL = 1e-8
 _DEFAULT_MAX_ITER = 300
-# The inverse transform holds this many tables like X, and its solver this many vectors.
+# Fitting the inverse transform holds this many arrays of X's size, and this many vectors for its
+# solver.
 _INVERSE_TABLES, _INVERSE_VECTORS = 4, 16
 
 

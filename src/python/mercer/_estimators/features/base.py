@@ -101,7 +101,7 @@ class FeatureMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstima
         return self._fit_to(TrainingRows(X, rows, weights[rows]), n_jobs)
 
     def _fit_to(self, sample: TrainingRows, n_jobs: int | None = None) -> Self:
-        """Fit the map. `n_jobs` is that of the model above it, and applies if the map has none."""
+        """Fit the map. `n_jobs` is the model's, and applies if the map's own `n_jobs` is None."""
         n_jobs = n_jobs if self.n_jobs is None else self.n_jobs
         with limit_blas(n_jobs):
             self._n_features_out = self._learn(sample, thread_count(n_jobs))

@@ -20,7 +20,7 @@ from mercer._support.parameters import check_choice, check_integer
 from mercer.kernels._base import narrowed
 from mercer.kernels._gamma import Sample, choose_gamma
 
-# The native pass takes its angles in turns.
+# Native code measures angles in turns, where one turn is 2π.
 _TURNS = Leaf("dot", "power", gamma=1 / math.tau)
 
 
@@ -65,8 +65,8 @@ class RandomFourierFeatures(_FourierMap):
     Parameters
     ----------
     kernel : {"rbf", "laplacian"} or Kernel, default="rbf"
-        A kernel object may be an expression of `RBF`, `Laplacian`, `Matern` and
-        `RationalQuadratic` kernels.
+        A kernel object may be an expression of `RBF`, `Laplacian`, `Matern`,
+        `PoweredExponential` and `RationalQuadratic` kernels.
     gamma : float or {"scale", "median", "auto"}, default="scale"
         The gamma of a named kernel.
     n_components : int, default=100

@@ -20,7 +20,8 @@ from mercer.kernels import Constant, Kernel, Linear, Polynomial, Power, Product,
 _SAMPLE_ROWS = 256
 # A column has an offset if its median is this many times its spread.
 _OFFSET_RATIO = 10
-# Rows are made dense before a kernel picks its columns, so they must not be far wider than those.
+# Rows are made dense before a kernel selects its columns. So they must not have far more columns
+# than the kernel uses.
 _MAX_WIDTH, _WIDTH_PER_TERM = 10_000, 8
 
 

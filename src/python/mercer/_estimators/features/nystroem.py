@@ -36,7 +36,8 @@ from mercer.kernels._base import narrowed
 
 _DEFAULT_COUNT = 100
 
-# Beyond this range of the diagonal, the long landmarks' rounding would hide the short ones.
+# If the largest k(x, x) is over this many times the median, its rounding errors would hide the
+# other landmarks. The matrix is then scaled first.
 _MAX_DIAGONAL_RANGE = 1e3
 
 _POOL_PER_LANDMARK = 10
@@ -45,14 +46,14 @@ _SMALLEST_POOL = 20_000
 
 @dataclass(eq=False, repr=False)
 class Nystroem(FeatureMap):
-    """Maps a row to its kernel values against landmarks, whitened so that ψ(x)·ψ(z) ≈ k(x, z).
+    """A map from a row to its kernel values against landmarks, whitened so ψ(x)·ψ(z) ≈ k(x, z).
 
     Parameters
     ----------
     kernel : str, Kernel or callable, default="rbf"
         A name, a kernel object, or a function of two single rows and `kernel_params`.
     gamma : float or {"scale", "median", "auto"}, default=None
-        The gamma of a named kernel. `None` means 1 / n_features.
+        The gamma of a named kernel. `None` means 1 / n_features, or 1 for "chi2".
     coef0 : float, default=None
         The constant term of a named kernel. `None` means 1.
     degree : float, default=None

@@ -63,7 +63,7 @@ class ExplicitFeatures(FeatureMap):
     coef0 : float, default=1.0
         The constant term of "poly". It must not be negative.
     n_jobs : int, default=None
-        The most threads for the rule that chooses gamma, and for a model on this map.
+        The number of threads for a model on this map, if that model has no `n_jobs` of its own.
     """
 
     kernel: KernelLike = "rbf"

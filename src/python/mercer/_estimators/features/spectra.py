@@ -42,7 +42,10 @@ def is_radial(kernel: Kernel) -> bool:
 
 @dataclass(frozen=True)
 class Spectrum:
-    """It draws frequencies. They may depend on each other, but each alone has the kernel's law."""
+    """The `Sampler` that draws a kernel's frequencies.
+
+    The frequencies may depend on each other, but each one alone has the kernel's distribution.
+    """
 
     sampling: str  # "iid", "orthogonal" or "sobol"
     random: np.random.RandomState
@@ -67,7 +70,8 @@ class Spectrum:
             return self.random.normal(size=(count, width))
         if self.sampling == "sobol":
             return np.asarray(ndtri(self.uniform(count, width)))
-        # Blocks of orthogonal directions, with their lengths drawn again from the radial law.
+        # Draw blocks of orthogonal directions, and give each direction the length of a normal
+        # vector.
         size = min(count, width)
         Q, R = linalg.qr(self.random.normal(size=(math.ceil(count / size), width, size)))
         Q *= np.where(R.diagonal(axis1=1, axis2=2) < 0, -1, 1)[:, None]

@@ -1,4 +1,4 @@
-"""From a GPRegressor's arguments and data to the starts and bounds of its learning."""
+"""The starting values and bounds of a GPRegressor's learning, from its arguments and data."""
 
 import math
 import operator
@@ -24,24 +24,25 @@ from mercer.kernels import RBF, Constant, Kernel, Linear, Polynomial
 from mercer.kernels._gamma import median_distance
 from mercer.kernels._parameters import Bounds, usable_bounds
 
-# These are shares of the targets' variance. Below the first, the likelihood is mostly rounding. A
-# polynomial kernel, which is solved without its matrix, can go down to the second.
+# These are shares of the targets' variance. Below `_LEAST_NOISE`, the likelihood is mostly rounding
+# error. A polynomial kernel is solved without its matrix, so its noise can be lower.
 _LEAST_NOISE = 1e-8
 _LEAST_POLYNOMIAL_NOISE = 1e-20
 _MOST_NOISE = 1e3
 
-# A start that is off by more than these factors gets a second one beside it.
+# If a start differs from what the data suggest by more than these factors, a second start is added.
 _FAR_NOISE = 1e3
 _FAR_SCALE = 1e2
 
 _FEW_DISAGREE = 0.1  # as a share of the rows that have copies
 
-# A polynomial kernel is cheap to solve in the first number of monomials. The second is worth its
-# time where the kernel matrix would lose the answer.
+# Solving in up to `FEW_MONOMIALS` monomials is cheap. Up to `_MANY_MONOMIALS` are used where the
+# kernel matrix would lose too many digits.
 FEW_MONOMIALS = 60
 _MANY_MONOMIALS = 500
 
-# A polynomial with a term for each column costs a tile for each, so there are at most this many.
+# A polynomial with a term for each column computes a separate dot product for each. So it has at
+# most this many terms.
 _MAX_COLUMN_TERMS = 64
 
 # More length scales than this can fit the noise, so the default kernel also tries a shared one.
@@ -51,8 +52,9 @@ _MANY_SCALES = 64
 def without_copies(X: Rows, y: Floats, weights: Floats, threads: int) -> Floats:
     """Return weights that give one row the weight of all its exact copies, and the others none.
 
-    Copies would be evidence that there is no noise, and the model would learn its rows by heart.
-    But if equal features often have different targets, the equal ones are real readings too.
+    Exact copies would suggest that there is no noise, and the model would overfit. But if equal
+    features often have different targets, the copies are real measurements too, and the weights do
+    not change.
     """
     merged = MergedRows(X, row_keys(y.reshape(len(y), -1), threads), weights, threads)
     repeated = np.count_nonzero(merged.totals(np.ones(len(y))) > 1)
@@ -119,9 +121,10 @@ def white_noise(whites: list[Any]) -> tuple[float, Bounds]:
 
 
 def monomial_limit(data: RowStatistics, order: int, *, learns: bool) -> int:
-    """Return in how many monomials to solve, if `order` of them cost as much as the matrix."""
+    """Return the most monomials to solve in. `order` of them cost as much as the matrix."""
     X = data.sample.X
-    # Learning steers away from a matrix that rounding would spoil, so it bears a wider range.
+    # Learning avoids the kernels whose matrix is spoilt by rounding, so it allows a wider range of
+    # values.
     is_wide = max(X.max(), -X.min()) > (1e3 if learns else 30) * data.levels()[-1]
     return max(2 * order, _MANY_MONOMIALS) if is_wide else max(order, FEW_MONOMIALS)
 
@@ -164,7 +167,8 @@ def choose_starts(
     if is_automatic and (width := len(kernel._parameters()) - 1) > _MANY_SCALES:
         shared = kernel.with_params(k2=default_rbf(data, shared=True))
         groups = [[kernel, *pool], [shared, *chain(*scaled_starts(shared, data, sizes.square))]]
-        # This is Akaike's criterion, except that no more parameters count than there are rows.
+        # The penalty is Akaike's criterion, but it counts at most as many parameters as there are
+        # rows.
         return Starts(groups, noises, [], sizes.pure_noise, min(1, data.sample.size / width))
     if is_cheap:
         groups = [[kernel], *series]

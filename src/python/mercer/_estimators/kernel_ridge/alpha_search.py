@@ -27,12 +27,12 @@ from mercer.kernels._gamma import Sample
 
 # A further alpha is cheap, so it is tried if the last lowered the error by this share.
 _LEAST_GAIN = 1e-3
-# Explicit features are the faster way with this many rows for each.
+# Explicit features are faster than the matrix if there are this many rows for each feature.
 _ROWS_PER_FEATURE = 6
 # The matrix resolves an alpha to several digits if that is this far above its rounding.
 _MARGIN = 1e4
-# Narrow columns may show only in the matrix's last digits. This factor on the least alpha reaches
-# those digits.
+# Columns of small variance may show only in the matrix's last digits. Multiplying the least alpha
+# by this factor lets the fit use those digits.
 _LAST_DIGITS = 0.015
 # The matrix loses a variance that is below this share of its entries.
 _LOST_VARIANCE = 1e-12
@@ -63,7 +63,8 @@ class AlphaSearch(NamedTuple):
         solver, floor = self._solver(kernel, part_of(progress, 0, 0.7))
         alphas = self.extended_alphas
         if alphas != self.alphas and grids.is_bounded(kernel):
-            # So weak a penalty lets any other bounded kernel swing wildly beyond the rows.
+            # These tiny alphas suit a bounded kernel only if it is nearly linear. With any other,
+            # the predictions would be very large away from the training rows.
             if grids.is_nearly_linear(kernel, self.sample):
                 floor *= _LAST_DIGITS
             else:
@@ -101,7 +102,7 @@ class AlphaSearch(NamedTuple):
         return AlphaResult(path, chosen, float(least.mean()), kept)
 
     def _solver(self, kernel: Kernel, progress: Progress) -> tuple[LeaveOneOut, float]:
-        """Return the cheapest way that resolves the alphas, and the least alpha that it can."""
+        """Return the cheapest solver that is accurate at the alphas, and its least usable alpha."""
         sample, targets, intercept = self.sample, self.targets, self.intercept
         threads, rows, weights = thread_count(self.n_jobs), sample.size, sample.weights
         if intercept:
@@ -141,7 +142,7 @@ def alpha_unit(kernel: Kernel, sample: Sample) -> float:
 
 
 def _feature_count(kernel: Kernel, sample: Sample) -> int | None:
-    """Return the number of columns of `_features`, or `None` if the kernel has no such."""
+    """Return the number of columns of `_features`, or `None` if the kernel has no features."""
     X = sample.X
     if not kernel._is_linear():
         return int(count) if math.isfinite(count := feature_count(kernel, X.shape)) else None

@@ -42,7 +42,8 @@ from mercer._support.progress import Progress, progress_bar
 from mercer.kernels import Linear
 from mercer.kernels._gamma import Sample
 
-# The features are faster than the matrix from this many rows, and this many for each feature.
+# The features are faster than the matrix if there are at least `_MANY_ROWS` rows, and
+# `_ROWS_PER_FEATURE` rows for each feature.
 _MANY_ROWS = 1000
 _ROWS_PER_FEATURE = 10
 
@@ -56,7 +57,7 @@ class _Solution(NamedTuple):
 
 
 class _PrimalWeights(fields.Maybe):
-    """Saves the primal weights only while they are valid."""
+    """The field of the primal weights, which saves them only while they are valid."""
 
     def read(self, owner: Any, name: str) -> Any:
         return owner._primal_weights()

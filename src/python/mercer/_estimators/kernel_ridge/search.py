@@ -29,9 +29,11 @@ from mercer._support.progress import part_of, progress_bar
 from mercer.kernels import Kernel
 from mercer.kernels._gamma import Sample
 
-# A further gamma costs as much as the first, so the last must have lowered the error by this share.
+# Each gamma is expensive, so a further one is tried only if the last lowered the error by this
+# share.
 _LEAST_GAIN = 0.01
-# At this share of the usual gamma, a kernel sees narrow columns beside a broad one.
+# At this share of the usual gamma, a kernel is nearly linear, so it can use columns of small
+# variance beside one of large variance.
 _WIDE = 0.001
 
 

@@ -72,7 +72,7 @@ LINEAR = fields.Record(
 
 
 class LowRankModel(RowEstimator):
-    """A fitted model is a linear model on the basis functions that stand for its feature map."""
+    """A linear model on the basis functions that stand for its feature map."""
 
     features: Any
     fit_intercept: bool

@@ -26,7 +26,8 @@ from mercer._support.derived import Derived
 _FLOAT64 = np.dtype(np.float64)
 
 # Sums of plain similarities square K's condition number. Whitening each block first avoids that,
-# but doubles the work. So it is done where that is little, or where K's pivots span more than this.
+# but doubles the work. So it is done only up to `_ALWAYS_WHITENED` landmarks, or if K's pivots span
+# more than `_MAX_PIVOT_RANGE`.
 _ALWAYS_WHITENED = 256
 _MAX_PIVOT_RANGE = 1e4
 

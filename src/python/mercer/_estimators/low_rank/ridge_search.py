@@ -33,7 +33,8 @@ _LEAST_GAIN = 1e-3
 # The sums of up to this many folds are kept. The others are computed as they are needed.
 _KEPT_SUMS = 10
 _WORKING_SUMS = 5
-# Sums are taken from the total only if they leave this share of its weight.
+# A fold's training sums are found by subtraction from the total only if at least this share of the
+# weight remains.
 _LEAST_REST = 1e-3
 _RANDOM_FUNCTIONS = 4
 _FOURIER_MAPS = (RandomFourierFeatures, RBFSampler)
@@ -264,7 +265,7 @@ def _alpha_unit(design: DesignMatrix, sample: Sample, penalty: Floats | None) ->
 
 
 def _distant_rows(design: DesignMatrix, sample: Sample) -> Indices:
-    """Return the rows whose features lie far from all others, as random functions of them show."""
+    """Return the rows whose features lie far from all others, found by random projections."""
     coef = np.random.default_rng(0).normal(size=(design.basis.width, _RANDOM_FUNCTIONS))
     squares = np.zeros(sample.size)
     for values in design.times(coef).T:

@@ -23,7 +23,7 @@ _MAX_EXTENSIONS = 12
 
 
 class AdaptiveGrid:
-    """Records the points that a search has scored, and chooses those to score next.
+    """A record of the points that a search has scored, which chooses those to score next.
 
     A point has a score for each fold, and higher scores are better. The axes are sorted by name.
     """

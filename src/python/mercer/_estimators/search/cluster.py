@@ -1,7 +1,7 @@
 """Run the parts of a search on a cluster, while joblib's active backend is Dask's.
 
-The tasks go straight to that backend's client. joblib itself never hears that Dask has given up on
-a task, and it scatters large arguments, which are then lost with their worker.
+The tasks go straight to that backend's client, for two reasons. joblib does not notice when Dask
+gives up on a task. It also scatters large arguments, which are then lost if their worker dies.
 """
 
 import math
@@ -50,8 +50,8 @@ def run_tasks(
     client, options = backend.client, backend.submit_kwargs | {"pure": False}
     backend.effective_n_jobs(-1)  # raises if no worker comes
     try:
-        # Dask can send a task's result again if a worker is lost, so the rows travel as one. That
-        # is worth a large graph, so Dask's warning about the graph's size is dropped.
+        # The rows are sent as the result of a task, because Dask can restore a result after it
+        # loses a worker. This makes the graph large, so Dask's warning about its size is dropped.
         with recording_warnings():
             futures.append(client.submit(_Payload(function, X).identity, **options))
         futures += [client.submit(_run, futures[0], part, **options) for part in parts]
@@ -97,7 +97,7 @@ def _as_completed(futures: Sequence[Any], backend: Any) -> Iterator[tuple[int, A
 
 
 class _Payload(Generic[Part, Result]):
-    """Wraps the function. Dask does not look inside, but counts its size as a worker's memory."""
+    """A wrapper that hides the function's data from Dask, but reports the size of that data."""
 
     def __init__(self, function: Callable[[Part], Result], X: Rows) -> None:
         self.function = function

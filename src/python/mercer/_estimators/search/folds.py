@@ -15,7 +15,7 @@ from sklearn.utils import metadata_routing as routing
 from mercer._support.arrays import Floats, Indices, Rows
 from mercer._support.memory import require_room
 
-# This covers a split itself, and its key in the results.
+# This is the memory for one split and its key in the results.
 _BYTES_PER_SPLIT = 500
 
 
@@ -111,7 +111,7 @@ def _fold(number: int, train: ArrayLike, test: ArrayLike, weights: Floats) -> Fo
 
 
 def without(folds: list[Fold], rows: Indices, weights: Floats) -> list[Fold]:
-    """Return the folds that do not test these rows, unless they have nothing else to test."""
+    """Remove these rows from each fold's test set, unless that would leave it with no weight."""
     is_kept = np.ones(len(weights), bool)
     is_kept[rows] = False
     changed = [

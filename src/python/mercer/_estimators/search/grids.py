@@ -180,7 +180,7 @@ def kernel_variance(kernel: Kernel, sample: Sample) -> float:
 
 
 def rough(unit: float) -> float:
-    """Return the power of ten next to the unit, on the side of 1."""
+    """Round the unit to a power of ten, towards 1. So 500 gives 100, and 0.05 gives 0.1."""
     return float(10.0 ** math.trunc(math.log10(unit)))
 
 
@@ -217,8 +217,9 @@ def weight_levels(weights: Floats) -> tuple[float, float]:
 def variance_ratios(sample: Sample, *, about_zero: bool = False) -> list[float]:
     """Return how many times the rows' variance exceeds what the narrower columns would give.
 
-    A kernel sees such columns faintly, so only a penalty that much weaker lets a model use them.
-    `about_zero` counts the columns' offsets as part of that variance.
+    A narrow column is one of small variance. It hardly changes the kernel's values, so a model can
+    use it only with a penalty that is weaker by this ratio. `about_zero` counts the columns'
+    offsets as part of the rows' variance.
     """
     X = sample.X
     if len(X.shape) != 2 or is_frame(X) or X.dtype.kind not in "biuf":

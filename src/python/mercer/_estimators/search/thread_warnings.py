@@ -10,7 +10,7 @@ Warned: TypeAlias = list[tuple[type[Warning], str]]
 
 
 class _Recorder:
-    """Keeps a list of warnings for each thread that is recording.
+    """A list of warnings for each thread that is recording.
 
     `catch_warnings` acts on the whole process. So the first thread to start enters it, and the last
     to finish leaves it.

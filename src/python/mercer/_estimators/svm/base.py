@@ -57,7 +57,8 @@ from mercer.kernels._named import rows_are_features
 
 _ROUNDOFF = float(np.finfo(np.float64).eps) / 2
 
-# The gap is that of the worst row. At this many times the scores, no row can be trusted.
+# The KKT gap is that of the worst row. If it is this many times the typical score, no row's score
+# can be trusted.
 _MAX_GAP_IN_SCORES = 1e3
 
 # Only some models have these attributes, so each fit clears them. The class holds their defaults.
@@ -70,6 +71,8 @@ def _pair_count(sizes: Sizes) -> int:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class SupportVectorMachine(SolverOptions):
+    """The base of every SVM. It solves the dual problems, and keeps and evaluates the model."""
+
     gamma: float | str = "scale"
     warm_start: bool = False
 
@@ -157,7 +160,8 @@ class SupportVectorMachine(SolverOptions):
         coef, present = np.zeros((len(last), len(data.weights))), self.support_ < len(data.weights)
         coef[:, self.support_[present]] = last[:, present]
         ratio = self._cost() / self._fitted_cost if math.isfinite(self._fitted_cost) else 1
-        # The solver finds out whether β should grow with C, unless its norm is fixed and so must.
+        # The solver decides whether β should grow with C. If β's norm is fixed, it must grow, so it
+        # is scaled here.
         if ratio < 1 or problems[0].norm is not None:
             coef *= ratio
         ends = np.cumsum([len(problem.rows) for problem in problems])
@@ -261,7 +265,7 @@ class SupportVectorMachine(SolverOptions):
         return Expansion(kernel, centres, self.support_, coef, intercept, self._groups())
 
     def _predict(self, X: MatrixLike, link: Callable[[Floats], Rows] | None = None) -> Any:
-        """Return the link of the function's values, or without a link its only output."""
+        """Return the link applied to the function's values, or their only column without a link."""
         centres = None
         if self._takes_any_width:
             X, centres = match_widths(X, self._kernel, self.support_vectors_, self.n_features_in_)

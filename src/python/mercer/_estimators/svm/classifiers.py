@@ -149,7 +149,8 @@ class Classifier(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
         folds = platt_folds(data.members, data.merged.counts(data.weights), self.tol, random)
         solutions = self._train(data, problems, folds)
         A, B = fit_sigmoids(problems, folds, solutions, data.merged.weights, self._margins).T
-        # As in LIBSVM, they give the first class's probability from a decision in its favour.
+        # As in LIBSVM, A and B give the first class's probability, from a decision value that is
+        # positive for that class.
         self.probA_ = read_only(A.copy())
         self.probB_ = read_only(-B if len(self.classes_) == 2 else B.copy())
         return self
@@ -214,7 +215,7 @@ class SVC(Classifier):
         Whether to fit what `predict_proba` needs. `predict` then gives the most probable class,
         and `decision_function` does not change.
     random_state : int or RandomState, default=None
-        Shuffles the folds that calibrate the probabilities. With None, the folds are fixed.
+        The seed that shuffles the folds for the probabilities. With None, the folds are fixed.
     decision_function_shape : {"ovr", "ovo"}, default="ovr"
         "ovr" gives a column for each class, and "ovo" one for each pair of classes.
     break_ties : bool, default=True
@@ -289,7 +290,8 @@ class SVC(Classifier):
 class NuSVC(Classifier):
     """A support vector classifier that takes `nu` instead of C.
 
-    It has the attributes of `SVC`, and all of its parameters except `C` and `fit_intercept`.
+    `SVC` describes the shared parameters and the attributes. This class takes every parameter of
+    `SVC` except `C` and `fit_intercept`.
 
     Parameters
     ----------

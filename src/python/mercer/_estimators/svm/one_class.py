@@ -1,4 +1,4 @@
-"""Novelty detection."""
+"""The one-class SVM, which detects novel rows and outliers."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -18,8 +18,9 @@ from mercer._support.parameters import check_fraction
 class OneClassSVM(OutlierMixin, SupportVectorMachine):
     """An outlier detector that learns a region holding most of the training rows.
 
-    The kernel's and the solver's parameters are those of `SVC`. So are the other attributes, for a
-    single problem and without those about classes.
+    `SVC` describes the shared parameters: `kernel`, `degree`, `gamma`, `coef0`, `tol`, `max_iter`,
+    `max_time`, `warm_start`, `precision`, `shrinking`, `cache_size`, `verbose` and `n_jobs`.
+    Besides `offset_`, it has the attributes of `SVR`.
 
     Parameters
     ----------

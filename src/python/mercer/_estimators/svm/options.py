@@ -34,6 +34,8 @@ _CAUSES_AND_REMEDIES = {
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class SolverOptions(KernelEstimator):
+    """The parameters of the kernel and the solver. `SVC` documents them."""
+
     kernel: KernelLike = "rbf"
     degree: int = 3
     coef0: float = 0.0
@@ -77,6 +79,8 @@ class SolverOptions(KernelEstimator):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ClassifierOptions:
+    """The parameters that only classifiers have. `SVC` documents them."""
+
     class_weight: ClassWeight = None
     probability: bool = False
     decision_function_shape: str = "ovr"

@@ -56,8 +56,12 @@ class Regressor(RegressorMixin, SupportVectorMachine):
 class SVR(Regressor):
     """Support vector regression.
 
-    The kernel's and the solver's parameters are those of `SVC`. So are the attributes, for a single
-    problem and without those about classes.
+    `SVC` describes the shared parameters: `kernel`, `degree`, `gamma`, `coef0`, `tol`, `max_iter`,
+    `max_time`, `warm_start`, `precision`, `shrinking`, `cache_size`, `verbose` and `n_jobs`.
+
+    `SVC` also describes the attributes. Their shapes are those for two classes, except that
+    `n_support_` has one entry and `n_iter_` is an integer. There is no `classes_`, `class_weight_`,
+    `probA_` or `probB_`.
 
     Parameters
     ----------
@@ -89,7 +93,9 @@ class SVR(Regressor):
 class NuSVR(Regressor):
     """Support vector regression that finds its own `epsilon`.
 
-    The kernel's and the solver's parameters, and the attributes, are those of `SVR`.
+    `SVC` describes the shared parameters: `kernel`, `degree`, `gamma`, `coef0`, `tol`, `max_iter`,
+    `max_time`, `warm_start`, `precision`, `shrinking`, `cache_size`, `verbose` and `n_jobs`. The
+    attributes are those of `SVR`.
 
     Parameters
     ----------

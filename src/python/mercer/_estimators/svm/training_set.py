@@ -25,12 +25,13 @@ from mercer.kernels._gamma import Sample
 
 _MAX_ROWS = 2**31 - 1  # support_ is int32, as in scikit-learn
 
-# Native code cannot centre a polynomial kernel, so that is slower. It is done only if the kernel's
-# values are so large that their rounding nears the usual tolerance,
+# Native code cannot centre a polynomial kernel, so centring one is slow. It is done only if three
+# conditions hold. First, the kernel's values are above this, so that their rounding errors approach
+# the usual tolerance.
 _LARGE_VALUE = 1e12
-# and the squared distances between rows are below this fraction of those values,
+# Second, the squared distances between rows are below this fraction of those values.
 _NEAR_ROWS = 1e-2
-# and the centred values are small enough to give a model.
+# Third, the centred values are below this, which is small enough to give a model.
 _HOPELESS_VALUE = 1e14
 
 
@@ -43,8 +44,9 @@ class TrainingGram(NamedTuple):
 
 
 class TrainingSet:
-    """A classifier gives `classes`, a regressor gives `targets`, and a one-class SVM gives neither.
+    """The checked and merged rows of one fit, with their weights and their labels or targets.
 
+    A classifier passes `classes`, a regressor passes `targets`, and a one-class SVM passes neither.
     Without classes, every row is in class 0.
     """
 
@@ -114,7 +116,7 @@ class TrainingSet:
             return 1.0
         deviations = (targets - np.average(targets, weights=weights)) / span
         plain = float(span * math.sqrt(np.average(deviations**2, weights=weights)))
-        # The targets are sorted, so their quartiles show at no cost that ordinary data is ordinary.
+        # The targets are sorted, so their quartiles are a free test for outliers.
         if plain <= 2 * (targets[3 * len(targets) // 4] - targets[len(targets) // 4]):
             return plain
         return float(robust_deviation(targets, weights)) or plain
@@ -122,8 +124,8 @@ class TrainingSet:
     def gram(self, kernel: Kernel, problem: DualProblem) -> TrainingGram:
         """Return the matrix for problems of this kind, centred where that keeps more digits.
 
-        Far from zero, x·z spends its digits on the rows' common offset. With Σβ = 0, centring the
-        kernel removes that offset and changes only the intercept.
+        If the rows are far from zero, most digits of x·z hold their common offset. With Σβ = 0,
+        centring the kernel removes that offset and changes only the intercept.
         """
         X, rows = self.X, self.merged.rows
         centred = centre_linear_terms(kernel) if problem.sum == 0 else kernel

@@ -59,7 +59,7 @@ class _Work(NamedTuple):
 
 @dataclass(frozen=True)
 class CrossValidation:
-    """It holds only plain data, so that it can be sent to a worker."""
+    """The SVM, data and folds of a search. They are plain data, so a worker can receive them."""
 
     machine: Any  # an unfitted SVC or SVR
     space: SearchSpace

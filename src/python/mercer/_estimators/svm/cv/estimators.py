@@ -160,8 +160,9 @@ def _saved_fields(machine: type) -> Fields:
 class SVCCV(ClassifierMixin, ClassifierOptions, _Search):
     """An `SVC` whose C and gamma are chosen by cross-validation.
 
-    It also takes the parameters of `SVC`, except `C`, `gamma` and `warm_start`. The rules "scale",
-    "median" and "balanced" are resolved once, on all rows.
+    `SVC` describes the shared parameters. This class takes every parameter of `SVC` except `C`,
+    `gamma` and `warm_start`. The rules "scale", "median" and "balanced" are resolved once, on all
+    rows.
 
     Parameters
     ----------
@@ -169,9 +170,10 @@ class SVCCV(ClassifierMixin, ClassifierOptions, _Search):
         The values of C to try, or a count of values over a range that suits the data. The search
         goes past the edge of a range while that helps. At the edge of a list, it warns.
     gammas : int or array-like, default=7
-        The same for gamma. A list may hold "scale" and "median". A kernel object keeps its own
-        gamma unless this is a list. With a count and the kernel "rbf" or "laplacian", if the
-        columns' scales differ grossly, each point is also tried with a gamma for each column.
+        The values of gamma to try, or a count, as for `Cs`. A list may hold "scale" and "median".
+        A kernel object keeps its own gamma unless this is a list. With a count and the kernel "rbf"
+        or "laplacian", each point is also tried with a gamma for each column, if the columns'
+        scales are very different.
     cv : int, splitter or list of splits, default=None
         How to split the rows. None means 5 folds.
     scoring : str or callable, default=None
@@ -223,8 +225,11 @@ class SVCCV(ClassifierMixin, ClassifierOptions, _Search):
 class SVRCV(RegressorMixin, _Search):
     """An `SVR` whose C, gamma and epsilon are chosen by cross-validation.
 
-    The other parameters and the attributes are those of `SVCCV`, without those about classes. The
-    default score is R².
+    `SVCCV` describes the attributes, and the parameters `Cs`, `gammas`, `cv`, `scoring` and
+    `max_time`. Here the default score is R², and `best_estimator_` is an `SVR`.
+
+    `SVC` describes the other shared parameters: `kernel`, `degree`, `coef0`, `fit_intercept`,
+    `tol`, `max_iter`, `precision`, `shrinking`, `cache_size`, `verbose` and `n_jobs`.
 
     Parameters
     ----------

@@ -20,7 +20,7 @@ _GRID_PROGRESS = 0.9
 
 # A fit outside the grid is abandoned after this many times the steps of the longest fit inside it.
 _STEP_RATIO = 4
-# It may always go on until its steps times its rows reach this, which takes under a second.
+# Such a fit may always go on until steps × rows reaches this, which takes under a second.
 _SMALL_WORK = 1e8
 
 # The time that is kept for the final fit is this many times the estimate.
@@ -31,7 +31,7 @@ _GRID_TIME_SAFETY = 4
 
 
 class Schedule:
-    """Runs a search. `points` collects the scores, and `failure` is the scorer's last error."""
+    """One run of a search. `points` has the scores, and `failure` is the scorer's last error."""
 
     def __init__(
         self, cv: CrossValidation, data: TrainingSet, settings: SolverSettings, progress: Progress
@@ -51,7 +51,7 @@ class Schedule:
         return best, self._refit(best)
 
     def run_in_time(self) -> tuple[Point, Any]:
-        """Do as `run`, but fit a first model at once, so that there is one whatever follows."""
+        """Do as `run`, but first fit one model, so that there is a result even if time runs out."""
         points, start, began = self.points, self._cv.space.start(self._data), time.monotonic()
         first = self._refit(start)
         self._hill_climb(start, time.monotonic() - began)

@@ -13,7 +13,7 @@ from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, take_rows
 
 
 class FoldScorer:
-    """Scores fitted models on some rows of X and y. `failure` is the scorer's last error."""
+    """A scorer of models on some rows of X and y. `failure` is the scorer's last error."""
 
     def __init__(
         self, machine: Any, scoring: Any, X: Rows, y: NDArray[Any], weights: Floats | None
@@ -53,5 +53,5 @@ class FoldScorer:
 
 
 def _accuracy(model: Any, X: MatrixLike, y: ArrayLike, sample_weight: Any = None) -> float:
-    """Return the accuracy. scikit-learn's scorer checks labels for longer than a fold predicts."""
+    """Return the accuracy. scikit-learn's label checks take longer than a fold's prediction."""
     return float(np.average(model.predict(X) == y, weights=sample_weight))

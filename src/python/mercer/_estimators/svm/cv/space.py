@@ -18,7 +18,9 @@ from mercer.kernels import RBF, Kernel, Laplacian
 from mercer.kernels._gamma import Sample
 from mercer.kernels._named import gamma_for
 
-# C has this range, in its unit. The probes are also tried in the unit of each other scale.
+# The grid of C covers this range, in the unit of `_cost_unit`. If the data have other, very
+# different scales, the search also tries `_PROBED_COSTS` in the unit of each. Those extra points
+# are the probes.
 _LOWEST_COST, _HIGHEST_COST = 1 / 4, 1024
 _PROBED_COSTS = (1, 16)
 # While gamma is tuned, a kernel's variance in this range needs no other range of C.
@@ -26,7 +28,8 @@ _USUAL_VARIANCES = (1e-3, 1e2)
 
 # This axis has the value 0 for one gamma, and 1 for a gamma for each column.
 _PER_COLUMN = "per_column"
-# `cv_results_` holds every point's gammas, so wider data has only one.
+# `cv_results_` holds every point's gammas. So data with more columns than this gets one shared
+# gamma.
 _MAX_COLUMNS = 1000
 _SAMPLE_ROWS = 1000
 # Up to this ratio of variances, one gamma and a large C can still resolve the narrow columns.
@@ -138,7 +141,7 @@ def _cost_unit(kernel: Kernel, data: TrainingSet, *, is_tuned: bool) -> float:
 
 
 def _column_factors(kernel: Kernel, sample: Sample) -> Floats | None:
-    """Return factors for gamma that give all columns the same say, if their scales differ grossly.
+    """Return factors for gamma that give all columns equal effect, if their scales differ a lot.
 
     With one gamma, the broad columns push the narrow ones into the kernel's last digits. The
     factors keep the mean distance between rows, so one range of gamma serves with and without them.
