@@ -1,7 +1,7 @@
 """Predict as `svm-predict` does, for a model that `read_libsvm_model` made.
 
-The importer converts all that it can. The rest is kept in three attributes, which a model that
-mercer fitted never has:
+The importer converts all that it can. Most of the rest depends on the rows to predict, so it is
+kept in three attributes, which a model that mercer fitted never has:
 
 - `_takes_any_width`: the file leaves out zeros, so it does not show the number of features.
 - `_label_order`: the places in `classes_` of the file's labels, in the file's order.
