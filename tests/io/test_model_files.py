@@ -9,6 +9,7 @@ import re
 import threading
 import zipfile
 from collections import defaultdict
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -93,6 +94,21 @@ def test_an_unfitted_model_stays_so_and_fits_alike(name):
         answers(loaded, name)
     expected = answers(clone(prototype).fit(rows, TARGETS[target]), name)
     np.testing.assert_equal(answers(loaded.fit(rows, TARGETS[target]), name), expected)
+
+
+REFITS = [
+    (first, second)
+    for first, second in permutations(OWN_CASES, 2)
+    if type(CASES[first][0]) is type(CASES[second][0]) and len(CASES[second]) == 3
+]
+
+
+@pytest.mark.parametrize(("first", "second"), REFITS)
+def test_a_second_fit_keeps_nothing_of_the_first(first, second):
+    prototype, form, target = CASES[second]
+    model = fitted(first).set_params(**clone(prototype).get_params(deep=False))
+    model.fit(FORMS[form](X), TARGETS[target])
+    assert as_bytes(model) == as_bytes(fitted(second))
 
 
 def assert_answers_as_before(model, name, expected):

@@ -103,8 +103,8 @@ py::list solve(const std::vector<Submatrix>& matrices,
 }
 
 bool is_worth_caching(const Submatrix& matrix, int threads) {
-  return without_gil(threads,
-                     [&](const Job& job) { return caches(*matrix.gram->float64_source(job), {}); });
+  return without_gil(
+      threads, [&](const Job& job) { return should_cache(*matrix.gram->float64_source(job), {}); });
 }
 
 // `coef` has a column for each merged row, and the result has one for each copy.

@@ -26,7 +26,7 @@ std::vector<MetricSource<Scalar>> metric_sources(const Program& program, const S
   for (const Measure measure : program.measures()) {
     Sensitivity worst;
     for (const Leaf& leaf : program.leaves()) {
-      if (leaf.measure == measure) worst.cover(leaf.bounds().sensitivity);
+      if (leaf.measure == measure) worst.take_maximum(leaf.bounds().sensitivity);
     }
     const Points& down = *rows[measure.space];
     const Points& across = *columns[measure.space];

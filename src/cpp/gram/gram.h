@@ -67,7 +67,6 @@ class Gram {
 
   // Returns whether K[i, j] and K[j, i] are known to have the same bits.
   virtual bool is_symmetric() const { return false; }
-  virtual bool calls_back() const { return false; }
 
   virtual std::unique_ptr<Source<double>> float64_source(const Job& job) const = 0;
 

@@ -172,7 +172,7 @@ class LinearProduct {
 
   // Returns whether this is cheaper than a sweep over tiles. The tiles are cheaper if there are
   // about as many outputs as rows or columns.
-  bool pays(Block<Scalar> block, const Weights& weights) const {
+  bool is_cheaper_than_tiles(Block<Scalar> block, const Weights& weights) const {
     constexpr double kCostPerProduct = 3;  // in multiply-adds of a micro-kernel
     const auto rows = static_cast<double>(block.rows.size());
     const auto columns = static_cast<double>(block.columns.size());

@@ -46,7 +46,6 @@ class SuppliedGram final : public Gram, public Source<double> {
 
   Index rows() const override { return rows_; }
   Index columns() const override { return columns_; }
-  bool calls_back() const override { return traits_.calls_back; }
 
   std::shared_ptr<Gram> transposed() const override {
     const auto flipped = [function = function_](Indices across, Indices down, Strided<double> to) {

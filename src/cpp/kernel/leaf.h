@@ -57,7 +57,7 @@ struct Sensitivity {
   double log_slope = 0;   // |dk/dm| · m
   double reach = 0;       // the m beyond which k is negligible
 
-  void cover(const Sensitivity& other) {
+  void take_maximum(const Sensitivity& other) {
     *this = {std::max(slope, other.slope), std::max(root_slope, other.root_slope),
              std::max(log_slope, other.log_slope), std::max(reach, other.reach)};
   }

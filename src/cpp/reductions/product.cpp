@@ -43,7 +43,7 @@ template <class Scalar>
 template <class Scalar>
 void add_product(Block<Scalar> block, const Weights& weights, double* sums, const Job& job) {
   const LinearProduct<Scalar>* linear = block.source.linear();
-  if (linear != nullptr && linear->pays(block, weights)) {
+  if (linear != nullptr && linear->is_cheaper_than_tiles(block, weights)) {
     return linear->add(block.rows, weights, block.columns, sums, job);
   }
   std::vector<std::vector<double>> strip_totals(job.threads());

@@ -117,7 +117,7 @@ constexpr auto half_turn_series(int first_power) {
 
 // Returns x minus the nearest whole number. The subtraction is exact.
 template <class Scalar>
-Packet<Scalar> nearest_period(Packet<Scalar> x) {
+Packet<Scalar> remainder_of_one(Packet<Scalar> x) {
   return x - rint(x);
 }
 
@@ -139,7 +139,7 @@ template <class Scalar>
 CosSin<Scalar> cos_sin_of_turns(Packet<Scalar> turns) {
   using P = Packet<Scalar>;
   static constexpr auto kCos = half_turn_series<Scalar>(0);
-  const P rest = nearest_period(turns);
+  const P rest = remainder_of_one(turns);
   const P half_cos = polynomial(rest * rest, kCos);
   const P half_sin = sin_of_half_turns(rest);
   const P twice_sin = half_sin + half_sin;

@@ -22,8 +22,8 @@ constexpr Index kLargestWholeSet = std::is_same_v<Scalar, float> ? 2032 : 1440;
 // may then have kLargestWholeSet variables.
 constexpr Index kSlowPasses = 40;
 
-// After this many rounds with LinearSweeps, a set of all the active variables may have a block of
-// 128 MB.
+// After this many rounds with CoordinateDescent, a set of all the active variables may have a block
+// of 128 MB.
 constexpr Index kRoundsOfSweeps = 16;
 template <class Scalar>
 constexpr Index kLargestSweptSet = std::is_same_v<Scalar, float> ? 5640 : 3990;
@@ -79,14 +79,14 @@ void Descent<Scalar>::record_move(Index at, double before, double diagonal) {
 }
 
 template <class Scalar>
-void Descent<Scalar>::need_diagonal(double sum) {
+void Descent<Scalar>::ensure_diagonal(double sum) {
   if (!state_.diagonal.empty()) return;
   state_.set_diagonal(take<double>(kernel_.absolute_diagonal(), variables_.position), sum);
 }
 
 template <class Scalar>
 void Descent<Scalar>::forget_errors() {
-  need_diagonal();
+  ensure_diagonal();
   double& norm = state_.rounding.weighted_norm_squared;
   norm = 0;
   for (Index at = 0; at < variables_.size(); ++at) {
@@ -114,7 +114,7 @@ void Descent<Scalar>::set_beta(std::span<const double> beta) {
   for (Index at = 0; at < variables_.size(); ++at) {
     const double before = variables_.beta[at];
     if (beta[at] == before) continue;
-    need_diagonal();
+    ensure_diagonal();
     variables_.set_beta(at, beta[at]);
     record_move(at, before, state_.diagonal[variables_.id[at]]);
   }
@@ -130,7 +130,7 @@ Index Descent<Scalar>::free_count() const {
 
 template <class Scalar>
 void Descent<Scalar>::sweep(double target) {
-  if (block_is_whole_ || !LinearSweeps<Scalar>::suits(source_, variables_)) return;
+  if (block_is_whole_ || !CoordinateDescent<Scalar>::suits(source_, variables_)) return;
   if (free_count() <= kLargestSet) return;
   if (!sweeps_) {
     // With more features than rows, most problems are easy, and sweeps would only slow them.

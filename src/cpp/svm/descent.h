@@ -5,8 +5,8 @@
 
 #include <optional>
 
+#include "svm/coordinate_descent.h"
 #include "svm/inner_smo.h"
-#include "svm/linear_sweeps.h"
 #include "svm/shrinking.h"
 #include "svm/state.h"
 #include "svm/working_set.h"
@@ -27,7 +27,7 @@ class Descent {
   Stop run(double tolerance);
 
   // Computes the state's diagonal, unless it is known already. `sum` is Σβ.
-  void need_diagonal(double sum = 0);
+  void ensure_diagonal(double sum = 0);
 
   bool lost_gradient() const { return lost_gradient_; }
 
@@ -58,8 +58,8 @@ class Descent {
   ActiveSet<Scalar> active_;
   WorkingSet working_set_;
   InnerSmo<Scalar> inner_;
-  std::optional<LinearSweeps<Scalar>> sweeps_;  // created on first use
-  std::optional<double> squared_moves_;         // Σ Δβᵢ²|Kᵢᵢ| since the gradient was exact
+  std::optional<CoordinateDescent<Scalar>> sweeps_;  // created on first use
+  std::optional<double> squared_moves_;              // Σ Δβᵢ²|Kᵢᵢ| since the gradient was exact
   Index noisy_steps_ = 0;
   Indices positions_;
   bool block_is_whole_ = false;  // the block covers all active positions, in their order

@@ -108,7 +108,7 @@ KernelRows<Scalar>::KernelRows(const Source<Scalar>& source, const Variables& va
   // features, the whole matrix costs less than those blocks.
   const bool is_wide =
       kMaxLinearRowsPerCost * source.traits().entry_cost >= static_cast<double>(variables.size());
-  if (caches(source, settings) && (source.linear() == nullptr || is_wide)) {
+  if (should_cache(source, settings) && (source.linear() == nullptr || is_wide)) {
     cache_ = std::make_unique<RowCache<Scalar>>(variables.size(), settings.cache_bytes);
     all_positions_ = all_indices(variables.size());
     has_moved_.resize(variables.size());

@@ -16,7 +16,7 @@ inline constexpr double kMinCachedCost = 64;
 inline constexpr double kMinMirroredCost = 1000;
 
 template <class Scalar>
-bool caches(const Source<Scalar>& source, const SolverSettings& settings) {
+bool should_cache(const Source<Scalar>& source, const SolverSettings& settings) {
   if (settings.caching != Caching::automatic) return settings.caching == Caching::always;
   return source.traits().entry_cost >= kMinCachedCost;
 }

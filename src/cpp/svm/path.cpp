@@ -123,7 +123,7 @@ class PathSolver {
     variables_.set_epsilon(stage.epsilon.value_or(variables_.epsilon));
 
     if (const double sum = problem_.sum.value_or(0); variables_.has_norm || sum != 0) {
-      single_ ? single_->need_diagonal(sum) : exact_->need_diagonal(sum);
+      single_ ? single_->ensure_diagonal(sum) : exact_->ensure_diagonal(sum);
     }
     const bool has_guess = is_first && !problem_.start.empty();
     const std::vector<double> beta =

@@ -10,7 +10,7 @@ struct Periodic {
 
   template <class Scalar>
   static Packet<Scalar> sine_squared(Packet<Scalar> s) {
-    const auto sine = sin_of_half_turns(nearest_period(s));
+    const auto sine = sin_of_half_turns(remainder_of_one(s));
     return sine * sine;
   }
 

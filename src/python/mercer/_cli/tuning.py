@@ -203,8 +203,10 @@ def _axes(spec: ModelSpec, X: Rows, y: Any) -> dict[str, grids.Axis]:
         axes |= {"gamma": gammas} if gammas else {}
     # If the variance is near 1, as it is for scaled features, the usual values stay unchanged.
     kernel = machine._resolve_kernel(sample)
-    variance = grids.rough(grids.kernel_variance(kernel, sample))
-    deviation = 1 if spec.task == CLASSIFICATION else grids.rough(float(robust_deviation(y)) or 1)
+    variance = grids.power_of_ten(grids.kernel_variance(kernel, sample))
+    deviation = (
+        1 if spec.task == CLASSIFICATION else grids.power_of_ten(float(robust_deviation(y)) or 1)
+    )
     # Narrow columns need a weaker penalty, at which a polynomial SVM would be too slow.
     is_quick = spec.landmarks or spec.model == "ridge" or spec.kernel == "linear"
     share = grids.weakest_share(kernel, sample) if is_quick and not grids.is_bounded(kernel) else 1

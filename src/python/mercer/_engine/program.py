@@ -79,7 +79,7 @@ def centred(steps: Steps) -> Steps:
     ]
 
 
-def with_itself(steps: Steps, dot: str) -> Steps:
+def diagonal_steps(steps: Steps, dot: str) -> Steps:
     """Return the program of k(x, x) for "row_dot", or of k(z, z) for "column_dot"."""
     # A point's distance from itself is zero.
     return [
@@ -97,4 +97,9 @@ def normalized(steps: Steps) -> Steps:
             f"The normalised kernel would take {3 * len(steps):,} operations for each value; the "
             f"limit is {_MAX_STEPS:,}."
         )
-    return [*steps, *with_itself(steps, "row_dot"), *with_itself(steps, "column_dot"), "normalize"]
+    return [
+        *steps,
+        *diagonal_steps(steps, "row_dot"),
+        *diagonal_steps(steps, "column_dot"),
+        "normalize",
+    ]

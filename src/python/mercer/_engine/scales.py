@@ -42,7 +42,7 @@ def typical(values: ArrayLike, weights: ArrayLike | None = None) -> float:
     return float(_nonzero_quantile(sizes, weights, 0.5)) if len(sizes) else 0.0
 
 
-def tempered(weights: Floats, ratio: float) -> Floats:
+def without_huge_weights(weights: Floats, ratio: float) -> Floats:
     """Return the weights, with the typical one in place of any that is over `ratio` times it.
 
     Otherwise a few very heavy rows would decide every statistic, and the spread would seem to be

@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from mercer._engine.threads import limit_blas
-from mercer._estimators.fields import Fields, Sizes, State
+from mercer._estimators.fields import Fields, Sizes, State, attribute_names
 from mercer._support.arrays import (
     ROW_FORMAT,
     MatrixLike,
@@ -54,6 +54,10 @@ def all_or_nothing(
     def guarded(self: Estimator, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Estimator:
         before = dict(self.__dict__)
         try:
+            # Nothing of an earlier fit may stay, unless this one continues from it.
+            if fit.__name__ == "fit" and not before.get("warm_start"):
+                for name in attribute_names(self._saved).values():
+                    self.__dict__.pop(name, None)
             with limit_blas(getattr(self, "n_jobs", None)):
                 return fit(self, *args, **kwargs)
         except BaseException as error:
@@ -191,12 +195,12 @@ class KernelEstimator(RowEstimator):
     def _given_kernel(self) -> Kernel:
         """Return the kernel for an object or a function. Any white noise is still in it."""
         kernel, unused = translated(self.kernel), self._kernel_arguments()
-        if isinstance(self.kernel, Kernel):
-            for name in [name for name in _ARGUMENTS if name in unused]:
-                raise ValueError(
-                    f"{name}={unused[name]!r} has no effect on the kernel object {kernel!r}. "
-                    "Set it on the kernel instead."
-                )
+        name = next((name for name in _ARGUMENTS if name in unused), None)
+        if name and isinstance(self.kernel, Kernel):
+            raise ValueError(
+                f"{name}={unused[name]!r} has no effect on the kernel object {kernel!r}. "
+                "Set it on the kernel instead."
+            )
         if isinstance(kernel, Kernel):
             _warn_of(unused, f"the kernel object {self.kernel!r}. Set it on the kernel instead.")
             return kernel

@@ -10,7 +10,7 @@ from mercer._engine.dual import DualProblem, DualSolution, SolverSettings, Stage
 from mercer._engine.gram import Gram
 from mercer._support.arrays import Floats, Indices
 from mercer._support.parameters import Message
-from mercer._support.progress import Progress, unshown
+from mercer._support.progress import Progress, ignore_progress
 
 # A ν-classifier's margin has vanished if the gap is more than this fraction of it.
 _MAX_GAP_IN_MARGINS = 0.1
@@ -134,7 +134,9 @@ def _replace_vanished_margins(
     message = Message(text, "nu", f"{nu:g}", nu="raise {}", kernel="change the {}")
     warnings.warn(message, ConvergenceWarning, stacklevel=2)
     soft = [_with_margin(problems[at], margin) for at, margin in narrow.items()]
-    for stage, found in zip(stages, solve(gram, soft, path, settings, unshown), strict=True):
+    for stage, found in zip(
+        stages, solve(gram, soft, path, settings, ignore_progress), strict=True
+    ):
         for (at, margin), solution in zip(narrow.items(), found, strict=True):
             stage[at] = _as_nu_solution(solution, margin)
 

@@ -10,14 +10,14 @@ from tqdm import tqdm
 Progress: TypeAlias = Callable[[float], None]
 
 
-def unshown(share: float) -> None:
+def ignore_progress(share: float) -> None:
     """Ignore the progress."""
 
 
 @contextmanager
 def progress_bar(label: str, verbose: bool | int) -> Iterator[Progress]:
     if not verbose:
-        yield unshown
+        yield ignore_progress
         return
     with tqdm(total=100, desc=label, bar_format="{l_bar}{bar}| {elapsed}") as bar:
 

@@ -59,7 +59,7 @@ class RemoteRows(TrainingRows):
         generator = np.random.default_rng(random.randint(2**31, size=4))
         return generator.choice(self.size, min(count, self.size), replace=False)
 
-    def glimpse(self) -> Rows:
+    def few_rows(self) -> Rows:
         return check_rows(self._few, "X")
 
     def at(self, places: Indices) -> tuple[Rows, Indices, Floats]:

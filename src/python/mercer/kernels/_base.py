@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from mercer import kernels  # the operators return its classes, which are defined after this one
 from mercer._engine.compiled import LinearFeatures, Program, constant_diagonal
 from mercer._engine.gram import Against, Gram, LeafSlopes
-from mercer._engine.program import Steps, normalized, with_itself
+from mercer._engine.program import Steps, diagonal_steps, normalized
 from mercer._engine.runtimes import blas_limit
 from mercer._engine.threads import thread_count
 from mercer._support.arrays import (
@@ -354,7 +354,7 @@ class Kernel:
         if (steps := self._steps()) is None or not self._parameters():
             return self._slopes(Diagonal(Side.of(X)), weights)
         # Every column of this program's matrix holds the diagonal, so one column is enough.
-        gram = Program(with_itself(steps, "row_dot")).between(X, take_rows(X, slice(1)), threads)
+        gram = Program(diagonal_steps(steps, "row_dot")).between(X, take_rows(X, slice(1)), threads)
         return self._chain(iter(gram.backward(weights[:, None]).leaves))
 
     # These methods build Gram matrices.

@@ -9,7 +9,7 @@ from sklearn.utils.extmath import row_norms
 
 from mercer._engine.compiled import Program, column_moments
 from mercer._engine.program import Leaf
-from mercer._engine.scales import outlying_rows, quantile, tempered
+from mercer._engine.scales import outlying_rows, quantile, without_huge_weights
 from mercer._support.arrays import (
     Floats,
     Indices,
@@ -62,13 +62,13 @@ class Sample(NamedTuple):
         """Return rows as `some` does, but at uneven steps, so that periodic data cannot bias it."""
         return self._gathered(_scattered_places(self.size, count))
 
-    def glimpse(self) -> Rows:
+    def few_rows(self) -> Rows:
         """Return a few rows from all parts of the sample. This is very cheap."""
         return self.scattered(_FEW_ROWS).X
 
-    def tempered(self, ratio: float) -> "Sample":
+    def without_huge_weights(self, ratio: float) -> "Sample":
         """Return the sample with no weight above `ratio` times the typical one."""
-        weights = tempered(self.weights, ratio)
+        weights = without_huge_weights(self.weights, ratio)
         return self if weights is self.weights else Sample(self.X, self.rows, weights)
 
     def _gathered(self, places: Indices) -> "Sample":
@@ -132,7 +132,7 @@ def robust_moments(sample: Sample) -> tuple[Indices, Floats, Floats]:
         variance = moments[2].sum()
         # Half a squared distance estimates the variance. So a few distances are enough to show that
         # ordinary data has no outliers.
-        few = sample.glimpse()
+        few = sample.few_rows()
         moves = few[1:] - few[:-1]
         is_dense = isinstance(moves, np.ndarray)  # `row_norms` is slow for so few rows
         steps = np.sort(np.einsum("ij,ij->i", moves, moves) if is_dense else row_norms(moves, True))
@@ -153,7 +153,7 @@ def robust_moments(sample: Sample) -> tuple[Indices, Floats, Floats]:
 def _scale(sample: Sample, of_distances: bool) -> float:
     """Return n_features times the variance of all values, without huge outliers or offsets."""
     count = int(sample.X.shape[1])
-    _, means, variances = robust_moments(sample.tempered(_MAX_WEIGHT_RATIO))
+    _, means, variances = robust_moments(sample.without_huge_weights(_MAX_WEIGHT_RATIO))
     with np.errstate(over="ignore", invalid="ignore"):
         mean = means.sum() / count
         within = variances.sum()

@@ -56,11 +56,15 @@ class Gram(LinearOperator):
 
     def to_array(self) -> Values:
         """Return the whole matrix as an array."""
-        return narrowed(self._now().to_array(single=self.dtype == np.float32), self.dtype)
+        return narrowed(
+            self._with_current_threads().to_array(single=self.dtype == np.float32), self.dtype
+        )
 
     def diagonal(self) -> Values:
         """Return the entries K[i, i], without computing the rest of the matrix."""
-        return narrowed(self._now().diagonal(single=self.dtype == np.float32), self.dtype)
+        return narrowed(
+            self._with_current_threads().diagonal(single=self.dtype == np.float32), self.dtype
+        )
 
     def subset(
         self, rows: ArrayLike | slice | None = None, columns: ArrayLike | slice | None = None
@@ -82,7 +86,7 @@ class Gram(LinearOperator):
             raise ValueError(f"Cannot multiply shape {self.shape} by shape {np.shape(x)}.")
         return super().dot(x)
 
-    def _now(self) -> gram.Gram:
+    def _with_current_threads(self) -> gram.Gram:
         """Return the matrix with the threads that `n_jobs` allows at this moment."""
         return self._matrix.on_threads(thread_count(self._n_jobs))
 
@@ -105,7 +109,9 @@ class Gram(LinearOperator):
             input_name="V",
         )
         dtype = np.result_type(self.dtype, weights.dtype)
-        return narrowed(self._now().matmul(weights, single=dtype == np.float32), dtype)
+        return narrowed(
+            self._with_current_threads().matmul(weights, single=dtype == np.float32), dtype
+        )
 
 
 def _chosen(selection: ArrayLike | slice | None, count: int) -> Indices | None:

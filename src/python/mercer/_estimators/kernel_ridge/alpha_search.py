@@ -21,7 +21,7 @@ from mercer._solvers.regression.leave_one_out import (
 from mercer._support.arrays import Floats, as_dense, is_sparse, take_rows
 from mercer._support.columns import UsedColumns
 from mercer._support.memory import require_memory
-from mercer._support.progress import Progress, part_of, unshown
+from mercer._support.progress import Progress, ignore_progress, part_of
 from mercer.kernels import Kernel, Polynomial
 from mercer.kernels._gamma import Sample
 
@@ -59,7 +59,7 @@ class AlphaSearch(NamedTuple):
     memory: float
     n_jobs: int | None
 
-    def run(self, kernel: Kernel, progress: Progress = unshown) -> AlphaResult:
+    def run(self, kernel: Kernel, progress: Progress = ignore_progress) -> AlphaResult:
         solver, floor = self._solver(kernel, part_of(progress, 0, 0.7))
         alphas = self.extended_alphas
         if alphas != self.alphas and grids.is_bounded(kernel):

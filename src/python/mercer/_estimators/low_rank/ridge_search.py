@@ -18,14 +18,14 @@ from mercer._estimators.low_rank.base import LINEAR, LowRankModel, unfrozen
 from mercer._estimators.low_rank.ridge import LowRankRegressor
 from mercer._estimators.search import grids
 from mercer._estimators.search.adaptive_grid import search_axis
-from mercer._estimators.search.folds import Fold, Splitting, without
+from mercer._estimators.search.folds import Fold, Splitting, without_test_rows
 from mercer._solvers.regression.design_matrix import ORIGIN_ROWS, DesignMatrix
 from mercer._solvers.regression.normal_equations import NormalEquations
 from mercer._solvers.regression.statistics import SufficientStatistics
 from mercer._support.arrays import Floats, Indices, MatrixLike
 from mercer._support.memory import memory_budget, require_room
 from mercer._support.parameters import check_integer
-from mercer._support.progress import Progress, part_of, progress_bar, unshown
+from mercer._support.progress import Progress, ignore_progress, part_of, progress_bar
 from mercer.kernels._gamma import Sample
 
 # A further alpha is tried if the last lowered the error by this share.
@@ -80,7 +80,7 @@ class _FoldStatistics:
             train -= self._of(np.bincount(untested, None, len(weights)) * weights)
         return train, test
 
-    def _of(self, weights: Floats, progress: Progress = unshown) -> SufficientStatistics:
+    def _of(self, weights: Floats, progress: Progress = ignore_progress) -> SufficientStatistics:
         return self._design.statistics(self._origins, self._targets, weights, progress)
 
 
@@ -194,7 +194,7 @@ class LowRankRidgeCV(Splitting, LowRankRegressor):
             labels = targets[:, 0] if self._is_flat else targets
             folds = self._folds(design.X, labels, weights, arguments, len(axis.values))
             if axis.is_automatic and not is_bounded:
-                folds = without(folds, _distant_rows(design, sample), weights)
+                folds = without_test_rows(folds, _distant_rows(design, sample), weights)
             sums = _FoldStatistics(design, targets, weights, folds, part_of(progress, 0, 0.9))
             errors: dict[float, Floats] = {}
 
@@ -261,7 +261,7 @@ def _alpha_unit(design: DesignMatrix, sample: Sample, penalty: Floats | None) ->
     elif penalty is not None:
         features = design.rows(sample.rows[:: sample.size // ORIGIN_ROWS + 1])
         variance = (robust_deviation(features) ** 2 / penalty).sum()
-    return grids.rough(grids.weight_levels(sample.weights)[0] * (variance or 1))
+    return grids.power_of_ten(grids.weight_levels(sample.weights)[0] * (variance or 1))
 
 
 def _distant_rows(design: DesignMatrix, sample: Sample) -> Indices:

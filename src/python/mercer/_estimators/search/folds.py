@@ -110,7 +110,7 @@ def _fold(number: int, train: ArrayLike, test: ArrayLike, weights: Floats) -> Fo
     )
 
 
-def without(folds: list[Fold], rows: Indices, weights: Floats) -> list[Fold]:
+def without_test_rows(folds: list[Fold], rows: Indices, weights: Floats) -> list[Fold]:
     """Remove these rows from each fold's test set, unless that would leave it with no weight."""
     is_kept = np.ones(len(weights), bool)
     is_kept[rows] = False

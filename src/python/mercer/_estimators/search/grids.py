@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from mercer._engine.compiled import constant_diagonal
 from mercer._engine.gram import Gram
-from mercer._engine.scales import feature_variance, outlying_rows, tempered, typical
+from mercer._engine.scales import feature_variance, outlying_rows, typical, without_huge_weights
 from mercer._estimators.base import KernelEstimator
 from mercer._estimators.centring import choose_origin, kernel_around
 from mercer._support.arrays import Floats, is_frame
@@ -174,12 +174,14 @@ def centred_gram(kernel: Kernel, sample: Sample, threads: int) -> Gram:
 def kernel_variance(kernel: Kernel, sample: Sample) -> float:
     """Return the rows' variance in the kernel's feature space: the unit of alpha, and of 1 / C."""
     return (
-        feature_variance(centred_gram(kernel, sample, 1), sample.tempered(SAME_SCALE).weights)
+        feature_variance(
+            centred_gram(kernel, sample, 1), sample.without_huge_weights(SAME_SCALE).weights
+        )
         or 1.0
     )
 
 
-def rough(unit: float) -> float:
+def power_of_ten(unit: float) -> float:
     """Round the unit to a power of ten, towards 1. So 500 gives 100, and 0.05 gives 0.1."""
     return float(10.0 ** math.trunc(math.log10(unit)))
 
@@ -206,7 +208,7 @@ def is_nearly_linear(kernel: Kernel, sample: Sample) -> bool:
 
 def scoring_weights(weights: Floats) -> Floats:
     """Return the weights of a score, in which no row outweighs all the others together."""
-    return tempered(weights, max(len(weights), SAME_SCALE))
+    return without_huge_weights(weights, max(len(weights), SAME_SCALE))
 
 
 def weight_levels(weights: Floats) -> tuple[float, float]:
@@ -224,7 +226,9 @@ def variance_ratios(sample: Sample, *, about_zero: bool = False) -> list[float]:
     X = sample.X
     if len(X.shape) != 2 or is_frame(X) or X.dtype.kind not in "biuf":
         return []
-    _, means, variances = robust_moments(sample.scattered(_SAMPLE_ROWS).tempered(SAME_SCALE))
+    _, means, variances = robust_moments(
+        sample.scattered(_SAMPLE_ROWS).without_huge_weights(SAME_SCALE)
+    )
     variances = np.sort(variances[np.sqrt(variances) > 1e-14 * np.abs(means)])
     if len(variances) < 2 or not np.isfinite(variances[-1]):
         return []

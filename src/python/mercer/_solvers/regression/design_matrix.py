@@ -15,7 +15,7 @@ from mercer._solvers.regression.outliers import LinearModel
 from mercer._solvers.regression.statistics import Origins, SufficientStatistics
 from mercer._support.arrays import Floats, Indices, Rows, batches, take_rows
 from mercer._support.memory import require_room
-from mercer._support.progress import Progress, unshown
+from mercer._support.progress import Progress, ignore_progress
 
 ORIGIN_ROWS = 256
 
@@ -92,7 +92,11 @@ class DesignMatrix(NamedTuple):
         return Origins.of(self.rows(rows), targets[rows], weights[rows])
 
     def statistics(
-        self, origins: Origins, targets: Targets, weights: Floats, progress: Progress = unshown
+        self,
+        origins: Origins,
+        targets: Targets,
+        weights: Floats,
+        progress: Progress = ignore_progress,
     ) -> SufficientStatistics:
         """Return the statistics of the rows that have weight."""
         return self.add_to(SufficientStatistics(origins), targets, weights, progress)
@@ -102,7 +106,7 @@ class DesignMatrix(NamedTuple):
         statistics: SufficientStatistics,
         targets: Targets,
         weights: Floats,
-        progress: Progress = unshown,
+        progress: Progress = ignore_progress,
         sign: float = 1,
     ) -> SufficientStatistics:
         """Add the rows that have weight, or take them away, and return the same statistics."""

@@ -25,7 +25,7 @@ from mercer._solvers.regression.normal_equations import NormalEquations
 from mercer._solvers.regression.outliers import LinearModel
 from mercer._solvers.regression.statistics import SufficientStatistics
 from mercer._support.arrays import Floats, Indices, batches
-from mercer._support.progress import Progress, part_of, unshown
+from mercer._support.progress import Progress, ignore_progress, part_of
 
 Mask: TypeAlias = NDArray[np.bool_]
 
@@ -190,7 +190,7 @@ def one_against_rest(
     limit = _MAX_WEIGHT_RATIO * (squares.sum() + settings.alpha * diagonal_of(penalty).sum())
     if (statistics.outlier_sizes() > limit).any():
         examples = examples.with_capped_weights(statistics.feature_origin, limit)
-        statistics = examples.statistics(unshown)
+        statistics = examples.statistics(ignore_progress)
     least_alpha = _LEAST_ALPHA * len(squares) * typical(squares / diagonal_of(penalty))
     newton, count = _Newton(penalty, settings, threads), len(statistics.target_origin)
     edges = np.linspace(_FIRST_SHARE, 1, count + 1)

@@ -25,7 +25,7 @@ from mercer._estimators.svm.cv.scoring import FoldScorer
 from mercer._estimators.svm.cv.space import SearchSpace
 from mercer._estimators.svm.training_set import TrainingGram, TrainingSet
 from mercer._support.arrays import Floats, Rows
-from mercer._support.progress import Progress, part_of, unshown
+from mercer._support.progress import Progress, ignore_progress, part_of
 
 _TASKS_PER_THREAD = 16
 # Each stage of a fold has a solution as long as the rows, so many folds are not solved at once.
@@ -104,7 +104,7 @@ class CrossValidation:
             return Outcome()
         machine = copy.copy(self.machine)  # other tasks share the original
         data = machine._training_set(*machine._check_training(self.X, self.y), self.weights)
-        return self._score(data, work._replace(settings=settings), unshown)
+        return self._score(data, work._replace(settings=settings), ignore_progress)
 
     def _score(self, data: TrainingSet, work: _Work, progress: Progress) -> Outcome:
         scorer = FoldScorer(self.machine, self.scoring, self.X, self.y, self.score_weights)

@@ -25,7 +25,7 @@ from mercer._estimators.fields import (
     Rebuilt,
 )
 from mercer._estimators.search import grids
-from mercer._estimators.search.folds import Splitting, without
+from mercer._estimators.search.folds import Splitting, without_test_rows
 from mercer._estimators.svm.classifiers import SVC
 from mercer._estimators.svm.cv.cross_validation import CrossValidation
 from mercer._estimators.svm.cv.schedule import Schedule
@@ -94,7 +94,7 @@ class _Search(Splitting, SolverOptions):
             # A regression error has no limit, so one far or heavy row could decide the choice.
             sample = Sample(rows, np.flatnonzero(weights), weights[weights > 0])
             far = grids.far_rows(space.kernel, sample, data.threads)
-            folds = without(folds, sample.rows[far], weights)
+            folds = without_test_rows(folds, sample.rows[far], weights)
             score_weights = None if sample_weight is None else grids.scoring_weights(weights)
 
         cv = CrossValidation(machine, space, self.scoring, table, y, weights, score_weights, folds)

@@ -13,7 +13,7 @@ from mercer._estimators.search.grids import Grid
 from mercer._estimators.svm.cv.cross_validation import CrossValidation, Outcome
 from mercer._estimators.svm.options import warn_of_convergence
 from mercer._estimators.svm.training_set import TrainingSet
-from mercer._support.progress import Progress, part_of, unshown
+from mercer._support.progress import Progress, ignore_progress, part_of
 
 # The first grid takes this fraction of the progress bar.
 _GRID_PROGRESS = 0.9
@@ -124,7 +124,7 @@ class Schedule:
         deadline: float = math.inf,
         *,
         is_outside: bool = False,
-        progress: Progress = unshown,
+        progress: Progress = ignore_progress,
     ) -> None:
         settings, abandons = replace(self._settings, deadline=deadline), {"time_limit"}
         if is_outside:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer._engine.scales import robust_deviation, tempered
+from mercer._engine.scales import robust_deviation, without_huge_weights
 from mercer._estimators.search import grids
 from mercer._estimators.search.adaptive_grid import Point
 from mercer._estimators.svm.base import SupportVectorMachine
@@ -124,7 +124,7 @@ def search_space(
 def _target_unit(data: TrainingSet) -> float:
     if not data.is_regression:
         return 1.0
-    weights = tempered(data.merged.weights, grids.SAME_SCALE)
+    weights = without_huge_weights(data.merged.weights, grids.SAME_SCALE)
     return float(robust_deviation(data.merged_targets, weights)) or 1.0
 
 
@@ -150,7 +150,7 @@ def _column_factors(kernel: Kernel, sample: Sample) -> Floats | None:
         return None
     if max(grids.variance_ratios(sample), default=1) <= _MAX_VARIANCE_RATIO:
         return None
-    X, _, weights = sample.scattered(_SAMPLE_ROWS).tempered(grids.SAME_SCALE)
+    X, _, weights = sample.scattered(_SAMPLE_ROWS).without_huge_weights(grids.SAME_SCALE)
     deviations = robust_deviation(as_dense(X), weights)
     # A column that varies only by rounding is treated like the broadest, so it is not magnified.
     rounding = np.maximum(1e-14 * np.abs(np.median(as_dense(X), axis=0)), 1e-50 * deviations.max())

@@ -24,12 +24,12 @@ struct SweepLimits {
 };
 
 template <class Scalar>
-class LinearSweeps {
+class CoordinateDescent {
  public:
   // Returns whether the matrix is a multiple of x·z, with no more features than stored values.
   static bool suits(const Source<Scalar>& source, const Variables& variables);
 
-  LinearSweeps(const Source<Scalar>& source, const Variables& variables, const Job& job);
+  CoordinateDescent(const Source<Scalar>& source, const Variables& variables, const Job& job);
 
   // Sweeps a few times over the first `active` positions, from the present β, and counts the steps.
   // Returns the new β, by position.

@@ -1,4 +1,4 @@
-#include "svm/linear_sweeps.h"
+#include "svm/coordinate_descent.h"
 
 namespace mercer {
 namespace {
@@ -26,7 +26,7 @@ double towards(double beta, double limit, double distance) {
 }  // namespace
 
 template <class Scalar>
-bool LinearSweeps<Scalar>::suits(const Source<Scalar>& source, const Variables& variables) {
+bool CoordinateDescent<Scalar>::suits(const Source<Scalar>& source, const Variables& variables) {
   const LinearProduct<Scalar>* linear = source.linear();
   if (linear == nullptr || linear->terms().size() != 1) return false;
   const LinearTerm<Scalar>& term = linear->terms().front();
@@ -37,8 +37,8 @@ bool LinearSweeps<Scalar>::suits(const Source<Scalar>& source, const Variables& 
 
 template <class Scalar>
 // NOLINTNEXTLINE(bugprone-random-generator-seed): every fit must give the same result
-LinearSweeps<Scalar>::LinearSweeps(const Source<Scalar>& source, const Variables& variables,
-                                   const Job& job)
+CoordinateDescent<Scalar>::CoordinateDescent(const Source<Scalar>& source,
+                                             const Variables& variables, const Job& job)
     : factor_(source.linear()->terms().front().factor()),
       points_(source.linear()->terms().front().rows()),
       start_(variables),
@@ -46,13 +46,13 @@ LinearSweeps<Scalar>::LinearSweeps(const Source<Scalar>& source, const Variables
       variables_(variables) {}
 
 template <class Scalar>
-double LinearSweeps<Scalar>::gradient(Index at) const {
+double CoordinateDescent<Scalar>::gradient(Index at) const {
   const auto dot = [](const auto& point, const auto& part) -> double { return point.dot(part); };
   return variables_.gradient[at] + factor_ * with_point(points_, variables_.row[at], change_, dot);
 }
 
 template <class Scalar>
-double LinearSweeps<Scalar>::entry(Index a, Index b) const {
+double CoordinateDescent<Scalar>::entry(Index a, Index b) const {
   a = variables_.row[a];
   b = variables_.row[b];
   if (points_.row_starts.empty()) {
@@ -73,7 +73,7 @@ double LinearSweeps<Scalar>::entry(Index a, Index b) const {
 }
 
 template <class Scalar>
-void LinearSweeps<Scalar>::move(Index at, double beta) {
+void CoordinateDescent<Scalar>::move(Index at, double beta) {
   const auto weight = static_cast<Scalar>(beta - variables_.beta[at]);
   if (weight == 0) return;
   variables_.set_beta(at, beta);
@@ -83,7 +83,7 @@ void LinearSweeps<Scalar>::move(Index at, double beta) {
 
 // Returns the widest gap that a step met.
 template <class Scalar>
-double LinearSweeps<Scalar>::sweep(Index max_steps, Index& steps) {
+double CoordinateDescent<Scalar>::sweep(Index max_steps, Index& steps) {
   // The standard library's shuffle differs between platforms.
   for (Index count = std::ssize(order_); count > 1; --count) {
     std::swap(order_[count - 1], order_[static_cast<Index>(random_()) % count]);
@@ -125,7 +125,7 @@ double LinearSweeps<Scalar>::sweep(Index max_steps, Index& steps) {
 }
 
 template <class Scalar>
-double LinearSweeps<Scalar>::objective_change() const {
+double CoordinateDescent<Scalar>::objective_change() const {
   double sum = factor_ * change_.squaredNorm() / 2;
   for (const Index at : order_) {
     const double before = start_.beta[at];
@@ -138,7 +138,7 @@ double LinearSweeps<Scalar>::objective_change() const {
 
 // Returns the feasible β that continues the last sweep's change by this fraction.
 template <class Scalar>
-std::vector<double> LinearSweeps<Scalar>::extrapolated(double share) const {
+std::vector<double> CoordinateDescent<Scalar>::extrapolated(double share) const {
   const Variables& now = variables_;
   std::vector<double> beta = now.beta;
   for (Index side = 0; side < now.side_count(); ++side) {
@@ -166,7 +166,7 @@ std::vector<double> LinearSweeps<Scalar>::extrapolated(double share) const {
 }
 
 template <class Scalar>
-void LinearSweeps<Scalar>::extrapolate() {
+void CoordinateDescent<Scalar>::extrapolate() {
   if (last_.empty()) streak_ = 0;
   const std::vector<double> beta =
       streak_ > 0 ? extrapolated(streak_ / (streak_ + 3)) : variables_.beta;
@@ -175,7 +175,8 @@ void LinearSweeps<Scalar>::extrapolate() {
 }
 
 template <class Scalar>
-std::span<const double> LinearSweeps<Scalar>::run(Index active, SweepLimits limits, Index& steps) {
+std::span<const double> CoordinateDescent<Scalar>::run(Index active, SweepLimits limits,
+                                                       Index& steps) {
   variables_ = start_;
   change_.setZero(points_.features);
   order_ = all_indices(active);
@@ -191,7 +192,7 @@ std::span<const double> LinearSweeps<Scalar>::run(Index active, SweepLimits limi
   return level < 0 ? variables_.beta : start_.beta;
 }
 
-template class LinearSweeps<float>;
-template class LinearSweeps<double>;
+template class CoordinateDescent<float>;
+template class CoordinateDescent<double>;
 
 }  // namespace mercer
