@@ -67,7 +67,7 @@ Sources choose_sources(const Submatrix& matrix, std::span<const Task> tasks, Pre
 template <class Scalar>
 void share_rows(std::unique_ptr<Source<Scalar>>& source, const Submatrix& matrix,
                 std::span<const Task> tasks, SolverSettings& settings, const Job& job) {
-  if (!source || tasks.size() == 1 || !caches<Scalar>(*source, settings)) return;
+  if (!source || tasks.size() == 1 || !should_cache<Scalar>(*source, settings)) return;
   const Index rows = std::ssize(matrix.rows);
   Index entries = 0;
   for (const Task& task : tasks) {
