@@ -79,7 +79,7 @@ template <Index kPackets, class Scalar, class Terms, class Step, class Finish>
   }
 }
 
-// Folds one row, given as terms(0) ... terms(count − 1), against `width` columns (as in a tile).
+// Folds one row, given as terms(0) ... terms(count − 1), against whole packets of columns.
 // This is both a sparse row against a packed strip and a weighted sum of a tile's rows.
 template <class Scalar, class Terms, class Step, class Finish>
 [[gnu::always_inline]] inline void fold_terms(Index count, Terms terms, Index width, Step step,
@@ -91,7 +91,9 @@ template <class Scalar, class Terms, class Step, class Finish>
   for (; column + kPanelWidth<Scalar> <= width; column += kPanelWidth<Scalar>) {
     fold_packets<kPanelPackets, Scalar>(count, terms, column, step, finish);
   }
-  if (column < width) fold_packets<1, Scalar>(count, terms, column, step, finish);
+  for (; column < width; column += Packet<Scalar>::kSize) {
+    fold_packets<1, Scalar>(count, terms, column, step, finish);
+  }
 }
 
 struct AddProduct {
