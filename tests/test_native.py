@@ -25,7 +25,7 @@ def test_each_variant_has_the_width_that_it_claims(isa):
 
 @pytest.mark.starts_first
 def test_numerical_tests_pass_on_the_other_variants():
-    command = [sys.executable, "-m", "pytest", "-qn0", "-m", "every_isa", "-p", "no:cacheprovider"]
+    command = [sys.executable, "-m", "pytest", "-n0", "-m", "every_isa", "-p", "no:cacheprovider"]
     for isa in set(runnable_variants()) - {mercer.build_info()["isa"]}:
         result = subprocess.run(
             command,

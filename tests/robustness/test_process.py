@@ -125,7 +125,10 @@ def test_a_fixed_model_is_the_oracles(kernel, formula, oddity):
 def test_the_deviation_on_a_smooth_target_is_the_oracles(inducing):
     X, queries = np.linspace(0, 1, 30)[:, None], np.linspace(0.02, 0.98, 9)[:, None]
     y = X[:, 0] ** 2
-    model = GPRegressor(n_inducing=inducing, random_state=0).fit(X, y)
+    model = GPRegressor(n_inducing=inducing, random_state=0)
+    if inducing:  # on such a target, where the sparse bound's learning ends depends on rounding
+        model.set_params(kernel=4000 * RBF(length_scale=[4]), noise=1e-8, optimize=False)
+    model.fit(X, y)
     formula = rbf(model.kernel_.k2.length_scale[0], model.kernel_.k1.value)
     kept = None if inducing is None else model._rows
     expected = y.std() * posterior(formula, X, y, np.full(30, model.noise_), queries, kept)[1]

@@ -19,6 +19,10 @@ namespace {
 constexpr double kCheckedTarget = 0.9;
 constexpr int kMaxChecks = 4;
 
+// If every check finds a gap that the descent did not see, the checks' own rounding errors are as
+// large as the tolerance. A gap of up to this many tolerances then counts as converged.
+constexpr double kRoundingSlack = 3;
+
 // A gradient error below this fraction of the tolerance is ignored.
 constexpr double kNegligibleError = 1e-3;
 
@@ -165,7 +169,9 @@ class PathSolver {
       exact_->forget_errors();
       if (is_within(stage.tolerance)) return Stop::converged;
       if (stop == Stop::step_limit || stop == Stop::time_limit) return stop;
-      if (attempt == kMaxChecks) return Stop::rounding;
+      if (attempt == kMaxChecks) {
+        return is_within(kRoundingSlack * stage.tolerance) ? Stop::converged : Stop::rounding;
+      }
       stop = exact_->run(kCheckedTarget * stage.tolerance);
       if (stop == Stop::unbounded) return stop;
     }

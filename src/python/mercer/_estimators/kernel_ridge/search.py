@@ -242,7 +242,9 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
             if cluster.has_cluster() and len(kernels) > 1:
                 return iter(cluster.run_tasks(search.run, kernels, sample.X, shown))
             edges = pairwise(np.linspace(0, 1, len(kernels) + 1))
-            return map(search.run, kernels, (part_of(shown, *ends) for ends in edges))
+            # Unlike `map`, a generator does not take a kernel's StopIteration for its own end.
+            pairs = zip(kernels, edges, strict=True)
+            return (search.run(each, part_of(shown, *ends)) for each, ends in pairs)
 
         def errors_at(values: list[float]) -> Floats:
             nonlocal best

@@ -260,7 +260,8 @@ class SupportVectorMachine(SolverOptions):
     def _function_on(self, centres: Rows) -> Expansion:
         kernel, intercept = kernel_around(self._kernel, self._origin), self.intercept_
         if self._origin is not None:
-            intercept = intercept - self._intercept_shifts(self._origin)[0]
+            intercept = np.array(intercept, np.float64)  # in place, a wrong shape cannot broadcast
+            intercept -= self._intercept_shifts(self._origin)[0]
         coef = as_dense(self.dual_coef_).T
         return Expansion(kernel, centres, self.support_, coef, intercept, self._groups())
 
