@@ -58,11 +58,20 @@ def _row(k, x, Y):
             return _row(k.kernel, x, Y) ** k.exponent
         case kernels.OnColumns():
             return _row(k.kernel, x[list(k.columns)], Y[:, list(k.columns)])
+        case kernels.Transformed():
+            return _row(k.kernel, transformed(k.transform, x[None])[0], transformed(k.transform, Y))
         case kernels.Normalized():
             own, *others = (_row(k.kernel, y, y[None]).item() for y in (x, *Y))
             lengths = np.sqrt(own * np.array(others))
             return _row(k.kernel, x, Y) / np.where(lengths == 0, np.inf, lengths)
     raise TypeError(f"No oracle for {k!r}")
+
+
+def transformed(transform, X):
+    if not isinstance(transform, kernels.Warp):
+        return dense(X) @ np.asarray(transform)
+    columns = zip(dense(X).T, transform.knots, transform.values, strict=True)
+    return np.column_stack([np.interp(*each) for each in columns])
 
 
 def slopes(function, point, step=1e-5):

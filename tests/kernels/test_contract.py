@@ -22,6 +22,7 @@ from mercer.kernels import (
     PoweredExponential,
     RationalQuadratic,
     Sigmoid,
+    Warp,
 )
 from mercer.kernels._leaves import LeafKernel
 from mercer.testing import check_kernel
@@ -32,6 +33,9 @@ pytestmark = pytest.mark.every_isa
 
 EXPORTED = [getattr(kernels, name) for name in kernels.__all__]
 LEAVES = [kind() for kind in EXPORTED if issubclass(kind, LeafKernel)]
+
+MIX = [[0.5, -1], [0.25, 0.75], [0, 0.5]]
+WARP = Warp(knots=[[-1, 0.1, 2], [0.5], [-3, 0.3]], values=[[-2, 0, 0.5], [1], [0, 1]])
 
 KERNELS = [
     *(k.with_params(gamma=0.1) if hasattr(k, "gamma") else k for k in LEAVES),
@@ -58,6 +62,9 @@ KERNELS = [
     (Polynomial(degree=2, coef0=0) + Linear().on([0])).normalized(),
     RBF(gamma=[0.1, 0, 2]).on([0, -1, 0]) + Laplacian(gamma=[1, 0.1]).on([-1, 0]),
     Periodic().on([0]) * Matern(length_scale=[3, 0.5], nu=0.5).on([0, -1]),
+    (2 * Matern(length_scale=[3, 2]).after(MIX).after(WARP)).on([0, -1, 0])
+    + Linear().after(WARP).on([0, 0, -1]),
+    (RBF(gamma=0.3).on([1]) + Linear().normalized()).after(MIX).normalized().on([-1, 0, 0]),
 ]
 TOLERANCES = {np.float64: 1e-12, np.float32: 1e-5}
 

@@ -2,6 +2,7 @@
 #include "points/points.h"
 
 #include "bindings/common.h"
+#include "loops/transforms.h"
 #include "points/row_statistics.h"
 
 namespace mercer {
@@ -106,6 +107,34 @@ py::tuple moments(const HeldInput& held, const Array<Index>& rows, const Array<d
                         as_array<double>(result.variances));
 }
 
+Array<double> project(const HeldInput& held, const Array<double>& matrix, int threads) {
+  require(matrix.ndim() == 2 && matrix.shape(0) == held.input.features && matrix.shape(1) > 0,
+          "The matrix needs a row for each feature.");
+  const Index width = matrix.shape(1);
+  Array<double> result({held.input.rows, width});
+  double* values = result.mutable_data();
+  without_gil(threads,
+              [&](const Job& job) { project_rows(held.input, matrix.data(), width, values, job); });
+  return result;
+}
+
+Array<double> warp(const HeldInput& held, const Array<Index>& knot_starts,
+                   const Array<double>& knots, const Array<double>& values, bool slopes,
+                   int threads) {
+  const Input& input = held.input;
+  const Indices starts = as_span(knot_starts);
+  require(std::ssize(starts) == input.features + 1 && starts.front() == 0 &&
+              starts.back() == knots.size() && knots.size() == values.size() &&
+              std::ranges::adjacent_find(starts, std::greater_equal{}) == starts.end(),
+          "Each feature needs at least one knot, and each knot a value.");
+  Array<double> result(input.is_csr() ? input.row_starts[input.rows] : input.rows * input.features);
+  double* entries = result.mutable_data();
+  without_gil(threads, [&](const Job& job) {
+    warp_rows(input, {starts, knots.data(), values.data()}, slopes, entries, job);
+  });
+  return result;
+}
+
 }  // namespace
 
 void bind_points(py::module_& module) {
@@ -113,7 +142,9 @@ void bind_points(py::module_& module) {
       .def_static("dense", &dense_input)
       .def_static("csr", &csr_input)
       .def("equal_rows", &equal_rows)
-      .def("moments", &moments);
+      .def("moments", &moments)
+      .def("project", &project)
+      .def("warp", &warp);
   py::class_<Points, std::shared_ptr<Points>>(module, "Points", py::module_local())
       .def(py::init(&make_points))
       .def("centre_entries", &centre_entries)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mercer._support.arrays import MatrixLike, is_sparse, take_rows
-from mercer.kernels import Kernel
+from mercer.kernels import Kernel, Transformed, Warp
 from mercer.kernels._blocks import Block, BlockFunction, Side, values_of
 from mercer.kernels._custom import as_kernel
 from mercer.kernels._mercer import check_matrix, default_tolerance
@@ -80,10 +80,13 @@ def _default_rows(kernel: Kernel) -> MatrixLike:
 
 
 def _width(kernel: Kernel) -> int:
-    """Return a number of features that suits the kernel's columns or per-feature scales."""
+    """Return a number of features that suits the kernel's columns, transforms or scales."""
     params = kernel.get_params(deep=False)
     if "columns" in params:
         return 1 + int(np.abs(params["columns"]).max())
+    if isinstance(kernel, Transformed):
+        transform = kernel.transform
+        return len(transform.knots if isinstance(transform, Warp) else transform.matrix)
     widths = [_width(part) for part in params.values() if isinstance(part, Kernel)]
     widths += [len(scales) for scales in params.values() if isinstance(scales, tuple)]
     return max(widths, default=0)

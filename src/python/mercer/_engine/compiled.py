@@ -8,17 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from mercer._engine.gram import Against, Gram
-from mercer._engine.native import core
+from mercer._engine.native import core, native_input
 from mercer._engine.program import Leaf, Space, Steps, leaves_of
-from mercer._support.arrays import Floats, Indices, Rows, is_sparse, read_only
-
-
-def native_input(X: Rows) -> core.Input:
-    if is_sparse(X):
-        return core.Input.csr(
-            np.require(X.data, requirements=("C", "A")), X.indices, X.indptr, X.shape[1]
-        )
-    return core.Input.dense(np.require(X, requirements=("C", "A")))
+from mercer._engine.transforms import TransformedRows, only_selects
+from mercer._support.arrays import Floats, Indices, Rows, is_sparse, read_only, take_rows
 
 
 def column_moments(X: Rows, rows: Indices, weights: Floats) -> tuple[Indices, Floats, Floats]:
@@ -60,66 +53,79 @@ class Program:
         # If the kernel is a sum of dot products, each term is (space, is centred, factor).
         self._constant, self.linear_terms = self._native.linear_form() or (0.0, [])
         self.is_linear = bool(self.linear_terms) and all(t[2] >= 0 for t in self.linear_terms)
+        self.only_selects = all(only_selects(space.transforms) for space in spaces)
+        # This is how many numbers the transforms make of one row.
+        self.workspace = sum(
+            chain[-1]._output_width(None)
+            for chain in {s.transforms[: at + 1] for s in spaces for at in range(len(s.transforms))}
+        )
         self._origin: list[core.Points] = []
         if origin is not None:
-            self._origin = self.points(origin)
+            self._origin = self.points(origin, 1)
 
     def points(
-        self, X: Rows, rows: Indices | None = None, anchors: Sequence[core.Points] = ()
+        self,
+        X: Rows,
+        threads: int,
+        rows: Indices | None = None,
+        anchors: Sequence[core.Points] = (),
     ) -> list[core.Points]:
         """Return the rows in each space. With `anchors`, they can be compared with those points."""
         anchors, points = self._origin or anchors, []
+        if rows is not None and not self.only_selects and 2 * len(rows) < X.shape[0]:
+            X, rows = take_rows(X, rows), None
+        transformed = TransformedRows(X, threads)
         for index, space in enumerate(self._spaces):
-            selected = space.select(X)
+            space.require_width(X.shape[1])
+            selected = transformed.after(space.transforms)
             if space in self._non_negative and X.shape[0] and (lowest := selected.min()) < 0:
                 raise ValueError(f"Negative values in data passed to a chi² kernel: {lowest:g}.")
             points.append(_points(space, selected, rows, anchors[index] if anchors else None))
         return points
 
-    def of_points(self, points: Sequence[core.Points], threads: int) -> Gram:
+    def gram(self, X: Rows, threads: int, rows: Indices | None = None) -> Gram:
+        points = self.points(X, threads, rows)
         return Gram(core.Gram.computed(self._native, points, points), threads)
 
-    def gram(self, X: Rows, threads: int, rows: Indices | None = None) -> Gram:
-        return self.of_points(self.points(X, rows), threads)
+    def against(self, centres: Rows, threads: int = 1) -> Against:
+        anchors = self.points(centres, threads)
 
-    def against(self, centres: Rows) -> Against:
-        anchors = self.points(centres)
-        return lambda X, threads: Gram(
-            core.Gram.computed(self._native, anchors, self.points(X, None, anchors)), threads
-        )
+        def gram(X: Rows, threads: int) -> Gram:
+            points = self.points(X, threads, None, anchors)
+            return Gram(core.Gram.computed(self._native, anchors, points), threads)
+
+        return gram
 
     def between(self, X: Rows, Y: Rows, threads: int) -> Gram:
         if X.shape[1] != Y.shape[1]:
             raise ValueError(f"X has {X.shape[1]} features, but Y has {Y.shape[1]}.")
         # The centres choose the layout, and a sparse side must not be made dense.
         if is_sparse(Y) and not is_sparse(X):
-            return self.against(Y)(X, threads).T
-        return self.against(X)(Y, threads)
+            return self.against(Y, threads)(X, threads).T
+        return self.against(X, threads)(Y, threads)
 
-    def by_features(self, by_spaces: Sequence[Floats], width: int) -> Floats:
-        """Add up each space's slopes by its own features, into slopes by all `width` features."""
-        slopes = np.zeros((len(by_spaces[0]), width))
+    def by_features(self, by_spaces: Sequence[Floats], X: Rows, threads: int) -> Floats:
+        """Add up each space's slopes by its own features, into slopes by the features of X."""
+        slopes, transformed = np.zeros(X.shape), TransformedRows(X, threads)
         for space, part in zip(self._spaces, by_spaces, strict=True):
-            if space.columns is None:
-                slopes += part
-            else:
-                np.add.at(slopes.T, list(space.columns), part.T)  # a column may be repeated
+            slopes += transformed.backward(space.transforms, part)
         return slopes
 
     def linear_features(self, centres: Rows) -> LinearFeatures:
         """Return the feature map φ. It is valid for the centres and for rows compared with them."""
-        anchors = self.points(centres)
+        anchors = self.points(centres, 1)
 
-        def term(X: Rows, index: int, is_centred: bool, factor: float) -> Rows:
+        def term(rows: TransformedRows, index: int, is_centred: bool, factor: float) -> Rows:
             space = self._spaces[index]
-            X = space.select(X)
+            X = rows.after(space.transforms)
             if is_centred or space.scales or space.unit_rows:
                 view = _points(space, X, None, anchors[index]).coordinates(is_centred, 1)
                 X = sparse.csr_array(view, X.shape) if isinstance(view, tuple) else view
             return X if factor == 1 else X.astype(np.float64, copy=False) * math.sqrt(factor)
 
         def features(X: Rows) -> Rows:
-            parts = [term(X, *each) for each in self.linear_terms]
+            rows = TransformedRows(X, 1)
+            parts = [term(rows, *each) for each in self.linear_terms]
             if len(parts) == 1:
                 return parts[0]
             if any(map(is_sparse, parts)):

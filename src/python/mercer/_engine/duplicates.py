@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mercer._engine.compiled import native_input
-from mercer._engine.native import core
+from mercer._engine.native import core, native_input
 from mercer._support.arrays import Floats, Indices, Rows, is_float_table
 
 

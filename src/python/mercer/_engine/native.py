@@ -9,9 +9,12 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from mercer._engine._cpu import instruction_sets
+import numpy as np
 
-__all__ = ["ISA", "core", "runnable_variants"]
+from mercer._engine._cpu import instruction_sets
+from mercer._support.arrays import Rows, is_sparse
+
+__all__ = ["ISA", "core", "native_input", "runnable_variants"]
 
 
 def runnable_variants() -> list[str]:
@@ -45,3 +48,11 @@ if TYPE_CHECKING:
     from mercer._engine import _core as core
 else:
     core = import_module(f"mercer._engine._core_{ISA}")
+
+
+def native_input(X: Rows) -> core.Input:
+    if is_sparse(X):
+        return core.Input.csr(
+            np.require(X.data, requirements=("C", "A")), X.indices, X.indptr, X.shape[1]
+        )
+    return core.Input.dense(np.require(X, requirements=("C", "A")))

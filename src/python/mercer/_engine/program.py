@@ -4,27 +4,21 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from mercer._engine.native import core
-from mercer._support.arrays import Rows
-from mercer._support.columns import require_columns, take_columns
+from mercer._engine.transforms import Chain, Transform, prepended
 
 _MAX_STEPS = 10_000
 
 
 class Space(NamedTuple):
-    """Some columns of the rows, perhaps scaled. Leaves that share a space share its distances."""
+    """The rows after some transforms, perhaps scaled. Leaves in one space share its distances."""
 
-    columns: tuple[int, ...] | None = None
+    transforms: Chain = ()
     scales: tuple[float, ...] = ()
     unit_rows: bool = False
 
-    def select(self, X: Rows) -> Rows:
-        self.require_width(X.shape[1])
-        return X if self.columns is None else take_columns(X, self.columns)
-
     def require_width(self, width: int) -> None:
-        if self.columns is not None:
-            require_columns(self.columns, width)
-            width = len(self.columns)
+        for transform in self.transforms:
+            width = transform._output_width(width)
         if self.scales and len(self.scales) != width:
             raise ValueError(
                 f"The kernel has {len(self.scales)} per-feature scales, but sees {width} features."
@@ -56,16 +50,14 @@ def leaves_of(steps: Steps | None) -> list[Leaf]:
     return [step for step in steps or () if isinstance(step, Leaf)]
 
 
-def on_columns(steps: Steps, columns: tuple[int, ...]) -> Steps:
-    def restricted(space: Space) -> Space:
-        if space.columns is None:
-            return space._replace(columns=columns)
-        require_columns(space.columns, len(columns))
-        return space._replace(columns=tuple(columns[inner] for inner in space.columns))
+def after(steps: Steps, transform: Transform) -> Steps:
+    """Return the program that applies the transform to the rows before anything else."""
+
+    def moved(space: Space) -> Space:
+        return space._replace(transforms=prepended(transform, space.transforms))
 
     return [
-        step._replace(space=restricted(step.space)) if isinstance(step, Leaf) else step
-        for step in steps
+        step._replace(space=moved(step.space)) if isinstance(step, Leaf) else step for step in steps
     ]
 
 

@@ -12,14 +12,15 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.utils.extmath import row_norms
 
-from mercer._engine.compiled import LinearFeatures
-from mercer._engine.program import Leaf, Steps, centred
+from mercer._engine.compiled import LinearFeatures, Program
+from mercer._engine.program import Leaf, Steps, centred, leaves_of
 from mercer._estimators.distances import ranking_metric, squared_distances
 from mercer._estimators.features.monomial_form import as_polynomial
-from mercer._support.arrays import Floats, Indices, Rows, as_dense, read_only, take_rows
-from mercer.kernels import Cosine, Kernel, Linear, Polynomial
+from mercer._support.arrays import Floats, Indices, Rows, as_dense, is_sparse, read_only, take_rows
+from mercer.kernels import Cosine, Kernel, Linear, Polynomial, Warp
 from mercer.kernels._base import ProgramKernel
 from mercer.kernels._custom import Custom, block_diagonal
 
@@ -82,6 +83,19 @@ def kernel_around(kernel: Kernel, origin: Rows | None) -> Kernel:
     return Custom(block)
 
 
+def along_origin(kernel: Kernel, origin: Rows, X: Rows) -> tuple[Floats, float]:
+    """Return (φ(x) − φ(o))·φ(o) for each row, and ‖φ(o)‖², for the part that is centred."""
+    kernel = linear_terms(kernel) or kernel
+    chains = [leaf.space.transforms for leaf in leaves_of(kernel._steps())]
+    if any(isinstance(each, Warp) for chain in chains for each in chain):  # then φ(0) is not 0
+        size = _matrix(kernel, origin, None)[0, 0]
+        return _matrix(kernel, origin, X)[0] - size, size
+    # The centred kernel between x and zero is the same but for its sign, and loses no digits.
+    zero = sparse.csr_array(origin.shape) if is_sparse(origin) else 0 * origin
+    from_zero = kernel_around(kernel, origin)._against(zero, None)
+    return -from_zero(X, 1).to_array()[0], from_zero(zero, 1).to_array()[0, 0]
+
+
 def centre_linear_terms(kernel: Kernel, origin: Rows | None = None) -> Kernel:
     """Return the kernel with the linear terms of its sum centred, or itself if it has none.
 
@@ -106,7 +120,7 @@ def linear_terms(kernel: Kernel) -> Kernel | None:
 @functools.lru_cache(maxsize=32)  # a small fit asks several times, and each compiles a program
 def _is_linear(term: Steps) -> bool:
     """Return whether the term is a dot product times a factor of any sign, plus a constant."""
-    return bool(ProgramKernel(term)._program().linear_terms)
+    return bool(Program(term).linear_terms)
 
 
 def _terms(steps: Steps) -> list[Steps]:

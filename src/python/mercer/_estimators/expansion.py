@@ -97,7 +97,9 @@ class Expansion:
             values += self.intercept
             return convert(values)
 
+        program = self.kernel._program()
         workspace = self.linear.workspace if self.linear else 0
+        workspace += 0 if program is None or program.only_selects else program.workspace
         return np.asarray(map_batches(evaluate, X, count + workspace))
 
     def coef_by_output(self) -> sparse.csr_array:

@@ -43,7 +43,7 @@ from mercer._support.derived import Derived
 from mercer._support.memory import memory_budget, require_memory
 from mercer._support.parameters import check_choice, check_flag, check_integer, check_real
 from mercer._support.progress import progress_bar
-from mercer.kernels import Kernel
+from mercer.kernels import Kernel, OnColumns, Transformed
 from mercer.kernels._gamma import Sample
 
 _SOLVERS = ("auto", "dense", "arpack", "randomized")
@@ -294,7 +294,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     def _fit_inverse(self, X: Rows) -> KernelRidge:
         # A kernel that is tied to the columns of X, or to their sign, cannot read the components.
         leaves = [step for step in self._kernel._steps() or [] if isinstance(step, Leaf)]
-        is_reusable = all(each.space[:2] == (None, ()) and each.metric != "chi2" for each in leaves)
+        is_tied = any(isinstance(each, OnColumns | Transformed) for each in self._kernel._walk())
+        is_reusable = not (is_tied or any(x.space.scales or x.metric == "chi2" for x in leaves))
         ridge = KernelRidge(
             self.alpha,
             kernel=self._kernel if is_reusable else "rbf",

@@ -1,4 +1,4 @@
-"""Store a kernel as its parameters and their bounds. Its constructor checks them."""
+"""Store a kernel as its parameters and their bounds, and a warp. Their constructors check them."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from mercer.kernels._foreign import Foreign
 
 
 class _KernelSerializer(Serializer):
-    def describe(self, value: kernels.Kernel) -> State:
+    def describe(self, value: kernels.Kernel | kernels.Warp) -> State:
         return value._state()
 
     def rebuild(self, state: State) -> Any:

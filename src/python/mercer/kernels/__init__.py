@@ -15,6 +15,7 @@ from mercer.kernels._distances import (
 from mercer.kernels._dot_products import Cosine, Linear, Polynomial, Sigmoid
 from mercer.kernels._leaves import Constant
 from mercer.kernels._powered_exponential import PoweredExponential
+from mercer.kernels._transforms import Transformed, Warp
 
 __all__ = [
     "RBF",
@@ -37,4 +38,6 @@ __all__ = [
     "RationalQuadratic",
     "Sigmoid",
     "Sum",
+    "Transformed",
+    "Warp",
 ]

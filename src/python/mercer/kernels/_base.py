@@ -117,6 +117,16 @@ class Kernel:
         """
         return kernels.OnColumns(kernel=self, columns=columns)  # type: ignore[arg-type]
 
+    def after(self, transform: ArrayLike | kernels.Warp) -> kernels.Transformed:
+        """Return the kernel k(f(x), f(z)). The function f runs once for each row.
+
+        Parameters
+        ----------
+        transform : array-like of shape (n_features, k) or Warp
+            The function f. A matrix stands for f(x) = x @ matrix.
+        """
+        return kernels.Transformed(kernel=self, transform=transform)  # type: ignore[arg-type]
+
     def normalized(self) -> kernels.Normalized:
         """Return the kernel k(x, z) / √(k(x, x) · k(z, z)), which is 0 where that divides by 0."""
         return kernels.Normalized(kernel=self)
@@ -196,6 +206,9 @@ class Kernel:
     def __sklearn_clone__(self) -> Self:
         return self
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_compiled"}
+
     def __add__(self, other: Kernel | float) -> kernels.Sum:
         return kernels.Sum._of(self, other)
 
@@ -247,6 +260,12 @@ class Kernel:
     def _parts(self) -> dict[str, Kernel]:
         params = self.get_params(deep=False)
         return {name: part for name, part in params.items() if isinstance(part, Kernel)}
+
+    def _walk(self) -> Iterator[Kernel]:
+        """Yield this kernel and all the kernels within it."""
+        yield self
+        for part in self._parts().values():
+            yield from part._walk()
 
     def _is_learnable(self, name: str) -> bool:
         return False
@@ -346,7 +365,8 @@ class Kernel:
             return Gradients(np.empty(0))
         gram = program.gram(X, threads) if Y is None else program.between(X, Y, threads)
         leaves, *sides = gram.backward(weights, lower_only=lower_only, by_rows=by_rows)
-        by_sides = [program.by_features(side, X.shape[1]) for side in sides] if by_rows else []
+        pairs = zip(sides, (X, X if Y is None else Y), strict=True)
+        by_sides = [program.by_features(*pair, threads) for pair in pairs] if by_rows else []
         return Gradients(self._chain(iter(leaves)), *by_sides)
 
     def _self_backward(self, X: Rows, weights: Floats, threads: int) -> Floats:
@@ -360,6 +380,12 @@ class Kernel:
     # These methods build Gram matrices.
 
     def _program(self) -> Program | None:
+        if "_compiled" not in vars(self):
+            vars(self)["_compiled"] = self._compile()
+        program: Program | None = vars(self)["_compiled"]
+        return program
+
+    def _compile(self) -> Program | None:
         steps = self._steps()
         return None if steps is None else Program(steps)
 
@@ -391,7 +417,7 @@ class Kernel:
 
     def _self_values(self, X: Rows, threads: int) -> Floats:
         """Return k(x, x) for each training row."""
-        if self._steps() is not None:
+        if self._program():
             return self._gram(X, threads).diagonal()
         with blas_limit(threads, is_needed=False):
             return values_of(self, Diagonal(Side.of(X)))
@@ -452,5 +478,5 @@ class ProgramKernel(Kernel):
     def _steps(self) -> Steps:
         return self.steps
 
-    def _program(self) -> Program:
+    def _compile(self) -> Program:
         return Program(self.steps, self.origin)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mercer._engine.gram import Gram
+from mercer._engine.transforms import Chain, Selection, Transform
 from mercer._support.arrays import (
     Floats,
     Indices,
@@ -22,13 +23,11 @@ from mercer._support.arrays import (
     is_float_table,
     take_rows,
 )
-from mercer._support.columns import take_columns
 
 if TYPE_CHECKING:
     from mercer.kernels._base import Kernel
 
 BlockFunction: TypeAlias = Callable[[Rows, Rows], ArrayLike]
-Columns: TypeAlias = tuple[int, ...]
 
 # scikit-learn's kernels return one block of slopes for each parameter, all at once. So the blocks
 # must be small.
@@ -43,29 +42,38 @@ def as_numbers(X: Rows) -> Rows:
 class Side(NamedTuple):
     """The rows on one side of a block, taken from a larger set.
 
-    `known` caches k(x, x) for the whole set, with NaN where it is not yet computed. Every `Side`
-    that is taken from the set shares that cache.
+    `known` caches k(x, x) for the whole set, with NaN where it is not yet computed. `sets` caches
+    the whole set after some chains of transforms. Every `Side` of the set shares both.
     """
 
     X: Rows
     places: Indices
     set_size: int
-    selections: tuple[Columns, ...]
-    known: dict[tuple[int, tuple[Columns, ...]], Floats]
+    transforms: Chain
+    known: dict[tuple[int, Chain], Floats]
+    sets: dict[Chain, Rows]
 
     @classmethod
     def of(cls, X: Rows) -> Side:
-        return cls(X, np.arange(X.shape[0]), X.shape[0], (), {})
+        return cls(X, np.arange(X.shape[0]), X.shape[0], (), {}, {(): X})
 
     def take(self, rows: Indices) -> Side:
         return self._replace(X=take_rows(self.X, rows), places=self.places[rows])
 
-    def on(self, columns: Columns) -> Side:
-        selections = (*self.selections, columns)
-        return self._replace(X=take_columns(self.X, columns), selections=selections)
+    def after(self, transform: Transform) -> Side:
+        chain = (*self.transforms, transform)
+        if isinstance(transform, Selection):  # it is cheap, and it takes rows of any type
+            return self._replace(X=transform._apply(self.X, 1), transforms=chain)
+        return self._replace(X=take_rows(self._set_after(chain), self.places), transforms=chain)
+
+    def _set_after(self, chain: Chain) -> Rows:
+        if chain not in self.sets:
+            X, last = self._set_after(chain[:-1]), chain[-1]
+            self.sets[chain] = last._apply(X if isinstance(last, Selection) else as_numbers(X), 1)
+        return self.sets[chain]
 
     def diagonal(self, leaf: Kernel) -> Floats:
-        key = id(leaf), self.selections  # the expression outlives its sides
+        key = id(leaf), self.transforms  # the expression outlives its sides
         if (known := self.known.get(key)) is None:
             known = self.known[key] = np.full(self.set_size, np.nan)
         if len(missing := np.flatnonzero(np.isnan(known[self.places]))):
@@ -97,8 +105,8 @@ class Block(NamedTuple):
         down = kernel._slopes(Diagonal(self.down), by_down.sum(axis=1))
         return down + kernel._slopes(Diagonal(self.across), by_across.sum(axis=0))
 
-    def on(self, columns: Columns) -> Block:
-        return Block(self.down.on(columns), self.across.on(columns))
+    def after(self, transform: Transform) -> Block:
+        return Block(self.down.after(transform), self.across.after(transform))
 
 
 class Diagonal(NamedTuple):
@@ -121,8 +129,8 @@ class Diagonal(NamedTuple):
     def end_slopes(self, kernel: Kernel, by_down: Floats, by_across: Floats) -> Floats:
         return kernel._slopes(Diagonal(self.side), by_down + by_across)
 
-    def on(self, columns: Columns) -> Diagonal:
-        return self._replace(side=self.side.on(columns))
+    def after(self, transform: Transform) -> Diagonal:
+        return self._replace(side=self.side.after(transform))
 
 
 Pairs: TypeAlias = Block | Diagonal

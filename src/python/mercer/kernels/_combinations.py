@@ -14,7 +14,8 @@ import numpy as np
 
 from mercer._engine.compiled import constant_diagonal
 from mercer._engine.gram import LeafSlopes
-from mercer._engine.program import Steps, leaves_of, on_columns
+from mercer._engine.program import Steps, after, leaves_of
+from mercer._engine.transforms import Selection
 from mercer._support.arrays import Floats
 from mercer._support.columns import require_columns
 from mercer._support.parameters import check_real
@@ -178,7 +179,9 @@ class Product(_Binary):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class _Unary(_Composite):
+class Unary(_Composite):
+    """A kernel that is made of one other."""
+
     kernel: Kernel
 
     def __post_init__(self) -> None:
@@ -193,7 +196,7 @@ class _Unary(_Composite):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Power(_Unary):
+class Power(Unary):
     """The kernel kernel(x, z) ** exponent, which the operator `**` returns.
 
     Parameters
@@ -237,7 +240,7 @@ class Power(_Unary):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class OnColumns(_Unary):
+class OnColumns(Unary):
     """The kernel kernel(x[columns], z[columns]), which `Kernel.on` returns.
 
     Parameters
@@ -254,6 +257,10 @@ class OnColumns(_Unary):
         super().__post_init__()
         vars(self).update(columns=_column_numbers(self.columns))
 
+    @property
+    def _transform(self) -> Selection:
+        return Selection(self.columns)
+
     def __repr__(self) -> str:
         return f"{self._operand()}.on({list(self.columns)})"
 
@@ -262,16 +269,16 @@ class OnColumns(_Unary):
 
     def _steps(self) -> Steps | None:
         steps = self.kernel._steps()
-        return None if steps is None else on_columns(steps, self.columns)
+        return None if steps is None else after(steps, self._transform)
 
     def _normalized_steps(self) -> Steps | None:
         return self.kernel.normalized().on(self.columns)._steps()
 
     def _values(self, pairs: Pairs) -> Floats:
-        return self.kernel._values(pairs.on(self.columns))
+        return self.kernel._values(pairs.after(self._transform))
 
     def _slopes(self, pairs: Pairs, weights: Floats) -> Floats:
-        return self.kernel._slopes(pairs.on(self.columns), weights)
+        return self.kernel._slopes(pairs.after(self._transform), weights)
 
     def _frequencies(self, sampler: Sampler, count: int, width: int) -> Floats:
         require_columns(self.columns, width)
@@ -297,7 +304,7 @@ def _column_numbers(columns: Any) -> tuple[int, ...]:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Normalized(_Unary):
+class Normalized(Unary):
     """The kernel kernel(x, z) / √(kernel(x, x) · kernel(z, z)), which `Kernel.normalized` returns.
 
     It is 0 where that divides by zero.

@@ -10,6 +10,7 @@ from sklearn.utils.extmath import row_norms
 from mercer._engine.compiled import Program, column_moments
 from mercer._engine.program import Leaf
 from mercer._engine.scales import outlying_rows, quantile, without_huge_weights
+from mercer._engine.transforms import Transform
 from mercer._support.arrays import (
     Floats,
     Indices,
@@ -61,6 +62,11 @@ class Sample(NamedTuple):
     def scattered(self, count: int) -> "Sample":
         """Return rows as `some` does, but at uneven steps, so that periodic data cannot bias it."""
         return self._gathered(_scattered_places(self.size, count))
+
+    def after(self, transform: Transform) -> "Sample":
+        """Return some of the rows after a transform. They are enough to measure a scale."""
+        X, rows, weights = self.some(_SAMPLE_ROWS)
+        return Sample(transform._apply(X, 1), rows, weights)
 
     def few_rows(self) -> Rows:
         """Return a few rows from all parts of the sample. This is very cheap."""

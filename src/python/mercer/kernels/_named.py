@@ -9,7 +9,11 @@ from mercer.kernels._custom import Precomputed
 from mercer.kernels._gamma import Sample, choose_gamma
 
 # Exporting a class from `mercer.kernels` is all that it takes to make it known.
-KERNEL_CLASSES: list[Any] = [getattr(kernels, name) for name in kernels.__all__ if name != "Kernel"]
+KERNEL_CLASSES: list[Any] = [
+    kind
+    for kind in (getattr(kernels, name) for name in kernels.__all__)
+    if issubclass(kind, Kernel) and kind is not Kernel
+]
 
 NAMED_KERNELS: dict[str, Kernel] = {
     name: kind() for kind in (*KERNEL_CLASSES, Precomputed) for name in kind._names

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 from mercer._engine import linalg
 from mercer._engine.program import leaves_of
 from mercer._support.arrays import Floats
-from mercer.kernels import Kernel
+from mercer.kernels import Kernel, Transformed, Warp
 from mercer.kernels._leaves import Correlation
 from mercer.kernels._named import KERNEL_CLASSES
 
@@ -22,6 +22,11 @@ def _has_spectrum(kind: type[Kernel]) -> bool:
 def require_spectrum(kernel: Kernel) -> None:
     for part in kernel._parts().values():
         require_spectrum(part)
+    if isinstance(kernel, Transformed) and isinstance(kernel.transform, Warp):
+        raise ValueError(
+            f"Random Fourier features cannot approximate {kernel!r}, because a warp makes it "
+            "depend on more than x − z. Warp the rows first, or use Nystroem."
+        )
     if not (_has_spectrum(type(kernel)) and kernel.is_positive_definite):
         *names, last = (
             kind.__name__

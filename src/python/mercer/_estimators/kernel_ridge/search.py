@@ -148,11 +148,11 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
         sample = Sample(rows, merged.rows, merged.weights)
         kernel, (_, alphas, _, residuals) = self._search(sample, targets[merged.rows])
         self.alpha_ = alphas if self.alpha_per_target and y.ndim == 2 else float(alphas[0])
-        self.gamma_ = kernel.get_params(deep=False).get("gamma")
+        place = grids.GammaPlace.of(kernel)
+        self.gamma_ = place.owner.get_params(deep=False).get("gamma")
         self.best_params_: dict[str, Any] = {"alpha": self.alpha_}
         if self.gamma_ is not None:
-            name = "gamma" if isinstance(self.kernel, str) else "kernel__gamma"
-            self.best_params_[name] = self.gamma_
+            self.best_params_[place.argument(self)] = self.gamma_
         shares = merged.weights / merged.weights.sum()
         squares = np.einsum("i,ij,ij->", shares, residuals, residuals)
         self.best_score_ = -float(squares) / targets.shape[1]
@@ -198,7 +198,7 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
         if not (isinstance(self.gamma, str) and self.gamma == "scale"):
             raise ValueError("KernelRidgeCV takes gamma or gammas, not both.")
         kernel, gammas = grids.gamma_axis(self, self.gammas, sample, default=None)
-        return kernel.with_params(gamma=gammas.middle) if gammas else kernel, gammas
+        return grids.with_gamma(kernel, gammas.middle) if gammas else kernel, gammas
 
     def _alpha_search(self, kernel: Kernel, sample: Sample, targets: Floats) -> AlphaSearch:
         intercept = check_flag("fit_intercept", self.fit_intercept)
@@ -248,7 +248,7 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
 
         def errors_at(values: list[float]) -> Floats:
             nonlocal best
-            kernels = [kernel.with_params(gamma=value) if gammas else kernel for value in values]
+            kernels = [grids.with_gamma(kernel, value) if gammas else kernel for value in values]
             errors = []
             for value, each, result in zip(values, kernels, results(kernels), strict=True):
                 paths[value] = result.path

@@ -6,22 +6,25 @@ import warnings
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from mercer._engine.compiled import constant_diagonal
 from mercer._engine.gram import Gram
+from mercer._engine.program import leaves_of
 from mercer._engine.scales import feature_variance, outlying_rows, typical, without_huge_weights
+from mercer._engine.transforms import Chain, TransformedRows
 from mercer._estimators.base import KernelEstimator
 from mercer._estimators.centring import choose_origin, kernel_around
-from mercer._support.arrays import Floats, is_frame
+from mercer._support.arrays import Floats, is_frame, is_sparse
 from mercer._support.memory import require_room
 from mercer._support.parameters import check_integer, check_positive
-from mercer.kernels import Kernel, Polynomial
+from mercer.kernels import Kernel, OnColumns, Polynomial, Transformed
 from mercer.kernels._gamma import Sample, median_distance, robust_moments
 from mercer.kernels._named import gamma_for, has_gamma
 
@@ -128,6 +131,42 @@ def rounded(values: Any) -> list[float]:
     return [float(f"{value:.3g}") for value in values]
 
 
+class GammaPlace(NamedTuple):
+    """Where a kernel keeps its gamma, which may be within `on` and `after`."""
+
+    key: str  # as `get_params` names it
+    owner: Kernel
+    transforms: Chain
+
+    @classmethod
+    def of(cls, kernel: Kernel) -> "GammaPlace":
+        if not isinstance(kernel, OnColumns | Transformed):
+            return cls("gamma", kernel, ())
+        key, owner, transforms = cls.of(kernel.kernel)
+        return cls(f"kernel__{key}", owner, (kernel._transform, *transforms))
+
+    def argument(self, estimator: KernelEstimator) -> str:
+        """Return its name in the estimator's `set_params`."""
+        return "gamma" if isinstance(estimator.kernel, str) else f"kernel__{self.key}"
+
+
+def with_gamma(kernel: Kernel, gamma: float) -> Kernel:
+    return kernel.with_params(**{GammaPlace.of(kernel).key: gamma})
+
+
+def seen_by(kernel: object, sample: Sample) -> Sample:
+    """Return some rows as a native kernel sees them, with all of its spaces side by side."""
+    if not (isinstance(kernel, Kernel) and (program := kernel._program())) or program.only_selects:
+        return sample
+    X, rows, weights = sample.scattered(_SAMPLE_ROWS)
+    leaves = [leaf for leaf in leaves_of(kernel._steps()) if leaf.metric != "none"]
+    chains = dict.fromkeys(leaf.space.transforms for leaf in leaves)
+    parts = list(map(TransformedRows(X, 1).after, chains)) or [X]
+    if any(map(is_sparse, parts)):
+        return Sample(sparse.hstack(list(map(sparse.csr_array, parts)), "csr"), rows, weights)
+    return Sample(np.hstack(parts), rows, weights)
+
+
 def gamma_axis(
     estimator: KernelEstimator, given: Any, sample: Sample, default: int | None = USUAL_COUNT
 ) -> tuple[Kernel, Axis | None]:
@@ -136,18 +175,20 @@ def gamma_axis(
     # With a number for gamma, a named kernel skips its rule, which would cost a pass over the data.
     fixed = {"gamma": 1.0} if has_gamma(estimator.kernel) else {}
     kernel = copy.copy(estimator).set_params(**fixed)._resolve_kernel(sample)
-    is_tuned = hasattr(kernel, "gamma") and (is_named or not is_count)
+    _, owner, transforms = GammaPlace.of(kernel)
+    is_tuned = hasattr(owner, "gamma") and (is_named or not is_count)
     if not (is_tuned or is_named or is_count):
         raise ValueError(f"gammas has no effect on {estimator.kernel!r}, which has no gamma.")
-    check = partial(gamma_for, kernel, sample=sample)
+    sample = reduce(Sample.after, transforms, sample) if is_tuned else sample
+    check = partial(gamma_for, owner, sample=sample)
     gammas = axis(
-        "gammas", given, lambda: _gamma_range(kernel, sample) if is_tuned else (1, 1), check
+        "gammas", given, lambda: _gamma_range(owner, sample) if is_tuned else (1, 1), check
     )
     if is_tuned:
         return kernel, gammas
     if not (is_count and given == default):
         reason = (
-            "keeps its own unless gammas lists values" if hasattr(kernel, "gamma") else "has none"
+            "keeps its own unless gammas lists values" if hasattr(owner, "gamma") else "has none"
         )
         warnings.warn(
             f"gammas={given!r} has no effect on the kernel {estimator.kernel!r}, which {reason}.",
@@ -242,8 +283,9 @@ def variance_ratios(sample: Sample, *, about_zero: bool = False) -> list[float]:
 def weakest_share(kernel: object, sample: Sample) -> float:
     """Return the share of the kernel's variance that the narrowest columns have."""
     # A polynomial raises the columns' offsets and variance ratio to its degree.
-    degree = kernel.degree if isinstance(kernel, Polynomial) else 1
-    ratio = max(variance_ratios(sample, about_zero=degree > 1), default=1)
+    inner = GammaPlace.of(kernel).owner if isinstance(kernel, Kernel) else kernel
+    degree = inner.degree if isinstance(inner, Polynomial) else 1
+    ratio = max(variance_ratios(seen_by(kernel, sample), about_zero=degree > 1), default=1)
     if ratio <= SAME_SCALE:
         return 1.0
     return max(math.exp(-degree * math.log(ratio)), _MAX_VARIANCE_RATIO**-2)

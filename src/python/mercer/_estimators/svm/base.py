@@ -12,13 +12,12 @@ from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from mercer._engine.dual import DualProblem, DualSolution, SolverSettings, Stage
 from mercer._engine.gram import Gram
 from mercer._engine.threads import thread_count
-from mercer._estimators.centring import kernel_around, linear_terms
+from mercer._estimators.centring import along_origin, kernel_around
 from mercer._estimators.expansion import Expansion, Groups
 from mercer._estimators.fields import (
     FLAG,
@@ -242,13 +241,10 @@ class SupportVectorMachine(SolverOptions):
         """Return −w·φ(origin) for each problem, without forming w, and also ‖φ(origin)‖²."""
         if not len(self.support_):
             return np.zeros(len(self._margins)), 0.0
-        # The centred kernel between x and zero is −(φ(x) − φ(origin))·φ(origin).
-        zero = sparse.csr_array(origin.shape) if is_sparse(origin) else 0 * origin
-        kernel = kernel_around(linear_terms(self._kernel) or self._kernel, origin)
-        from_zero = kernel._against(zero, None)
-        terms = as_dense(self.dual_coef_) * from_zero(self.support_vectors_, 1).to_array()[0]
+        offsets, size = along_origin(self._kernel, origin, self.support_vectors_)
+        terms = as_dense(self.dual_coef_) * -offsets
         shifts = np.bincount(self._problem_of_coef().ravel(), terms.ravel())
-        return np.asarray(shifts, np.float64), from_zero(zero, 1).to_array()[0, 0]
+        return np.asarray(shifts, np.float64), size
 
     def _function(self) -> Expansion:
         """Return the fitted function, which has an output for each problem."""

@@ -129,9 +129,13 @@ class TrainingSet:
         """
         X, rows = self.X, self.merged.rows
         centred = centre_linear_terms(kernel) if problem.sum == 0 else kernel
+        origin = None if centred is kernel else frame_centre(X, rows)
+        if (program := centred._program()) and centred is not kernel and not program.only_selects:
+            # The centre of the transformed rows is not the transform of their centre.
+            centred = kernel_around(kernel, origin)
         gram = centred._gram(X, self.threads, rows)
         if centred is not kernel:
-            return TrainingGram(kernel, gram, frame_centre(X, rows))
+            return TrainingGram(kernel, gram, origin)
         is_polynomial = problem.sum == 0 and isinstance(kernel, Polynomial)
         if is_polynomial and _typical_value(gram) > _LARGE_VALUE:
             origin = choose_origin(kernel, X, rows, near=_NEAR_ROWS)

@@ -3,12 +3,15 @@
 From a kernel that is far too smooth, too rough or too weak, the likelihood has no slope to follow.
 """
 
+import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from mercer._engine.scales import outlying_rows, quantile, robust_deviation, typical
+from mercer._engine.transforms import Chain
 from mercer._support.arrays import (
     Floats,
     Indices,
@@ -19,7 +22,7 @@ from mercer._support.arrays import (
     is_sparse,
     take_rows,
 )
-from mercer.kernels import Constant, Kernel, OnColumns, Polynomial, Product, Sum
+from mercer.kernels import Constant, Kernel, OnColumns, Polynomial, Product, Sum, Transformed
 from mercer.kernels._gamma import Sample, median_distance
 from mercer.kernels._leaves import LeafKernel
 
@@ -83,7 +86,8 @@ class RowStatistics(NamedTuple):
         X, rows, _ = self.sample
         if isinstance(kernel, Polynomial) and kernel.degree == 1:  # an intercept may be far larger
             kernel = kernel.with_params(coef0=0)
-        if level is None or self.spreads is None or kernel._steps() is None:
+        program = kernel._program()
+        if level is None or self.spreads is None or not (program and program.only_selects):
             row = take_rows(X, rows[:: len(rows) // 100 + 1])
         else:
             row = np.full((1, len(self.spreads)), level)
@@ -111,8 +115,16 @@ def scaled_starts(kernel: Kernel, data: RowStatistics, size: float) -> list[list
     own = None if data.spreads is None else data.own_scales()
     width = 1 if own is None else len(own)
 
+    @functools.cache
+    def seen(chain: Chain) -> RowStatistics:
+        is_table = is_float_table(data.sample.X)
+        X, _, weights = (
+            functools.reduce(Sample.after, chain, data.sample) if is_table else data.sample
+        )
+        return RowStatistics.of(X, weights, is_stored=False)
+
     def start(level: float, by: int) -> Kernel:
-        scaled = _scaled(kernel, level / by, width, None if own is None else own / by)
+        scaled = _scaled(kernel, level / by, width, None if own is None else own / by, seen, by)
         return _amplified(scaled, size, data, level / by)
 
     levels = data.levels()
@@ -124,17 +136,32 @@ def scaled_starts(kernel: Kernel, data: RowStatistics, size: float) -> list[list
     return series
 
 
-def _scaled(kernel: Kernel, level: float, width: int, own: Floats | None) -> Kernel:
+def _scaled(
+    kernel: Kernel,
+    level: float,
+    width: int,
+    own: Floats | None,
+    seen: Callable[[Chain], RowStatistics],
+    by: int,
+    chain: Chain = (),
+) -> Kernel:
     """Return the kernel with scales that suit `width` columns of spread `level`.
 
-    A vector of scales suits the columns' `own` spreads instead.
+    A vector of scales suits the columns' `own` spreads instead. The kernel gets the rows after
+    `chain`. Past a matrix or a warp, the spreads are those that `seen` measures, divided by `by`.
     """
+    if isinstance(kernel, OnColumns | Transformed):
+        chain = (*chain, kernel._transform)
+    if isinstance(kernel, Transformed):
+        data = seen(chain)
+        level, own = data.levels()[0] / by, None if data.spreads is None else data.own_scales() / by
+        width = 1 if own is None else len(own)
     if isinstance(kernel, OnColumns) and own is not None:
         own = own[list(kernel.columns)]
         level, width = float(np.clip(level, own.min(), own.max())), len(own)
     if parts := kernel._parts():
-        changes = {name: _scaled(part, level, width, own) for name, part in parts.items()}
-        return kernel.with_params(**changes)
+        state = level, width, own, seen, by, chain
+        return kernel.with_params(**{name: _scaled(part, *state) for name, part in parts.items()})
     if not isinstance(kernel, LeafKernel):
         return kernel
     spreads = own if (is_vector := kernel._leaf().space.scales) else np.array(level)

@@ -14,6 +14,7 @@ import numpy as np
 
 from mercer._engine import linalg
 from mercer._engine.program import Leaf
+from mercer._engine.transforms import Selection, only_selects
 from mercer._solvers.gp.evidence import LOG_TAU, Posterior, small_batches
 from mercer._support.arrays import Floats, Indices, Rows, as_dense
 from mercer.kernels import Kernel
@@ -37,7 +38,8 @@ def is_polynomial(kernel: Kernel) -> bool:
 
     def is_allowed(step: Leaf | str | float) -> bool:
         if isinstance(step, Leaf):
-            is_plain = not (step.space.scales or step.space.unit_rows)
+            transforms, scales, unit_rows = step.space
+            is_plain = only_selects(transforms) and not (scales or unit_rows)
             is_dot = step.profile == "power" and step.metric in ("dot", "none")
             return is_plain and is_dot and is_allowed(step.degree)
         return step in ("+", "*", *range(_MAX_DEGREE + 1))
@@ -77,7 +79,8 @@ def _expanded(kernel: Kernel, width: int, limit: float = math.inf) -> Terms:
         return terms
 
     def affine(leaf: Leaf) -> Terms:
-        columns = leaf.space.columns or range(width)
+        chosen = [each for each in leaf.space.transforms if isinstance(each, Selection)]
+        columns = chosen[0].columns.tolist() if chosen else range(width)
         terms: Terms = defaultdict(float, {(): float(leaf.coef0)} if leaf.coef0 else {})
         leaf.space.require_width(width)
         for column in columns if leaf.metric == "dot" and leaf.gamma else ():

@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,10 @@ class SearchSpace:
     column_factors: Floats | None  # they turn one gamma into a gamma for each column
     probes: list[Point]  # far outside the grid, where other scales of the data would put C
 
+    @property
+    def _nested_gamma(self) -> str:
+        return f"kernel__{grids.GammaPlace.of(self.kernel).key}"
+
     def params(self, point: Point) -> dict[str, Any]:
         """Return the point as arguments of `SVC` or `SVR`."""
         params: dict[str, Any] = dict(zip(self.axes, point, strict=True))
@@ -55,16 +59,16 @@ class SearchSpace:
 
     def kernel_at(self, point: Point) -> Kernel:
         params = self.params(point)
-        gamma = params.get("gamma", params.get("kernel__gamma"))
+        gamma = params.get("gamma", params.get(self._nested_gamma))
         kernel: Kernel = params.get("kernel", self.kernel)
-        return kernel if gamma is None else kernel.with_params(gamma=gamma)
+        return kernel if gamma is None else grids.with_gamma(kernel, gamma)
 
     def machine_at(self, machine: Any, point: Point) -> Any:
         """Return a copy of the machine with the point's parameters. `set_params` is too slow."""
         model, params = copy.copy(machine), self.params(point)
         if "kernel" in params:  # a kernel object refuses these two, which the named kernel ignored
             params |= {"degree": type(model).degree, "coef0": type(model).coef0}
-        if params.pop("kernel__gamma", None) is not None:
+        if params.pop(self._nested_gamma, None) is not None:
             params["kernel"] = self.kernel_at(point)
         vars(model).update(params)
         return model
@@ -81,7 +85,9 @@ class SearchSpace:
             elif name == _PER_COLUMN:
                 untuned = suited = 0
             else:
-                untuned = suited = gamma_for(self.kernel, "scale", data.sample)
+                _, owner, transforms = grids.GammaPlace.of(self.kernel)
+                sample = reduce(Sample.after, transforms, data.sample)
+                untuned = suited = gamma_for(owner, "scale", sample)
             planned = [low, high, *(probe[at] for probe in self.probes)]
             is_within = axis.is_automatic and low < high and min(planned) <= untuned <= max(planned)
             values.append(untuned if is_within else min(max(axis.nearest(suited), low), high))
@@ -98,8 +104,8 @@ def search_space(
         check = partial(check_real, "epsilon", at_least=0)
         axes["epsilon"] = grids.axis("epsilons", epsilons, lambda: (unit / 50, unit / 2), check)
     if gamma_axis:
-        axes["gamma" if isinstance(machine.kernel, str) else "kernel__gamma"] = gamma_axis
-        kernel = kernel.with_params(gamma=gamma_axis.middle)
+        axes[grids.GammaPlace.of(kernel).argument(machine)] = gamma_axis
+        kernel = grids.with_gamma(kernel, gamma_axis.middle)
         factors = _column_factors(kernel, data.sample) if gamma_axis.is_automatic else None
     if factors is not None:
         axes[_PER_COLUMN] = grids.Axis.listed([0, 1])
@@ -110,7 +116,7 @@ def search_space(
         usual, heavy = grids.weight_levels(data.merged.weights)
         ratios = [usual / heavy]
         if kernel._rows_are_features and factors is None:
-            ratios += grids.variance_ratios(data.sample)
+            ratios += grids.variance_ratios(grids.seen_by(kernel, data.sample))
         far = [ratio for ratio in ratios if max(ratio, 1 / ratio) > grids.SAME_SCALE]
         probed.extend(cost * ratio * each for ratio in far for each in _PROBED_COSTS)
         return [cost * _LOWEST_COST, cost * _HIGHEST_COST, *probed]
@@ -133,7 +139,7 @@ def _cost_unit(kernel: Kernel, data: TrainingSet, *, is_tuned: bool) -> float:
     usual_weight, _ = grids.weight_levels(data.merged.weights)
     # Class weights keep their effect on each other: only their mean moves the range.
     unit = float(data.merged.weights.sum() / data.bounds(1).sum()) / usual_weight
-    if is_tuned and kernel._gamma_metric:
+    if is_tuned and grids.GammaPlace.of(kernel).owner._gamma_metric:
         return unit
     variance = grids.kernel_variance(kernel, data.sample)
     is_usual = is_tuned and _USUAL_VARIANCES[0] < variance < _USUAL_VARIANCES[1]
