@@ -1,6 +1,6 @@
 """A small fitted model of every kind that a file can hold, and all that it can be asked.
 
-Running this file with a label, such as `2` or `1-name`, writes the fixtures that this format lacks.
+Running this file with a label, such as `3` or `3-name`, writes the fixtures that this format lacks.
 """
 
 import io
@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.gaussian_process.kernels import Matern
@@ -24,13 +24,15 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, OneHotEncoder, Sta
 
 import mercer as m
 from mercer import kernels as k
-from mercer._tables.encoders import SparseEncoder, TableEncoder
+from mercer._estimators.base import RowEstimator
+from mercer._tables.encoders import SparseEncoder
 from mercer._tables.models import (
     SignClassifier,
     TableClassifier,
     TableOutlierDetector,
     TableRegressor,
 )
+from mercer._tables.names import FileLayout
 
 FIXTURES = Path(__file__).parent / "io" / "fixtures"
 METHODS = ["predict", "decision_function", "predict_proba", "score_samples", "transform"]
@@ -63,6 +65,19 @@ def table(rows):
     return frame.assign(colour=np.array(["red", "green", "blue"])[np.digitize(rows[:, 2], [-1, 0])])
 
 
+def raw_table(rows):
+    """Return a column of each kind."""
+    times = pd.to_datetime((1.7e9 + 3e7 * rows[:, 0]).round(), unit="s", utc=True)
+    return table(rows).assign(
+        when=times.tz_convert("Europe/Paris"),
+        day=times.strftime("%d/%m/%Y"),
+        clock=times.strftime("%H:%M"),
+        wait=pd.to_timedelta(rows[:, 1].round(2), unit="h"),
+        shop=[f"shop {value:.0f}" for value in 2 * rows[:, 2]],
+        row=np.arange(len(rows)),
+    )
+
+
 FORMS = {
     "dense": lambda rows: rows,
     "single": lambda rows: rows.astype(np.float32),
@@ -71,6 +86,7 @@ FORMS = {
     "offset": lambda rows: rows + 1e6,
     "frame": lambda rows: pd.DataFrame(rows, columns=["a", "b", "c"]),
     "table": table,
+    "raw": raw_table,
     "precomputed": lambda rows: np.exp(-((rows[:, None] - X) ** 2).sum(axis=2) / 2),
 }
 
@@ -98,7 +114,7 @@ def through_libsvm(model, X, y):
         return m.io.read_libsvm_model(path)
 
 
-ENCODER = TableEncoder(["b", "colour", "a"], ["colour"], missing="fill")
+ENCODER = m.TableEncoder(["colour"])._for_file(FileLayout(["b", "colour", "a"], []))
 
 # By name: the estimator, its input, its target, and perhaps how to fit it.
 CASES = {
@@ -173,6 +189,8 @@ CASES = {
     ),
     "command-values": (TableRegressor(SparseEncoder("minmax"), m.SVR()), "sparse", "values"),
     "command-outliers": (TableOutlierDetector(ENCODER, m.OneClassSVM()), "table", "none"),
+    "TableEncoder": (m.TableEncoder(ignore=["c"], max_levels=4), "raw", "labels"),
+    "Pipeline-table": (make_pipeline(m.TableEncoder(), m.SVR()), "raw", "values"),
     "Pipeline-columns": (make_pipeline(columns(), m.SVC()), "table", "labels"),
     "Pipeline-logistic": (
         make_pipeline(MaxAbsScaler(), landmarks(), LogisticRegression()),
@@ -190,7 +208,7 @@ CASES = {
 ESTIMATORS = [
     kind
     for kind in map(vars(m).get, m.__all__)
-    if isinstance(kind, type) and issubclass(kind, BaseEstimator)
+    if isinstance(kind, type) and issubclass(kind, RowEstimator)
 ]
 
 
@@ -206,7 +224,7 @@ def default_case(kind):
 # An estimator that has no case above is tested with its defaults.
 CASES |= {kind.__name__: default_case(kind) for kind in ESTIMATORS if kind.__name__ not in CASES}
 
-OWN_CASES = [name for name in CASES if not name.startswith(("Pipeline", "command"))]
+OWN_CASES = [name for name in CASES if not name.startswith(("Pipeline", "command", "Table"))]
 
 
 def fitted(name):

@@ -87,8 +87,9 @@ def test_tuning_keeps_what_flags_fix(cli, prices, flags, kept):
 
 def test_cv_alone_reports_a_score(cli, people):
     report = cli("fit people.csv -o model --gamma 0.2 --cv 4 --seed 3 --scoring roc_auc")
-    folds, X = StratifiedKFold(4, shuffle=True, random_state=3), columns().fit_transform(people)
-    scores = cross_val_score(svm.SVC(gamma=0.2), X, people.label, cv=folds, scoring="roc_auc")
+    folds = StratifiedKFold(4, shuffle=True, random_state=3)
+    peer = make_pipeline(columns(), svm.SVC(gamma=0.2))
+    scores = cross_val_score(peer, people, people.label, cv=folds, scoring="roc_auc")
     assert float(re.search(r"roc_auc (\S+)", report)[1]) == pytest.approx(scores.mean(), abs=1e-3)
 
 
@@ -105,8 +106,9 @@ def test_scores_are_in_the_targets_units(cli, prices, error, tune):
         func=lambda y: (y - offset) / unit,
         inverse_func=lambda y: y * unit + offset,
     )
-    X = columns().fit_transform(prices)
-    expected = cross_val_score(reference, X, y, cv=folds, scoring=scoring).mean()
+    expected = cross_val_score(
+        make_pipeline(columns(), reference), prices, y, cv=folds, scoring=scoring
+    ).mean()
     assert float(re.search(rf"{scoring} (\S+)", report)[1]) == pytest.approx(expected, rel=0.01)
 
 

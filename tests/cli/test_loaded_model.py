@@ -5,7 +5,6 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import cross_val_score
 
@@ -22,8 +21,7 @@ def test_takes_what_pandas_reads(cli, people):
     )
     frame.to_csv("data", index=False)
     cli("fit data -o model --target label --categorical code,city --missing fill --probability")
-    result = cli.run("predict model data --proba -o out.csv")
-    assert result.err == "warning: Filled 31 missing values.\n"
+    cli("predict model data --proba -o out.csv")
     raw = pd.read_csv("data").iloc[:, ::-1]
     assert raw.code.dtype == float
     found = mercer.load("model").predict_proba(raw)
@@ -40,9 +38,9 @@ def test_fills_with_the_median_and_the_commonest(cli, prices):
 
 
 def test_refuses_what_it_cannot_read(cli, people):
-    cli("fit people.csv -o model")
+    cli("fit people.csv -o model --missing error")
     model = mercer.load("model")
-    for value, message in [(np.nan, "--missing fill"), (np.inf, "infinite"), ("old", "numbers")]:
+    for value, message in [(np.nan, "missing value"), (np.inf, "infinity"), ("old", "numbers")]:
         with pytest.raises(ValueError, match=f"'age'.*{message}"):
             model.predict(people.assign(age=value))
     with pytest.raises(ValueError, match="no column 'age'"):
@@ -61,13 +59,12 @@ def test_is_an_estimator(cli, people):
     assert cross_val_score(model, people, people.label, cv=3).mean() > 0.7
 
 
-def test_many_categories_are_sparse(cli, rng):
+def test_many_categories_are_one_hot(cli, rng):
     frame = pd.DataFrame({"kind": [f"k{at % 50}" for at in range(200)], "x": rng.normal(size=200)})
     frame.assign(y=np.arange(200) % 2).to_csv("data", index=False)
     cli("fit data -o model --scale none")
     found = mercer.load("model").encoder_.transform(frame)
-    assert sparse.issparse(found)
-    np.testing.assert_allclose(found.toarray(), np.c_[pd.get_dummies(frame.kind), frame.x])
+    np.testing.assert_allclose(found, np.c_[pd.get_dummies(frame.kind), frame.x])
 
 
 def test_constant_and_huge_columns(cli, people):
@@ -82,9 +79,9 @@ def test_constant_and_huge_columns(cli, people):
     "damage",
     [
         lambda model: model.labels_.append("maybe"),
-        lambda model: model.encoder_.categories_[0].append("Oslo"),
-        lambda model: model.encoder_.fills_.__setitem__(0, "Oslo"),
-        lambda model: setattr(model.encoder_, "factors_", np.ones(2)),
+        lambda model: model.encoder_._encoding.categories[0].levels.append("Oslo"),
+        lambda model: model.encoder_._encoding.kinds.__setitem__(0, "date"),
+        lambda model: setattr(model.encoder_._encoding, "factors", np.ones(2)),
     ],
 )
 def test_inconsistent_state_is_refused(cli, people, damage):

@@ -135,7 +135,8 @@ def test_errors_give_the_true_line(cli, row, message):
     above = f'Title\n\n{ROWS}\n1,2,"two\nlines"\n'
     Path("bad.csv").write_text(f"{above}{row}\n3,4,y\n")
     line = above.count("\n") + 1
-    assert re.match(f"error: bad.csv, line {line}{message}", cli.error("fit bad.csv -o model"))
+    error = cli.error("fit bad.csv -o model --missing error")
+    assert re.match(f"error: bad.csv, line {line}{message}", error)
     assert not Path("model").exists()
 
 
@@ -150,7 +151,6 @@ def test_errors_give_the_true_line(cli, row, message):
         (b"a,b\n1,x\n2,x\n", "every target is 'x'"),
         (b'a,b\n1,x\n2,y\n3,"x\n4,y\n', "line 4: a quote is left open"),
         (b"a,a,b\n1,2,x\n2,1,y\n", "line 1: more than one column is named 'a'"),
-        (b"a,b,c\n,1,x\n,2,y\n", "--ignore 'a'"),
         (b"a,b\nm,kg\n1,2\n3,4\n", "line 1: .*--header LINE"),
         (b"a;b\n1,234;x\n2,345;y\n", "line 2, column 1 .* 1234 or 1.234.*--decimal"),
         (b"a;b\n1.234;x\n2.345;y\n", "line 2, column 1 .*--decimal"),
@@ -168,13 +168,13 @@ def test_refusals(cli, content, message):
 def test_decimal_flag(cli, mark, mean):
     Path("data").write_text("a;b\n1,250;x\n1,750;y\n")
     cli("fit data -o model --decimal", mark)
-    assert mercer.load("model").encoder_.offsets_ == [mean]
+    assert mercer.load("model").encoder_._encoding.offsets == [mean]
 
 
 def test_other_columns_settle_the_decimal_mark(cli):
     Path("data").write_text("a;b;c\n1.250;0,5;x\n1.750;1,5;y\n")
     cli("fit data -o model")
-    assert list(mercer.load("model").encoder_.offsets_) == [1500, 1]
+    assert list(mercer.load("model").encoder_._encoding.offsets) == [1500, 1]
 
 
 def test_reading_flags(cli):
@@ -190,18 +190,18 @@ def test_names_of_rows_are_no_feature(cli, people):
 
 
 def test_nearly_unique_text(cli, people):
-    people.insert(0, "name", [f"person {row % 55}" for row in range(60)])
+    people.insert(0, "name", [f"person {row % 58}" for row in range(60)])
     people.to_csv("data", index=False)
-    assert "--ignore 'name'" in cli.error("fit data -o model")
+    assert "'name': because it identifies" in cli("fit data -o model")
     assert "'name', 'age'" in cli("fit data -o model --ignore NAME,3")
-    assert "58 columns" in cli("fit data -o model --categorical name")
+    assert "56 rarer levels pooled" in cli("fit data -o model --categorical name")
     assert "--target" in cli.error("fit data -o model --target name")
 
 
 def test_common_word_among_few_numbers_is_a_category(cli, people):
     people.assign(city=np.resize(["2", "3", "4", "more"], 60)).to_csv("data", index=False)
     cli("fit data -o model")
-    assert mercer.load("model").encoder_.categories_[0] == ["2", "3", "4", "more"]
+    assert mercer.load("model").encoder_._encoding.categories[0].levels == ["2", "3", "4", "more"]
 
 
 def test_rows_that_may_not_be_rows(cli):
@@ -212,7 +212,7 @@ def test_rows_that_may_not_be_rows(cli):
 
 
 def test_missing_word_among_text(cli, people):
-    cli("fit people.csv -o model")
+    cli("fit people.csv -o model --missing error")
     people.loc[4, "city"] = "NA"
     people.to_csv("data", index=False)
     assert "line 6, column 1 ('city'): the value is missing" in cli.error("predict model data")
@@ -230,6 +230,6 @@ def test_long_file_with_decimal_commas(cli, rng):
     text = european(frame.to_csv(index=False))
     Path("data").write_text(text)
     cli("fit data -o model --landmarks 5")
-    assert mercer.load("model").encoder_.offsets_ == pytest.approx([frame.x.mean()])
+    assert mercer.load("model").encoder_._encoding.offsets == pytest.approx([frame.x.mean()])
     Path("data").write_text(f"{text}1.5;0\n")
     assert "line 2502, column 1" in cli.error("fit data -o model")

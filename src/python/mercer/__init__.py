@@ -24,6 +24,7 @@ from mercer._estimators.svm.classifiers import SVC, NuSVC
 from mercer._estimators.svm.cv.estimators import SVCCV, SVRCV
 from mercer._estimators.svm.one_class import OneClassSVM
 from mercer._estimators.svm.regressors import SVR, NuSVR
+from mercer._tables.table_encoder import TableEncoder
 from mercer.io._model_files import load, save
 from mercer.io._pickles import register as _register
 from mercer.kernels._mercer import check_mercer
@@ -59,6 +60,7 @@ __all__ = [
     "PolynomialCountSketch",
     "RBFSampler",
     "RandomFourierFeatures",
+    "TableEncoder",
     "build_info",
     "check_mercer",
     "io",

@@ -102,8 +102,10 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--target", metavar="COLUMN", help="what to predict; default: the last")
     add("--ignore", **_COLUMNS, help="leave these out")
     add("--categorical", **_COLUMNS, help="these hold categories, whatever they look like")
-    add("--missing", choices=("error", "fill"), help="fill: the median, or the commonest category")
-    add("--scale", choices=SCALES, help="default: standard, or minmax for a sparse file")
+    add("--numeric", **_COLUMNS, help="these hold numbers, even if they look like row numbers")
+    add("--dayfirst", type=str.lower, choices=("true", "false"), help="true: 01/02 is 1 February")
+    add("--missing", choices=("fill", "error"), help="default: fill each gap, and mark it")
+    add("--scale", choices=SCALES, help="default: what suits the kernel and the file")
 
     add = parser.add_argument_group("model").add_argument
     add("--model", choices=MODELS, help="default: svc for classes, svr for numbers")

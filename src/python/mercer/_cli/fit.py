@@ -100,7 +100,7 @@ def _train(
             return spec.estimator().fit(X, y)
         if options.tune and not spec.free():
             warnings.warn("--tune has nothing to choose: flags fix every parameter.", stacklevel=2)
-        found = search(spec, options, X, y, training.groups, model)
+        found = search(spec, options, training, X, y, model)
         return found.estimator
 
     model._fit(training.X, training.y, train)

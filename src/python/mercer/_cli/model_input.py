@@ -12,14 +12,17 @@ from sklearn.utils import get_tags
 
 from mercer._cli.data import Data, read_data
 from mercer._cli.libsvm_text import SparseFile
-from mercer._cli.report import task_of
+from mercer._cli.report import layout_of, task_of
 from mercer._cli.source import FileError
 from mercer._cli.table import Table
 from mercer._cli.threads import set_threads
 from mercer._cli.training_set import CLASSIFICATION
-from mercer._tables.encoders import SparseEncoder, TableEncoder, is_mostly_zero, with_width
+from mercer._tables.encoders import SparseEncoder, is_mostly_zero, with_width
+from mercer._tables.encoding import LEFT_OUT, Encoding
 from mercer._tables.levels import NAN_WORDS
-from mercer._tables.names import counted
+from mercer._tables.names import FileLayout, counted
+from mercer._tables.quantities import NUMBER
+from mercer._tables.table_encoder import TableEncoder
 from mercer.io import read_libsvm_model
 from mercer.io._model_files import load
 
@@ -75,7 +78,7 @@ def read_input(model: Any, options: Namespace) -> ModelInput:
     names = [*getattr(model, "feature_names_in_", [])]
     data = read_data(
         options,
-        names if getattr(encoder, "named", True) else [],
+        names if getattr(layout_of(model), "named", True) else [],
         expects_libsvm=isinstance(encoder, SparseEncoder) or is_libsvm_model(options.model),
     )
     if isinstance(data, SparseFile):
@@ -85,8 +88,11 @@ def read_input(model: Any, options: Namespace) -> ModelInput:
         return ModelInput(model, data, _sparse_rows(model, data, options), [], [])
     if is_libsvm_model(options.model):
         raise FileError(data.name, "it is a table, but a LIBSVM model takes LIBSVM text.")
-    if isinstance(encoder, TableEncoder):
-        return _with_encoder(model, encoder, data)
+    encoder = model[0] if isinstance(model, Pipeline) else encoder
+    if isinstance(encoder, TableEncoder) and (encoder._layout or (names and data.named)):
+        return _with_encoder(
+            model, encoder._encoding, encoder._layout or FileLayout(names, names), data
+        )
     return _without_encoder(model, names, data, getattr(options, "target", None))
 
 
@@ -121,22 +127,35 @@ def _kernel_values(model: Any, data: SparseFile, first_index: int | None) -> Any
     return X[:, first_index : first_index + width]
 
 
-def _with_encoder(model: Any, encoder: TableEncoder, table: Table) -> ModelInput:
+def _with_encoder(model: Any, encoding: Encoding, layout: FileLayout, table: Table) -> ModelInput:
     try:
-        names = [*encoder.names_for(table.names if table.named else None, len(table.names))]
+        names = [*layout.names_for(table.names if table.named else None, len(table.names))]
     except ValueError as error:
         raise FileError(table.name, str(error), table.outline.lines[0]) from None
-    if encoder.named and not table.named:
+    if layout.named and not table.named:
         warnings.warn(f"{table.name} has no header, so its columns go by position.", stacklevel=2)
-    used, values, filled = table.match(encoder.features, names), {}, 0
-    for at, name, levels in zip(used, encoder.features, encoder.categories_, strict=True):
-        if levels is None:
-            values[name] = table.numbers(at)
+    used = table.match([encoding.names[at] for at in encoding.used], names)
+    values: dict[str, Any] = dict.fromkeys(encoding.names, np.nan)
+    unexpected = 0
+    for at, source in zip(used, encoding.used, strict=True):
+        categories = encoding.categories[source]
+        if encoding.kinds[source] == NUMBER and not encoding.has_words[source]:
+            cells = table.numbers(at)
         else:
-            values[name] = table.text(at).mask(table.text(at).isin(NAN_WORDS - {*levels}), "")
-        filled += table.check_missing(at, values[name], encoder.missing)
-    if filled:
-        warnings.warn(f"Filled {counted(filled, 'missing value')}.", stacklevel=2)
+            words = NAN_WORDS - {*categories.levels} if categories else NAN_WORDS
+            cells = table.text(at).mask(table.text(at).isin(words), "")
+        values[encoding.names[source]] = cells
+        gaps = table.check_missing(at, cells, "fill" if encoding.takes_gaps else "error")
+        unexpected += gaps * (
+            not (categories.has_gaps if categories else encoding.has_gaps[source])
+        )
+    if unexpected:
+        warnings.warn(f"Filled {counted(unexpected, 'missing value')}.", stacklevel=2)
+    # A column that the encoder leaves out is still not the target.
+    left_out = {
+        x for x, kind in zip(encoding.names, encoding.kinds, strict=True) if kind in LEFT_OUT
+    }
+    used += [at for at, name in enumerate(names) if name in left_out]
     return ModelInput(model, table, pd.DataFrame(values), names, used)
 
 

@@ -7,19 +7,23 @@ from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 from sklearn.pipeline import Pipeline
 
 from mercer._cli.training_set import CLASSIFICATION, OUTLIER_DETECTION, REGRESSION
-from mercer._tables.encoders import SparseEncoder, TableEncoder
+from mercer._tables.encoders import SparseEncoder
+from mercer._tables.encoding import IDENTIFIER, LEFT_OUT
 from mercer._tables.models import TableModel
-from mercer._tables.names import counted, listed
+from mercer._tables.names import FileLayout, listed
+from mercer._tables.summary import describe_columns
+from mercer._tables.table_encoder import TableEncoder
 from mercer.kernels import Kernel
 
 _PARAMETERS = ("C", "nu", "epsilon", "alpha", "class_weight", "probability")
+_MOST_LINES = 50
 _INNER = ("best_estimator_", "regressor_")
 
 
 def print_report(report: Mapping[str, str]) -> None:
     width = max(map(len, report)) + 2
     for name, text in report.items():
-        print(f"{name:<{width}}{text}")
+        print(f"{name:<{width}}" + text.replace("\n", "\n" + " " * width))
 
 
 def task_of(model: Any) -> str | None:
@@ -41,17 +45,25 @@ def labels_of(model: Any) -> list[str]:
     return [str(x).removesuffix(".0") if isinstance(x, float) else str(x) for x in labels]
 
 
+def layout_of(model: Any) -> FileLayout | None:
+    """Return the columns of the table on which the command trained the model."""
+    return getattr(getattr(model, "encoder_", None), "_layout", None)
+
+
 def describe_model(model: Any) -> dict[str, str]:
     report = {}
     if task := task_of(model):
         report["task"] = task
     encoder = model.encoder_ if isinstance(model, TableModel) else None
-    if isinstance(encoder, TableEncoder) and task != OUTLIER_DETECTION:
-        report["target"] = f"column {encoder.target!r}"
+    if (layout := layout_of(model)) and task != OUTLIER_DETECTION:
+        report["target"] = f"column {layout.target!r}"
     if task == CLASSIFICATION and hasattr(model, "classes_"):
         report["classes"] = f"{len(model.classes_)}: {listed(labels_of(model))}"
+    first = model[0] if isinstance(model, Pipeline) else model
     if encoder is not None:
         report |= _describe_encoder(encoder)
+    elif isinstance(first, TableEncoder) and hasattr(first, "n_features_in_"):
+        report |= _describe_encoder(first)
     elif hasattr(model, "feature_names_in_"):
         report["features"] = f"{model.n_features_in_:,}: {listed([*model.feature_names_in_])}"
     elif hasattr(model, "n_features_in_"):
@@ -68,15 +80,23 @@ def _describe_encoder(encoder: TableEncoder | SparseEncoder) -> dict[str, str]:
         storage = ", kept sparse" if encoder.offsets_ is None else ""
         features = f"{count:,}, counted from {encoder.first_index}"
         return {"features": features, "scaling": encoder.scale + storage}
-    report = {"features": f"{count:,}: {listed(encoder.features)}"}
-    if encoder.categorical:
-        width = encoder.width - count + len(encoder.categorical)
-        report["one-hot"] = f"{listed(encoder.categorical)}, as {counted(width, 'column')}"
-    used = {*encoder.features, encoder.target}
-    if ignored := [name for name in encoder.header if name not in used]:
+    encoding, layout = encoder._encoding, encoder._layout
+    used = [encoding.names[at] for at in encoding.used]
+    report = {"features": f"{len(used):,}: {listed(used)}"}
+    groups: dict[str, list[str]] = {"encoded": [], "left out": []}
+    for (kind, action), names in describe_columns(encoding).items():
+        line = f"{listed(names)}: {action.removeprefix('left out, ')}"
+        if kind == IDENTIFIER:
+            line += " (see --numeric and --categorical)"
+        groups["left out" if kind in LEFT_OUT else "encoded"].append(line)
+    for title, lines in groups.items():
+        if len(lines) > _MOST_LINES:
+            lines[_MOST_LINES:] = ["and more, which the encoder's summary() lists"]
+        report |= {title: "\n".join(lines)} if lines else {}
+    known = {*encoding.names, layout and layout.target}
+    if layout and (ignored := [name for name in layout.header if name not in known]):
         report["ignored"] = listed(ignored)
-    filling = ", with missing values filled" if encoder.missing == "fill" else ""
-    return report | {"scaling": encoder.scale + filling}
+    return report | {"scaling": encoding.scale}
 
 
 def _innermost(model: Any) -> Any:

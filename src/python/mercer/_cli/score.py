@@ -12,7 +12,7 @@ import pandas as pd
 from mercer._cli.data import describe_data
 from mercer._cli.libsvm_text import SparseFile
 from mercer._cli.model_input import ModelInput, open_predictor, read_input
-from mercer._cli.report import labels_of, print_report, task_of
+from mercer._cli.report import labels_of, layout_of, print_report, task_of
 from mercer._cli.source import FileError
 from mercer._cli.table import Table
 from mercer._cli.training_set import CLASSIFICATION, OUTLIER_DETECTION, REGRESSION
@@ -56,7 +56,7 @@ def _read_targets(inputs: ModelInput, given: str | None, task: str) -> Any:
     if (at := _find_target(inputs, data, given)) is None:
         if task == OUTLIER_DETECTION:
             return None
-        name = getattr(getattr(inputs.model, "encoder_", None), "target", None)
+        name = getattr(layout_of(inputs.model), "target", None)
         problem = "it is unclear which column is" if name is None else f"there is no {name!r},"
         raise FileError(data.name, f"{problem} the target. Name its column with --target.")
     values = data.numbers(at) if task == REGRESSION else data.text(at)
@@ -67,12 +67,10 @@ def _read_targets(inputs: ModelInput, given: str | None, task: str) -> Any:
 def _find_target(inputs: ModelInput, table: Table, given: str | None) -> int | None:
     if given is not None:
         return table.choose_one("--target", given)
-    encoder = getattr(inputs.model, "encoder_", None)
-    if not hasattr(encoder, "target"):
+    if (layout := layout_of(inputs.model)) is None:
         found = [at for at in range(len(table.names)) if at not in inputs.used]
     else:
-        name = getattr(encoder, "target", None)
-        found = [] if name is None else find_name(name, inputs.names)
+        found = [] if layout.target is None else find_name(layout.target, inputs.names)
     return found[0] if len(found) == 1 else None
 
 

@@ -12,18 +12,19 @@ from scipy.sparse.linalg import norm
 
 from mercer._cli.data import Data
 from mercer._cli.libsvm_text import SparseFile
-from mercer._cli.numbers import is_missing
-from mercer._cli.source import FileError, quoted
+from mercer._cli.source import FileError
 from mercer._cli.table import Table
-from mercer._tables.encoders import SparseEncoder, TableEncoder, is_mostly_zero
+from mercer._tables.dates import parse_date
+from mercer._tables.encoders import SparseEncoder, is_mostly_zero
+from mercer._tables.identifiers import is_time_range
 from mercer._tables.levels import NAN_WORDS, ZERO_PADDED, find_levels, places
-from mercer._tables.names import listed, name_key
+from mercer._tables.names import FileLayout, listed, name_key
+from mercer._tables.table_encoder import TableEncoder
 
 CLASSIFICATION, REGRESSION, OUTLIER_DETECTION = "classification", "regression", "outlier detection"
 
 _TASKS = {"svc": CLASSIFICATION, "nu-svc": CLASSIFICATION, "svr": REGRESSION, "nu-svr": REGRESSION}
 _FEW_VALUES = 20
-_ROW_NAMES = {"id", "index", "row", "#"}
 _SELDOM_CATEGORIES = NAN_WORDS - {"None"} | {"?"}
 _NO_TARGET = "A target cannot be filled: complete or remove the row."
 
@@ -46,11 +47,14 @@ def read_training_set(data: Data, options: Namespace) -> TrainingSet:
 
 
 def _scale(options: Namespace, X: Any = None) -> str:
+    is_dense = X is None or not is_mostly_zero(X)
+    if options.kernel == "chi2" and is_dense and options.scale in (None, "minmax"):
+        return "positive"  # This kernel takes no negative values, even from new rows.
     if options.scale:
         return str(options.scale)
-    if X is None or not is_mostly_zero(X):
-        # The chi2 kernel takes no negative values.
-        return "minmax" if options.kernel == "chi2" else "standard"
+    if is_dense:
+        # Shorter tails suit a distance. They would bend the lines of a linear model.
+        return "robust" if X is None and options.kernel in ("rbf", "laplacian") else "standard"
     # Standardising would make rare features huge. Rows of unit length are scaled already.
     lengths = norm(X, axis=1)
     return "none" if np.allclose(lengths[lengths > 0], 1, atol=0.01) else "minmax"
@@ -78,7 +82,9 @@ def _from_table(table: Table, options: Namespace) -> TrainingSet:
     ignored = table.choose("--ignore", options.ignore or [])
     categorical = table.choose("--categorical", options.categorical or [])
     group = None if options.group is None else table.choose_one("--group", options.group)
-    unused = {*ignored, group, *(at for at in table.unnamed if _is_padding(table, at, ignored))}
+    numeric = table.choose("--numeric", options.numeric or [])
+    chosen = [*ignored, *categorical, *numeric]
+    unused = {*ignored, group, *(at for at in table.unnamed if _is_padding(table, at, chosen))}
     columns = [at for at in range(len(table.names)) if at not in unused]
     target = None
     if options.target is not None:
@@ -92,22 +98,21 @@ def _from_table(table: Table, options: Namespace) -> TrainingSet:
         raise FileError(table.name, f"{problem} --separator.")
     table.match([table.names[at] for at in (*features, target) if at is not None], table.names)
 
-    values = {table.names[at]: _read_feature(table, at, at in categorical) for at in features}
+    kinds = dict.fromkeys(numeric, "numeric") | dict.fromkeys(categorical, "categorical")
+    values = {table.names[at]: _read_feature(table, at, kinds.get(at)) for at in features}
     task, y = OUTLIER_DETECTION, None
     if target is not None and options.model != "one-class":
         task, y = _read_target(table, target, options, target in categorical)
-    filled = sum(
-        table.check_missing(at, values[table.names[at]], options.missing) for at in features
-    )
+    missing, used = options.missing or "fill", [at for at in features if not table.is_blank(at)]
+    filled = sum(table.check_missing(at, values[table.names[at]], missing) for at in used)
+    target_name = None if target is None else table.names[target]
     encoder = TableEncoder(
-        features=list(values),
-        categorical=[name for name, cells in values.items() if isinstance(cells, pd.Series)],
-        header=table.names,
-        target=None if target is None else table.names[target],
-        named=table.named,
-        missing=options.missing or "error",
+        categorical=[table.names[at] for at in features if at in categorical],
+        numeric=[table.names[at] for at in features if at in numeric],
+        dayfirst={"true": True, "false": False}.get(options.dayfirst),
+        missing=missing,
         scale=_scale(options),
-    )
+    )._for_file(FileLayout(list(values), table.names, target_name, table.named))
     groups = None
     if group is not None:
         table.require_complete(group, cells := table.text(group), "Each row needs its --group.")
@@ -115,41 +120,36 @@ def _from_table(table: Table, options: Namespace) -> TrainingSet:
     return TrainingSet(encoder, pd.DataFrame(values), task, y, groups, filled)
 
 
-def _is_padding(table: Table, at: int, ignored: list[int]) -> bool:
+def _is_padding(table: Table, at: int, chosen: list[int]) -> bool:
     """Return whether an unnamed column is empty, or holds the row names that pandas and R write."""
     if table.is_blank(at):
         return True
-    is_index = at == 0 and at not in ignored and table.text(at).is_unique
+    is_index = at == 0 and at not in chosen and table.text(at).is_unique
+    is_index = is_index and not _is_measured(table, at)
     if is_index:
         warnings.warn("Column 1 has no name, and is left out as the rows' names.", stacklevel=2)
     return bool(is_index)
 
 
-def _read_feature(table: Table, at: int, is_categorical: bool) -> Any:
+def _is_measured(table: Table, at: int) -> bool:
+    """Return whether a column holds times or measurements, as the index of a time series does."""
+    if not table.holds_numbers(at):
+        return any(parse_date(table.text(at).iloc[0], dayfirst) for dayfirst in (True, False))
+    values = pd.to_numeric(table.text(at), errors="coerce")
+    return bool((values % 1 > 0).any()) or is_time_range(values.min(), values.max())
+
+
+def _read_feature(table: Table, at: int, kind: str | None) -> Any:
+    """Return a column as numbers or as text. The encoder decides all else about it."""
     flagged = repr(table.names[at])
-    if table.is_blank(at):
-        raise table.error(f"it has no values. Leave it out with --ignore {flagged}.", at)
-    if is_categorical:
-        return table.text(at)
-    if table.holds_numbers(at):
+    if kind == "numeric":
+        return table.numbers(at)
+    if kind is None and table.holds_numbers(at):
         remedy = f"Correct it, or pass --categorical {flagged} or --ignore {flagged}."
-        values = table.numbers(at, remedy)
-        if name_key(table.names[at]) in _ROW_NAMES and len(np.unique(values)) == len(values):
-            problem = f"Column {flagged} is a feature, but seems to number the rows."
-            warnings.warn(f"{problem} Leave it out with --ignore {flagged}.", stacklevel=2)
-        return values
+        return table.numbers(at, remedy)
     cells = table.text(at)
-    known = cells[cells != ""]
-    if all(map(is_missing, known.unique())) and known.nunique() == 1:
-        raise table.error(f"it has no values. Leave it out with --ignore {flagged}.", at)
-    if _is_nearly_unique(count := known.nunique(), len(known)):
-        problem = (
-            f"it has {count:,} different texts in {len(known):,} rows, such as "
-            f"{quoted(known.iloc[0])}, so it says little of new rows. Leave it out with --ignore "
-            f"{flagged}, or insist with --categorical {flagged}."
-        )
-        raise table.error(problem, at)
-    _warn_of_missing_words(table.names[at], known.unique())
+    if kind is None and not _is_measured(table, at):
+        _warn_of_missing_words(table.names[at], cells.unique())
     return cells
 
 

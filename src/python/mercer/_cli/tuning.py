@@ -1,41 +1,35 @@
-"""Run `--tune` and `--cv` with the library's searches where they apply, or else a plain grid."""
+"""Run `--tune` and `--cv`. Each fold has its own encoder, fitted on its training rows alone."""
 
 import warnings
 from argparse import Namespace
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn import model_selection
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import get_scorer, get_scorer_names
 
+from mercer._cli.folds import EncodedFolds, Splits, make_splits
 from mercer._cli.model_spec import ModelSpec
-from mercer._cli.training_set import CLASSIFICATION
+from mercer._cli.training_set import CLASSIFICATION, TrainingSet
 from mercer._engine.scales import robust_deviation
-from mercer._estimators.kernel_ridge.search import KernelRidgeCV
 from mercer._estimators.low_rank.ridge_search import LowRankRidgeCV
 from mercer._estimators.search import grids
-from mercer._estimators.search.adaptive_grid import AdaptiveGrid, search_axis
+from mercer._estimators.search.adaptive_grid import AdaptiveGrid, Point
 from mercer._estimators.svm.classifiers import SVC
 from mercer._estimators.svm.cv.estimators import SVCCV, SVRCV
-from mercer._solvers.regression.leave_one_out import leave_one_out_bytes
-from mercer._support.arrays import Floats, Indices, Rows, check_rows
-from mercer._support.memory import memory_budget
+from mercer._estimators.svm.cv.separate_folds import search_separate_folds
+from mercer._support.arrays import Floats, Rows, check_rows
 from mercer._support.progress import progress_bar
 from mercer._tables.models import TableRegressor
-from mercer._tables.names import counted, listed
 from mercer.kernels._gamma import Sample
-
-Folds: TypeAlias = list[tuple[Indices, Indices]]
 
 _FOLDS = 5
 _RANGES = {"C": (0.25, 1024), "alpha": (1e-4, 100)}
 _USUAL_NUS = [0.05, 0.1, 0.2, 0.35, 0.5, 0.7]
 _NUS = grids.Axis(_USUAL_NUS, [0.001, 0.003, 0.01, 0.02, *_USUAL_NUS, 0.85, 1], is_automatic=True)
-# Each further gamma costs as much as the first. So the search goes on only if the last one lowered
-# the error by this share.
-_LEAST_GAIN = 0.01
 
 
 class Search(NamedTuple):
@@ -64,23 +58,16 @@ def _make_scorer(name: str, model: Any) -> Any:
 
 
 def search(
-    spec: ModelSpec, options: Namespace, X: Rows, y: Any, groups: Indices | None, model: Any
+    spec: ModelSpec, options: Namespace, training: TrainingSet, X: Rows, y: Any, model: Any
 ) -> Search:
-    """Return the best estimator and its score. `model` has already encoded X and y."""
+    """Return the best estimator and its score. `model` has encoded all rows as X and y."""
     labels = getattr(model, "labels_", [])
-    is_ridge = spec.model == "ridge" and spec.task != CLASSIFICATION
-    is_squared = is_ridge and options.tune and options.scoring in (None, "r2")
-    may_leave_one_out = not (spec.landmarks or options.cv or options.group)
-    if is_squared and may_leave_one_out and leave_one_out_bytes(len(y)) < memory_budget(None):
-        return _leave_one_out(spec, X, y)
-    folds = _make_folds(options.cv or _FOLDS, spec.seed, y, groups, labels)
-    scoring = _check_scoring(options.scoring, spec, y, folds, model)
+    splits = make_splits(options.cv or _FOLDS, spec.seed, y, training.groups, labels)
+    folds = EncodedFolds(model.encoder_, training.X, y, splits)
+    scoring = _check_scoring(options.scoring, spec, y, splits, model)
     # The searches compute the default scores faster than a scorer would.
     scorer = scoring if scoring in ("accuracy", "r2") else _make_scorer(scoring, model)
-    if is_squared and spec.landmarks:
-        best, score = _search_landmarks(spec, X, y, folds)
-        scoring = "r2"
-    elif options.tune and spec.model in ("svc", "svr") and not spec.landmarks:
+    if options.tune and spec.model in ("svc", "svr") and not spec.landmarks:
         best, score = _search_svm(spec, X, y, folds, scorer)
     else:
         axes = _axes(spec, X, y) if options.tune else {}
@@ -88,37 +75,7 @@ def search(
     return Search(best, scoring, score, f"{len(folds)} folds")
 
 
-def _make_folds(count: int, seed: int, y: Any, groups: Indices | None, labels: list[str]) -> Folds:
-    most, unit = len(y), "rows"
-    if labels:
-        most, unit = np.bincount(y).max(), "rows in the largest class"
-    if groups is not None and groups.max() < most:
-        most, unit = groups.max() + 1, "groups"
-    if most < 2:
-        raise ValueError(f"Cross-validation needs at least two {unit}.")
-    if most < count:
-        warnings.warn(f"There are only {most} {unit}, and so only {most} folds.", stacklevel=2)
-        count = int(most)
-    if labels and len(rare := np.flatnonzero(np.bincount(y) < count)):
-        warnings.warn(
-            f"Not every fold can test the class {listed([labels[at] for at in rare])}, which has "
-            f"fewer than {count} rows.",
-            stacklevel=2,
-        )
-    kind = f"{'Stratified' if labels else ''}{'' if groups is None else 'Group'}KFold"
-    splitter = getattr(model_selection, kind)(count, shuffle=True, random_state=seed)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # We warn of it too.
-        folds = [(train, test) for train, test in splitter.split(y, y, groups) if len(test)]
-    usable = [fold for fold in folds if not labels or np.ptp(y[fold[0]]) > 0]
-    if not usable:
-        raise ValueError("Each fold would train on one class alone. Choose another --group.")
-    if left := len(folds) - len(usable):
-        problem = f"Leaving out {counted(left, 'fold')} that would train on one class alone."
-        warnings.warn(problem, stacklevel=2)
-    return usable
-
-
-def _check_scoring(name: str | None, spec: ModelSpec, y: Any, folds: Folds, model: Any) -> str:
+def _check_scoring(name: str | None, spec: ModelSpec, y: Any, folds: Splits, model: Any) -> str:
     if name is None:
         if spec.task == CLASSIFICATION:
             return "accuracy"
@@ -157,41 +114,15 @@ def _search_arguments(spec: ModelSpec) -> dict[str, Any]:
     return {**gammas, **kernel, **_fixed_axes(spec), **spec.run_arguments(show_progress=True)}
 
 
-def _search_svm(spec: ModelSpec, X: Rows, y: Any, folds: Folds, scoring: Any) -> tuple[Any, float]:
-    arguments = {"cv": folds, "scoring": scoring, **_search_arguments(spec)}
+def _search_svm(
+    spec: ModelSpec, X: Rows, y: Any, folds: EncodedFolds, scoring: Any
+) -> tuple[Any, float]:
+    arguments = {"scoring": scoring, **_search_arguments(spec)}
     is_classifier = spec.task == CLASSIFICATION
     found = (
         SVCCV(**arguments, **spec.classifier_arguments()) if is_classifier else SVRCV(**arguments)
     )
-    return found.fit(X, y).best_estimator_, found.best_score_
-
-
-def _r2(score: float, y: Floats) -> float:
-    """Return R² from minus the mean squared error. A constant target is fitted exactly."""
-    return float(1 + score / y.var()) if np.ptp(y) else 1.0
-
-
-def _leave_one_out(spec: ModelSpec, X: Rows, y: Any) -> Search:
-    found = KernelRidgeCV(**_search_arguments(spec)).fit(X, y)
-    return Search(found.best_estimator_, "r2", _r2(found.best_score_, y), "leave-one-out")
-
-
-def _search_landmarks(spec: ModelSpec, X: Rows, y: Any, folds: Folds) -> tuple[Any, float]:
-    arguments: dict[str, Any] = {k: x for k, x in _fixed_axes(spec).items() if k == "alphas"}
-    gammas, results = _axes(spec, X, y).get("gamma"), []
-    axis = gammas or grids.Axis.listed([1.0])
-
-    def error_at(gamma: float) -> list[float]:
-        point: dict[str, Any] = {"gamma": gamma} if gammas else {}
-        found = LowRankRidgeCV(spec.features(**point), cv=folds, n_jobs=spec.threads, **arguments)
-        results.append((found.fit(X, y).best_score_, {"alpha": found.alpha_, **point}))
-        progress(min(len(results) / len(axis.values), 1))
-        return [-found.best_score_]
-
-    with progress_bar("Tuning", spec.run_arguments(show_progress=True)["verbose"]) as progress:
-        search_axis(axis, lambda values: np.array(list(map(error_at, values))), _LEAST_GAIN)
-    score, best = max(results, key=lambda result: result[0])
-    return spec.estimator(**best).fit(X, y), _r2(score, y)
+    return search_separate_folds(found, X, y, folds)
 
 
 def _axes(spec: ModelSpec, X: Rows, y: Any) -> dict[str, grids.Axis]:
@@ -221,32 +152,35 @@ def _axes(spec: ModelSpec, X: Rows, y: Any) -> dict[str, grids.Axis]:
 
 
 def _search_grid(
-    spec: ModelSpec, axes: dict[str, grids.Axis], X: Rows, y: Any, folds: Folds, scoring: Any
+    spec: ModelSpec, axes: dict[str, grids.Axis], X: Rows, y: Any, folds: EncodedFolds, scoring: Any
 ) -> tuple[Any, float]:
     found, scorer = AdaptiveGrid(axes), get_scorer(scoring)
     failures: list[ValueError] = []
     fits = len(found.points(found.grid)) * len(folds)
     shares = iter(np.linspace(0, 1, fits + 1)[1:])
-
-    def arguments(point: tuple[float, ...]) -> dict[str, Any]:
-        return dict(zip(found.axes, point, strict=True))
-
-    def scores_at(point: tuple[float, ...]) -> Floats | None:
-        scores = []
-        try:
-            for train, test in folds:
-                fitted = spec.estimator(show_progress=False, **arguments(point)).fit(
-                    X[train], y[train]
-                )
-                scores.append(scorer(fitted, X[test], y[test]))
-                progress(next(shares, 1))
-        except ValueError as failure:  # For example, nu is infeasible for these classes.
-            failures.append(failure)
-            return None
-        return np.array(scores)
+    shares_sums = spec.landmarks and "alpha" in axes and scoring == "r2"
 
     def score(grid: grids.Grid) -> None:
-        found.add(grid, [scores_at(point) for point in found.points(grid)])
+        scores: dict[Point, list[float]] = {point: [] for point in found.points(grid)}
+        for number, (rows, targets, count) in enumerate(folds):
+            paths: dict[float | None, dict[float, float]] = {}
+            for point in [point for point, each in scores.items() if len(each) == number]:
+                chosen: dict[str, Any] = dict(zip(found.axes, point, strict=True))
+                try:
+                    if shares_sums:
+                        alpha, gamma = chosen.pop("alpha"), chosen.get("gamma")
+                        if gamma not in paths:
+                            features, alphas = spec.features(**chosen), grid["alpha"]
+                            paths[gamma] = _ridge_path(features, alphas, rows, targets, count)
+                        scores[point] += [paths[gamma][alpha]] if alpha in paths[gamma] else []
+                    else:
+                        model = spec.estimator(show_progress=False, **chosen)
+                        model.fit(rows[:count], targets[:count])
+                        scores[point].append(scorer(model, rows[count:], targets[count:]))
+                except ValueError as failure:  # For example, nu is infeasible for these classes.
+                    failures.append(failure)
+                progress(next(shares, 1))
+        found.add(grid, [np.array(x) if len(x) == len(folds) else None for x in scores.values()])
 
     with (
         progress_bar(
@@ -255,9 +189,25 @@ def _search_grid(
         warnings.catch_warnings(action="ignore"),  # The final fit repeats those that matter.
     ):
         score(found.grid)
-        if not found.scores:
+        if not found.scores and failures:
             raise failures[0]
         found.require_a_score()
         found.extend(score)
     best = found.best()
-    return spec.estimator(**arguments(best)).fit(X, y), float(found.scores[best].mean())
+    chosen: dict[str, Any] = dict(zip(found.axes, best, strict=True))
+    return spec.estimator(**chosen).fit(X, y), float(found.scores[best].mean())
+
+
+def _ridge_path(
+    features: Any, alphas: Sequence[float], X: Rows, y: Floats, count: int
+) -> dict[float, float]:
+    """Return R² on the rows after the first `count`, for each alpha that has a solution.
+
+    One pass over the rows serves all the alphas.
+    """
+    split = np.arange(count), np.arange(count, len(y))
+    frozen = FrozenEstimator(features.fit(X[:count]))
+    found = LowRankRidgeCV(frozen, alphas, [split], n_jobs=features.n_jobs).fit(X, y)
+    errors = found.mse_path_[:, 0]
+    scores = 1 - errors / y[count:].var() if np.ptp(y[count:]) else 0 * errors
+    return dict(zip(found.alphas_.tolist(), scores.tolist(), strict=True))

@@ -1,1 +1,1 @@
-"""The estimators that the `mercer` command saves. They take a file's columns as they are."""
+"""The encoder of raw tables, and the models that the `mercer` command builds on it."""

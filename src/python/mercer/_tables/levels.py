@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mercer._support.arrays import Indices
+from mercer._tables.raw import Texts
 
 UNSEEN, MISSING = -1, -2
 
@@ -22,8 +23,9 @@ NAN_WORDS = frozenset({"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL",
 MISSING_WORDS = frozenset({*map(str.lower, NAN_WORDS), "-nan", "", "?", "-", "."})
 ZERO_PADDED = re.compile(r"[+-]?0\d")
 
-_FLAGS = {"false": False, "true": True}
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+FLAGS = {"false": False, "true": True}
+_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_MOST_DIGITS = 400
 
 
 def plain(text: str) -> str:
@@ -33,27 +35,28 @@ def plain(text: str) -> str:
 
 def _key(text: str) -> str:
     text = plain(text)
-    return text.lower() if text.lower() in _FLAGS else text
+    return text.lower() if text.lower() in FLAGS else text
 
 
 def as_number(text: str) -> int | float | None:
     if not _NUMBER.fullmatch(text) or not math.isfinite(value := float(text)):
         return None
-    return int(text) if text.lstrip("+-").isdigit() else value
+    return int(text) if text.lstrip("+-").isdigit() and len(text) < _MOST_DIGITS else value
 
 
-def _factorize(cells: Any) -> tuple[Indices, list[str]]:
-    """Return each cell's position among the distinct cells (-1 for NaN), and those as text."""
+def _factorize(cells: Any) -> Texts:
     import pandas as pd
 
-    codes, values = pd.factorize(pd.Series(cells))
-    return codes, [str(value).strip() for value in values]
+    codes, values = pd.factorize(
+        pd.Series(cells, dtype=object if isinstance(cells, list) else None)
+    )
+    return Texts(codes, [str(value) for value in values])
 
 
 def find_levels(cells: Any) -> list[str]:
     """Return the sorted levels. +1, 1 and 1.0 are one, but 7 and 007, or 1.1 and 1.10, are two."""
     spellings: dict[object, str] = {}
-    for text in filter(None, _factorize(cells)[1]):
+    for text in filter(None, (text.strip() for text in _factorize(cells).texts)):
         value = as_number(text)
         is_whole = value is not None and value == int(value) and not ZERO_PADDED.match(text)
         spellings.setdefault(value if is_whole else _key(text), text)
@@ -65,21 +68,37 @@ def find_levels(cells: Any) -> list[str]:
 
 def level_values(levels: Sequence[str]) -> NDArray[Any]:
     """Return the levels as pandas would read them, or as text if that would make two equal."""
-    if {*map(_key, levels)} <= _FLAGS.keys():
-        return np.array([_FLAGS[_key(level)] for level in levels])
+    if {*map(_key, levels)} <= FLAGS.keys():
+        return np.array([FLAGS[_key(level)] for level in levels])
     numbers = [number for number in map(as_number, levels) if number is not None]
     if len(set(numbers)) < len(levels) or max(map(abs, numbers)) >= 2**63:
         return np.array(levels, dtype=object)
     return np.array(numbers, np.int64 if all(n == int(n) for n in numbers) else np.float64)
 
 
+class LevelIndex:
+    """Finds cells among levels. Unless `nan_is_gap`, NaN stands for a level such as "NA"."""
+
+    def __init__(self, levels: Sequence[str], *, nan_is_gap: bool = False) -> None:
+        self.levels, self.nan_is_gap = list(levels), nan_is_gap
+        self._by_key = {_key(level): at for at, level in enumerate(levels)} | {"": MISSING}
+        self._by_value = {as_number(level): at for at, level in reversed(list(enumerate(levels)))}
+        if self._by_key.keys() <= {"", *FLAGS}:
+            self._by_value = {flag: self._by_key.get(key, UNSEEN) for key, flag in FLAGS.items()}
+        self._by_value[None] = UNSEEN
+        words = (at for at, level in enumerate(levels) if level in NAN_WORDS)
+        self._of_nan = MISSING if nan_is_gap else next(words, MISSING)
+
+    def _find(self, text: str) -> int:
+        if (code := self._by_key.get(text)) is not None:
+            return code
+        key = _key(text)
+        return self._by_key.get(key, self._by_value.get(FLAGS.get(key, as_number(key)), UNSEEN))
+
+    def codes(self, column: Texts) -> Indices:
+        """Return the position of each cell among the levels, or else `UNSEEN` or `MISSING`."""
+        return np.array([*map(self._find, column.texts), self._of_nan], np.int64)[column.codes]
+
+
 def places(levels: Sequence[str], cells: Any) -> Indices:
-    """Return the position of each cell among the levels, or else `UNSEEN` or `MISSING`."""
-    by_key = {_key(level): at for at, level in enumerate(levels)}
-    by_value = {as_number(level): at for at, level in reversed(list(enumerate(levels)))}
-    by_value[None] = UNSEEN
-    by_key[""] = MISSING
-    codes, texts = _factorize(cells)
-    found = [by_key.get(_key(text), by_value.get(as_number(text), UNSEEN)) for text in texts]
-    of_nan = next((at for at, level in enumerate(levels) if level in NAN_WORDS), MISSING)
-    return np.array([*found, of_nan], np.int64)[codes]
+    return LevelIndex(levels).codes(_factorize(cells))

@@ -6,7 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, OutlierMixin, RegressorMixin, clone
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    OutlierMixin,
+    RegressorMixin,
+    clone,
+    is_classifier,
+)
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
@@ -19,6 +26,7 @@ from mercer._estimators.classes import (
 from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, check_targets
 from mercer._tables.levels import find_levels, level_values, places
 from mercer._tables.scaling import dense_scaling
+from mercer._tables.table_encoder import TableEncoder
 
 
 @dataclass(eq=False, repr=False)
@@ -39,8 +47,10 @@ class TableModel(BaseEstimator):
         return self._fit(X, y, clone(self.estimator).fit)
 
     def _fit(self, X: MatrixLike, y: Any, train: Callable[[Rows, Any], Any]) -> Self:
-        self.encoder_ = clone(self.encoder).fit(X)
-        self.estimator_ = train(self.encoder_.transform(X), self._learn_targets(y))
+        self.encoder_, targets = clone(self.encoder), self._learn_targets(y)
+        if isinstance(self.encoder_, TableEncoder):
+            self.encoder_.target_type = "classes" if is_classifier(self) else "numbers"
+        self.estimator_ = train(self.encoder_.fit_transform(X, targets), targets)
         return self
 
     def _learn_targets(self, y: Any) -> Any:

@@ -1,10 +1,33 @@
 """Find columns by name, and list names and counts in messages."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from mercer._tables.levels import plain
 
-_MOST_LISTED = 8
+_MOST_LISTED, _LONGEST_SHOWN = 8, 60
+
+
+class FileLayout(NamedTuple):
+    """The columns of the file on which the command trained a model."""
+
+    features: list[str]
+    header: list[str]  # All the columns. They identify new ones that have no names.
+    target: str | None = None
+    named: bool = True  # False if the file had no header. Columns then always go by position.
+
+    def names_for(self, names: Sequence[str] | None, count: int) -> Sequence[str]:
+        """Return the names that these columns had in the training file."""
+        if names is not None and self.named:
+            return names
+        untargeted = [name for name in self.header if name != self.target]
+        for layout in (self.header, untargeted, self.features):
+            if len(layout) == count:
+                return layout
+        raise ValueError(
+            f"Without names, columns are matched by position, but there are {count} and the "
+            f"training file had {len(self.header or self.features)}. Only its target may be absent."
+        )
 
 
 def name_key(name: str) -> str:
@@ -35,8 +58,13 @@ def match_names(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
     return [found[name][0] for name in wanted]
 
 
+def shortened(text: str) -> str:
+    """Return the text in quotes, without its end if it is long."""
+    return repr(text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}...")
+
+
 def listed(names: Sequence[str]) -> str:
-    shown = ", ".join(map(repr, names[:_MOST_LISTED]))
+    shown = ", ".join(map(shortened, names[:_MOST_LISTED]))
     more = len(names) - _MOST_LISTED
     return f"{shown} and {more:,} more" if more > 0 else shown
 

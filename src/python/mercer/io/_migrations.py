@@ -23,16 +23,63 @@ from mercer._estimators.neighbors import KernelNeighborsClassifier, KernelNeighb
 from mercer._estimators.pca import KernelPCA
 from mercer._estimators.perceptron import KernelPerceptron
 from mercer._estimators.svm.classifiers import SVC, NuSVC
+from mercer._tables.table_encoder import TableEncoder
 
 
 def migrated(kind: type, state: State, version: int) -> State:
     """Return an object's state in the present format."""
+    if version < 3 and kind is TableEncoder:
+        return _public_encoder(state["params"], state["fitted"])
     if version == 1 and state.get("fitted"):
         for classes, changes in _FORMAT_2.items():
             if issubclass(kind, classes):
                 fitted = state["fitted"]
                 return state | {"fitted": fitted | changes(fitted, state["params"])}
     return state
+
+
+def _public_encoder(params: State, fitted: State) -> State:
+    """Convert the command's private encoder, which had the same name before format 3."""
+    features, categorical = list(params["features"]), set(params["categorical"])
+    layout = {"features": features, "header": list(params["header"])}
+    state = {
+        "params": {
+            "categorical": list(params["categorical"]),
+            "numeric": [name for name in features if name not in categorical],
+            **{name: params[name] for name in ("scale", "missing")},
+        },
+        "layout": layout | {name: params[name] for name in ("target", "named")},
+        "fitted": {},
+    }
+    if not fitted:
+        return state
+    columns = list(zip(fitted["categories_"], fitted["fills_"], strict=True))
+    count, width = len(columns), sum(len(levels or [0]) for levels, _ in columns)
+    encoding = {
+        "names": fitted["feature_names_in_"].tolist(),
+        "kinds": ["category" if levels else "number" for levels, _ in columns],
+        "scale": params["scale"],
+        "takes_gaps": all(fill is not None for _, fill in columns),
+        "is_sparse": count < 0.1 * width,
+        "fills": np.array([0 if levels else fill or 0 for levels, fill in columns], np.float64),
+        "offsets": fitted["offsets_"],
+        "factors": fitted["factors_"],
+        "has_gaps": np.zeros(count, bool),
+        "has_words": np.zeros(count, bool),
+        "calendars": [None] * count,
+        "categories": [levels and _one_hot(levels, fill) for levels, fill in columns],
+    }
+    inputs = {name: fitted[name] for name in ("n_features_in_", "feature_names_in_")}
+    return state | {"fitted": inputs | {"has_labels": True, "encoding": encoding}}
+
+
+def _one_hot(levels: list[str], fill: str | None) -> State:
+    return {
+        "levels": levels,
+        "slots": np.array([*range(len(levels)), -1 if fill is None else levels.index(fill), -1]),
+        **dict.fromkeys(("has_pool", "has_gaps", "nan_is_gap"), False),
+        "scores": np.empty((len(levels) + 2, 0)),
+    }
 
 
 def _split_sums(fitted: State, params: State) -> State:

@@ -1,4 +1,4 @@
-"""The saved fields of the encoders and models that the command fits."""
+"""The saved fields of `TableEncoder`, and of the models that the command fits."""
 
 import math
 from typing import Any
@@ -8,7 +8,10 @@ from sklearn.base import BaseEstimator
 
 from mercer._estimators import fields
 from mercer._estimators.fields import Fields, Sizes, State, require
-from mercer._tables.encoders import SparseEncoder, TableEncoder
+from mercer._tables.categories import Categories
+from mercer._tables.dates import PERIODS, Calendar
+from mercer._tables.encoders import SparseEncoder
+from mercer._tables.encoding import CATEGORY, KINDS, LEFT_OUT, Encoding
 from mercer._tables.levels import level_values
 from mercer._tables.models import (
     SignClassifier,
@@ -16,6 +19,10 @@ from mercer._tables.models import (
     TableOutlierDetector,
     TableRegressor,
 )
+from mercer._tables.names import FileLayout
+from mercer._tables.quantities import DATE
+from mercer._tables.scaling import SCALES
+from mercer._tables.table_encoder import TableEncoder
 from mercer.io._serializers import EstimatorSerializer
 
 
@@ -31,17 +38,81 @@ class _Encoder(fields.Instance):
     def check(self, value: Any, sizes: Sizes) -> None:
         super().check(value, sizes)
         require(hasattr(value, "n_features_in_"), "it is not fitted")
-        sizes["encoded"] = value.width
+        sizes["encoded"] = value._width
 
 
-_TABLE: Fields = {
-    "n_features_in_": fields.Count("features"),
-    "feature_names_in_": fields.Array("features"),
-    "categories_": fields.ListOf(fields.Maybe(_Levels()), "features"),
-    "fills_": fields.ListOf(fields.Maybe(fields.Instance(float, str)), "features"),
-    "offsets_": fields.Reals("features"),
-    "factors_": fields.Reals("features"),
+class _Words(fields.Field):
+    """A list or tuple of texts, or one text. Each is among `choices`, if there are any."""
+
+    def __init__(self, *choices: str) -> None:
+        self._choices = choices
+
+    def check(self, value: Any, sizes: Sizes) -> None:
+        for each in value if isinstance(value, tuple) else [value]:
+            is_known = isinstance(each, str) and (each in self._choices or not self._choices)
+            require(is_known, f"it holds {each!r:.40}")
+
+
+class _Flags(fields.Array):
+    def _check_values(self, values: Any, sizes: Sizes) -> None:
+        require(values.dtype == bool, f"its type is {values.dtype}, not bool")
+
+
+class _ByColumn(fields.ListOf):
+    """A list with a record, or `None`, for each column."""
+
+    def __init__(self, record: fields.Record) -> None:
+        super().__init__(fields.Maybe(record), "features")
+        self._record = record
+
+    def state_of(self, value: Any) -> Any:
+        return [each and self._record.state_of(each) for each in value]
+
+    def restored(self, value: Any) -> Any:
+        return [each and self._record.restored(each) for each in value]
+
+
+_CALENDAR: Fields = {
+    "zone": fields.TEXT,
+    "dayfirst": fields.Maybe(fields.FLAG),
+    "cycles": _Words(*PERIODS),
 }
+_CATEGORIES: Fields = {
+    "levels": fields.ListOf(fields.TEXT, "levels"),
+    "slots": fields.Integers(lambda sizes: sizes["levels"] + 2, least=-1),
+    "has_pool": fields.FLAG,
+    "has_gaps": fields.FLAG,
+    "nan_is_gap": fields.FLAG,
+    "scores": fields.Reals(lambda sizes: sizes["levels"] + 2, "scores"),
+}
+_ENCODING: Fields = {
+    "names": fields.ListOf(fields.TEXT, "features"),
+    "kinds": fields.ListOf(_Words(*KINDS), "features"),
+    "scale": _Words(*SCALES),
+    "takes_gaps": fields.FLAG,
+    "is_sparse": fields.FLAG,
+    "fills": fields.Reals("features"),
+    "offsets": fields.Reals("features"),
+    "factors": fields.Reals("features"),
+    "has_gaps": _Flags("features"),
+    "has_words": _Flags("features"),
+    "calendars": _ByColumn(fields.Record(Calendar, _CALENDAR)),
+    "categories": _ByColumn(fields.Record(Categories, _CATEGORIES)),
+}
+_TABLE: Fields = {
+    **fields.INPUTS,
+    "has_labels": fields.FLAG,
+    "encoding": fields.Record(Encoding, _ENCODING),
+}
+_LAYOUT = fields.Record(
+    FileLayout,
+    {
+        "features": fields.ListOf(fields.TEXT, "features"),
+        "header": fields.ListOf(fields.TEXT, "columns"),
+        "target": fields.Maybe(fields.TEXT),
+        "named": fields.FLAG,
+    },
+)
 _SPARSE: Fields = {
     "n_features_in_": fields.Count("features"),
     "offsets_": fields.Maybe(fields.Reals("features")),
@@ -65,11 +136,37 @@ _SIGNS: Fields = {
 }
 
 
-def _check_fills(fitted: State, sizes: Sizes) -> None:
-    _Levels().check(fitted["feature_names_in_"].tolist(), sizes)
-    for levels, fill in zip(fitted["categories_"], fitted["fills_"], strict=True):
-        suits = fill in levels if levels else isinstance(fill, float) and math.isfinite(fill)
-        require(fill is None or suits, f"the fill {fill!r} does not suit its column")
+class _EncoderSerializer(EstimatorSerializer):
+    """Also stores the layout of the command's training file, which outlives a fit or a clone."""
+
+    def describe(self, value: Any) -> State:
+        return super().describe(value) | {
+            "layout": value._layout and _LAYOUT.state_of(value._layout)
+        }
+
+    def check(self, state: State) -> None:
+        super().check(state)
+        fields.Maybe(_LAYOUT).check(state["layout"], {})
+
+    def rebuild(self, state: State) -> Any:
+        encoder, layout = super().rebuild(state), state["layout"]
+        return encoder._for_file(_LAYOUT.restored(layout)) if layout else encoder
+
+
+def _check_columns(fitted: State, sizes: Sizes) -> None:
+    encoding = fitted["encoding"]
+    require(not set(encoding["kinds"]) <= set(LEFT_OUT), "it uses no column")
+    for kind, calendar, categories in zip(
+        encoding["kinds"], encoding["calendars"], encoding["categories"], strict=True
+    ):
+        suits = (kind == DATE, kind == CATEGORY) == (bool(calendar), bool(categories))
+        require(suits, f"a column's fields do not suit its kind, {kind}")
+        if categories:
+            slots = np.unique(categories["slots"][categories["slots"] >= 0])
+            require(len(slots) and slots[-1] == len(slots) - 1, "a one-hot output has no level")
+            named = Categories(**categories).outputs()
+            is_whole = len(named) == len(slots) + categories["scores"].shape[1]
+            require(is_whole, "a column's levels do not match its outputs")
 
 
 def _check_scaling(fitted: State, sizes: Sizes) -> None:
@@ -89,7 +186,7 @@ def _check_unit(fitted: State, sizes: Sizes) -> None:
 
 
 TABLE_MODELS: list[EstimatorSerializer] = [
-    EstimatorSerializer(TableEncoder, _TABLE, _check_fills),
+    _EncoderSerializer(TableEncoder, _TABLE, _check_columns),
     EstimatorSerializer(SparseEncoder, _SPARSE, _check_scaling),
     EstimatorSerializer(TableClassifier, _CLASSIFIER, _check_labels),
     EstimatorSerializer(

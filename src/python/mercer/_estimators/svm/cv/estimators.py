@@ -1,7 +1,6 @@
 """The estimators that choose an SVM's parameters by cross-validation."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -105,9 +104,7 @@ class _Search(Splitting, SolverOptions):
         self.cv_results_ = schedule.points.results(space.params)
         means = self.cv_results_["mean_test_score"]
         if not schedule.ran_out_of_time:
-            _report_failure(schedule.failure, means)
-            schedule.points.require_a_score()
-            schedule.points.warn_if_on_edge()
+            schedule.report_problems()
         self.best_params_ = space.params(best)
         self.best_index_ = self.cv_results_["params"].index(self.best_params_)
         self.best_score_ = float(means[self.best_index_])
@@ -132,14 +129,6 @@ class _Search(Splitting, SolverOptions):
         machine = SVC() if is_classifier(self) else SVR()
         shared = machine.get_params(deep=False).keys() & self.get_params(deep=False).keys()
         return machine.set_params(**{name: getattr(self, name) for name in shared - {"verbose"}})
-
-
-def _report_failure(failure: ValueError | None, means: Floats) -> None:
-    if failure is None:
-        return
-    if np.isnan(means).all():
-        raise failure
-    warnings.warn(f"Some scores are NaN, because the scorer failed: {failure}", stacklevel=2)
 
 
 def _saved_fields(machine: type) -> Fields:

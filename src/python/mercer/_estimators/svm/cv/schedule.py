@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -68,6 +69,16 @@ class Schedule:
                 f"{', and keeps the first' if model is first else ''}. Raise max_time to try more."
             )
         return best, model
+
+    def report_problems(self) -> None:
+        """Raise an error if no point has a score, and warn if the result is doubtful."""
+        if self.failure is not None:
+            if all(np.isnan(scores.mean()) for scores in self.points.scores.values()):
+                raise self.failure
+            problem = f"Some scores are NaN, because the scorer failed: {self.failure}"
+            warnings.warn(problem, stacklevel=2)
+        self.points.require_a_score()
+        self.points.warn_if_on_edge()
 
     def _refit(self, point: Point) -> Any:
         model = self._cv.space.machine_at(self._cv.machine, point)

@@ -1,0 +1,129 @@
+"""Decide what each column of a training table holds, and learn its `Encoding`."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mercer._support.arrays import Floats, Indices
+from mercer._tables.categories import find_codes, fit_categories
+from mercer._tables.encoding import (
+    CATEGORY,
+    CONSTANT,
+    EMPTY,
+    IDENTIFIER,
+    LEFT_OUT,
+    Encoding,
+    blocks,
+    refuse_gaps,
+    require_finite,
+)
+from mercer._tables.identifiers import counts_rows, may_count_rows, names_rows
+from mercer._tables.levels import MISSING
+from mercer._tables.names import shortened
+from mercer._tables.quantities import NUMBER, Reading, find_quantities, read_quantities
+from mercer._tables.raw import Column, RawTable, as_texts
+from mercer._tables.scaling import column_scaling
+
+
+@dataclass
+class Learner:
+    """Fills in a blank encoding. A column whose kind is "" is decided from its values."""
+
+    encoding: Encoding
+    table: RawTable
+    places: Indices
+    weights: Floats | None  # They are positive.
+    targets: Callable[[], Floats] | None
+    dayfirst: bool | None
+    max_levels: int
+    own_means: dict[int, Floats] = field(default_factory=dict)
+
+    def learn(self) -> None:
+        kinds = self.encoding.kinds
+        self._learn(np.flatnonzero([kind not in LEFT_OUT for kind in kinds]))
+        # If nothing else is left, a counter is the x of a curve.
+        for spared in (IDENTIFIER, CONSTANT, EMPTY):
+            if set(kinds) <= set(LEFT_OUT):
+                positions = np.flatnonzero([kind == spared for kind in kinds])
+                for at in positions:
+                    kinds[at] = NUMBER if self.table.is_numeric[self.places[at]] else CATEGORY
+                self._learn(positions)
+
+    def _learn(self, positions: Indices) -> None:
+        may_be_number = np.array(
+            [self.encoding.kinds[at] in ("", NUMBER) for at in positions], bool
+        )
+        in_block = may_be_number & self.table.is_numeric[self.places[positions]]
+        for block in blocks(positions[in_block], self.table.rows):
+            self._learn_quantities(block, self.table.numbers(self.places[block]), NUMBER)
+        for at in positions[~in_block].tolist():
+            self._learn_column(at, self.table.column(self.places[at]))
+
+    def _learn_column(self, at: int, column: Column) -> None:
+        encoding = self.encoding
+        kind, name = encoding.kinds[at], encoding.names[at]
+        if kind == CATEGORY or not (
+            kind or (found := find_quantities(column, name, self.dayfirst))
+        ):
+            return self._learn_categories(at, column)
+        if kind:
+            reading: Reading = encoding.reading(at)
+            values = read_quantities(column, reading, name)
+        elif found:
+            reading, values, word = found
+            if word is not None:
+                warnings.warn(
+                    f"Column {name!r} holds {reading.kind}s, so any other text in it, such as "
+                    f"{shortened(word)}, is taken as a missing value.",
+                    stacklevel=2,
+                )
+        self._learn_quantities(np.array([at]), values[None], reading.kind)
+        if encoding.kinds[at] == reading.kind:
+            encoding.has_words[at] = reading.has_words
+            if calendar := reading.calendar:
+                encoding.calendars[at] = calendar._replace(cycles=calendar.useful_cycles(values))
+        return None
+
+    def _learn_quantities(self, block: Indices, columns: Floats, kind: str) -> None:
+        encoding = self.encoding
+        require_finite(columns, lambda at: encoding.names[block[at]])
+        is_gap = np.isnan(columns)
+        has_gaps = is_gap.any(axis=1)
+        low, high = np.fmin.reduce(columns, axis=1), np.fmax.reduce(columns, axis=1)
+        found = np.full(len(block), kind, object)
+        if encoding.scale != "none":  # A constant has no scale.
+            found[(low == high) & ~has_gaps] = CONSTANT
+        found[np.isnan(low)] = EMPTY
+        for at in may_count_rows(low, high, columns.shape[1]) if kind == NUMBER else ():
+            if not encoding.kinds[block[at]] and counts_rows(columns[at]):
+                found[at] = IDENTIFIER
+        for at, each in zip(block.tolist(), found, strict=True):
+            encoding.kinds[at] = encoding.kinds[at] or each
+        columns[np.isnan(low)] = 0
+        scaling = column_scaling(columns, self.weights, encoding.scale)
+        encoding.fills[block], encoding.offsets[block], encoding.factors[block] = scaling
+        is_used = np.array([encoding.kinds[at] == kind for at in block])
+        encoding.has_gaps[block] = has_gaps & is_used
+        if not encoding.takes_gaps and (has_gaps & is_used).any():
+            first = (has_gaps & is_used).argmax()
+            refuse_gaps(encoding.names[block[first]], is_gap[first])
+
+    def _learn_categories(self, at: int, column: Column) -> None:
+        encoding, texts = self.encoding, as_texts(column)
+        if not encoding.kinds[at] and names_rows(texts.counts(), self.table.rows):
+            encoding.kinds[at] = IDENTIFIER
+            return
+        index, codes = find_codes(texts)
+        if not encoding.kinds[at] and codes.min() == codes.max():
+            encoding.kinds[at] = EMPTY if codes[0] == MISSING else CONSTANT
+            return
+        if not encoding.takes_gaps:
+            refuse_gaps(encoding.names[at], codes == MISSING)
+        encoding.kinds[at] = CATEGORY
+        encoding.categories[at], own = fit_categories(
+            index, codes, self.weights, self.max_levels, self.targets
+        )
+        if own is not None:
+            self.own_means[at] = own

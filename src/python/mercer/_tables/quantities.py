@@ -1,0 +1,155 @@
+"""Tell whether a column holds quantities (numbers, dates, times or durations), and read them."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from mercer._support.arrays import Floats
+from mercer._support.parameters import Message, ParameterError
+from mercer._tables import dates
+from mercer._tables.dates import Calendar
+from mercer._tables.levels import FLAGS, MISSING_WORDS, ZERO_PADDED
+from mercer._tables.names import shortened
+from mercer._tables.raw import Column, Instants, Texts, as_texts
+
+NUMBER, DATE, TIME, DURATION = QUANTITIES = ("number", "date", "time", "duration")
+
+_GAPS = MISSING_WORDS | {"nat"}
+_PADDED_CODE = re.compile(rf"\s*{ZERO_PADDED.pattern}\d*\s*")
+_SAMPLE_TEXTS = 100
+# A column with some words among its quantities holds categories, unless it has more distinct
+# quantities than this. So 2, 3, 4 and "more" are categories.
+_FEW_VALUES = 10
+
+
+class Reading(NamedTuple):
+    """How a column is read. If it `has_words`, a cell that is not of its kind is a gap."""
+
+    kind: str
+    calendar: Calendar | None = None
+    has_words: bool = False
+
+
+def _parse_number(text: str) -> float:
+    try:
+        return math.nan if "_" in text else float(text)
+    except ValueError:
+        return math.nan
+
+
+def _parse_number_or_flag(text: str) -> float:
+    value = _parse_number(text)
+    return float(FLAGS.get(text.strip().lower(), value)) if math.isnan(value) else value
+
+
+_PARSERS: dict[str, Callable[[str], float]] = {
+    NUMBER: _parse_number_or_flag,
+    TIME: dates.parse_time,
+    DURATION: dates.parse_duration,
+}
+
+
+def _is_gap(text: str) -> bool:
+    return text.strip().lower() in _GAPS
+
+
+def _parse(column: Texts, reading: Reading) -> Floats:
+    if reading.calendar:
+        return reading.calendar.seconds(column)
+    return column.spread(list(map(_PARSERS[reading.kind], column.texts)))
+
+
+def _words(column: Texts, values: Floats) -> list[int]:
+    """Return the codes of the texts that are neither quantities nor gaps."""
+    unread = np.unique(column.codes[np.isnan(values)]).tolist()
+    return [code for code in unread if code >= 0 and not _is_gap(column.texts[code])]
+
+
+def read_quantities(column: Column, reading: Reading, name: str) -> Floats:
+    """Return the numbers, or the seconds of any other kind. A gap is NaN."""
+    if isinstance(column, Instants) and reading.calendar:
+        return reading.calendar.seconds(column)
+    if isinstance(column, np.ndarray):
+        if column.dtype.kind == "m" and reading.kind in (TIME, DURATION):
+            return dates.seconds_of(column)
+        if column.dtype.kind != "m" and reading.kind == NUMBER:
+            return column.astype(np.float64)
+    column = as_texts(column)
+    values = _parse(column, reading)
+    for code in _words(column, values) if np.isnan(values).any() else ():
+        text = column.texts[code]
+        is_date = reading.calendar and any(dates.parse_date(text, x) for x in (True, False))
+        if is_date and reading.calendar and reading.calendar.dayfirst is None:
+            raise _ambiguous(name, text)
+        if is_date or not reading.has_words:
+            order = ", with day and month in the order of the others" if is_date else ""
+            raise ValueError(
+                f"Column {name!r} should hold {reading.kind}s{order}, but row "
+                f"{(column.codes == code).argmax()} (counted from 0) has {shortened(text)}."
+            )
+    return values
+
+
+def _ambiguous(name: str, text: str) -> ParameterError:
+    problem = f"In column {name!r}, day and month could be swapped, as in {shortened(text)}."
+    return ParameterError(
+        Message(problem, dayfirst="set {} to True or False", categorical="list the column in {}")
+    )
+
+
+def find_quantities(
+    column: Column, name: str, dayfirst: bool | None
+) -> tuple[Reading, Floats, str | None] | None:
+    """Return how to read the column, its values and one of its words, or None for categories."""
+    if not isinstance(column, Texts):
+        if isinstance(column, Instants):
+            reading = Reading(DATE, Calendar(column.zone or "UTC", dayfirst))
+        else:
+            reading = Reading(DURATION if column.dtype.kind == "m" else NUMBER)
+        return reading, read_quantities(column, reading, name), None
+    if column.is_categorical:
+        return None
+    kind = _likely_kind(column.texts)
+    if kind is None or (kind == NUMBER and any(map(_PADDED_CODE.fullmatch, column.texts))):
+        return None
+    calendar = Calendar(dayfirst=_order(column.texts, dayfirst)) if kind == DATE else None
+    reading = Reading(kind, calendar)
+    values = _parse(column, reading)
+    words = _words(column, values)
+    if calendar:  # A date that is unclear is no word, but an error.
+        texts = column.texts
+        unclear = {x for x in words if any(dates.parse_date(texts[x], y) for y in (True, False))}
+        words = [code for code in words if code not in unclear]
+        if unclear and len(words) < len(texts) / 2:
+            read_quantities(column, reading._replace(has_words=True), name)
+    if not words:
+        return reading, values, None
+    known = values[~np.isnan(values)]
+    if len(np.unique(known)) <= max(_FEW_VALUES, len(words)):
+        return None
+    return reading._replace(has_words=True), values, column.texts[words[0]]
+
+
+def _likely_kind(texts: list[str]) -> str | None:
+    """Return the kind of more than half of a sample of the distinct texts."""
+    sample = [text for text in texts[:: len(texts) // _SAMPLE_TEXTS + 1] if not _is_gap(text)]
+    tests: dict[str, Callable[[str], object]] = {
+        NUMBER: lambda text: not math.isnan(_parse_number(text)),
+        DATE: lambda text: dates.parse_date(text, True) or dates.parse_date(text, False),
+        TIME: lambda text: not math.isnan(dates.parse_time(text)),
+        DURATION: lambda text: not math.isnan(dates.parse_duration(text)),
+    }
+    found = (x for x, test in tests.items() if 2 * len([*filter(test, sample)]) > len(sample))
+    return next(found, None if sample else NUMBER)
+
+
+def _order(texts: list[str], dayfirst: bool | None) -> bool | None:
+    """Return whether the day comes first, if it is given or some date shows it."""
+    for text in filter(dates.has_order, texts) if dayfirst is None else ():
+        first, second = (dates.parse_date(text, each) for each in (True, False))
+        if (first is None) != (second is None):
+            return second is None
+    return dayfirst
