@@ -104,8 +104,10 @@ def test_unseen_categories_and_labels_are_counted(cli, people):
 def test_scores(cli, people, prices):
     cli("fit people.csv -o model")
     predicted = cli.table("predict model people.csv").prediction
+    values = mercer.load("model").decision_function(people)
     assert json.loads(cli("score model people.csv --json")) == {
         "rows": 60,
+        "roc_auc": metrics.roc_auc_score(people.label, values),
         "accuracy": metrics.accuracy_score(people.label, predicted),
         "balanced_accuracy": metrics.balanced_accuracy_score(people.label, predicted),
         "labels": ["no", "yes"],

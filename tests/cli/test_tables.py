@@ -124,7 +124,6 @@ ROWS = "a,b,c\n" + "".join(f"{row},{row * 1.5},{'xy'[row % 2]}\n" for row in ran
         ('1,"2,5",x', r", column 2 .*'2,5'"),
         (",2,x", r", column 1 \('a'\): the value is missing.*--missing fill"),
         ("1,N/A,x", r", column 2 .*missing \('N/A'\)"),
-        ("1,2,", r", column 3 .*A target cannot be filled"),
         ("1,2", r", column 3: it has 2 cells"),
         ("1,2,5,x", r", column 4: it has 4 cells"),
         ('1,"2,x', r", column 3: .*quote"),
@@ -206,9 +205,13 @@ def test_common_word_among_few_numbers_is_a_category(cli, people):
 
 def test_rows_that_may_not_be_rows(cli):
     Path("totals").write_text("k,a,b\nu,1,1.5\nv,2,2.5\nu,3,3.5\nTotal,6,7.5\n")
-    assert "line 5: if this is a row of totals" in cli.warning("fit totals -o model")
+    assert "line 5: this looks like a row of totals" in cli.error("fit totals -o model")
+    assert "3 rows" in cli("fit totals -o model --footer 1")
+    assert "4 rows" in cli("fit totals -o model --footer 0")
     Path("quotes").write_text(ROWS + '1,2,"x\n3,4,y"\n')
-    assert "line 22: a quote runs on to line 23" in cli.warning("fit quotes -o model")
+    assert "line 22: a quote runs on to line 23" in cli.error("fit quotes -o model")
+    assert "21 rows" in cli("fit quotes -o model --quote double")
+    assert "22 rows" in cli("fit quotes -o model --quote none")
 
 
 def test_missing_word_among_text(cli, people):

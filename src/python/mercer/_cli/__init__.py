@@ -4,9 +4,11 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 
 from mercer._cli.arguments import make_parser
 from mercer._cli.messages import describe_error, one_line_warnings
+from mercer._cli.output import is_standard_output
 
 # A shell reports these exit statuses for a program that SIGINT or SIGPIPE ended.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
@@ -19,7 +21,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         command = importlib.import_module(f"mercer._cli.{options.command}")
-        with one_line_warnings():
+        # The report must not end up in the output.
+        is_taken = is_standard_output(getattr(options, "output", "-"))
+        with one_line_warnings(), redirect_stdout(sys.stderr if is_taken else sys.stdout):
             command.run(options)
         sys.stdout.flush()
     except KeyboardInterrupt:
@@ -30,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
     except Exception as error:
-        if sys.flags.dev_mode and not isinstance(error, ValueError | OSError):
+        if sys.flags.dev_mode and not isinstance(error, ValueError | OSError | ImportError):
             raise
         print(f"error: {describe_error(error)}", file=sys.stderr)
         return 1

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from mercer._engine.info import VERSION
 from mercer._tables.scaling import SCALES
+from mercer.io._reader.records import QUOTES, SEPARATOR_WORDS
 
 MODELS = ("svc", "nu-svc", "svr", "nu-svr", "one-class", "ridge")
 # The parameters of each kernel.
@@ -47,7 +48,7 @@ _NON_NEGATIVE = _checked(float, "a number from 0", lambda value: 0 <= value < ma
 _REAL = _checked(float, "a number", math.isfinite)
 _SHARE = _checked(float, "a number above 0, up to 1", lambda value: 0 < value <= 1)
 _ENCODING = _checked(str, "an encoding, such as cp1251", lambda name: bool("a".encode(name)))
-_CHARACTER = _checked(str, "one character, or tab", lambda text: len(text.encode()) == 1)
+_CHARACTER = _checked(str, "one character, tab or space", lambda text: len(text.encode()) == 1)
 
 _SWITCH: dict[str, Any] = {"action": "store_true", "default": None}
 _COLUMNS: dict[str, Any] = {"action": "append", "metavar": "COLUMNS"}
@@ -58,7 +59,7 @@ def _gamma(text: str) -> float | str:
 
 
 def _separator(text: str) -> str:
-    return "\t" if text in ("tab", r"\t") else str(_CHARACTER(text))
+    return SEPARATOR_WORDS.get(text) or str(_CHARACTER(text))
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -70,8 +71,8 @@ def make_parser() -> argparse.ArgumentParser:
         description = f"{purpose[0].upper()}{purpose[1:]}."
         return commands.add_parser(name, help=purpose, description=description, allow_abbrev=False)
 
-    _add_fit(command("fit", "train a model on a CSV, TSV or LIBSVM file"))
-    _add_predict(command("predict", "write a model's prediction for each row, as CSV"))
+    _add_fit(command("fit", "train a model on a table or a LIBSVM file"))
+    _add_predict(command("predict", "write a model's prediction for each row"))
     _add_score(command("score", "compare a model's predictions with a file's targets"))
     _add_model(command("info", "describe a model"))
     command("demo", "fit each kind of model on handwritten digits")
@@ -83,15 +84,19 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_data(parser: argparse.ArgumentParser, metavar: str) -> None:
-    parser.add_argument("data", metavar=metavar, help="plain, .gz or .bz2; - is standard input")
+    formats = "CSV, TSV, ARFF, Parquet, Excel or LIBSVM, also compressed; - is standard input"
+    parser.add_argument("data", metavar=metavar, help=formats)
     parser.add_argument("--threads", type=_whole(1), metavar="N", help="default: every core")
     add = parser.add_argument_group("reading", "All of these are detected by default.").add_argument
     add("--format", choices=("csv", "libsvm"), help="csv is a table with any separator")
     add("--encoding", type=_ENCODING, help="if it is neither Unicode nor Windows-1252")
-    add("--separator", type=_separator, metavar="CHARACTER", help="or tab")
+    add("--separator", type=_separator, metavar="CHARACTER", help="or tab, or space")
+    add("--quote", choices=QUOTES, help="the quotes around cells")
     add("--decimal", choices=(".", ","), metavar="MARK", help="a point or a comma")
     add("--header", type=_whole(1), metavar="LINE", help="the line with the columns' names")
     add("--no-header", dest="header", action="store_const", const=0, help="columns are 1, 2, ...")
+    add("--footer", type=_whole(0), metavar="N", help="leave out the last N lines, such as totals")
+    add("--sheet", metavar="NAME", help="of a workbook; or its number from 1")
     add("--first-index", type=int, choices=(0, 1), help="of a LIBSVM file's features")
 
 
@@ -134,14 +139,19 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
 def _add_predict(parser: argparse.ArgumentParser) -> None:
     _add_model(parser)
     add = parser.add_argument
-    add("-o", "--output", default="-", metavar="OUT.csv", help="default: standard output")
+    add(
+        "-o",
+        "--output",
+        default="-",
+        metavar="FILE",
+        help=".csv, .tsv, .parquet or .xlsx; default: standard output",
+    )
     add("--proba", **_SWITCH, help="add the probability of each class")
     add("--keep", **_COLUMNS, help="copy these from the data")
     add(
         "--escape",
         choices=("formulas", "all", "none"),
-        default="formulas",
-        help="which text to protect from a spreadsheet; default: formulas",
+        help="which text of a CSV file to protect from a spreadsheet; default: formulas",
     )
     _add_data(parser, "DATA")
 
@@ -149,5 +159,7 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
 def _add_score(parser: argparse.ArgumentParser) -> None:
     _add_model(parser)
     parser.add_argument("--target", metavar="COLUMN", help="default: the training file's")
+    more = "also report these scorers of scikit-learn, with commas between several"
+    parser.add_argument("--scoring", action="append", metavar="NAMES", help=more)
     parser.add_argument("--json", **_SWITCH, help="print one JSON object")
     _add_data(parser, "DATA")

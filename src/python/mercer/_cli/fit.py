@@ -12,7 +12,6 @@ from mercer._cli.data import describe_data, read_data
 from mercer._cli.model_spec import ModelSpec, make_spec
 from mercer._cli.output import require_writable
 from mercer._cli.report import describe_model, print_report
-from mercer._cli.source import FileError
 from mercer._cli.threads import set_threads
 from mercer._cli.training_set import (
     CLASSIFICATION,
@@ -26,6 +25,7 @@ from mercer._support.arrays import Rows
 from mercer._tables.models import TableClassifier, TableModel, TableOutlierDetector, TableRegressor
 from mercer._tables.names import counted
 from mercer.io._model_files import save
+from mercer.io._reader.errors import FileError
 
 _MODELS = {
     CLASSIFICATION: TableClassifier,

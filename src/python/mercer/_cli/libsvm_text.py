@@ -11,11 +11,14 @@ from typing import Any
 import numpy as np
 from sklearn.datasets import load_svmlight_file
 
-from mercer._cli.source import FileError, Source, quoted
+from mercer.io._reader.errors import FileError, quoted
+from mercer.io._reader.source import Source
 
 _PAIR = r"(qid|-?\d+):[^\s:;]+"
-_ROW = re.compile(rf"\s*([^\s,;:]+\s+)?{_PAIR}(\s+{_PAIR})*\s*")
-_START = re.compile(r"\s*[-+.\deE,]+\s+(qid|\d+):[-+.\deE]+(\s+\d+:|\s*$)")
+# A label has no dash within it, since a date and a time would otherwise be a row.
+_LABEL = r"[-+]?[\w.]++((?<=[eE])[-+]\d+)?"
+_ROW = re.compile(rf"\s*({_LABEL}\s+)?{_PAIR}(\s+{_PAIR})*\s*")
+_START = re.compile(rf"\s*(?=[-+.\d]){_LABEL}(,\d+)*\s+(qid|\d+):[-+.\deE]+(\s+\d+:|\s*$)")
 _SAMPLE_LINES, _BLOCK_LINES = 50, 1000
 
 
@@ -24,7 +27,7 @@ def _content(line: str) -> str:
 
 
 def is_libsvm(source: Source, *, is_expected: bool) -> bool:
-    lines = list(islice(filter(None, map(_content, source.lines)), _SAMPLE_LINES))
+    lines = list(islice(filter(None, map(_content, source.lines())), _SAMPLE_LINES))
     # A label alone is a row of zeros, which says nothing of the format.
     lines = [line for line in lines if not re.fullmatch(r"[-+.\d]+", line)]
     if not lines:
@@ -65,7 +68,8 @@ class SparseFile:
 
 
 def read_libsvm(source: Source) -> SparseFile:
-    contents = list(map(_content, source.lines))
+    text = list(source.lines())
+    contents = list(map(_content, text))
     lines = [number for number, content in enumerate(contents, 1) if content]
     rows = list(filter(None, contents))
     if not rows:
@@ -75,7 +79,7 @@ def read_libsvm(source: Source) -> SparseFile:
     prefix = "" if is_labelled else "0 "
     if (X := _parse(rows, prefix)) is None:
         at = _first_bad_row(rows, prefix)
-        column, problem = _first_bad_word(source.lines[lines[at] - 1], prefix)
+        column, problem = _first_bad_word(text[lines[at] - 1], prefix)
         raise FileError(source.name, problem, lines[at], str(column))
     return SparseFile(source.name, lines, labels if is_labelled else None, X)
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from mercer._cli.source import FileError
 from mercer._support.parameters import Message
+from mercer.io._reader.errors import FileError, MissingExtraError
 
 # The flag for each parameter of the library. A remedy that needs any other parameter is left out.
 _FLAGS = {
@@ -25,7 +25,7 @@ def _one_line(problem: Exception) -> str:
 
 
 def describe_error(error: Exception) -> str:
-    if isinstance(error, FileError):
+    if isinstance(error, FileError | MissingExtraError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."

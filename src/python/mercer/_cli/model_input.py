@@ -2,6 +2,7 @@
 
 import warnings
 from argparse import Namespace
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,8 +14,6 @@ from sklearn.utils import get_tags
 from mercer._cli.data import Data, read_data
 from mercer._cli.libsvm_text import SparseFile
 from mercer._cli.report import layout_of, task_of
-from mercer._cli.source import FileError
-from mercer._cli.table import Table
 from mercer._cli.threads import set_threads
 from mercer._cli.training_set import CLASSIFICATION
 from mercer._tables.encoders import SparseEncoder, is_mostly_zero, with_width
@@ -25,6 +24,8 @@ from mercer._tables.quantities import NUMBER
 from mercer._tables.table_encoder import TableEncoder
 from mercer.io import read_libsvm_model
 from mercer.io._model_files import load
+from mercer.io._reader.errors import FileError
+from mercer.io._reader.table import Table
 
 
 class ModelInput(NamedTuple):
@@ -80,6 +81,8 @@ def read_input(model: Any, options: Namespace) -> ModelInput:
         options,
         names if getattr(layout_of(model), "named", True) else [],
         expects_libsvm=isinstance(encoder, SparseEncoder) or is_libsvm_model(options.model),
+        least_columns=getattr(model, "n_features_in_", 1),
+        keeps_apostrophes=_knows_quoted_text(model),
     )
     if isinstance(data, SparseFile):
         if names:
@@ -94,6 +97,14 @@ def read_input(model: Any, options: Namespace) -> ModelInput:
             model, encoder._encoding, encoder._layout or FileLayout(names, names), data
         )
     return _without_encoder(model, names, data, getattr(options, "target", None))
+
+
+def _knows_quoted_text(model: Any) -> bool:
+    """Return whether the model was fitted on cells such as 'red', with the quotes left on them."""
+    encoding = getattr(getattr(model, "encoder_", None), "_encoding", None)
+    levels = (x.levels for x in getattr(encoding, "categories", []) if x)
+    texts = chain(getattr(model, "feature_names_in_", []), getattr(model, "labels_", []), *levels)
+    return any(isinstance(text, str) and text[:1] == text[-1:] == "'" for text in texts)
 
 
 def _sparse_rows(model: Any, data: SparseFile, options: Namespace) -> Any:
@@ -131,7 +142,7 @@ def _with_encoder(model: Any, encoding: Encoding, layout: FileLayout, table: Tab
     try:
         names = [*layout.names_for(table.names if table.named else None, len(table.names))]
     except ValueError as error:
-        raise FileError(table.name, str(error), table.outline.lines[0]) from None
+        raise FileError(table.name, str(error), int(table.lines[0])) from None
     if layout.named and not table.named:
         warnings.warn(f"{table.name} has no header, so its columns go by position.", stacklevel=2)
     used = table.match([encoding.names[at] for at in encoding.used], names)
@@ -141,6 +152,8 @@ def _with_encoder(model: Any, encoding: Encoding, layout: FileLayout, table: Tab
         categories = encoding.categories[source]
         if encoding.kinds[source] == NUMBER and not encoding.has_words[source]:
             cells = table.numbers(at)
+        elif table.is_typed(at) and not categories:
+            cells = table.column(at)
         else:
             words = NAN_WORDS - {*categories.levels} if categories else NAN_WORDS
             cells = table.text(at).mask(table.text(at).isin(words), "")
@@ -185,6 +198,8 @@ def _as_pandas_reads(table: Table, at: int) -> Any:
     """Return a column as pandas would read it, since a pipeline may handle text and NaN itself."""
     if table.holds_numbers(at):
         return table.numbers(at)
+    if table.is_typed(at):
+        return table.column(at)
     cells = table.text(at).astype(object)
     if cells.str.lower().isin(["true", "false"]).all():
         return cells.str.lower() == "true"

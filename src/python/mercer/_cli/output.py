@@ -4,17 +4,19 @@ import os
 import tempfile
 from pathlib import Path
 
-from mercer._cli.source import FileError
+from mercer._support.files import is_stream
+from mercer.io._reader.errors import FileError
 
 
 def require_writable(path: str, *inputs: str) -> None:
     target = Path(os.path.realpath(path))
     if target.is_dir() or path.endswith(("/", os.sep)):
         raise FileError(path, "it is a folder, but -o names a file.")
-    if Path(path).exists() and not target.is_file():  # It is a pipe or a device.
-        return
-    if target.exists() and any(_is_read(target, each) for each in inputs):
+    if target.is_file() and any(_is_same(target, 0 if x == "-" else x) for x in inputs):
         raise FileError(path, "-o would overwrite an input. Choose another name.")
+    if is_stream(path):
+        Path(path).stat()  # A descriptor may be closed.
+        return
     if target.exists() and not os.access(target, os.W_OK):
         raise FileError(path, "it is read-only.")
     try:
@@ -23,8 +25,12 @@ def require_writable(path: str, *inputs: str) -> None:
         raise FileError(path, f"it cannot be written: {error.strerror}.") from None
 
 
-def _is_read(target: Path, path: str) -> bool:
+def is_standard_output(path: str) -> bool:
+    return is_stream(path) and path != os.devnull and _is_same(Path(path), 1)
+
+
+def _is_same(target: Path, other: str | int) -> bool:
     try:
-        return os.path.samestat(target.stat(), os.fstat(0) if path == "-" else Path(path).stat())
+        return os.path.samestat(target.stat(), os.stat(other))  # noqa: PTH116
     except OSError:
         return False

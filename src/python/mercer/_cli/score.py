@@ -9,66 +9,87 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mercer._cli.data import describe_data
+from mercer._cli.data import NO_LABEL, describe_data, find_targets
 from mercer._cli.libsvm_text import SparseFile
 from mercer._cli.model_input import ModelInput, open_predictor, read_input
 from mercer._cli.report import labels_of, layout_of, print_report, task_of
-from mercer._cli.source import FileError
-from mercer._cli.table import Table
+from mercer._cli.scorers import Answers, class_answers, named_score, rank_scores, scorer_names
 from mercer._cli.training_set import CLASSIFICATION, OUTLIER_DETECTION, REGRESSION
 from mercer._support.arrays import Floats, Indices
 from mercer._tables.levels import UNSEEN, find_levels, places
 from mercer._tables.names import counted, find_name, listed
+from mercer.io._reader.errors import FileError
+from mercer.io._reader.numbers import looks_numeric
+from mercer.io._reader.table import Table
 
 _LARGEST_PRINTED_MATRIX, _PRINTED_CONFUSIONS = 30, 10
 _LARGEST_SQUARE_MATRIX = 1000
+_TITLES = {"roc_auc": "AUC", "log_loss": "log loss"}
 _OUTLIER_LABELS = ["-1", "1"]
-_NO_TARGET = "Complete or remove the row."
 
 
 def run(options: Namespace) -> None:
+    scorers = scorer_names(options.scoring or [])
     model = open_predictor(options)
     if (task := task_of(model)) is None:
         raise FileError(options.model, f"it holds a {type(model).__name__}, which has no score.")
     inputs = read_input(model, options)
-    actual = _read_targets(inputs, options.target, task)
-    predicted = inputs.predictions()
+    actual, rows = _read_targets(inputs, options.target, task)
+    predicted = inputs.predictions()[rows]
     if task == REGRESSION:
         if predicted.size != len(actual):
             raise FileError(options.model, "it predicts several targets, but score takes one.")
-        scores = _score_numbers(actual, predicted.ravel())
-    elif task == CLASSIFICATION:
-        scores = _score_classes(labels_of(model), actual, predicted)
+        scores = _score_numbers(actual, predicted := predicted.ravel())
+        answers: Any = Answers(predicted)
     else:
-        scores = _score_outliers(actual, predicted)
+        scores, labels = {}, _OUTLIER_LABELS
+        if task == CLASSIFICATION:
+            labels = labels_of(model)
+        else:
+            scores, actual = {"outliers": float(np.mean(predicted < 0))}, _outlier_labels(actual)
+            predicted = (predicted > 0).astype(np.int64)
+        answers = class_answers(model, inputs.X, rows, predicted, len(labels))
+        if actual is not None:
+            actual, labels = _code_labels(labels, actual)
+            scores |= _score_classes(labels, actual, predicted, len(answers.classes_))
+            scores |= rank_scores(answers, actual)
+    scores |= {name: named_score(name, answers, actual, task) for name in scorers}
     if options.json:
-        print(json.dumps({"rows": len(predicted), **scores}))
+        counts = {"rows": len(predicted)}
+        if len(predicted) < len(inputs.data):
+            counts["rows_without_target"] = len(inputs.data) - len(predicted)
+        print(json.dumps(counts | scores))
     else:
         _print_scores(describe_data(inputs.data), scores)
 
 
-def _read_targets(inputs: ModelInput, given: str | None, task: str) -> Any:
-    data = inputs.data
+def _read_targets(inputs: ModelInput, given: str | None, task: str) -> tuple[Any, Any]:
+    """Return the targets, and an index of the rows that have one."""
+    data, every = inputs.data, slice(None)
     if isinstance(data, SparseFile):
         if task == OUTLIER_DETECTION and data.labels is None:
-            return None
-        return np.array(data.required_labels(), np.float64 if task == REGRESSION else object)
+            return None, every
+        return np.array(data.required_labels(), np.float64 if task == REGRESSION else object), every
     if (at := _find_target(inputs, data, given)) is None:
         if task == OUTLIER_DETECTION:
-            return None
+            return None, every
         name = getattr(layout_of(inputs.model), "target", None)
         problem = "it is unclear which column is" if name is None else f"there is no {name!r},"
         raise FileError(data.name, f"{problem} the target. Name its column with --target.")
-    values = data.numbers(at) if task == REGRESSION else data.text(at)
-    data.require_complete(at, values, _NO_TARGET)
-    return np.asarray(values)
+    if task == REGRESSION:
+        rows = find_targets(data, at, None)
+        return data.numbers(at)[rows], rows
+    labels = labels_of(inputs.model) if task == CLASSIFICATION else _OUTLIER_LABELS
+    are_numbers = all(map(looks_numeric, labels))
+    rows = find_targets(data, at, None if are_numbers else NO_LABEL - {*labels})
+    return np.asarray(data.text(at))[rows], rows
 
 
 def _find_target(inputs: ModelInput, table: Table, given: str | None) -> int | None:
     if given is not None:
         return table.choose_one("--target", given)
     if (layout := layout_of(inputs.model)) is None:
-        found = [at for at in range(len(table.names)) if at not in inputs.used]
+        found = [*{*range(len(table.names))} - {*inputs.used}]
     else:
         found = [] if layout.target is None else find_name(layout.target, inputs.names)
     return found[0] if len(found) == 1 else None
@@ -81,8 +102,9 @@ def _score_numbers(actual: Floats, predicted: Floats) -> dict[str, Any]:
     return {"rmse": squared**0.5, "mae": float(np.abs(errors).mean()), "r2": r2}
 
 
-def _score_classes(labels: list[str], cells: Any, predicted: Indices) -> dict[str, Any]:
-    actual, known = places(labels, cells), len(labels)
+def _code_labels(labels: list[str], cells: Any) -> tuple[Indices, list[str]]:
+    """Return each cell's position among the labels, and the labels with any new ones after them."""
+    actual = places(labels, cells)
     if (unseen := actual == UNSEEN).any():
         new = find_levels(cells[unseen])
         warnings.warn(
@@ -91,6 +113,12 @@ def _score_classes(labels: list[str], cells: Any, predicted: Indices) -> dict[st
             stacklevel=2,
         )
         actual[unseen], labels = len(labels) + places(new, cells[unseen]), [*labels, *new]
+    return actual, labels
+
+
+def _score_classes(
+    labels: list[str], actual: Indices, predicted: Indices, known: int
+) -> dict[str, Any]:
     # An unknown label is never predicted, so its column is all zeros. Many would be a huge table.
     width = len(labels) if len(labels) <= _LARGEST_SQUARE_MATRIX else known
     matrix = np.zeros((len(labels), width), np.int64)
@@ -105,24 +133,20 @@ def _score_classes(labels: list[str], cells: Any, predicted: Indices) -> dict[st
     }
 
 
-def _score_outliers(cells: Any, predicted: Indices) -> dict[str, Any]:
-    scores = {"outliers": float(np.mean(predicted < 0))}
-    if cells is None:
-        return scores
-    if (places(_OUTLIER_LABELS, cells) < 0).any():
+def _outlier_labels(cells: Any) -> Any:
+    if cells is not None and (places(_OUTLIER_LABELS, cells) < 0).any():
         warnings.warn("An accuracy needs labels of 1 (inlier) and -1 (outlier).", stacklevel=2)
-        return scores
-    return scores | _score_classes(_OUTLIER_LABELS, cells, (predicted > 0).astype(np.int64))
+        return None
+    return cells
 
 
 def _print_scores(read: str, scores: dict[str, Any]) -> None:
     report = {"read": read}
-    for name in ("outliers", "accuracy", "balanced_accuracy"):
-        if name in scores:
-            report[name.replace("_", " ")] = f"{scores[name]:.2%}"
-    for name in ("rmse", "mae", "r2"):
-        if name in scores:
-            report[name] = "undefined" if scores[name] is None else f"{scores[name]:.6g}"
+    for name, score in scores.items():
+        if name in ("outliers", "accuracy", "balanced_accuracy"):
+            report[name.replace("_", " ")] = f"{score:.2%}"
+        elif not isinstance(score, list):
+            report[_TITLES.get(name, name)] = "undefined" if score is None else f"{score:.6g}"
     print_report(report)
     if "labels" not in scores:
         return

@@ -10,23 +10,21 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.linalg import norm
 
-from mercer._cli.data import Data
+from mercer._cli.data import NO_LABEL, Data, find_targets
 from mercer._cli.libsvm_text import SparseFile
-from mercer._cli.source import FileError
-from mercer._cli.table import Table
 from mercer._tables.dates import parse_date
 from mercer._tables.encoders import SparseEncoder, is_mostly_zero
 from mercer._tables.identifiers import is_time_range
-from mercer._tables.levels import NAN_WORDS, ZERO_PADDED, find_levels, places
+from mercer._tables.levels import ZERO_PADDED, find_levels, places
 from mercer._tables.names import FileLayout, listed, name_key
 from mercer._tables.table_encoder import TableEncoder
+from mercer.io._reader.errors import FileError
+from mercer.io._reader.table import Table
 
 CLASSIFICATION, REGRESSION, OUTLIER_DETECTION = "classification", "regression", "outlier detection"
 
 _TASKS = {"svc": CLASSIFICATION, "nu-svc": CLASSIFICATION, "svr": REGRESSION, "nu-svr": REGRESSION}
 _FEW_VALUES = 20
-_SELDOM_CATEGORIES = NAN_WORDS - {"None"} | {"?"}
-_NO_TARGET = "A target cannot be filled: complete or remove the row."
 
 
 class TrainingSet(NamedTuple):
@@ -97,6 +95,8 @@ def _from_table(table: Table, options: Namespace) -> TrainingSet:
         problem = "it has no column to learn from. If its lines do have several cells, name the"
         raise FileError(table.name, f"{problem} --separator.")
     table.match([table.names[at] for at in (*features, target) if at is not None], table.names)
+    if target is not None and options.model != "one-class":
+        table = _with_targets(table, target, target in categorical)
 
     kinds = dict.fromkeys(numeric, "numeric") | dict.fromkeys(categorical, "categorical")
     values = {table.names[at]: _read_feature(table, at, kinds.get(at)) for at in features}
@@ -140,17 +140,29 @@ def _is_measured(table: Table, at: int) -> bool:
 
 
 def _read_feature(table: Table, at: int, kind: str | None) -> Any:
-    """Return a column as numbers or as text. The encoder decides all else about it."""
+    """Return a column as numbers, text or its stored type. The encoder decides the rest."""
     flagged = repr(table.names[at])
     if kind == "numeric":
         return table.numbers(at)
     if kind is None and table.holds_numbers(at):
         remedy = f"Correct it, or pass --categorical {flagged} or --ignore {flagged}."
         return table.numbers(at, remedy)
+    if kind is None and table.is_typed(at):
+        return table.column(at)
     cells = table.text(at)
     if kind is None and not _is_measured(table, at):
         _warn_of_missing_words(table.names[at], cells.unique())
     return cells
+
+
+def _with_targets(table: Table, at: int, is_label: bool) -> Table:
+    """Return the table without the rows that have no target."""
+    words = () if is_label else None if table.holds_numbers(at) else NO_LABEL
+    rows = find_targets(table, at, words)
+    if words and (found := sorted(NO_LABEL & {*table.cells(at).distinct})):
+        problem = f"A target of {listed(found)} is read as missing. If it is a label, pass"
+        warnings.warn(f"{problem} --categorical {table.names[at]!r}.", stacklevel=2)
+    return table if rows.all() else table.take(rows)
 
 
 def _read_target(table: Table, at: int, options: Namespace, is_label: bool) -> tuple[str, Any]:
@@ -162,25 +174,22 @@ def _read_target(table: Table, at: int, options: Namespace, is_label: bool) -> t
         values = table.numbers(
             at, "Correct it, or use --model svc." if task == REGRESSION else remedy
         )
-        table.require_complete(at, values, _NO_TARGET)
         if np.ptp(values) == 0 and len(find_levels(cells)) == 1:
             raise table.error(_constant_target(cells.iloc[0]), at)
         if (task or _infer_task(values, cells.unique())) == REGRESSION:
             return REGRESSION, values
-    table.require_complete(at, cells, _NO_TARGET)
     labels = find_levels(cells)
     if len(labels) == 1:
         raise table.error(_constant_target(labels[0]), at)
     if not is_label and _is_nearly_unique(len(labels), len(table)):
         raise table.error(f"{_too_many_classes(len(labels), len(table))} Is it the --target?", at)
     if not is_label:
-        _warn_of_missing_words(table.names[at], labels)
         _warn_of_similar_labels(labels)
     return CLASSIFICATION, cells
 
 
 def _warn_of_missing_words(name: str, levels: Iterable[str]) -> None:
-    if odd := [level for level in levels if level in _SELDOM_CATEGORIES]:
+    if odd := [level for level in levels if level in NO_LABEL]:
         warnings.warn(
             f"In column {name!r}, {listed(odd)} is read as text, and not as a missing value. Empty "
             f"those cells, or confirm it with --categorical {name!r}.",

@@ -1,0 +1,1 @@
+"""The reader of tables, which `read_table` and the command share."""

@@ -1,0 +1,171 @@
+"""Detect a table's quotes, separator and header from its first lines."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from itertools import dropwhile
+
+from mercer._tables.names import name_key
+from mercer.io._reader.errors import FileError
+from mercer.io._reader.numbers import NUMBER, is_missing, looks_numeric
+from mercer.io._reader.records import ReadOptions, Record, read_cells
+
+_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}\b")
+_OPENED = re.compile(r"(?<![^\s,;|])(?:('(?:[^'\n]|'')*+')(?![^\s,;|])|['\"])")
+TOTALS = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+
+
+def find_quote(lines: list[str]) -> str:
+    """Return "single" if each quote that starts a word is single and closed, and one a cell."""
+    text = "\n".join(lines)
+    is_single = all(_OPENED.findall(text)) and re.search(r"(?m)(^|[,;|\t] *|[\d'] +)'", text)
+    return "single" if is_single else "double"
+
+
+def find_separator(lines: list[str], quote: str) -> str:
+    """Return the separator that cuts most lines alike. A space stands for any spaces and tabs."""
+
+    def agreement(separator: str, rows: list[str]) -> int:
+        widths = Counter(map(len, read_cells(rows, separator, quote)))
+        return max((count for width, count in widths.items() if width > 1), default=0)
+
+    # A tab that follows another separator is only padding.
+    has_tabs = any(re.search(r"(^|[^;|,\s]) *\t", line) for line in lines)
+    best = max("\t" * has_tabs + ";|,", key=lambda separator: agreement(separator, lines))
+    if any(re.match(r'"[^"]*" +"', line) for line in lines[:5]):  # R writes this.
+        return " "
+    is_cut, words = 2 * agreement(best, lines) > len(lines), lines[-1].split()
+    rows = [*dropwhile(lambda line: is_cut and best not in line, map(str.strip, lines))]
+    aligned = agreement(" ", [" ".join(row.split()) for row in rows])
+    lead = aligned - agreement(best, rows)
+    is_numeric = 2 * sum(map(looks_numeric, words)) >= len(words) > 1
+    if is_cut:  # Spaces still win if tabs are uneven, or if a cell is a run of numbers.
+        cells = [cell.split() for cell in lines[-1].split(best) if not looks_numeric(cell.strip())]
+        has_run = is_numeric and any(len(x) > 1 and all(map(looks_numeric, x)) for x in cells)
+        return " " if (lead >= 0 and has_run) or (lead > 0 and best == "\t") else best
+    is_regular = len(words) > 2 and aligned >= max(len(lines) - 1, 5)
+    return " " if lead > 0 and (is_numeric or is_regular) else best if best in lines[-1] else ","
+
+
+def may_be_decimal_commas(lines: list[str]) -> bool:
+    """Return whether lines such as 1,5 could be one column as well as two."""
+    rows = [*dropwhile(lambda line: "," not in line, lines)]
+    return bool(rows) and all(NUMBER[","].fullmatch(x) or is_missing(x) for x in rows)
+
+
+class Head:
+    """The first records of a table, and what they say of its columns."""
+
+    def __init__(self, name: str, records: list[Record], unit: str = "line") -> None:
+        self.name, self.records, self.unit = name, records, unit
+        plain = [record for record in records if not record.is_comment()] or records
+        # Titles have one cell, and later records win a tie.
+        widths = Counter(len(record.cells) for record in reversed(plain))
+        self.width = max(widths, key=lambda width: (width > 1, widths[width]))
+        usual = [record for record in plain if len(record.cells) == self.width]
+        self.used = max(record.used_width() for record in usual)
+        later = zip(*(record.cells for record in usual[len(usual) // 2 :][-50:]), strict=True)
+        filled = ([cell for cell in column if not is_missing(cell)] for column in later)
+        self.numeric = {
+            at for at, x in enumerate(filled) if 2 * sum(map(_is_value, x)) >= len(x) > 0
+        }
+
+    def fits(self, record: Record) -> bool:
+        """Return whether the record has the usual width, apart from empty cells at its end."""
+        return (
+            len(record.cells) == self.width or len(record.cells) >= self.used >= record.used_width()
+        )
+
+    def count(self, cells: list[str]) -> tuple[int, int]:
+        """Return how many numbers and how many words there are in the numeric columns."""
+        kinds = [
+            _is_value(x) for at, x in enumerate(cells) if at in self.numeric and not is_missing(x)
+        ]
+        return sum(kinds), len(kinds) - sum(kinds)
+
+    def locate(self, options: ReadOptions) -> tuple[Record | None, int]:
+        """Return the header, and the line after which the rows start."""
+        if options.header:
+            return self._aligned(self.records[0]), self.records[0].last_line
+        if options.header is None and (header := self._find_header(options.names)):
+            return header, header.last_line
+        rows = (record for record in self.records if not self._is_title(record))
+        return None, next(rows, self.records[0]).line - 1
+
+    def _is_title(self, record: Record) -> bool:
+        is_lone = sum(map(bool, record.cells)) == 1 < self.used and not looks_numeric(
+            record.cells[0]
+        )
+        return record.is_comment() or (
+            is_lone and not self.count(record.cells)[0] and not any(self._recurring(record)[:1])
+        )
+
+    def _aligned(self, record: Record) -> Record:
+        """R's header has no name for the first column, which holds the rows' names."""
+        is_short = 1 < len(record.cells) == self.used - 1 and not record.is_comment()
+        is_short = is_short and not any(map(looks_numeric, record.cells))
+        return record._replace(cells=["", *record.cells]) if is_short else record
+
+    def _find_header(self, names: Collection[str]) -> Record | None:
+        keys, found = {*map(name_key, names)}, list[Record]()
+        full = [x for x in self.records if self._is_full(self._aligned(x))]
+        for record in full:
+            numbers, words = self.count(self._aligned(record).cells)
+            known = keys & {*map(name_key, record.cells)}
+            if 2 * len(known) > len(keys) and (
+                words or len(known) == len(keys) > 1 or not all(map(looks_numeric, known))
+            ):
+                return self._aligned(record)
+            if not (words or record.is_comment()) or (found and any(self._recurring(record))):
+                break
+            if words > numbers:
+                found = [*found, record] if found and self._rivals(found[-1], record) else [record]
+        if len(found) > 1:
+            problem = (
+                f"this {self.unit} and {self.unit} {found[-1].line} both look like the header."
+            )
+            remedy = f"Choose one with --header LINE, and remove any {self.unit} of units below it."
+            raise FileError(self.name, f"{problem} {remedy}", found[-2].line, unit=self.unit)
+        full = [record for record in full if not record.is_comment()]
+        if found or (full and self._is_unlike_the_rows(full[0], keys)):
+            return self._aligned((found or full)[0])
+        return None
+
+    def _is_full(self, record: Record) -> bool:
+        return self.fits(record) and 2 * (sum(map(bool, record.cells[1:])) + 1) > self.used
+
+    def _rivals(self, above: Record, below: Record) -> bool:
+        """A record is only a title if it stands apart, is a comment, is short or has a date."""
+        is_dated = any(map(looks_numeric, above.cells)) > any(map(looks_numeric, below.cells))
+        is_apart = below.line > above.last_line + 1 or self.fits(above) < self.fits(below)
+        return not (is_apart or is_dated or above.is_comment())
+
+    def _recurring(self, record: Record, repeats: int = 1) -> list[bool]:
+        """For each text column whose values repeat so often, return whether the cell is below."""
+        rows = [x.cells for x in self.records if x.line > record.line and self.fits(x)]
+        columns = enumerate(zip(self._aligned(record).cells, *rows, strict=False))
+        texts = [x for at, x in columns if at not in self.numeric and not is_missing(x[0])]
+        return [x[0] in x[1:] for x in texts if repeats * len({*x[1:]}) <= len(rows)]
+
+    def _is_unlike_the_rows(self, first: Record, keys: set[str]) -> bool:
+        """Return whether this is a header, where the names are numbers or the rows are text."""
+        if first is self.records[-1] or not self.fits(first) or keys == {*first.cells}:
+            return not self.fits(first) or keys == {*first.cells}
+        if not self.numeric:
+            seen, often = self._recurring(first), self._recurring(first, 2)
+            return 2 * sum(seen) < len(seen) and not (often and all(often))
+        numbers, words = self.count(first.cells)
+        is_new = bool(self._recurring(first, 10)) and not any(self._recurring(first))
+        whole = [int(cell) for cell in first.cells if cell.isdecimal() and len(cell) < 10]
+        rises = len(whole) == numbers > 1 and whole == sorted({*whole})
+        if (rises and (words or is_new)) or (self.used > 2 and whole == [*range(self.used)]):
+            return True
+        if is_new and not words:
+            problem = "it has numbers like a row, but its text is in no row below."
+            remedy = f"Settle it with --header {first.line} or --no-header."
+            raise FileError(self.name, f"{problem} {remedy}", first.line, unit=self.unit)
+        return False
+
+
+def _is_value(cell: str) -> bool:
+    return looks_numeric(cell) or bool(_DATE.match(cell))

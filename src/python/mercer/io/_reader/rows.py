@@ -1,0 +1,135 @@
+"""Find the line on which each row of a text table starts, and check that no row is short or long.
+
+pandas pads a short row without a word, and does not say on which line a row was.
+"""
+
+import io
+import re
+import warnings
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mercer._support.arrays import Indices
+from mercer._tables.names import counted
+from mercer.io._reader.errors import FileError
+from mercer.io._reader.layout import Head
+from mercer.io._reader.records import QUOTES, Record, read_cells
+
+_END = "\0"  # No file holds it. It follows the last line, and so ends up in a quote that is open.
+
+
+class Rows(NamedTuple):
+    data: bytes  # From `offset` on, it starts with the rows, and each has the table's width.
+    offset: int
+    lines: Indices
+
+    def stream(self) -> io.BytesIO:
+        stream = io.BytesIO(self.data)
+        stream.seek(self.offset)
+        return stream
+
+
+def find_rows(
+    data: bytes, head: Head, above: int, separator: str, quote: str, *, trusts_quotes: bool
+) -> Rows:
+    """Return the rows that follow the first `above` lines."""
+    starts = np.r_[0, np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1]
+    is_row = np.arange(len(starts) - 1) >= above
+    suspects = np.flatnonzero(is_row & _irregular(data, starts, head.width, separator, quote))
+    stream, done = io.BytesIO(data), 0
+    reader = read_cells(chain(map(bytes.decode, stream), [_END]), separator, quote)
+    pieces, start, empty = [], starts[above], []
+    for at in suspects.tolist():
+        if at < done:
+            continue
+        stream.seek(starts[at])
+        before, cells = reader.line_num, [cell.strip() for cell in next(reader)]
+        done = min(at + reader.line_num - before, len(is_row))
+        record = Record(at + 1, done, cells)
+        is_row[at + 1 : done] = False
+        if not any(cells) or (len(cells) != head.width and record.is_comment()):
+            is_row[at], replacement = False, b""
+            empty += [at + 1] * (
+                not any(cells) and bool(data[starts[at] : starts[done]].strip(b" \n"))
+            )
+        else:
+            require_fit(head, record)
+            if cells[-1].endswith(_END):
+                raise FileError(
+                    head.name, "a quote is left open. Close it, or pass --quote none.", at + 1
+                )
+            if done > at + 1 and not trusts_quotes:
+                _require_one_row(head, record, data[starts[at] : starts[done]].decode(), separator)
+            if len(cells) == head.width:
+                continue
+            line, extra = data[starts[at] : starts[done] - 1], len(cells) - head.width
+            line = line.rsplit(separator.encode(), max(extra, 0))[0] + separator.encode() * -extra
+            replacement = line + b"\n"
+        pieces += [memoryview(data)[start : starts[at]], memoryview(replacement)]
+        start = starts[done]
+    pieces = [piece for piece in (*pieces, memoryview(data)[start:]) if piece]
+    lines = np.flatnonzero(is_row) + 1
+    warn_of_empty_rows(head, empty, lines)
+    if len(pieces) == 1:
+        return Rows(data, int(starts[lines[0] - 1]), lines)
+    return Rows(b"".join(pieces), 0, lines)
+
+
+def _irregular(
+    data: bytes, starts: Indices, width: int, separator: str, quote: str
+) -> NDArray[np.bool_]:
+    """Return which lines need a CSV parser. Each of the others is one row of the right width."""
+    cut, mark = separator.encode(), (QUOTES[quote] or "").encode()
+    squeezed = data
+    while cut == b" " and b"  " in squeezed:
+        squeezed = squeezed.replace(b"  ", b" ")
+    # Only the separators, quotes and line ends are kept. Two quotes in a row hide no separator.
+    outline = squeezed.translate(None, bytes(set(range(256)) - {*cut, *mark, *b"\n"}))
+    if mark and mark in (outline := outline.replace(mark * 2, b"")):
+        chars = np.frombuffer(data, np.uint8)
+        before_opening = chars[np.flatnonzero(chars == ord(mark))[::2] - 1]
+        if np.isin(before_opening, [*cut, *mark, *b"\n"]).all():
+            outline = re.sub(b"%s[^%s\n]*%s" % (mark, mark, mark), b"", outline)
+    irregular = np.array([*map((cut * (width - 1)).__ne__, outline.split(b"\n")[:-1])])
+    blank = re.finditer(b"\n[ \t%s]*+(?=\n)" % re.escape(cut + mark), data)
+    irregular[np.searchsorted(starts, [match.start() + 1 for match in blank])] = True
+    return irregular
+
+
+def require_fit(head: Head, record: Record) -> None:
+    if head.fits(record):
+        return
+    count = len(record.cells)
+    if record.last_line > record.line:
+        remedy = "If a quote is left open, close it or pass --quote none."
+    elif count > head.width:
+        remedy = "Put quotes around a cell that holds the separator, or name the --separator."
+    else:
+        remedy = "Complete the line, or remove it."
+        if record.line == head.records[0].line:
+            remedy += " If the table is misread, name its --separator or its --header."
+    problem = f"it has {counted(count, 'cell')}, but other lines have {head.width}. {remedy}"
+    raise FileError(head.name, problem, record.line, str(min(count, head.width) + 1))
+
+
+def _require_one_row(head: Head, record: Record, text: str, separator: str) -> None:
+    """Refuse a quote that joins lines which would each be a good row without it."""
+    rows = [[x.strip() for x in line.split(separator)] for line in text[:-1].split("\n")]
+    if all(len(row) == head.width and head.count(row)[0] > 0 == head.count(row)[1] for row in rows):
+        problem = (
+            f"a quote runs on to line {record.last_line}, but each of those lines looks like a "
+            "row. Settle it with --quote none or --quote double."
+        )
+        raise FileError(head.name, problem, record.line)
+
+
+def warn_of_empty_rows(head: Head, empty: list[int], lines: Indices) -> None:
+    """Warn of empty cells between the rows, which may be a blank line or a row of gaps."""
+    if not len(lines):
+        raise FileError(head.name, "it has a header, but no rows.")
+    if empty := [line for line in empty if line < lines[-1]]:
+        problem = f"skipping {counted(len(empty), 'row')} with only empty cells, from this one."
+        warnings.warn(str(FileError(head.name, problem, empty[0], unit=head.unit)), stacklevel=2)
