@@ -54,6 +54,8 @@ def _row(k, x, Y):
             return -((Y - x) ** 2 / np.where(Y + x == 0, 1, Y + x)).sum(axis=1)
         case kernels.Chi2():
             return np.exp(k.gamma * _row(kernels.AdditiveChi2(), x, Y))
+        case kernels.ArcCosine() | kernels.NeuralTangent():
+            return _network_row(k, x, Y)
         case kernels.Power():
             return _row(k.kernel, x, Y) ** k.exponent
         case kernels.OnColumns():
@@ -65,6 +67,24 @@ def _row(k, x, Y):
             lengths = np.sqrt(own * np.array(others))
             return _row(k.kernel, x, Y) / np.where(lengths == 0, np.inf, lengths)
     raise TypeError(f"No oracle for {k!r}")
+
+
+def _network_row(k, x, Y):
+    """The textbook recursion, with each angle in extended precision from the rows of length 1."""
+    rows = np.c_[np.vstack([x, Y]), np.full(len(Y) + 1, np.sqrt(k.bias))].astype(np.longdouble)
+    lengths, pi = np.linalg.norm(rows, axis=1), np.arccos(np.longdouble(-1))
+    units = rows / np.where(lengths, lengths, 1)[:, None]
+    apart, together = (np.linalg.norm(units[1:] + sign * units[0], axis=1) for sign in (-1, 1))
+    t = 2 * np.arctan2(apart, together)
+    S = T = np.cos(t)
+    for _ in range(k.depth):
+        S = (np.sin(t) + (pi - t) * np.cos(t)) / pi
+        T = S + T * (pi - t) / pi
+        # For a small angle, arccos would lose digits even here. This is the series of 1 − S.
+        fall = t**2 / 2 - t**3 / (3 * pi) - t**4 / 24 + t**5 / (30 * pi) + t**6 / 720
+        small = 2 * np.arcsin(np.sqrt(np.clip(fall / 2, 0, 1)))
+        t = np.where(t < 2e-3, small, np.arccos(np.minimum(S, 1)))
+    return np.float64(lengths[0] * lengths[1:] * (S if isinstance(k, kernels.ArcCosine) else T))
 
 
 def transformed(transform, X):

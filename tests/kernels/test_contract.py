@@ -13,10 +13,12 @@ import oracles
 from mercer import GPRegressor, Gram, RandomFourierFeatures, kernels
 from mercer.kernels import (
     RBF,
+    ArcCosine,
     Constant,
     Laplacian,
     Linear,
     Matern,
+    NeuralTangent,
     Periodic,
     Polynomial,
     PoweredExponential,
@@ -57,6 +59,9 @@ KERNELS = [
     Periodic(length_scale=0.8, periodicity=1.7),
     PoweredExponential(gamma=0.2, exponent=0.4),
     PoweredExponential(gamma=[0.3, 0.1], exponent=1.7).on([0, -1]),
+    ArcCosine(depth=3, bias=0.7),
+    NeuralTangent(depth=4, bias=2) * RBF(gamma=0.01),
+    NeuralTangent(depth=2, bias=0.1).normalized().on([0, -1]),
     (RBF(gamma=0.01) + 0.01 * Linear()) ** 3,
     Laplacian(gamma=0.1) ** 0.3,
     (Polynomial(degree=2, coef0=0) + Linear().on([0])).normalized(),
@@ -186,7 +191,7 @@ def test_its_gradients_are_the_oracles_slopes(kernel, container, rng):
 
 @every_leaf
 def test_every_smooth_parameter_is_learnt(kernel):
-    never = {"degree", "nu"}
+    never = {"degree", "depth", "nu"}
     positive = kernel.with_params(
         **{name: 0.7 for name in kernel.get_params() if name not in never}
     )

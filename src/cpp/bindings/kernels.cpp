@@ -17,7 +17,8 @@ Metric parse_metric(std::string_view name) {
                                 {"column_dot", Metric::column_dot},
                                 {"squared_l2", Metric::squared_l2},
                                 {"l1", Metric::l1},
-                                {"chi2", Metric::chi2}});
+                                {"chi2", Metric::chi2},
+                                {"angle", Metric::angle}});
 }
 
 Instruction parse(const py::handle& step) {

@@ -47,6 +47,8 @@ class ComputedSource final : public Source<Scalar> {
       const auto& source = metrics_[program.measure_index(measure)];
       const double down = source.rows.largest_squared_norm;
       const double across = source.columns.largest_squared_norm;
+      if (measure.metric == Metric::row_dot) return down;
+      if (measure.metric == Metric::column_dot) return across;
       if (measure.metric == Metric::chi2) {  // at most ‖x‖₁ + ‖z‖₁
         return 2 * std::sqrt(static_cast<double>(source.rows.features) * std::max(down, across));
       }

@@ -8,6 +8,7 @@
 #include "kernel/arithmetic.h"
 #include "linalg/matrix_product.h"
 #include "simd/block_sizes.h"
+#include "simd/elementary.h"
 
 namespace mercer {
 namespace {
@@ -19,6 +20,9 @@ constexpr double kNearShare = 1e-6;
 
 // One non-zero of a merged pair costs about as much as this many dense features.
 constexpr double kMergeCost = 100;
+
+// Rows whose angle is this near to π count as opposite, where the angle has no slope.
+constexpr double kOppositeAngle = 1e-8;
 
 // One feature's term of a metric, and its slopes by that feature of the row and of the column.
 struct TermSlopes {
@@ -165,6 +169,47 @@ void MetricBackward::DensePoints::add_to(double* lines) const {
 
 void MetricBackward::add(const MetricSource<double>& source, SlopeTile tile, MetricSlopes to,
                          const Job& job) {
+  if (source.metric != Metric::angle) return add_metric(source, tile, to, job);
+  *to.features += from_angles(source, tile);
+  if (to.rows == nullptr) return;
+  tile.metrics = distances_.data();
+  add_metric(source.with_metric(Metric::squared_l2), tile, {nullptr, to.rows, to.columns}, job);
+}
+
+// Turns slopes by angles into slopes by the squared distances m, which it keeps. Returns the slope
+// by log(s). For the last features u and v, m changes with it at the rate (u − v)² − m(u² + v²)
+// / 2.
+double MetricBackward::from_angles(const MetricSource<double>& source, SlopeTile tile) {
+  const auto last_feature = [](const Points& points, Index point) {
+    return points.input().at(points.input_row(point), points.input().features - 1);
+  };
+  const Index stride = stride_of(tile);
+  std::vector<double> across(stride);
+  for (Index at = 0; at < std::ssize(tile.columns); ++at) {
+    across[at] = last_feature(source.column_points, tile.columns[at]);
+  }
+  distances_.resize(std::ssize(tile.rows) * stride);
+  Doubles sum = Doubles::zero();
+  for (Index row = 0; row < std::ssize(tile.rows); ++row) {
+    const Doubles u = Doubles::all(last_feature(source.row_points, tile.rows[row]));
+    for (Index column = 0; column < stride; column += Doubles::kSize) {
+      const Index at = row * stride + column;
+      const Doubles angle = Doubles::load(tile.metrics + at);
+      const auto [sine, haversine] = sin_haversine_of_half_turns(angle);
+      const Doubles rate = ratio(Doubles::all(std::numbers::inv_pi / 2), sine) &
+                           (angle < Doubles::all(1 - kOppositeAngle));
+      const Doubles slope = weighted(Doubles::load(tile.slopes + at), rate);
+      slope.store(tile.slopes + at);
+      (Doubles::all(4) * haversine).store(&distances_[at]);
+      const Doubles v = Doubles::load(&across[column]);
+      sum = sum + weighted(slope, (u - v) * (u - v) - (haversine + haversine) * (u * u + v * v));
+    }
+  }
+  return sum.sum();
+}
+
+void MetricBackward::add_metric(const MetricSource<double>& source, SlopeTile tile, MetricSlopes to,
+                                const Job& job) {
   const Metric metric = source.metric;
   const auto add_margins = [&] {
     const Margins sums = margins_of(tile);

@@ -16,6 +16,9 @@ struct SlopeTile {
 };
 
 // The slopes are added to these arrays, in the coordinates of the views. A null array is skipped.
+//
+// An angle has a single entry in `features`. It is the slope by log(s), where √s scales the last
+// feature before the rows are given length 1.
 struct MetricSlopes {
   double* features;  // Σ G ⊙ (one feature's term of M), for each feature
   double* rows;      // one line of features for each row of the tile
@@ -44,11 +47,15 @@ class MetricBackward {
     Index stride_ = 0;
   };
 
+  double from_angles(const MetricSource<double>& source, SlopeTile tile);
+  void add_metric(const MetricSource<double>& source, SlopeTile tile, MetricSlopes to,
+                  const Job& job);
   void add_by_products(double factor, SlopeTile tile, MetricSlopes to, const Job& job);
 
   template <class Term, bool kByRows>
   void add_by_terms(SlopeTile tile, MetricSlopes to);
 
+  std::vector<double> distances_;  // squared, of a tile of angles
   DensePoints rows_;
   DensePoints columns_;
   DensePoints row_slopes_;

@@ -4,6 +4,7 @@
 #include "gram/metrics.h"
 
 #include "gram/strips.h"
+#include "simd/elementary.h"
 
 namespace mercer {
 namespace {
@@ -124,12 +125,6 @@ class StripReader final : public MetricReader<Scalar> {
     if (may_cancel_) recompute_close_pairs(rows, tile);
   }
 
- private:
-  void gather_sizes(const View<Scalar>& view, Indices points, std::vector<Scalar>& sizes) const {
-    const auto& norms = source_.metric == Metric::squared_l2 ? view.squared_norms : view.l1_norms;
-    for (Index at = 0; at < std::ssize(points); ++at) sizes[at] = norms[points[at]];
-  }
-
   // Returns the distance from a point of this size below which an entry is computed again.
   Scalar threshold(Scalar size) const {
     if (size <= safe_size_) return 0;
@@ -138,6 +133,12 @@ class StripReader final : public MetricReader<Scalar> {
     const auto [slope, root_slope, log_slope, reach] = source_.sensitivity;
     const double root = root_slope * excess;
     return static_cast<Scalar>(std::min({log_slope * excess, root * root, reach}) + 4 * error);
+  }
+
+ private:
+  void gather_sizes(const View<Scalar>& view, Indices points, std::vector<Scalar>& sizes) const {
+    const auto& norms = source_.metric == Metric::squared_l2 ? view.squared_norms : view.l1_norms;
+    for (Index at = 0; at < std::ssize(points); ++at) sizes[at] = norms[points[at]];
   }
 
   // Few entries need to be computed again, so a row is first searched by whole packets, and then by
@@ -198,6 +199,68 @@ class StripReader final : public MetricReader<Scalar> {
   double safe_size_;
 };
 
+// For rows of length 1, ‖u − v‖² is 4 sin²(θ / 2). That gives a small angle θ accurately, but not
+// one near π. So nearly opposite rows are computed again, from ‖u + v‖².
+template <class Scalar, class Strip>
+class AngleReader final : public MetricReader<Scalar> {
+  using P = Packet<Scalar>;
+
+ public:
+  AngleReader(const MetricSource<Scalar>& source, TileShape shape)
+      : source_(source.with_metric(Metric::squared_l2)), distances_(source_, shape) {}
+
+  void set_columns(Indices columns) override {
+    columns_ = columns;
+    distances_.set_columns(columns);
+  }
+
+  void read(Indices rows, Scalar* tile) override {
+    distances_.read(rows, tile);
+    const Index stride = tile_stride<Scalar>(std::ssize(columns_));
+    const P one = P::all(1);
+    const P opposite = P::all(1 - distances_.threshold(4) / 4);
+    for (const Index row : rows) {
+      for (Index first = 0; first < stride; first += P::kSize, tile += P::kSize) {
+        const P haversine = min(P::load(tile) * P::all(0.25), one);
+        const P acute = half_turns_of_haversine(min(haversine, one - haversine));
+        select(P::all(0.5) < haversine, one - acute, acute).store(tile);
+        for (unsigned lanes = (opposite - haversine).negative_lanes(); lanes != 0;
+             lanes &= lanes - 1) {
+          const Index lane = std::countr_zero(lanes);
+          if (first + lane >= std::ssize(columns_)) break;
+          tile[lane] = static_cast<Scalar>(direct_angle(row, columns_[first + lane]));
+        }
+      }
+    }
+  }
+
+ private:
+  [[gnu::flatten]] double direct_angle(Index row, Index column) const {
+    const Points& a = source_.row_points;
+    const Points& b = source_.column_points;
+    double together = 0;
+    double apart = 0;
+    for_each_pair(a.input(), a.input_row(row), b.input(), b.input_row(column),
+                  [&](Index, double u, double v) {
+                    together += (u + v) * (u + v);
+                    apart += (u - v) * (u - v);
+                  });
+    return std::atan2(std::sqrt(apart), std::sqrt(together)) * (2 * std::numbers::inv_pi);
+  }
+
+  MetricSource<Scalar> source_;
+  StripReader<Scalar, Strip> distances_;
+  Indices columns_;
+};
+
+template <class Scalar, class Strip>
+std::unique_ptr<MetricReader<Scalar>> strip_reader(const MetricSource<Scalar>& source,
+                                                   TileShape shape) {
+  if (source.metric == Metric::angle)
+    return std::make_unique<AngleReader<Scalar, Strip>>(source, shape);
+  return std::make_unique<StripReader<Scalar, Strip>>(source, shape);
+}
+
 }  // namespace
 
 template <class Scalar>
@@ -205,10 +268,8 @@ std::unique_ptr<MetricReader<Scalar>> MetricSource<Scalar>::reader(TileShape sha
   if (metric == Metric::row_dot || metric == Metric::column_dot) {
     return std::make_unique<SelfDotReader<Scalar>>(*this);
   }
-  if (row_points.frame()->sparse) {
-    return std::make_unique<StripReader<Scalar, SparseStrip<Scalar>>>(*this, shape);
-  }
-  return std::make_unique<StripReader<Scalar, DenseStrip<Scalar>>>(*this, shape);
+  if (row_points.frame()->sparse) return strip_reader<Scalar, SparseStrip<Scalar>>(*this, shape);
+  return strip_reader<Scalar, DenseStrip<Scalar>>(*this, shape);
 }
 
 template struct MetricSource<float>;

@@ -27,6 +27,10 @@ struct MetricSource {
   const View<Scalar>& columns;
 
   std::unique_ptr<MetricReader<Scalar>> reader(TileShape shape) const;
+
+  MetricSource with_metric(Metric other) const {
+    return {other, sensitivity, row_points, column_points, rows, columns};
+  }
 };
 
 }  // namespace mercer

@@ -17,14 +17,17 @@ enum class Metric : std::uint8_t {
   squared_l2,   // ‖x − z‖²
   l1,           // ‖x − z‖₁
   chi2,         // Σ (x − z)² / (x + z), of values that are not negative
+  angle,        // the angle between rows of length 1, divided by π
 };
 
 constexpr bool is_distance(Metric metric) {
-  return metric == Metric::squared_l2 || metric == Metric::l1 || metric == Metric::chi2;
+  return metric == Metric::squared_l2 || metric == Metric::l1 || metric == Metric::chi2 ||
+         metric == Metric::angle;
 }
 
 constexpr bool is_centred(Metric metric) {
-  return metric == Metric::centred_dot || metric == Metric::squared_l2 || metric == Metric::l1;
+  return metric == Metric::centred_dot || metric == Metric::squared_l2 || metric == Metric::l1 ||
+         metric == Metric::angle;
 }
 
 // A metric on one of the program's spaces: the columns and scales in which a leaf sees the rows.
@@ -50,7 +53,8 @@ struct ParameterSlopes {
   double degree = 0;
 };
 
-// These upper bounds say how much an error in the distance m changes a profile's value k.
+// These upper bounds say how much an error in the distance m changes a profile's value k. An angle
+// is computed from the squared distance of its rows, so there m is that distance.
 struct Sensitivity {
   double slope = 0;       // |dk/dm|
   double root_slope = 0;  // |dk/dm| · √m

@@ -160,7 +160,8 @@ Gradients leaf_zeros(const ComputedGram& gram) {
   Gradients zeros;
   for (const Leaf& leaf : gram.program().leaves()) {
     zeros.parameters.emplace_back();
-    zeros.features.emplace_back(gram.row_side().at(leaf.measure.space)->scaling().factors.size());
+    const auto& scales = gram.row_side().at(leaf.measure.space)->scaling().factors;
+    zeros.features.emplace_back(leaf.measure.metric == Metric::angle ? 1 : scales.size());
   }
   return zeros;
 }

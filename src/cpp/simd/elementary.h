@@ -1,4 +1,4 @@
-// exp, log, tanh, sin and cos on packets. Eigen has no vectorised float64 tanh, sin or cos, and its
+// Elementary functions on packets. Eigen has no vectorised float64 tanh, sin or cos, and its
 // exp is slowed by a wide range and a division that kernels do not need.
 #pragma once
 
@@ -126,6 +126,43 @@ template <class Scalar>
 Packet<Scalar> sin_of_half_turns(Packet<Scalar> x) {
   static constexpr auto kSin = half_turn_series<Scalar>(1);
   return polynomial(x * x, kSin) * x;
+}
+
+// Chebyshev fits of asin(√h) / √h · 2 / π on 0 ≤ h ≤ ½, to 2.0e-9 and to 2.0e-18.
+inline constexpr std::array<float, 9> kArcsineFloat = {
+    7.88857809e-02F, -8.65269857e-02F, 6.83729771e-02F, -4.46943950e-03F, 2.28000529e-02F,
+    2.80695950e-02F, 4.77640365e-02F,  1.06102962e-01F, 6.36619773e-01F};
+inline constexpr std::array<double, 20> kArcsineDouble = {
+    0.7171007906410967,   -2.8258384720850755,   5.299849119480356,    -6.155896365177341,
+    4.945367672462936,    -2.8875747450198914,   1.2742607534697334,   -0.42279423431683244,
+    0.11520109832465546,  -0.016753492546061337, 0.009607735115714937, 0.006957839713830351,
+    0.008924882112931107, 0.011044913991209979,  0.014242656919204153, 0.01934174365155646,
+    0.028420525604543875, 0.047746482927069504,  0.10610329539459877,  0.6366197723675814};
+
+// Returns the angle θ / π whose haversine, sin²(θ / 2), is h ≤ ½. Unlike the cosine, the haversine
+// keeps the digits of a small angle.
+template <class Scalar>
+Packet<Scalar> half_turns_of_haversine(Packet<Scalar> h) {
+  if constexpr (std::is_same_v<Scalar, float>) {
+    return polynomial(h, kArcsineFloat) * sqrt(h);
+  } else {
+    return polynomial(h, kArcsineDouble) * sqrt(h);
+  }
+}
+
+// The sine and the haversine of an angle.
+template <class Scalar>
+struct SinHaversine {
+  Packet<Scalar> sin, haversine;
+};
+
+// The angle is πx, for 0 ≤ x ≤ 1. Both results keep their relative accuracy near zero.
+template <class Scalar>
+SinHaversine<Scalar> sin_haversine_of_half_turns(Packet<Scalar> x) {
+  const auto half = Packet<Scalar>::all(0.5);
+  const auto half_sin = sin_of_half_turns(half * x);
+  const auto half_cos = sin_of_half_turns(half - half * x);
+  return {.sin = (half_sin + half_sin) * half_cos, .haversine = half_sin * half_sin};
 }
 
 template <class Scalar>

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mercer._support.arrays import MatrixLike, is_sparse, take_rows
-from mercer.kernels import Kernel, Transformed, Warp
+from mercer.kernels import Kernel, Transformed
 from mercer.kernels._blocks import Block, BlockFunction, Side, values_of
 from mercer.kernels._custom import as_kernel
 from mercer.kernels._mercer import check_matrix, default_tolerance
@@ -85,8 +85,7 @@ def _width(kernel: Kernel) -> int:
     if "columns" in params:
         return 1 + int(np.abs(params["columns"]).max())
     if isinstance(kernel, Transformed):
-        transform = kernel.transform
-        return len(transform.knots if isinstance(transform, Warp) else transform.matrix)
+        return kernel._input_width
     widths = [_width(part) for part in params.values() if isinstance(part, Kernel)]
     widths += [len(scales) for scales in params.values() if isinstance(scales, tuple)]
     return max(widths, default=0)

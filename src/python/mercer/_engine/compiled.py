@@ -10,7 +10,7 @@ from scipy import sparse
 from mercer._engine.gram import Against, Gram
 from mercer._engine.native import core, native_input
 from mercer._engine.program import Leaf, Space, Steps, leaves_of
-from mercer._engine.transforms import TransformedRows, only_selects
+from mercer._engine.transforms import Chain, TransformedRows, only_selects
 from mercer._support.arrays import Floats, Indices, Rows, is_sparse, read_only, take_rows
 
 
@@ -54,14 +54,17 @@ class Program:
         self._constant, self.linear_terms = self._native.linear_form() or (0.0, [])
         self.is_linear = bool(self.linear_terms) and all(t[2] >= 0 for t in self.linear_terms)
         self.only_selects = all(only_selects(space.transforms) for space in spaces)
-        # This is how many numbers the transforms make of one row.
-        self.workspace = sum(
-            chain[-1]._output_width(None)
-            for chain in {s.transforms[: at + 1] for s in spaces for at in range(len(s.transforms))}
-        )
         self._origin: list[core.Points] = []
         if origin is not None:
             self._origin = self.points(origin, 1)
+
+    def workspace(self, width: int) -> int:
+        """Return how many numbers the transforms make of one row, if they do more than select."""
+        widths: dict[Chain, int] = {}
+        for chain, _, _ in () if self.only_selects else self._spaces:
+            for at, transform in enumerate(chain):
+                widths[chain[: at + 1]] = transform._output_width(widths.get(chain[:at], width))
+        return sum(widths.values())
 
     def points(
         self,

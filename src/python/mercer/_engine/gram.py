@@ -26,6 +26,7 @@ class LeafSlopes(NamedTuple):
     coef0: float
     degree: float
     # If the leaf's space has scales, this holds each feature's share of the slope by log(gamma).
+    # An angle has only the share of its last feature.
     features: Floats
 
 

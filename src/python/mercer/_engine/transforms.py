@@ -10,8 +10,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
+from scipy import sparse
 
-from mercer._engine.native import native_input
+from mercer._engine.native import core, native_input
 from mercer._support.arrays import Floats, Indices, Rows, as_dense, is_sparse, read_only
 from mercer._support.columns import require_columns, take_columns
 from mercer._support.memory import require_room
@@ -39,7 +40,7 @@ class Transform:
     def __hash__(self) -> int:
         return hash(self._digest)
 
-    def _output_width(self, width: int | None) -> int:
+    def _output_width(self, width: int) -> int:
         """Return the number of outputs. Refuse a number of inputs that does not fit."""
         raise NotImplementedError
 
@@ -64,9 +65,8 @@ class Selection(Transform):
     def __init__(self, columns: Sequence[int] | Indices) -> None:
         self._freeze(columns=np.array(columns, np.int64))
 
-    def _output_width(self, width: int | None) -> int:
-        if width is not None:
-            require_columns(self.columns, width)
+    def _output_width(self, width: int) -> int:
+        require_columns(self.columns, width)
         return len(self.columns)
 
     def _apply(self, X: Rows, threads: int) -> Rows:
@@ -92,9 +92,9 @@ class Projection(Transform):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.matrix, dtype, copy=copy)
 
-    def _output_width(self, width: int | None) -> int:
+    def _output_width(self, width: int) -> int:
         inputs, outputs = self.matrix.shape
-        if width not in (None, inputs):
+        if width != inputs:
             raise ValueError(
                 f"The kernel's matrix has shape {self.matrix.shape}, but it gets {width} features. "
                 "It needs a row for each feature."
@@ -125,8 +125,8 @@ class PiecewiseLinear(Transform):
         self._freeze(_starts=starts, _knots=knots, _values=values)
         vars(self).update(_keeps_zeros=not self._at(np.zeros((1, len(starts) - 1)), 1).any())
 
-    def _output_width(self, width: int | None) -> int:
-        if width not in (None, count := len(self._starts) - 1):
+    def _output_width(self, width: int) -> int:
+        if width != (count := len(self._starts) - 1):
             raise ValueError(f"The warp has {count} columns, but it gets {width} features.")
         return count
 
@@ -144,6 +144,36 @@ class PiecewiseLinear(Transform):
         """Return the values or the slopes at the stored entries of X, in one dimension."""
         self._output_width(X.shape[1])
         return native_input(X).warp(self._starts, self._knots, self._values, slopes, threads)
+
+
+class Directions(Transform):
+    """The row with √bias as one more feature, at length 1. A row of zeros stays as it is."""
+
+    _last: Floats
+
+    def __init__(self, bias: float) -> None:
+        self._freeze(_last=np.array([math.sqrt(bias)]))
+
+    def _output_width(self, width: int) -> int:
+        return width + 1
+
+    def _apply(self, X: Rows, threads: int) -> Rows:
+        X = self._extended(X)
+        view = core.Points(native_input(X), None, None, (), True).coordinates(False, threads)
+        return sparse.csr_array(view, X.shape) if isinstance(view, tuple) else view
+
+    def _backward(self, X: Rows, by_outputs: Floats, threads: int) -> Floats:
+        # A direction u does not move along itself, and the row's length is u·x.
+        units = as_dense(self._apply(X, threads))
+        along, lengths = (
+            np.einsum("ij,ij->i", units, each)[:, None]
+            for each in (by_outputs, as_dense(self._extended(X)))
+        )
+        return np.asarray((by_outputs - along * units) / np.where(lengths, lengths, np.inf))[:, :-1]
+
+    def _extended(self, X: Rows) -> Rows:
+        last = np.full((X.shape[0], 1), self._last)
+        return sparse.hstack([X, sparse.csr_array(last)], "csr") if is_sparse(X) else np.c_[X, last]
 
 
 def _require_room(shape: tuple[int, ...]) -> None:

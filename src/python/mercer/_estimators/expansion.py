@@ -99,7 +99,7 @@ class Expansion:
 
         program = self.kernel._program()
         workspace = self.linear.workspace if self.linear else 0
-        workspace += 0 if program is None or program.only_selects else program.workspace
+        workspace += program.workspace(X.shape[1]) if program else 0
         return np.asarray(map_batches(evaluate, X, count + workspace))
 
     def coef_by_output(self) -> sparse.csr_array:

@@ -14,12 +14,14 @@ from mercer.kernels._distances import (
 )
 from mercer.kernels._dot_products import Cosine, Linear, Polynomial, Sigmoid
 from mercer.kernels._leaves import Constant
+from mercer.kernels._networks import ArcCosine, NeuralTangent
 from mercer.kernels._powered_exponential import PoweredExponential
 from mercer.kernels._transforms import Transformed, Warp
 
 __all__ = [
     "RBF",
     "AdditiveChi2",
+    "ArcCosine",
     "Chi2",
     "Constant",
     "Cosine",
@@ -28,6 +30,7 @@ __all__ = [
     "Laplacian",
     "Linear",
     "Matern",
+    "NeuralTangent",
     "Normalized",
     "OnColumns",
     "Periodic",

@@ -21,7 +21,7 @@ from mercer.kernels._parameters import Limit, Parameter, bounds_at
 
 
 class LeafKernel(Kernel):
-    """A native kernel whose program is a single leaf."""
+    """A native kernel whose program is a single leaf, unless it overrides `_steps` and `_chain`."""
 
     # The parameters that are learnt. Each lists the fields of the leaf that depend on it, with the
     # power of the parameter to which that field is proportional. This gives the chain rule.

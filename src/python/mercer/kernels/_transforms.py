@@ -172,6 +172,11 @@ class Transformed(Unary):
     def _transform(self) -> Warp | Projection:
         return self.transform
 
+    @property
+    def _input_width(self) -> int:
+        transform = self.transform
+        return len(transform._starts) - 1 if isinstance(transform, Warp) else len(transform.matrix)
+
     def _state(self) -> dict[str, Any]:
         state = super()._state()
         if isinstance(self.transform, Projection):
@@ -179,7 +184,7 @@ class Transformed(Unary):
         return state
 
     def _is_definite_on(self, width: int | None) -> bool:
-        return self.kernel._is_definite_on(self.transform._output_width(None))
+        return self.kernel._is_definite_on(self.transform._output_width(self._input_width))
 
     def _takes_objects(self) -> bool:
         return False

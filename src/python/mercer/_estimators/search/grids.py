@@ -159,7 +159,7 @@ def seen_by(kernel: object, sample: Sample) -> Sample:
     if not (isinstance(kernel, Kernel) and (program := kernel._program())) or program.only_selects:
         return sample
     X, rows, weights = sample.scattered(_SAMPLE_ROWS)
-    leaves = [leaf for leaf in leaves_of(kernel._steps()) if leaf.metric != "none"]
+    leaves = [leaf for leaf in leaves_of(kernel._steps()) if leaf.metric not in ("none", "angle")]
     chains = dict.fromkeys(leaf.space.transforms for leaf in leaves)
     parts = list(map(TransformedRows(X, 1).after, chains)) or [X]
     if any(map(is_sparse, parts)):
