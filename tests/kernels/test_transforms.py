@@ -269,9 +269,14 @@ def test_the_inverse_of_pca_does_not_transform_components(inner):
     assert np.std(pca.inverse_transform(pca.fit_transform(X)) - X) < 0.75 * np.std(X)
 
 
-def test_fourier_features(rng):
-    X = rng.normal(size=(12, 3))
-    kernel = 2 * RBF(gamma=[1, 0.2]).after(random_matrix(3, 2)) + Laplacian().on([1])
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("first", [np.eye(3), random_warp(3)], ids=["mix", "warp"])
+def test_fourier_features(first, container, rng):
+    X = container(rng.normal(size=(12, 3)))
+    kernel = 2 * RBF(gamma=[1, 0.2]).after(random_matrix(3, 2)).after(first) + Laplacian().on([1])
     features = RandomFourierFeatures(kernel, n_components=60_000, random_state=0)
     Z = features.fit_transform(X)
     assert_close(Z @ Z.T, oracles.gram(kernel, X), 0.02)
+    assert np.array_equal(reloaded(features).transform(X), Z)
+    Z = features.set_params(kernel=RBF()).fit_transform(X)  # nothing of the warp is left
+    assert_close(Z @ Z.T, oracles.gram(RBF(), X), 0.02)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mercer._support.arrays import MatrixLike, is_sparse, take_rows
+from mercer._support.arrays import MatrixLike, column_names, is_sparse, take_rows
 from mercer.kernels import Kernel, Transformed
 from mercer.kernels._blocks import Block, BlockFunction, Side, values_of
 from mercer.kernels._custom import as_kernel
@@ -38,7 +38,7 @@ def check_kernel(
         Whether the kernel must also be positive definite. By default this is required if the kernel
         claims it, or has a part written in Python.
     """
-    kernel = as_kernel(kernel)
+    kernel = as_kernel(kernel)._by_position(column_names(X))
     if positive_definite is None:
         positive_definite = kernel.is_positive_definite or kernel._steps() is None
     rows = kernel._check_rows(_default_rows(kernel) if X is None else X, "X")

@@ -26,6 +26,7 @@ from mercer._support.arrays import (
 )
 from mercer._support.memory import out_of_memory
 from mercer._support.objects import holds_objects, object_rows
+from mercer._support.raw_columns import naming_raw_columns
 from mercer.kernels import Custom, Kernel
 from mercer.kernels._custom import RowByRow, as_kernel
 from mercer.kernels._gamma import Sample
@@ -120,7 +121,8 @@ class RowEstimator(BaseEstimator):
             y = without_padding(canonical_if_sparse(y))
             require_known_targets(y)
         if rows is None:
-            return validate_data(self, canonical_if_sparse(X), y, **form, **options)
+            with naming_raw_columns(X):
+                return validate_data(self, canonical_if_sparse(X), y, **form, **options)
         if has_targets:
             y = validate_data(self, y=y, **options)
             check_consistent_length(rows, y)
@@ -141,9 +143,14 @@ class RowEstimator(BaseEstimator):
         check_is_fitted(self)
         rows = self._object_rows(X)
         if rows is None:
-            return validate_data(self, canonical_if_sparse(X), reset=False, **form)
+            with naming_raw_columns(X):
+                return validate_data(self, canonical_if_sparse(X), reset=False, **form)
         validate_data(self, X if len(rows.shape) == 2 else rows, reset=False, skip_check_array=True)
         return rows
+
+    def _by_position(self, kernel: Kernel) -> Kernel:
+        """Return the kernel with the training columns' numbers in place of their names."""
+        return kernel._by_position(getattr(self, "feature_names_in_", None))
 
     def _as_rows(self, X: MatrixLike) -> Rows:
         """Convert a batch of an input that was checked in `LAZY_FORMAT`, and return it."""
@@ -203,7 +210,7 @@ class KernelEstimator(RowEstimator):
             )
         if isinstance(kernel, Kernel):
             _warn_of(unused, f"the kernel object {self.kernel!r}. Set it on the kernel instead.")
-            return kernel
+            return self._by_position(kernel)
         params = unused.pop("kernel_params", {})
         _warn_of(unused, "a kernel function.")
         # scikit-learn's classes with `kernel_params` pass single rows, and the others blocks.

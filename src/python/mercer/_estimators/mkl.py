@@ -139,7 +139,7 @@ class _MultipleKernels(RowEstimator):
         return [
             named_kernel(each, sample, gamma="scale", degree=None, coef0=None)
             if isinstance(each, str)
-            else as_kernel(each)
+            else self._by_position(as_kernel(each))
             for each in given
         ]
 

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.utils import assert_all_finite, check_array
 
+from mercer._support.raw_columns import holds_times, naming_raw_columns
+
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.int64]
 Values: TypeAlias = NDArray[np.floating[Any]]
@@ -127,10 +129,16 @@ def require_known_targets(y: Any) -> None:
 def check_rows(X: MatrixLike, name: str) -> Rows:
     if is_clean(X):
         return X
-    return check_array(canonical_if_sparse(X), input_name=name, **ROW_FORMAT)
+    with naming_raw_columns(X, name):
+        return check_array(canonical_if_sparse(X), input_name=name, **ROW_FORMAT)
 
 
 def check_targets(y: ArrayLike) -> Floats:
+    if holds_times(y if isinstance(y, list | tuple) else np.asarray(y)):
+        raise ValueError(
+            "A regression target must be numeric, but y holds dates or durations. Convert them to "
+            "a unit of your choice, such as days."
+        )
     try:
         targets = np.require(
             np.asarray(as_dense(canonical_if_sparse(y)), np.float64), None, ["C", "A"]

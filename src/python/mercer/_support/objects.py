@@ -5,7 +5,15 @@ from numbers import Real
 
 import numpy as np
 
-from mercer._support.arrays import MatrixLike, Rows, is_frame, is_sparse, without_padding
+from mercer._support.arrays import (
+    MatrixLike,
+    Rows,
+    column_names,
+    is_frame,
+    is_sparse,
+    without_padding,
+)
+from mercer._support.raw_columns import holds_times, time_column
 
 
 def object_rows(X: MatrixLike, name: str = "X", *, as_objects: bool = False) -> Rows | None:
@@ -18,6 +26,8 @@ def object_rows(X: MatrixLike, name: str = "X", *, as_objects: bool = False) -> 
         return None
     if isinstance(X, str | bytes) or not (hasattr(X, "__len__") or hasattr(X, "__array__")):
         raise ValueError(f"{name} must be a sequence of rows; got {type(X).__name__}.")
+    if column_names(X) is not None and len(X) and time_column(X) is not None:
+        return X  # as one array, its dates might become numbers
     try:
         array = _as_array(X, as_objects)
     except ValueError:  # rows of different lengths
@@ -56,7 +66,7 @@ def holds_objects(rows: Rows) -> bool:
 
 def _holds_numbers(array: Rows) -> bool:
     if array.dtype == object:
-        return all(isinstance(value, Real) for value in array.flat)
+        return all(isinstance(value, Real) for value in array.flat) and not holds_times(array)
     return array.dtype.kind in "fc"
 
 

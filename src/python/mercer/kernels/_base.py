@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -22,6 +22,7 @@ from mercer._support.arrays import (
     Rows,
     Values,
     check_rows,
+    column_names,
     is_single,
     take_rows,
 )
@@ -112,8 +113,8 @@ class Kernel:
 
         Parameters
         ----------
-        columns : int, sequence of int, mask or slice
-            The columns. A slice must have an end.
+        columns : int, str, sequence of int or str, mask or slice
+            The columns. A slice must have an end. Names need rows that are a data frame.
         """
         return kernels.OnColumns(kernel=self, columns=columns)  # type: ignore[arg-type]
 
@@ -266,6 +267,16 @@ class Kernel:
         yield self
         for part in self._parts().values():
             yield from part._walk()
+
+    def _by_position(self, names: Sequence[Any] | None) -> Self:
+        """Return this kernel with numbers in place of the names of columns, which are `names`."""
+        parts = self._parts()
+        found = {key: part._by_position(self._inner_names(names)) for key, part in parts.items()}
+        return self if all(found[key] is parts[key] for key in parts) else self.with_params(**found)
+
+    def _inner_names(self, names: Sequence[Any] | None) -> Sequence[Any] | None:
+        """Return the names of the columns that its parts see."""
+        return names
 
     def _is_learnable(self, name: str) -> bool:
         return False
@@ -444,12 +455,19 @@ def lazy_matrix(
 ) -> tuple[Gram, np.dtype[Any]]:
     """Return k(X, Y) for unchecked input, and its dtype, which is float32 if both sides are."""
     given = [(X, "X")] if Y is None or Y is X else [(X, "X"), (Y, "Y")]
+    names = [each for side, _ in given if (each := column_names(side)) is not None]
+    numbered = kernel._by_position(names[0] if names else None)
+    if numbered is not kernel and names[0] != names[-1]:
+        raise ValueError(
+            "The kernel chooses columns by name, so X and Y need the same columns in the same "
+            f"order; got {names[0]!r:.200} and {names[-1]!r:.200}."
+        )
     sides = [kernel._check_rows(*side) for side in given]
     if any(map(holds_objects, sides)):
         sides = [kernel._check_rows(*side, as_objects=True) for side in given]
     X, other, *_ = *sides, None
     single = is_single(X) and (other is None or is_single(other))
-    return kernel._between(X, other, threads), np.dtype(np.float32 if single else np.float64)
+    return numbered._between(X, other, threads), np.dtype(np.float32 if single else np.float64)
 
 
 def narrowed(values: Values, dtype: np.dtype[Any]) -> Values:

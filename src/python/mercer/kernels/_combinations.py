@@ -4,10 +4,12 @@ Each states its formula twice. `_steps` gives the native program. `_values` and 
 NumPy blocks, for an expression that has a part written in Python.
 """
 
+import difflib
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from numbers import Real
+from itertools import islice
+from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -27,6 +29,7 @@ from mercer.kernels._parameters import Parameter
 # Python's recursion limit has to leave room for printing, copying and saving an expression.
 _MAX_DEPTH = 64
 _MAX_PARTS = 10_000
+_MAX_LISTED = 20  # the names of columns in an error
 
 
 def _translated(operand: object) -> Any:
@@ -247,19 +250,39 @@ class OnColumns(Unary):
     ----------
     kernel : Kernel
         The kernel that sees only these columns.
-    columns : sequence of int, mask or slice
-        The columns. A slice must have an end.
+    columns : sequence of int or str, mask or slice
+        The columns. A slice must have an end. Names need rows that are a data frame.
     """
 
-    columns: tuple[int, ...]
+    columns: tuple[int | str, ...]
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        vars(self).update(columns=_column_numbers(self.columns))
+        vars(self).update(columns=_as_columns(self.columns))
 
     @property
     def _transform(self) -> Selection:
-        return Selection(self.columns)
+        return Selection(self._numbers(None))
+
+    @property
+    def _has_names(self) -> bool:
+        return str in map(type, self.columns)
+
+    def _numbers(self, names: Sequence[Any] | None) -> list[int]:
+        places: dict[Any, list[int]] = {}
+        for at, name in enumerate(() if names is None or not self._has_names else names):
+            places.setdefault(name, []).append(at)
+        return [_place_of(each, places) if isinstance(each, str) else each for each in self.columns]
+
+    def _inner_names(self, names: Sequence[Any] | None) -> Sequence[Any] | None:
+        if names is None:
+            return None
+        require_columns(numbers := self._numbers(names), len(names))
+        return [names[at] for at in numbers]
+
+    def _by_position(self, names: Sequence[Any] | None) -> Self:
+        kernel = super()._by_position(names)
+        return kernel.with_params(columns=self._numbers(names)) if self._has_names else kernel
 
     def __repr__(self) -> str:
         return f"{self._operand()}.on({list(self.columns)})"
@@ -269,7 +292,7 @@ class OnColumns(Unary):
 
     def _steps(self) -> Steps | None:
         steps = self.kernel._steps()
-        return None if steps is None else after(steps, self._transform)
+        return None if steps is None or self._has_names else after(steps, self._transform)
 
     def _normalized_steps(self) -> Steps | None:
         return self.kernel.normalized().on(self.columns)._steps()
@@ -281,16 +304,35 @@ class OnColumns(Unary):
         return self.kernel._slopes(pairs.after(self._transform), weights)
 
     def _frequencies(self, sampler: Sampler, count: int, width: int) -> Floats:
-        require_columns(self.columns, width)
-        frequencies, own = (
-            np.zeros((count, width)),
-            sampler.draw(self.kernel, count, len(self.columns)),
+        own = sampler.draw(self.kernel, count, self._transform._output_width(width))
+        return self._transform._backward(np.empty((count, width)), own, 1)
+
+
+def _place_of(name: str, places: dict[Any, list[int]]) -> int:
+    if len(found := places.get(name, [])) == 1:
+        return found[0]
+    if found:
+        problem = f"{len(found)} of the columns that it gets have that name."
+    elif any(isinstance(each, str) for each in places):
+        near = difflib.get_close_matches(name, list(map(str, places)), 1)
+        known = ", ".join(map(repr, islice(places, _MAX_LISTED))) + ", ..." * (
+            len(places) > _MAX_LISTED
         )
-        np.add.at(frequencies.T, list(self.columns), own.T)
-        return frequencies
+        problem = f"it gets only {known}." + (f" Did you mean {near[0]!r}?" if near else "")
+    else:
+        problem = (
+            "the columns that it gets have no names. Pass a data frame, or use column numbers. In "
+            'a pipeline, call set_output(transform="pandas"). A matrix in `after` drops the names.'
+        )
+    raise ValueError(f"The kernel is on column {name!r}, but {problem}")
 
 
-def _column_numbers(columns: Any) -> tuple[int, ...]:
+def _as_columns(columns: Any) -> tuple[int | str, ...]:
+    items: Any = [] if isinstance(columns, slice) else np.atleast_1d(np.asarray(columns, object))
+    if any(isinstance(each, str) for each in items) and all(
+        isinstance(each, str | Integral) and not isinstance(each, bool) for each in items
+    ):
+        return tuple(str(each) if isinstance(each, str) else int(each) for each in items)
     if isinstance(columns, slice) and min(columns.start or 0, columns.stop or -1) >= 0:
         columns = range(columns.stop)[columns]
     numbers = np.atleast_1d(columns)
@@ -298,7 +340,8 @@ def _column_numbers(columns: Any) -> tuple[int, ...]:
         numbers = np.flatnonzero(numbers)
     if numbers.ndim != 1 or numbers.size == 0 or numbers.dtype.kind not in "iu":
         raise ValueError(
-            f"columns must be column numbers, a mask or a slice with an end; got {columns!r}."
+            f"columns must be column numbers or names, a mask or a slice with an end; "
+            f"got {columns!r}."
         )
     return tuple(numbers.tolist())
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from mercer._engine import linalg
 from mercer._engine.threads import thread_count
-from mercer._support.arrays import MatrixLike, Values
+from mercer._support.arrays import MatrixLike, Values, column_names
 from mercer._support.parameters import check_integer, check_real
 from mercer.kernels._base import Kernel, lazy_matrix
 from mercer.kernels._blocks import BlockFunction
@@ -98,7 +98,7 @@ def check_mercer(
         The findings. The object is true if the test passed.
     """
     max_rows = check_integer("max_rows", max_rows, at_least=1)
-    kernel = as_kernel(kernel)
+    kernel = as_kernel(kernel)._by_position(column_names(X))
     tol = default_tolerance(kernel) if tol is None else check_real("tol", tol, at_least=0)
     gram, _ = lazy_matrix(kernel, X, None, thread_count(None))
     count, columns = gram.shape

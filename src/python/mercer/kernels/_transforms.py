@@ -1,6 +1,6 @@
 """Kernels on transformed rows, and the public warp."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -185,6 +185,9 @@ class Transformed(Unary):
 
     def _is_definite_on(self, width: int | None) -> bool:
         return self.kernel._is_definite_on(self.transform._output_width(self._input_width))
+
+    def _inner_names(self, names: Sequence[Any] | None) -> Sequence[Any] | None:
+        return names if isinstance(self.transform, Warp) else None
 
     def _takes_objects(self) -> bool:
         return False

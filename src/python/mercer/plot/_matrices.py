@@ -13,7 +13,7 @@ from sklearn.utils import get_tags
 from mercer._engine.linalg import add_product, eigvalsh
 from mercer._engine.threads import thread_count
 from mercer._estimators.features.base import FeatureMap
-from mercer._support.arrays import Floats, Indices, MatrixLike, take_rows
+from mercer._support.arrays import Floats, Indices, MatrixLike, column_names, take_rows
 from mercer._support.parameters import check_integer
 from mercer.kernels import Kernel
 from mercer.kernels._gamma import Sample
@@ -167,6 +167,9 @@ def approximation_error(
         The axes that were drawn on.
     """
     named, repeats = _named_maps(maps), check_integer("repeats", repeats, at_least=1)
+    for name, each in named.items():
+        if isinstance(each.kernel, Kernel):  # the rows are about to lose their columns' names
+            named[name] = clone(each).set_params(kernel=each.kernel._by_position(column_names(X)))
     X = next(iter(named.values()))._as_rows(X)
     if X.shape[0] < 2 * _DEFAULT_COUNTS[0]:
         raise ValueError(f"X must have at least {2 * _DEFAULT_COUNTS[0]} rows; got {X.shape[0]}.")

@@ -12,8 +12,23 @@ from mercer._engine.compiled import Program
 from mercer._engine.program import Leaf
 from mercer._estimators.base import KernelLike, RandomStateLike
 from mercer._estimators.features.base import FeatureMap, TrainingRows
-from mercer._estimators.features.spectra import Spectrum, is_radial, require_spectrum
-from mercer._estimators.fields import NUMBER, Fields, Reals, Sizes
+from mercer._estimators.features.spectra import (
+    Spectrum,
+    Unwarped,
+    has_warp,
+    is_radial,
+    require_spectrum,
+)
+from mercer._estimators.fields import (
+    NUMBER,
+    Fields,
+    FittedKernel,
+    Reals,
+    Sizes,
+    Sometimes,
+    State,
+    require,
+)
 from mercer._support.arrays import Floats, Rows, Values, read_only
 from mercer._support.memory import require_room
 from mercer._support.parameters import check_choice, check_integer
@@ -66,7 +81,7 @@ class RandomFourierFeatures(_FourierMap):
     ----------
     kernel : {"rbf", "laplacian"} or Kernel, default="rbf"
         A kernel object may be an expression of `RBF`, `Laplacian`, `Matern`,
-        `PoweredExponential` and `RationalQuadratic` kernels.
+        `PoweredExponential` and `RationalQuadratic` kernels, also after a matrix or a `Warp`.
     gamma : float or {"scale", "median", "auto"}, default="scale"
         The gamma of a named kernel.
     n_components : int, default=100
@@ -84,7 +99,8 @@ class RandomFourierFeatures(_FourierMap):
     Attributes
     ----------
     frequencies_ : ndarray of shape (n_cosines, n_features)
-        The frequency ω of each cosine.
+        The frequency ω of each cosine. If the kernel has a `Warp`, they apply to the transformed
+        rows instead, and have a column for each of those features.
     phases_ : ndarray of shape (n_cosines,)
         The phase that is added to each ω·x.
     """
@@ -99,10 +115,19 @@ class RandomFourierFeatures(_FourierMap):
 
     _saved: ClassVar[Fields] = {
         **FeatureMap._saved,
-        "frequencies_": Reals(_cosines, "features"),
+        "frequencies_": Reals(_cosines, "inputs"),
         "phases_": Reals(_cosines),
         "variance": NUMBER,
+        "warped_kernel": Sometimes(FittedKernel()),
     }
+
+    _warped_kernel = None
+
+    @staticmethod
+    def _check_saved(state: State, sizes: Sizes) -> None:
+        kernel, width = state.get("warped_kernel"), sizes["features"]
+        width = width if kernel is None else Unwarped(kernel, width).width
+        require(sizes["inputs"] == width, f"its frequencies_ need {width} columns")
 
     def _learn(self, sample: Sample, threads: int) -> int:
         sampling = check_choice("sampling", self.sampling, ("auto", "iid", "orthogonal", "sobol"))
@@ -117,7 +142,11 @@ class RandomFourierFeatures(_FourierMap):
         kernel(sample.X[:1])  # This checks its columns and per-feature scales.
         width, random = self._width(sample), check_random_state(self.random_state)
         spectrum = Spectrum("orthogonal" if sampling == "auto" else sampling, random)
-        self.frequencies_ = read_only(spectrum.draw(kernel, (width + 1) // 2, sample.X.shape[1]))
+        inputs = sample.X.shape[1]
+        if has_warp(kernel):
+            self._warped_kernel, plain = kernel, Unwarped(kernel, inputs)
+            kernel, inputs = plain.kernel, plain.width
+        self.frequencies_ = read_only(spectrum.draw(kernel, (width + 1) // 2, inputs))
         self.phases_: Floats = np.zeros(len(self.frequencies_))
         if width % 2:
             self.phases_[-1] = random.uniform(0, math.tau)
@@ -125,6 +154,8 @@ class RandomFourierFeatures(_FourierMap):
         return width
 
     def _features(self, X: Rows, dtype: np.dtype[Any], threads: int) -> Values:
+        if self._warped_kernel is not None:
+            X = Unwarped(self._warped_kernel, X.shape[1]).rows(X, threads)
         return self._waves(X, self.frequencies_, self.phases_, self._variance, dtype, threads)
 
 

@@ -9,8 +9,9 @@ from scipy.special import ndtri
 
 from mercer._engine import linalg
 from mercer._engine.program import leaves_of
-from mercer._support.arrays import Floats
-from mercer.kernels import Kernel, Transformed, Warp
+from mercer._engine.transforms import Chain, TransformedRows
+from mercer._support.arrays import Floats, Rows, as_dense
+from mercer.kernels import Constant, Kernel, OnColumns, Transformed, Warp
 from mercer.kernels._leaves import Correlation
 from mercer.kernels._named import KERNEL_CLASSES
 
@@ -22,11 +23,6 @@ def _has_spectrum(kind: type[Kernel]) -> bool:
 def require_spectrum(kernel: Kernel) -> None:
     for part in kernel._parts().values():
         require_spectrum(part)
-    if isinstance(kernel, Transformed) and isinstance(kernel.transform, Warp):
-        raise ValueError(
-            f"Random Fourier features cannot approximate {kernel!r}, because a warp makes it "
-            "depend on more than x − z. Warp the rows first, or use Nystroem."
-        )
     if not (_has_spectrum(type(kernel)) and kernel.is_positive_definite):
         *names, last = (
             kind.__name__
@@ -43,6 +39,40 @@ def require_spectrum(kernel: Kernel) -> None:
 def is_radial(kernel: Kernel) -> bool:
     """Say whether all of the kernel's frequencies can be drawn orthogonal."""
     return all(leaf.metric in ("squared_l2", "none") for leaf in leaves_of(kernel._steps()))
+
+
+def has_warp(kernel: Kernel) -> bool:
+    return any(isinstance(getattr(each, "transform", None), Warp) for each in kernel._walk())
+
+
+class Unwarped:
+    """A kernel with a warp, as a `kernel` of differences on `width` new columns.
+
+    Those columns are the rows after each of its chains of transforms, side by side.
+    """
+
+    def __init__(self, kernel: Kernel, features: int) -> None:
+        self._columns: dict[Chain, range] = {}
+        self.width = 0
+        self.kernel = self._moved(kernel, (), features)
+
+    def rows(self, X: Rows, threads: int) -> Rows:
+        transformed = TransformedRows(X, threads)
+        return np.hstack([as_dense(transformed.after(chain)) for chain in self._columns])
+
+    def _moved(self, kernel: Kernel, chain: Chain, width: int) -> Kernel:
+        if isinstance(kernel, OnColumns | Transformed):
+            last = kernel._transform
+            return self._moved(kernel.kernel, (*chain, last), last._output_width(width))
+        if parts := kernel._parts():
+            moved = {name: self._moved(part, chain, width) for name, part in parts.items()}
+            return kernel.with_params(**moved)
+        if isinstance(kernel, Constant) and not chain:
+            return kernel
+        if chain not in self._columns:
+            self._columns[chain] = range(self.width, self.width + width)
+            self.width += width
+        return kernel.on(self._columns[chain])
 
 
 @dataclass(frozen=True)

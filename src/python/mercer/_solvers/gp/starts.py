@@ -157,7 +157,7 @@ def _scaled(
         level, own = data.levels()[0] / by, None if data.spreads is None else data.own_scales() / by
         width = 1 if own is None else len(own)
     if isinstance(kernel, OnColumns) and own is not None:
-        own = own[list(kernel.columns)]
+        own = own[kernel._transform.columns]
         level, width = float(np.clip(level, own.min(), own.max())), len(own)
     if parts := kernel._parts():
         state = level, width, own, seen, by, chain
