@@ -49,6 +49,9 @@ TARGETS = {
     "none": None,
 }
 
+WARP = k.Warp(knots=[[-1, 0, 2], [0, 1]], values=[[0, 1, 1.5], [0, 2]])
+TRANSFORMED = k.Matern().after([[1, 0.5], [-1, 2]]).after(WARP).on([0, 1])
+NETWORKS = k.ArcCosine(depth=2) + k.NeuralTangent(bias=0.5)
 EVERY_LEAF = (
     k.RBF(length_scale=[1, 2, 3]).bounded(length_scale=(0.1, 10))
     + 0.5 * k.Laplacian(gamma=0.3).fixed()
@@ -179,6 +182,12 @@ CASES = {
     "GPRegressor-polynomial": (
         m.GPRegressor(k.Polynomial(degree=2), optimize=False),
         *("dense", "values"),
+    ),
+    "SVR-transformed": (m.SVR(kernel=TRANSFORMED + NETWORKS), "dense", "values"),
+    "RandomFourierFeatures-warped": (
+        m.RandomFourierFeatures(TRANSFORMED, n_components=6, random_state=0),
+        "dense",
+        "none",
     ),
     "SVR-foreign": (m.SVR(kernel=Matern(nu=3.5)), "dense", "values"),
     "SVC-libsvm": (m.SVC(probability=True), "dense", "two", through_libsvm),

@@ -25,7 +25,7 @@ import mercer.dask
 from mercer import SVC, SVCCV, SVRCV, KernelRidgeCV, LowRankRidge, LowRankSVC, Nystroem
 from mercer._engine.threads import thread_count
 from mercer._estimators.search import cluster
-from mercer.kernels import RBF, Custom
+from mercer.kernels import RBF, Custom, NeuralTangent, Warp
 from samples import blobs, rbf_block, wave
 
 UNEVEN = (1, 0, 700, 13, 0, 1286, 1000)
@@ -354,3 +354,17 @@ def test_a_result_that_is_lost_with_the_last_worker_is_not_awaited_for_ever(monk
     with pytest.raises(TimeoutError, match="has had no worker"):
         next(cluster._as_completed([future], backend))
     assert all(call.kwargs["timeout"] for call in future.result.call_args_list)
+
+
+@pytest.mark.usefixtures("client")
+@pytest.mark.filterwarnings("ignore:.*edge")
+def test_a_kernel_with_names_and_transforms():
+    X, y = wave(300)
+    frame, warp = pd.DataFrame(X, columns=[*"abc"]), Warp(knots=[[-2, 2]] * 2, values=[[0, 3]] * 2)
+    kernel = RBF().after([[1, 0.5], [0, 1]]).after(warp).on(["c", "a"])
+    local = LowRankRidge(Nystroem(kernel + NeuralTangent(), n_components=30, random_state=0))
+    ours = mercer.dask.fit(clone(local), dd.from_pandas(frame, 3), y)
+    assert difference(ours, local.fit(frame, y), frame) < 1e-8
+    local = SVRCV(kernel=kernel, Cs=[1, 10], gammas=[0.1, 1], epsilons=[0.1]).fit(frame, y)
+    with joblib.parallel_config(backend="dask"):
+        assert clone(local).fit(frame, y).best_params_ == local.best_params_

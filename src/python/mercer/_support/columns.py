@@ -23,9 +23,9 @@ def require_columns(columns: Sequence[int] | Indices, count: int) -> None:
 
 def take_columns(X: Rows, columns: Sequence[int] | Indices) -> Rows:
     require_columns(columns, X.shape[1] if len(X.shape) > 1 else 0)
-    if is_frame(X):
-        return frame_columns(X, list(columns))
     numbers = np.asarray(columns, np.int64)
+    if is_frame(X):
+        return frame_columns(X, numbers.tolist())
     if not is_sparse(X):
         return X.take(numbers, axis=1)
     if _is_wide(X):

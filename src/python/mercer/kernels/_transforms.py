@@ -79,7 +79,10 @@ class Warp(PiecewiseLinear):
 
     def _state(self) -> dict[str, Any]:
         """Return what a model file holds of this warp. The keys are the file format."""
-        return {"counts": np.diff(self._starts), "knots": self._knots, "values": self._values}
+        # A file shares identical arrays, but loaded transforms do not. With copies, a loaded model
+        # saves to the same bytes.
+        knots, values = self._knots.copy(), self._values.copy()
+        return {"counts": np.diff(self._starts), "knots": knots, "values": values}
 
     @classmethod
     def _from_state(cls, state: dict[str, Any]) -> "Warp":
@@ -180,7 +183,7 @@ class Transformed(Unary):
     def _state(self) -> dict[str, Any]:
         state = super()._state()
         if isinstance(self.transform, Projection):
-            state["params"]["transform"] = self.transform.matrix
+            state["params"]["transform"] = self.transform.matrix.copy()  # as a warp does
         return state
 
     def _is_definite_on(self, width: int | None) -> bool:
