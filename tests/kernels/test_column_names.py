@@ -122,7 +122,7 @@ COUNT = len(X)
 TIMES = pd.date_range("2024-01-01", periods=COUNT)
 WORDS, GAP = ["a", "b"] * (COUNT // 2) + ["a"] * (COUNT % 2), [1, None] + [2] * (COUNT - 2)
 RAW = {
-    "text": (pd.Series(WORDS), "text, such as 'a' in row 0"),
+    "text": (pd.Series(WORDS), "text in row 0.*'a'"),
     "category": (pd.Series(WORDS, dtype="category"), "text"),
     "date": (pd.Series(TIMES.date), "dates"),
     "timestamp": (pd.Series(TIMES), "dates"),

@@ -92,7 +92,10 @@ def naming_raw_columns(X: Any, name: str = "X") -> Iterator[None]:
             if value is None:
                 found = f"Input {name} contains NaN: column {label} has a gap in row {row}."
             elif isinstance(value, str | bytes):
-                found = f"Column {label} of {name} holds text, such as {value!r:.60} in row {row}."
+                found = (
+                    f"Column {label} of {name} holds text in row {row}: could not convert string "
+                    f"to float: {value!r:.60}."
+                )
             else:
                 found = f"Column {label} of {name} holds {value!r:.60} in row {row}: {error}."
                 raise type(error)(f"{found} {_REMEDY}") from None
