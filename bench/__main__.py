@@ -44,9 +44,18 @@ SECTIONS = (
     "contention",
     "growth",
     "gradient",
+    "tables",
     "cluster",
 )
-PEERS = ("numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "himalaya", "distributed")
+PEERS = (
+    "numpy",
+    "scipy",
+    "scikit-learn",
+    "scikit-learn-intelex",
+    "himalaya",
+    "lightgbm",
+    "distributed",
+)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -76,6 +85,7 @@ def parse_arguments() -> argparse.Namespace:
         "contention",
         "growth",
         "gradient",
+        "tables",
         "large",
         "scaling",
         "cluster",
@@ -131,6 +141,10 @@ def run_section(section: str, options: argparse.Namespace) -> Iterator[Table]:
     if section == "scaling":
         sizes, landmarks = ((200_000, 2_000_000), 1000) if real else ((10_000, 100_000), 200)
         return ridge.compare_scaling(sizes, landmarks, stopwatch)
+    if section == "tables":
+        from bench import tables  # only this section needs LightGBM
+
+        return tables.compare_tables(1_000_000 if real else 50_000, stopwatch)
     if section == "cluster":
         from bench import cluster  # only this section needs Dask
 

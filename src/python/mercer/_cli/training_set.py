@@ -12,7 +12,7 @@ from scipy.sparse.linalg import norm
 
 from mercer._cli.data import NO_LABEL, Data, find_targets
 from mercer._cli.libsvm_text import SparseFile
-from mercer._tables.dates import parse_date
+from mercer._tables.dates import is_date
 from mercer._tables.encoders import SparseEncoder, is_mostly_zero
 from mercer._tables.identifiers import is_time_range
 from mercer._tables.levels import ZERO_PADDED, find_levels, places
@@ -134,7 +134,7 @@ def _is_padding(table: Table, at: int, chosen: list[int]) -> bool:
 def _is_measured(table: Table, at: int) -> bool:
     """Return whether a column holds times or measurements, as the index of a time series does."""
     if not table.holds_numbers(at):
-        return any(parse_date(table.text(at).iloc[0], dayfirst) for dayfirst in (True, False))
+        return any(map(is_date, table.text(at).iloc[:_FEW_VALUES]))
     values = pd.to_numeric(table.text(at), errors="coerce")
     return bool((values % 1 > 0).any()) or is_time_range(values.min(), values.max())
 

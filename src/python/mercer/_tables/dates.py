@@ -7,6 +7,7 @@ swap day and month in silence, and take a code such as 1-2 for a date.
 import datetime as dt
 import math
 import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -19,12 +20,13 @@ DAY = 86_400.0
 PERIODS = {"day": DAY, "week": 7 * DAY, "year": 365.2425 * DAY}
 
 _LONGEST = 64
+_PLAIN = re.compile(r"[12]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?", re.ASCII)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d($|[T ]\d\d:)")
 _CLOCK = re.compile(
     r"(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?:([ap])\.?m\.?)? ?(z|utc|gmt|[+-]\d\d(?::?\d\d)?)?$",
     re.IGNORECASE | re.ASCII,
 )
-_DURATION = re.compile(r"(-?\d{1,9}) days?,? \+?(\d\d?):(\d\d):(\d\d(?:\.\d+)?)")
+_DURATION = re.compile(r"(?:(-?\d{1,9}) days?,? \+?)?(\d{1,9}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
 # With points and a short year, 1.2.10 is more likely a version than a date.
 _YEAR_LAST = re.compile(r"\d\d?([-/])\d\d?\1\d\d(\d\d)?|\d\d?\. ?\d\d?\. ?\d{4}|\d\d\.\d\d\.\d\d")
 _YEAR_FIRST = re.compile(r"[12]\d{3}(([-/.])\d\d?\2\d\d?|[-/]\d\d)")
@@ -74,6 +76,10 @@ def parse_date(text: str, dayfirst: bool) -> dt.datetime | None:
         return None
 
 
+def is_date(text: str) -> bool:
+    return any(parse_date(text, dayfirst) for dayfirst in (True, False))
+
+
 def parse_time(text: str) -> float:
     """Return the seconds since midnight, or NaN."""
     try:
@@ -86,10 +92,10 @@ def parse_time(text: str) -> float:
 
 
 def parse_duration(text: str) -> float:
-    """Return the seconds of a duration as pandas or Python writes it, or NaN."""
+    """Return the seconds of a duration such as 36:15:00 or 1 days 12:15:00, or NaN."""
     if not (found := _DURATION.fullmatch(text.strip())):
-        return parse_time(text)
-    days, hours, minutes, seconds = map(float, found.groups())
+        return math.nan
+    days, hours, minutes, seconds = map(float, found.groups("0"))
     return DAY * days + 3600 * hours + 60 * minutes + seconds
 
 
@@ -105,7 +111,7 @@ def seconds_of(values: Any) -> Floats:
 
 
 class Calendar(NamedTuple):
-    """How a column's dates are read, and which of their cycles are encoded.
+    """How a column's dates or times are read, and which of their cycles are encoded.
 
     A date without a time zone is in `zone`, and the cycles follow that zone's clocks.
     """
@@ -119,16 +125,17 @@ class Calendar(NamedTuple):
         if isinstance(column, Instants):
             seconds = seconds_of(column.values)
             return seconds if column.zone else self._from_clock(seconds)
-        dates = [self._parse(text) for text in column.texts]
-        seconds = np.array(
-            [
-                (each - (_UTC_EPOCH if each.tzinfo else _EPOCH)).total_seconds() if each else np.nan
-                for each in dates
-            ]
-        )
-        if self.zone != "UTC":
-            is_local = np.array([each is not None and not each.tzinfo for each in dates], bool)
-            seconds[is_local] = self._from_clock(seconds[is_local])
+        texts = np.array(column.texts, object)
+        seconds, is_local = np.full(len(texts), np.nan), np.ones(len(texts), bool)
+        # NumPy reads the commonest form ten times as fast, but takes many others that are no dates.
+        is_plain = np.fromiter(map(_PLAIN.fullmatch, column.texts), bool, len(texts))
+        with suppress(ValueError):  # A day or an hour is out of range.
+            seconds[is_plain] = seconds_of(texts[is_plain].astype("M8[us]"))
+        for at in np.flatnonzero(np.isnan(seconds)).tolist():
+            if date := self._parse(texts[at]):
+                is_local[at] = date.tzinfo is None
+                seconds[at] = (date - (_UTC_EPOCH if date.tzinfo else _EPOCH)).total_seconds()
+        seconds[is_local] = self._from_clock(seconds[is_local])
         return np.append(seconds, np.nan)[column.codes]
 
     def _parse(self, text: str) -> dt.datetime | None:

@@ -74,7 +74,7 @@ class Encoding:
     categories: list[Categories | None]
 
     def reading(self, at: int) -> Reading:
-        return Reading(self.kinds[at], self.calendars[at], bool(self.has_words[at]))
+        return Reading(self.kinds[at], self.calendars[at] or Calendar(), bool(self.has_words[at]))
 
     def outputs(self, at: int) -> list[tuple[str, str]]:
         """Return the role of each output of a column, and the end of its name."""
@@ -198,4 +198,5 @@ class _SparseOutput(_DenseOutput):
 
     def matrix(self) -> Rows:
         rows, outputs, values = map(np.concatenate, zip(*self._entries, strict=True))
-        return sparse.csr_array((values, (rows, outputs)), self._shape, np.float64)
+        places = rows.astype(np.int32), outputs.astype(np.int32)  # as scikit-learn needs
+        return sparse.csr_array((values, places), self._shape, np.float64)

@@ -1,6 +1,5 @@
 """Decide what each column of a training table holds, and learn its `Encoding`."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -13,6 +12,7 @@ from mercer._tables.encoding import (
     CONSTANT,
     EMPTY,
     IDENTIFIER,
+    IGNORED,
     LEFT_OUT,
     Encoding,
     blocks,
@@ -21,8 +21,14 @@ from mercer._tables.encoding import (
 )
 from mercer._tables.identifiers import counts_rows, may_count_rows, names_rows
 from mercer._tables.levels import MISSING
-from mercer._tables.names import shortened
-from mercer._tables.quantities import NUMBER, Reading, find_quantities, read_quantities
+from mercer._tables.quantities import (
+    DATE,
+    NUMBER,
+    QUANTITIES,
+    TIME,
+    find_quantities,
+    read_quantities,
+)
 from mercer._tables.raw import Column, RawTable, as_texts
 from mercer._tables.scaling import column_scaling
 
@@ -39,17 +45,20 @@ class Learner:
     dayfirst: bool | None
     max_levels: int
     own_means: dict[int, Floats] = field(default_factory=dict)
+    _counters: list[int] = field(default_factory=list)
 
     def learn(self) -> None:
         kinds = self.encoding.kinds
         self._learn(np.flatnonzero([kind not in LEFT_OUT for kind in kinds]))
-        # If nothing else is left, a counter is the x of a curve.
-        for spared in (IDENTIFIER, CONSTANT, EMPTY):
-            if set(kinds) <= set(LEFT_OUT):
-                positions = np.flatnonzero([kind == spared for kind in kinds])
-                for at in positions:
-                    kinds[at] = NUMBER if self.table.is_numeric[self.places[at]] else CATEGORY
-                self._learn(positions)
+        if not set(kinds) <= set(LEFT_OUT):
+            return
+        # If nothing else is left, a counter is the x of a curve. Failing that, a model still needs
+        # a matrix, even one that says nothing.
+        spared = self._counters or [at for at, kind in enumerate(kinds) if kind != IGNORED]
+        for at in spared:
+            is_number = self._counters or self.table.is_numeric[self.places[at]]
+            kinds[at] = NUMBER if is_number else CATEGORY
+        self._learn(np.array(spared))
 
     def _learn(self, positions: Indices) -> None:
         may_be_number = np.array(
@@ -64,27 +73,20 @@ class Learner:
     def _learn_column(self, at: int, column: Column) -> None:
         encoding = self.encoding
         kind, name = encoding.kinds[at], encoding.names[at]
-        if kind == CATEGORY or not (
-            kind or (found := find_quantities(column, name, self.dayfirst))
-        ):
-            return self._learn_categories(at, column)
-        if kind:
-            reading: Reading = encoding.reading(at)
+        if kind in QUANTITIES:
+            reading = encoding.reading(at)
             values = read_quantities(column, reading, name)
-        elif found:
-            reading, values, word = found
-            if word is not None:
-                warnings.warn(
-                    f"Column {name!r} holds {reading.kind}s, so any other text in it, such as "
-                    f"{shortened(word)}, is taken as a missing value.",
-                    stacklevel=2,
-                )
+        elif not kind and (found := find_quantities(column, name, self.dayfirst)):
+            reading, values = found
+        else:
+            self._learn_categories(at, column)
+            return
         self._learn_quantities(np.array([at]), values[None], reading.kind)
         if encoding.kinds[at] == reading.kind:
             encoding.has_words[at] = reading.has_words
-            if calendar := reading.calendar:
-                encoding.calendars[at] = calendar._replace(cycles=calendar.useful_cycles(values))
-        return None
+            if reading.kind in (DATE, TIME):
+                cycles = reading.calendar.useful_cycles(values)
+                encoding.calendars[at] = reading.calendar._replace(cycles=cycles)
 
     def _learn_quantities(self, block: Indices, columns: Floats, kind: str) -> None:
         encoding = self.encoding
@@ -99,6 +101,7 @@ class Learner:
         for at in may_count_rows(low, high, columns.shape[1]) if kind == NUMBER else ():
             if not encoding.kinds[block[at]] and counts_rows(columns[at]):
                 found[at] = IDENTIFIER
+                self._counters.append(block[at])
         for at, each in zip(block.tolist(), found, strict=True):
             encoding.kinds[at] = encoding.kinds[at] or each
         columns[np.isnan(low)] = 0

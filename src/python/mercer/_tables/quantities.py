@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ NUMBER, DATE, TIME, DURATION = QUANTITIES = ("number", "date", "time", "duration
 
 _GAPS = MISSING_WORDS | {"nat"}
 _PADDED_CODE = re.compile(rf"\s*{ZERO_PADDED.pattern}\d*\s*")
+_AMOUNT = re.compile(r"([+-]?)[$€£¥]? ?((?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d+)?) ?[%€]?")
+_DECIMAL_COMMA = re.compile(r"\s*[+-]?[\d.]+,(\d\d?|\d{4,})\s*")
 _SAMPLE_TEXTS = 100
 # A column with some words among its quantities holds categories, unless it has more distinct
 # quantities than this. So 2, 3, 4 and "more" are categories.
@@ -29,7 +32,7 @@ class Reading(NamedTuple):
     """How a column is read. If it `has_words`, a cell that is not of its kind is a gap."""
 
     kind: str
-    calendar: Calendar | None = None
+    calendar: Calendar = Calendar()
     has_words: bool = False
 
 
@@ -37,7 +40,8 @@ def _parse_number(text: str) -> float:
     try:
         return math.nan if "_" in text else float(text)
     except ValueError:
-        return math.nan
+        found = _AMOUNT.fullmatch(text.strip())
+        return float(found[1] + found[2].replace(",", "")) if found else math.nan
 
 
 def _parse_number_or_flag(text: str) -> float:
@@ -57,7 +61,7 @@ def _is_gap(text: str) -> bool:
 
 
 def _parse(column: Texts, reading: Reading) -> Floats:
-    if reading.calendar:
+    if reading.kind == DATE:
         return reading.calendar.seconds(column)
     return column.spread(list(map(_PARSERS[reading.kind], column.texts)))
 
@@ -70,7 +74,7 @@ def _words(column: Texts, values: Floats) -> list[int]:
 
 def read_quantities(column: Column, reading: Reading, name: str) -> Floats:
     """Return the numbers, or the seconds of any other kind. A gap is NaN."""
-    if isinstance(column, Instants) and reading.calendar:
+    if isinstance(column, Instants) and reading.kind == DATE:
         return reading.calendar.seconds(column)
     if isinstance(column, np.ndarray):
         if column.dtype.kind == "m" and reading.kind in (TIME, DURATION):
@@ -81,8 +85,8 @@ def read_quantities(column: Column, reading: Reading, name: str) -> Floats:
     values = _parse(column, reading)
     for code in _words(column, values) if np.isnan(values).any() else ():
         text = column.texts[code]
-        is_date = reading.calendar and any(dates.parse_date(text, x) for x in (True, False))
-        if is_date and reading.calendar and reading.calendar.dayfirst is None:
+        is_date = reading.kind == DATE and dates.is_date(text)
+        if is_date and reading.calendar.dayfirst is None:
             raise _ambiguous(name, text)
         if is_date or not reading.has_words:
             order = ", with day and month in the order of the others" if is_date else ""
@@ -102,53 +106,80 @@ def _ambiguous(name: str, text: str) -> ParameterError:
 
 def find_quantities(
     column: Column, name: str, dayfirst: bool | None
-) -> tuple[Reading, Floats, str | None] | None:
-    """Return how to read the column, its values and one of its words, or None for categories."""
+) -> tuple[Reading, Floats] | None:
+    """Return how to read the column and its values, or None if it holds categories."""
     if not isinstance(column, Texts):
         if isinstance(column, Instants):
             reading = Reading(DATE, Calendar(column.zone or "UTC", dayfirst))
         else:
             reading = Reading(DURATION if column.dtype.kind == "m" else NUMBER)
-        return reading, read_quantities(column, reading, name), None
+        return reading, read_quantities(column, reading, name)
     if column.is_categorical:
         return None
+    if _has_decimal_commas(column.texts):
+        raise ValueError(
+            f"Column {name!r} seems to hold numbers with decimal commas, as text. Convert them to "
+            "numbers, or list the column as categorical."
+        )
     kind = _likely_kind(column.texts)
     if kind is None or (kind == NUMBER and any(map(_PADDED_CODE.fullmatch, column.texts))):
         return None
-    calendar = Calendar(dayfirst=_order(column.texts, dayfirst)) if kind == DATE else None
-    reading = Reading(kind, calendar)
+    reading = Reading(
+        kind, Calendar(dayfirst=_order(column.texts, dayfirst) if kind == DATE else None)
+    )
     values = _parse(column, reading)
     words = _words(column, values)
-    if calendar:  # A date that is unclear is no word, but an error.
+    if kind == DATE:  # A date that is unclear is no word, but an error.
         texts = column.texts
-        unclear = {x for x in words if any(dates.parse_date(texts[x], y) for y in (True, False))}
+        unclear = {x for x in words if dates.is_date(texts[x])}
         words = [code for code in words if code not in unclear]
         if unclear and len(words) < len(texts) / 2:
             read_quantities(column, reading._replace(has_words=True), name)
     if not words:
-        return reading, values, None
+        return reading, values
     known = values[~np.isnan(values)]
     if len(np.unique(known)) <= max(_FEW_VALUES, len(words)):
         return None
-    return reading._replace(has_words=True), values, column.texts[words[0]]
+    warnings.warn(
+        f"Column {name!r} holds {kind}s, so any other text in it, such as "
+        f"{shortened(column.texts[words[0]])}, is taken as a missing value.",
+        stacklevel=2,
+    )
+    return reading._replace(has_words=True), values
+
+
+def _sample(texts: list[str]) -> list[str]:
+    return [text for text in texts[:: len(texts) // _SAMPLE_TEXTS + 1] if not _is_gap(text)]
+
+
+def _has_decimal_commas(texts: list[str]) -> bool:
+    """Return whether many texts are like 12,5. A few may be lists of answers, such as 1,3."""
+    sample = _sample(texts)
+    return len([*filter(_DECIMAL_COMMA.fullmatch, sample)]) > max(len(sample) / 2, 2 * _FEW_VALUES)
 
 
 def _likely_kind(texts: list[str]) -> str | None:
     """Return the kind of more than half of a sample of the distinct texts."""
-    sample = [text for text in texts[:: len(texts) // _SAMPLE_TEXTS + 1] if not _is_gap(text)]
+    sample = _sample(texts)
     tests: dict[str, Callable[[str], object]] = {
         NUMBER: lambda text: not math.isnan(_parse_number(text)),
-        DATE: lambda text: dates.parse_date(text, True) or dates.parse_date(text, False),
+        DATE: dates.is_date,
         TIME: lambda text: not math.isnan(dates.parse_time(text)),
         DURATION: lambda text: not math.isnan(dates.parse_duration(text)),
     }
-    found = (x for x, test in tests.items() if 2 * len([*filter(test, sample)]) > len(sample))
-    return next(found, None if sample else NUMBER)
+    counts = {}
+    for kind, test in tests.items():
+        counts[kind] = len([*filter(test, sample)])
+        if counts[kind] == len(sample):
+            return kind
+    best = max(counts, key=counts.__getitem__)
+    return best if 2 * counts[best] > len(sample) else None
 
 
 def _order(texts: list[str], dayfirst: bool | None) -> bool | None:
     """Return whether the day comes first, if it is given or some date shows it."""
-    for text in filter(dates.has_order, texts) if dayfirst is None else ():
+    is_open = dayfirst is None and any(map(dates.has_order, _sample(texts)))
+    for text in filter(dates.has_order, texts) if is_open else ():
         first, second = (dates.parse_date(text, each) for each in (True, False))
         if (first is None) != (second is None):
             return second is None

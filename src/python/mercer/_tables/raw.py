@@ -115,6 +115,8 @@ class RawTable:
             return Instants(series.to_numpy(), dtype.time_zone)
         if dtype in (nw.Categorical, nw.Enum):
             return as_texts(series.cast(nw.String).to_numpy())._replace(is_categorical=True)
+        if dtype.is_integer() and series.null_count():  # Floats would merge long codes.
+            return as_texts(series.cast(nw.String).to_numpy())
         if dtype.is_nested():
             return as_texts(np.fromiter(series.to_list(), object))
         return _from_array(series.to_numpy())
@@ -124,10 +126,10 @@ def _from_pandas(series: Any) -> Column:
     dtype, cells = series.dtype, series.array
     if isinstance(dtype, np.dtype):
         return _from_array(series.to_numpy())
-    if dtype.name == "category" or dtype.name.startswith("dictionary"):
+    if dtype.name == "category":
         return _factorized(cells)._replace(is_categorical=True)
-    if dtype.kind in "iuf":
-        return np.asarray(cells.to_numpy(np.float64, na_value=np.nan) if series.hasnans else cells)
+    if dtype.name.startswith("dictionary"):
+        return as_texts(np.fromiter(cells, object))._replace(is_categorical=True)
     if dtype.kind == "M" and (zone := getattr(dtype, "tz", None) or _arrow_zone(dtype)):
         return Instants(series.dt.tz_convert(None).to_numpy("M8[us]"), _zone_name(zone))
     if dtype.kind == "m":

@@ -107,7 +107,9 @@ def dense_scaling(X: Floats, scale: str, weights: Floats | None = None) -> tuple
         robust = robust_deviation(shrunk[:, at], weights)
         if 0 < _DENSE_OUTLIER_FACTOR * robust < deviations[at]:
             [[means[at]]], deviations[at] = _quantiles(shrunk[None, :, at], weights, 0.5), robust
-            inliers = X[~outlying_rows((shrunk[:, at] - means[at]) ** 2, weights), at]
+            with np.errstate(over="ignore"):
+                squares = ((shrunk[:, at] - means[at]) / robust) ** 2
+            inliers = X[~outlying_rows(squares, weights), at]
             low[at], high[at] = inliers.min(), inliers.max()
     if scale in RANGE_SCALES:
         return low, _inverse(high / 2 - low / 2) / 2

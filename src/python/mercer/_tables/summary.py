@@ -11,7 +11,7 @@ from mercer._tables.quantities import DATE, DURATION, NUMBER, TIME
 _ACTIONS = {
     NUMBER: "number",
     DATE: "date, as elapsed time",
-    TIME: "time of day, in seconds",
+    TIME: "time, as seconds since midnight",
     DURATION: "duration, in seconds",
     IDENTIFIER: "left out, because it identifies or counts the rows",
     CONSTANT: "left out, because it is constant",

@@ -1,7 +1,7 @@
 """The transformer from a raw table to the matrix that a kernel takes."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cache
 from numbers import Integral
@@ -337,7 +337,7 @@ def _positions(parameter: str, given: Any, labels: list[Any] | None, count: int)
     positions = []
     for each in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
         is_flag = isinstance(each, bool | np.bool_)
-        if not is_flag and each in by_label:
+        if not is_flag and isinstance(each, Hashable) and each in by_label:
             positions += by_label[each]
         elif not is_flag and isinstance(each, Integral) and -count <= int(each) < count:
             positions.append(int(each) % count)

@@ -48,7 +48,7 @@ def _public_encoder(params: State, fitted: State) -> State:
             "numeric": [name for name in features if name not in categorical],
             **{name: params[name] for name in ("scale", "missing")},
         },
-        "layout": layout | {name: params[name] for name in ("target", "named")},
+        "file_layout": layout | {name: params[name] for name in ("target", "named")},
         "fitted": {},
     }
     if not fitted:

@@ -31,9 +31,8 @@ def _reduce(value: Any) -> tuple[Any, ...]:
     serializer, others = OWN_CLASSES[name], {}
     state = serializer.describe(value)
     if isinstance(serializer, EstimatorSerializer):
-        others = _without(
-            vars(value), [*state["params"], *attribute_names(serializer.fields).values()]
-        )
+        saved = [*state["params"], *attribute_names(serializer.fields).values()]
+        others = _without(vars(value), [*saved, *(f"_{key}" for key in state)])
     return restore, (name, FORMAT, state, others)
 
 

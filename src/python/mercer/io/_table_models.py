@@ -20,7 +20,7 @@ from mercer._tables.models import (
     TableRegressor,
 )
 from mercer._tables.names import FileLayout
-from mercer._tables.quantities import DATE
+from mercer._tables.quantities import DATE, TIME
 from mercer._tables.scaling import SCALES
 from mercer._tables.table_encoder import TableEncoder
 from mercer.io._serializers import EstimatorSerializer
@@ -141,15 +141,15 @@ class _EncoderSerializer(EstimatorSerializer):
 
     def describe(self, value: Any) -> State:
         return super().describe(value) | {
-            "layout": value._layout and _LAYOUT.state_of(value._layout)
+            "file_layout": value._layout and _LAYOUT.state_of(value._layout)
         }
 
     def check(self, state: State) -> None:
         super().check(state)
-        fields.Maybe(_LAYOUT).check(state["layout"], {})
+        fields.Maybe(_LAYOUT).check(state["file_layout"], {})
 
     def rebuild(self, state: State) -> Any:
-        encoder, layout = super().rebuild(state), state["layout"]
+        encoder, layout = super().rebuild(state), state["file_layout"]
         return encoder._for_file(_LAYOUT.restored(layout)) if layout else encoder
 
 
@@ -159,7 +159,7 @@ def _check_columns(fitted: State, sizes: Sizes) -> None:
     for kind, calendar, categories in zip(
         encoding["kinds"], encoding["calendars"], encoding["categories"], strict=True
     ):
-        suits = (kind == DATE, kind == CATEGORY) == (bool(calendar), bool(categories))
+        suits = (kind in (DATE, TIME), kind == CATEGORY) == (bool(calendar), bool(categories))
         require(suits, f"a column's fields do not suit its kind, {kind}")
         if categories:
             slots = np.unique(categories["slots"][categories["slots"] >= 0])
