@@ -31,9 +31,8 @@ def mixed_table(rows: int, groups: int = 1) -> tuple[Any, Any]:
     random, columns = np.random.default_rng(0), {}
     for group in range(groups):
         for at in range(12):
-            values = [random.normal, random.lognormal, partial(random.poisson, 20)][at % 3](
-                size=rows
-            ).round(3)
+            values = random.poisson(20, rows) if at % 3 == 2 else random.normal(size=rows)
+            values = (np.exp(values) if at % 3 == 1 else values).round(3)
             gaps = (random.random(rows) < 0.05) & (at < 2)
             columns[f"number{group}_{at}"] = np.where(gaps, np.nan, values)
         for name, count in [

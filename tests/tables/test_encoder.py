@@ -23,8 +23,8 @@ from saved_models import reloaded
 LIBRARIES = {
     "polars": pl.from_pandas,
     "arrow": lambda frame: pa.Table.from_pandas(frame, preserve_index=False),
-    "chunks": lambda frame: pa.concat_tables(
-        [pa.Table.from_pandas(part, preserve_index=False) for part in (frame[:7], frame[7:])]
+    "chunks": lambda frame: pa.Table.from_batches(
+        pa.Table.from_pandas(frame, preserve_index=False).to_batches(max_chunksize=50)
     ),
     "nullable": lambda frame: frame.convert_dtypes(),
     "arrow in pandas": lambda frame: pa.Table.from_pandas(frame).to_pandas(
