@@ -25,7 +25,6 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, OneHotEncoder, Sta
 import mercer as m
 from mercer import kernels as k
 from mercer._estimators.base import RowEstimator
-from mercer._tables.encoders import SparseEncoder
 from mercer._tables.models import (
     SignClassifier,
     TableClassifier,
@@ -33,6 +32,7 @@ from mercer._tables.models import (
     TableRegressor,
 )
 from mercer._tables.names import FileLayout
+from mercer._tables.sparse_encoder import SparseEncoder
 
 FIXTURES = Path(__file__).parent / "io" / "fixtures"
 METHODS = ["predict", "decision_function", "predict_proba", "score_samples", "transform"]

@@ -2,10 +2,11 @@
 
 import pytest
 
-from bench import against_numpy, family, ridge, sweep, workloads
+from bench import against_numpy, family, ridge, sweep, tables, workloads
 from bench.cache import run_case
 from bench.measure import Stopwatch
 from bench.svm import compare_svms
+from mercer import TableEncoder
 from oracles import assert_close
 
 CASES = [
@@ -50,6 +51,13 @@ def test_the_streaming_baseline_is_the_same_model():
     [table] = ridge.compare_scaling([2000], 50, Stopwatch(budget=0))
     ours, numpy, _ = (row["test RMSE"] for row in table.rows)
     assert ours == pytest.approx(numpy, rel=1e-8)
+
+
+def test_the_encoders_share_their_plain_outputs():
+    frame, y = tables.mixed_table(500)
+    ours = TableEncoder(scale="standard").fit_transform(frame, y)
+    for theirs in tables.encode_with_peer(frame, y).T[:-1]:  # The target means differ.
+        assert abs(ours - theirs[:, None]).max(axis=0).min() < 1e-9
 
 
 def test_the_cache_saves_entries_and_changes_nothing():

@@ -16,11 +16,11 @@ from mercer._cli.libsvm_text import SparseFile
 from mercer._cli.report import layout_of, task_of
 from mercer._cli.threads import set_threads
 from mercer._cli.training_set import CLASSIFICATION
-from mercer._tables.encoders import SparseEncoder, is_mostly_zero, with_width
 from mercer._tables.encoding import LEFT_OUT, Encoding
 from mercer._tables.levels import NAN_WORDS
 from mercer._tables.names import FileLayout, counted
 from mercer._tables.quantities import NUMBER
+from mercer._tables.sparse_encoder import SparseEncoder, is_mostly_zero, with_width
 from mercer._tables.table_encoder import TableEncoder
 from mercer.io import read_libsvm_model
 from mercer.io._model_files import load

@@ -7,10 +7,10 @@ from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 from sklearn.pipeline import Pipeline
 
 from mercer._cli.training_set import CLASSIFICATION, OUTLIER_DETECTION, REGRESSION
-from mercer._tables.encoders import SparseEncoder
 from mercer._tables.encoding import IDENTIFIER, LEFT_OUT
 from mercer._tables.models import TableModel
 from mercer._tables.names import FileLayout, listed
+from mercer._tables.sparse_encoder import SparseEncoder
 from mercer._tables.summary import describe_columns
 from mercer._tables.table_encoder import TableEncoder
 from mercer.kernels import Kernel

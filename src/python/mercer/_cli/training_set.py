@@ -13,10 +13,10 @@ from scipy.sparse.linalg import norm
 from mercer._cli.data import NO_LABEL, Data, find_targets
 from mercer._cli.libsvm_text import SparseFile
 from mercer._tables.dates import is_date
-from mercer._tables.encoders import SparseEncoder, is_mostly_zero
 from mercer._tables.identifiers import is_time_range
 from mercer._tables.levels import ZERO_PADDED, find_levels, places
 from mercer._tables.names import FileLayout, listed, name_key
+from mercer._tables.sparse_encoder import SparseEncoder, is_mostly_zero
 from mercer._tables.table_encoder import TableEncoder
 from mercer.io._reader.errors import FileError
 from mercer.io._reader.table import Table

@@ -10,7 +10,6 @@ from mercer._estimators import fields
 from mercer._estimators.fields import Fields, Sizes, State, require
 from mercer._tables.categories import Categories
 from mercer._tables.dates import PERIODS, Calendar
-from mercer._tables.encoders import SparseEncoder
 from mercer._tables.encoding import CATEGORY, KINDS, LEFT_OUT, Encoding
 from mercer._tables.levels import level_values
 from mercer._tables.models import (
@@ -22,6 +21,7 @@ from mercer._tables.models import (
 from mercer._tables.names import FileLayout
 from mercer._tables.quantities import DATE, TIME
 from mercer._tables.scaling import SCALES
+from mercer._tables.sparse_encoder import SparseEncoder
 from mercer._tables.table_encoder import TableEncoder
 from mercer.io._serializers import EstimatorSerializer
 
