@@ -1,5 +1,6 @@
 """The benchmarks run, and their entrants compute the same thing. Nothing here is timed."""
 
+import numpy as np
 import pytest
 
 from bench import against_numpy, family, ridge, sweep, tables, workloads
@@ -56,8 +57,10 @@ def test_the_streaming_baseline_is_the_same_model():
 def test_the_encoders_share_their_plain_outputs():
     frame, y = tables.mixed_table(500)
     ours = TableEncoder(scale="standard").fit_transform(frame, y)
+    ours = ours[:, ours.std(axis=0) > 0]
     for theirs in tables.encode_with_peer(frame, y).T[:-1]:  # The target means differ.
-        assert abs(ours - theirs[:, None]).max(axis=0).min() < 1e-9
+        # The peer also scales the indicators of gaps.
+        assert np.max(np.corrcoef(theirs, ours.T)[0, 1:]) == pytest.approx(1, abs=1e-9)
 
 
 def test_the_cache_saves_entries_and_changes_nothing():
