@@ -1,5 +1,6 @@
 """Apply scikit-learn's metrics to the answers that a model has already given."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -89,6 +90,8 @@ def scorer_names(given: Sequence[str]) -> list[str]:
 def named_score(name: str, answers: Answers, actual: Any, task: str) -> float | None:
     if actual is None:
         raise ValueError("--scoring needs a --target with 1 for an inlier and -1 for an outlier.")
+    if isinstance(answers, ClassAnswers) and re.search("r2|variance|error|deviance", name):
+        raise ValueError(f"--scoring {name} does not suit this {task}: it compares numbers.")
     try:
         score = float(metrics.get_scorer(name)(answers, None, actual))
     except (AttributeError, ValueError) as error:

@@ -7,7 +7,7 @@ import io
 import re
 import warnings
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,7 @@ from mercer.io._reader.layout import Head
 from mercer.io._reader.records import QUOTES, Record, read_cells
 
 _END = "\0"  # No file holds it. It follows the last line, and so ends up in a quote that is open.
+BLOCK = 2**18
 
 
 class Rows(NamedTuple):
@@ -36,9 +37,9 @@ def find_rows(
     data: bytes, head: Head, above: int, separator: str, quote: str, *, trusts_quotes: bool
 ) -> Rows:
     """Return the rows that follow the first `above` lines."""
-    starts = np.r_[0, np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1]
+    starts, irregular = _scan(data, head.width, separator, quote)
     is_row = np.arange(len(starts) - 1) >= above
-    suspects = np.flatnonzero(is_row & _irregular(data, starts, head.width, separator, quote))
+    suspects = np.flatnonzero(is_row & irregular)
     stream, done = io.BytesIO(data), 0
     reader = read_cells(chain(map(bytes.decode, stream), [_END]), separator, quote)
     pieces, start, empty = [], starts[above], []
@@ -78,25 +79,48 @@ def find_rows(
     return Rows(b"".join(pieces), 0, lines)
 
 
-def _irregular(
-    data: bytes, starts: Indices, width: int, separator: str, quote: str
-) -> NDArray[np.bool_]:
-    """Return which lines need a CSV parser. Each of the others is one row of the right width."""
+def _scan(data: bytes, width: int, separator: str, quote: str) -> tuple[Indices, NDArray[np.bool_]]:
+    """Return where the lines start, and which need a CSV parser. Any other is one whole row."""
     cut, mark = separator.encode(), (QUOTES[quote] or "").encode()
-    squeezed = data
-    while cut == b" " and b"  " in squeezed:
-        squeezed = squeezed.replace(b"  ", b" ")
-    # Only the separators, quotes and line ends are kept. Two quotes in a row hide no separator.
-    outline = squeezed.translate(None, bytes(set(range(256)) - {*cut, *mark, *b"\n"}))
-    if mark and mark in (outline := outline.replace(mark * 2, b"")):
-        chars = np.frombuffer(data, np.uint8)
-        before_opening = chars[np.flatnonzero(chars == ord(mark))[::2] - 1]
-        if np.isin(before_opening, [*cut, *mark, *b"\n"]).all():
-            outline = re.sub(b"%s[^%s\n]*%s" % (mark, mark, mark), b"", outline)
-    irregular = np.array([*map((cut * (width - 1)).__ne__, outline.split(b"\n")[:-1])])
-    blank = re.finditer(b"\n[ \t%s]*+(?=\n)" % re.escape(cut + mark), data)
-    irregular[np.searchsorted(starts, [match.start() + 1 for match in blank])] = True
-    return irregular
+    blank = re.compile(b"\n[ \t%s]*+(?=\n)" % re.escape(cut + mark))
+    may_be_blank = np.isin(np.arange(256), [*b"\n \t", *cut, *mark])
+    all_starts, irregular, end = [], [], 0
+    while (start := end) < len(data):  # A block of lines stays in the CPU's cache.
+        end = data.find(b"\n", start + BLOCK) + 1 or len(data)
+        chars = np.frombuffer(data, np.uint8, end - start, start)
+        ends = np.flatnonzero(chars == ord("\n"))
+        starts, is_cut = np.append(0, ends[:-1] + 1), chars == ord(cut)
+        if cut == b" ":
+            is_cut[1:] &= chars[:-1] != ord(cut)
+        cuts = np.add.reduceat(is_cut, starts, dtype=np.int32)
+        if mark and data.find(mark, start, end) >= 0:
+            cuts = _without_quoted(cuts, chars, starts, is_cut, ord(mark))
+        is_odd = cuts != width - 1
+        if (may_be_blank[chars[starts]] & may_be_blank[chars[ends - 1]]).any():
+            found = [match.start() + 1 - start for match in blank.finditer(data, start - 1, end)]
+            is_odd[np.searchsorted(starts, found)] = True
+        all_starts.append(start + starts)
+        irregular.append(is_odd)
+    irregular[0][0] = True  # No line feed comes before it.
+    return np.concatenate([*all_starts, [len(data)]]), np.concatenate(irregular)
+
+
+def _without_quoted(
+    cuts: NDArray[Any], chars: NDArray[Any], starts: Indices, is_cut: NDArray[Any], mark: int
+) -> NDArray[Any]:
+    """Return each line's separators outside quotes, or -1 if a quote is open or out of place."""
+    quotes = np.flatnonzero(chars == mark)
+    firsts = np.searchsorted(quotes, starts)
+    counts = np.diff(firsts, append=len(quotes))
+    lines = np.repeat(np.arange(len(starts)), counts)
+    opens = (np.arange(len(quotes)) - firsts[lines]) % 2 == 0
+    inside = np.add.reduceat(is_cut, quotes, dtype=np.int32)[opens]
+    lines, before = lines[opens], quotes[opens] - 1
+    outside = np.where(counts % 2, -1, cuts - np.bincount(lines, inside, len(starts)))
+    is_doubled = chars[before] == mark
+    before -= (chars[before] == ord(" ")) & ~is_cut[before]
+    outside[lines[~(is_doubled | is_cut[before] | (chars[before] == ord("\n")))]] = -1
+    return outside
 
 
 def require_fit(head: Head, record: Record) -> None:

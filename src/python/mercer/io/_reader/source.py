@@ -61,8 +61,8 @@ def _as_utf8(name: str, data: bytes, given: str | None) -> tuple[bytes, str]:
     # JSON's detector tells the Unicode encodings apart, with or without a byte-order mark.
     encoding = given or json.detect_encoding(data)
     try:
-        is_ready = encoding == "utf-8" and data.isascii()
-        return data if is_ready else data.decode(encoding).encode(), encoding
+        text = "" if encoding == "utf-8" and data.isascii() else data.decode(encoding)
+        return data if encoding in ("utf-8", "utf-8-sig") else text.encode(), encoding
     except UnicodeError as error:
         at = getattr(error, "start", 0)
     if not given and encoding == "utf-8":

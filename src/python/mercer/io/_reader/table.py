@@ -35,7 +35,7 @@ class Table:
     typed: dict[int, Any]
     texts: dict[int, Cells]
     read_texts: Callable[[list[int]], Iterable[Cells]]  # It returns typed columns as written.
-    notes: list[str]  # They say how the file was read.
+    notes: list[str] = field(default_factory=list)  # They say how the file was read.
     unit: str = "line"  # It is what `lines` count.
     decimal: str | None = None  # It is the file's mark, if that is known.
     prefers_points: bool = True  # Without other evidence, 1.234 is not a thousand and more.
@@ -204,7 +204,9 @@ class Table:
             values = np.asarray(self.typed[at])
             strays = np.isinf(values)
         else:
-            values = self.cells(at).numbers(self._decimal_mark(at))
+            cells, unit = self.cells(at).without_unit()
+            values = cells.numbers(self._decimal_mark(at, cells))
+            values = values / 100 if unit == "%" else values
             if (strays := ~np.isfinite(values)).any():
                 strays &= ~self.gaps(at)
         if strays.any():
@@ -222,11 +224,10 @@ class Table:
         numeric = (x for at, x in self.texts.items() if self.holds_numbers(at))
         return self.decimal or find_decimal_mark(cell for x in numeric for cell in x.distinct)
 
-    def _decimal_mark(self, at: int) -> str:
+    def _decimal_mark(self, at: int, cells: Cells) -> str:
         """Return the mark that the column needs, or else that of the file."""
-        cells = self.cells(at)
         own = find_decimal_mark(cells.counts())
-        if own == "," == self._file_mark or own == ".":
+        if own == "." or (own and self._file_mark != "."):
             return own
         point, comma = cells.numbers("."), cells.numbers(",")
         row = int((differ := ~np.isnan(comma) & (point != comma)).argmax())
