@@ -16,6 +16,7 @@ nav:
       - docs/libsvm.md
       - docs/examples.md
   - Guide:
+      - docs/reading.md
       - docs/tables.md
       - docs/kernels.md
       - docs/svm.md

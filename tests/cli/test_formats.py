@@ -74,6 +74,19 @@ def test_a_model_of_two_features_settles_the_comma(cli, people):
     assert "--decimal , or --separator ," in cli.error("fit data -o model")
 
 
+def test_dates_are_read_in_the_order_of_their_own_file(cli, people, rng):
+    days = pd.Timestamp("2021") + pd.to_timedelta(rng.integers(0, 900, 60), "D")
+    people.assign(city=days).to_csv("train", index=False)
+    people.assign(city=days.strftime("%d/%m/%Y")).to_csv("data", index=False)
+    cli("fit train -o model --probability")
+    expected = cli.table("predict model train --proba")
+    assert cli.table("predict model data --proba").equals(expected)
+    pd.read_csv("data")[days.day <= 12].to_csv("unclear", index=False)
+    assert "--dayfirst" in cli.error("predict model unclear")
+    found = cli.table("predict model unclear --proba --dayfirst true")
+    assert found.equals(expected[days.day <= 12].reset_index(drop=True))
+
+
 def test_times_are_not_libsvm_text(cli):
     Path("data").write_text("".join(f"{at % 2},2021-03-{at + 1:02} 17:15\n" for at in range(20)))
     assert "20 rows, 2 columns" in cli("fit data -o model --target 1")

@@ -141,6 +141,11 @@ def test_rows_of_only_separators():
         assert cells(read("a,b\n1,x\n,\n2,y\n")) == [[1, "x"], [2, "y"]]
 
 
+@pytest.mark.parametrize("rule", ["---,---", ",-"])
+def test_dashes_below_the_header_are_no_row(rule):
+    assert cells(read(f"a,b\n{rule}\nx,1\ny,2\n")) == [["x", 1], ["y", 2]]
+
+
 def test_a_first_row_with_gaps_is_no_title():
     assert cells(read("blue,,\nred,a,u\nblue,b,u\nred,a,v\n", header=False))[0] == [
         "blue",

@@ -93,6 +93,7 @@ def _add_data(parser: argparse.ArgumentParser, metavar: str) -> None:
     add("--separator", type=_separator, metavar="CHARACTER", help="or tab, or space")
     add("--quote", choices=QUOTES, help="the quotes around cells")
     add("--decimal", choices=(".", ","), metavar="MARK", help="a point or a comma")
+    add("--dayfirst", type=str.lower, choices=("true", "false"), help="true: 01/02 is 1 February")
     add("--header", type=_whole(1), metavar="LINE", help="the line with the columns' names")
     add("--no-header", dest="header", action="store_const", const=0, help="columns are 1, 2, ...")
     add("--footer", type=_whole(0), metavar="N", help="leave out the last N lines, such as totals")
@@ -108,7 +109,6 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--ignore", **_COLUMNS, help="leave these out")
     add("--categorical", **_COLUMNS, help="these hold categories, whatever they look like")
     add("--numeric", **_COLUMNS, help="these hold numbers, even if they look like row numbers")
-    add("--dayfirst", type=str.lower, choices=("true", "false"), help="true: 01/02 is 1 February")
     add("--missing", choices=("fill", "error"), help="default: fill each gap, and mark it")
     add("--scale", choices=SCALES, help="default: what suits the kernel and the file")
 

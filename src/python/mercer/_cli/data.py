@@ -25,7 +25,7 @@ Data: TypeAlias = Table | SparseFile
 NO_LABEL = NAN_WORDS - {"None"} | {"?"}
 
 _LAYOUT_FLAGS = ("separator", "quote", "decimal", "header", "footer", "sheet")
-_COLUMN_FLAGS = ("target", "ignore", "categorical", "missing", "group", "keep")
+_COLUMN_FLAGS = ("target", "ignore", "categorical", "missing", "group", "keep", "dayfirst")
 
 
 def warn_if_given(options: Namespace, names: Iterable[str], reason: str) -> None:
@@ -62,6 +62,11 @@ def read_data(
     warn_if_given(options, ["first_index"], "on a table")
     warn_if_given(options, needless_options(source, layout), "on this kind of file")
     return open_table(source, layout)
+
+
+def day_order(options: Namespace) -> bool | None:
+    """Return whether the day comes first in a date, if a flag says so."""
+    return {"true": True, "false": False}.get(options.dayfirst)
 
 
 def find_targets(table: Table, at: int, words: Collection[str] | None) -> NDArray[np.bool_]:

@@ -11,15 +11,16 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from mercer._cli.data import Data, read_data
+from mercer._cli.data import Data, day_order, read_data
 from mercer._cli.libsvm_text import SparseFile
 from mercer._cli.report import layout_of, task_of
 from mercer._cli.threads import set_threads
 from mercer._cli.training_set import CLASSIFICATION
+from mercer._tables.dates import has_order, parse_date
 from mercer._tables.encoding import LEFT_OUT, Encoding
 from mercer._tables.levels import NAN_WORDS
 from mercer._tables.names import FileLayout, counted
-from mercer._tables.quantities import NUMBER
+from mercer._tables.quantities import NUMBER, find_order
 from mercer._tables.sparse_encoder import SparseEncoder, is_mostly_zero, with_width
 from mercer._tables.table_encoder import TableEncoder
 from mercer.io import read_libsvm_model
@@ -93,9 +94,8 @@ def read_input(model: Any, options: Namespace) -> ModelInput:
         raise FileError(data.name, "it is a table, but a LIBSVM model takes LIBSVM text.")
     encoder = model[0] if isinstance(model, Pipeline) else encoder
     if isinstance(encoder, TableEncoder) and (encoder._layout or (names and data.named)):
-        return _with_encoder(
-            model, encoder._encoding, encoder._layout or FileLayout(names, names), data
-        )
+        layout = encoder._layout or FileLayout(names, names)
+        return _with_encoder(model, encoder._encoding, layout, data, day_order(options))
     return _without_encoder(model, names, data, getattr(options, "target", None))
 
 
@@ -138,7 +138,9 @@ def _kernel_values(model: Any, data: SparseFile, first_index: int | None) -> Any
     return X[:, first_index : first_index + width]
 
 
-def _with_encoder(model: Any, encoding: Encoding, layout: FileLayout, table: Table) -> ModelInput:
+def _with_encoder(
+    model: Any, encoding: Encoding, layout: FileLayout, table: Table, dayfirst: bool | None
+) -> ModelInput:
     try:
         names = [*layout.names_for(table.names if table.named else None, len(table.names))]
     except ValueError as error:
@@ -157,6 +159,8 @@ def _with_encoder(model: Any, encoding: Encoding, layout: FileLayout, table: Tab
         else:
             words = NAN_WORDS - {*categories.levels} if categories else NAN_WORDS
             cells = table.text(at).mask(table.text(at).isin(words), "")
+            if (calendar := encoding.calendars[source]) and calendar.dayfirst is None:
+                cells = _with_year_first(cells, dayfirst)
         values[encoding.names[source]] = cells
         gaps = table.check_missing(at, cells, "fill" if encoding.takes_gaps else "error")
         unexpected += gaps * (
@@ -170,6 +174,15 @@ def _with_encoder(model: Any, encoding: Encoding, layout: FileLayout, table: Tab
     }
     used += [at for at, name in enumerate(names) if name in left_out]
     return ModelInput(model, table, pd.DataFrame(values), names, used)
+
+
+def _with_year_first(cells: Any, dayfirst: bool | None) -> Any:
+    """Rewrite dates such as 31/01/2024 for a model that has not learnt their order."""
+    texts = cells.unique().tolist()
+    if (dayfirst := find_order(texts, dayfirst)) is None:
+        return cells
+    dates = {text: parse_date(text, dayfirst) if has_order(text) else None for text in texts}
+    return cells.map({text: str(date or text) for text, date in dates.items()})
 
 
 def _without_encoder(model: Any, names: list[str], table: Table, target: str | None) -> ModelInput:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.linalg import norm
 
-from mercer._cli.data import NO_LABEL, Data, find_targets
+from mercer._cli.data import NO_LABEL, Data, day_order, find_targets
 from mercer._cli.libsvm_text import SparseFile
 from mercer._tables.dates import is_date
 from mercer._tables.identifiers import is_time_range
@@ -109,7 +109,7 @@ def _from_table(table: Table, options: Namespace) -> TrainingSet:
     encoder = TableEncoder(
         categorical=[table.names[at] for at in features if at in categorical],
         numeric=[table.names[at] for at in features if at in numeric],
-        dayfirst={"true": True, "false": False}.get(options.dayfirst),
+        dayfirst=day_order(options),
         missing=missing,
         scale=_scale(options),
     )._for_file(FileLayout(list(values), table.names, target_name, table.named))

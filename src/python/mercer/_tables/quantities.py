@@ -125,7 +125,7 @@ def find_quantities(
     if kind is None or (kind == NUMBER and any(map(_PADDED_CODE.fullmatch, column.texts))):
         return None
     reading = Reading(
-        kind, Calendar(dayfirst=_order(column.texts, dayfirst) if kind == DATE else None)
+        kind, Calendar(dayfirst=find_order(column.texts, dayfirst) if kind == DATE else None)
     )
     values = _parse(column, reading)
     words = _words(column, values)
@@ -176,7 +176,7 @@ def _likely_kind(texts: list[str]) -> str | None:
     return best if 2 * counts[best] > len(sample) else None
 
 
-def _order(texts: list[str], dayfirst: bool | None) -> bool | None:
+def find_order(texts: list[str], dayfirst: bool | None) -> bool | None:
     """Return whether the day comes first, if it is given or some date shows it."""
     is_open = dayfirst is None and any(map(dates.has_order, _sample(texts)))
     for text in filter(dates.has_order, texts) if is_open else ():

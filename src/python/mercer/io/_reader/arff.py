@@ -64,7 +64,7 @@ def read_arff(source: Source) -> Table:
         require_modest(source.name, len(source.data), 8 * len(rows) * len(zeros))
     if not rows or not names:
         raise FileError(source.name, "it has no rows after @data.")
-    texts = {at: Cells.of(np.array(x, object)) for at, x in enumerate(zip(*rows, strict=True))}
+    texts = {at: Cells(np.array(x, object)) for at, x in enumerate(zip(*rows, strict=True))}
     notes = [f"{counted(len(names), 'column')} of ARFF"]
     table = Table(
         source.name,

@@ -1,8 +1,10 @@
-"""A column of text, stored as its distinct cells so that each is examined once."""
+"""A column of text. Work on it is done once for each distinct cell."""
 
 import re
+from collections import Counter
 from datetime import datetime, time
-from typing import Any, NamedTuple, Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -23,40 +25,58 @@ def as_text(value: Any) -> str:
     return str(value).strip()
 
 
-class Cells(NamedTuple):
-    codes: NDArray[Any]
-    distinct: list[str]  # They have no spaces around them, and a gap is the empty text.
-    parsed: Any = None  # It is pandas's own array of the cells, if they needed no tidying.
+class Cells:
+    """An array's values as text, without spaces around them. A gap is the empty text."""
 
-    @classmethod
-    def of(cls, values: Any) -> Self:
-        codes, found = pd.factorize(values)
+    def __init__(self, values: Any) -> None:
+        self._values = values
+
+    @cached_property
+    def _factors(self) -> tuple[NDArray[Any], list[str]]:
+        codes, found = pd.factorize(self._values)
         texts = [x.strip() if type(x) is str else as_text(x) for x in np.asarray(found, object)]
-        is_tidy = (
-            isinstance(values.dtype, pd.StringDtype) and texts == found.tolist() and all(texts)
-        )
         if codes.min() < 0:
             texts.append("")
         merged, distinct = pd.factorize(np.array(texts, object))
-        codes = merged.astype(np.min_scalar_type(len(texts)))[codes]
-        return cls(codes, distinct.tolist(), values if is_tidy else None)
+        return merged.astype(np.min_scalar_type(len(texts)))[codes], distinct.tolist()
 
-    def take(self, rows: NDArray[Any]) -> Self:
-        codes, used = pd.factorize(self.codes[rows])
-        return type(self)(codes, [self.distinct[code] for code in used])
+    @property
+    def codes(self) -> NDArray[Any]:
+        return self._factors[0]
+
+    @property
+    def distinct(self) -> list[str]:
+        return self._factors[1]
+
+    def take(self, rows: Any) -> Self:
+        return type(self)(self._values[rows])
 
     def at(self, row: int) -> str:
-        return self.distinct[int(self.codes[row])]
+        return self.take(slice(row, row + 1 or None)).distinct[0]
 
-    def counts(self) -> dict[str, int]:
-        """Return how often each cell occurs. A long column of many values is sampled."""
-        step = len(self.codes) // _SAMPLE if len(self.distinct) > _SAMPLE else 1
-        counts = np.bincount(self.codes[::step])
-        return {self.distinct[code]: int(counts[code]) for code in np.flatnonzero(counts).tolist()}
+    @cached_property
+    def sample(self) -> Self:
+        """Return cells from all over a long column."""
+        step = len(self._values) // _SAMPLE
+        return self.take(slice(None, None, step)) if step > 1 else self
+
+    def counts(self) -> Counter[str]:
+        return Counter(dict(zip(self.distinct, np.bincount(self.codes).tolist(), strict=True)))
+
+    def are_missing(self) -> bool:
+        return all(all(map(is_missing, cells.distinct)) for cells in (self.sample, self))
 
     def series(self, gap: Any) -> Any:
-        if self.parsed is not None:
-            return pd.Series(self.parsed if gap else self.parsed.fillna(gap), copy=False)
+        if (
+            getattr(self._values.dtype, "storage", None) == "pyarrow"
+            and self._values.dtype == "str"
+        ):
+            # Arrow strips a million cells faster than it finds the distinct ones.
+            cells = pd.Series(self._values, copy=False)
+            if not (stripped := cells.str.strip()).equals(cells):
+                cells = stripped
+            is_gap = cells.isna() | (cells == "")
+            return cells.mask(is_gap, gap) if is_gap.any() else cells
         distinct = pd.Series([cell or gap for cell in self.distinct], dtype=str)
         return pd.Series(distinct.array.take(self.codes), dtype=distinct.dtype, copy=False)
 
@@ -64,10 +84,9 @@ class Cells(NamedTuple):
         """Remove a currency or a percent sign, if it is on every cell. Return that sign too."""
         for unit in "%$€£¥":
             if all(unit in cell or is_missing(cell) for cell in self.distinct):
-                bare = [
-                    re.sub(rf"^([+-]?)\{unit} ?|\{unit}$", r"\1", x, count=1) for x in self.distinct
-                ]
-                return type(self)(self.codes, [*map(str.strip, bare)]), unit
+                sign = re.compile(rf"^([+-]?)\{unit} ?|\{unit}$")
+                bare = np.array([sign.sub(r"\1", cell, count=1) for cell in self.distinct], object)
+                return type(self)(bare[self.codes]), unit
         return self, ""
 
     def numbers(self, mark: str) -> NDArray[Any]:

@@ -85,10 +85,10 @@ class Head:
 
     def locate(self, options: ReadOptions) -> tuple[Record | None, int]:
         """Return the header, and the line after which the rows start."""
-        if options.header:
-            return self._aligned(self.records[0]), self.records[0].last_line
-        if options.header is None and (header := self._find_header(options.names)):
-            return header, header.last_line
+        header = self._find_header(options.names) if options.header is None else None
+        if header := self._aligned(self.records[0]) if options.header else header:
+            below = next((x for x in self.records if x.line > header.line), header)
+            return header, (below if below.is_rule() else header).last_line
         rows = (record for record in self.records if not self._is_title(record))
         return None, next(rows, self.records[0]).line - 1
 
@@ -108,7 +108,7 @@ class Head:
 
     def _find_header(self, names: Collection[str]) -> Record | None:
         keys, found = {*map(name_key, names)}, list[Record]()
-        full = [x for x in self.records if self._is_full(self._aligned(x))]
+        full = [x for x in self.records if self._is_full(self._aligned(x)) and not x.is_rule()]
         for record in full:
             numbers, words = self.count(self._aligned(record).cells)
             known = keys & {*map(name_key, record.cells)}

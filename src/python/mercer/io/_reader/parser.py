@@ -50,16 +50,16 @@ class Parser:
         kept = {at: object for at in others if not all(map(_is_word, sample[at].keys() - {""}))}
         na_values = dict.fromkeys(others, ("",)) | gaps
         parsed = self._read(
-            range(self.width), dtype=kept, na_values=na_values, decimal=decimal or "."
+            range(self.width), dtype=kept or None, na_values=na_values, decimal=decimal or "."
         )
 
         # A column that goes on unlike its sample is read again, as text.
         typed, texts, trusted = {}, {}, "iuf" if decimal or prefers_points else "iu"
         for at, values in enumerate(parsed):
             if at in gaps and values.dtype.kind in trusted:
-                typed[at] = values.to_numpy()
+                typed[at] = values
             elif at not in gaps and pd.api.types.infer_dtype(values) == "string":
-                texts[at] = Cells.of(values.array)
+                texts[at] = Cells(values)
         again = [at for at in range(self.width) if at not in typed and at not in texts]
         texts.update(zip(again, self._texts(again), strict=True))
         if not decimal and any(_has_fractions(values) for values in typed.values()):
@@ -84,31 +84,42 @@ class Parser:
                 **dialect(self.separator, self.quote),
                 **options,
             )
-        return (values for _, values in frame.items())
+        return (
+            x.to_numpy() if isinstance(x.dtype, np.dtype) else x.array for _, x in frame.items()
+        )
 
     def _texts(self, columns: list[int]) -> Iterator[Cells]:
-        return map(Cells.of, self._read(columns, dtype=object, na_filter=False) if columns else [])
+        return map(Cells, self._read(columns, dtype=object, na_filter=False) if columns else [])
 
     def _has_other_zeros(self, texts: list[Cells]) -> bool:
         """Return whether the rows have more leading zeros than these columns account for."""
         count = len(self._leading_zeros(self.rows.data, max(self.rows.offset - 1, 0)))
         for cells in texts if count else []:
-            joined = "\0".join(["", *cells.distinct]).encode()
-            starts = np.flatnonzero(np.frombuffer(joined, np.uint8) == 0)
-            if len(zeros := self._leading_zeros(joined, 0)):
-                count -= np.bincount(cells.codes)[np.searchsorted(starts, zeros, "right") - 1].sum()
+            if len(self._padded(cells.sample)):
+                count -= np.bincount(cells.codes)[self._padded(cells)].sum()
         return count != 0
 
+    def _padded(self, cells: Cells) -> Indices:
+        """Return the code of the cell that holds each leading zero of the distinct cells."""
+        joined = "\0".join(["", *cells.distinct, ""]).encode()
+        starts = np.flatnonzero(np.frombuffer(joined, np.uint8) == 0)
+        return np.searchsorted(starts, self._leading_zeros(joined, 0)) - 1
+
     def _leading_zeros(self, text: bytes, offset: int) -> Indices:
-        """Return the position before each 0 that starts a word and is followed by a digit."""
-        chars, found = np.frombuffer(text, np.uint8), [np.empty(0, np.int64)]
+        """Return the position of each 0 that may start a cell such as 007."""
+        chars, found, cut = np.frombuffer(text, np.uint8), [], ord(self.separator)
+
+        def is_edge(chars: Any) -> Any:  # Spaces, line feeds and quotes come first in ASCII.
+            return (chars <= ord("'")) | (chars == cut)
+
         for start in range(offset, len(chars), BLOCK):
             block = chars[start : start + BLOCK + 2]
-            # Spaces, line feeds and quotes come first in ASCII.
-            is_start = (block[:-2] <= ord("'")) | (block[:-2] == ord(self.separator))
             is_padded = (block[1:-1] == ord("0")) & (block[2:] - ord("0") < 10)
-            found.append(start + np.flatnonzero(is_start & is_padded))
-        return np.concatenate(found)
+            found.append(start + 1 + np.flatnonzero(is_padded & is_edge(block[:-2])))
+        # Leave out most dates and times, such as 01/02/2024 and the 07:15 after a date.
+        at = np.concatenate(found)
+        is_first = (chars[at - 1] != ord(" ")) | is_edge(chars[at - 2]) | (cut == ord(" "))
+        return np.asarray(at[is_first & (is_edge(chars[at + 2]) | (chars[at + 2] - ord("0") < 10))])
 
 
 def _is_word(cell: str) -> bool:

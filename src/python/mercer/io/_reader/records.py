@@ -33,6 +33,9 @@ class Record(NamedTuple):
     def used_width(self) -> int:
         return max((at for at, cell in enumerate(self.cells, 1) if cell), default=0)
 
+    def is_rule(self) -> bool:
+        return len(self.cells) > 1 and {*"".join(self.cells)} == {"-"}
+
     def is_comment(self) -> bool:
         return self.cells[0].startswith(("# ", "```")) or self.cells == ["#"]
 

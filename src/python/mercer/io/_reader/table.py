@@ -20,6 +20,7 @@ from mercer.io._reader.records import Record
 _CODE = re.compile(r"0\d+")
 # Each request for the text of a parsed column reads the file again, so the fourth reads them all.
 _SINGLE_READS = 3
+_MANY = 1000  # With more distinct cells than this, a sample shows what a column holds.
 
 
 @dataclass(eq=False)
@@ -146,7 +147,7 @@ class Table:
     def is_blank(self, at: int) -> bool:
         if at in self.typed and not pd.isna(self.typed[at]).all():
             return False
-        return self.cells(at).distinct == [""]
+        return all(cells.distinct == [""] for cells in (self.cells(at).sample, self.cells(at)))
 
     def is_typed(self, at: int) -> bool:
         """Return whether the file stores the column as dates, durations or categories."""
@@ -157,7 +158,10 @@ class Table:
         """Return whether the column is meant to hold numbers, even if a few cells are words."""
         if at in self.typed:
             return self.typed[at].dtype.kind in "iuf"
-        return are_numbers(self.texts[at].counts())
+        cells = self.texts[at]
+        if len(cells.sample.distinct) > _MANY or not any(map(looks_numeric, cells.sample.distinct)):
+            cells = cells.sample
+        return are_numbers(cells.counts())
 
     def gaps(self, at: int, words: Collection[str] | None = None) -> NDArray[np.bool_]:
         """Return which cells are empty or among the `words`. The default words suit numbers."""
@@ -190,7 +194,7 @@ class Table:
             return self.typed.get(at, values)
         if at in self.typed and not self.holds_numbers(at):
             return self.typed[at]
-        if all(map(is_missing, self.texts[at].distinct)):
+        if self.texts[at].are_missing():
             return np.full(len(self), np.nan)
         return self.texts[at].series(np.nan)
 
@@ -226,7 +230,9 @@ class Table:
 
     def _decimal_mark(self, at: int, cells: Cells) -> str:
         """Return the mark that the column needs, or else that of the file."""
-        own = find_decimal_mark(cells.counts())
+        own = find_decimal_mark(cells.sample.counts().elements()) or find_decimal_mark(
+            cells.distinct
+        )
         if own == "." or (own and self._file_mark != "."):
             return own
         point, comma = cells.numbers("."), cells.numbers(",")

@@ -50,7 +50,7 @@ def read_parquet(source: Source) -> Table:
     header = Record(0, 0, [str(name).strip() for name, _ in columns])
 
     def read_texts(wanted: list[int]) -> Iterator[Cells]:
-        return (Cells.of(typed[at]) for at in wanted)
+        return (Cells(typed[at]) for at in wanted)
 
     notes = [f"{counted(len(typed), 'column')} of Parquet"]
     return Table(
@@ -157,4 +157,4 @@ def _sheet_cells(column: Sequence[Any]) -> Cells:
             f"{x}0" if type(value) is float and x[-4:-3] == "." else x
             for x, value in zip(texts, column, strict=True)
         ]
-    return Cells.of(np.array(texts, object))
+    return Cells(np.array(texts, object))
