@@ -66,10 +66,14 @@ bool factorise(const py::array& matrix, int threads) {
   });
 }
 
-template <auto kInvert>
+template <bool kWholeMatrix>
 void invert(const py::array& factor, int threads) {
-  const auto L = square(output_view_of<double>(factor));
-  without_gil(threads, [&](const Job& job) { kInvert(L, job); });
+  in_precision_of(factor, [&]<class Scalar>(Scalar) {
+    const auto L = square(output_view_of<Scalar>(factor));
+    without_gil(threads, [&](const Job& job) {
+      kWholeMatrix ? invert_cholesky(L, job) : invert_lower(L, job);
+    });
+  });
 }
 
 // Returns the rank, and the order of the rows.
@@ -87,8 +91,8 @@ void bind_linalg(py::module_& module) {
   module.def("add_product", &add_dense_product);
   module.def("solve_triangular", &solve_in_place);
   module.def("cholesky", &factorise);
-  module.def("invert_lower", &invert<invert_lower>);
-  module.def("invert_cholesky", &invert<invert_cholesky>);
+  module.def("invert_lower", &invert<false>);
+  module.def("invert_cholesky", &invert<true>);
   module.def("pivoted_cholesky", &factorise_with_pivots);
 }
 

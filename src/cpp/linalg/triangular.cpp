@@ -101,10 +101,10 @@ bool cholesky_small(MatrixView<Scalar> A) {
 }
 
 // Replaces the lower triangle of a small matrix by that of solve(the identity).
-template <class Solve>
-void replace_by_solution(MatrixView<double> L, Solve solve) {
-  std::vector<double> values(L.rows * L.rows);
-  const MatrixView<double> X = {values.data(), L.rows, L.rows, L.rows, 1};
+template <class Scalar, class Solve>
+void replace_by_solution(MatrixView<Scalar> L, Solve solve) {
+  std::vector<Scalar> values(L.rows * L.rows);
+  const MatrixView<Scalar> X = {values.data(), L.rows, L.rows, L.rows, 1};
   for (Index row = 0; row < L.rows; ++row) X(row, row) = 1;
   solve(X);
   for (Index row = 0; row < L.rows; ++row) {
@@ -113,7 +113,8 @@ void replace_by_solution(MatrixView<double> L, Solve solve) {
 }
 
 // The block below the diagonal becomes that of L⁻¹, which is −second⁻¹·below·first⁻¹.
-void invert_below(const Halves<double>& halves, const Job& job) {
+template <class Scalar>
+void invert_below(const Halves<Scalar>& halves, const Job& job) {
   const auto lines = halves.below.column_step == 1 ? halves.below : halves.below.transposed();
   for (Index line = 0; line < lines.rows; ++line) {
     for (Index at = 0; at < lines.columns; ++at) lines(line, at) = -lines(line, at);
@@ -159,11 +160,12 @@ bool cholesky(MatrixView<Scalar> A, const Job& job) {
   return cholesky(halves.second, job);
 }
 
-void invert_lower(MatrixView<double> L, const Job& job) {
+template <class Scalar>
+void invert_lower(MatrixView<Scalar> L, const Job& job) {
   if (L.rows <= kSmall) {
     return replace_by_solution(L, [&](auto X) { solve_small(L, X, Triangle::lower); });
   }
-  const Halves<double> halves(L);
+  const Halves<Scalar> halves(L);
   invert_below(halves, job);
   invert_lower(halves.first, job);
   invert_lower(halves.second, job);
@@ -171,14 +173,15 @@ void invert_lower(MatrixView<double> L, const Job& job) {
 
 // With X the block of L⁻¹ below its diagonal, the inverse is (first·firstᵀ)⁻¹ + XᵀX at the top,
 // second⁻ᵀ·X below that, and (second·secondᵀ)⁻¹ at the bottom.
-void invert_cholesky(MatrixView<double> L, const Job& job) {
+template <class Scalar>
+void invert_cholesky(MatrixView<Scalar> L, const Job& job) {
   if (L.rows <= kSmall) {
     return replace_by_solution(L, [&](auto X) {
       solve_small(L, X, Triangle::lower);
       solve_small(L.transposed(), X, Triangle::upper);
     });
   }
-  const Halves<double> halves(L);
+  const Halves<Scalar> halves(L);
   invert_below(halves, job);
   invert_cholesky(halves.first, job);
   add_matrix_product(halves.first, halves.below.transposed(), halves.below, 1, Triangle::lower,
@@ -223,5 +226,9 @@ template void solve_triangular(MatrixView<float>, MatrixView<float>, Triangle, c
 template void solve_triangular(MatrixView<double>, MatrixView<double>, Triangle, const Job&);
 template bool cholesky(MatrixView<float>, const Job&);
 template bool cholesky(MatrixView<double>, const Job&);
+template void invert_lower(MatrixView<float>, const Job&);
+template void invert_lower(MatrixView<double>, const Job&);
+template void invert_cholesky(MatrixView<float>, const Job&);
+template void invert_cholesky(MatrixView<double>, const Job&);
 
 }  // namespace mercer

@@ -19,10 +19,12 @@ template <class Scalar>
 bool cholesky(MatrixView<Scalar> A, const Job& job);
 
 // Replaces L by L⁻¹.
-void invert_lower(MatrixView<double> L, const Job& job);
+template <class Scalar>
+void invert_lower(MatrixView<Scalar> L, const Job& job);
 
 // Replaces L by the lower triangle of (L·Lᵀ)⁻¹.
-void invert_cholesky(MatrixView<double> L, const Job& job);
+template <class Scalar>
+void invert_cholesky(MatrixView<Scalar> L, const Job& job);
 
 // Works as `cholesky` does, but each step takes the largest pivot left, until none is above
 // `floor`. It permutes `order` as it does the rows, and returns the number of columns of L.

@@ -87,13 +87,13 @@ def solve_cholesky(L: NDArray[Any], B: NDArray[Any], threads: int) -> NDArray[An
     return solve_lower(L, solve_lower(L, np.array(B, L.dtype), threads), threads, transposed=True)
 
 
-def invert_lower(L: Floats, threads: int) -> Floats:
+def invert_lower(L: NDArray[Any], threads: int) -> NDArray[Any]:
     """Replace L by its inverse, and return it."""
     core.invert_lower(L, threads)
     return L
 
 
-def invert_cholesky(L: Floats, threads: int) -> Floats:
+def invert_cholesky(L: NDArray[Any], threads: int) -> NDArray[Any]:
     """Replace L by the lower triangle of (L·Lᵀ)⁻¹, and return it."""
     core.invert_cholesky(L, threads)
     return L

@@ -1,0 +1,101 @@
+"""The recursive feature machine of Radhakrishnan, Beaglehole, Pandit and Belkin (2024).
+
+It fits ridge with base(x·M, z·M), sets M·Mᵀ to the mean outer product of the fit's gradients, and
+repeats. So the directions along which the fit changes grow, and all others shrink.
+"""
+
+import math
+
+import numpy as np
+
+from mercer._engine import linalg
+from mercer._solvers.learnt.descent import Pace
+from mercer._solvers.learnt.family import Learnt
+from mercer._solvers.learnt.problem import Problem
+from mercer._solvers.linalg.cholesky import Cholesky, NotPositiveDefiniteError
+from mercer._support.arrays import Floats, Values
+from mercer._support.progress import ignore_progress
+from mercer.kernels import Kernel
+
+# Each round solves on at most this many rows, and is scored on one row in `_HELD_OUT`.
+MAX_ROWS, _HELD_OUT = 4000, 6
+
+# Two typical rows are this far apart. A wide kernel extrapolates, so its gradients are informative.
+_DISTANCE = 0.5
+_NOISES = 0.003, 0.1
+
+# Each output costs a sweep. More outputs are replaced by this many random combinations.
+_MAX_OUTPUTS = 8
+
+# A direction is dropped once its eigenvalue is below this share of the largest.
+_NEGLIGIBLE = 1e-6
+
+
+def feature_machine(
+    base: Kernel,
+    problem: Problem,
+    rounds: int,
+    random: np.random.Generator,
+    pace: Pace,
+    threads: int,
+) -> Learnt:
+    """Return the kernel of the best round. The problem's rows must be in random order."""
+    problem = problem.take(slice(MAX_ROWS))
+    count = math.ceil(len(problem.X) / _HELD_OUT)
+    held, used = problem.take(slice(count)), problem.take(slice(count, None))
+    targets, held_targets = (each.targets.at(slice(None)) for each in (used, held))
+    matrix, noises = np.eye(used.X.shape[1]), list(_NOISES)
+    best, least = Learnt(base, _NOISES[-1]), math.inf
+    for done in range(rounds + 1):
+        matrix = _at_usual_distance(used.X, matrix, threads)
+        Z, held_Z = (linalg.matmul(each.X, matrix, threads) for each in (used, held))
+        fits = [_ridge(base, Z, targets, noise / used.weights, threads) for noise in noises]
+        against = base._between(held_Z, Z, threads)
+        errors = [
+            np.sum(held.weights[:, None] * (against.matmul(coef) - held_targets) ** 2)
+            for coef in fits
+        ]
+        if min(errors) >= least:
+            break
+        at = int(np.argmin(errors))
+        best, least = Learnt(base.after(matrix), noises[at]), errors[at]
+        if done == rounds or pace((done + 1) / (rounds + 1)) >= 1:
+            break
+        coef = fits[at]
+        if coef.shape[1] > _MAX_OUTPUTS:
+            coef = linalg.matmul(coef, random.normal(size=(coef.shape[1], _MAX_OUTPUTS)), 1)
+        values, vectors = linalg.eigh(_outer_products(base, Z, coef, matrix, threads), threads)
+        if not (is_kept := values > _NEGLIGIBLE * abs(values[-1])).any():
+            break
+        matrix = vectors[:, is_kept] * np.sqrt(values[is_kept] / values[-1])
+    return best
+
+
+def _at_usual_distance(X: Values, matrix: Floats, threads: int) -> Floats:
+    steps = linalg.matmul(np.diff(X[:512].astype(np.float64), axis=0), matrix, threads)
+    distances = np.hypot.reduce(steps, axis=1, initial=0)
+    return matrix * (_DISTANCE / np.median(distances[distances > 0])) if distances.any() else matrix
+
+
+def _ridge(base: Kernel, Z: Floats, targets: Floats, noise: Floats, threads: int) -> Floats:
+    for single in (True, False):
+        try:
+            factor = Cholesky.of_gram(base._gram(Z, threads), noise, ignore_progress, single=single)
+        except NotPositiveDefiniteError:
+            continue
+        return factor.solve(targets)
+    raise ValueError(f"{base!r} is not positive definite on these rows.")
+
+
+def _outer_products(base: Kernel, Z: Floats, coef: Floats, matrix: Floats, threads: int) -> Floats:
+    """Return Σ g·gᵀ over the rows and outputs, where g is the fit's gradient by x.
+
+    A row's own term has no slope, so it is left out, as it would be for a new row.
+    """
+    sums, weights = np.zeros((Z.shape[1], Z.shape[1])), np.empty((len(Z), len(Z)))
+    for column in coef.T:
+        weights[:] = column
+        gradients = base._backward(Z, None, weights, threads, by_rows=True).rows
+        assert gradients is not None
+        linalg.add_product(sums, gradients.T, gradients, threads)
+    return linalg.matmul(linalg.matmul(matrix, sums, threads), matrix.T, threads)
