@@ -10,6 +10,7 @@ from mercer._estimators.features.fourier import RandomFourierFeatures, RBFSample
 from mercer._estimators.features.nystroem import Nystroem
 from mercer._estimators.features.polynomial import ExplicitFeatures, PolynomialCountSketch
 from mercer._estimators.gp.regressor import GPRegressor
+from mercer._estimators.kernel_learner import KernelLearner
 from mercer._estimators.kernel_ridge.exact import KernelRidge, KernelRidgeClassifier
 from mercer._estimators.kernel_ridge.search import KernelRidgeCV
 from mercer._estimators.kmeans import KernelKMeans
@@ -24,6 +25,7 @@ from mercer._estimators.svm.classifiers import SVC, NuSVC
 from mercer._estimators.svm.cv.estimators import SVCCV, SVRCV
 from mercer._estimators.svm.one_class import OneClassSVM
 from mercer._estimators.svm.regressors import SVR, NuSVR
+from mercer._tables.auto.models import AutoClassifier, AutoRegressor
 from mercer._tables.table_encoder import TableEncoder
 from mercer.io._model_files import load, save
 from mercer.io._pickles import register as _register
@@ -37,10 +39,13 @@ __all__ = [
     "SVCCV",
     "SVR",
     "SVRCV",
+    "AutoClassifier",
+    "AutoRegressor",
     "ExplicitFeatures",
     "GPRegressor",
     "Gram",
     "KernelKMeans",
+    "KernelLearner",
     "KernelNeighborsClassifier",
     "KernelNeighborsRegressor",
     "KernelPCA",

@@ -23,6 +23,9 @@ from mercer._support.parameters import check_real
 
 ClassWeight: TypeAlias = Mapping[Any, float] | str | None
 
+TARGET_TYPES = ("auto", "classes", "numbers")
+
+_MAX_GUESSED_CLASSES = 20
 _MAX_SCORES = 2**21  # `predict` holds at most this many decision values at a time
 
 
@@ -45,6 +48,17 @@ def distinct_labels(y: NDArray[Any]) -> tuple[NDArray[Any], Indices]:
             return names, labels
     check_classification_targets(y)
     return np.unique(y, return_inverse=True)
+
+
+def holds_classes(y: NDArray[Any], target_type: str) -> bool:
+    """Say whether a target holds classes. "auto" takes text, or a few whole numbers, as classes."""
+    if target_type != "auto":
+        return target_type == "classes"
+    if y.dtype.kind == "O" and not any(isinstance(each, str) for each in y):
+        y = np.array(y.tolist())
+    if y.dtype.kind not in "iuf":
+        return True
+    return len(np.unique(y)) <= _MAX_GUESSED_CLASSES and bool((y == np.round(y)).all())
 
 
 def find_classes(

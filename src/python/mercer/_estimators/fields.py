@@ -188,6 +188,30 @@ class ListOf(Field):
         for item in value:
             self._item.check(item, dict(sizes))  # Each item may have sizes of its own.
 
+    def state_of(self, value: Any) -> Any:
+        return [self._item.state_of(item) for item in value]
+
+    def restored(self, value: Any) -> Any:
+        return [self._item.restored(item) for item in value]
+
+
+class Apart(Field):
+    """A field with sizes of its own. `shared` gives the outer name of each size that is not."""
+
+    def __init__(self, field: Field, **shared: str) -> None:
+        self._field, self._shared = field, shared
+
+    def state_of(self, value: Any) -> Any:
+        return self._field.state_of(value)
+
+    def check(self, value: Any, sizes: Sizes) -> None:
+        own = {inner: sizes[outer] for inner, outer in self._shared.items() if outer in sizes}
+        self._field.check(value, own)
+        sizes.update({outer: own[inner] for inner, outer in self._shared.items()})
+
+    def restored(self, value: Any) -> Any:
+        return self._field.restored(value)
+
 
 class FittedKernel(Field):
     """A kernel. A precomputed one defines the size "stored rows", the number of training rows."""
@@ -249,6 +273,9 @@ class Maybe(Field):
 
     field: Field
 
+    def state_of(self, value: Any) -> Any:
+        return None if value is None else self.field.state_of(value)
+
     def check(self, value: Any, sizes: Sizes) -> None:
         if value is not None:
             self.field.check(value, sizes)
@@ -282,8 +309,7 @@ class Remembered(Maybe):
     inputs: tuple[str, ...] = ()
 
     def read(self, owner: Any, name: str) -> Any:
-        value = getattr(owner, name).known(self._inputs_of(owner))
-        return None if value is None else self.field.state_of(value)
+        return self.state_of(getattr(owner, name).known(self._inputs_of(owner)))
 
     def write(self, owner: Any, name: str, value: Any) -> None:
         derived: Derived[Any] = Derived()

@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from mercer._estimators.classes import TARGET_TYPES
 from mercer._support.arrays import (
     Floats,
     Indices,
@@ -31,7 +32,7 @@ from mercer._tables.quantities import NUMBER
 from mercer._tables.raw import RawTable, Texts
 from mercer._tables.scaling import SCALES
 from mercer._tables.summary import describe_column
-from mercer._tables.target_means import TARGET_TYPES, target_columns
+from mercer._tables.target_means import target_columns
 
 Columns: TypeAlias = str | int | Sequence[str | int] | None
 
@@ -163,12 +164,15 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def summary(self) -> str:
         """Return a line for each column, which says what was done to it."""
+        return "\n".join(self._descriptions())
+
+    def _descriptions(self) -> list[str]:
         encoding = self._fitted()
         width = min(max(map(len, encoding.names)), 30)
-        return "\n".join(
+        return [
             f"{name:<{width}}  {describe_column(encoding, at)}"
             for at, name in enumerate(encoding.names)
-        )
+        ]
 
     @property
     def kinds_(self) -> NDArray[Any]:

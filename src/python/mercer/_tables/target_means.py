@@ -12,15 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from mercer._estimators.classes import holds_classes
 from mercer._support.arrays import Floats, Indices, check_targets, require_known_targets
 from mercer._tables.raw import as_texts
 from mercer._tables.scaling import robust_scaling, soften
 
-TARGET_TYPES = ("auto", "classes", "numbers")
-
 _FOLDS = 5
 _MOST_OUTPUTS = 8
-_MOST_GUESSED_CLASSES = 20
 # The targets' deviation. A column that explains a quarter of their variance then has a variance of
 # 1, like a column of numbers.
 _DEVIATION = 2.0
@@ -43,10 +41,7 @@ def _columns(y: Any, target_type: str, weights: Floats | None) -> Floats:
         y = np.array(y.tolist())
     if y.dtype.kind == "f":
         check_targets(y)
-    if target_type == "auto" and y.dtype.kind in "iuf":
-        is_few = len(np.unique(y)) <= _MOST_GUESSED_CLASSES and (y == np.round(y)).all()
-        target_type = "classes" if is_few else "numbers"
-    if target_type == "numbers":
+    if not holds_classes(y, target_type):
         values = check_targets(y)[None]
         _, [offset], [factor] = robust_scaling(values, weights)
         return soften((values.T - offset) * factor)

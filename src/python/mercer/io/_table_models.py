@@ -58,20 +58,6 @@ class _Flags(fields.Array):
         require(values.dtype == bool, f"its type is {values.dtype}, not bool")
 
 
-class _ByColumn(fields.ListOf):
-    """A list with a record, or `None`, for each column."""
-
-    def __init__(self, record: fields.Record) -> None:
-        super().__init__(fields.Maybe(record), "features")
-        self._record = record
-
-    def state_of(self, value: Any) -> Any:
-        return [each and self._record.state_of(each) for each in value]
-
-    def restored(self, value: Any) -> Any:
-        return [each and self._record.restored(each) for each in value]
-
-
 _CALENDAR: Fields = {
     "zone": fields.TEXT,
     "dayfirst": fields.Maybe(fields.FLAG),
@@ -96,8 +82,8 @@ _ENCODING: Fields = {
     "factors": fields.Reals("features"),
     "has_gaps": _Flags("features"),
     "has_words": _Flags("features"),
-    "calendars": _ByColumn(fields.Record(Calendar, _CALENDAR)),
-    "categories": _ByColumn(fields.Record(Categories, _CATEGORIES)),
+    "calendars": fields.ListOf(fields.Maybe(fields.Record(Calendar, _CALENDAR)), "features"),
+    "categories": fields.ListOf(fields.Maybe(fields.Record(Categories, _CATEGORIES)), "features"),
 }
 _TABLE: Fields = {
     **fields.INPUTS,

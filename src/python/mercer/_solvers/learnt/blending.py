@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from mercer._solvers.learnt.problem import Targets
+from mercer._solvers.learnt.problem import Problem
 from mercer._support.arrays import Floats
 
 # From scores to the summed loss, and its slopes by them.
@@ -25,22 +25,22 @@ _EVENNESS = 20.0
 # One model's optimism is measured on few rows, so it is averaged with that of all the models.
 _OWN_SHARE = 0.5
 
-_BIAS_PRECISION = 0.1
+_LEAST_VARIANCE = 1e-14
 
 
 class Blend(NamedTuple):
     weights: Floats
     bias: Floats
-    optimism: float = 0.0  # how much lower the mean loss of a training row is than a new row's
 
     def __call__(self, scores: Floats) -> Floats:
         return np.asarray(np.einsum("j,jik->ik", self.weights, scores) + self.bias)
 
 
-def log_loss(targets: Targets, weights: Floats) -> Loss:
+def log_loss(problem: Problem) -> Loss:
+    classes, weights = problem.coding.classes, problem.weights
     # As in Platt's method, n rows without an error show only that errors are rarer than 1 in n.
     doubt = 1 / (len(weights) + 2)
-    truth = (targets.y[:, None] == np.arange(targets.classes)) * (1 - doubt) + doubt / targets.classes
+    truth = (problem.y[:, None] == np.arange(classes)) * (1 - doubt) + doubt / classes
 
     def loss(scores: Floats) -> tuple[float, Floats]:
         logs = log_softmax(scores, axis=1)
@@ -50,9 +50,15 @@ def log_loss(targets: Targets, weights: Floats) -> Loss:
     return loss
 
 
-def squared_loss(truth: Floats, weights: Floats, variance: float) -> Loss:
+def loss_of(problem: Problem, usual: Floats) -> Loss:
+    """Return the negative log-likelihood. For numbers, the usual scores give the noise."""
+    if problem.coding.classes:
+        return log_loss(problem)
+    truth, weights = problem.y[:, None], problem.weights[:, None]
+    variance = np.mean(weights * (usual - truth) ** 2) + _LEAST_VARIANCE
+
     def loss(scores: Floats) -> tuple[float, Floats]:
-        slopes = weights[:, None] * (scores - truth) / variance
+        slopes = weights * (scores - truth) / variance
         return float(np.sum(slopes * (scores - truth))) / 2, slopes
 
     return loss
@@ -71,28 +77,29 @@ def fit_blend(
         weights, bias = np.split(x, [count])
         value, slopes = loss(Blend(weights, bias)(centred))
         pull = evenness * (weights - weights.mean())
-        value += np.sum(weights * (charges + pull / 2)) + _BIAS_PRECISION * np.sum(bias**2) / 2
+        value += np.sum(weights * (charges + pull / 2))
         by_weights = np.einsum("jik,ik->j", centred, slopes) + charges + pull
-        return value / rows, np.append(by_weights, slopes.sum(axis=0) + _BIAS_PRECISION * bias) / rows
+        return value / rows, np.append(by_weights, slopes.sum(axis=0)) / rows
 
-    start = np.append(np.full(count, 1 / count), means.mean(axis=0) - means.mean())
+    start = np.append(np.full(count, 1 / count), means.mean(axis=0))
     bounds = [(0, None)] * count + [(None, None)] * outputs
     found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-8).x
     weights, bias = np.split(found, [count])
     return Blend(weights, bias - np.einsum("j,jk->k", weights, means))
 
 
-def honest_blend(scores: Floats, loss: Loss, is_held_out: NDArray[np.bool_], plain: Floats) -> Blend:
-    """Blend the models' scores, of shape (models, rows, outputs), allowing for their optimism.
+def honest_blend(scores: Floats, loss: Loss, is_held_out: NDArray[np.bool_]) -> tuple[Blend, float]:
+    """Blend scores of shape (models, rows, outputs). `is_held_out` has a row for each model.
 
-    `is_held_out` has a row for each model. `plain` are scores that have no optimism.
+    Also return the factor by which a new row's loss is expected to exceed that of these rows.
     """
-    reference = (scores.sum(axis=0) + plain) / (len(scores) + 1) if len(scores) == 1 else scores.mean(axis=0)
-    gains = -np.einsum("jik,ik->ji", scores - reference, loss(reference)[1])
-    excess = np.array([
-        (each[~held].mean() - each[held].mean()) * np.sum(~held) if 0 < held.sum() < len(held) else 0
-        for each, held in zip(gains, is_held_out, strict=True)
-    ])  # fmt: skip
+    # Taking the mean scores away leaves the covariances, and removes most of their sampling error.
+    mean = scores.mean(axis=0)
+    gains = -np.einsum("jik,ik->ji", scores - mean, loss(mean)[1])
+    excess = np.zeros(len(scores))
+    for at, held in enumerate(is_held_out):
+        if 0 < held.sum() < len(held):
+            excess[at] = (gains[at, ~held].mean() - gains[at, held].mean()) * np.sum(~held)
     charges = np.maximum(_OWN_SHARE * excess + (1 - _OWN_SHARE) * excess.mean(), 0)
     blend = fit_blend(scores, loss, _EVENNESS, charges)
-    return blend._replace(optimism=float(np.sum(blend.weights * charges)) / scores.shape[1])
+    return blend, 1 + float(np.sum(blend.weights * charges)) / (loss(blend(scores))[0] or 1)

@@ -31,9 +31,9 @@ _LEAST_SLOPE = 1e-4
 _MAX_CELLS, _ENOUGH_ROWS = 4_000_000, 10_000
 
 
-def learning_rows(problem: Problem) -> int:
-    """Return how many of the problem's rows, which must be in random order, are worth using."""
-    return min(len(problem.X), max(_MAX_CELLS // problem.X.shape[1], _ENOUGH_ROWS))
+def learning_rows(rows: int, width: int) -> int:
+    """Return how many of a table's rows are worth using."""
+    return min(rows, max(_MAX_CELLS // width, _ENOUGH_ROWS))
 
 
 def descend(

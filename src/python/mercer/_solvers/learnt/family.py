@@ -7,8 +7,8 @@ mix. v starts so small that the second term is nearly a sum of functions of one 
 """
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -29,6 +29,12 @@ _ADDITIVE = 5.0
 _START_DISTANCES = 0.5, 0.05
 _START_NOISE, _START_SHARPNESS = 0.2, 2.0
 
+# A recipe's steps are meant for this many rows.
+_USUAL_ROWS, _MAX_STEP_FACTOR = 3000, 4
+
+# A mix of more columns has far more entries than the batches could determine.
+_MAX_MIXED = 400
+
 # As a share of k(x, x), this much noise keeps a float64 Cholesky factor accurate.
 _LEAST_NOISE = 1e-7
 
@@ -48,6 +54,13 @@ class Recipe:
     steps: int = 120
     batch_size: int = 256
     caution: float = 1.0  # a factor on the precision of the priors
+
+    def suited_to(self, problem: Problem, steps: int | None = None) -> Self:
+        """Return the recipe with more steps for more rows, which can settle finer details."""
+        rows, width = problem.X.shape
+        factor = min(max(math.sqrt(rows / _USUAL_ROWS), 1), _MAX_STEP_FACTOR)
+        steps = steps or round(self.steps * factor)
+        return replace(self, steps=steps, mix=self.mix and width <= _MAX_MIXED)
 
 
 class Learnt(NamedTuple):
@@ -133,7 +146,7 @@ class Family:
         np.fill_diagonal(matrix, matrix.diagonal() * (1 + _LEAST_NOISE) + noise)
         if not linalg.cholesky(matrix, 1):
             raise ValueError(f"{self._recipe.base!r} is not positive definite on these rows.")
-        coef = linalg.solve_cholesky(matrix, batch.targets.at(slice(None)), 1)
+        coef = linalg.solve_cholesky(matrix, batch.targets(), 1)
         sharpness = _START_SHARPNESS * math.exp(self.parameters["sharpness"][0])
         slopes = self._recipe.objective(linalg.invert_cholesky(matrix, 1), coef, batch, sharpness)
 
@@ -144,8 +157,12 @@ class Family:
         found["noise"][0] = np.sum(by_entries.diagonal() * noise)
         found["sharpness"][0] = slopes.by_log_sharpness
         for term, (kernel, amplitude) in enumerate(self._terms):
-            sides = kernel._backward(inputs[term], None, by_entries, 1, lower_only=True, by_rows=True)
-            by_inputs = amplitude * np.add(*sides[1:])
+            sides = kernel._backward(
+                inputs[term], None, by_entries, 1, lower_only=True, by_rows=True
+            )
+            assert sides.rows is not None
+            assert sides.columns is not None
+            by_inputs = amplitude * (sides.rows + sides.columns)
             if mix is not None and term == 0:
                 found["mix"] = linalg.matmul(warped[0].T, by_inputs, 1) / self._root
                 by_inputs = linalg.matmul(by_inputs, mix.T, 1)

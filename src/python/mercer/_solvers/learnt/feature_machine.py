@@ -1,10 +1,11 @@
 """The recursive feature machine of Radhakrishnan, Beaglehole, Pandit and Belkin (2024).
 
-It fits ridge with base(x·M, z·M), sets M·Mᵀ to the mean outer product of the fit's gradients, and
-repeats. So the directions along which the fit changes grow, and all others shrink.
+It fits ridge with base(x·M, z·M), sets M to a root of the mean outer product of the fit's
+gradients, and repeats. So the directions along which the fit changes grow, and all others shrink.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,14 +16,23 @@ from mercer._solvers.learnt.problem import Problem
 from mercer._solvers.linalg.cholesky import Cholesky, NotPositiveDefiniteError
 from mercer._support.arrays import Floats, Values
 from mercer._support.progress import ignore_progress
-from mercer.kernels import Kernel
+from mercer.kernels import Kernel, Matern
 
 # Each round solves on at most this many rows, and is scored on one row in `_HELD_OUT`.
-MAX_ROWS, _HELD_OUT = 4000, 6
+_MAX_ROWS, _HELD_OUT = 3000, 6
+
+# Each round finds the eigenvectors of a matrix of this order.
+MAX_COLUMNS = 5000
 
 # Two typical rows are this far apart. A wide kernel extrapolates, so its gradients are informative.
 _DISTANCE = 0.5
-_NOISES = 0.003, 0.1
+_FIRST_NOISES, _LEAST_NOISE = (0.3, 0.005), 1e-5
+
+# The paper's power of the eigenvalues is 1/2. With it, the strongest direction crowds out the next.
+_POWER = 0.35
+
+# The rounds end when one lowers the error by less than this share.
+_LEAST_GAIN = 0.02
 
 # Each output costs a sweep. More outputs are replaced by this many random combinations.
 _MAX_OUTPUTS = 8
@@ -31,21 +41,26 @@ _MAX_OUTPUTS = 8
 _NEGLIGIBLE = 1e-6
 
 
+class FeatureMachine(NamedTuple):
+    base: Kernel = Matern(nu=2.5)
+    rounds: int = 8
+
+
 def feature_machine(
-    base: Kernel,
+    recipe: FeatureMachine,
     problem: Problem,
-    rounds: int,
     random: np.random.Generator,
     pace: Pace,
     threads: int,
 ) -> Learnt:
-    """Return the kernel of the best round. The problem's rows must be in random order."""
-    problem = problem.take(slice(MAX_ROWS))
+    """Return the kernel of the best round."""
+    base, rounds = recipe
+    problem = problem.take(slice(_MAX_ROWS))
     count = math.ceil(len(problem.X) / _HELD_OUT)
     held, used = problem.take(slice(count)), problem.take(slice(count, None))
-    targets, held_targets = (each.targets.at(slice(None)) for each in (used, held))
-    matrix, noises = np.eye(used.X.shape[1]), list(_NOISES)
-    best, least = Learnt(base, _NOISES[-1]), math.inf
+    targets, held_targets = used.targets(), held.targets()
+    matrix, noises = np.diag(_first_scales(problem.X)), _FIRST_NOISES
+    best, least = Learnt(base.after(matrix), noises[0]), math.inf
     for done in range(rounds + 1):
         matrix = _at_usual_distance(used.X, matrix, threads)
         Z, held_Z = (linalg.matmul(each.X, matrix, threads) for each in (used, held))
@@ -55,20 +70,30 @@ def feature_machine(
             np.sum(held.weights[:, None] * (against.matmul(coef) - held_targets) ** 2)
             for coef in fits
         ]
-        if min(errors) >= least:
-            break
         at = int(np.argmin(errors))
-        best, least = Learnt(base.after(matrix), noises[at]), errors[at]
-        if done == rounds or pace((done + 1) / (rounds + 1)) >= 1:
+        has_gained = errors[at] < (1 - _LEAST_GAIN) * least
+        if errors[at] < least:
+            best, least = Learnt(base.after(matrix), noises[at]), errors[at]
+        if not has_gained or done == rounds or pace((done + 1) / (rounds + 1)) >= 1:
             break
-        coef = fits[at]
+        # As the kernel improves, less of the target looks like noise.
+        coef, noises = fits[at], (noises[at], max(noises[at] / 5, _LEAST_NOISE))
         if coef.shape[1] > _MAX_OUTPUTS:
             coef = linalg.matmul(coef, random.normal(size=(coef.shape[1], _MAX_OUTPUTS)), 1)
         values, vectors = linalg.eigh(_outer_products(base, Z, coef, matrix, threads), threads)
         if not (is_kept := values > _NEGLIGIBLE * abs(values[-1])).any():
             break
-        matrix = vectors[:, is_kept] * np.sqrt(values[is_kept] / values[-1])
+        matrix = vectors[:, is_kept] * (values[is_kept] / values[-1]) ** _POWER
     return best
+
+
+def _first_scales(X: Values) -> Floats:
+    """Standardise the columns, except that a flag has a step of 1 however rare it is."""
+    low, high = X.min(axis=0).astype(np.float64), X.max(axis=0)
+    ranges = np.where(high - low > 1e-300, high - low, np.inf)
+    units = (X - low) / ranges
+    is_flag = ((units == 0) | (units == 1)).all(axis=0)
+    return np.asarray(1 / ranges / np.where(is_flag, 1, units.std(axis=0)))
 
 
 def _at_usual_distance(X: Values, matrix: Floats, threads: int) -> Floats:

@@ -1,4 +1,4 @@
-"""Kernel ridge at any size: landmarks for the smooth part, and an exact model of the rest per block.
+"""Kernel ridge at any size: landmarks for the smooth part, and exact local models for the rest.
 
 With F·Fᵀ the part of K that the landmarks explain, K is taken as exact within each block of nearby
 rows, and as F·Fᵀ between blocks (Snelson and Ghahramani, 2007). The system is then
@@ -11,7 +11,7 @@ A small table is one block with no landmarks, which is exact.
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from mercer._solvers.learnt.family import Learnt
 from mercer._solvers.learnt.partition import Partition, partition
 from mercer._solvers.learnt.problem import Problem
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
-from mercer._support.arrays import Floats, Indices, Values
+from mercer._support.arrays import Floats, Indices, Values, batches
 from mercer._support.progress import Progress
 from mercer.kernels import Kernel
 
@@ -52,7 +52,7 @@ class Size(NamedTuple):
 
 
 class LocalRidge(NamedTuple):
-    """A row in block b gets k(x, landmarks)·landmark_coef[b] + k(x, the block's rows)·their coef."""
+    """A row in block b gets k(x, landmarks)·landmark_coef[b] + k(x, b's rows)·their coef."""
 
     kernel: Kernel
     partition: Partition
@@ -62,10 +62,13 @@ class LocalRidge(NamedTuple):
     landmark_coef: Values
 
 
-def coordinates(kernel: Kernel, X: Values, threads: int) -> Floats:
+def coordinates(kernel: Kernel, X: Values, threads: int) -> Values:
     """Return the rows as the kernel's first term sees them, which is where blocks are compact."""
     leaf = next(each for each in leaves_of(kernel._steps()) if each.metric != "none")
-    return np.asarray(TransformedRows(X, threads).after(leaf.space.transforms), np.float64)
+    parts = (
+        TransformedRows(part, threads).after(leaf.space.transforms) for _, part in batches(X, 1)
+    )
+    return np.vstack([part.astype(np.float32) for part in parts])
 
 
 def solve_local(
@@ -94,7 +97,7 @@ class _System:
         self, learnt: Learnt, problem: Problem, landmarks: int, single: bool, threads: int
     ) -> None:
         self._learnt, self._problem, self._single, self._threads = learnt, problem, single, threads
-        self._dtype = np.float32 if single else np.float64
+        self._dtype: type[np.floating[Any]] = np.float32 if single else np.float64
         self._landmarks = problem.X[:landmarks]
         # A little noise on the landmarks keeps F accurate. What it takes from F·Fᵀ goes to D.
         self._root = self._factor(np.tril(self._kernel_matrix(self._landmarks)), learnt.noise / 4)
@@ -106,9 +109,9 @@ class _System:
         factors = functools.lru_cache(None if keeps_factors else 0)(
             lambda at: self._block_factors(blocks[at])
         )
-        targets, threads = self._problem.targets, self._threads
+        outputs, threads = len(self._problem.coding.mean), self._threads
         count, first_pass = len(self._landmarks), 0.8 if keeps_factors else 0.5
-        S, right = np.zeros((count, count)), np.zeros((count, len(targets.mean)))
+        S, right = np.zeros((count, count)), np.zeros((count, outputs))
         for at in range(len(blocks)):
             _, G, whitened = factors(at)
             part = np.zeros(S.shape, self._dtype)
@@ -119,7 +122,7 @@ class _System:
         u = linalg.solve_cholesky(self._factor(S, 1), right, threads)
         S_root = S.astype(self._dtype)
 
-        coefs, landmark_coefs, left_out = [], [], targets.at(slice(checked))
+        coefs, landmark_coefs, left_out = [], [], self._problem.take(slice(checked)).targets()
         for at, rows in enumerate(blocks):
             L, G, whitened = factors(at)
             linalg.add_product(whitened, G, u, threads, -1)
@@ -144,7 +147,7 @@ class _System:
             linalg.add_product(D, F, F.T, threads, -1, lower=True)
         # However heavy a row is, its noise must stay above the rounding errors.
         L = self._factor(D, self._learnt.noise / np.minimum(block.weights, 100))
-        Y = block.targets.at(slice(None)).astype(self._dtype)
+        Y = block.targets().astype(self._dtype)
         return L, linalg.solve_lower(L, F, threads), linalg.solve_lower(L, Y, threads)
 
     def _inverse_diagonal(self, L: Values, G: Values, S_root: Values) -> Floats:

@@ -29,13 +29,13 @@ class Slopes(NamedTuple):
     by_log_sharpness: float = 0.0
 
 
-# An objective takes the lower triangle of A, which it may overwrite, α, the batch and the sharpness.
+# An objective takes A's lower triangle, which it may overwrite, α, the batch and the sharpness.
 Objective: TypeAlias = Callable[[Floats, Floats, Problem, float], Slopes]
 
 
 def marginal_likelihood(inverse: Floats, coef: Floats, batch: Problem, sharpness: float) -> Slopes:
     """Take each target as a Gaussian process, at the amplitude that suits them best."""
-    amplitude = np.mean(batch.targets.at(slice(None)) * coef) + _LEAST_VARIANCE
+    amplitude = np.mean(batch.targets() * coef) + _LEAST_VARIANCE
     linalg.add_product(inverse, coef, coef.T, 1, -1 / amplitude / coef.shape[1], lower=True)
     return Slopes(inverse)
 
@@ -44,18 +44,20 @@ def leave_one_out(inverse: Floats, coef: Floats, batch: Problem, sharpness: floa
     """Score each row's prediction from the others: by squared error, or by log loss for classes."""
     diagonal, weights = inverse.diagonal()[:, None].copy(), batch.weights[:, None]
     errors, by_log_sharpness = -coef / diagonal, 0.0
-    if (targets := batch.targets).classes:
-        shares = targets.restored(targets.at(slice(None)) + errors)
+    if (coding := batch.coding).classes:
+        shares = coding.decode(batch.targets() + errors)
         logits = sharpness * np.arcsinh(shares / _KNEE)
         by_logits = softmax(logits, axis=1)
-        by_logits[np.arange(len(logits)), targets.y] -= 1
+        by_logits[np.arange(len(logits)), batch.y] -= 1
         by_logits *= weights
         by_log_sharpness = float(np.sum(by_logits * logits))
-        by_errors = by_logits * (sharpness * targets.scale) / np.hypot(shares, _KNEE)
-        if targets.classes == 2:
+        by_errors = by_logits * (sharpness * coding.scale) / np.hypot(shares, _KNEE)
+        if coding.classes == 2:
             by_errors = np.diff(by_errors)
     else:
-        by_errors = weights * errors / (np.sum(weights * errors**2) / weights.sum() + _LEAST_VARIANCE)
+        by_errors = (
+            weights * errors / (np.sum(weights * errors**2) / weights.sum() + _LEAST_VARIANCE)
+        )
     # dα is −A·dC·α, and dA is −A·dC·A.
     A = np.where(np.tri(len(inverse), dtype=bool), inverse, inverse.T)
     by_coef = linalg.matmul(A, by_errors / diagonal, 1)

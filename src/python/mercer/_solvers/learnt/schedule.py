@@ -1,0 +1,62 @@
+"""Decide how much work each model gets, so that a fit ends by its deadline."""
+
+import math
+import time
+from collections.abc import Iterator
+
+from mercer._solvers.learnt.descent import Pace
+from mercer._solvers.learnt.local_ridge import Size
+from mercer._support.progress import Progress
+
+# Up to this many rows, an exact solve costs little more than one with landmarks and blocks.
+_EXACT_ROWS = 5000
+_BLOCK_ROWS, _LANDMARKS = 3000, 1000
+_FEWEST_BLOCK_ROWS = 350
+
+# Computing an entry takes as long as this many of a factorisation's operations, and each column
+# adds some. Each row has an overhead too.
+_ENTRY_COST, _COLUMN_COST, _ROW_COST = 250, 8, 100_000
+
+
+def paced(progress: Progress, deadline: float) -> Pace:
+    """Return a pace that reports progress, and by which work that starts now ends in time."""
+    start = time.monotonic()
+
+    def pace(share: float) -> float:
+        now = time.monotonic()
+        share = max(share, (now - start) / (deadline - start) if now < deadline else 1)
+        progress(min(share, 1))
+        return share
+
+    return pace
+
+
+def operations(size: Size, width: int) -> float:
+    """Estimate the floating-point operations of a solve."""
+    block, landmarks = size.block, size.landmarks
+    entries = (block / 2 + landmarks) * (_ENTRY_COST + _COLUMN_COST * width)
+    factors = block**2 / 3 + 2 * landmarks * (block + landmarks) + entries
+    inverse = block**2 / 3 + landmarks * (block + landmarks)
+    return size.rows * (_ROW_COST + factors + (inverse if size.keeps_factors else factors))
+
+
+def sizes(rows: int) -> Iterator[Size]:
+    """Yield the size of a solve without a deadline, and then ever cheaper ones.
+
+    Rows are given up last, since small blocks on all rows beat large ones on a sample.
+    """
+    if rows <= _EXACT_ROWS:
+        yield Size(rows, rows, 0)
+    block_rows, landmarks = _BLOCK_ROWS, _LANDMARKS
+    while block_rows >= _FEWEST_BLOCK_ROWS:
+        if rows > block_rows:
+            yield Size(rows, block_rows, landmarks)
+        block_rows, landmarks = round(block_rows / math.sqrt(2)), round(landmarks / math.sqrt(2))
+    while (rows := rows // 2) > _FEWEST_BLOCK_ROWS:
+        yield Size(rows, _FEWEST_BLOCK_ROWS, landmarks)
+
+
+def affordable_size(rows: int, width: int, budget: float) -> Size:
+    """Return the best size that takes at most this many operations, or else the cheapest."""
+    choices = list(sizes(rows))
+    return next((each for each in choices if operations(each, width) <= budget), choices[-1])

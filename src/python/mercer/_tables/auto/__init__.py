@@ -1,0 +1,1 @@
+"""The models that take a raw table, and need no tuning."""

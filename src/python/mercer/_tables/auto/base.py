@@ -1,0 +1,163 @@
+"""What `AutoClassifier` and `AutoRegressor` share: encoding, importances and the summary."""
+
+import math
+import time
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from mercer._engine.threads import thread_count
+from mercer._estimators import fields
+from mercer._estimators.base import RandomStateLike, RowEstimator
+from mercer._estimators.fields import Sizes, State, require
+from mercer._solvers.learnt.problem import Problem
+from mercer._support.arrays import Floats, Indices, MatrixLike, Values
+from mercer._support.derived import Derived
+from mercer._support.parameters import check_positive
+from mercer._tables.auto.copies import Copies, copies_of, merged_copies
+from mercer._tables.auto.importances import importances
+from mercer._tables.auto.predictor import PREDICTOR
+from mercer._tables.raw import RawTable
+from mercer._tables.table_encoder import Columns, TableEncoder
+
+_MAX_OUTPUTS = 20_000
+
+
+_COPIES: fields.Fields = {
+    "X": fields.Reals("copies", "encoded"),
+    "y": fields.Reals("copies"),
+    "counts": fields.Integers("copies", least=2),
+}
+
+
+@dataclass(eq=False, repr=False)
+class AutoModel(RowEstimator):
+    max_time: float | None = None
+    categorical: Columns = None
+    random_state: RandomStateLike = None
+    n_jobs: int | None = None
+    verbose: bool = False
+    _: KW_ONLY
+    encoder: TableEncoder | None = None
+
+    _saved: ClassVar[fields.Fields] = {
+        **fields.INPUTS,
+        "encoder_": fields.Part(TableEncoder),
+        "n_rows": fields.Count(),
+        "loss_": fields.NUMBER,
+        "constant_loss": fields.NUMBER,
+        "predictor": fields.Apart(PREDICTOR, features="encoded", scores="scores"),
+        "copies": fields.Maybe(fields.Record(Copies, _COPIES)),
+        "importances": fields.CACHE,
+    }
+    _loss_name: ClassVar[str]
+
+    @property
+    def feature_importances_(self) -> Floats:
+        check_is_fitted(self)
+        encoder, threads = self.encoder_, thread_count(self.n_jobs)
+        return self._importances.get(
+            (self._predictor,),
+            lambda: importances(self._predictor, encoder._sources, self.n_features_in_, threads),
+        )
+
+    def summary(self) -> str:
+        """Return a report of the loss, the kernels, and each column's importance and encoding."""
+        shares, members = self.feature_importances_, self._predictor.members
+        columns = self.encoder_._descriptions()
+        total = sum(member.weight for member in members)
+        lines = [
+            f"{type(self).__name__} on {self._n_rows:,} rows and {len(shares):,} columns",
+            f"Expected {self._loss_name} on new rows: {self.loss_:.4g} "
+            f"({self._constant_loss:.4g} for a constant)",
+            "",
+            "Weight  Kernel",
+            *(f"{each.weight / total:6.0%}  {each.describe()}" for each in members),
+            *([] if members else ["  None predicts better than a constant."]),
+            "",
+            "Importance  Column",
+            *(f"{shares[at]:10.1%}  {columns[at]}" for at in np.argsort(-shares, kind="stable")),
+        ]
+        return "\n".join(lines)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    @staticmethod
+    def _check_saved(state: State, sizes: Sizes) -> None:
+        width = max(state["encoder_"]._width, 1)
+        require(sizes["encoded"] == width, "the encoder does not match the rows")
+        require(sizes.get("copies", 1) > 0, "its list of copies is empty")
+
+    def _deadline(self) -> float:
+        if self.max_time is None:
+            return math.inf
+        return time.monotonic() + check_positive("max_time", self.max_time)
+
+    def _prepare(
+        self, X: MatrixLike, y: NDArray[Any], classes: int, weights: Floats
+    ) -> tuple[Problem, int, int]:
+        """Fit the encoder, and return the rows of positive weight, a seed and the thread count."""
+        threads, random = thread_count(self.n_jobs), check_random_state(self.random_state)
+        if (rows := RawTable(X).rows) != len(y):
+            raise ValueError(f"Found inconsistent numbers of samples: X has {rows}, y {len(y)}.")
+        self.encoder_ = encoder = self._new_encoder("classes" if classes else "numbers")
+        encoded = self._fit_encoder(X, y, weights)
+        self.n_features_in_ = encoder.n_features_in_
+        if hasattr(encoder, "feature_names_in_"):
+            self.feature_names_in_ = encoder.feature_names_in_
+
+        def as_queries() -> Values:
+            """A training row's target means come from other rows, so copies differ in them."""
+            return self._encoded(X) if "target" in encoder._roles else encoded
+
+        self._n_rows, self._copies = np.count_nonzero(weights), None
+        if merged := merged_copies(as_queries(), y, bool(classes), weights, threads):
+            weights, counts = merged
+            if "target" in encoder._roles:  # The copies have seen each other's targets.
+                self.encoder_ = encoder = encoder._for_fold()
+                encoded = self._fit_encoder(X, y, weights)
+            self._copies = copies_of(as_queries(), y, counts)
+        self._importances: Derived[Floats] = Derived()
+
+        order = random.permutation(np.flatnonzero(weights))
+        sources: Indices = encoder._sources if encoder._width else np.zeros(1, np.int64)
+        problem = Problem.of(encoded[order], y[order], classes, weights[order], sources)
+        return problem, random.randint(2**31), threads
+
+    def _new_encoder(self, target_type: str) -> TableEncoder:
+        if not (self.encoder is None or isinstance(self.encoder, TableEncoder)):
+            raise ValueError(f"encoder must be a TableEncoder or None; got {self.encoder!r}.")
+        encoder = TableEncoder() if self.encoder is None else self.encoder.__sklearn_clone__()
+        if self.categorical is not None:
+            if encoder.categorical is not None:
+                raise ValueError("Give categorical to the model or to its encoder, not to both.")
+            encoder.categorical = self.categorical
+        encoder.set_params(target_type=target_type, sparse_output=False)
+        return encoder.set_output(transform="default")  # type: ignore[no-any-return]
+
+    def _fit_encoder(self, X: MatrixLike, y: NDArray[Any], weights: Floats) -> Values:
+        encoded = self.encoder_.fit_transform(X, y, None if (weights == 1).all() else weights)
+        if encoded.shape[1] > _MAX_OUTPUTS:
+            raise ValueError(
+                f"The table has {encoded.shape[1]:,} columns once it is encoded, and the limit is "
+                f"{_MAX_OUTPUTS:,}. Leave some out, or use an SVM with a fixed kernel."
+            )
+        return _narrowed(encoded)
+
+    def _encoded(self, X: MatrixLike) -> Values:
+        check_is_fitted(self)
+        return _narrowed(self.encoder_.transform(X))
+
+
+def _narrowed(encoded: Floats) -> Values:
+    """float32 halves the model, which keeps its rows. With no usable column, all rows are equal."""
+    if not encoded.shape[1]:
+        return np.zeros((len(encoded), 1), np.float32)
+    return np.clip(encoded, -1e30, 1e30, out=np.empty(encoded.shape, np.float32))

@@ -1,0 +1,280 @@
+"""`AutoClassifier` and `AutoRegressor`."""
+
+import math
+import time
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import entr, softmax
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import column_or_1d
+
+from mercer._engine.threads import thread_count
+from mercer._estimators import fields
+from mercer._estimators.base import all_or_nothing
+from mercer._estimators.classes import find_classes
+from mercer._estimators.fields import Sizes, State, require
+from mercer._solvers.learnt.blending import log_loss
+from mercer._solvers.learnt.ensemble import PLANS, fit_ensemble
+from mercer._solvers.learnt.intervals import Ratios, fit_intervals, with_predictions
+from mercer._solvers.learnt.problem import Problem
+from mercer._support.arrays import (
+    Floats,
+    MatrixLike,
+    Values,
+    check_targets,
+    check_weights,
+    require_known_targets,
+    without_padding,
+)
+from mercer._support.memory import require_room
+from mercer._support.parameters import check_real
+from mercer._support.progress import part_of, progress_bar
+from mercer._tables.auto.base import AutoModel
+from mercer._tables.auto.predictor import CODING, PREDICTOR, Predictor
+
+_MAX_CLASSES = 1000
+
+# The share of a regressor's time that goes to its predictions. The rest is for its intervals.
+_MEAN_SHARE = 0.88
+
+_PARAMETERS = """
+    Parameters
+    ----------
+    max_time : float, default=None
+        The seconds that `fit` may take. A shorter time gives a coarser model. If the time is too
+        short for the full model, the result depends on the machine's speed.
+    categorical : list of str or int, default=None
+        The columns that hold categories although they look like numbers, by name or by position.
+    random_state : int, RandomState or None, default=None
+        The seed of the batches. The same seed gives the same model on any number of threads.
+    n_jobs : int, default=None
+        The number of threads. `None` uses every core.
+    verbose : bool, default=False
+        Whether `fit` shows a progress bar.
+    encoder : TableEncoder, default=None
+        An encoder with other settings, such as `dayfirst` or `ignore`. A copy of it is fitted.
+
+    Attributes
+    ----------
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        How much the predictions depend on each input column. The values add up to 1, unless the
+        model is a constant. They are computed when they are first read.
+    encoder_ : TableEncoder
+        The fitted encoder.
+    n_features_in_ : int
+        The number of columns in training.
+    feature_names_in_ : ndarray of str of shape (n_features_in_,)
+        Their names, if all are strings.
+"""
+
+
+def _one_column(model: AutoModel, y: Any) -> NDArray[Any]:
+    if y is None:
+        name = type(model).__name__
+        raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+    require_known_targets(y := without_padding(y))
+    return np.asarray(column_or_1d(y, warn=True))
+
+
+class AutoClassifier(ClassifierMixin, AutoModel):
+    __doc__ = f"""A classifier for raw tables, which needs no preparation and no tuning.
+
+    It encodes the table, learns several kernels from it, fits ridge regression with each, and
+    blends them into calibrated probabilities by their leave-one-out predictions.
+    {_PARAMETERS}    classes_ : ndarray of shape (n_classes,)
+        The labels, in the order of the columns of `predict_proba`.
+    loss_ : float
+        An estimate of the log loss on new rows.
+    """
+
+    _saved: ClassVar = {**AutoModel._saved, "classes_": fields.Array("scores")}
+    _loss_name = "log loss"
+
+    @all_or_nothing
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (n_samples, n_features)
+            The raw table.
+        y : array-like of shape (n_samples,)
+            The labels, of up to 1,000 classes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts, relative to the others.
+
+        Returns
+        -------
+        self : object
+            The fitted model.
+        """
+        deadline = self._deadline()
+        self.classes_, _, labels, weights = find_classes(_one_column(self, y), sample_weight, None)
+        if (classes := len(self.classes_)) > _MAX_CLASSES:
+            raise ValueError(
+                f"y has {classes:,} classes, and the limit is {_MAX_CLASSES:,}. If it holds "
+                "amounts, use AutoRegressor."
+            )
+        shape = len(PLANS), len(labels), classes
+        require_room(shape, 8, "The coefficients", "Use fewer rows or classes.")
+        with progress_bar("AutoClassifier", self.verbose) as progress:
+            problem, seed, threads = self._prepare(X, labels, classes, weights)
+            ensemble = fit_ensemble(PLANS, problem, seed, deadline, progress, threads)
+        self._predictor = Predictor.of(ensemble, problem.X)
+        checked = problem.take(slice(len(ensemble.left_out)))
+        total, _ = log_loss(checked)(ensemble.left_out)
+        self.loss_ = ensemble.optimism * total / float(checked.weights.sum())
+        self._constant_loss = float(entr(problem.coding.decode(np.zeros((1, 1)))).sum())
+        return self
+
+    def predict_proba(self, X: MatrixLike) -> Floats:
+        """Return the probability of each class.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (n_queries, n_features)
+            The raw table. A frame's columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_classes)
+            A column for each of `classes_`.
+        """
+        encoded = self._encoded(X)
+        chances: Floats = softmax(self._predictor(encoded, thread_count(self.n_jobs)), axis=1)
+        if self._copies is not None:
+            # Each copy is one vote for its label, and the model has one more.
+            rows, places = self._copies.find(encoded)
+            chances[rows, self._copies.y[places].astype(np.int64)] += self._copies.counts[places]
+            chances[rows] /= self._copies.counts[places, None] + 1
+        return chances
+
+    def predict(self, X: MatrixLike) -> NDArray[Any]:
+        """Return the most probable class of each row of the raw table X."""
+        places = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[places])
+
+    @staticmethod
+    def _check_saved(state: State, sizes: Sizes) -> None:
+        AutoModel._check_saved(state, sizes)
+        require(sizes["scores"] >= 2, "it has fewer than two classes")
+        labels = state["copies"]["y"] if state["copies"] else []
+        require(np.isin(labels, np.arange(sizes["scores"])).all(), "a copy has no class")
+
+
+_RATIOS: fields.Fields = {
+    "ordered": fields.Reals("ratios"),
+    "levels": fields.Reals("ratios"),
+    "least_root": fields.NUMBER,
+}
+
+
+class AutoRegressor(RegressorMixin, AutoModel):
+    __doc__ = f"""A regressor for raw tables, which needs no preparation and no tuning.
+
+    It encodes the table, learns several kernels from it, fits ridge regression with each, and
+    blends them by their leave-one-out predictions. It also learns where its errors are large.
+    {_PARAMETERS}    loss_ : float
+        An estimate of the root mean squared error on new rows.
+    """
+
+    _saved: ClassVar = {
+        **AutoModel._saved,
+        "coding": CODING,
+        "is_never_negative": fields.FLAG,
+        "error_roots": fields.Apart(PREDICTOR, features="widened", scores="scores"),
+        "ratios": fields.Record(Ratios, _RATIOS),
+    }
+    _loss_name = "RMSE"
+
+    @all_or_nothing
+    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (n_samples, n_features)
+            The raw table.
+        y : array-like of shape (n_samples,)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts, relative to the others.
+
+        Returns
+        -------
+        self : object
+            The fitted model.
+        """
+        deadline = self._deadline()
+        targets = check_targets(_one_column(self, y))
+        weights = check_weights(sample_weight, len(targets))
+        if np.count_nonzero(weights) < 2:
+            raise ValueError("AutoRegressor needs at least 2 rows, but it got 1 sample.")
+        with progress_bar("AutoRegressor", self.verbose) as progress:
+            given, seed, threads = self._prepare(X, targets, 0, weights)
+            self._coding, self._is_never_negative = given.coding, bool(given.y.min() >= 0)
+            problem = Problem.of(given.X, given.targets()[:, 0], 0, given.weights, given.sources)
+            sooner = time.monotonic() * (1 - _MEAN_SHARE) + deadline * _MEAN_SHARE
+            first, last = part_of(progress, 0, _MEAN_SHARE), part_of(progress, _MEAN_SHARE, 1)
+            mean = fit_ensemble(PLANS, problem, seed, sooner, first, threads)
+            rows, roots, self._ratios = fit_intervals(problem, mean, seed, deadline, last, threads)
+        self._predictor, self._error_roots = (
+            Predictor.of(mean, problem.X),
+            Predictor.of(roots, rows),
+        )
+        checked = problem.take(slice(len(mean.left_out)))
+        square = np.average((checked.y - mean.left_out[:, 0]) ** 2, weights=checked.weights)
+        self.loss_ = math.sqrt(mean.optimism * square) * given.coding.scale
+        self._constant_loss = given.coding.scale if problem.y.any() else 0.0
+        return self
+
+    def predict(self, X: MatrixLike) -> Floats:
+        """Return the expected target of each row of the raw table X."""
+        encoded = self._encoded(X)
+        values = self._in_units(self._predictor(encoded, thread_count(self.n_jobs)))[:, 0]
+        return self._with_copies(encoded, values)
+
+    def predict_interval(self, X: MatrixLike, level: float = 0.9) -> Floats:
+        """Return an interval that holds a new row's target with this probability.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (n_queries, n_features)
+            The raw table. A frame's columns are matched by name.
+        level : float, default=0.9
+            The probability, between 0 and 1. The target is as likely to be above as below.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, 2)
+            The lower and the upper end. The interval always holds the result of `predict`.
+        """
+        if not 0 < check_real("level", level) < 1:
+            raise ValueError(f"level must be between 0 and 1, such as 0.9; got {level!r}.")
+        encoded, threads = self._encoded(X), thread_count(self.n_jobs)
+        scores = self._predictor(encoded, threads)
+        sizes = self._ratios.sizes(self._error_roots(with_predictions(encoded, scores), threads))
+        low, high = self._in_units(scores + sizes * self._ratios.ends(level)).T
+        middle = self._with_copies(encoded, self._in_units(scores)[:, 0])
+        return np.column_stack([np.minimum(low, middle), np.maximum(high, middle)])
+
+    def _in_units(self, scores: Floats) -> Floats:
+        values = self._coding.decode(scores)
+        return np.maximum(values, 0) if self._is_never_negative else values
+
+    def _with_copies(self, encoded: Values, values: Floats) -> Floats:
+        if self._copies is not None:
+            rows, places = self._copies.find(encoded)
+            values[rows] = self._copies.y[places]
+        return values
+
+    @staticmethod
+    def _check_saved(state: State, sizes: Sizes) -> None:
+        AutoModel._check_saved(state, sizes)
+        coding = state["coding"]
+        has_one_output = (sizes["scores"], sizes["outputs"], coding["classes"]) == (1, 1, 0)
+        require(has_one_output and coding["scale"] > 0, "it does not predict one number")
+        require(sizes["widened"] == sizes["encoded"] + 1, "its two models do not match")
+        require(sizes["ratios"] > 0, "it has no errors to draw intervals from")
