@@ -11,7 +11,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 import mercer
-from bench import conditions, family, ridge, sweep, workloads
+from bench import auto, conditions, family, ridge, sweep, workloads
 from bench.against_numpy import compare, gram_cases, model_cases
 from bench.cache import compare_caching
 from bench.contention import compare_contention
@@ -45,6 +45,9 @@ SECTIONS = (
     "growth",
     "gradient",
     "tables",
+    "auto",
+    "auto-checks",
+    "auto-large",
     "cluster",
 )
 PEERS = (
@@ -53,6 +56,7 @@ PEERS = (
     "scikit-learn",
     "scikit-learn-intelex",
     "himalaya",
+    "catboost",
     "lightgbm",
     "distributed",
 )
@@ -75,6 +79,15 @@ def parse_arguments() -> argparse.Namespace:
         help="for the svm and resources sections, instead of their usual ones",
     )
     parser.add_argument("--json", type=Path, default=Path("bench-results.json"))
+    add = parser.add_argument_group("the auto sections").add_argument
+    add("--rows", nargs="+", type=int, help="training rows, for auto and auto-large")
+    add("--seed", type=int, default=0, help="of the shuffle, and of generated tables")
+    add(
+        "--tables",
+        type=Path,
+        default=workloads.data_folder() / "tables" if os.environ.get("MERCER_DATA") else None,
+        help="a folder with index.csv; by default $MERCER_DATA/tables, or else generated tables",
+    )
     options = parser.parse_args()
     options.only = options.only or (SECTIONS if options.real else SECTIONS[:4])
     reads_files = options.real and not set(options.only) <= {
@@ -86,6 +99,9 @@ def parse_arguments() -> argparse.Namespace:
         "growth",
         "gradient",
         "tables",
+        "auto",
+        "auto-checks",
+        "auto-large",
         "large",
         "scaling",
         "cluster",
@@ -145,6 +161,14 @@ def run_section(section: str, options: argparse.Namespace) -> Iterator[Table]:
         from bench import tables  # only this section needs LightGBM
 
         return tables.compare_tables(1_000_000 if real else 50_000, stopwatch)
+    if section == "auto":
+        rows = options.rows or ((3000, 30_000) if real else (3000,))
+        return auto.compare_auto(options.tables, rows, options.seed)
+    if section == "auto-checks":
+        return auto.check_auto(options.tables, 1 if real else 0.1, options.seed)
+    if section == "auto-large":
+        rows = options.rows or ((100_000, 1_000_000) if real else (1000, 10_000))
+        return auto.measure_large(rows, options.seed)
     if section == "cluster":
         from bench import cluster  # only this section needs Dask
 

@@ -1,13 +1,14 @@
 """The benchmarks run, and their entrants compute the same thing. Nothing here is timed."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from bench import against_numpy, family, ridge, sweep, tables, workloads
+from bench import against_numpy, auto, family, ridge, sweep, tables, workloads
 from bench.cache import run_case
 from bench.measure import Stopwatch
 from bench.svm import compare_svms
-from mercer import TableEncoder
+from mercer import AutoRegressor, TableEncoder
 from oracles import assert_close
 
 CASES = [
@@ -61,6 +62,36 @@ def test_the_encoders_share_their_plain_outputs():
     for theirs in tables.encode_with_peer(frame, y).T[:-1]:  # The target means differ.
         # The peer also scales the indicators of gaps.
         assert np.max(np.corrcoef(theirs, ours.T)[0, 1:]) == pytest.approx(1, abs=1e-9)
+
+
+def test_the_race_on_raw_tables_follows_its_protocol(tmp_path):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": random.normal(size=150), "town": random.choice(["a", "b", ""], 150)})
+    order = frame.sample(frac=1, random_state=3).index
+    labels = np.where(frame["x"] + random.normal(size=150) > 0, "yes", "no")
+    labels[order[-1]] = "new"
+    frame.assign(y=labels).to_csv(tmp_path / "labels.csv.gz", index=False)
+    frame.assign(y=np.sin(3 * frame["x"])).to_csv(tmp_path / "wave.csv.gz", index=False)
+    (tmp_path / "index.csv").write_text("name,task\nlabels,classification\nwave,regression\n")
+
+    tasks = list(auto.read_tasks(tmp_path, 3000, seed=3))
+    assert [list(task.frame.index) for task in tasks] == [list(order[:-1]), list(order)]
+    details, summary = auto.race("Race", tasks, peers=["constant", "linear"])
+    classes, numbers = details.rows
+    share = np.mean(labels[order[:100]] == "yes")
+    chances = np.where(labels[order[100:-1]] == "yes", share, 1 - share)
+    assert classes["constant loss"] == pytest.approx(-np.log(chances).mean())
+
+    wave = pd.read_csv(tmp_path / "wave.csv.gz").loc[order]
+    X, y = wave[["x", "town"]], wave["y"].to_numpy()
+    model = AutoRegressor(random_state=0).fit(X[:100], y[:100])
+    assert numbers["loss"] == pytest.approx(np.mean((model.predict(X[100:]) - y[100:]) ** 2) ** 0.5)
+    low, high = model.predict_interval(X[100:]).T
+    assert numbers["in the 90% interval"] == np.mean((low <= y[100:]) & (y[100:] <= high))
+
+    ratios = [row["loss"] / row["constant loss"] for row in details.rows]
+    assert summary.rows[0]["loss, geometric mean"] == pytest.approx(np.prod(ratios) ** 0.5)
+    assert (summary.rows[0]["won"], summary.rows[0]["worst table"]) == (2, "labels")
 
 
 def test_the_cache_saves_entries_and_changes_nothing():
