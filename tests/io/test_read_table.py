@@ -120,6 +120,7 @@ def test_spaces_between_numbers_and_a_tab_before_a_name():
 
 
 def test_two_tabs_around_a_gap_are_not_one():
+    assert cells(read("1\t\t3\n4\t5\t\n7\t\t9\n")) == [[1, None, 3], [4, 5, None], [7, None, 9]]
     assert cells(read("a\tb\tc\n1\t\t3\n4\t5\t\n7\t8\t9\n")) == [
         [1, None, 3],
         [4, 5, None],
@@ -133,6 +134,11 @@ def test_header_one_name_short(frame, separator, columns):
     frame = frame[columns].rename("r{}".format)
     table = read(frame.to_csv(sep=separator, index_label=False, quoting=csv.QUOTE_NONNUMERIC))
     pd.testing.assert_frame_equal(table, frame.reset_index(names="Unnamed: 0"))
+
+
+def test_a_title_one_cell_short_is_no_header():
+    table = read("Survey, wave two\n\na,b,c\n" + "x,y,z\nu,v,w\n" * 3)
+    assert (list(table), len(table)) == (["a", "b", "c"], 6)
 
 
 def test_rows_of_only_separators():
@@ -273,6 +279,11 @@ def test_rows_agree_with_the_csv_module(monkeypatch, body, separator, data):
     odd = ["k", *body[0][:2]] if data.draw(st.booleans()) else ["k", *body[0], "more"]
     with pytest.raises(ValueError, match=rf"line {line}, column \d: it has {len(odd)} cells"):
         read(written([*lines, odd, lines[1]]), **options)
+
+
+@pytest.mark.parametrize("cell", ["'a' and 'b'", "'90s", "rock 'n' roll", "5', 'x', 6'"])
+def test_apostrophes_are_no_quotes(cell):
+    assert cells(read(f"a\tb\n{cell}\t1\nx\t2\n\x1a")) == [[cell, 1], ["x", 2]]
 
 
 def test_inch_marks_hide_no_separator():

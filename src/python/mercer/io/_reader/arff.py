@@ -14,7 +14,7 @@ from mercer._tables.names import counted
 from mercer.io._reader.cells import Cells
 from mercer.io._reader.errors import FileError, quoted
 from mercer.io._reader.records import Record
-from mercer.io._reader.source import Source, require_modest
+from mercer.io._reader.source import Source, reporting_damage, require_modest
 from mercer.io._reader.table import Table
 
 _START = re.compile(rb"(?:\s*+%[^\n]*+)*+\s*+@relation\b", re.IGNORECASE)
@@ -23,17 +23,9 @@ _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _NUMERIC = ("numeric", "real", "integer")
 # The fields of Java's date patterns, as strptime writes them.
 _DATE_FIELDS = {
-    **{"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m", "dd": "%d"},
-    **{
-        "d": "%d",
-        "HH": "%H",
-        "H": "%H",
-        "hh": "%I",
-        "mm": "%M",
-        "ss": "%S",
-        "SSS": "%f",
-        "a": "%p",
-    },
+    **{"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m"},
+    **{"dd": "%d", "d": "%d", "HH": "%H", "H": "%H", "hh": "%I", "a": "%p", "mm": "%M"},
+    **{"ss": "%S", "SSS": "%f", "z": "%Z", "Z": "%z", "X": "%z", "XXX": "%z"},
 }
 
 
@@ -121,19 +113,14 @@ def _typed(table: Table, at: int, kind: str, *details: str) -> Any:
     if kind == "string":
         return cells.array
     if kind == "{":
-        levels, wanted = (
-            pd.Index([*dict.fromkeys(filter(None, details))], dtype=cells.dtype),
-            "one of the attribute's values",
-        )
+        levels = pd.Index([*dict.fromkeys(filter(None, details))], dtype=cells.dtype)
         values = pd.Categorical.from_codes(levels.get_indexer(cells), levels)
+        wanted = "one of the attribute's values"
     else:
-        pattern = (
-            re.sub(r"'(.*?)'|([a-zA-Z])\2*", _date_field, details[0]) if details else "ISO8601"
-        )
-        values, wanted = (
-            pd.to_datetime(cells, format=pattern, errors="coerce").array,
-            "a date in the attribute's format",
-        )
+        form = re.sub(r"'(.*?)'|([a-zA-Z])\2*", _date_field, details[0]) if details else "ISO8601"
+        with reporting_damage(table.name, "ARFF file"):
+            dates = pd.to_datetime(cells, format=form, errors="coerce", utc="%z" in form.lower())
+        values, wanted = dates.array, "a date in the attribute's format"
     if (strays := pd.isna(values) & cells.notna().to_numpy()).any():
         row = int(strays.argmax())
         raise table.error(f"{quoted(cells.iloc[row])} is not {wanted}. Correct it.", at, row)

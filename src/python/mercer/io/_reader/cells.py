@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from mercer.io._reader.numbers import NUMBER, is_missing, tidy
 
 _TO_POINT = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
-_SAMPLE = 2000
+_RUNS, _RUN = 40, 50  # A sample is this many runs of this many cells.
 
 
 def as_text(value: Any) -> str:
@@ -57,8 +57,11 @@ class Cells:
     @cached_property
     def sample(self) -> Self:
         """Return cells from all over a long column."""
-        step = len(self._values) // _SAMPLE
-        return self.take(slice(None, None, step)) if step > 1 else self
+        if len(self._values) < 2 * _RUNS * _RUN:
+            return self
+        starts = np.linspace(0, len(self._values) - _RUN, _RUNS, dtype=int)
+        runs = [np.asarray(self._values[start : start + _RUN], object) for start in starts]
+        return type(self)(np.concatenate(runs))
 
     def counts(self) -> Counter[str]:
         return Counter(dict(zip(self.distinct, np.bincount(self.codes).tolist(), strict=True)))

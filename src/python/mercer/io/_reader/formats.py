@@ -14,7 +14,7 @@ from mercer._tables.names import counted
 from mercer.io._reader.arff import is_arff, read_arff
 from mercer.io._reader.delimited import read_delimited
 from mercer.io._reader.errors import FileError
-from mercer.io._reader.layout import TOTALS
+from mercer.io._reader.header import ends_with_totals
 from mercer.io._reader.records import QUOTES, SEPARATOR_WORDS, ReadOptions
 from mercer.io._reader.source import Source, read_source
 from mercer.io._reader.table import Table
@@ -52,22 +52,10 @@ def open_table(source: Source, options: ReadOptions) -> Table:
 
 
 def _refuse_totals(table: Table) -> None:
-    """Refuse a last row that is labelled as totals, or that holds the sums of its columns."""
-    first = table.texts.get(0)
-    is_labelled = (
-        first and TOTALS.fullmatch(first.at(-1)) and (first.codes == first.codes[-1]).sum() == 1
-    )
-    if is_labelled or _ends_with_sums([x for x in table.typed.values() if x.dtype.kind in "if"]):
-        problem = "this looks like a row of totals. "
-        problem += "Leave it out with --footer 1, or keep it with --footer 0."
-        raise FileError(table.name, problem, int(table.lines[-1]), unit=table.unit)
-
-
-def _ends_with_sums(columns: list[Any]) -> bool:
-    ended = [x for x in columns if len(x) > 10 and not np.isnan(x[-1])]
-    with np.errstate(all="ignore"):
-        is_sum = (np.isclose(x[-1], np.nansum(x[:-1]), 1e-4, 0) for x in ended)
-        return bool(ended) and all(is_sum) and any(np.count_nonzero(x) > 10 for x in ended)
+    if ends_with_totals(table.texts.get(0), [*table.typed.values()]):
+        problem = "this looks like a row of totals."
+        remedy = "Leave it out with --footer 1, or keep it with --footer 0."
+        raise FileError(table.name, f"{problem} {remedy}", int(table.lines[-1]), unit=table.unit)
 
 
 def read_table(

@@ -14,7 +14,7 @@ import pandas as pd
 from mercer._support.arrays import Indices
 from mercer.io._reader.cells import Cells
 from mercer.io._reader.numbers import are_numbers, find_decimal_mark, is_missing, looks_numeric
-from mercer.io._reader.records import Record, dialect
+from mercer.io._reader.records import Record, csv_arguments
 from mercer.io._reader.rows import BLOCK, Rows
 from mercer.io._reader.table import Table
 
@@ -81,7 +81,7 @@ class Parser:
                 skip_blank_lines=False,
                 keep_default_na=False,
                 low_memory=self.width < _WIDE,
-                **dialect(self.separator, self.quote),
+                **csv_arguments(self.separator, self.quote),
                 **options,
             )
         return (

@@ -40,7 +40,7 @@ class Record(NamedTuple):
         return self.cells[0].startswith(("# ", "```")) or self.cells == ["#"]
 
 
-def dialect(separator: str, quote: str) -> dict[str, Any]:
+def csv_arguments(separator: str, quote: str) -> dict[str, Any]:
     """Return the arguments that both `csv.reader` and `pandas.read_csv` take."""
     quoting = csv.QUOTE_MINIMAL if QUOTES[quote] else csv.QUOTE_NONE
     marks = {"delimiter": separator, "quotechar": QUOTES[quote]}
@@ -49,7 +49,7 @@ def dialect(separator: str, quote: str) -> dict[str, Any]:
 
 def read_cells(lines: Iterable[str], separator: str, quote: str) -> Any:
     csv.field_size_limit(2**31 - 1)
-    return csv.reader(lines, **dialect(separator, quote))
+    return csv.reader(lines, **csv_arguments(separator, quote))
 
 
 def read_records(lines: Iterable[str], separator: str, quote: str, line: int) -> Iterator[Record]:

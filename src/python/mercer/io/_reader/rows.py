@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from mercer._support.arrays import Indices
 from mercer._tables.names import counted
 from mercer.io._reader.errors import FileError
-from mercer.io._reader.layout import Head
+from mercer.io._reader.header import Head
 from mercer.io._reader.records import QUOTES, Record, read_cells
 
 _END = "\0"  # No file holds it. It follows the last line, and so ends up in a quote that is open.

@@ -46,7 +46,7 @@ def read_source(name: str, read: Callable[[], bytes], encoding: str | None) -> S
     if data.startswith(b"\x93NUMPY") or data[257:262] == b"ustar":
         raise FileError(name, "it is a NumPy file or a tar archive, and not a table.")
     data, encoding = _as_utf8(name, data, encoding)
-    data = data.removeprefix("\ufeff".encode())
+    data = data.removeprefix("\ufeff".encode()).removesuffix(b"\x1a")  # DOS ends a file so.
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if (at := data.find(b"\0")) >= 0:

@@ -14,7 +14,7 @@ from mercer._tables.names import counted, find_name, listed
 from mercer.io._reader.cells import Cells, as_text
 from mercer.io._reader.delimited import describe_head
 from mercer.io._reader.errors import FileError, import_extra
-from mercer.io._reader.layout import Head
+from mercer.io._reader.header import Head
 from mercer.io._reader.numbers import is_missing
 from mercer.io._reader.records import ReadOptions, Record
 from mercer.io._reader.rows import warn_of_empty_rows
@@ -65,11 +65,8 @@ def _from_arrow(values: Any) -> Any:
         if kind in ("decimal", "empty"):
             return values.astype(np.float64).to_numpy()
         return values.map(str, na_action="ignore").to_numpy()  # They are lists, bytes or times.
-    return (
-        values.to_numpy()
-        if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iuf"
-        else values.array
-    )
+    is_plain = isinstance(values.dtype, np.dtype) and values.dtype.kind not in "Mm"
+    return values.to_numpy() if is_plain else values.array
 
 
 def read_workbook(source: Source, options: ReadOptions) -> Table:

@@ -1,56 +1,20 @@
-"""Detect a table's quotes, separator and header from its first lines."""
+"""Tell a table's rows from the titles and the header above them, and from totals below them."""
 
 import re
 from collections import Counter
 from collections.abc import Collection
-from itertools import dropwhile
+from typing import Any
+
+import numpy as np
 
 from mercer._tables.names import name_key
+from mercer.io._reader.cells import Cells
 from mercer.io._reader.errors import FileError
-from mercer.io._reader.numbers import NUMBER, is_missing, looks_numeric
-from mercer.io._reader.records import ReadOptions, Record, read_cells
+from mercer.io._reader.numbers import is_missing, looks_numeric
+from mercer.io._reader.records import ReadOptions, Record
 
 _DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}\b")
-_OPENED = re.compile(r"(?<![^\s,;|])(?:('(?:[^'\n]|'')*+')(?![^\s,;|])|['\"])")
-TOTALS = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
-
-
-def find_quote(lines: list[str]) -> str:
-    """Return "single" if each quote that starts a word is single and closed, and one a cell."""
-    text = "\n".join(lines)
-    is_single = all(_OPENED.findall(text)) and re.search(r"(?m)(^|[,;|\t] *|[\d'] +)'", text)
-    return "single" if is_single else "double"
-
-
-def find_separator(lines: list[str], quote: str) -> str:
-    """Return the separator that cuts most lines alike. A space stands for any spaces and tabs."""
-
-    def agreement(separator: str, rows: list[str]) -> int:
-        widths = Counter(map(len, read_cells(rows, separator, quote)))
-        return max((count for width, count in widths.items() if width > 1), default=0)
-
-    # A tab that follows another separator is only padding.
-    has_tabs = any(re.search(r"(^|[^;|,\s]) *\t", line) for line in lines)
-    best = max("\t" * has_tabs + ";|,", key=lambda separator: agreement(separator, lines))
-    if any(re.match(r'"[^"]*" +"', line) for line in lines[:5]):  # R writes this.
-        return " "
-    is_cut, words = 2 * agreement(best, lines) > len(lines), lines[-1].split()
-    rows = [*dropwhile(lambda line: is_cut and best not in line, map(str.strip, lines))]
-    aligned = agreement(" ", [" ".join(row.split()) for row in rows])
-    lead = aligned - agreement(best, rows)
-    is_numeric = 2 * sum(map(looks_numeric, words)) >= len(words) > 1
-    if is_cut:  # Spaces still win if tabs are uneven, or if a cell is a run of numbers.
-        cells = [cell.split() for cell in lines[-1].split(best) if not looks_numeric(cell.strip())]
-        has_run = is_numeric and any(len(x) > 1 and all(map(looks_numeric, x)) for x in cells)
-        return " " if (lead >= 0 and has_run) or (lead > 0 and best == "\t") else best
-    is_regular = len(words) > 2 and aligned >= max(len(lines) - 1, 5)
-    return " " if lead > 0 and (is_numeric or is_regular) else best if best in lines[-1] else ","
-
-
-def may_be_decimal_commas(lines: list[str]) -> bool:
-    """Return whether lines such as 1,5 could be one column as well as two."""
-    rows = [*dropwhile(lambda line: "," not in line, lines)]
-    return bool(rows) and all(NUMBER[","].fullmatch(x) or is_missing(x) for x in rows)
+_TOTALS = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
 
 class Head:
@@ -93,12 +57,11 @@ class Head:
         return None, next(rows, self.records[0]).line - 1
 
     def _is_title(self, record: Record) -> bool:
-        is_lone = sum(map(bool, record.cells)) == 1 < self.used and not looks_numeric(
-            record.cells[0]
-        )
-        return record.is_comment() or (
-            is_lone and not self.count(record.cells)[0] and not any(self._recurring(record)[:1])
-        )
+        """Return whether this is a comment, or one word that is unlike the rows below."""
+        if record.is_comment() or sum(map(bool, record.cells)) > 1 or self.used == 1:
+            return record.is_comment()
+        has_number = looks_numeric(record.cells[0]) or self.count(record.cells)[0]
+        return not (has_number or any(self._recurring(record)[:1]))
 
     def _aligned(self, record: Record) -> Record:
         """R's header has no name for the first column, which holds the rows' names."""
@@ -112,24 +75,23 @@ class Head:
         for record in full:
             numbers, words = self.count(self._aligned(record).cells)
             known = keys & {*map(name_key, record.cells)}
-            if 2 * len(known) > len(keys) and (
-                words or len(known) == len(keys) > 1 or not all(map(looks_numeric, known))
-            ):
+            is_chance = all(map(looks_numeric, known)) and not len(known) == len(keys) > 1
+            if 2 * len(known) > len(keys) and (words or not is_chance):
                 return self._aligned(record)
             if not (words or record.is_comment()) or (found and any(self._recurring(record))):
                 break
             if words > numbers:
                 found = [*found, record] if found and self._rivals(found[-1], record) else [record]
         if len(found) > 1:
-            problem = (
-                f"this {self.unit} and {self.unit} {found[-1].line} both look like the header."
-            )
+            problem = f"it and {self.unit} {found[-1].line} both look like the header."
             remedy = f"Choose one with --header LINE, and remove any {self.unit} of units below it."
             raise FileError(self.name, f"{problem} {remedy}", found[-2].line, unit=self.unit)
-        full = [record for record in full if not record.is_comment()]
-        if found or (full and self._is_unlike_the_rows(full[0], keys)):
-            return self._aligned((found or full)[0])
-        return None
+        if found:
+            return self._aligned(found[0])
+        first = next((x for x in full if self.fits(x) and not x.is_comment()), None)
+        if first and self._is_unlike_the_rows(first, keys):
+            return first
+        return self._aligned(full[0]) if full and not self.fits(full[0]) else None
 
     def _is_full(self, record: Record) -> bool:
         return self.fits(record) and 2 * (sum(map(bool, record.cells[1:])) + 1) > self.used
@@ -149,8 +111,8 @@ class Head:
 
     def _is_unlike_the_rows(self, first: Record, keys: set[str]) -> bool:
         """Return whether this is a header, where the names are numbers or the rows are text."""
-        if first is self.records[-1] or not self.fits(first) or keys == {*first.cells}:
-            return not self.fits(first) or keys == {*first.cells}
+        if first is self.records[-1] or keys == {*first.cells}:
+            return keys == {*first.cells}
         if not self.numeric:
             seen, often = self._recurring(first), self._recurring(first, 2)
             return 2 * sum(seen) < len(seen) and not (often and all(often))
@@ -169,3 +131,13 @@ class Head:
 
 def _is_value(cell: str) -> bool:
     return looks_numeric(cell) or bool(_DATE.match(cell))
+
+
+def ends_with_totals(first: Cells | None, typed: list[Any]) -> bool:
+    """Return whether the last row alone is labelled as totals, or holds its columns' sums."""
+    if first and _TOTALS.fullmatch(first.at(-1)) and first.counts()[first.at(-1)] == 1:
+        return True
+    ended = [x for x in typed if x.dtype.kind in "if" and len(x) > 10 and not np.isnan(x[-1])]
+    with np.errstate(all="ignore"):
+        are_sums = all(np.isclose(x[-1], np.nansum(x[:-1]), 1e-4, 0) for x in ended)
+    return are_sums and any(np.count_nonzero(np.nan_to_num(x)) > 10 for x in ended)
