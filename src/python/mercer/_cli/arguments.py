@@ -9,7 +9,7 @@ from mercer._engine.info import VERSION
 from mercer._tables.scaling import SCALES
 from mercer.io._reader.records import QUOTES, SEPARATOR_WORDS
 
-MODELS = ("svc", "nu-svc", "svr", "nu-svr", "one-class", "ridge")
+MODELS = ("svc", "nu-svc", "svr", "nu-svr", "one-class", "ridge", "auto")
 # The parameters of each kernel.
 KERNELS = {
     "rbf": ("gamma",),
@@ -47,6 +47,7 @@ _POSITIVE = _checked(float, "a number above 0", lambda value: 0 < value < math.i
 _NON_NEGATIVE = _checked(float, "a number from 0", lambda value: 0 <= value < math.inf)
 _REAL = _checked(float, "a number", math.isfinite)
 _SHARE = _checked(float, "a number above 0, up to 1", lambda value: 0 < value <= 1)
+_LEVEL = _checked(float, "a number between 0 and 1", lambda value: 0 < value < 1)
 _ENCODING = _checked(str, "an encoding, such as cp1251", lambda name: bool("a".encode(name)))
 _CHARACTER = _checked(str, "one character, tab or space", lambda text: len(text.encode()) == 1)
 
@@ -114,9 +115,11 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("model").add_argument
     add("--model", choices=MODELS, help="default: svc for classes, svr for numbers")
+    add("--max-time", type=_POSITIVE, metavar="SECONDS", help="of auto; less gives a coarser model")
+    add("--task", choices=("classification", "regression"), help="of auto; default: inferred")
     add("--landmarks", type=_whole(1), metavar="M", help="approximate the kernel with M rows")
     add("--exact", **_SWITCH, help="fit the exact model, however many rows there are")
-    add("--kernel", choices=KERNELS, default="rbf", help="default: rbf")
+    add("--kernel", choices=KERNELS, help="default: rbf")
     add("--C", type=_POSITIVE, help="the cost of an error; default: 1")
     add("--gamma", type=_gamma, help="a number, scale (the default), median or auto")
     add("--degree", type=_whole(1), help="of poly; default: 3")
@@ -132,7 +135,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--cv", type=_whole(2), metavar="K", help="folds (5); without --tune, only report a score")
     add("--group", metavar="COLUMN", help="keep the rows that share its value in one fold")
     add("--scoring", metavar="NAME", help="one of scikit-learn's; default: accuracy or r2")
-    add("--seed", type=_whole(0), help="of the folds and the landmarks; default: 0")
+    add("--seed", type=_whole(0), help="of the folds, the landmarks and auto; default: 0")
     _add_data(parser, "TRAIN")
 
 
@@ -147,6 +150,7 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
         help=".csv, .tsv, .parquet or .xlsx; default: standard output",
     )
     add("--proba", **_SWITCH, help="add the probability of each class")
+    add("--interval", type=_LEVEL, metavar="LEVEL", help="add a prediction interval, such as 0.9")
     add("--keep", **_COLUMNS, help="copy these from the data")
     add(
         "--escape",

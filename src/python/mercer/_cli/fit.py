@@ -8,6 +8,7 @@ from typing import Any
 
 from sklearn.base import clone
 
+from mercer._cli.auto import check_flags, train_auto
 from mercer._cli.data import describe_data, read_data
 from mercer._cli.model_spec import ModelSpec, make_spec
 from mercer._cli.output import require_writable
@@ -42,25 +43,32 @@ _MOST_EXACT_ROWS, _MOST_QUICKLY_TUNED_ROWS = 100_000, 15_000
 def run(options: Namespace) -> None:
     if options.output == "-":
         raise ValueError("A model cannot go to standard output. Give -o a file name.")
+    check_flags(options)
+    options.kernel = options.kernel or "rbf"
     require_writable(options.output, options.data)
     data = read_data(options, [options.target] if options.target else [])
     training = read_training_set(data, options)
-    spec = make_spec(options, training.task)
-    _check_size(data.name, len(data), spec, options)
 
     start = time.perf_counter()
-    model, found = _train(training, spec, options)
+    if options.model == "auto":
+        model, found = train_auto(data.name, training, options), None
+    else:
+        spec = make_spec(options, training.task)
+        _check_size(data.name, len(data), spec, options)
+        model, found = _train(training, spec, options)
     seconds = time.perf_counter() - start
     set_threads(model, threads=None)
     save(model, options.output)
+    set_threads(model, options.threads)  # The importances in the report need predictions.
 
     report = {"read": describe_data(data)}
     if training.filled:
         report["filled"] = counted(training.filled, "missing value")
     report |= describe_model(model)
-    if options.model in (None, "ridge"):
+    if options.model in (None, "ridge", "auto") and not options.task:
         is_settled = training.task == CLASSIFICATION and model.classes_.dtype.kind in "Ob"
-        report["task"] += ", inferred" + ("" if is_settled else f" ({_OTHER_TASK[training.task]})")
+        remedy = "see --task" if options.model == "auto" else _OTHER_TASK[training.task]
+        report["task"] += ", inferred" + ("" if is_settled else f" ({remedy})")
     if found is not None:
         name = "tuned" if options.tune else "validated"
         report[name] = f"{_score_text(found)} by {found.method}"

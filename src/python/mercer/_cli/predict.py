@@ -24,6 +24,8 @@ def run(options: Namespace) -> None:
     model = open_predictor(options)
     if options.proba and not hasattr(model, "predict_proba"):
         raise FileError(options.model, "--proba needs a classifier fitted with --probability.")
+    if options.interval and not hasattr(model, "predict_interval"):
+        raise FileError(options.model, "--interval needs a regressor fitted with --model auto.")
     inputs = read_input(model, options)
     data, columns = inputs.data, []
     if isinstance(data, Table):
@@ -31,7 +33,8 @@ def run(options: Namespace) -> None:
             values = data.exact_column(at) if is_typed(options.output) else None
             columns.append(Column(data.names[at], values, data.text(at)))
     names = [f"probability_{label}" for label in labels_of(model)] if options.proba else []
-    require_room(options.output, len(data), len(columns) + 1 + len(names))
+    ends = ["lower", "upper"] if options.interval else []
+    require_room(options.output, len(data), len(columns) + 1 + len(names) + len(ends))
 
     predictions = inputs.predictions()
     if task_of(model) == CLASSIFICATION:
@@ -46,6 +49,8 @@ def run(options: Namespace) -> None:
         columns += [Column(f"prediction_{at}", each) for at, each in enumerate(predictions.T, 1)]
     if options.proba:
         columns += map(Column, names, model.predict_proba(inputs.X).T)
+    if options.interval:
+        columns += map(Column, ends, model.predict_interval(inputs.X, options.interval).T)
 
     if is_typed(options.output):
         warn_if_given(options, ["escape"], "on a format that keeps text as text")

@@ -3,20 +3,22 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 from sklearn.pipeline import Pipeline
 
 from mercer._cli.training_set import CLASSIFICATION, OUTLIER_DETECTION, REGRESSION
+from mercer._tables.auto.base import AutoModel
 from mercer._tables.encoding import IDENTIFIER, LEFT_OUT
 from mercer._tables.models import TableModel
-from mercer._tables.names import FileLayout, listed
+from mercer._tables.names import FileLayout, listed, shortened
 from mercer._tables.sparse_encoder import SparseEncoder
 from mercer._tables.summary import describe_columns
 from mercer._tables.table_encoder import TableEncoder
 from mercer.kernels import Kernel
 
 _PARAMETERS = ("C", "nu", "epsilon", "alpha", "class_weight", "probability")
-_MOST_LINES = 50
+_MOST_LINES, _MOST_IMPORTANT = 50, 10
 _INNER = ("best_estimator_", "regressor_")
 
 
@@ -60,6 +62,8 @@ def describe_model(model: Any) -> dict[str, str]:
     if task == CLASSIFICATION and hasattr(model, "classes_"):
         report["classes"] = f"{len(model.classes_)}: {listed(labels_of(model))}"
     first = model[0] if isinstance(model, Pipeline) else model
+    if isinstance(inner := _innermost(model), AutoModel) and hasattr(inner, "encoder_"):
+        return report | _describe_encoder(inner.encoder_) | _describe_auto(inner)
     if encoder is not None:
         report |= _describe_encoder(encoder)
     elif isinstance(first, TableEncoder) and hasattr(first, "n_features_in_"):
@@ -71,7 +75,7 @@ def describe_model(model: Any) -> dict[str, str]:
     if isinstance(model, Pipeline):
         report["steps"] = ", ".join(type(step).__name__ for _, step in model.steps)
     unit = model.unit_ if encoder is not None and task == REGRESSION else 1
-    return report | _describe_estimator(_innermost(model), unit)
+    return report | _describe_estimator(inner, unit)
 
 
 def _describe_encoder(encoder: TableEncoder | SparseEncoder) -> dict[str, str]:
@@ -97,6 +101,20 @@ def _describe_encoder(encoder: TableEncoder | SparseEncoder) -> dict[str, str]:
     if layout and (ignored := [name for name in layout.header if name not in known]):
         report["ignored"] = listed(ignored)
     return report | {"scaling": encoding.scale}
+
+
+def _describe_auto(model: AutoModel) -> dict[str, str]:
+    report = {
+        "model": type(model).__name__,
+        "kernels": "\n".join(each.describe() for each in model._predictor.members)
+        or "none predicts better than a constant",
+        "expected": f"{model._loss_name} {model.loss_:.4g} on new rows, "
+        f"against {model._constant_loss:.4g} for a constant",
+    }
+    shares, names = model.feature_importances_, model.encoder_._encoding.names
+    order = np.argsort(-shares, kind="stable")[:_MOST_IMPORTANT]
+    lines = [f"{shares[at]:6.1%}  {shortened(names[at])}" for at in order if shares[at] > 0]
+    return report | ({"importance": "\n".join(lines)} if lines else {})
 
 
 def _innermost(model: Any) -> Any:

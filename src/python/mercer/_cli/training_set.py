@@ -44,6 +44,10 @@ def read_training_set(data: Data, options: Namespace) -> TrainingSet:
     return _from_table(data, options)
 
 
+def _given_task(options: Namespace) -> str | None:
+    return options.task or _TASKS.get(options.model)
+
+
 def _scale(options: Namespace, X: Any = None) -> str:
     is_dense = X is None or not is_mostly_zero(X)
     if options.kernel == "chi2" and is_dense and options.scale in (None, "minmax"):
@@ -68,7 +72,7 @@ def _from_libsvm(data: SparseFile, options: Namespace) -> TrainingSet:
     values = np.array(labels, np.float64)
     if np.ptp(values) == 0:
         raise FileError(data.name, _constant_target(labels[0]))
-    if (task := _TASKS.get(options.model) or _infer_task(values, labels)) == REGRESSION:
+    if (task := _given_task(options) or _infer_task(values, labels)) == REGRESSION:
         return TrainingSet(encoder, X, task, values)
     _, firsts, codes = np.unique(values, return_index=True, return_inverse=True)
     if _is_nearly_unique(len(firsts), len(data)):
@@ -166,14 +170,14 @@ def _with_targets(table: Table, at: int, is_label: bool) -> Table:
 
 
 def _read_target(table: Table, at: int, options: Namespace, is_label: bool) -> tuple[str, Any]:
-    task, cells = _TASKS.get(options.model), table.text(at)
+    task, cells = _given_task(options), table.text(at)
     if is_label and task == REGRESSION:
-        raise table.error(f"it is --categorical, but {options.model} predicts numbers.", at)
+        model = "regression" if options.task else options.model
+        raise table.error(f"it is --categorical, but {model} predicts numbers.", at)
     if task == REGRESSION or (table.holds_numbers(at) and not is_label):
         remedy = f"Correct it, or pass --categorical {table.names[at]!r} if the target is classes."
-        values = table.numbers(
-            at, "Correct it, or use --model svc." if task == REGRESSION else remedy
-        )
+        other = "--task classification" if options.task else "--model svc"
+        values = table.numbers(at, f"Correct it, or use {other}." if task == REGRESSION else remedy)
         if np.ptp(values) == 0 and len(find_levels(cells)) == 1:
             raise table.error(_constant_target(cells.iloc[0]), at)
         if (task or _infer_task(values, cells.unique())) == REGRESSION:

@@ -23,7 +23,9 @@ from mercer._estimators.classes import (
     find_classes,
     signs_against_rest,
 )
-from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, check_targets
+from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, as_dense, check_targets
+from mercer._support.memory import require_room
+from mercer._tables.auto.base import AutoModel
 from mercer._tables.levels import find_levels, level_values, places
 from mercer._tables.scaling import dense_scaling
 from mercer._tables.table_encoder import TableEncoder
@@ -31,6 +33,8 @@ from mercer._tables.table_encoder import TableEncoder
 
 @dataclass(eq=False, repr=False)
 class TableModel(BaseEstimator):
+    """If `encoder` is None, the estimator takes the raw table, and `encoder_` is its own."""
+
     encoder: Any
     estimator: Any
 
@@ -47,19 +51,31 @@ class TableModel(BaseEstimator):
         return self._fit(X, y, clone(self.estimator).fit)
 
     def _fit(self, X: MatrixLike, y: Any, train: Callable[[Rows, Any], Any]) -> Self:
-        self.encoder_, targets = clone(self.encoder), self._learn_targets(y)
+        targets = self._learn_targets(y)
+        if self.encoder is None:
+            self.estimator_ = train(X, targets)
+            self.encoder_ = self.estimator_.encoder_
+            return self
+        self.encoder_ = clone(self.encoder)
         if isinstance(self.encoder_, TableEncoder):
             self.encoder_.target_type = "classes" if is_classifier(self) else "numbers"
-        self.estimator_ = train(self.encoder_.fit_transform(X, targets), targets)
+        self.estimator_ = train(self._as_taken(self.encoder_.fit_transform(X, targets)), targets)
         return self
 
     def _learn_targets(self, y: Any) -> Any:
         """Learn how to encode the target, and return the values that the estimator must predict."""
         return None
 
-    def _apply(self, method: str, X: MatrixLike) -> NDArray[Any]:
+    def _apply(self, method: str, X: MatrixLike, *arguments: Any) -> NDArray[Any]:
         check_is_fitted(self, "estimator_")
-        return np.asarray(getattr(self.estimator_, method)(self.encoder_.transform(X)))
+        rows = X if self.encoder is None else self._as_taken(self.encoder_.transform(X))
+        return np.asarray(getattr(self.estimator_, method)(rows, *arguments))
+
+    def _as_taken(self, rows: Rows) -> Rows:
+        if not isinstance(self.estimator, AutoModel):
+            return rows
+        require_room(rows.shape, 8, "The dense rows", "Use fewer rows at a time.")
+        return as_dense(rows)
 
 
 class TableClassifier(ClassifierMixin, TableModel):
@@ -69,6 +85,7 @@ class TableClassifier(ClassifierMixin, TableModel):
         codes = self._apply("predict", X)
         return np.asarray(self.classes_[codes])
 
+    @available_if(lambda self: not isinstance(self.estimator, AutoModel))
     def decision_function(self, X: MatrixLike) -> Floats:
         return self._apply("decision_function", X)
 
@@ -101,6 +118,10 @@ class TableRegressor(RegressorMixin, TableModel):
 
     def predict(self, X: MatrixLike) -> Floats:
         return self._in_units(self._apply("predict", X))
+
+    @available_if(lambda self: hasattr(self.estimator, "predict_interval"))
+    def predict_interval(self, X: MatrixLike, level: float = 0.9) -> Floats:
+        return self._in_units(self._apply("predict_interval", X, level))
 
     def _in_units(self, standardised: Floats) -> Floats:
         return np.asarray(standardised * self.unit_ + self.offset_)

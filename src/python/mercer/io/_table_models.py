@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 
 from mercer._estimators import fields
 from mercer._estimators.fields import Fields, Sizes, State, require
+from mercer._tables.auto.base import AutoModel
 from mercer._tables.categories import Categories
 from mercer._tables.dates import PERIODS, Calendar
 from mercer._tables.encoding import CATEGORY, KINDS, LEFT_OUT, Encoding
@@ -33,12 +34,21 @@ class _Levels(fields.Field):
 
 
 class _Encoder(fields.Instance):
-    """A fitted encoder. It defines the size "encoded", which is the width of its output."""
+    """A fitted encoder. It defines the sizes "raw" and "encoded": its inputs and its outputs."""
 
     def check(self, value: Any, sizes: Sizes) -> None:
         super().check(value, sizes)
         require(hasattr(value, "n_features_in_"), "it is not fitted")
-        sizes["encoded"] = value._width
+        sizes["raw"], sizes["encoded"] = value.n_features_in_, value._width
+
+
+class _Estimator(fields.Part):
+    """The estimator of a table's model. It may take the raw table, and hold the encoder itself."""
+
+    def check(self, value: Any, sizes: Sizes) -> None:
+        if isinstance(value, AutoModel) and getattr(value, "n_features_in_", 0) == sizes["raw"]:
+            return
+        super().check(value, sizes)
 
 
 class _Words(fields.Field):
@@ -108,7 +118,7 @@ _SPARSE: Fields = {
 }
 _MODEL: Fields = {
     "encoder_": _Encoder(TableEncoder, SparseEncoder),
-    "estimator_": fields.Part(BaseEstimator, "encoded"),
+    "estimator_": _Estimator(BaseEstimator, "encoded"),
 }
 _CLASSIFIER: Fields = {
     **_MODEL,

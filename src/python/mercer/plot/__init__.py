@@ -11,6 +11,7 @@ from mercer.plot._boundary import decision_boundary
 from mercer.plot._curve import regression_curve
 from mercer.plot._matrices import approximation_error, kernel_matrix, spectrum
 from mercer.plot._search import search_map
+from mercer.plot._warps import warps
 
 __all__ = [
     "approximation_error",
@@ -19,4 +20,5 @@ __all__ = [
     "regression_curve",
     "search_map",
     "spectrum",
+    "warps",
 ]

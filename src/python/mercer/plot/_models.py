@@ -60,7 +60,7 @@ class UnwrappedModel:
             scaler = FunctionTransformer(lambda y: (y - offset) / unit, outer._in_units)
             self.target_transformers.append(scaler)
         if isinstance(outer, TableModel):
-            self.transformers.append(outer.encoder_)
+            self.transformers += [] if outer.encoder is None else [outer.encoder_]
             return outer.estimator_
         if isinstance(outer, MKLClassifier | MKLRegressor):
             return outer.estimator_
