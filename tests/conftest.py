@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+from mercer._solvers.learnt.family import Recipe
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -35,6 +37,15 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="module")
+def few_steps():
+    """Learn each kernel in three steps, for tests that fit often and do not judge the quality."""
+    suited_to = Recipe.suited_to
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Recipe, "suited_to", lambda self, rows, steps=None: suited_to(self, rows, 3))
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -21,6 +21,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, OneHotEncoder, StandardScaler
+from sklearn.utils.validation import check_is_fitted
 
 import mercer as m
 from mercer import kernels as k
@@ -117,6 +118,21 @@ def through_libsvm(model, X, y):
         return m.io.read_libsvm_model(path)
 
 
+def on_many_rows(model, X, y):
+    """These are enough for a hurried model to split them into blocks."""
+    rows = 4 * np.modf(np.outer(np.arange(43, 843), np.sqrt([2, 3, 5])))[0] - 2
+    return model.fit(rows, rows[:, 0] * rows[:, 1] + rows[:, 2])
+
+
+def with_copies(model, X, y):
+    """Repeat each row, and two of the queries."""
+    rows = np.vstack([X, QUERIES[:2]])
+    return model.fit(np.tile(rows, (2, 1)), np.tile(np.append(y, y[:2]), 2))
+
+
+# The time is over at once, so the fit is quick and always the same.
+HURRIED = {"max_time": 1e-9, "random_state": 0}
+
 ENCODER = m.TableEncoder(["colour"])._for_file(FileLayout(["b", "colour", "a"], []))
 
 # By name: the estimator, its input, its target, and perhaps how to fit it.
@@ -189,6 +205,21 @@ CASES = {
         "dense",
         "none",
     ),
+    "KernelLearner": (
+        m.KernelLearner(mix=True, additive=True, max_iter=3, random_state=0),
+        *("dense", "values"),
+    ),
+    "KernelLearner-rfm": (m.KernelLearner("rfm", random_state=0), "sparse", "labels"),
+    "AutoClassifier": (m.AutoClassifier(**HURRIED), "dense", "labels"),
+    "AutoClassifier-copies": (m.AutoClassifier(**HURRIED), "dense", "two", with_copies),
+    "AutoRegressor": (m.AutoRegressor(**HURRIED), "dense", "values"),
+    "AutoRegressor-blocks": (m.AutoRegressor(**HURRIED), "dense", "values", on_many_rows),
+    "AutoRegressor-copies": (m.AutoRegressor(**HURRIED), "dense", "values", with_copies),
+    "Table-classes": (m.AutoClassifier(categorical=["shop"], random_state=0), "raw", "labels"),
+    "Table-values": (
+        m.AutoRegressor(random_state=0, encoder=m.TableEncoder(ignore=["clock"], max_levels=4)),
+        *("raw", "values"),
+    ),
     "SVR-foreign": (m.SVR(kernel=Matern(nu=3.5)), "dense", "values"),
     "SVC-libsvm": (m.SVC(probability=True), "dense", "two", through_libsvm),
     "command-classes": (TableClassifier(ENCODER, m.SVC(probability=True)), "table", "labels"),
@@ -221,8 +252,15 @@ ESTIMATORS = [
 ]
 
 
+# These take gaps, text and dates as they are, and no sparse matrix.
+TAKE_RAW_TABLES = m.AutoClassifier, m.AutoRegressor
+# These learn from random batches and from left-out rows, so a weight is not the same as copies.
+LEARN_KERNELS = (*TAKE_RAW_TABLES, m.KernelLearner)
+
+
 def target_name(model):
-    return "labels" if is_classifier(model) else "values" if is_regressor(model) else "none"
+    takes_values = is_regressor(model) or isinstance(model, m.KernelLearner)
+    return "labels" if is_classifier(model) else "values" if takes_values else "none"
 
 
 def default_case(kind):
@@ -246,8 +284,17 @@ def answers(model, name):
     return answers_to(model, FORMS[CASES[name][1]](QUERIES))
 
 
+def uses(model, methods=METHODS):
+    """Return those of the methods that the model has. A learner answers through its kernel."""
+    if isinstance(model, m.KernelLearner):
+        check_is_fitted(model)
+        return {"kernel": lambda rows: model.kernel_(rows, np.eye(model.n_features_in_))}
+    intervals = ["predict_interval"] if isinstance(model, m.AutoRegressor) else []
+    return {each: getattr(model, each) for each in (*methods, *intervals) if hasattr(model, each)}
+
+
 def answers_to(model, queries):
-    found = {each: getattr(model, each)(queries) for each in METHODS if hasattr(model, each)}
+    found = {name: use(queries) for name, use in uses(model).items()}
     if isinstance(model, m.GPRegressor):
         found["deviation"] = model.predict(queries, return_std=True)[1]
     if getattr(model, "fit_inverse_transform", False):

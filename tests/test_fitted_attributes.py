@@ -11,7 +11,7 @@ from sklearn.linear_model import SGDRegressor
 from sklearn.utils import sparsefuncs
 
 from estimator_list import ESTIMATORS, small, target_for
-from saved_models import X, reloaded
+from saved_models import TAKE_RAW_TABLES, X, reloaded
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best .* (edge|grid)")
 
@@ -70,7 +70,7 @@ def float_arrays(model):
 @pytest.mark.parametrize("kind", ESTIMATORS, ids=lambda kind: kind.__name__)
 def test_scipy_takes_each_array_as_it_takes_a_copy(kind, form):
     model = linear(kind)
-    model.fit(form(THINNED), target_for(model))
+    model.fit(THINNED if kind in TAKE_RAW_TABLES else form(THINNED), target_for(model))
     for name, value in (*float_arrays(model), *float_arrays(reloaded(model))):
         is_sparse = sparse.issparse(value)
         plain = type(value)(value.toarray()) if is_sparse else value.copy()

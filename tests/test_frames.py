@@ -22,7 +22,7 @@ import mercer
 import mercer.plot
 from estimator_list import ESTIMATORS, small, target_for
 from mercer.kernels import RBF, Custom, Linear
-from saved_models import METHODS, TARGETS, fitted, reloaded, table
+from saved_models import TARGETS, fitted, reloaded, table, uses
 from saved_models import X as ROWS
 
 matplotlib.use("Agg")
@@ -35,7 +35,10 @@ WEIGHTS, GROUPS = 1.0 + np.arange(len(ROWS)) % 3, [f"g{at % 4}" for at in range(
 PANDAS, POLARS, ARROW = (pd.DataFrame, pd.Series), (pl.DataFrame, pl.Series), (pa.table, np.array)
 
 each_estimator = partial(pytest.mark.parametrize, "kind", ids=lambda kind: kind.__name__)
-pytestmark = pytest.mark.filterwarnings("ignore:The best .* (edge|grid)")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:The best .* (edge|grid)"),
+    pytest.mark.usefixtures("few_steps"),
+]
 
 
 def having(parameter):
@@ -50,7 +53,7 @@ def fit(model, library, columns=NUMBERS, **series):
 
 
 def answers(model, X):
-    found = {name: np.asarray(getattr(model, name)(X)) for name in METHODS if hasattr(model, name)}
+    found = {name: np.asarray(use(X)) for name, use in uses(model).items()}
     assert found
     return found | {"names": np.asarray(model.feature_names_in_)}
 
@@ -74,7 +77,7 @@ def test_rows_targets_and_weights(kind, library):
     def run(library):
         model, X = fit(small(kind), library, **series)
         found = answers(reloaded(model), X)
-        if (y := target_for(model)) is not None:
+        if hasattr(model, "score") and (y := target_for(model)) is not None:
             found["score"] = np.array(model.score(X, library[1](y), library[1](WEIGHTS)))
         return found
 

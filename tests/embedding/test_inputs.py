@@ -10,9 +10,11 @@ from sklearn.base import clone, is_classifier
 from sklearn.decomposition import KernelPCA
 
 import mercer as m
-from saved_models import CASES, METHODS, OWN_CASES, TARGETS, X, answers, fitted
+from saved_models import CASES, OWN_CASES, TAKE_RAW_TABLES, TARGETS, X, answers, fitted, uses
 
 ESTIMATORS = [name for name in OWN_CASES if "-" not in name]
+# The others take no sparse matrix, and read booleans as categories.
+FOR_NUMBERS = [name for name in ESTIMATORS if not isinstance(CASES[name][0], TAKE_RAW_TABLES)]
 WHOLE = np.round(2 * X)
 
 
@@ -50,7 +52,7 @@ LAYOUTS = {
 
 def outputs(name, rows, y):
     model = clone(CASES[name][0]).fit(rows, y)
-    return {each: getattr(model, each)(rows) for each in METHODS if hasattr(model, each)}
+    return {name: use(rows) for name, use in uses(model).items()}
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)
@@ -65,7 +67,7 @@ def test_every_form_gives_the_answer_of_the_clean_array(name, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("name", ESTIMATORS)
+@pytest.mark.parametrize("name", FOR_NUMBERS)
 def test_booleans_are_zeros_and_ones(name):
     y = TARGETS[CASES[name][2]]
     np.testing.assert_equal(outputs(name, X > 0, y), outputs(name, (X > 0) * 1.0, y))
@@ -108,7 +110,7 @@ MALFORMED = [
 ]
 
 
-@pytest.mark.parametrize("name", ESTIMATORS)
+@pytest.mark.parametrize("name", FOR_NUMBERS)
 def test_malformed_sparse_indices_are_refused(name):
     prototype, _, target, *_ = CASES[name]
     model = clone(prototype).fit(WHOLE, TARGETS[target])
@@ -116,7 +118,7 @@ def test_malformed_sparse_indices_are_refused(name):
         with pytest.raises(ValueError, match="malformed"):
             clone(prototype).fit(matrix, TARGETS[target])
         with pytest.raises(ValueError, match="malformed"):
-            (model.predict if hasattr(model, "predict") else model.transform)(matrix)
+            next(iter(uses(model, ["predict", "transform"]).values()))(matrix)
 
 
 @pytest.mark.parametrize("kind", [m.KernelRidge, m.LowRankRidge, m.KernelNeighborsRegressor])

@@ -21,9 +21,12 @@ from estimator_list import ESTIMATORS, WITH_ANY_KERNEL, with_settings
 from mercer.kernels import RBF, Constant, Custom
 from oracles import assert_close
 from samples import blobs, rbf_block, thinned
-from saved_models import reloaded
+from saved_models import LEARN_KERNELS, TAKE_RAW_TABLES, reloaded, uses
 
-pytestmark = pytest.mark.filterwarnings("ignore:The best .* (edge|grid)", "ignore:gammas=1 has no")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:The best .* (edge|grid)", "ignore:gammas=1 has no"),
+    pytest.mark.usefixtures("few_steps"),
+]
 
 # An estimator takes those that it has. They make a fit quick and repeatable.
 SETTINGS = {
@@ -59,7 +62,12 @@ def needs_targets(model):
     return get_tags(model).target_tags.required
 
 
+def repeats_by_weight(model):
+    return has_fit_parameter(model, "sample_weight") and not isinstance(model, LEARN_KERNELS)
+
+
 every_estimator = each()
+every_sparse_estimator = each(lambda model: get_tags(model).input_tags.sparse)
 
 
 @pytest.fixture
@@ -90,14 +98,14 @@ def with_gamma(model, gamma):
 
 
 def output(model, X):
-    [method, *_] = [m for m in ("decision_function", "predict", "transform") if hasattr(model, m)]
-    return getattr(model, method)(X)
+    [use, *_] = uses(model, ("decision_function", "predict", "transform")).values()
+    return use(X)
 
 
 def outputs(model, X):
     """Return the result of every method that takes new rows."""
     methods = ("decision_function", "predict", "predict_proba", "transform")
-    return {each: getattr(model, each)(X) for each in methods if hasattr(model, each)}
+    return {name: use(X) for name, use in uses(model, methods).items()}
 
 
 def assert_same_outputs(found, expected, tolerance):
@@ -117,6 +125,8 @@ def failed_checks(model):
             # A weight divides a row's noise. Exact copies would also teach that there is no noise,
             # so the two agree only while the noise is not learnt.
             instance = clone(instance).set_params(optimize=False)
+        if isinstance(model, TAKE_RAW_TABLES) and "sample_weight_equivalence" in name:
+            continue  # The weights are relative. tests/learnt checks what they do.
         try:
             check(instance)
         except SkipTest:
@@ -179,7 +189,7 @@ OTHER_USES_OF_WEIGHTS = [
 ]
 
 
-@each(lambda model: has_fit_parameter(model, "sample_weight"), also=OTHER_USES_OF_WEIGHTS)
+@each(repeats_by_weight, also=OTHER_USES_OF_WEIGHTS)
 def test_weights_are_repetition(model, data, rng):
     X, y = data
     # With more copies, PCA would use an iterative solver, which is less exact.
@@ -214,7 +224,7 @@ def test_the_type_of_the_rows_does_not_matter(model, data):
         assert_close(output(model.fit(rows, y), rows), expected, 1e-10)
 
 
-@every_estimator
+@every_sparse_estimator
 def test_dense_and_sparse_mix(model, data):
     X, y = data
     X[0] = 0
@@ -227,7 +237,7 @@ def test_dense_and_sparse_mix(model, data):
             assert_close(output(model, rows), expected[: rows.shape[0]], 1e-12)
 
 
-@every_estimator
+@every_sparse_estimator
 def test_repeated_sparse_entries_add_up_and_stay_as_given(model, data):
     X, y = data
     half = sparse.csr_array(X / 2)
@@ -292,13 +302,21 @@ BAD_ROWS = [
     (lambda X: X + 1j, "Complex"),
     (lambda X: np.full(X.shape, "word"), "could not convert|arrays of bytes/strings"),
 ]
+BAD_RAW_TABLES = [
+    (lambda X: np.where(X > 2, np.inf, X), "infinit"),
+    (lambda X: X[:0], "0 sample"),
+    (lambda X: X[:, :0], "0 feature"),
+    (lambda X: X[:, 0], "2D array"),
+    (lambda X: X[:, :, None], "2D array"),
+    (lambda X: X + 1j, "Complex"),
+]
 
 
 @every_estimator
 def test_bad_rows_are_named_and_lose_nothing(model, data):
     X, y = data
     expected = output(model.fit(X, y), X)
-    for spoil, cause in BAD_ROWS:
+    for spoil, cause in BAD_RAW_TABLES if isinstance(model, TAKE_RAW_TABLES) else BAD_ROWS:
         with pytest.raises(ValueError, match=cause):
             model.fit(spoil(X), y)
         with pytest.raises(ValueError, match=cause):
@@ -310,13 +328,15 @@ def test_bad_rows_are_named_and_lose_nothing(model, data):
 def test_queries_need_a_fit_and_its_features(model, data):
     with pytest.raises(NotFittedError):
         output(model, data[0])
-    with pytest.raises(ValueError, match="X has 3 features"):
+    is_kernel = isinstance(model, m.KernelLearner)
+    with pytest.raises(ValueError, match=r"3.* 8|8.* 3" if is_kernel else "X has 3 features"):
         output(model.fit(*data), data[0][:, :3])
 
 
 @each(needs_targets)
 def test_bad_targets_and_weights_are_named(model, data):
     X, y = data
+    with_settings(model, {"target_type": "numbers"})
     for arguments, cause in [
         ((y[1:],), "inconsistent numbers of samples"),
         ((np.where(y == 0, np.nan, y),), "y contains NaN"),

@@ -18,7 +18,7 @@ from estimator_list import WITH_ANY_KERNEL, small, target_for, with_kernel
 from mercer import SVC, SVCCV, SVR, Gram, RandomFourierFeatures, check_mercer
 from mercer.kernels import RBF, Custom, Laplacian, Linear, Warp
 from mercer.testing import check_kernel
-from saved_models import ESTIMATORS, X
+from saved_models import ESTIMATORS, TAKE_RAW_TABLES, X
 
 NAMES = ["age", "income", *(f"x{at}" for at in range(2, X.shape[1]))]
 COLUMNS = dict(zip(NAMES, X.T, strict=True))
@@ -159,7 +159,7 @@ def test_a_raw_column_is_named(column, form):
             call()
 
 
-@pytest.mark.parametrize("kind", ESTIMATORS)
+@pytest.mark.parametrize("kind", [kind for kind in ESTIMATORS if kind not in TAKE_RAW_TABLES])
 @pytest.mark.parametrize("column", ["text", "timestamp", "null"])
 def test_every_estimator_names_a_raw_column(kind, column):
     model = small(kind)

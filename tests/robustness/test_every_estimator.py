@@ -18,9 +18,13 @@ import mercer
 from estimator_list import ESTIMATORS, WITH_ANY_KERNEL, small, with_kernel
 from mercer.kernels import RBF
 from oracles import assert_close
+from saved_models import LEARN_KERNELS
 
 ROWS, FEATURES = 60, 3
 WITH_RBF = [*WITH_ANY_KERNEL, mercer.RandomFourierFeatures, mercer.ExplicitFeatures]
+
+# A learnt kernel depends on the rows' scales and copies, so it has no twin in exact arithmetic.
+WITH_TWINS = [kind for kind in ESTIMATORS if kind not in LEARN_KERNELS]
 
 
 def each(kinds):
@@ -75,7 +79,7 @@ def seeded(test):
     return settings(max_examples=3)(given(seed=st.integers(0, 2**32 - 1))(test))
 
 
-@each(ESTIMATORS)
+@each(WITH_TWINS)
 @seeded
 def test_an_outlier_cell_is_one_distant_row(kind, seed):
     model = settled(kind)
@@ -103,7 +107,7 @@ def test_an_offset_changes_nothing(kind, seed):
     assert_close(answer(model, X + 1e9, y, queries + 1e9), answer(model, X, y, queries), 1e-5)
 
 
-@each([kind for kind in ESTIMATORS if has_fit_parameter(kind(), "sample_weight")])
+@each([kind for kind in WITH_TWINS if has_fit_parameter(kind(), "sample_weight")])
 @seeded
 def test_weights_of_a_billion_count_as_copies(kind, seed):
     model = settled(kind)
@@ -131,6 +135,8 @@ def test_weights_of_a_billion_count_as_copies(kind, seed):
 def quality(model, X, y, queries, expected):
     """Return the accuracy or R² on new rows, of a ridge model if this one only makes features."""
     model = clone(model).fit(X, y)
+    if isinstance(model, mercer.KernelLearner):
+        model = mercer.KernelRidge(model.alpha_, kernel=model.kernel_).fit(X, y)
     if is_classifier(model) or is_regressor(model):
         return model.score(queries, expected)
     return RidgeCV().fit(model.transform(X), y).score(model.transform(queries), expected)
@@ -150,7 +156,13 @@ ODDITIES = {
 }
 
 
-@each([kind for kind in [*WITH_RBF, mercer.RBFSampler] if kind is not mercer.OneClassSVM])
+@each(
+    [
+        kind
+        for kind in [*WITH_RBF, mercer.RBFSampler, *LEARN_KERNELS]
+        if kind is not mercer.OneClassSVM
+    ]
+)
 @settings(max_examples=2)
 @given(seed=st.integers(0, 2**32 - 1))
 def test_automatic_choices_score_as_on_ordinary_data(kind, seed):

@@ -145,7 +145,7 @@ class KernelLearner(RowEstimator):
 
     def _recipe(self) -> Recipe | FeatureMachine:
         method = check_choice("method", self.method, (*_OBJECTIVES, "rfm"))
-        flags = {
+        flags: dict[str, Any] = {
             name: check_flag(name, getattr(self, name)) for name in ("warp", "mix", "additive")
         }
         given: dict[str, Any] = {}

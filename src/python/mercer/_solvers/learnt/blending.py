@@ -39,7 +39,8 @@ class Blend(NamedTuple):
 def log_loss(problem: Problem) -> Loss:
     classes, weights = problem.coding.classes, problem.weights
     # As in Platt's method, n rows without an error show only that errors are rarer than 1 in n.
-    doubt = 1 / (len(weights) + 2)
+    # Unequal weights make the rows count as fewer.
+    doubt = 1 / (weights.sum() ** 2 / np.sum(weights**2) + 2)
     truth = (problem.y[:, None] == np.arange(classes)) * (1 - doubt) + doubt / classes
 
     def loss(scores: Floats) -> tuple[float, Floats]:

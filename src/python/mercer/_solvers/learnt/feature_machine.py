@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mercer._engine import linalg
+from mercer._engine.scales import robust_deviation
 from mercer._solvers.learnt.descent import Pace
 from mercer._solvers.learnt.family import Learnt
 from mercer._solvers.learnt.problem import Problem
@@ -40,6 +41,9 @@ _MAX_OUTPUTS = 8
 # A direction is dropped once its eigenvalue is below this share of the largest.
 _NEGLIGIBLE = 1e-6
 
+# A row this many deviations away has no neighbours, so a wilder cell is moved in to there.
+_FARTHEST = 100
+
 
 class FeatureMachine(NamedTuple):
     base: Kernel = Matern(nu=2.5)
@@ -56,11 +60,14 @@ def feature_machine(
     """Return the kernel of the best round."""
     base, rounds = recipe
     problem = problem.take(slice(_MAX_ROWS))
+    # A power of the eigenvalues depends on the columns' units, so the rounds see standard ones.
+    X, scales = _standardised(problem.X)
+    problem = problem._replace(X=X)
     count = math.ceil(len(problem.X) / _HELD_OUT)
     held, used = problem.take(slice(count)), problem.take(slice(count, None))
     targets, held_targets = used.targets(), held.targets()
-    matrix, noises = np.diag(_first_scales(problem.X)), _FIRST_NOISES
-    best, least = Learnt(base.after(matrix), noises[0]), math.inf
+    matrix, noises = np.eye(len(scales)), _FIRST_NOISES
+    best, least = Learnt(base.after(np.diag(scales)), noises[0]), math.inf
     for done in range(rounds + 1):
         matrix = _at_usual_distance(used.X, matrix, threads)
         Z, held_Z = (linalg.matmul(each.X, matrix, threads) for each in (used, held))
@@ -73,7 +80,7 @@ def feature_machine(
         at = int(np.argmin(errors))
         has_gained = errors[at] < (1 - _LEAST_GAIN) * least
         if errors[at] < least:
-            best, least = Learnt(base.after(matrix), noises[at]), errors[at]
+            best, least = Learnt(base.after(scales[:, None] * matrix), noises[at]), errors[at]
         if not has_gained or done == rounds or pace((done + 1) / (rounds + 1)) >= 1:
             break
         # As the kernel improves, less of the target looks like noise.
@@ -87,13 +94,14 @@ def feature_machine(
     return best
 
 
-def _first_scales(X: Values) -> Floats:
-    """Standardise the columns, except that a flag has a step of 1 however rare it is."""
-    low, high = X.min(axis=0).astype(np.float64), X.max(axis=0)
-    ranges = np.where(high - low > 1e-300, high - low, np.inf)
-    units = (X - low) / ranges
-    is_flag = ((units == 0) | (units == 1)).all(axis=0)
-    return np.asarray(1 / ranges / np.where(is_flag, 1, units.std(axis=0)))
+def _standardised(X: Values) -> tuple[Floats, Floats]:
+    """Return the rows in standard units, and the scales. A flag has a step of 1, however rare."""
+    X = X.astype(np.float64)
+    low, high = X.min(axis=0), X.max(axis=0)
+    units = np.where(((low == X) | (high == X)).all(axis=0), high - low, robust_deviation(X))
+    scales = 1 / np.where(units > 1e-300, units, np.inf)
+    centred = np.clip(X - np.median(X, axis=0), -_FARTHEST * units, _FARTHEST * units)
+    return centred * scales, scales
 
 
 def _at_usual_distance(X: Values, matrix: Floats, threads: int) -> Floats:

@@ -26,6 +26,10 @@ _MAX_ROWS = 4000
 # its mean, since a size near zero would make one ratio huge.
 _LEAST_ROOT = 0.3
 
+# The second model sees a prediction only as one of up to this many bins. Each is at least as wide
+# as this share of its rows' mean error.
+_BINS, _LEAST_WIDTH = 64, 0.5
+
 
 class Ratios(NamedTuple):
     """The distribution of an error over its predicted size."""
@@ -33,6 +37,7 @@ class Ratios(NamedTuple):
     ordered: Floats
     levels: Floats  # the chance that a new ratio is below each
     least_root: float
+    edges: Floats  # of the bins of the predictions
 
     def sizes(self, roots: Floats) -> Floats:
         return np.maximum(roots, self.least_root) ** 2
@@ -47,9 +52,25 @@ class Ratios(NamedTuple):
         return np.asarray(np.interp([tail, 1 - tail], self.levels, self.ordered) + beyond * [-1, 1])
 
 
-def with_predictions(X: Values, predictions: Floats) -> Values:
+def with_predictions(X: Values, predictions: Floats, edges: Floats) -> Values:
     """Return the rows that the second model sees. Noise often grows with the prediction."""
-    return np.hstack([X, predictions.astype(X.dtype)])
+    return np.hstack([X, np.searchsorted(edges, predictions).astype(X.dtype)])
+
+
+def _bin_edges(predictions: Floats, errors: Floats) -> Floats:
+    """Return edges that are too far apart to reveal the errors.
+
+    Among equal rows, a leave-one-out prediction falls as the row's own target rises. Its last
+    digits would tell the second model each training error, but nothing about a new row's.
+    """
+    order = np.argsort(predictions)
+    ordered, sizes, starts = predictions[order], np.abs(errors[order]), [0]
+    for end in np.unique(np.arange(1, _BINS) * len(order) // _BINS):
+        first = starts[-1]
+        if end > first and ordered[end] - ordered[first] > _LEAST_WIDTH * sizes[first:end].mean():
+            starts.append(end)
+    ends = np.array(starts[1:], np.int64)
+    return np.asarray((ordered[ends - 1] + ordered[ends]) / 2)
 
 
 def fit_intervals(
@@ -59,7 +80,8 @@ def fit_intervals(
     predictions = mean.left_out[:_MAX_ROWS]
     problem = problem.take(slice(len(predictions)))
     errors = (problem.y - predictions[:, 0]) * math.sqrt(mean.optimism)
-    roots, X = np.sqrt(np.abs(errors)), with_predictions(problem.X, predictions)
+    edges = _bin_edges(predictions[:, 0], errors)
+    roots, X = np.sqrt(np.abs(errors)), with_predictions(problem.X, predictions, edges)
     second = Problem.of(X, roots, 0, problem.weights, np.append(problem.sources, -1))
     sizes = fit_ensemble([_PLAN], second, seed, deadline, progress, threads)
 
@@ -67,8 +89,7 @@ def fit_intervals(
     ratios = errors[:count] / np.maximum(sizes.left_out[:, 0], least_root) ** 2
     order = np.argsort(ratios)
     weights = problem.weights[order]
-    # A new row counts as one more of the usual weight. Equal weights give the levels i / (n + 1).
-    levels = (np.cumsum(weights) - (weights - weights.mean()) / 2) / (
-        weights.sum() + weights.mean()
-    )
-    return X, sizes, Ratios(ratios[order], levels, least_root)
+    # A new row is one more, drawn by weight. Equal weights give the levels i / (n + 1).
+    new = np.average(weights, weights=weights)
+    levels = (np.cumsum(weights) - (weights - new) / 2) / (weights.sum() + new)
+    return X, sizes, Ratios(ratios[order], levels, least_root, edges)

@@ -15,6 +15,8 @@ from mercer.kernels import Warp
 # No ramp starts higher than this many of its column's deviations, so that the few rows beyond a gap
 # are not cut off from the others.
 _MAX_START = 3.0
+# A deviation counts as at most this many typical ramps, so that a wild cell flattens no column.
+_MAX_SPREAD = 100
 
 
 class Places(NamedTuple):
@@ -28,6 +30,7 @@ class Ramps:
     """Up to `most` ramps for each column of X, with about as many rows on each.
 
     `start` holds heights that give each column a deviation of 1, and a flag a step of 1.
+    Wild cells may add a ramp at each end.
     """
 
     def __init__(self, X: Values, most: int) -> None:
@@ -72,6 +75,11 @@ def _knots_and_heights(column: Values, most: int) -> tuple[Floats, Floats]:
         ranks = np.cumsum(np.minimum(counts, len(column) / most / 2))
         inner = np.searchsorted(ranks, np.linspace(0, ranks[-1], most + 1)[1:-1])
         knots = values[np.unique([0, *inner, len(values) - 1])]
+        # Wild cells get a ramp of their own, or they would flatten the one that they share.
+        reach = _MAX_SPREAD * np.median(np.diff(knots))
+        low, high = values[inner[[0, -1]]] if len(inner) else knots
+        tame = values[(low - reach <= values) & (values <= high + reach)]
+        knots = np.union1d(knots, tame[[0, -1]])
     knots = knots[np.diff(knots, prepend=-np.inf) >= np.finfo(np.float64).tiny]
     if len(values) <= 2 or len(knots) == 1:
         return knots, np.array([len(knots) - 1.0])
@@ -83,7 +91,8 @@ def _knots_and_heights(column: Values, most: int) -> tuple[Floats, Floats]:
         return float(np.sqrt(np.sum(shares * centred * centred)))
 
     # The root puts the start halfway between the column's own scale and that of its ranks.
-    unit = np.abs(values).max()
-    heights = np.sqrt(np.minimum(np.diff(knots / unit) / deviation(values / unit), _MAX_START))
+    unit, widths = np.abs(values).max(), np.diff(knots)
+    spread = min(unit * deviation(values / unit), _MAX_SPREAD * float(np.median(widths)))
+    heights = np.sqrt(np.minimum(widths, _MAX_START * spread) / spread)
     warped = np.interp(values, knots, np.append(0, np.cumsum(heights)))
     return knots, np.minimum(heights / deviation(warped), _MAX_START)

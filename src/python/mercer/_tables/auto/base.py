@@ -15,10 +15,10 @@ from mercer._estimators import fields
 from mercer._estimators.base import RandomStateLike, RowEstimator
 from mercer._estimators.fields import Sizes, State, require
 from mercer._solvers.learnt.problem import Problem
-from mercer._support.arrays import Floats, Indices, MatrixLike, Values
+from mercer._support.arrays import Floats, Indices, MatrixLike, Values, is_sparse
 from mercer._support.derived import Derived
 from mercer._support.parameters import check_positive
-from mercer._tables.auto.copies import Copies, copies_of, merged_copies
+from mercer._tables.auto.copies import Copies, copies_of, merged_weights
 from mercer._tables.auto.importances import importances
 from mercer._tables.auto.predictor import PREDICTOR
 from mercer._tables.raw import RawTable
@@ -29,7 +29,7 @@ _MAX_OUTPUTS = 20_000
 
 _COPIES: fields.Fields = {
     "X": fields.Reals("copies", "encoded"),
-    "y": fields.Reals("copies"),
+    "means": fields.Reals("copies", "scores"),
     "counts": fields.Integers("copies", least=2),
 }
 
@@ -105,9 +105,16 @@ class AutoModel(RowEstimator):
     ) -> tuple[Problem, int, int]:
         """Fit the encoder, and return the rows of positive weight, a seed and the thread count."""
         threads, random = thread_count(self.n_jobs), check_random_state(self.random_state)
+        if is_sparse(X):
+            raise TypeError(
+                f"{type(self).__name__} takes no sparse matrix. Call toarray() on it, or use a "
+                "model with a fixed kernel."
+            )
         if (rows := RawTable(X).rows) != len(y):
             raise ValueError(f"Found inconsistent numbers of samples: X has {rows}, y {len(y)}.")
         self.encoder_ = encoder = self._new_encoder("classes" if classes else "numbers")
+        # No sum may overflow, and no positive weight may become zero.
+        weights = np.maximum(weights / weights.max(), 1e-100) * (weights > 0)
         encoded = self._fit_encoder(X, y, weights)
         self.n_features_in_ = encoder.n_features_in_
         if hasattr(encoder, "feature_names_in_"):
@@ -118,12 +125,13 @@ class AutoModel(RowEstimator):
             return self._encoded(X) if "target" in encoder._roles else encoded
 
         self._n_rows, self._copies = np.count_nonzero(weights), None
-        if merged := merged_copies(as_queries(), y, bool(classes), weights, threads):
-            weights, counts = merged
+        merged = merged_weights(as_queries(), y, classes, weights, encoder._sources, threads)
+        if merged is not None:
             if "target" in encoder._roles:  # The copies have seen each other's targets.
                 self.encoder_ = encoder = encoder._for_fold()
-                encoded = self._fit_encoder(X, y, weights)
-            self._copies = copies_of(as_queries(), y, counts)
+                encoded = self._fit_encoder(X, y, merged)
+            self._copies = copies_of(as_queries(), y, classes, weights, threads)
+            weights = merged
         self._importances: Derived[Floats] = Derived()
 
         order = random.permutation(np.flatnonzero(weights))
@@ -143,6 +151,8 @@ class AutoModel(RowEstimator):
         return encoder.set_output(transform="default")  # type: ignore[no-any-return]
 
     def _fit_encoder(self, X: MatrixLike, y: NDArray[Any], weights: Floats) -> Values:
+        # The encoder counts a weight as that many rows, but here weights are relative.
+        weights = weights / weights[weights > 0].mean()
         encoded = self.encoder_.fit_transform(X, y, None if (weights == 1).all() else weights)
         if encoded.shape[1] > _MAX_OUTPUTS:
             raise ValueError(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import entr, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils.validation import column_or_1d
+from sklearn.utils.validation import assert_all_finite, column_or_1d
 
 from mercer._engine.threads import thread_count
 from mercer._estimators import fields
@@ -75,7 +75,8 @@ def _one_column(model: AutoModel, y: Any) -> NDArray[Any]:
         name = type(model).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None.")
     require_known_targets(y := without_padding(y))
-    return np.asarray(column_or_1d(y, warn=True))
+    assert_all_finite(column := column_or_1d(y, warn=True), input_name="y")
+    return np.asarray(column)
 
 
 class AutoClassifier(ClassifierMixin, AutoModel):
@@ -147,8 +148,8 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         if self._copies is not None:
             # Each copy is one vote for its label, and the model has one more.
             rows, places = self._copies.find(encoded)
-            chances[rows, self._copies.y[places].astype(np.int64)] += self._copies.counts[places]
-            chances[rows] /= self._copies.counts[places, None] + 1
+            votes = self._copies.counts[places, None]
+            chances[rows] = (chances[rows] + votes * self._copies.means[places]) / (votes + 1)
         return chances
 
     def predict(self, X: MatrixLike) -> NDArray[Any]:
@@ -160,14 +161,13 @@ class AutoClassifier(ClassifierMixin, AutoModel):
     def _check_saved(state: State, sizes: Sizes) -> None:
         AutoModel._check_saved(state, sizes)
         require(sizes["scores"] >= 2, "it has fewer than two classes")
-        labels = state["copies"]["y"] if state["copies"] else []
-        require(np.isin(labels, np.arange(sizes["scores"])).all(), "a copy has no class")
 
 
 _RATIOS: fields.Fields = {
     "ordered": fields.Reals("ratios"),
     "levels": fields.Reals("ratios"),
     "least_root": fields.NUMBER,
+    "edges": fields.Reals("edges"),
 }
 
 
@@ -255,7 +255,8 @@ class AutoRegressor(RegressorMixin, AutoModel):
             raise ValueError(f"level must be between 0 and 1, such as 0.9; got {level!r}.")
         encoded, threads = self._encoded(X), thread_count(self.n_jobs)
         scores = self._predictor(encoded, threads)
-        sizes = self._ratios.sizes(self._error_roots(with_predictions(encoded, scores), threads))
+        rows = with_predictions(encoded, scores, self._ratios.edges)
+        sizes = self._ratios.sizes(self._error_roots(rows, threads))
         low, high = self._in_units(scores + sizes * self._ratios.ends(level)).T
         middle = self._with_copies(encoded, self._in_units(scores)[:, 0])
         return np.column_stack([np.minimum(low, middle), np.maximum(high, middle)])
@@ -267,7 +268,7 @@ class AutoRegressor(RegressorMixin, AutoModel):
     def _with_copies(self, encoded: Values, values: Floats) -> Floats:
         if self._copies is not None:
             rows, places = self._copies.find(encoded)
-            values[rows] = self._copies.y[places]
+            values[rows] = self._copies.means[places, 0]
         return values
 
     @staticmethod
