@@ -18,6 +18,7 @@ nav:
   - Guide:
       - docs/reading.md
       - docs/tables.md
+      - docs/auto.md
       - docs/kernels.md
       - docs/svm.md
       - docs/tuning.md

@@ -1,5 +1,6 @@
 """Corrections to how Griffe reads the source for the API reference."""
 
+import ast
 import re
 
 import griffe
@@ -12,6 +13,20 @@ class Corrections(griffe.Extension):
         """Spell out `{a, b}`: Griffe takes `a` for the default, and drops the rest of the line."""
         if obj.docstring:
             obj.docstring.value = CHOICES.sub(r"\1one of (\2)", obj.docstring.value)
+
+    def on_class_members(self, *, node: object, cls: griffe.Class, **_: object) -> None:
+        """Read `__doc__ = f"..."`, by which classes share the text in a module's constants."""
+        for line in getattr(node, "body", []):
+            match line:
+                case ast.Assign(targets=[ast.Name("__doc__")], value=ast.JoinedStr(parts)):
+                    texts = (
+                        str(cls.module[ast.unparse(part.value)].value)
+                        if isinstance(part, ast.FormattedValue)
+                        else ast.unparse(part)
+                        for part in parts
+                    )
+                    text = "".join(map(ast.literal_eval, texts))
+                    cls.docstring = griffe.Docstring(text, parent=cls, parser="numpy")
 
     def on_function(self, *, func: griffe.Function, **_: object) -> None:
         """Show each signature as `inspect.signature` would."""

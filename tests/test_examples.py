@@ -63,6 +63,14 @@ def test_approximations(run):
     assert 0.97 < random < landmarks < exact < landmarks + 0.005
 
 
+def test_hidden_directions(run):
+    text = run("hidden_directions")
+    fixed, network, learnt = numbers("R² #", text)
+    assert 0.7 < fixed < network < learnt
+    assert learnt > 0.95
+    assert numbers("overlap by #%", text)[0] > 98
+
+
 def test_string_kernel(run):
     letters, substrings = numbers("passes Mercer's test, and scores #%", run("string_kernel"))
     assert letters < 45
