@@ -52,7 +52,7 @@ class Recipe:
     objective: Objective = leave_one_out
     neighbours: float = 0.8  # the share of a batch that is the neighbourhood of one row
     steps: int = 120
-    batch_size: int = 256
+    batch_size: int = 240  # Rows whose length is a power of two would collide in the cache.
     caution: float = 1.0  # a factor on the precision of the priors
 
     def suited_to(self, problem: Problem, steps: int | None = None) -> Self:
