@@ -60,8 +60,8 @@ class KernelLearner(RowEstimator):
     additive : bool, default=False
         Whether to add a term for the effect of each column on its own.
     max_iter : int, default=None
-        The number of steps, or the most rounds for "rfm". By default, there are 120 to 480 steps,
-        depending on the number of rows, or up to 8 rounds.
+        The number of steps, or the most rounds for "rfm". By default, the steps grow with the
+        number of rows, up to 500, and there are up to 8 rounds.
     target_type : {"auto", "classes", "numbers"}, default="auto"
         What `y` holds. "auto" takes text, or up to 20 distinct whole numbers, as classes.
     random_state : int, RandomState or None, default=None

@@ -24,6 +24,7 @@ Loss: TypeAlias = Callable[[Floats], tuple[float, Floats]]
 _EVENNESS = 20.0
 # One model's optimism is measured on few rows, so it is averaged with that of all the models.
 _OWN_SHARE = 0.5
+_ROUNDS = 3
 
 _LEAST_VARIANCE = 1e-14
 
@@ -95,12 +96,22 @@ def honest_blend(scores: Floats, loss: Loss, is_held_out: NDArray[np.bool_]) -> 
     Also return the factor by which a new row's loss is expected to exceed that of these rows.
     """
     # Taking the mean scores away leaves the covariances, and removes most of their sampling error.
-    mean = scores.mean(axis=0)
-    gains = -np.einsum("jik,ik->ji", scores - mean, loss(mean)[1])
-    excess = np.zeros(len(scores))
-    for at, held in enumerate(is_held_out):
-        if 0 < held.sum() < len(held):
-            excess[at] = (gains[at, ~held].mean() - gains[at, held].mean()) * np.sum(~held)
-    charges = np.maximum(_OWN_SHARE * excess + (1 - _OWN_SHARE) * excess.mean(), 0)
-    blend = fit_blend(scores, loss, _EVENNESS, charges)
-    return blend, 1 + float(np.sum(blend.weights * charges)) / (loss(blend(scores))[0] or 1)
+    deviations = scores - scores.mean(axis=0)
+    # The noise is estimated by the blend's residuals. An overfitted blend would hide it, so the
+    # first one is a constant.
+    nothing = np.zeros((1, *scores.shape[1:]))
+    blended = fit_blend(nothing, loss)(nothing)
+    for _ in range(_ROUNDS):
+        gains = -np.einsum("jik,ik->ji", deviations, loss(blended)[1])
+        excess = np.array([_excess(*each) for each in zip(gains, is_held_out, strict=True)])
+        charges = np.maximum(_OWN_SHARE * excess + (1 - _OWN_SHARE) * excess.mean(), 0)
+        blend = fit_blend(scores, loss, _EVENNESS, charges)
+        blended = blend(scores)
+    return blend, 1 + float(np.sum(blend.weights * charges)) / (loss(blended)[0] or 1)
+
+
+def _excess(gains: Floats, is_held_out: NDArray[np.bool_]) -> float:
+    """Return what the rows that were learnt from gain in all, beyond what other rows would."""
+    if is_held_out.all() or not is_held_out.any():
+        return 0.0
+    return float(np.sum(gains[~is_held_out] - gains[is_held_out].mean()))

@@ -29,8 +29,8 @@ _ADDITIVE = 5.0
 _START_DISTANCES = 0.5, 0.05
 _START_NOISE, _START_SHARPNESS = 0.2, 2.0
 
-# A recipe's steps are meant for this many rows.
-_USUAL_ROWS, _MAX_STEP_FACTOR = 3000, 4
+# A recipe's steps and caution are meant for this many rows.
+_USUAL_ROWS, _MAX_STEP_FACTOR = 2000, 5
 
 # A mix of more columns has far more entries than the batches could determine.
 _MAX_MIXED = 400
@@ -51,16 +51,24 @@ class Recipe:
     additive: bool = False
     objective: Objective = leave_one_out
     neighbours: float = 0.8  # the share of a batch that is the neighbourhood of one row
-    steps: int = 120
+    steps: int = 100
     batch_size: int = 240  # Rows whose length is a power of two would collide in the cache.
     caution: float = 1.0  # a factor on the precision of the priors
 
     def suited_to(self, problem: Problem, steps: int | None = None) -> Self:
-        """Return the recipe with more steps for more rows, which can settle finer details."""
+        """Return the recipe for this many rows and columns.
+
+        More rows can settle finer details, which takes more steps. With few rows, the best
+        parameters would mostly fit the noise, so the search is shorter and the priors stronger.
+        """
         rows, width = problem.X.shape
-        factor = min(max(math.sqrt(rows / _USUAL_ROWS), 1), _MAX_STEP_FACTOR)
-        steps = steps or round(self.steps * factor)
-        return replace(self, steps=steps, mix=self.mix and width <= _MAX_MIXED)
+        factor = min(math.sqrt(rows / _USUAL_ROWS), _MAX_STEP_FACTOR)
+        return replace(
+            self,
+            steps=steps or math.ceil(self.steps * factor),
+            caution=self.caution / min(factor, 1),
+            mix=self.mix and width <= _MAX_MIXED,
+        )
 
 
 class Learnt(NamedTuple):
