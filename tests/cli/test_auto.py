@@ -54,6 +54,8 @@ def test_numbers(cli, prices):
     assert_allclose(found.prediction, expected.predict(prices))
     assert_allclose(found[["lower", "upper"]], expected.predict_interval(prices, 0.8))
     assert "between 0 and 1" in cli.error("predict model new.csv --interval 90")
+    prices.assign(city="Bern").to_csv("new.csv", index=False)
+    assert cli.warning("predict model new.csv --interval 0.8").count("unseen category") == 1
 
     model = mercer.load("model")
     assert model.estimator_.max_time == 600

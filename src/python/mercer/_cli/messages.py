@@ -42,8 +42,9 @@ def one_line_warnings() -> Iterator[None]:
 
     def show(message: Any, *origin: Any, **more: Any) -> None:
         # The fits of a search repeat a warning with other figures, so show only the first of a
-        # kind. A warning that quotes a name or a cell is always shown.
-        if (kind := re.sub(r"\d[\d.,e+-]*", "", str(message))) not in shown or "'" in kind:
+        # kind. A warning that quotes a name or a cell is a kind of its own.
+        text = str(message)
+        if (kind := text if "'" in text else re.sub(r"\d[\d.,e+-]*", "", text)) not in shown:
             shown.add(kind)
             print(f"warning: {_one_line(message)}", file=sys.stderr)
 
