@@ -62,7 +62,8 @@ def test_vectors_and_mixed_types(rng):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("size", ORDERS)
-def test_cholesky_and_its_inverses(rng, size, layout):
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-12), (np.float32, 1e-4)])
+def test_cholesky_and_its_inverses(rng, dtype, tolerance, size, layout):
     A = positive_definite(rng, size)
     factor = np.linalg.cholesky(A)
     for routine, given_matrix, expected in (
@@ -70,9 +71,10 @@ def test_cholesky_and_its_inverses(rng, size, layout):
         (linalg.invert_lower, factor, np.linalg.inv(factor)),
         (linalg.invert_cholesky, factor, np.linalg.inv(A)),
     ):
-        serial, threaded = (LAYOUTS[layout](lower_with_nan_above(given_matrix)) for _ in range(2))
+        matrix = lower_with_nan_above(given_matrix)
+        serial, threaded = (LAYOUTS[layout](matrix.astype(dtype)) for _ in range(2))
         routine(serial, 1), routine(threaded, 3)
-        assert_allclose(serial, lower_with_nan_above(expected), rtol=0, atol=1e-12)
+        assert_allclose(serial, lower_with_nan_above(expected), rtol=0, atol=tolerance)
         assert_array_equal(threaded, serial)
 
 

@@ -88,7 +88,7 @@ def with_array(name, field, change):
     parts = members(name)
     entry = json.loads(parts["model.json"])["model"]["fitted"]
     for key in field.split("."):
-        entry = entry[key]
+        entry = entry[int(key) if key.isdigit() else key]
     member = f"arrays/{entry['number']}.npy"
     changed = change(np.load(io.BytesIO(parts[member])))
     return zipped(parts | {member: changed if isinstance(changed, bytes) else npy(changed)})
@@ -120,6 +120,18 @@ def with_text(name, old, new):
         ("SVC-sparse", "support_vectors_.indices", lambda a: a + 3, "sparse matrix is malformed"),
         ("KernelNeighborsClassifier", "labels", lambda a: -a, "which is below 0"),
         ("LowRankSVC", "basis.landmarks.kept", lambda a: a + 1, "which is not below 8"),
+        ("AutoClassifier", "classes_", lambda a: a[1:], "classes_: its shape"),
+        ("AutoClassifier", "predictor.X", lambda a: a[1:], "which is not below 35"),
+        ("AutoClassifier", "predictor.members.0.model.coef", lambda a: a[:, 1:], "its shape"),
+        ("AutoClassifier-copies", "copies.means", lambda a: a[:, 1:], "means: its shape"),
+        ("AutoRegressor-blocks", "predictor.members.0.model.counts", lambda a: a + 1, "adds up"),
+        (
+            "AutoRegressor-blocks",
+            "predictor.members.0.model.partition.thresholds",
+            lambda a: np.append(a, a),
+            "thresholds: its shape",
+        ),
+        ("AutoRegressor", "ratios.levels", lambda a: a[1:], "levels: its shape"),
     ],
 )
 def test_unsound_arrays_are_named(name, field, change, message):

@@ -150,13 +150,13 @@ class KernelLearner(RowEstimator):
         }
         given: dict[str, Any] = {}
         if self.base is not None:
-            is_native = isinstance(self.base, Kernel) and self.base._steps() is not None
-            if not (is_native and self.base.is_positive_definite):
+            base = self._by_position(self.base) if isinstance(self.base, Kernel) else None
+            if base is None or base._steps() is None or not base.is_positive_definite:
                 raise ValueError(
                     "base must be one of mercer's own positive definite kernels, such as "
                     f"kernels.Matern(); got {self.base!r}."
                 )
-            given["base"] = self._by_position(self.base)
+            given["base"] = base
         if self.max_iter is not None:
             check_integer("max_iter", self.max_iter, at_least=1)
         if method == "rfm":

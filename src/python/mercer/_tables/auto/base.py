@@ -105,11 +105,7 @@ class AutoModel(RowEstimator):
     ) -> tuple[Problem, int, int]:
         """Fit the encoder, and return the rows of positive weight, a seed and the thread count."""
         threads, random = thread_count(self.n_jobs), check_random_state(self.random_state)
-        if is_sparse(X):
-            raise TypeError(
-                f"{type(self).__name__} takes no sparse matrix. Call toarray() on it, or use a "
-                "model with a fixed kernel."
-            )
+        self._require_dense(X)
         if (rows := RawTable(X).rows) != len(y):
             raise ValueError(f"Found inconsistent numbers of samples: X has {rows}, y {len(y)}.")
         self.encoder_ = encoder = self._new_encoder("classes" if classes else "numbers")
@@ -163,7 +159,15 @@ class AutoModel(RowEstimator):
 
     def _encoded(self, X: MatrixLike) -> Values:
         check_is_fitted(self)
+        self._require_dense(X)
         return _narrowed(self.encoder_.transform(X))
+
+    def _require_dense(self, X: MatrixLike) -> None:
+        if is_sparse(X):
+            raise TypeError(
+                f"{type(self).__name__} takes no sparse matrix. Call toarray() on it, or use a "
+                "model with a fixed kernel."
+            )
 
 
 def _narrowed(encoded: Floats) -> Values:

@@ -33,6 +33,7 @@ from mercer._support.parameters import check_real
 from mercer._support.progress import part_of, progress_bar
 from mercer._tables.auto.base import AutoModel
 from mercer._tables.auto.predictor import CODING, PREDICTOR, Predictor
+from mercer._tables.names import counted
 
 _MAX_CLASSES = 1000
 
@@ -74,9 +75,20 @@ def _one_column(model: AutoModel, y: Any) -> NDArray[Any]:
     if y is None:
         name = type(model).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+    if np.ma.is_masked(y):
+        y = np.array(y.tolist(), object)
+    elif hasattr(getattr(y, "dtype", None), "numpy_dtype") and y.dtype.kind in "biu":
+        y = np.asarray(y, object)  # scikit-learn would turn pandas' nullable types into floats.
     require_known_targets(y := without_padding(y))
-    assert_all_finite(column := column_or_1d(y, warn=True), input_name="y")
-    return np.asarray(column)
+    column: NDArray[Any] = column_or_1d(y, warn=True)
+    if column.dtype.kind == "O":
+        are_texts = {isinstance(each, str) for each in column}
+        if len(are_texts) > 1:
+            raise ValueError("y mixes text with other values. Convert them all to one type.")
+        if True not in are_texts:
+            column = column_or_1d(np.array(column.tolist()))
+    assert_all_finite(column, input_name="y")
+    return column
 
 
 class AutoClassifier(ClassifierMixin, AutoModel):
@@ -210,8 +222,9 @@ class AutoRegressor(RegressorMixin, AutoModel):
         deadline = self._deadline()
         targets = check_targets(_one_column(self, y))
         weights = check_weights(sample_weight, len(targets))
-        if np.count_nonzero(weights) < 2:
-            raise ValueError("AutoRegressor needs at least 2 rows, but it got 1 sample.")
+        if (count := int(np.count_nonzero(weights))) < 2:
+            given_rows = counted(count, "sample")
+            raise ValueError(f"AutoRegressor needs at least 2 rows, but it got {given_rows}.")
         with progress_bar("AutoRegressor", self.verbose) as progress:
             given, seed, threads = self._prepare(X, targets, 0, weights)
             self._coding, self._is_never_negative = given.coding, bool(given.y.min() >= 0)
