@@ -96,18 +96,25 @@ def honest_blend(scores: Floats, loss: Loss, is_held_out: NDArray[np.bool_]) -> 
     Also return the factor by which a new row's loss is expected to exceed that of these rows.
     """
     # Taking the mean scores away leaves the covariances, and removes most of their sampling error.
-    deviations = scores - scores.mean(axis=0)
+    deviations, has_learnt = scores - scores.mean(axis=0), ~is_held_out.all(axis=1)
     # The noise is estimated by the blend's residuals. An overfitted blend would hide it, so the
     # first one is a constant.
     nothing = np.zeros((1, *scores.shape[1:]))
-    blended = fit_blend(nothing, loss)(nothing)
+    constant = fit_blend(nothing, loss)
+    blended = constant(nothing)
     for _ in range(_ROUNDS):
         gains = -np.einsum("jik,ik->ji", deviations, loss(blended)[1])
         excess = np.array([_excess(*each) for each in zip(gains, is_held_out, strict=True)])
-        charges = np.maximum(_OWN_SHARE * excess + (1 - _OWN_SHARE) * excess.mean(), 0)
+        usual = excess.sum() / max(has_learnt.sum(), 1)
+        charges = has_learnt * np.maximum(_OWN_SHARE * excess + (1 - _OWN_SHARE) * usual, 0)
         blend = fit_blend(scores, loss, _EVENNESS, charges)
         blended = blend(scores)
-    return blend, 1 + float(np.sum(blend.weights * charges)) / (loss(blended)[0] or 1)
+    # Each weight gains about ½ by chance, so the blend is shrunk as by James and Stein.
+    gain = loss(constant(nothing))[0] - loss(blended)[0] - np.sum(blend.weights * charges)
+    chance = np.count_nonzero(blend.weights) or 1
+    trust = 1 - chance / max(2 * gain, chance)
+    blend = Blend(trust * blend.weights, trust * blend.bias + (1 - trust) * constant.bias)
+    return blend, 1 + float(np.sum(blend.weights * charges)) / (loss(blend(scores))[0] or 1)
 
 
 def _excess(gains: Floats, is_held_out: NDArray[np.bool_]) -> float:

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mercer._solvers.learnt.blending import honest_blend, loss_of
+from mercer._solvers.learnt.blending import Blend, honest_blend, loss_of
 from mercer._solvers.learnt.descent import Pace, descend, learning_rows
 from mercer._solvers.learnt.family import Learnt, Recipe
 from mercer._solvers.learnt.feature_machine import MAX_COLUMNS, FeatureMachine, feature_machine
+from mercer._solvers.learnt.linear import linear_kernel
 from mercer._solvers.learnt.links import Curve, logit_curve, smeared, unskewed
 from mercer._solvers.learnt.local_ridge import LocalRidge, Size, solve_local
 from mercer._solvers.learnt.problem import Coding, Problem
@@ -31,25 +32,34 @@ _MAX_CHECKED_ROWS, _MAX_CHECKED_SCORES = 20_000, 500_000
 
 # Under a deadline, learning gets this share of the time that is left, and solving most of the rest.
 _LEARNING_SHARE, _SOLVING_SHARE = 0.4, 0.8
+# A solve on this many rows shows the machine's speed.
+_TIMED_ROWS = 1000
+
+# On a table that is several times larger than the trial, solving is nearly all the cost. So only
+# the best few kernels of the trial are solved, without any whose weight is tiny beside the largest.
+_TRIAL_ROWS, _TRIAL_FACTOR, _MAX_LARGE_MEMBERS, _LEAST_WEIGHT = 20_000, 3, 3, 0.1
 
 
 class Plan(NamedTuple):
     name: str
-    recipe: Recipe | FeatureMachine
+    recipe: Recipe | FeatureMachine | None  # None stands for the linear kernel.
     unskews: bool = False
+    is_plain: bool = False  # It learns so few numbers that it has no optimism.
 
 
 # The kernels differ in what they can follow, so that their errors differ too. The most useful come
 # first, because a deadline drops the last ones.
+_ROUGH = Recipe(Matern(nu=0.5), additive=True)
+_SMOOTH = Recipe(RationalQuadratic(), mix=True, additive=True, caution=3)
+_PLAIN = Recipe(Matern(nu=1.5), scales=False, warp=False, steps=30)
 PLANS = (
-    Plan("rough, with additive term", Recipe(Matern(nu=0.5), additive=True), unskews=True),
+    Plan("rough, with an additive term", _ROUGH, unskews=True),
     Plan("along the axes", Recipe(Laplacian(gamma=1.0), neighbours=1)),
-    Plan(
-        "smooth, with linear mix", Recipe(RationalQuadratic(), mix=True, additive=True, caution=3)
-    ),
-    Plan("with sharp steps", Recipe(Laplacian(gamma=1.0), ramps=32, neighbours=0), unskews=True),
-    Plan("of hidden directions", FeatureMachine()),
-    Plan("with one scale", Recipe(Matern(nu=1.5), scales=False, warp=False, steps=30)),
+    Plan("smooth, with a linear mix", _SMOOTH),
+    Plan("sharp steps", Recipe(Laplacian(gamma=1.0), ramps=32, neighbours=0), unskews=True),
+    Plan("hidden directions", FeatureMachine()),
+    Plan("one scale for all columns", _PLAIN, is_plain=True),
+    Plan("linear", None, is_plain=True),
 )
 
 
@@ -81,6 +91,19 @@ class _Cancelled(Exception):
     """The work is no longer wanted."""
 
 
+class _Kernel(NamedTuple):
+    plan: Plan
+    fold: int  # the one that it was not learnt from
+    learnt: Learnt
+
+
+class _Candidate(NamedTuple):
+    kernel: _Kernel
+    member: Member
+    scores: Floats  # the leave-one-out scores of the first rows, with the bias
+    bias: Floats
+
+
 def fit_ensemble(
     plans: Sequence[Plan],
     problem: Problem,
@@ -90,19 +113,24 @@ def fit_ensemble(
     threads: int,
 ) -> Ensemble:
     """`deadline` is a value of `time.monotonic`. However early it is, one member is fitted."""
-    if problem.X.shape[1] > MAX_COLUMNS:
-        plans = [plan for plan in plans if not isinstance(plan.recipe, FeatureMachine)]
-    fit = _Fit(problem, seed, deadline, threads)
+    rows, width = problem.X.shape
+    if width > MAX_COLUMNS:
+        plans = [plan for plan in plans if isinstance(plan.recipe, Recipe)]
+    fit, candidates, needed = _Fit(problem, seed, deadline, threads), list[_Candidate](), 0.0
     # Under a deadline, a few members are finished before the next few begin.
     step = len(plans) if deadline == math.inf else threads
-    needed = 0.0
     for first in range(0, len(plans), step):
-        if (start := time.monotonic()) + needed > deadline and first:
+        if (start := time.monotonic()) + needed > deadline and candidates:
             break
-        last = min(first + step, len(plans))
-        fit.add(plans, range(first, last), part_of(progress, first / len(plans), last / len(plans)))
+        some = list(enumerate(plans))[first : first + step]
+        shares = np.array([0, 0.7 / max(rows / 10_000, 1), 1])
+        begin, learnt, end = (first + len(some) * shares) / len(plans)
+        kernels = fit.learn(some, part_of(progress, begin, learnt))
+        if rows > _TRIAL_FACTOR * _TRIAL_ROWS and len(kernels) > _MAX_LARGE_MEMBERS:
+            kernels = fit.most_useful(kernels)
+        candidates = fit.solve(kernels, rows, candidates, part_of(progress, learnt, end))
         needed = (time.monotonic() - start) / 3
-    return fit.blended()
+    return fit.blended(candidates)
 
 
 class _Fit:
@@ -112,60 +140,71 @@ class _Fit:
         self._ramps = cache(partial(Ramps, problem.X[: self._learning_rows]))
         self._unskewed = (problem, None) if problem.coding.classes else unskewed(problem)
         self._checked = min(_MAX_CHECKED_ROWS, _MAX_CHECKED_SCORES // len(problem.coding.mean))
-        self._speed = math.inf  # in operations per second
-        self._members: list[Member] = []
-        self._scores: list[Floats] = []
-        self._biases: list[Floats] = []
-        self._folds: list[int] = []
+        self._speed = math.inf  # in operations per second, once a solve has shown it
 
-    def add(self, plans: Sequence[Plan], numbers: range, progress: Progress) -> None:
-        """Learn the kernels of these plans side by side, and then solve with each in turn."""
-        rows, width = self._problem.X.shape
-        learning = 0.7 if rows < 10_000 else 0.3
-        tasks = [partial(self._learn, plans[number], number) for number in numbers]
+    def learn(self, plans: list[tuple[int, Plan]], progress: Progress) -> list[_Kernel]:
+        tasks = [partial(self._learn, plan, number % _FOLDS) for number, plan in plans]
         end = time.monotonic() + _LEARNING_SHARE * self._time_left()
-        kernels = _side_by_side(tasks, end, part_of(progress, 0, learning), self._threads)
-        if self._deadline < math.inf and not self._members:
-            count = min(rows, 1000)
-            self._solve(kernels[0], self._problem, Size(count, count, 0), ignore_progress)
-        steps = np.linspace(learning, 1, len(numbers) + 1)
-        for at, (number, learnt) in enumerate(zip(numbers, kernels, strict=True)):
-            seconds = _SOLVING_SHARE * self._time_left() / (len(numbers) - at)
-            size = affordable_size(rows, width, self._speed * seconds)
-            # A member on fewer rows would leave fewer for the blend of those before it.
-            if self._members and (seconds <= 0 or size.rows < len(self._scores[0]) / 2):
-                return
-            self._add_member(plans[number], learnt, size, part_of(progress, *steps[at : at + 2]))
-            self._folds.append(number % _FOLDS)
+        return _side_by_side(tasks, end, progress, self._threads)
 
-    def blended(self) -> Ensemble:
-        count = min(map(len, self._scores))
-        scores = np.array([each[:count] for each in self._scores])
-        rows = np.arange(count)
-        is_held_out = (rows % _FOLDS == np.c_[self._folds]) | (rows >= self._learning_rows)
-        loss = loss_of(self._problem.take(slice(count)), scores.mean(axis=0))
-        blend, optimism = honest_blend(scores, loss, is_held_out)
-        # A class's scores hold a bias of their own, which is the same for every row.
-        bias = blend.bias + np.einsum("j,jk->k", blend.weights, self._biases)
-        members = [
-            member._replace(weight=float(weight))
-            for member, weight in zip(self._members, blend.weights, strict=True)
-            if weight > 0
+    def most_useful(self, kernels: list[_Kernel]) -> list[_Kernel]:
+        """Try the kernels on some rows, and return those with the largest weights in that blend."""
+        trials = self.solve(kernels, _TRIAL_ROWS, [], ignore_progress)
+        weights = self._blend(trials)[0].weights
+        best = np.argsort(-weights, kind="stable")[:_MAX_LARGE_MEMBERS]
+        return [kernels[at] for at in best if weights[at] >= _LEAST_WEIGHT * weights.max()]
+
+    def solve(
+        self, kernels: list[_Kernel], rows: int, earlier: list[_Candidate], progress: Progress
+    ) -> list[_Candidate]:
+        """Return the earlier candidates, and one on the first rows for each kernel in time."""
+        if self._deadline < math.inf and self._speed == math.inf:
+            count = min(rows, _TIMED_ROWS)
+            self._solve(kernels[0].learnt, self._problem, Size(count, count, 0), ignore_progress)
+        found, shares = list(earlier), np.linspace(0, 1, len(kernels) + 1)
+        for at, kernel in enumerate(kernels):
+            seconds = _SOLVING_SHARE * self._time_left() / (len(kernels) - at)
+            size = affordable_size(rows, self._problem.X.shape[1], self._speed * seconds)
+            # A member on fewer rows would leave fewer for the blend of those before it.
+            if found and (seconds <= 0 or size.rows < len(found[0].scores) / 2):
+                break
+            found.append(self._candidate(kernel, size, part_of(progress, *shares[at : at + 2])))
+        return found
+
+    def blended(self, candidates: list[_Candidate]) -> Ensemble:
+        blend, optimism, scores = self._blend(candidates)
+        pairs = [(float(w), each) for w, each in zip(blend.weights, candidates, strict=True) if w]
+        bias = blend.bias + sum(weight * each.bias for weight, each in pairs)
+        members = [each.member._replace(weight=weight) for weight, each in pairs]
+        return Ensemble(members, bias, scores, optimism)
+
+    def _blend(self, candidates: list[_Candidate]) -> tuple[Blend, float, Floats]:
+        rows = np.arange(min(len(each.scores) for each in candidates))
+        scores = np.array([each.scores[: len(rows)] for each in candidates])
+        is_held_out = [
+            (rows % _FOLDS == kernel.fold) | (rows >= self._learning_rows) | kernel.plan.is_plain
+            for kernel, *_ in candidates
         ]
-        return Ensemble(members, bias, blend(scores), optimism)
+        loss = loss_of(self._problem.take(slice(len(rows))), scores.mean(axis=0))
+        blend, optimism = honest_blend(scores, loss, np.array(is_held_out))
+        return blend, optimism, blend(scores)
 
     def _time_left(self) -> float:
         return self._deadline - time.monotonic()
 
-    def _learn(self, plan: Plan, number: int, pace: Pace) -> Learnt:
+    def _learn(self, plan: Plan, fold: int, pace: Pace) -> _Kernel:
         problem = self._unskewed[0] if plan.unskews else self._problem
-        rows = np.flatnonzero(np.arange(self._learning_rows) % _FOLDS != number % _FOLDS)
+        rows = np.flatnonzero(np.arange(self._learning_rows) % _FOLDS != fold)
         problem = problem.take(rows if len(rows) > 1 else slice(None))
-        random = np.random.default_rng([self._seed, number])
+        random = np.random.default_rng([self._seed, fold])
+        if plan.recipe is None:
+            return _Kernel(plan, fold, linear_kernel(problem))
         if isinstance(plan.recipe, FeatureMachine):
-            return feature_machine(plan.recipe, problem, random, pace, 1)
+            return _Kernel(plan, fold, feature_machine(plan.recipe, problem, random, pace, 1))
         recipe = plan.recipe.suited_to(problem)
-        return descend(recipe, problem, self._ramps(recipe.ramps), random, pace)
+        return _Kernel(
+            plan, fold, descend(recipe, problem, self._ramps(recipe.ramps), random, pace)
+        )
 
     def _solve(
         self, learnt: Learnt, problem: Problem, size: Size, progress: Progress
@@ -175,9 +214,9 @@ class _Fit:
         self._speed = operations(size, problem.X.shape[1]) / (time.perf_counter() - start)
         return solution
 
-    def _add_member(self, plan: Plan, learnt: Learnt, size: Size, progress: Progress) -> None:
-        problem, inverse = self._unskewed if plan.unskews else (self._problem, None)
-        model, left_out = self._solve(learnt, problem, size, progress)
+    def _candidate(self, kernel: _Kernel, size: Size, progress: Progress) -> _Candidate:
+        problem, inverse = self._unskewed if kernel.plan.unskews else (self._problem, None)
+        model, left_out = self._solve(kernel.learnt, problem, size, progress)
         predictions, checked = problem.coding.decode(left_out), problem.take(slice(len(left_out)))
         bias = np.zeros(1)
         if problem.coding.classes:
@@ -187,18 +226,17 @@ class _Fit:
         else:
             ends = problem.y.min() - np.ptp(problem.y), problem.y.max() + np.ptp(problem.y)
             link = Curve(np.array(ends), np.array(ends))
-        self._members.append(Member(plan.name, model, problem.coding, link))
-        self._scores.append(link(predictions) + bias)
-        self._biases.append(bias)
+        member = Member(kernel.plan.name, model, problem.coding, link)
+        return _Candidate(kernel, member, link(predictions) + bias, bias)
 
 
 def _side_by_side(
-    tasks: Sequence[Callable[[Pace], Learnt]], deadline: float, progress: Progress, threads: int
-) -> list[Learnt]:
+    tasks: Sequence[Callable[[Pace], _Kernel]], deadline: float, progress: Progress, threads: int
+) -> list[_Kernel]:
     """Run each task on a thread of its own, since one batch is too small to share."""
     shares, is_cancelled = [0.0] * len(tasks), threading.Event()
 
-    def run(at: int) -> Learnt:
+    def run(at: int) -> _Kernel:
         def report(share: float) -> None:
             if is_cancelled.is_set():
                 raise _Cancelled

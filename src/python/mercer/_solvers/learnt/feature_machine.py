@@ -32,8 +32,8 @@ _FIRST_NOISES, _LEAST_NOISE = (0.3, 0.005), 1e-5
 # The paper's power of the eigenvalues is 1/2. With it, the strongest direction crowds out the next.
 _POWER = 0.35
 
-# The rounds end when one lowers the error by less than this share.
-_LEAST_GAIN = 0.02
+# The rounds end when one raises the error by this share, or when two in a row change it by less.
+_LEAST_CHANGE = 0.02
 
 # Each output costs a sweep. More outputs are replaced by this many random combinations.
 _MAX_OUTPUTS = 8
@@ -66,7 +66,7 @@ def feature_machine(
     count = math.ceil(len(problem.X) / _HELD_OUT)
     held, used = problem.take(slice(count)), problem.take(slice(count, None))
     targets, held_targets = used.targets(), held.targets()
-    matrix, noises = np.eye(len(scales)), _FIRST_NOISES
+    matrix, noises, idle_rounds = np.eye(len(scales)), _FIRST_NOISES, 0
     best, least = Learnt(base.after(np.diag(scales)), noises[0]), math.inf
     for done in range(rounds + 1):
         matrix = _at_usual_distance(used.X, matrix, threads)
@@ -74,17 +74,18 @@ def feature_machine(
         fits = [_ridge(base, Z, targets, noise / used.weights, threads) for noise in noises]
         against = base._between(held_Z, Z, threads)
         errors = [
-            np.sum(held.weights[:, None] * (against.matmul(coef) - held_targets) ** 2)
+            np.sum(held.weights[:, None] * (against.matmul(coef) - held_targets) ** 2) + 1e-300
             for coef in fits
         ]
         at = int(np.argmin(errors))
-        has_gained = errors[at] < (1 - _LEAST_GAIN) * least
+        has_gained, has_lost = np.array([-1, 1]) * (errors[at] / least - 1) > _LEAST_CHANGE
+        idle_rounds = 0 if has_gained else idle_rounds + 1
         if errors[at] < least:
             best, least = Learnt(base.after(scales[:, None] * matrix), noises[at]), errors[at]
-        if not has_gained or done == rounds or pace((done + 1) / (rounds + 1)) >= 1:
+        if has_lost or idle_rounds == 2 or done == rounds or pace((done + 1) / (rounds + 1)) >= 1:
             break
         # As the kernel improves, less of the target looks like noise.
-        coef, noises = fits[at], (noises[at], max(noises[at] / 5, _LEAST_NOISE))
+        coef, noises = fits[at], (noises[at], max(noises[at] / 8, _LEAST_NOISE))
         if coef.shape[1] > _MAX_OUTPUTS:
             coef = linalg.matmul(coef, random.normal(size=(coef.shape[1], _MAX_OUTPUTS)), 1)
         values, vectors = linalg.eigh(_outer_products(base, Z, coef, matrix, threads), threads)
