@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from bench.estimators import Size, every_estimator, fit_and_use, generate
+from bench.estimators import Size, every_estimator, fit_and_use, generate, with_threads
 from bench.measure import in_own_process
 from bench.table import Table
 
@@ -39,7 +39,7 @@ def time_both(name: str, rows: int, budget: float) -> list[float]:
 
     def seconds(n_jobs: int | None) -> float:
         start = time.perf_counter()
-        fit_and_use(model.set_params(n_jobs=n_jobs), *data)
+        fit_and_use(with_threads(model, n_jobs), *data)
         return time.perf_counter() - start
 
     fit_and_use(model, *generate(model, Size(100)))  # imports would count against the first turn

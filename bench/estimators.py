@@ -37,6 +37,10 @@ def every_estimator() -> dict[str, Any]:
     return models
 
 
+def with_threads(model: Any, n_jobs: int | None) -> Any:
+    return model.set_params(n_jobs=n_jobs) if "n_jobs" in model.get_params() else model
+
+
 class Size(NamedTuple):
     rows: int
     features: int = 5
@@ -63,5 +67,7 @@ def fit_and_use(model: Any, X: Any, y: Any, queries: Any) -> None:
     model.fit(X, y)
     if isinstance(model, mercer.GPRegressor):
         model.predict(queries, return_std=True)
+    elif isinstance(model, mercer.KernelLearner):
+        model.kernel_(queries, X[:100])
     else:
         (model.predict if hasattr(model, "predict") else model.transform)(queries)

@@ -14,7 +14,7 @@ START = f"""
         import os, signal, sys, threading, time, warnings
         sys.path.insert(0, {str(Path(__file__).parents[2])!r})
         import numpy as np, threadpoolctl, mercer
-        from bench.estimators import Size, every_estimator, fit_and_use, generate
+        from bench.estimators import Size, every_estimator, fit_and_use, generate, with_threads
         warnings.simplefilter("ignore")
         threadpoolctl.threadpool_limits(2, user_api="blas")
         jobs = lambda rows: [
@@ -86,7 +86,7 @@ def test_under_any_cap_every_estimator_finishes_or_raises_memory_error(n_jobs):
             size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
             resource.setrlimit(resource.RLIMIT_AS, (size + int(megabytes * 2**20),) * 2)
             try:
-                fit_and_use(model.set_params(n_jobs={n_jobs}), *data)
+                fit_and_use(with_threads(model, {n_jobs}), *data)
             except MemoryError:
                 assert megabytes < 1000
         print([

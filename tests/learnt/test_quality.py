@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
+from sklearn.metrics import log_loss, root_mean_squared_error
 
 from mercer import AutoClassifier, AutoRegressor
 from samples import blobs, wave
@@ -141,7 +141,8 @@ def test_a_rare_class_and_a_class_of_one_row(rng):
     y[5] = "once"
     model = fit(AutoClassifier, X, y)
     once, rare, _ = model.predict_proba(X[-NEW:]).T
-    assert roc_auc_score(y[-NEW:] == "rare", rare) > 0.9
+    # The logistic model is the true one.
+    assert loss(model, X, y) < 1.3 * loss(LogisticRegression().fit(X[:-NEW], y[:-NEW]), X, y)
     assert rare.mean() == pytest.approx(np.mean(y == "rare"), rel=0.5)
     assert 0 < once.min() <= once.mean() < 0.01
 

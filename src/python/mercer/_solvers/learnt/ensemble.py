@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -245,10 +246,12 @@ def _side_by_side(
 
         return tasks[at](paced(report, deadline))
 
-    if min(threads, len(tasks)) == 1:
-        return [run(at) for at in range(len(tasks))]
     with ThreadPoolExecutor(threads, "mercer") as pool:
         try:
-            return list(pool.map(run, range(len(tasks))))
+            results = iter(map(run, range(len(tasks))))
+            if min(threads, len(tasks)) > 1:
+                with suppress(RuntimeError):  # Where no thread can start, this one goes on alone.
+                    results = pool.map(run, range(len(tasks)))
+            return list(results)
         finally:
             is_cancelled.set()
