@@ -57,6 +57,15 @@ def test_a_model_in_blocks_is_accurate_and_the_same_for_any_batch_thread_or_file
     assert_array_equal(loaded.feature_importances_, model.feature_importances_)
 
 
+def test_a_fit_goes_on_alone_where_no_thread_can_start(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    expected = AutoRegressor(random_state=0, n_jobs=1).fit(*wave()).loss_
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    assert AutoRegressor(random_state=0, n_jobs=2).fit(*wave()).loss_ == expected
+
+
 @pytest.fixture
 def clock(monkeypatch):
     """Only the work moves this clock: 5 ms for a batch, and 1 s for 10¹⁰ operations of a solve."""

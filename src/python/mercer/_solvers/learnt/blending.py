@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
+from mercer._engine.threads import serial_blas
 from mercer._solvers.learnt.problem import Problem
 from mercer._support.arrays import Floats
 
@@ -85,7 +86,8 @@ def fit_blend(
 
     start = np.append(np.full(count, 1 / count), means.mean(axis=0))
     bounds = [(0, None)] * count + [(None, None)] * outputs
-    found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-8).x
+    with serial_blas():
+        found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-8).x
     weights, bias = np.split(found, [count])
     return Blend(weights, bias - np.einsum("j,jk->k", weights, means))
 

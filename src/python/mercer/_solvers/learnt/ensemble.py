@@ -3,11 +3,11 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -248,7 +248,7 @@ def _side_by_side(
 
     with ThreadPoolExecutor(threads, "mercer") as pool:
         try:
-            results = iter(map(run, range(len(tasks))))
+            results: Iterator[Any] = map(run, range(len(tasks)))
             if min(threads, len(tasks)) > 1:
                 with suppress(RuntimeError):  # Where no thread can start, this one goes on alone.
                     results = pool.map(run, range(len(tasks)))
