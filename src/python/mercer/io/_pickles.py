@@ -1,7 +1,7 @@
 """A pickle holds the same versioned state as a model file, and any Python objects beside it.
 
-Whoever opens a pickle trusts it, so its state is not checked. Pickles refer to `restore` and
-`restore_subclass` by module and name, so neither may move or be renamed.
+Whoever opens a pickle trusts it, so its state is not checked. Pickles refer to the functions
+whose names start with `restore`, so none of them may move or be renamed.
 """
 
 import copyreg
@@ -12,6 +12,7 @@ from typing import Any
 
 from mercer._estimators.base import RowEstimator
 from mercer._estimators.fields import Sometimes, State, attribute_names, read_fields, write_fields
+from mercer._tables.table_encoder import TableEncoder
 from mercer.io._format import FORMAT, OWN_CLASSES, require_known_format
 from mercer.io._migrations import define_old_classes, migrated, split_old_attributes
 from mercer.io._serializers import EstimatorSerializer
@@ -60,6 +61,19 @@ def _reduce_subclass(estimator: RowEstimator) -> tuple[Any, ...]:
     return restore_subclass, (kind, FORMAT, state), _without(attributes, names.values())
 
 
+def restore_encoder_subclass(kind: type[TableEncoder], version: int, state: State) -> TableEncoder:
+    encoder = object.__new__(kind)
+    encoder.__dict__.update(vars(restore(TableEncoder.__name__, version, state, {})))
+    return encoder
+
+
+def _reduce_encoder_subclass(encoder: TableEncoder) -> tuple[Any, ...]:
+    base: Any = TableEncoder()
+    base.__dict__.update(encoder.__getstate__())
+    _, (_, version, state, others) = _reduce(base)
+    return restore_encoder_subclass, (type(encoder), version, state), others
+
+
 def _set_attributes(estimator: RowEstimator, attributes: State) -> None:
     """Set a subclass's pickled attributes. If a whole fit is among them, it is from format 1."""
     kind = type(estimator)
@@ -90,7 +104,8 @@ def register(exported: Iterable[object]) -> None:
             OWN_CLASSES[kind.__name__] = EstimatorSerializer(kind, kind._saved, kind._check_saved)
     for serializer in OWN_CLASSES.values():
         copyreg.pickle(serializer.kind, _reduce)
-    # copyreg matches exact classes only, so these two methods serve users' subclasses.
+    # copyreg matches exact classes only, so these methods serve users' subclasses.
     RowEstimator.__reduce__ = _reduce_subclass  # type: ignore[method-assign, assignment]
     RowEstimator.__setstate__ = _set_attributes
+    TableEncoder.__reduce__ = _reduce_encoder_subclass  # type: ignore[method-assign, assignment]
     define_old_classes()
