@@ -21,9 +21,7 @@ class EncodedFolds:
     Each pass encodes the folds anew. That costs little beside their fits, and saves memory.
     """
 
-    encoder: (
-        Any  # It is fitted on all rows, but a fold takes only the kinds of the columns from it.
-    )
+    encoder: Any  # It is fitted on all rows. A fold takes only the columns' kinds from it.
     X: Any
     y: Any
     splits: Splits

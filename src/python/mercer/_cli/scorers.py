@@ -14,6 +14,8 @@ from sklearn.utils.metaestimators import available_if
 from mercer._support.arrays import Floats, Indices
 from mercer._tables.names import listed
 
+_USUAL_SCORERS = ["f1_macro", "neg_mean_absolute_error"]
+
 
 @dataclass(eq=False, repr=False)
 class Answers(BaseEstimator):
@@ -55,12 +57,11 @@ def rank_scores(answers: ClassAnswers, actual: Indices) -> dict[str, float]:
     count, present, scores = len(answers.classes_), np.unique(actual), {}
     if present[-1] >= count:
         return {}
-    # This is the order in which scikit-learn's roc_auc and roc_auc_ovr prefer them.
-    sources = (answers.values, answers.probabilities)[:: 1 if count == 2 else -1]
-    if (
-        len(present) > 1
-        and (values := next((x for x in sources if x is not None), None)) is not None
-    ):
+    # scikit-learn's roc_auc prefers the decision function, and its roc_auc_ovr the probabilities.
+    values = answers.values
+    if values is None or (count > 2 and answers.probabilities is not None):
+        values = answers.probabilities
+    if len(present) > 1 and values is not None:
         columns = {1: values} if values.ndim == 1 else {code: values[:, code] for code in present}
         areas = [metrics.roc_auc_score(actual == code, each) for code, each in columns.items()]
         scores["roc_auc"] = float(np.mean(areas))
@@ -71,16 +72,11 @@ def rank_scores(answers: ClassAnswers, actual: Indices) -> dict[str, float]:
 
 
 def scorer_names(given: Sequence[str]) -> list[str]:
-    names, known = (
-        [x.strip() for each in given for x in each.split(",")],
-        metrics.get_scorer_names(),
-    )
+    names = [name.strip() for each in given for name in each.split(",")]
+    known = metrics.get_scorer_names()
     for name in names:
         if name not in known:
-            close = get_close_matches(name, known, cutoff=0.5) or [
-                "f1_macro",
-                "neg_mean_absolute_error",
-            ]
+            close = get_close_matches(name, known, cutoff=0.5) or _USUAL_SCORERS
             raise ValueError(
                 f"--scoring {name!r} is not a scorer of scikit-learn. Try {listed(close)}."
             )

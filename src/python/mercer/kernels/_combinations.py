@@ -315,9 +315,8 @@ def _place_of(name: str, places: dict[Any, list[int]]) -> int:
         problem = f"{len(found)} of the columns that it gets have that name."
     elif any(isinstance(each, str) for each in places):
         near = difflib.get_close_matches(name, list(map(str, places)), 1)
-        known = ", ".join(map(repr, islice(places, _MAX_LISTED))) + ", ..." * (
-            len(places) > _MAX_LISTED
-        )
+        known = ", ".join(map(repr, islice(places, _MAX_LISTED)))
+        known += ", ..." if len(places) > _MAX_LISTED else ""
         problem = f"it gets only {known}." + (f" Did you mean {near[0]!r}?" if near else "")
     else:
         problem = (
