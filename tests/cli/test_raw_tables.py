@@ -94,3 +94,35 @@ def test_a_negative_wild_cell_does_not_hide_its_column(cli, rng, flags, is_table
     form = "{1},{2},{0}\n" if is_table else "{0} 1:{1} 2:{2}\n"
     Path("data").write_text("".join(form.format(*row) for row in zip(y, *X.T, strict=True)))
     assert float(re.search(r"([\d.]+)%", cli("fit data -o model --cv 3", flags))[1]) > 90
+
+
+SPELLINGS = {
+    "codes": ["007", "012", "120"],
+    "percent": ["45%", "5.5%", "-120%"],
+    "money": ["$-1,200.50", "$3.25", "-$40.00"],
+    "groups": ["12 000", "350", "1 500.5"],
+    "minus": ["−1.5", "2", "0.25"],
+    "days": ["20240131", "20240615", "20231102"],
+    "NA and gaps": ["NA", "EU", ""],
+}
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_the_command_and_python_read_a_column_alike(cli, rng, name):
+    cells = {"a": SPELLINGS[name] * 10, "b": rng.normal(size=30), "y": rng.normal(size=30)}
+    pd.DataFrame(cells).to_csv("a.csv", index=False)
+    cli("fit a.csv -o model" + " --categorical a" * (name == "NA and gaps"))
+    cli("predict model a.csv -o out.csv")
+    expected, model = pd.read_csv("out.csv").prediction, mercer.load("model")
+    for frame in (mercer.io.read_table("a.csv"), pd.read_csv("a.csv", keep_default_na=False)):
+        assert model.predict(frame) == pytest.approx(expected.to_numpy(), abs=1e-12)
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_a_count_of_days_is_a_feature_but_row_numbers_are_not(cli, rng, header):
+    days, noise = np.arange(1, 121), rng.normal(size=120)
+    for y, kind in [(np.sin(days / 9) + noise / 9, "number"), (np.sort(noise), "identifier")]:
+        frame = pd.DataFrame({"n": days, "x": rng.normal(size=120), "y": y})
+        frame.to_csv("a.csv", index=False, header=header)
+        cli("fit a.csv -o model --cv 3")
+        assert mercer.load("model").encoder_.kinds_[0] == kind

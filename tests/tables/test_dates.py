@@ -143,3 +143,56 @@ def test_durations_as_text_may_pass_a_day():
     seconds = [60, 30 * 3600, 7200, 100 * 3600 + 1]
     expected = encoded(pd.to_timedelta(seconds, unit="s"))
     assert_array_equal(encoded(["0:01:00", "30:00:00", "2:00:00", "100:00:01"]), expected)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("%a %b %d %H:%M:%S %Y", "%a %b %d %H:%M:%S +0000 %Y", "%Y%m%dT%H%M%S"),
+        *("%B %d, %Y at %I:%M %p", "%Y-%m-%d %I %p", "%Y年%m月%d日 %H:%M"),
+    ],
+)
+def test_the_forms_of_logs_and_exports(form):
+    assert_array_equal(encoded(TIMES.dt.strftime(form)), encoded(TIMES))
+
+
+@pytest.mark.parametrize("zone", ["America/Chicago", "Europe/Berlin", "Europe/London"])
+def test_names_of_zones_follow_daylight_saving(zone):
+    local = TIMES.dt.tz_localize("UTC").dt.tz_convert(zone)
+    assert_array_equal(encoded(local.dt.strftime("%Y-%m-%d %H:%M:%S %Z")), encoded(TIMES))
+
+
+@pytest.mark.parametrize(
+    ("step", "form"),
+    [("M", "%m/%Y"), ("M", "%Y-%b"), ("Q", "%YQ%q"), ("Q", "Q%q %Y"), ("W", "%G-W%V")],
+)
+def test_a_period_as_text_is_its_first_day(step, form):
+    periods = TIMES.dt.to_period(step)
+    texts = (periods.dt.start_time if step == "W" else periods).dt.strftime(form)
+    assert_array_equal(encoded(texts), encoded(periods.dt.start_time))
+
+
+@pytest.mark.parametrize("dtype", ["string", "Int64", float])
+def test_eight_digits_are_a_date(dtype):
+    days = TIMES.dt.normalize().where(TIMES.index != 3)
+    cells = pd.to_numeric(days.dt.strftime("%Y%m%d")).astype("Int64").astype(dtype)
+    assert_array_equal(encoded(cells), encoded(days))
+
+
+def test_eight_digits_may_be_numbers():
+    assert list(encoded([20240131, 20240230, 20240301])) == ["t"]
+    assert list(encoded(TIMES.dt.strftime("%Y%m%d").astype(int), numeric="t")) == ["t"]
+
+
+def test_a_short_year_is_from_1950_to_2049():
+    expected = encoded(["1950-12-25", "1965-01-13", "2049-02-14"])
+    assert_array_equal(encoded(["25/12/50", "13/01/65", "14/02/49"]), expected)
+
+
+def test_a_short_year_that_comes_first_is_not_taken_for_the_day():
+    with pytest.raises(ValueError, match="the year may come first, as in '21-03-01'"):
+        encoded(TIMES.dt.strftime("%y-%m-%d"))
+
+
+def test_many_dates_in_a_categorical_type_are_dates():
+    assert_array_equal(encoded(TIMES.astype(str).astype("category")), encoded(TIMES))

@@ -281,7 +281,7 @@ def test_a_few_words_among_numbers_are_gaps():
 def test_amounts_as_text():
     expected = column([950, 1200.5, -3, 1e6])
     assert_array_equal(column(["$950", "$1,200.50", "-$3", "$1,000,000"]), expected)
-    assert_array_equal(column(["950%", "1200.5 %", "-3%", "1,000,000"]), expected)
+    assert_array_equal(column(["95000%", "120050 %", "-300%", "1,000,000"]), expected)
     with pytest.raises(ValueError, match=r"'x'.*decimal commas"):
         column([f"{value},5" for value in range(30)])
 
@@ -364,3 +364,26 @@ def test_public_tables_fit_with_no_argument():
         for convert in LIBRARIES.values():
             found = TableEncoder().fit_transform(convert(table))
             assert_array_equal(found, TableEncoder().fit_transform(table))
+
+
+def test_a_record_batch_is_matched_by_name():
+    batch = pa.record_batch({"a": [1.5, 2.5, 4.0], "b": [7.0, 3.0, 1.0]})
+    encoder = TableEncoder().fit(batch)
+    assert_array_equal(encoder.transform(batch.select(["b", "a"])), encoder.transform(batch))
+
+
+class OwnEncoder(TableEncoder):
+    def __init__(self, note=""):
+        super().__init__(max_levels=2)
+        self.note = note
+
+
+def test_a_subclass_is_pickled_in_the_versioned_form():
+    frame = pd.DataFrame({"a": [1.5, 2.5, 4.0], "b": ["x", "y", "x"]})
+    encoder = OwnEncoder("mine").set_output(transform="pandas").fit(frame)
+    content = pickle.dumps(encoder)
+    assert b"mercer._tables" not in content
+    twin = pickle.loads(content)
+    assert (type(twin), twin.note, twin.max_levels) == (OwnEncoder, "mine", 2)
+    assert twin.transform(frame).equals(encoder.transform(frame))
+    assert pickle.loads(pickle.dumps(OwnEncoder("new"))).note == "new"

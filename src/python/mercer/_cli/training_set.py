@@ -13,7 +13,7 @@ from scipy.sparse.linalg import norm
 from mercer._cli.data import NO_LABEL, Data, day_order, find_targets
 from mercer._cli.libsvm_text import SparseFile
 from mercer._tables.dates import is_date
-from mercer._tables.identifiers import is_time_range
+from mercer._tables.identifiers import are_times
 from mercer._tables.levels import ZERO_PADDED, find_levels, places
 from mercer._tables.names import FileLayout, listed, name_key
 from mercer._tables.sparse_encoder import SparseEncoder, is_mostly_zero
@@ -139,8 +139,8 @@ def _is_measured(table: Table, at: int) -> bool:
     """Return whether a column holds times or measurements, as the index of a time series does."""
     if not table.holds_numbers(at):
         return any(map(is_date, table.text(at).iloc[:_FEW_VALUES]))
-    values = pd.to_numeric(table.text(at), errors="coerce")
-    return bool((values % 1 > 0).any()) or is_time_range(values.min(), values.max())
+    values = pd.to_numeric(table.text(at), errors="coerce").dropna()
+    return bool((values % 1 > 0).any()) or are_times(values)
 
 
 def _read_feature(table: Table, at: int, kind: str | None) -> Any:

@@ -52,7 +52,8 @@ class Categories:
 
 def find_codes(column: Texts) -> tuple[LevelIndex, Indices]:
     """Return the column's levels, and the code of each row."""
-    index = LevelIndex(find_levels(column.texts), nan_is_gap=bool(column.codes.min() < 0))
+    has_gaps = bool(column.codes.min() < 0) or "" in column.texts
+    index = LevelIndex(find_levels(column.texts), nan_is_gap=has_gaps)
     return index, index.codes(column)
 
 

@@ -21,19 +21,36 @@ PERIODS = {"day": DAY, "week": 7 * DAY, "year": 365.2425 * DAY}
 
 _LONGEST = 64
 _PLAIN = re.compile(r"[12]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?)?", re.ASCII)
-_ISO = re.compile(r"\d{4}-\d\d-\d\d($|[T ]\d\d:)")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d($|[T ]\d\d:)|\d{8}T\d{4}|\d{4}-W\d\d(-\d)?$")
+# The hours from UTC of common zones. CST and BST have other meanings too, but the wrong one would
+# only shift all of a column's dates alike.
+_ZONES = {
+    **{"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9},
+    **{"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7},
+}
 _CLOCK = re.compile(
-    r"(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?:([ap])\.?m\.?)? ?(z|utc|gmt|[+-]\d\d(?::?\d\d)?)?$",
+    r"(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?|(?= ?[ap]\.?m)) ?(?:([ap])\.?m\.?)? ?"
+    rf"({'|'.join(_ZONES)}|[+-]\d\d(?::?\d\d)?)?$",
     re.IGNORECASE | re.ASCII,
 )
 _DURATION = re.compile(r"(?:(-?\d{1,9}) days?,? \+?)?(\d{1,9}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
 # With points and a short year, 1.2.10 is more likely a version than a date.
 _YEAR_LAST = re.compile(r"\d\d?([-/])\d\d?\1\d\d(\d\d)?|\d\d?\. ?\d\d?\. ?\d{4}|\d\d\.\d\d\.\d\d")
-_YEAR_FIRST = re.compile(r"[12]\d{3}(([-/.])\d\d?\2\d\d?|[-/]\d\d)")
+_SHORT_FIELDS = re.compile(r"\s*(\d\d)[-/.]\d\d[-/.](\d\d)\b")
+_YEAR_AFTER_CLOCK = re.compile(r"( \d\d:\d\d:\d\d(?: \S+)?)( \d{4})$")  # as Unix prints it
+_QUARTER = re.compile(r"(?=.*([12]\d{3}))(?=.*Q([1-4]))(?:\d{4}[- ]?Q\d|Q\d[- /]\d{4})")
+# The formats in which `strptime` reads the numbers of these patterns.
+_WITHOUT_ORDER = {
+    re.compile(r"[12]\d{3}(([-/.])\d\d?\2\d\d?|年\d\d?月\d\d?日)"): "%Y %m %d",
+    re.compile(r"[12]\d{7}"): "%Y%m%d",
+    re.compile(r"[12]\d{3}[-/]\d\d"): "%Y %m",
+    re.compile(r"\d\d[-/][12]\d{3}"): "%m %Y",
+}
+_FIRST_SHORT_YEAR = 1950  # Python's own 1969 would put the births of many adults in the future.
 _DECORATION = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|(?<=sep)t\b")
 _WITH_MONTH_NAME = [
     form.replace("%b", month)
-    for form in ("%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y", "%b %Y")
+    for form in ("%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y", "%b %Y", "%Y %b")
     for month in ("%b", "%B")
 ]
 _EPOCH, _UTC_EPOCH = dt.datetime(1970, 1, 1), dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
@@ -41,25 +58,28 @@ _EPOCH, _UTC_EPOCH = dt.datetime(1970, 1, 1), dt.datetime(1970, 1, 1, tzinfo=dt.
 
 @lru_cache(maxsize=2**16)
 def _day(text: str, dayfirst: bool) -> dt.datetime | None:
-    if _YEAR_FIRST.fullmatch(text):
-        forms = ["%Y %m %d"] if len(text) > len("2000-01") else ["%Y %m"]
-    elif _YEAR_LAST.fullmatch(text):
+    if quarter := _QUARTER.fullmatch(text):
+        return dt.datetime(int(quarter[1]), 3 * int(quarter[2]) - 2, 1)
+    if _YEAR_LAST.fullmatch(text):
         forms = [("%d %m " if dayfirst else "%m %d ") + year for year in ("%Y", "%y")]
+    elif re.search("[A-Za-z]{3}", text):
+        forms = _WITH_MONTH_NAME
     else:
-        forms = _WITH_MONTH_NAME if re.search("[A-Za-z]{3}", text) else []
-    words = " ".join(re.findall(r"[^\W\d]+|\d+", _DECORATION.sub("", text.lower())))
+        forms = [form for pattern, form in _WITHOUT_ORDER.items() if pattern.fullmatch(text)]
+    words = " ".join(re.findall(r"[^\W\d年月日]+|\d+", _DECORATION.sub("", text.lower())))
     for form in forms:
-        try:
-            return dt.datetime.strptime(words, form)
-        except ValueError:
-            continue
+        with suppress(ValueError):
+            day = dt.datetime.strptime(words, form)
+            is_late = "%y" in form and day.year >= _FIRST_SHORT_YEAR + 100
+            return day.replace(year=day.year - 100) if is_late else day
     return None
 
 
 def _clock(found: re.Match[str]) -> dt.time:
     hour, rest, half, zone = found.groups("")
     hours = int(hour) % 12 + 12 * (half.lower() == "p") if half else int(hour)
-    return dt.time.fromisoformat(f"{hours:02}{rest}{'Z' if zone.isalpha() else zone}")
+    offset = f"{_ZONES[zone.lower()]:+03}" if zone.isalpha() else zone
+    return dt.time.fromisoformat(f"{hours:02}{rest}{offset}")
 
 
 def parse_date(text: str, dayfirst: bool) -> dt.datetime | None:
@@ -68,6 +88,7 @@ def parse_date(text: str, dayfirst: bool) -> dt.datetime | None:
     try:
         if _ISO.match(text) and (text[-1].isdigit() or text[-1] == "Z") and " " not in text[11:]:
             return dt.datetime.fromisoformat(text)
+        text = _YEAR_AFTER_CLOCK.sub(r"\2\1", text).replace(" at ", " ")
         if not (clock := _CLOCK.search(text)):
             return _day(text, dayfirst)
         day = _day(text[: clock.start()].removesuffix("T").rstrip(", "), dayfirst)
@@ -102,6 +123,13 @@ def parse_duration(text: str) -> float:
 def has_order(text: str) -> bool:
     """Return whether this date starts with its day and month as numbers."""
     return _YEAR_LAST.match(text.lstrip()) is not None
+
+
+def may_start_with_year(texts: list[str]) -> bool:
+    """Return whether dates such as 21-03-25 end in all the days of a month, but start with few."""
+    fields = [found.groups() for found in map(_SHORT_FIELDS.match, texts) if found]
+    firsts, lasts = ({int(each[at]) for each in fields} for at in (0, 1))
+    return len(lasts) > 2 * len(firsts) and 1 <= min(lasts) <= 9 and 28 <= max(lasts) <= 31
 
 
 def seconds_of(values: Any) -> Floats:

@@ -1,11 +1,13 @@
 """Decide what each column of a training table holds, and learn its `Encoding`."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from mercer._support.arrays import Floats, Indices
+from mercer._tables import identifiers
 from mercer._tables.categories import find_codes, fit_categories
 from mercer._tables.encoding import (
     CATEGORY,
@@ -19,7 +21,6 @@ from mercer._tables.encoding import (
     refuse_gaps,
     require_finite,
 )
-from mercer._tables.identifiers import counts_rows, may_count_rows, names_rows
 from mercer._tables.levels import MISSING
 from mercer._tables.quantities import (
     DATE,
@@ -27,9 +28,10 @@ from mercer._tables.quantities import (
     QUANTITIES,
     TIME,
     find_quantities,
+    holds_only_dates,
     read_quantities,
 )
-from mercer._tables.raw import Column, RawTable, as_texts
+from mercer._tables.raw import Column, RawTable, Texts, as_texts
 from mercer._tables.scaling import column_scaling
 
 
@@ -45,20 +47,43 @@ class Learner:
     dayfirst: bool | None
     max_levels: int
     own_means: dict[int, Floats] = field(default_factory=dict)
-    _counters: list[int] = field(default_factory=list)
+    _counters: dict[int, Floats] = field(default_factory=dict)
+    _days: list[int] = field(default_factory=list)  # They hold numbers such as 20240131.
 
     def learn(self) -> None:
         kinds = self.encoding.kinds
         self._learn(np.flatnonzero([kind not in LEFT_OUT for kind in kinds]))
+        self._learn_as({at: DATE for at in self._days if holds_only_dates(self._texts(at))})
         if not set(kinds) <= set(LEFT_OUT):
-            return
-        # If nothing else is left, a counter is the x of a curve. Failing that, a model still needs
-        # a matrix, even one that says nothing.
-        spared = self._counters or [at for at, kind in enumerate(kinds) if kind != IGNORED]
-        for at in spared:
-            is_number = self._counters or self.table.is_numeric[self.places[at]]
-            kinds[at] = NUMBER if is_number else CATEGORY
-        self._learn(np.array(spared))
+            self._learn_as({at: NUMBER for at in self._counters if self._is_feature(at)})
+        elif self._counters:  # If nothing else is left, a counter is the x of a curve.
+            self._learn_as(dict.fromkeys(self._counters, NUMBER))
+        else:  # A model still needs a matrix, even one that says nothing.
+            plain = np.where(self.table.is_numeric[self.places], NUMBER, CATEGORY).tolist()
+            self._learn_as({at: plain[at] for at, kind in enumerate(kinds) if kind != IGNORED})
+
+    def _texts(self, at: int) -> Texts:
+        return as_texts(self.table.column(self.places[at]))
+
+    def _is_feature(self, at: int) -> bool:
+        """Return whether a counter is a time index or a rank, and not a count of the rows."""
+        counter, targets = self._counters[at], self.targets() if self.targets else None
+        if len(self._counters) > identifiers.MOST_COUNTERS:
+            return targets is None or not identifiers.follows_sort(counter, targets)
+        if targets is None or not identifiers.is_quantity(targets):
+            return False
+        if identifiers.follows_sort(counter, targets):
+            return False
+        rows = identifiers.in_order(counter)
+        rows = rows[:: math.ceil(len(rows) / identifiers.TREND_ROWS)]
+        encoding = replace(self.encoding, is_sparse=False)  # A copy keeps the caches unfilled.
+        others = encoding.transform(self.table.take(rows), self.places)
+        return identifiers.has_trend(others, targets[rows])
+
+    def _learn_as(self, kinds: dict[int, str]) -> None:
+        for at, kind in kinds.items():
+            self.encoding.kinds[at] = kind
+        self._learn(np.fromiter(kinds, np.int64))
 
     def _learn(self, positions: Indices) -> None:
         may_be_number = np.array(
@@ -98,10 +123,13 @@ class Learner:
         if encoding.scale != "none":  # A constant has no scale.
             found[(low == high) & ~has_gaps] = CONSTANT
         found[np.isnan(low)] = EMPTY
-        for at in may_count_rows(low, high, columns.shape[1]) if kind == NUMBER else ():
-            if not encoding.kinds[block[at]] and counts_rows(columns[at]):
+        for at in identifiers.may_count_rows(low, high, columns.shape[1]) if kind == NUMBER else ():
+            if not encoding.kinds[block[at]] and identifiers.counts_rows(columns[at], self.targets):
                 found[at] = IDENTIFIER
-                self._counters.append(block[at])
+                self._counters[block[at]] = columns[at].copy()
+        for at in np.flatnonzero((low >= 1e7) & (low < high) & (high < 1e8) & (kind == NUMBER)):
+            if not encoding.kinds[block[at]] and identifiers.are_days(columns[at, ~is_gap[at]]):
+                self._days.append(block[at])
         for at, each in zip(block.tolist(), found, strict=True):
             encoding.kinds[at] = encoding.kinds[at] or each
         columns[np.isnan(low)] = 0
@@ -115,7 +143,7 @@ class Learner:
 
     def _learn_categories(self, at: int, column: Column) -> None:
         encoding, texts = self.encoding, as_texts(column)
-        if not encoding.kinds[at] and names_rows(texts.counts(), self.table.rows):
+        if not encoding.kinds[at] and identifiers.names_rows(texts.counts(), self.table.rows):
             encoding.kinds[at] = IDENTIFIER
             return
         index, codes = find_codes(texts)

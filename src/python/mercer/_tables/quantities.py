@@ -12,7 +12,7 @@ from mercer._support.arrays import Floats
 from mercer._support.parameters import Message, ParameterError
 from mercer._tables import dates
 from mercer._tables.dates import Calendar
-from mercer._tables.levels import FLAGS, MISSING_WORDS, ZERO_PADDED
+from mercer._tables.levels import FLAGS, MISSING_WORDS, ZERO_PADDED, plain
 from mercer._tables.names import shortened
 from mercer._tables.raw import Column, Instants, Texts, as_texts
 
@@ -20,12 +20,16 @@ NUMBER, DATE, TIME, DURATION = QUANTITIES = ("number", "date", "time", "duration
 
 _GAPS = MISSING_WORDS | {"nat"}
 _PADDED_CODE = re.compile(rf"\s*{ZERO_PADDED.pattern}\d*\s*")
-_AMOUNT = re.compile(r"([+-]?)[$€£¥]? ?((?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d+)?) ?[%€]?")
+_AMOUNT = re.compile(
+    r"(?P<sign>[+-]?[$€£¥]? ?|[$€£¥] ?-)"
+    r"(?P<digits>(?:[1-9]\d{0,2}(?:[, '’]\d{3})+|\d+)(?:\.\d+)?) ?(?P<unit>[%$€£¥]?)"
+)
 _DECIMAL_COMMA = re.compile(r"\s*[+-]?[\d.]+,(\d\d?|\d{4,})\s*")
 _SAMPLE_TEXTS = 100
 # A column with some words among its quantities holds categories, unless it has more distinct
 # quantities than this. So 2, 3, 4 and "more" are categories.
 _FEW_VALUES = 10
+_FEW_DATES = 20
 
 
 class Reading(NamedTuple):
@@ -40,8 +44,10 @@ def _parse_number(text: str) -> float:
     try:
         return math.nan if "_" in text else float(text)
     except ValueError:
-        found = _AMOUNT.fullmatch(text.strip())
-        return float(found[1] + found[2].replace(",", "")) if found else math.nan
+        if not (found := _AMOUNT.fullmatch(plain(text).replace("−", "-"))):
+            return math.nan
+    size = float(re.sub(r"[^\d.]", "", found["digits"])) / (100 if found["unit"] == "%" else 1)
+    return -size if "-" in found["sign"] else size
 
 
 def _parse_number_or_flag(text: str) -> float:
@@ -114,14 +120,21 @@ def find_quantities(
         else:
             reading = Reading(DURATION if column.dtype.kind == "m" else NUMBER)
         return reading, read_quantities(column, reading, name)
-    if column.is_categorical:
+    kind = _likely_kind(column.texts)
+    # Files and databases may store any repeated text as categories, and so also dates.
+    if column.is_categorical and (kind != DATE or len(column.texts) <= _FEW_DATES):
         return None
     if _has_decimal_commas(column.texts):
         raise ValueError(
             f"Column {name!r} seems to hold numbers with decimal commas, as text. Convert them to "
             "numbers, or list the column as categorical."
         )
-    kind = _likely_kind(column.texts)
+    if kind == DATE and dayfirst is None and dates.may_start_with_year(column.texts):
+        problem = (
+            f"In column {name!r}, the year may come first, as in "
+            f"{shortened(_sample(column.texts)[0])}. If it does, write it with four digits."
+        )
+        raise ParameterError(Message(problem, dayfirst="if it comes last, set {} to True or False"))
     if kind is None or (kind == NUMBER and any(map(_PADDED_CODE.fullmatch, column.texts))):
         return None
     reading = Reading(
@@ -146,6 +159,10 @@ def find_quantities(
         stacklevel=2,
     )
     return reading._replace(has_words=True), values
+
+
+def holds_only_dates(column: Texts) -> bool:
+    return all(_is_gap(text) or dates.is_date(text) for text in column.texts)
 
 
 def _sample(texts: list[str]) -> list[str]:

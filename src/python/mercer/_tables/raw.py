@@ -52,6 +52,8 @@ class RawTable:
             raise TypeError("TableEncoder takes no sparse matrix. Give it to the model as it is.")
         if hasattr(type(X), "collect"):
             raise TypeError("TableEncoder takes a table in memory. Call collect() on it first.")
+        if type(X).__name__ == "RecordBatch":  # NumPy would take it, but lose its names.
+            X = nw.from_arrow(X, backend="pyarrow").to_native()
         self._is_pandas = nw.dependencies.is_pandas_dataframe(X)
         self.names: list[Any] | None = None
         if self._is_pandas:

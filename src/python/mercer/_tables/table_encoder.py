@@ -99,7 +99,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         X : data frame or array-like of shape (n_samples, n_features)
             The raw table.
         y : array-like of shape (n_samples,), default=None
-            The labels or targets. Only a column with more than `max_levels` levels uses them.
+            The labels or targets. They encode a column with more than `max_levels` levels, and
+            tell a time index from a count of the rows.
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each row in the scales, counts and means.
 
