@@ -137,7 +137,14 @@ def test_a_file_that_is_sorted_by_another_column_has_no_time_index(rng):
     assert TableEncoder().fit(np.c_[x, ROWS], np.sin(x)).kinds_[-1] == "identifier"
 
 
-@pytest.mark.parametrize("cells", [501 + ROWS[:150], np.delete(ROWS[:20], [2, 5, 11, 12])])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        501 + ROWS[:150],
+        np.delete(ROWS[:20], [2, 5, 11, 12]),
+        100_000 + np.sort(RANDOM.choice(2000, 150, replace=False)),
+    ],
+)
 def test_a_doubtful_counter_is_left_out_if_it_gives_the_classes_away(cells):
     assert kind_of(cells, np.arange(len(cells)) % 2) == "number"
     assert kind_of(cells, np.arange(len(cells)) < len(cells) / 2) == "identifier"

@@ -77,14 +77,16 @@ def counts_rows(values: Floats, targets: Callable[[], Floats] | None) -> bool:
         return True
     density, expected = count / span, count * (count - 1) / (2 * span)
     repeats_rarely = expected >= _EXPECTED_REPEATS + _EXPECTED_PER_REPEAT * repeats
-    if density < _DENSE:
+    if density >= _DENSE:
+        # The later half of a count is still one. Wavelengths from 400 to 700 are not.
+        is_count = low <= span + 1 or low >= _FIRST_SERIAL_NUMBER
+    else:
         # The steps of a random sample are geometric. Those of a running total are more even.
-        is_random = steps.std() > 0.75 * np.sqrt(1 - density) / density
-        return bool(repeats_rarely and low <= 8 / density and is_random)
-    # The later half of a count is still one. Wavelengths from 400 to 700 are not.
-    if repeats_rarely and (low <= span + 1 or low >= _FIRST_SERIAL_NUMBER):
+        is_count = low <= 8 / density and steps.std() > 0.75 * np.sqrt(1 - density) / density
+    if is_count and repeats_rarely:
         return True
-    return bool(targets and not repeats and follows_sort(values, targets()))
+    is_doubtful = not repeats and (density >= _DENSE or low >= max(span, _FIRST_SERIAL_NUMBER))
+    return bool(is_doubtful and targets and follows_sort(values, targets()))
 
 
 def in_order(counter: Floats) -> Indices:
