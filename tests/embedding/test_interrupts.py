@@ -80,7 +80,8 @@ def test_an_interrupt_at_any_point_changes_nothing(name):
     model, unfitted = fitted(name), clone(prototype)
     expected, parameters = answers(model, name), set(vars(unfitted))
     # A fit makes more calls when it has to fill a cache.
-    total = min(fit_until(copy.deepcopy(unfitted), rows, y, None) for _ in range(3))
+    twin = copy.deepcopy(unfitted)
+    total = min(fit_until(twin, rows, y, None) for _ in range(3))
     for last_call in np.unique(np.linspace(1, 0.98 * total, 12).astype(int)):
         for each in (model, unfitted):
             with pytest.raises(KeyboardInterrupt):
