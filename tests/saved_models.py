@@ -229,6 +229,10 @@ CASES = {
     ),
     "command-values": (TableRegressor(SparseEncoder("minmax"), m.SVR()), "sparse", "values"),
     "command-outliers": (TableOutlierDetector(ENCODER, m.OneClassSVM()), "table", "none"),
+    "command-auto": (
+        TableRegressor(None, m.AutoRegressor(**HURRIED, encoder=ENCODER), False),
+        *("table", "values"),
+    ),
     "TableEncoder": (m.TableEncoder(ignore=["c"], max_levels=4), "raw", "labels"),
     "Pipeline-table": (make_pipeline(m.TableEncoder(), m.SVR()), "raw", "values"),
     "Pipeline-columns": (make_pipeline(columns(), m.SVC()), "table", "labels"),

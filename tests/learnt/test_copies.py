@@ -25,6 +25,8 @@ def test_only_rows_that_were_copied_are_merged(rng):
     assert_array_equal(merged(X[rows], y[rows]).reshape(200, 3).max(axis=1), 3)
     assert merged(X[rows], y[rows]).sum() == 600
     assert merged(X, y) is None
+    some = np.r_[:200, :60]
+    assert np.count_nonzero(merged(X[some], y[some])) == 200
     assert merged(X[rows], rng.integers(2, size=600), 2) is None  # repeated measurements
     assert merged(flags, flags.sum(axis=1) * 1.0) is None
     assert merged(0 * X, np.arange(200) % 2, 2) is None

@@ -57,6 +57,26 @@ def test_a_model_in_blocks_is_accurate_and_the_same_for_any_batch_thread_or_file
     assert_array_equal(loaded.feature_importances_, model.feature_importances_)
 
 
+@each_model
+@pytest.mark.usefixtures("in_blocks")
+def test_a_large_table_is_solved_with_only_the_best_kernels_of_a_trial(kind, monkeypatch):
+    X, y = wave(2000)
+    y, solved, solve = y > 0 if kind is AutoClassifier else y, [], ensemble.solve_local
+    full = kind(random_state=0).fit(X[:700], y[:700])
+
+    def recorded(learnt, problem, size, *rest):
+        if problem.X.shape[1] == 3:  # The model of the errors has one more column.
+            solved.append(size.rows)
+        return solve(learnt, problem, size, *rest)
+
+    monkeypatch.setattr(ensemble, "solve_local", recorded)
+    monkeypatch.setattr(ensemble, "_TRIAL_ROWS", 699 // ensemble._TRIAL_FACTOR)
+    model = kind(random_state=0).fit(X[:700], y[:700])
+    assert solved.count(ensemble._TRIAL_ROWS) == len(ensemble.PLANS)
+    assert 1 <= solved.count(700) <= ensemble._MAX_LARGE_MEMBERS
+    assert model.score(X[700:], y[700:]) > full.score(X[700:], y[700:]) - 0.015
+
+
 def test_a_fit_goes_on_alone_where_no_thread_can_start(monkeypatch):
     def refuse(thread):
         raise RuntimeError("can't start new thread")

@@ -244,7 +244,9 @@ def _side_by_side(
             shares[at] = share
             progress(sum(shares) / len(shares))
 
-        return tasks[at](paced(report, deadline))
+        kernel = tasks[at](paced(report, deadline))
+        report(1)
+        return kernel
 
     with ThreadPoolExecutor(threads, "mercer") as pool:
         try:

@@ -1,4 +1,4 @@
-"""Tables in which most rows are exact copies, as they are after oversampling.
+"""Tables in which many rows are exact copies, as they are after oversampling.
 
 There a leave-one-out prediction only looks up a copy, and says nothing about a new row. So each set
 of copies is merged into one heavier row. A query that equals such a row still gets its target.
@@ -15,6 +15,9 @@ from numpy.typing import NDArray
 from mercer._engine.duplicates import MergedRows
 from mercer._support.arrays import Floats, Indices, Values
 
+# Rows are merged if this share of them has copies, in the table or in one class. Fewer copies are
+# usually natural, and new rows have them too.
+_LEAST_SHARE = 1 / 3
 # Copies disagree on their targets less than this share as often as any two rows do.
 _MAX_DISAGREEMENT = 0.05
 # Chance explains the equal rows if shuffling each column leaves this share of them.
@@ -49,13 +52,14 @@ def _patterns(X: Values, weights: Floats, threads: int) -> MergedRows:
 def merged_weights(
     X: Values, y: NDArray[Any], classes: int, weights: Floats, sources: Indices, threads: int
 ) -> Floats | None:
-    """Return each row's weight after merging, or None if copies are not the rule."""
+    """Return each row's weight after merging, or None if there are few true copies."""
     count = np.count_nonzero(weights)
     equal = MergedRows(X, y.astype(np.float64), np.sign(weights), threads)
     groups = y[equal.rows] if classes else np.zeros(len(equal.rows), np.int64)
     repeated = np.bincount(groups, equal.weights * (equal.weights > 1))
     # A small class with a few copies is no reason to merge.
-    if not (2 * repeated >= np.maximum(np.bincount(groups, equal.weights), count / 10)).any():
+    sizes = np.maximum(np.bincount(groups, equal.weights), count / 10)
+    if not (repeated >= _LEAST_SHARE * sizes).any():
         return None
 
     patterns, places = _patterns(X, weights, threads), np.zeros(len(X), np.int64)
