@@ -22,9 +22,9 @@ from mercer._support.arrays import Floats
 Loss: TypeAlias = Callable[[Floats], tuple[float, Floats]]
 
 # The precision of a prior that the weights are equal. Similar models are hard to tell apart.
-_EVENNESS = 20.0
-# One model's optimism is measured on few rows, so it is averaged with that of all the models.
-_OWN_SHARE = 0.5
+_EVENNESS = 50.0
+# A difference is clear if its square is this many times its variance.
+_SIGNIFICANCE = 2.0
 _ROUNDS = 3
 
 _LEAST_VARIANCE = 1e-14
@@ -98,7 +98,7 @@ def honest_blend(scores: Floats, loss: Loss, is_held_out: NDArray[np.bool_]) -> 
     Also return the factor by which a new row's loss is expected to exceed that of these rows.
     """
     # Taking the mean scores away leaves the covariances, and removes most of their sampling error.
-    deviations, has_learnt = scores - scores.mean(axis=0), ~is_held_out.all(axis=1)
+    deviations = scores - scores.mean(axis=0)
     # The noise is estimated by the blend's residuals. An overfitted blend would hide it, so the
     # first one is a constant.
     nothing = np.zeros((1, *scores.shape[1:]))
@@ -106,9 +106,7 @@ def honest_blend(scores: Floats, loss: Loss, is_held_out: NDArray[np.bool_]) -> 
     blended = constant(nothing)
     for _ in range(_ROUNDS):
         gains = -np.einsum("jik,ik->ji", deviations, loss(blended)[1])
-        excess = np.array([_excess(*each) for each in zip(gains, is_held_out, strict=True)])
-        usual = excess.sum() / max(has_learnt.sum(), 1)
-        charges = has_learnt * np.maximum(_OWN_SHARE * excess + (1 - _OWN_SHARE) * usual, 0)
+        charges = _optimism(gains, is_held_out)
         blend = fit_blend(scores, loss, _EVENNESS, charges)
         blended = blend(scores)
     # Each weight gains about ½ by chance, so the blend is shrunk as by James and Stein.
@@ -119,8 +117,17 @@ def honest_blend(scores: Floats, loss: Loss, is_held_out: NDArray[np.bool_]) -> 
     return blend, 1 + float(np.sum(blend.weights * charges)) / (loss(blend(scores))[0] or 1)
 
 
-def _excess(gains: Floats, is_held_out: NDArray[np.bool_]) -> float:
-    """Return what the rows that were learnt from gain in all, beyond what other rows would."""
-    if is_held_out.all() or not is_held_out.any():
-        return 0.0
-    return float(np.sum(gains[~is_held_out] - gains[is_held_out].mean()))
+def _optimism(gains: Floats, is_held_out: NDArray[np.bool_]) -> Floats:
+    """Return what each model gains on the rows that it learnt from, beyond what others would."""
+    held, learnt = is_held_out.sum(axis=1), np.sum(~is_held_out, axis=1)
+    charges, known = np.zeros(len(gains)), (held > 0) & (learnt > 0)
+    if known.any():
+        gains, held, learnt = gains[known], held[known], learnt[known]
+        excess = gains.sum(axis=1) - (held + learnt) * gains.mean(axis=1, where=is_held_out[known])
+        variances = gains.var(axis=1) * learnt * (1 + learnt / held) + _LEAST_VARIANCE
+        # One model's excess is measured on few rows. So it counts only where it clearly differs
+        # from that of all the models.
+        usual = max(np.average(excess, weights=1 / variances), 0)
+        own = 1 - 1 / np.maximum((excess - usual) ** 2 / (_SIGNIFICANCE * variances), 1)
+        charges[known] = np.maximum(usual + own * (excess - usual), 0)
+    return charges
