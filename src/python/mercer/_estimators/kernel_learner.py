@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Tags, check_random_state
 
+from mercer._engine.program import Space, leaves_of
 from mercer._engine.threads import thread_count
 from mercer._estimators import fields
 from mercer._estimators.base import RandomStateLike, RowEstimator, all_or_nothing
@@ -155,6 +156,11 @@ class KernelLearner(RowEstimator):
                 raise ValueError(
                     "base must be one of mercer's own positive definite kernels, such as "
                     f"kernels.Matern(); got {self.base!r}."
+                )
+            if method == "rfm" and any(leaf.space != Space() for leaf in leaves_of(base._steps())):
+                raise ValueError(
+                    'method="rfm" replaces the columns, so base must treat them all alike; got '
+                    f"{self.base!r}."
                 )
             given["base"] = base
         if self.max_iter is not None:

@@ -26,8 +26,10 @@ _EVENNESS = 50.0
 # A difference is clear if its square is this many times its variance.
 _SIGNIFICANCE = 2.0
 _ROUNDS = 3
+# Each free parameter gains ½ by chance, and the prior leaves the weights about two.
+_CHANCE_GAIN = 1.0
 
-_LEAST_VARIANCE = 1e-14
+_FEWEST_ROWS, _LEAST_VARIANCE = 30, 1e-14
 
 
 class Blend(NamedTuple):
@@ -41,8 +43,7 @@ class Blend(NamedTuple):
 def log_loss(problem: Problem) -> Loss:
     classes, weights = problem.coding.classes, problem.weights
     # As in Platt's method, n rows without an error show only that errors are rarer than 1 in n.
-    # Unequal weights make the rows count as fewer.
-    doubt = 1 / (weights.sum() ** 2 / np.sum(weights**2) + 2)
+    doubt = 1 / (problem.effective_rows + 2)
     truth = (problem.y[:, None] == np.arange(classes)) * (1 - doubt) + doubt / classes
 
     def loss(scores: Floats) -> tuple[float, Floats]:
@@ -58,7 +59,7 @@ def loss_of(problem: Problem, usual: Floats) -> Loss:
     if problem.coding.classes:
         return log_loss(problem)
     truth, weights = problem.y[:, None], problem.weights[:, None]
-    variance = np.mean(weights * (usual - truth) ** 2) + _LEAST_VARIANCE
+    variance = np.average((usual - truth) ** 2, weights=weights) + _LEAST_VARIANCE
 
     def loss(scores: Floats) -> tuple[float, Floats]:
         slopes = weights * (scores - truth) / variance
@@ -109,12 +110,29 @@ def honest_blend(scores: Floats, loss: Loss, is_held_out: NDArray[np.bool_]) -> 
         charges = _optimism(gains, is_held_out)
         blend = fit_blend(scores, loss, _EVENNESS, charges)
         blended = blend(scores)
-    # Each weight gains about ½ by chance, so the blend is shrunk as by James and Stein.
+    # A blend that gains little more than it could by chance is shrunk, as by James and Stein.
     gain = loss(constant(nothing))[0] - loss(blended)[0] - np.sum(blend.weights * charges)
-    chance = np.count_nonzero(blend.weights) or 1
-    trust = 1 - chance / max(2 * gain, chance)
+    trust = 1 - _CHANCE_GAIN / max(gain, _CHANCE_GAIN)
     blend = Blend(trust * blend.weights, trust * blend.bias + (1 - trust) * constant.bias)
     return blend, 1 + float(np.sum(blend.weights * charges)) / (loss(blend(scores))[0] or 1)
+
+
+def error_optimism(errors: Floats, shares: Floats, is_held_out: NDArray[np.bool_]) -> float:
+    """Return the factor by which a new row's squared error exceeds that of these rows.
+
+    `errors` has a row for each model, and `shares` are their weights in the blend. Covariances
+    cannot show the optimism of a model that is far better than the others. This compares each
+    model's errors on its two kinds of rows instead, less what the others' errors say of those rows.
+    """
+    roots, logarithm = np.sqrt(np.abs(errors)), 0.0  # Roots have no long tail.
+    for own, share, held in zip(roots, shares, is_held_out, strict=True):
+        if len(roots) > 1 and min(held.sum(), np.sum(~held)) >= _FEWEST_ROWS and own.any():
+            others = (roots.sum(axis=0) - own) / (len(roots) - 1)
+            others -= others.mean()
+            rest = own - others * np.sum(own * others) / (np.sum(others**2) or 1)
+            excess = (rest[held].mean() - rest[~held].mean()) * np.mean(~held)
+            logarithm += 4 * share / (shares.sum() or 1) * excess / own.mean()
+    return float(np.exp(logarithm))
 
 
 def _optimism(gains: Floats, is_held_out: NDArray[np.bool_]) -> Floats:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mercer._solvers.learnt.blending import Blend, honest_blend, loss_of
+from mercer._solvers.learnt.blending import Blend, error_optimism, honest_blend, loss_of
 from mercer._solvers.learnt.descent import Pace, descend, learning_rows
 from mercer._solvers.learnt.family import Learnt, Recipe
 from mercer._solvers.learnt.feature_machine import MAX_COLUMNS, FeatureMachine, feature_machine
@@ -182,12 +182,19 @@ class _Fit:
     def _blend(self, candidates: list[_Candidate]) -> tuple[Blend, float, Floats]:
         rows = np.arange(min(len(each.scores) for each in candidates))
         scores = np.array([each.scores[: len(rows)] for each in candidates])
-        is_held_out = [
+        is_held_out = np.array([
             (rows % _FOLDS == kernel.fold) | (rows >= self._learning_rows) | kernel.plan.is_plain
             for kernel, *_ in candidates
-        ]
-        loss = loss_of(self._problem.take(slice(len(rows))), scores.mean(axis=0))
-        blend, optimism = honest_blend(scores, loss, np.array(is_held_out))
+        ])  # fmt: skip
+        checked = self._problem.take(slice(len(rows)))
+        checked = checked._replace(
+            weights=checked.weights * checked.effective_rows / checked.weights.sum()
+        )
+        errors = scores[:, :, 0] - checked.y  # These mean something only for numbers.
+        best = scores[np.argmin(np.sum(checked.weights * errors**2, axis=1))]
+        blend, optimism = honest_blend(scores, loss_of(checked, best), is_held_out)
+        if not checked.coding.classes:
+            optimism = max(optimism, error_optimism(errors, blend.weights, is_held_out))
         return blend, optimism, blend(scores)
 
     def _time_left(self) -> float:

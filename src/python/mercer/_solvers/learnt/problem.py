@@ -58,6 +58,11 @@ class Problem(NamedTuple):
         weights /= weights.mean()
         return cls(X, y, Coding.of(y, classes, weights), weights, sources)
 
+    @property
+    def effective_rows(self) -> float:
+        """The number of equal rows that would say as much as these weighted ones (Kish, 1965)."""
+        return float(self.weights.sum() ** 2 / np.sum(self.weights**2))
+
     def targets(self) -> Floats:
         return self.coding.encode(self.y)
 
