@@ -137,7 +137,9 @@ def test_a_base_may_name_columns():
     assert_array_equal(named(X), numbered(X))
 
 
-@pytest.mark.parametrize("base", [Sigmoid(), Custom(rbf_block), "rbf"], ids=str)
+@pytest.mark.parametrize(
+    "base", [Sigmoid(), Custom(rbf_block), "rbf"], ids=lambda x: type(x).__name__
+)
 def test_a_base_that_cannot_be_learnt_is_refused(base):
     with pytest.raises(ValueError, match="base must be one of mercer's own positive definite"):
         KernelLearner(base=base).fit(*wave())
