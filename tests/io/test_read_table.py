@@ -141,6 +141,37 @@ def test_a_title_one_cell_short_is_no_header():
     assert (list(table), len(table)) == (["a", "b", "c"], 6)
 
 
+@pytest.mark.parametrize("separator", ["\t", ", ", ";"])
+def test_two_rows_below_two_titles(separator):
+    content = "Exported: 2024-01-05\nRows: 5\n\n6.88|2021-06-09\n8.56|2021-02-17\n"
+    table = read(content.replace("|", separator))
+    assert cells(table) == [[6.88, "2021-06-09"], [8.56, "2021-02-17"]]
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+@pytest.mark.parametrize(
+    "cell", ["one; two, three\nfour; five, six\nseven; eight, nine", "Lee, Ann, Dr", "a|b"]
+)
+def test_marks_inside_cells_are_no_separators(separator, cell):
+    frame = pd.DataFrame({"x": np.arange(12) + 0.5, "note": cell, "y": [*"ab"] * 6})
+    pd.testing.assert_frame_equal(read(frame.to_csv(index=False, sep=separator)), frame)
+
+
+def test_spaces_inside_a_cell_are_no_separators():
+    lines = [[at + 0.5, f"+41 44 123 45 6{at}", "yes"] for at in range(9)]
+    assert cells(read(pd.DataFrame(lines).to_csv(index=False, header=False))) == lines
+
+
+def test_years_as_names():
+    table = read("land,1990,1991,1992\n" + "".join(f"c{at},1.5,2,3\n" for at in range(9)))
+    assert (list(table), len(table)) == (["land", "1990", "1991", "1992"], 9)
+
+
+def test_a_name_that_is_also_a_value():
+    table = read("type,colour,size\n" + "type,red,big\nother,red,big\n" * 6)
+    assert (list(table), len(table)) == (["type", "colour", "size"], 12)
+
+
 def test_rows_of_only_separators():
     assert cells(read(";;\na;b\n1;x\n2;y\n" + ";\n;;;\n" * 9)) == [[1, "x"], [2, "y"]]
     with pytest.warns(UserWarning, match="line 3: skipping 1 row"):

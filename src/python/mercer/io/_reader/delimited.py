@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice, zip_longest
 
 from mercer._tables.names import counted
-from mercer.io._reader.dialect import find_quote, find_separator, may_be_decimal_commas
+from mercer.io._reader.dialect import find_dialect, may_be_decimal_commas
 from mercer.io._reader.errors import FileError, quoted
 from mercer.io._reader.header import Head
 from mercer.io._reader.parser import Parser
@@ -73,9 +73,8 @@ def _without_footer(data: bytes, count: int) -> bytes:
 def _find_dialect(source: Source, options: ReadOptions, above: int, size: int) -> tuple[str, str]:
     stripped = (line.strip(" ") for line in islice(source.lines(), above, None))
     lines = [*islice((x for x in stripped if x.strip(" \t,;|") and x[0] != "#"), size)] or [","]
-    known = options.quote or ("double" if options.keeps_apostrophes else None)
-    separator = options.separator or find_separator(lines, known or find_quote(lines, None))
-    quote = known or find_quote(lines, separator)
+    separator, quote = find_dialect(lines, options.separator)
+    quote = options.quote or ("double" if options.keeps_apostrophes else quote)
     is_open = not options.separator and options.decimal != "." and options.least_columns == 1
     if is_open and separator == "," and may_be_decimal_commas(lines):
         if options.decimal or ("," not in lines[0] and not lines[0].lstrip("+-").isdecimal()):

@@ -1,45 +1,51 @@
-"""Detect a table's quotes and separator from its first lines."""
+"""Detect a table's separator and quotes from its first lines.
+
+CleverCSV and csv.Sniffer cut some plain tables at the wrong mark, such as a TSV file of names with
+commas, or a CSV file with a column of tags like a|b.
+"""
 
 import re
 from collections import Counter
 from itertools import dropwhile
 
 from mercer.io._reader.numbers import NUMBER, is_missing, looks_numeric
-from mercer.io._reader.records import read_cells
+
+_QUOTED = re.compile(r"""(?<![\w'"])(?:"(?:[^"]|"")*+"|'(?:[^'\n]|'')*+')(?!\w)""")
+_PADDING = re.compile(r"(?<=[,;|]) +")
+_TAB_AFTER_A_CELL = re.compile(r"(^|[^;|,\s]) *\t")  # After another separator, a tab is padding.
 
 
-def find_quote(lines: list[str], separator: str | None) -> str:
-    """Return "single" if each cell that starts with a quote is wrapped in single ones."""
-    cuts = re.escape(separator or ",;|\t ") + "\n" + "\t" * (separator == " ")
-    pad = "" if " " in cuts else " *+"
-    opened = rf"(?<![^{cuts}]){pad}(?:('(?:[^'\n]|'')*+'){pad}(?![^{cuts}])|['\"])"
-    wrapped = re.findall(opened, "\n".join(lines))
-    return "single" if wrapped and all(wrapped) else "double"
+def find_dialect(lines: list[str], separator: str | None) -> tuple[str, str]:
+    """Return the separator and the kind of quotes. A space stands for any spaces and tabs."""
+    # Quoted cells are emptied, so that each separator that is left cuts its line.
+    lines = _QUOTED.sub(lambda match: 2 * match[0][0], "\n".join(lines)).split("\n")
+    separator = separator or _find_separator(lines)
+    cells = (cell.strip() for line in lines for cell in line.split(separator.strip(" ") or None))
+    is_single = {cell for cell in cells if cell.startswith(("'", '"'))} == {"''"}
+    return separator, "single" if is_single else "double"
 
 
-def find_separator(lines: list[str], quote: str) -> str:
-    """Return the separator that cuts most lines alike. A space stands for any spaces and tabs."""
-
-    def agreement(separator: str, rows: list[str]) -> int:
-        widths = Counter(map(len, read_cells(rows, separator, quote)))
-        return max((count for width, count in widths.items() if width > 1), default=0)
-
-    # A tab that follows another separator is only padding.
-    has_tabs = any(re.search(r"(^|[^;|,\s]) *\t", line) for line in lines)
-    best = max("\t" * has_tabs + ";|,", key=lambda separator: agreement(separator, lines))
-    if any(re.match(r'"[^"]*" +"', line) for line in lines[:5]):  # R writes this.
+def _find_separator(lines: list[str]) -> str:
+    if any(line.startswith('"" "') for line in lines[:5]):  # R writes this.
         return " "
-    is_cut, words = 2 * agreement(best, lines) > len(lines), lines[-1].split()
-    rows = [*dropwhile(lambda line: is_cut and best not in line, map(str.strip, lines))]
-    aligned = agreement(" ", [" ".join(row.split()) for row in rows])
-    lead = aligned - max(agreement(best, rows), agreement(best, lines))
-    is_numeric = 2 * sum(map(looks_numeric, words)) >= len(words) > 1
-    if is_cut:  # Spaces still win if tabs are uneven, or if a cell is a run of numbers.
-        cells = [cell.split() for cell in lines[-1].split(best) if not looks_numeric(cell.strip())]
-        has_run = is_numeric and any(len(x) > 1 and all(map(looks_numeric, x)) for x in cells)
-        return " " if (lead >= 0 and has_run) or (lead > 0 and best == "\t") else best
-    is_regular = len(words) > 2 and aligned >= max(len(lines) - 1, 5)
-    return " " if lead > 0 and (is_numeric or is_regular) else best if best in lines[-1] else ","
+    later = lines[len(lines) // 2 :]  # These are below any title.
+    marks = "\t;|," if any(map(_TAB_AFTER_A_CELL.search, lines)) else ";|,"
+    used = [mark for mark in marks if 2 * sum(mark in line for line in later) >= len(later)]
+    best = min(used, key=lambda mark: _faults(lines, mark)[0], default=",")
+    # Prose has spaces too, so they must cut better, and look like the gaps of an aligned table.
+    rows = [_PADDING.sub("", x) for x in dropwhile(lambda x: used and best not in x, lines)]
+    (uneven, words), width = _faults(rows, None), len(rows[-1].split())
+    is_regular = not used and width > 2 and uneven <= min(len(rows) - 5, 1)
+    looks_aligned = best == "\t" or is_regular or width >= max(2 * words, 2)
+    return " " if looks_aligned and (uneven, words) < _faults(rows, best) else best
+
+
+def _faults(lines: list[str], separator: str | None) -> tuple[int, int]:
+    """Return how many lines are not cut like the rest, and how many bare words the last one has."""
+    widths = Counter(len(line.split(separator)) for line in lines)
+    even = max((count for width, count in widths.items() if width > 1), default=0)
+    cells = (cell.strip() for cell in lines[-1].split(separator))
+    return len(lines) - even, sum(not looks_numeric(x) and x not in ("", "''", '""') for x in cells)
 
 
 def may_be_decimal_commas(lines: list[str]) -> bool:

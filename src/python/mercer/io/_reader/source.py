@@ -25,7 +25,7 @@ _FORMATS = {
     "Parquet": re.compile(rb"PAR1[\0-\x1f]"),
 }
 # In Windows-1252, these bytes would be four accented letters in a row, or UTF-8 that is garbled.
-_NOT_WESTERN = re.compile(rb"([\x80-\xff])(?!\1)[\x80-\xff]{3}|\xc3[\xa1-\xbf]")
+_NOT_WESTERN = re.compile(rb"([\x80-\xff])(?:(?!\1)[\x80-\xff]{3}|(?<=\xc3)[\xa1-\xbf])")
 
 
 class Source(NamedTuple):
@@ -59,6 +59,7 @@ def read_source(name: str, read: Callable[[], bytes], encoding: str | None) -> S
 
 def _as_utf8(name: str, data: bytes, given: str | None) -> tuple[bytes, str]:
     # JSON's detector tells the Unicode encodings apart, with or without a byte-order mark.
+    # Statistical detectors garble short Western text such as £5, or else pass Russian as Western.
     encoding = given or json.detect_encoding(data)
     try:
         text = "" if encoding == "utf-8" and data.isascii() else data.decode(encoding)
