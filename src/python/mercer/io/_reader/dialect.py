@@ -1,8 +1,4 @@
-"""Detect a table's separator and quotes from its first lines.
-
-CleverCSV and csv.Sniffer cut some plain tables at the wrong mark, such as a TSV file of names with
-commas, or a CSV file with a column of tags like a|b.
-"""
+"""Detect a table's separator and quotes from its first lines."""
 
 import re
 from collections import Counter

@@ -59,7 +59,6 @@ def read_source(name: str, read: Callable[[], bytes], encoding: str | None) -> S
 
 def _as_utf8(name: str, data: bytes, given: str | None) -> tuple[bytes, str]:
     # JSON's detector tells the Unicode encodings apart, with or without a byte-order mark.
-    # Statistical detectors garble short Western text such as £5, or else pass Russian as Western.
     encoding = given or json.detect_encoding(data)
     try:
         text = "" if encoding == "utf-8" and data.isascii() else data.decode(encoding)
