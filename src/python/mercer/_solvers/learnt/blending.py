@@ -43,7 +43,7 @@ class Blend(NamedTuple):
 def log_loss(problem: Problem) -> Loss:
     classes, weights = problem.coding.classes, problem.weights
     # As in Platt's method, n rows without an error show only that errors are rarer than 1 in n.
-    doubt = 1 / (problem.effective_rows + 2)
+    doubt = 1 / (problem.as_evidence().weights.sum() + 2)
     truth = (problem.y[:, None] == np.arange(classes)) * (1 - doubt) + doubt / classes
 
     def loss(scores: Floats) -> tuple[float, Floats]:

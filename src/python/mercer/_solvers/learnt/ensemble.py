@@ -186,10 +186,7 @@ class _Fit:
             (rows % _FOLDS == kernel.fold) | (rows >= self._learning_rows) | kernel.plan.is_plain
             for kernel, *_ in candidates
         ])  # fmt: skip
-        checked = self._problem.take(slice(len(rows)))
-        checked = checked._replace(
-            weights=checked.weights * checked.effective_rows / checked.weights.sum()
-        )
+        checked = self._problem.take(slice(len(rows))).as_evidence()
         errors = scores[:, :, 0] - checked.y  # These mean something only for numbers.
         best = scores[np.argmin(np.sum(checked.weights * errors**2, axis=1))]
         blend, optimism = honest_blend(scores, loss_of(checked, best), is_held_out)

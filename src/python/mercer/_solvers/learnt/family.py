@@ -61,7 +61,7 @@ class Recipe:
         More rows can settle finer details, which takes more steps. With few rows, the best
         parameters would mostly fit the noise, so the search is shorter and the priors stronger.
         """
-        rows, width = problem.effective_rows, problem.X.shape[1]
+        rows, width = problem.as_evidence().weights.sum(), problem.X.shape[1]
         factor = min(math.sqrt(rows / _USUAL_ROWS), _MAX_STEP_FACTOR)
         return replace(
             self,

@@ -58,10 +58,14 @@ class Problem(NamedTuple):
         weights /= weights.mean()
         return cls(X, y, Coding.of(y, classes, weights), weights, sources)
 
-    @property
-    def effective_rows(self) -> float:
-        """The number of equal rows that would say as much as these weighted ones (Kish, 1965)."""
-        return float(self.weights.sum() ** 2 / np.sum(self.weights**2))
+    def as_evidence(self) -> Self:
+        """Return the problem with weights that add up to the effective number of rows.
+
+        That is how many equal rows would say as much (Kish, 1965). A heavy row is still only one
+        observation, so the weights are first truncated as Ionides (2008) proposes.
+        """
+        weights = np.minimum(self.weights, self.weights.sum() / np.sqrt(len(self.weights)))
+        return self._replace(weights=weights * weights.sum() / np.sum(weights**2))
 
     def targets(self) -> Floats:
         return self.coding.encode(self.y)
