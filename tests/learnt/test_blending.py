@@ -6,7 +6,13 @@ from scipy import stats
 from scipy.optimize import nnls
 from scipy.special import softmax
 
-from mercer._solvers.learnt.blending import fit_blend, honest_blend, log_loss, loss_of
+from mercer._solvers.learnt.blending import (
+    error_optimism,
+    fit_blend,
+    honest_blend,
+    log_loss,
+    loss_of,
+)
 from mercer._solvers.learnt.intervals import Ratios
 from mercer._solvers.learnt.links import Curve, logit_curve, smeared, unskewed
 from mercer._solvers.learnt.problem import Problem
@@ -58,6 +64,16 @@ def test_a_model_pays_for_the_noise_that_it_learnt(rng):
     seen, real = loss(blend(scores))[0], loss(blend(new_scores))[0]
     assert real > 1.1 * seen
     assert abs(optimism * seen - real) < 0.7 * (real - seen)
+
+
+@pytest.mark.parametrize("shrinkage", [1, 0.7])
+def test_the_optimism_of_a_model_that_dominates_is_measured_on_its_held_out_rows(rng, shrinkage):
+    is_held_out = np.arange(100_000) % 8 == np.c_[[0, 1]]
+    errors = rng.normal(size=(2, 100_000)) * np.c_[[1, 10]]
+    errors[0, ~is_held_out[0]] *= shrinkage
+    expected = np.mean(errors[0, is_held_out[0]] ** 2) / np.mean(errors[0] ** 2)
+    found = error_optimism(errors, np.array([1.0, 0.0]), is_held_out)
+    assert found == pytest.approx(expected, rel=0.1)
 
 
 @pytest.mark.parametrize("classes", [2, 5])

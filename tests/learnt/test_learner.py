@@ -145,6 +145,11 @@ def test_a_base_that_cannot_be_learnt_is_refused(base):
         KernelLearner(base=base).fit(*wave())
 
 
+def test_the_feature_machine_refuses_a_base_on_some_columns():
+    with pytest.raises(ValueError, match="must treat them all alike"):
+        KernelLearner("rfm", base=Matern().on([0, 2])).fit(*wave())
+
+
 @each_method
 def test_too_many_columns_are_refused_before_they_are_made_dense(method):
     with pytest.raises(ValueError, match="X has 10,000,000 columns"):
