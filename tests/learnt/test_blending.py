@@ -45,6 +45,18 @@ def test_a_blend_of_logits_finds_their_temperature_and_bias(rng):
     assert blend.bias - blend.bias[0] == pytest.approx([0, 1, -1], abs=0.1)
 
 
+def test_a_class_that_the_blend_never_sees_keeps_its_chance(rng):
+    logits = 3 * rng.normal(size=(1, 2150, 200))
+    y = drawn(rng, softmax(logits[0], axis=1))
+    loss, new_loss = log_loss(problem_of(y[:150], 200)), log_loss(problem_of(y[150:], 200))
+    least = new_loss(logits[0, 150:])[0]
+    with_prior, without = (
+        new_loss(fit_blend(logits[:, :150], loss, shares=shares)(logits[:, 150:]))[0]
+        for shares in (np.full(200, 1 / 200), None)
+    )
+    assert with_prior < 1.1 * least < 1.4 * least < without
+
+
 def test_a_model_pays_for_the_noise_that_it_learnt(rng):
     rows = 16_000
     signal, noise = rng.normal(size=(2, rows))

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
+from mercer._engine import linalg
 from mercer._engine.threads import serial_blas
 from mercer._solvers.learnt.problem import Problem
 from mercer._support.arrays import Floats
@@ -69,13 +70,24 @@ def loss_of(problem: Problem, usual: Floats) -> Loss:
 
 
 def fit_blend(
-    scores: Floats, loss: Loss, evenness: float = 0, charges: Floats | float = 0
+    scores: Floats,
+    loss: Loss,
+    evenness: float = 0,
+    charges: Floats | float = 0,
+    shares: Floats | None = None,
 ) -> Blend:
-    """Return the weights, none negative, and the bias with the least loss + charges · weights."""
+    """Return the weights, none negative, and the bias with the least loss + charges · weights.
+
+    With many classes, these rows may hold few or none of some. So, given the classes' `shares` of
+    all rows, the biases have a standard normal prior around a line in the shares' logarithms.
+    """
     count, rows, outputs = scores.shape
     # The bias is solved around the mean scores, where it hardly interacts with the weights.
     means = scores.mean(axis=1)
-    centred = scores - means[:, None]
+    centred, line = scores - means[:, None], None
+    if shares is not None and outputs > 2:
+        directions, sizes, _ = linalg.svd(np.column_stack([np.ones(outputs), np.log(shares)]))
+        line = directions[:, sizes > 1e-9 * sizes[0]]
 
     def objective(x: Floats) -> tuple[float, Floats]:
         weights, bias = np.split(x, [count])
@@ -83,7 +95,13 @@ def fit_blend(
         pull = evenness * (weights - weights.mean())
         value += np.sum(weights * (charges + pull / 2))
         by_weights = np.einsum("jik,ik->j", centred, slopes) + charges + pull
-        return value / rows, np.append(by_weights, slopes.sum(axis=0)) / rows
+        by_bias = slopes.sum(axis=0)
+        if line is not None:
+            off_line = bias - weights @ means
+            off_line -= line @ (off_line @ line)
+            value += off_line @ off_line / 2
+            by_weights, by_bias = by_weights - means @ off_line, by_bias + off_line
+        return value / rows, np.append(by_weights, by_bias) / rows
 
     start = np.append(np.full(count, 1 / count), means.mean(axis=0))
     bounds = [(0, None)] * count + [(None, None)] * outputs
@@ -93,7 +111,9 @@ def fit_blend(
     return Blend(weights, bias - np.einsum("j,jk->k", weights, means))
 
 
-def honest_blend(scores: Floats, loss: Loss, is_held_out: NDArray[np.bool_]) -> tuple[Blend, float]:
+def honest_blend(
+    scores: Floats, loss: Loss, is_held_out: NDArray[np.bool_], shares: Floats | None = None
+) -> tuple[Blend, float]:
     """Blend scores of shape (models, rows, outputs). `is_held_out` has a row for each model.
 
     Also return the factor by which a new row's loss is expected to exceed that of these rows.
@@ -103,12 +123,12 @@ def honest_blend(scores: Floats, loss: Loss, is_held_out: NDArray[np.bool_]) -> 
     # The noise is estimated by the blend's residuals. An overfitted blend would hide it, so the
     # first one is a constant.
     nothing = np.zeros((1, *scores.shape[1:]))
-    constant = fit_blend(nothing, loss)
+    constant = fit_blend(nothing, loss, shares=shares)
     blended = constant(nothing)
     for _ in range(_ROUNDS):
         gains = -np.einsum("jik,ik->ji", deviations, loss(blended)[1])
         charges = _optimism(gains, is_held_out)
-        blend = fit_blend(scores, loss, _EVENNESS, charges)
+        blend = fit_blend(scores, loss, _EVENNESS, charges, shares)
         blended = blend(scores)
     # A blend that gains little more than it could by chance is shrunk, as by James and Stein.
     gain = loss(constant(nothing))[0] - loss(blended)[0] - np.sum(blend.weights * charges)

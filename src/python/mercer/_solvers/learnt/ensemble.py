@@ -1,13 +1,10 @@
 """Learn several kernels of different kinds, solve with each, and blend the solutions."""
 
 import math
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Sequence
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +17,7 @@ from mercer._solvers.learnt.links import Curve, logit_curve, smeared, unskewed
 from mercer._solvers.learnt.local_ridge import LocalRidge, Size, solve_local
 from mercer._solvers.learnt.problem import Coding, Problem
 from mercer._solvers.learnt.ramps import Ramps
-from mercer._solvers.learnt.schedule import affordable_size, operations, paced
+from mercer._solvers.learnt.schedule import affordable_size, operations, side_by_side
 from mercer._support.arrays import Floats
 from mercer._support.progress import Progress, ignore_progress, part_of
 from mercer.kernels import Laplacian, Matern, RationalQuadratic
@@ -29,7 +26,7 @@ from mercer.kernels import Laplacian, Matern, RationalQuadratic
 _FOLDS = 8
 
 # The blend has a few dozen parameters, for which this many leave-one-out predictions are plenty.
-_MAX_CHECKED_ROWS, _MAX_CHECKED_SCORES = 20_000, 500_000
+_MAX_CHECKED_ROWS, _MAX_CHECKED_SCORES = 20_000, 150_000
 
 # Under a deadline, learning gets this share of the time that is left, and solving most of the rest.
 _LEARNING_SHARE, _SOLVING_SHARE = 0.4, 0.8
@@ -40,12 +37,16 @@ _TIMED_ROWS = 1000
 # the best few kernels of the trial are solved, without any whose weight is tiny beside the largest.
 _TRIAL_ROWS, _TRIAL_FACTOR, _MAX_LARGE_MEMBERS, _LEAST_WEIGHT = 20_000, 3, 3, 0.1
 
+# Choosing a linear kernel's noise is cubic in the columns, and could soon cost more than the rest.
+_MAX_LINEAR_COLUMNS = 400
+
 
 class Plan(NamedTuple):
     name: str
     recipe: Recipe | FeatureMachine | None  # None stands for the linear kernel.
     unskews: bool = False
     is_plain: bool = False  # It learns so few numbers that it has no optimism.
+    max_columns: float = math.inf
 
 
 # The kernels differ in what they can follow, so that their errors differ too. The most useful come
@@ -58,9 +59,9 @@ PLANS = (
     Plan("along the axes", Recipe(Laplacian(gamma=1.0), neighbours=1)),
     Plan("smooth, with a linear mix", _SMOOTH),
     Plan("sharp steps", Recipe(Laplacian(gamma=1.0), ramps=32, neighbours=0), unskews=True),
-    Plan("hidden directions", FeatureMachine()),
+    Plan("hidden directions", FeatureMachine(), max_columns=MAX_COLUMNS),
     Plan("one scale for all columns", _PLAIN, is_plain=True),
-    Plan("linear", None, is_plain=True),
+    Plan("linear", None, is_plain=True, max_columns=_MAX_LINEAR_COLUMNS),
 )
 
 
@@ -88,10 +89,6 @@ class Ensemble(NamedTuple):
     optimism: float  # a new row's loss over that of those scores
 
 
-class _Cancelled(Exception):
-    """The work is no longer wanted."""
-
-
 class _Kernel(NamedTuple):
     plan: Plan
     fold: int  # the one that it was not learnt from
@@ -115,8 +112,7 @@ def fit_ensemble(
 ) -> Ensemble:
     """`deadline` is a value of `time.monotonic`. However early it is, one member is fitted."""
     rows, width = problem.X.shape
-    if width > MAX_COLUMNS:
-        plans = [plan for plan in plans if isinstance(plan.recipe, Recipe)]
+    plans = [plan for plan in plans if width <= plan.max_columns]
     fit, candidates, needed = _Fit(problem, seed, deadline, threads), list[_Candidate](), 0.0
     # Under a deadline, a few members are finished before the next few begin.
     step = len(plans) if deadline == math.inf else threads
@@ -146,7 +142,7 @@ class _Fit:
     def learn(self, plans: list[tuple[int, Plan]], progress: Progress) -> list[_Kernel]:
         tasks = [partial(self._learn, plan, number % _FOLDS) for number, plan in plans]
         end = time.monotonic() + _LEARNING_SHARE * self._time_left()
-        return _side_by_side(tasks, end, progress, self._threads)
+        return side_by_side(tasks, end, progress, self._threads)
 
     def most_useful(self, kernels: list[_Kernel]) -> list[_Kernel]:
         """Try the kernels on some rows, and return those with the largest weights in that blend."""
@@ -189,7 +185,9 @@ class _Fit:
         checked = self._problem.take(slice(len(rows))).as_evidence()
         errors = scores[:, :, 0] - checked.y  # These mean something only for numbers.
         best = scores[np.argmin(np.sum(checked.weights * errors**2, axis=1))]
-        blend, optimism = honest_blend(scores, loss_of(checked, best), is_held_out)
+        blend, optimism = honest_blend(
+            scores, loss_of(checked, best), is_held_out, checked.coding.mean
+        )
         if not checked.coding.classes:
             optimism = max(optimism, error_optimism(errors, blend.weights, is_held_out))
         return blend, optimism, blend(scores)
@@ -233,31 +231,3 @@ class _Fit:
             link = Curve(np.array(ends), np.array(ends))
         member = Member(kernel.plan.name, model, problem.coding, link)
         return _Candidate(kernel, member, link(predictions) + bias, bias)
-
-
-def _side_by_side(
-    tasks: Sequence[Callable[[Pace], _Kernel]], deadline: float, progress: Progress, threads: int
-) -> list[_Kernel]:
-    """Run each task on a thread of its own, since one batch is too small to share."""
-    shares, is_cancelled = [0.0] * len(tasks), threading.Event()
-
-    def run(at: int) -> _Kernel:
-        def report(share: float) -> None:
-            if is_cancelled.is_set():
-                raise _Cancelled
-            shares[at] = share
-            progress(sum(shares) / len(shares))
-
-        kernel = tasks[at](paced(report, deadline))
-        report(1)
-        return kernel
-
-    with ThreadPoolExecutor(threads, "mercer") as pool:
-        try:
-            results: Iterator[Any] = map(run, range(len(tasks)))
-            if min(threads, len(tasks)) > 1:
-                with suppress(RuntimeError):  # Where no thread can start, this one goes on alone.
-                    results = pool.map(run, range(len(tasks)))
-            return list(results)
-        finally:
-            is_cancelled.set()

@@ -31,7 +31,7 @@ def logit_curve(shares: Floats, problem: Problem) -> tuple[Curve, Floats]:
     knots = 0.5 + np.linspace(-1.5, 1.5, _CURVE_KNOTS)
     shapes = [np.arcsinh(knots / 0.03), np.arcsinh(knots / 0.15), knots, np.tanh(3 * knots - 1.5)]
     scores = np.array([Curve(knots, each)(shares) for each in shapes])
-    blend = fit_blend(scores, log_loss(problem))
+    blend = fit_blend(scores, log_loss(problem), shares=problem.coding.mean)
     return Curve(knots, np.einsum("j,jk->k", blend.weights, shapes)), blend.bias
 
 

@@ -1,8 +1,12 @@
-"""Decide how much work each model gets, so that a fit ends by its deadline."""
+"""Share out the threads and the time, so that a fit ends by its deadline."""
 
 import math
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import TypeVar
 
 from mercer._solvers.learnt.descent import Pace
 from mercer._solvers.learnt.local_ridge import Size
@@ -18,6 +22,13 @@ _FEWEST_BLOCK_ROWS = 350
 _ENTRY_COST, _COLUMN_COST, _ROW_COST = 250, 8, 100_000
 
 
+Result = TypeVar("Result")
+
+
+class _Cancelled(Exception):
+    """The work is no longer wanted."""
+
+
 def paced(progress: Progress, deadline: float) -> Pace:
     """Return a pace that reports progress, and by which work that starts now ends in time."""
     start = time.monotonic()
@@ -29,6 +40,34 @@ def paced(progress: Progress, deadline: float) -> Pace:
         return share
 
     return pace
+
+
+def side_by_side(
+    tasks: Sequence[Callable[[Pace], Result]], deadline: float, progress: Progress, threads: int
+) -> list[Result]:
+    """Run each task on a thread of its own, since one batch is too small to share."""
+    shares, is_cancelled = [0.0] * len(tasks), threading.Event()
+
+    def run(at: int) -> Result:
+        def report(share: float) -> None:
+            if is_cancelled.is_set():
+                raise _Cancelled
+            shares[at] = share
+            progress(sum(shares) / len(shares))
+
+        result = tasks[at](paced(report, deadline))
+        report(1)
+        return result
+
+    with ThreadPoolExecutor(threads, "mercer") as pool:
+        try:
+            results: Iterator[Result] = map(run, range(len(tasks)))
+            if min(threads, len(tasks)) > 1:
+                with suppress(RuntimeError):  # Where no thread can start, this one goes on alone.
+                    results = pool.map(run, range(len(tasks)))
+            return list(results)
+        finally:
+            is_cancelled.set()
 
 
 def operations(size: Size, width: int) -> float:

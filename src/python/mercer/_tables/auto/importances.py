@@ -6,7 +6,7 @@ from mercer._support.arrays import Floats, Indices, batches, read_only
 from mercer._tables.auto.predictor import Predictor
 
 # All columns together get about this many queries, within these limits for each.
-_QUERIES, _FEWEST_ROWS, _MOST_ROWS = 10_000, 20, 1000
+_QUERIES, _FEWEST_ROWS, _MOST_ROWS = 10_000, 10, 1000
 
 
 def importances(predictor: Predictor, sources: Indices, count: int, threads: int) -> Floats:
