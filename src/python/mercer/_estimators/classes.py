@@ -18,6 +18,7 @@ from mercer._support.arrays import (
     is_frame,
     is_sparse,
     take_rows,
+    unboxed,
 )
 from mercer._support.parameters import check_real
 
@@ -54,8 +55,7 @@ def holds_classes(y: NDArray[Any], target_type: str) -> bool:
     """Say whether a target holds classes. "auto" takes text, or a few whole numbers, as classes."""
     if target_type != "auto":
         return target_type == "classes"
-    if y.dtype.kind == "O" and not any(isinstance(each, str) for each in y):
-        y = np.array(y.tolist())
+    y = unboxed(y)
     if y.dtype.kind not in "iuf":
         return True
     return len(np.unique(y)) <= _MAX_GUESSED_CLASSES and bool((y == np.round(y)).all())

@@ -116,6 +116,13 @@ def without_padding(y: Any) -> Any:
     return y
 
 
+def unboxed(y: NDArray[Any]) -> NDArray[Any]:
+    """Return a column of Python objects in NumPy's own type for them, unless any is text."""
+    if y.dtype.kind == "O" and not any(isinstance(each, str) for each in y):
+        return np.array(y.tolist())
+    return y
+
+
 def require_known_targets(y: Any) -> None:
     """Refuse missing labels. scikit-learn gives an unclear error, or reads NaN as a string."""
     if getattr(getattr(y, "dtype", None), "kind", "O") != "O" or not hasattr(y, "__len__"):

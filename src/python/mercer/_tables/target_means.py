@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from mercer._estimators.classes import holds_classes
-from mercer._support.arrays import Floats, Indices, check_targets, require_known_targets
+from mercer._support.arrays import Floats, Indices, check_targets, require_known_targets, unboxed
 from mercer._tables.raw import as_texts
 from mercer._tables.scaling import robust_scaling, soften
 
@@ -37,8 +37,7 @@ def target_columns(y: Any, target_type: str, weights: Floats | None) -> Floats:
 
 
 def _columns(y: Any, target_type: str, weights: Floats | None) -> Floats:
-    if y.dtype.kind == "O" and not any(isinstance(each, str) for each in y):
-        y = np.array(y.tolist())
+    y = unboxed(y)
     if y.dtype.kind == "f":
         check_targets(y)
     if not holds_classes(y, target_type):

@@ -40,7 +40,7 @@ class Ratios(NamedTuple):
     edges: Floats  # of the bins of the predictions
 
     def sizes(self, roots: Floats) -> Floats:
-        return np.maximum(roots, self.least_root) ** 2
+        return _sizes(roots, self.least_root)
 
     def ends(self, level: float) -> Floats:
         """Return the ends of the central interval of this level.
@@ -50,6 +50,10 @@ class Ratios(NamedTuple):
         tail, known = (1 - level) / 2, np.array([self.levels[0], 1 - self.levels[-1]])
         beyond = np.log(np.maximum(known / tail, 1)) * np.abs(self.ordered).mean()
         return np.asarray(np.interp([tail, 1 - tail], self.levels, self.ordered) + beyond * [-1, 1])
+
+
+def _sizes(roots: Floats, least_root: float) -> Floats:
+    return np.maximum(roots, least_root) ** 2
 
 
 def with_predictions(X: Values, predictions: Floats, edges: Floats) -> Values:
@@ -86,7 +90,7 @@ def fit_intervals(
     sizes = fit_ensemble([_PLAN], second, seed, deadline, progress, threads)
 
     count, least_root = len(sizes.left_out), _LEAST_ROOT * float(roots.mean()) + 1e-100
-    ratios = errors[:count] / np.maximum(sizes.left_out[:, 0], least_root) ** 2
+    ratios = errors[:count] / _sizes(sizes.left_out[:, 0], least_root)
     order = np.argsort(ratios)
     weights = problem.weights[order]
     # A new row is one more, drawn by weight. Equal weights give the levels i / (n + 1).

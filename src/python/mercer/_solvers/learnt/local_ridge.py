@@ -21,7 +21,7 @@ from mercer._engine.transforms import TransformedRows
 from mercer._solvers.learnt.family import Learnt
 from mercer._solvers.learnt.partition import Partition, partition
 from mercer._solvers.learnt.problem import Problem
-from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
+from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError, inverse_diagonal
 from mercer._support.arrays import Floats, Indices, Values, batches
 from mercer._support.progress import Progress
 from mercer.kernels import Kernel
@@ -154,12 +154,9 @@ class _System:
         """Return the diagonal of D⁻¹ − D⁻¹·F·S⁻¹·Fᵀ·D⁻¹. It overwrites L and G."""
         linalg.solve_lower(L, G, self._threads, transposed=True)
         linalg.solve_lower(S_root, G.T, self._threads)
-        linalg.invert_lower(L, self._threads)
-        diagonal = -np.einsum("ij,ij->i", G, G, dtype=np.float64)
-        for top in range(0, len(L), 256):
-            left, square = L[top : top + 256, :top], np.tril(L[top : top + 256, top : top + 256])
-            diagonal[:top] += np.einsum("ij,ij->j", left, left)
-            diagonal[top : top + 256] += np.einsum("ij,ij->j", square, square)
+        diagonal = inverse_diagonal(L, self._threads) - np.einsum(
+            "ij,ij->i", G, G, dtype=np.float64
+        )
         if not (diagonal > 0).all():
             raise NotPositiveDefiniteError
         return np.asarray(diagonal)

@@ -16,7 +16,7 @@ from mercer._engine.gram import Gram
 from mercer._support.arrays import Floats, Values
 from mercer._support.progress import Progress
 
-_STRIP_ROWS = 2048
+_STRIP_ROWS, _SUMMED_ROWS = 2048, 256
 
 
 class NotPositiveDefiniteError(ArithmeticError):
@@ -26,6 +26,18 @@ class NotPositiveDefiniteError(ArithmeticError):
 def factor_entries(size: int) -> float:
     """Return how many numbers `Cholesky.of_gram` stores for a matrix of this order."""
     return size * (size + size / math.ceil(size / _STRIP_ROWS)) / 2
+
+
+def inverse_diagonal(L: Values, threads: int) -> Floats:
+    """Return the diagonal of (L·Lᵀ)⁻¹. It overwrites L's lower triangle, and reads no other."""
+    linalg.invert_lower(L, threads)
+    diagonal = np.zeros(len(L))
+    for top in range(0, len(L), _SUMMED_ROWS):
+        own = slice(top, top + _SUMMED_ROWS)
+        left, square = L[own, :top], np.tril(L[own, own])
+        diagonal[:top] += np.einsum("ij,ij->j", left, left)
+        diagonal[own] += np.einsum("ij,ij->j", square, square)
+    return diagonal
 
 
 class Cholesky:

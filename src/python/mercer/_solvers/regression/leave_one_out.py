@@ -14,6 +14,7 @@ from mercer._engine.gram import Gram
 from mercer._engine.linalg import add_product, matmul
 from mercer._engine.scales import outlying_rows
 from mercer._solvers.linalg.band import Band, reduce_to_band, sweep
+from mercer._solvers.linalg.cholesky import inverse_diagonal
 from mercer._support.arrays import Floats
 from mercer._support.progress import Progress
 
@@ -108,8 +109,7 @@ class KernelLeaveOneOut(LeaveOneOut):
         if not linalg.cholesky(factor, self._threads):
             return None
         solved = linalg.solve_cholesky(factor, self._right, self._threads)
-        linalg.invert_lower(factor, self._threads)
-        return np.array([np.square(factor[at:, at]).sum() for at in range(len(factor))]), solved
+        return inverse_diagonal(factor, self._threads), solved
 
 
 class FeatureLeaveOneOut(LeaveOneOut):

@@ -26,6 +26,7 @@ from mercer._support.arrays import (
     check_targets,
     check_weights,
     require_known_targets,
+    unboxed,
     without_padding,
 )
 from mercer._support.memory import require_room
@@ -82,11 +83,9 @@ def _one_column(model: AutoModel, y: Any) -> NDArray[Any]:
     require_known_targets(y := without_padding(y))
     column: NDArray[Any] = column_or_1d(y, warn=True)
     if column.dtype.kind == "O":
-        are_texts = {isinstance(each, str) for each in column}
-        if len(are_texts) > 1:
+        if len({isinstance(each, str) for each in column}) > 1:
             raise ValueError("y mixes text with other values. Convert them all to one type.")
-        if True not in are_texts:
-            column = column_or_1d(np.array(column.tolist()))
+        column = column_or_1d(unboxed(column))
     assert_all_finite(column, input_name="y")
     return column
 

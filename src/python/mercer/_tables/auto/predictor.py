@@ -68,9 +68,6 @@ class Predictor:
 
         return expansion
 
-    def __getstate__(self) -> State:
-        return {name: value for name, value in vars(self).items() if name != "_expansion"}
-
 
 class _Member(fields.Record):
     def check(self, value: State, sizes: Sizes) -> None:
