@@ -115,7 +115,7 @@ function(add_unit unit)
 endfunction()
 add_unit(gram kernel points gram reductions)
 add_unit(svm svm)
-add_unit(linalg simd linalg loops)
+add_unit(linalg simd linalg spatial loops)
 
 # Each instruction set gets an extension of its own. In a mixed binary, the linker might keep the
 # AVX copy of an inline function for every caller.

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from sklearn.datasets import load_svmlight_files, make_classification, make_friedman1
 
 CACHE_MB = 2000
+COVTYPE_ROWS = 464_810
 DEBIAN_FASHION_FOLDER = "/usr/share/datasets/fashion-mnist"
 
 
@@ -86,6 +87,15 @@ def read_fashion(rows: int) -> Split:
         return X.astype(np.float64), y.astype(np.int64)
 
     return Split(*read("train", rows), *read("t10k", 10_000)).standardised()
+
+
+def read_covtype(rows: int = COVTYPE_ROWS) -> Split:
+    """Return the first rows of the training part, with columns in [0, 1] and labels of ±1."""
+    table = np.loadtxt(data_folder() / "covtype_binary.csv.gz", delimiter=",", skiprows=1)
+    table = table[np.random.default_rng(0).permutation(len(table))]
+    X, y = table[:, :-1], 2 * table[:, -1] - 1
+    X = (X - X.min(axis=0)) / np.ptp(X, axis=0)
+    return Split(X[:rows], y[:rows], X[COVTYPE_ROWS:], y[COVTYPE_ROWS:])
 
 
 def hold_out_a_fifth(X: NDArray[np.float64], y: NDArray[Any]) -> Split:

@@ -10,7 +10,8 @@ SOURCE = Path(__file__).parents[1] / "src"
 PACKAGE = SOURCE / "python" / "mercer"
 
 CPP_LAYERS = [
-    *("base", "simd", "linalg", "kernel", "points", "gram", "reductions", "svm", "loops"),
+    *("base", "simd", "linalg", "kernel", "points", "gram", "reductions"),
+    *("spatial", "svm", "loops"),
     "bindings",
 ]
 PYTHON_LAYERS = [

@@ -50,6 +50,7 @@ void bind_kernels(py::module_& module);
 void bind_points(py::module_& module);
 void bind_gram(py::module_& module);
 void bind_reductions(py::module_& module);
+void bind_spatial(py::module_& module);
 void bind_solvers(py::module_& module);
 void bind_linalg(py::module_& module);
 void bind_features(py::module_& module);

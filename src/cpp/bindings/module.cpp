@@ -14,6 +14,7 @@ PYBIND11_MODULE(mercer_bindings, module) {
   bind_points(module);
   bind_gram(module);
   bind_reductions(module);
+  bind_spatial(module);
   bind_solvers(module);
   bind_linalg(module);
   bind_features(module);

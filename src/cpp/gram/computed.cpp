@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "gram/differences.h"
 #include "gram/linear.h"
 #include "gram/metrics.h"
 
@@ -40,19 +41,14 @@ std::vector<MetricSource<Scalar>> metric_sources(const Program& program, const S
 template <class Scalar>
 class ComputedSource final : public Source<Scalar> {
  public:
-  ComputedSource(const Program& program, const Side& rows, const Side& columns, const Job& job)
-      : program_(program), metrics_(metric_sources<Scalar>(program, rows, columns, job)) {
+  ComputedSource(const Program& program, const Side& rows, const Side& columns, Distances distances,
+                 const Job& job)
+      : program_(program),
+        metrics_(metric_sources<Scalar>(program, rows, columns, job)),
+        distances_(distances) {
     magnitude_ = program.bound([&](Measure measure) {
       if (measure.metric == Metric::none) return 0.0;
-      const auto& source = metrics_[program.measure_index(measure)];
-      const double down = source.rows.largest_squared_norm;
-      const double across = source.columns.largest_squared_norm;
-      if (measure.metric == Metric::row_dot) return down;
-      if (measure.metric == Metric::column_dot) return across;
-      if (measure.metric == Metric::chi2) {  // at most ‖x‖₁ + ‖z‖₁
-        return 2 * std::sqrt(static_cast<double>(source.rows.features) * std::max(down, across));
-      }
-      return is_distance(measure.metric) ? kInfinity : std::sqrt(down) * std::sqrt(across);
+      return largest_metric(metrics_[program.measure_index(measure)]);
     });
     // Only the tiles are checked for an overflow.
     if (const auto form = program.linear_form(); form && std::isfinite(magnitude_)) {
@@ -69,6 +65,13 @@ class ComputedSource final : public Source<Scalar> {
     return std::ranges::all_of(metrics_, [](const MetricSource<Scalar>& source) {
       return source.rows.largest_squared_norm < kLimit &&
              source.columns.largest_squared_norm < kLimit;
+    });
+  }
+
+  // Returns whether some distance cannot come from differences only because of this precision.
+  bool lacks_digits() const {
+    return std::ranges::any_of(metrics_, [&](const MetricSource<Scalar>& source) {
+      return wants_differences(source) && !are_differences_accurate(source);
     });
   }
 
@@ -106,7 +109,10 @@ class ComputedSource final : public Source<Scalar> {
           may_overflow_(source.may_overflow()),
           tile_size_(shape.rows * shape.columns),
           tiles_(program_.tile_count() * tile_size_) {
-      for (const auto& metric : source.metrics_) metrics_.push_back(metric.reader(shape));
+      for (const auto& metric : source.metrics_) {
+        const bool is_direct = source.wants_differences(metric) && are_differences_accurate(metric);
+        metrics_.push_back(is_direct ? difference_reader(metric, shape) : metric.reader(shape));
+      }
     }
 
     void set_columns(Indices columns) override {
@@ -142,18 +148,47 @@ class ComputedSource final : public Source<Scalar> {
     Index columns_ = 0;
   };
 
+  bool wants_differences(const MetricSource<Scalar>& source) const {
+    return distances_ == Distances::by_differences && has_differences(source);
+  }
+
   bool may_overflow() const { return !(magnitude_ < kLargest<Scalar>) || program_.takes_roots(); }
 
   const Program& program_;
   std::vector<MetricSource<Scalar>> metrics_;
+  Distances distances_;
   std::optional<LinearProduct<Scalar>> linear_;
   double magnitude_;
 };
 
 }  // namespace
 
-ComputedGram::ComputedGram(std::shared_ptr<const Program> program, Side rows, Side columns)
-    : program_(std::move(program)), rows_(std::move(rows)), columns_(std::move(columns)) {
+std::vector<Index> input_rows(const Points& points, Indices some) {
+  std::vector<Index> rows(some.size());
+  std::ranges::transform(some, rows.begin(), [&](Index point) { return points.input_row(point); });
+  return rows;
+}
+
+template <class Scalar>
+double largest_metric(const MetricSource<Scalar>& source) {
+  const double down = source.rows.largest_squared_norm;
+  const double across = source.columns.largest_squared_norm;
+  if (source.metric == Metric::row_dot) return down;
+  if (source.metric == Metric::column_dot) return across;
+  if (source.metric == Metric::chi2) {  // at most ‖x‖₁ + ‖z‖₁
+    return 2 * std::sqrt(static_cast<double>(source.rows.features) * std::max(down, across));
+  }
+  return is_distance(source.metric) ? kInfinity : std::sqrt(down) * std::sqrt(across);
+}
+
+template double largest_metric(const MetricSource<double>&);
+
+ComputedGram::ComputedGram(std::shared_ptr<const Program> program, Side rows, Side columns,
+                           Distances distances)
+    : program_(std::move(program)),
+      rows_(std::move(rows)),
+      columns_(std::move(columns)),
+      distances_(distances) {
   require(!rows_.empty() && rows_.size() == columns_.size(), "Both sides need the same spaces.");
   for (const Measure measure : program_->measures()) {
     require(0 <= measure.space && measure.space < std::ssize(rows_), "A space has no points.");
@@ -169,7 +204,7 @@ ComputedGram::ComputedGram(std::shared_ptr<const Program> program, Side rows, Si
 }
 
 std::shared_ptr<Gram> ComputedGram::transposed() const {
-  return computed_gram(program_, columns_, rows_);
+  return std::make_shared<ComputedGram>(program_, columns_, rows_, distances_);
 }
 
 std::vector<MetricSource<double>> ComputedGram::metrics(const Job& job) const {
@@ -177,7 +212,8 @@ std::vector<MetricSource<double>> ComputedGram::metrics(const Job& job) const {
 }
 
 std::unique_ptr<Source<double>> ComputedGram::float64_source(const Job& job) const {
-  auto source = std::make_unique<ComputedSource<double>>(*program_, rows_, columns_, job);
+  auto source =
+      std::make_unique<ComputedSource<double>>(*program_, rows_, columns_, distances_, job);
   require(source->points_in_range(),
           "The features are too large: a row's length is above 1e150, so its square overflows. "
           "Scale the features.");
@@ -190,9 +226,11 @@ std::unique_ptr<Source<float>> ComputedGram::float32_source(const Job& job) cons
     const auto [gamma, coef0, degree] = leaf.parameters;
     if (!std::ranges::all_of(std::array{gamma, coef0, degree}, suits_float32)) return nullptr;
   }
-  auto source = std::make_unique<ComputedSource<float>>(*program_, rows_, columns_, job);
+  auto source =
+      std::make_unique<ComputedSource<float>>(*program_, rows_, columns_, distances_, job);
   const double magnitude = source->traits().magnitude;
   if (!source->points_in_range() || magnitude == 0 || !suits_float32(magnitude)) return nullptr;
+  if (source->lacks_digits()) return nullptr;
   return source;
 }
 

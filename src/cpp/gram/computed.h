@@ -13,10 +13,21 @@ struct MetricSource;
 // A side holds the same rows once for each of a program's spaces.
 using Side = std::vector<std::shared_ptr<const Points>>;
 
+// Returns the rows of the input that some points stand for.
+std::vector<Index> input_rows(const Points& points, Indices some);
+
+// Returns an upper bound on the size of a metric.
+template <class Scalar>
+double largest_metric(const MetricSource<Scalar>& source);
+
+// Products are the faster way to a distance, unless most pairs of points are close.
+enum class Distances : std::uint8_t { by_products, by_differences };
+
 // The two sides share a frame in each space.
 class ComputedGram final : public Gram {
  public:
-  ComputedGram(std::shared_ptr<const Program> program, Side rows, Side columns);
+  ComputedGram(std::shared_ptr<const Program> program, Side rows, Side columns,
+               Distances distances = Distances::by_products);
 
   Index rows() const override { return rows_[0]->size(); }
   Index columns() const override { return columns_[0]->size(); }
@@ -36,6 +47,7 @@ class ComputedGram final : public Gram {
   std::shared_ptr<const Program> program_;
   Side rows_;
   Side columns_;
+  Distances distances_;
 };
 
 std::shared_ptr<Gram> computed_gram(std::shared_ptr<const Program> program, Side rows,

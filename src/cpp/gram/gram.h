@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "base/threads.h"
+#include "gram/weights.h"
 
 namespace mercer {
 
@@ -37,6 +38,19 @@ struct SourceTraits {
 template <class Scalar>
 class LinearProduct;
 
+// A product that skips negligible terms. It serves one caller at a time.
+class NearProduct {
+ public:
+  virtual ~NearProduct() = default;
+
+  // sums += K[rows, columns]ᵀ·W.
+  virtual void add(Indices rows, const Weights& weights, Indices columns, double* sums,
+                   const Job& job) = 0;
+
+  double error = 0;   // the terms that one sum leaves out add up to at most this
+  Index entries = 0;  // counts those that it has computed
+};
+
 template <class Scalar>
 class Source {
  public:
@@ -46,6 +60,9 @@ class Source {
 
   // Returns null unless the kernel is a sum of dot products and a constant.
   virtual const LinearProduct<Scalar>* linear() const { return nullptr; }
+
+  // Returns null unless the source is that of a near Gram.
+  virtual NearProduct* near() const { return nullptr; }
 };
 
 // A rectangle of a source: K[rows, columns].

@@ -42,6 +42,9 @@ template <class Scalar>
 
 template <class Scalar>
 void add_product(Block<Scalar> block, const Weights& weights, double* sums, const Job& job) {
+  if (NearProduct* near = block.source.near()) {
+    return near->add(block.rows, weights, block.columns, sums, job);
+  }
   const LinearProduct<Scalar>* linear = block.source.linear();
   if (linear != nullptr && linear->is_cheaper_than_tiles(block, weights)) {
     return linear->add(block.rows, weights, block.columns, sums, job);

@@ -48,7 +48,7 @@ class PathSolver {
              Progress& progress, const Job& job)
       : sources_(sources),
         problem_(problem),
-        state_{settings, job, progress, Variables(problem, sources.rows), problem.gap_unit},
+        state_{settings, job, progress, Variables(problem, sources.matrix->rows), problem.gap_unit},
         variables_(state_.variables) {
     if (sources.single) {
       single_ = std::make_unique<Descent<float>>(*sources.single, state_, sources.exact != nullptr);

@@ -1,14 +1,14 @@
 // Solves one dual problem along a path, which is a list of stages with warm starts.
 #pragma once
 
-#include "gram/gram.h"
+#include "gram/submatrix.h"
 #include "svm/problem.h"
 
 namespace mercer {
 
 // This holds one matrix in the precisions that the solver may use. Either source may be null.
 struct Sources {
-  Indices rows;  // the rows of the Gram that the matrix consists of
+  const Submatrix* matrix;
   std::unique_ptr<Source<float>> single;
   std::unique_ptr<Source<double>> exact;
 };

@@ -42,7 +42,7 @@ bool suits_float32(const DualProblem& problem, double magnitude) {
 
 Sources choose_sources(const Submatrix& matrix, std::span<const Task> tasks, Precision precision,
                        const Job& job) {
-  Sources sources = {.rows = matrix.rows, .single = nullptr, .exact = nullptr};
+  Sources sources = {.matrix = &matrix, .single = nullptr, .exact = nullptr};
   // A small problem is one block, which costs no more in float64 than its check would.
   const auto is_small = [](const Task& task) {
     return std::ssize(task.problem->rows) <= kMinComputedRows;

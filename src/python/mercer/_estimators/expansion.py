@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from mercer._engine.gram import Gram
+from mercer._engine.near import NearGram
 from mercer._estimators.linear_weights import LinearWeights
 from mercer._support.arrays import (
     Floats,
@@ -24,6 +26,12 @@ from mercer._support.memory import require_room
 from mercer.kernels import Kernel, Linear
 
 _FLOAT32_ROUNDOFF = float(np.finfo(np.float32).eps) / 2
+
+# The terms that a prediction skips add up to at most this share of the largest possible term. That
+# is about the rounding error of the sum.
+_NEGLIGIBLE = 1e-14
+# A row is predicted again with all its terms, unless its result is this many times that error.
+_SAFE_RESULT = 1e9
 
 
 class Groups(NamedTuple):
@@ -90,8 +98,7 @@ class Expansion:
             if self.linear is not None:
                 values = self.linear(batch, threads)
             else:
-                gram = self._against(batch, threads)
-                values = gram.weighted_sums(self.coef, *self.groups, count, float32_limit)
+                values = self._sums(self._against(batch, threads), float32_limit)
             if not math.isfinite(values.sum()):
                 raise ValueError("The prediction overflows. Scale the features.")
             values += self.intercept
@@ -101,6 +108,21 @@ class Expansion:
         workspace = self.linear.workspace if self.linear else 0
         workspace += program.workspace(X.shape[1]) if program else 0
         return np.asarray(map_batches(evaluate, X, count + workspace))
+
+    def _sums(self, gram: Gram, float32_limit: float) -> Floats:
+        """Return the function without its intercept, from the matrix k(centres, rows)."""
+
+        def sums_on(matrix: Gram) -> Floats:
+            return matrix.weighted_sums(self.coef, *self.groups, len(self.intercept), float32_limit)
+
+        near = NearGram.of(gram, _NEGLIGIBLE)
+        if near is None or not (error := _NEGLIGIBLE * near.largest * self._coef_scale) < math.inf:
+            return sums_on(gram)
+        sums = sums_on(near.within(error))
+        # Far from every centre, the tiny terms are all that tells the outputs apart.
+        faint = np.flatnonzero(np.abs(sums + self.intercept).max(axis=1) < _SAFE_RESULT * error)
+        sums[faint] = sums_on(gram.subset(None, faint))
+        return sums
 
     def coef_by_output(self) -> sparse.csr_array:
         """Return the coefficients without groups: a row for each output, a column per centre."""
@@ -117,6 +139,12 @@ class Expansion:
         if is_sparse(weights) and is_sparse(self.centres):
             return read_only(type(self.centres)(weights))
         return read_only(as_dense(weights))
+
+    @cached_property
+    def _coef_scale(self) -> float:
+        """The largest coefficient of the output whose coefficients are smallest, but not zero."""
+        largest = abs(self.coef_by_output()).max(axis=1).data
+        return float(largest.min()) if len(largest) else 0.0
 
     @cached_property
     def _largest_coef_sum(self) -> float:

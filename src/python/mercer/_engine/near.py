@@ -1,0 +1,46 @@
+"""The matrix of a narrow kernel, whose products skip the terms that are provably negligible."""
+
+from typing import Self
+
+import numpy as np
+
+from mercer._engine.gram import Gram
+from mercer._engine.native import core
+from mercer._support.arrays import Indices
+
+
+class NearGram(Gram):
+    """A Gram whose points are in spatial order, with a bounding box around each block of them.
+
+    Its rows and columns keep their numbers. Its entries may differ from those of the plain Gram by
+    rounding, because its distances come from direct differences.
+    """
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, gram: Gram, negligible: float) -> Self | None:
+        """Return the same matrix, or `None` if skipping would not save time.
+
+        `negligible` is about the share of the kernel's largest value that a product can ignore. It
+        only serves to estimate the saving.
+        """
+        native = core.near_gram(gram.native, negligible, gram.threads)
+        return None if native is None else cls(native, gram.threads)
+
+    @property
+    def largest(self) -> float:
+        """An upper bound on the size of every entry."""
+        return core.kernel_bound(self.native)
+
+    def within(self, error: float) -> Gram:
+        """Return the matrix with products that may leave out up to `error` in each sum."""
+        return Gram(core.with_error(self.native, error), self.threads)
+
+    def neighbourhoods(self, size: int, seed: int = 0) -> list[Indices]:
+        """Return the rows in compact blocks of up to `size`.
+
+        With a seed of 0, most blocks are full. Any other seed moves the cuts at random.
+        """
+        rows, ends = core.neighbourhoods(self.native, size, seed, self.threads)
+        return np.split(rows, ends[:-1])
