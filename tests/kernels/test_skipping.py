@@ -33,7 +33,7 @@ KERNELS = {
     "powered": PoweredExponential(gamma=150, exponent=1.2),
     "rational": RationalQuadratic(length_scale=0.01, alpha=10),
     "sum": 3 * NARROW + Laplacian(gamma=200),
-    "sum on columns": RBF(gamma=1e5).on([0]) + RBF(gamma=1e5).on([1]),
+    "sum on columns": RBF(gamma=4000).on([0, 1]) + RBF(gamma=4000).on([1, 2]),
     "times linear": NARROW * Linear(),
     "times periodic": Periodic(periodicity=0.3) * NARROW,
     "times polynomial": NARROW.on([0, 1]) * Polynomial(gamma=2, coef0=-3, degree=3),
