@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from scipy.sparse.linalg import cg, eigsh
+from scipy.spatial.distance import cdist
 
 import oracles
 from mercer import Gram
@@ -135,3 +136,14 @@ def test_a_linear_product_is_that_of_the_matrix(kernel, features, density, outpu
     products = [Gram(kernel, X, X[250:], n_jobs=threads) @ V for threads in (1, 2, 3)]
     assert_close(products[0], kernel(X, X[250:]) @ V, 1e-13)
     assert all(np.array_equal(products[0], each) for each in products)
+
+
+@pytest.mark.every_isa
+@pytest.mark.parametrize(("size", "outputs"), [(2048, 1), (2049, 3), (2700, 2)])
+@pytest.mark.parametrize(("single", "tol"), [(False, 1e-12), (True, 1e-5)])
+def test_a_symmetric_product_has_the_same_bits_everywhere(size, outputs, single, tol, rng):
+    X, V = rng.normal(size=(size, 4)), rng.normal(size=(size, outputs))
+    product = KERNEL._gram(X, 1).matmul(V, single=single)
+    assert_close(product, np.exp(-0.5 * cdist(X, X, "sqeuclidean")) @ V, tol)
+    for rows in (X, sparse.csr_array(X)):
+        assert np.array_equal(KERNEL._gram(rows, 5).matmul(V, single=single), product)

@@ -132,3 +132,10 @@ def test_shapes_and_read_only_results_are_refused():
 def test_an_order_that_lapack_cannot_count_is_refused():
     with pytest.raises(ValueError, match="order 32,767, but the limit is 32,766"):
         linalg.eigh(np.broadcast_to(1.0, (32_767, 32_767)), 1)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+@pytest.mark.parametrize("shape", [(1, 1, 1), (1100, 37, 1), (37, 1100, 3), (70, 300, 40)])
+def test_a_float32_matrix_is_summed_in_float64(rng, layout, shape):
+    A, B = rng.normal(size=shape[:2]).astype(np.float32), rng.normal(size=shape[1:])
+    assert_allclose(linalg.matmul(layout(A), B, 2), A.astype(float) @ B, rtol=0, atol=1e-12)

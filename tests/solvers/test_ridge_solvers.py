@@ -84,7 +84,7 @@ def test_a_python_kernel_goes_through_conjugate_gradients():
     ("arguments", "cause"),
     [
         ({"solver": "cholesky"}, r'200,000 rows needs 80\.8 GB, but max_memory is 8,000 MB.*"cg"'),
-        ({"max_memory": 1}, "needs 19.2 MB.*LowRankRidge"),
+        ({"max_memory": 1}, "needs 25.6 MB.*LowRankRidge"),
         ({"solver": "primal"}, "needs the linear kernel"),
     ],
 )

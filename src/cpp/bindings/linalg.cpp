@@ -1,6 +1,8 @@
 // Binds dense linear algebra. It works on NumPy's arrays in any layout, without copying them.
 #include "bindings/common.h"
+#include "gram/submatrix.h"
 #include "linalg/triangular.h"
+#include "reductions/inverse_factor.h"
 
 namespace mercer {
 namespace {
@@ -33,11 +35,19 @@ auto in_precision_of(const py::array& array, Action action) {
   return array.itemsize() == sizeof(float) ? action(0.0F) : action(0.0);
 }
 
+// Calls action(a zero of the sums' type, a zero of the stored array's). Only float64 sums may have
+// an array of another type.
+template <class Action>
+void in_precisions_of(const py::array& sums, const py::array& stored, Action action) {
+  if (sums.itemsize() == sizeof(float)) return action(0.0F, 0.0F);
+  in_precision_of(stored, [&](auto zero) { action(0.0, zero); });
+}
+
 void add_dense_product(const py::array& sums, const py::array& left, const py::array& right,
                        double scale, bool lower, int threads) {
-  in_precision_of(sums, [&]<class Scalar>(Scalar) {
+  in_precisions_of(sums, left, [&]<class Scalar, class Stored>(Scalar, Stored) {
     const auto C = output_view_of<Scalar>(sums);
-    const auto A = view_of<Scalar>(left);
+    const auto A = view_of<Stored>(left);
     const auto B = view_of<Scalar>(right);
     require(A.rows == C.rows && A.columns == B.rows && B.columns == C.columns,
             "The shapes of the matrices do not fit their product.");
@@ -85,10 +95,63 @@ py::tuple factorise_with_pivots(const py::array& matrix, double floor, int threa
   return py::make_tuple(rank, as_array<Index>(order));
 }
 
+// Each line of `layout` holds a block's first place in `columns`, its width, its height, and its
+// first place in `entries`.
+std::vector<SparseBlock> sparse_blocks(const Array<Index>& layout, const Array<Index>& columns,
+                                       const py::array& entries, Index order) {
+  require(layout.ndim() == 2 && layout.shape(1) == 4 && (entries.flags() & py::array::c_style) != 0,
+          "A block needs four numbers, and its entries must be contiguous.");
+  std::vector<SparseBlock> blocks;
+  for (Index at = 0; at < layout.shape(0); ++at) {
+    const Indices line = as_span(layout).subspan(4 * at, 4);
+    const auto [first, width, height, offset] = std::array{line[0], line[1], line[2], line[3]};
+    require(first >= 0 && offset >= 0 && 0 < height && height <= width &&
+                width <= columns.size() - first && width * height <= entries.size() - offset,
+            "A block lies outside its arrays.");
+    blocks.push_back({as_span(columns).subspan(first, width), height, offset});
+    require_within(blocks.back().columns, order);
+  }
+  return blocks;
+}
+
+void add_block_product(const py::array& sums, const Array<Index>& layout,
+                       const Array<Index>& columns, const py::array& entries, bool transposed,
+                       const py::array& right, int threads) {
+  in_precisions_of(sums, entries, [&]<class Scalar, class Stored>(Scalar, Stored) {
+    const auto C = output_view_of<Scalar>(sums);
+    const auto V = view_of<Scalar>(right);
+    require(C.rows == V.rows && C.columns == V.columns, "The sums must have the shape of V.");
+    const auto blocks = sparse_blocks(layout, columns, entries, V.rows);
+    Stored* values = view_of<Stored>(entries).data;
+    without_gil(threads,
+                [&](const Job& job) { add_sparse_product(C, blocks, values, transposed, V, job); });
+  });
+}
+
+void fill_inverse_factor(const Submatrix& matrix, const py::array& low_rank,
+                         const Array<double>& ridge, const Array<Index>& layout,
+                         const Array<Index>& columns, const py::array& entries, int threads) {
+  in_precision_of(entries, [&]<class Stored>(Stored) {
+    const auto F = view_of<Stored>(low_rank);
+    require(F.rows == ridge.size() && F.rows == std::ssize(matrix.rows) &&
+                F.rows == std::ssize(matrix.columns),
+            "The matrix must be square, with a ridge and a row of the factor for each row.");
+    const auto blocks = sparse_blocks(layout, columns, entries, F.rows);
+    Stored* values = output_view_of<Stored>(entries).data;
+    without_gil(threads, [&](const Job& job) {
+      const auto source = matrix.gram->float64_source(job);
+      store_inverse_factor({*source, matrix.rows, matrix.columns}, F, as_span(ridge), blocks,
+                           values, job);
+    });
+  });
+}
+
 }  // namespace
 
 void bind_linalg(py::module_& module) {
   module.def("add_product", &add_dense_product);
+  module.def("add_sparse_product", &add_block_product);
+  module.def("store_inverse_factor", &fill_inverse_factor);
   module.def("solve_triangular", &solve_in_place);
   module.def("cholesky", &factorise);
   module.def("invert_lower", &invert<false>);

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/buffer.h"
+#include "linalg/mixed_product.h"
 #include "simd/micro_kernels.h"
 
 namespace mercer {
@@ -22,13 +23,13 @@ constexpr Index kMaxNarrowColumns = 3;
 constexpr Index kNarrowBlockEntries = Index{1} << 15;
 
 // Copies kWidth columns of `from` as panel[row][column]. Missing columns are zero.
-template <Index kWidth, class Scalar>
-void pack(MatrixView<Scalar> from, Scalar* panel) {
+template <Index kWidth, class Stored, class Scalar>
+void pack(MatrixView<Stored> from, Scalar* panel) {
   const bool is_full = from.columns == kWidth;
   for (Index row = 0; row < from.rows; ++row, panel += kWidth) {
     if (!is_full) {
       for (Index at = 0; at < kWidth; ++at) panel[at] = at < from.columns ? from(row, at) : 0;
-    } else if (from.column_step == 1) {
+    } else if (std::is_same_v<Stored, Scalar> && from.column_step == 1) {
       std::memcpy(panel, &from(row, 0), kWidth * sizeof(Scalar));
     } else {
 #pragma GCC unroll 16
@@ -38,8 +39,8 @@ void pack(MatrixView<Scalar> from, Scalar* panel) {
 }
 
 // Copies all the columns of `from`, as one panel after another.
-template <Index kWidth, class Scalar>
-void pack_panels(MatrixView<Scalar> from, Scalar* panels) {
+template <Index kWidth, class Stored, class Scalar>
+void pack_panels(MatrixView<Stored> from, Scalar* panels) {
   // Where the rows are contiguous, a few are read at a time, so that each cache line is used whole.
   const Index band = from.column_step == 1 ? 8 : from.rows;
   for (Index top = 0; top < from.rows; top += band) {
@@ -54,24 +55,25 @@ void pack_panels(MatrixView<Scalar> from, Scalar* panels) {
 template <class Scalar>
 class BlockProduct {
  public:
-  BlockProduct(MatrixView<Scalar> C, MatrixView<Scalar> A, MatrixView<Scalar> B, Scalar scale,
-               Triangle triangle)
-      : C_(C), A_(A), B_(B), scale_(scale), triangle_(triangle) {}
+  BlockProduct(MatrixView<Scalar> C, Scalar scale, Triangle triangle)
+      : C_(C), scale_(scale), triangle_(triangle) {}
 
   // A group of A's rows stays in L1 while it meets a strip of B's columns, which stays in L2.
-  void add(Index top, Index bottom, Index left, Index right, const Job& job) const {
+  template <class Left, class Right>
+  void add(MatrixView<Left> A, MatrixView<Right> B, Index top, Index bottom, Index left,
+           Index right, const Job& job) const {
     if (is_outside(top, bottom, left, right)) return;
-    const Index deepest = std::min(kDepth, A_.columns);
+    const Index deepest = std::min(kDepth, A.columns);
     Buffer<Scalar> groups(deepest * round_up(bottom - top, kRegisterRows));
     Buffer<Scalar> strip(deepest * std::min(kStripWidth, round_up(right - left, kWidth)));
-    for (Index first = 0; first < A_.columns; first += kDepth) {
+    for (Index first = 0; first < A.columns; first += kDepth) {
       job.check();
-      const Index depth = std::min(kDepth, A_.columns - first);
-      pack_panels<kRegisterRows>(A_.block(top, first, bottom - top, depth).transposed(),
+      const Index depth = std::min(kDepth, A.columns - first);
+      pack_panels<kRegisterRows>(A.block(top, first, bottom - top, depth).transposed(),
                                  groups.data());
       for (Index begin = left; begin < right; begin += kStripWidth) {
         const Index end = std::min(begin + kStripWidth, right);
-        pack_panels<kWidth>(B_.block(first, begin, depth, end - begin), strip.data());
+        pack_panels<kWidth>(B.block(first, begin, depth, end - begin), strip.data());
         for (Index row = top; row < bottom; row += kRegisterRows) {
           for (Index column = begin; column < end; column += kWidth) {
             add_tile(&groups[(row - top) * depth], &strip[(column - begin) * depth], depth, row,
@@ -130,16 +132,14 @@ class BlockProduct {
   }
 
   MatrixView<Scalar> C_;
-  MatrixView<Scalar> A_;
-  MatrixView<Scalar> B_;
   Scalar scale_;
   Triangle triangle_;
 };
 
-// Uses Eigen's matrix-vector products, on blocks of A that stay in cache for all of B's columns.
-template <int kOrder, class Scalar>
-void add_narrow_product(MatrixView<Scalar> C, MatrixView<Scalar> A, MatrixView<Scalar> B,
-                        Scalar scale, const Job& job) {
+// Uses matrix-vector products, on blocks of A that stay in cache for all of B's columns.
+template <int kOrder, class Scalar, class Left, class Right>
+void add_narrow_product(MatrixView<Scalar> C, MatrixView<Left> A, MatrixView<Right> B, Scalar scale,
+                        const Job& job) {
   using Matrix = Eigen::Matrix<Scalar, Eigen::Dynamic, Eigen::Dynamic, kOrder>;
   constexpr bool kIsRowMajor = kOrder == Eigen::RowMajor;
   const Index run = std::min(kIsRowMajor ? A.columns : A.rows, Index{1024});
@@ -154,11 +154,16 @@ void add_narrow_product(MatrixView<Scalar> C, MatrixView<Scalar> A, MatrixView<S
     const Index rows = std::min(height, A.rows - top);
     Eigen::MatrixX<Scalar> sums = Eigen::MatrixX<Scalar>::Zero(rows, B.columns);
     for (Index first = 0; first < A.columns; first += depth) {
-      const Eigen::Map<const Matrix, 0, Eigen::OuterStride<>> block(
-          &A(top, first), rows, std::min(depth, A.columns - first),
-          Eigen::OuterStride<>(kIsRowMajor ? A.row_step : A.column_step));
+      const auto part = A.block(top, first, rows, std::min(depth, A.columns - first));
       for (Index column = 0; column < B.columns; ++column) {
-        sums.col(column).noalias() += block * vectors.col(column).segment(first, block.cols());
+        if constexpr (std::is_same_v<Left, Scalar>) {
+          const Eigen::Map<const Matrix, 0, Eigen::OuterStride<>> block(
+              part.data, rows, part.columns,
+              Eigen::OuterStride<>(kIsRowMajor ? A.row_step : A.column_step));
+          sums.col(column).noalias() += block * vectors.col(column).segment(first, part.columns);
+        } else {
+          add_mixed_product(part, &vectors(first, column), &sums(0, column));
+        }
       }
     }
     for (Index column = 0; column < B.columns; ++column) {
@@ -168,8 +173,8 @@ void add_narrow_product(MatrixView<Scalar> C, MatrixView<Scalar> A, MatrixView<S
 }
 
 // Returns false if the product is not narrow, or if A has neither of the two usual layouts.
-template <class Scalar>
-bool add_if_narrow(MatrixView<Scalar> C, MatrixView<Scalar> A, MatrixView<Scalar> B, Scalar scale,
+template <class Scalar, class Left, class Right>
+bool add_if_narrow(MatrixView<Scalar> C, MatrixView<Left> A, MatrixView<Right> B, Scalar scale,
                    const Job& job) {
   if (C.columns > kMaxNarrowColumns || C.columns > C.rows) return false;
   // Reading an entry of A from memory takes as long as several multiply-adds.
@@ -190,8 +195,8 @@ Job suited_to(double multiply_adds, const Job& job) {
   return multiply_adds < 8 * kMinParallelCost ? job.serial() : job;
 }
 
-template <class Scalar>
-void add_matrix_product(MatrixView<Scalar> C, MatrixView<Scalar> A, MatrixView<Scalar> B,
+template <class Scalar, class Left, class Right>
+void add_matrix_product(MatrixView<Scalar> C, MatrixView<Left> A, MatrixView<Right> B,
                         std::type_identity_t<Scalar> scale, Triangle triangle, const Job& job) {
   if (C.rows == 0 || C.columns == 0 || A.columns == 0) return;
   if (triangle == Triangle::both &&
@@ -218,17 +223,20 @@ void add_matrix_product(MatrixView<Scalar> C, MatrixView<Scalar> A, MatrixView<S
   const Index height = even_share(C.rows, kRegisterRows);
   const Index width = even_share(C.columns, kPanelWidth<Scalar>);
   const Index across = ceil_div(C.columns, width);
-  const BlockProduct<Scalar> product(C, A, B, scale, triangle);
+  const BlockProduct<Scalar> product(C, scale, triangle);
   team.parallel_for(ceil_div(C.rows, height) * across, [&](Index task, int) {
     const Index top = task / across * height;
     const Index left = task % across * width;
-    product.add(top, std::min(top + height, C.rows), left, std::min(left + width, C.columns), team);
+    product.add(A, B, top, std::min(top + height, C.rows), left, std::min(left + width, C.columns),
+                team);
   });
 }
 
 template void add_matrix_product(MatrixView<float>, MatrixView<float>, MatrixView<float>, float,
                                  Triangle, const Job&);
 template void add_matrix_product(MatrixView<double>, MatrixView<double>, MatrixView<double>, double,
+                                 Triangle, const Job&);
+template void add_matrix_product(MatrixView<double>, MatrixView<float>, MatrixView<double>, double,
                                  Triangle, const Job&);
 
 }  // namespace mercer

@@ -11,9 +11,10 @@ namespace mercer {
 
 enum class Triangle : std::uint8_t { both, lower, upper };
 
-// Adds scale · A·B to C, in one triangle or in both. C must share no entry with A or B.
-template <class Scalar>
-void add_matrix_product(MatrixView<Scalar> C, MatrixView<Scalar> A, MatrixView<Scalar> B,
+// Adds scale · A·B to C, in one triangle or in both. C must share no entry with A or B. If C is
+// float64, A may be float32.
+template <class Scalar, class Left, class Right>
+void add_matrix_product(MatrixView<Scalar> C, MatrixView<Left> A, MatrixView<Right> B,
                         std::type_identity_t<Scalar> scale, Triangle triangle, const Job& job);
 
 // Returns the job, or a serial one if this much work would end before a second thread had started.

@@ -126,6 +126,26 @@ def multiply_by_upper(block: _Floats, upper: _Floats, threads: int) -> None: ...
 def add_product(
     C: _Values, A: _Values, B: _Values, scale: float, lower: bool, threads: int, /
 ) -> None: ...
+def add_sparse_product(
+    sums: _Values,
+    layout: _Indices,
+    columns: _Indices,
+    entries: _Values,
+    transposed: bool,
+    V: _Values,
+    threads: int,
+    /,
+) -> None: ...
+def store_inverse_factor(
+    gram: Gram,
+    F: _Values,
+    ridge: _Floats,
+    layout: _Indices,
+    columns: _Indices,
+    entries: _Values,
+    threads: int,
+    /,
+) -> None: ...
 def solve_triangular(T: _Values, B: _Values, upper: bool, threads: int, /) -> None: ...
 def cholesky(A: _Values, threads: int, /) -> bool: ...
 def invert_lower(L: _Values, threads: int, /) -> None: ...

@@ -49,8 +49,11 @@ def add_product(
     scale: float = 1,
     lower: bool = False,
 ) -> None:
-    """Add scale·A·B to C, or to its lower triangle. C must share no entry with A or B."""
-    A, B = _readable(A, C.dtype), _readable(B, C.dtype)
+    """Add scale·A·B to C, or to its lower triangle. C must share no entry with A or B.
+
+    The sums have C's precision. A float32 A is read in place even if they are float64.
+    """
+    A, B = _readable(A, A.dtype if A.dtype == np.float32 else C.dtype), _readable(B, C.dtype)
     core.add_product(_as_matrix(C), A, _as_matrix(B), scale, lower, threads)
 
 

@@ -16,14 +16,10 @@ from mercer._estimators.classes import AgainstRest, ClassWeight, find_classes, s
 from mercer._estimators.expansion import Expansion, Groups
 from mercer._estimators.features.monomial_form import ExactFeatures, column_offsets, feature_count
 from mercer._solvers.regression.design_matrix import BasisExpansion
-from mercer._solvers.regression.exact import (
-    LostDigitsError,
-    RidgeProblem,
-    RidgeSettings,
-    solve_ridge,
-)
+from mercer._solvers.regression.exact import LostDigitsError, RidgeProblem, solve_ridge
 from mercer._solvers.regression.outliers import LinearModel
 from mercer._solvers.regression.primal import primal_bytes, qr_bytes, solve_by_qr, solve_primal
+from mercer._solvers.regression.system import RidgeSettings
 from mercer._support.arrays import (
     Floats,
     Indices,

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from mercer._engine import linalg
-from mercer._solvers.linalg.cg import Operator, conjugate_gradients
+from mercer._solvers.linalg.cg import LinearSystem, Operator, conjugate_gradients
 from mercer._solvers.linalg.inverses import group_alphas, times_penalty
 from mercer._solvers.regression.design_matrix import DesignMatrix
 from mercer._solvers.regression.normal_equations import NormalEquations
@@ -80,10 +80,8 @@ def solve_by_cg(
         return image + alpha * times_penalty(penalty, V, threads)
 
     def solve(alpha: float, precondition: Operator, right: Floats) -> Floats:
-        system, lengths = partial(multiply, alpha), equations.lengths(alpha)
-        solution = conjugate_gradients(
-            system, precondition, right, lengths, tol, _MAX_STEPS, part_of(progress, 0.3, 1)
-        )
+        system = LinearSystem(partial(multiply, alpha), precondition, equations.lengths(alpha))
+        solution = conjugate_gradients(system, right, tol, _MAX_STEPS, part_of(progress, 0.3, 1))
         if not solution.converged:
             raise StalledError
         return solution.x

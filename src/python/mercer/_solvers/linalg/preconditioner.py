@@ -1,0 +1,186 @@
+"""An approximate inverse of K + diag(ridge), in bounded memory.
+
+A low-rank F·Fᵀ holds the smooth part of K. What it leaves links mostly nearby rows, so that part,
+with the ridge, has a sparse inverse factor B. With G = B·F, Woodbury's identity gives
+
+    (K + diag(ridge))⁻¹ ≈ Bᵀ·(I − G·(I + GᵀG)⁻¹·Gᵀ)·B.
+
+A narrow kernel needs no F. If F leaves nothing that matters, B is diagonal. Both may be stored in
+float32, but the identity cancels many digits, so its sums are always float64.
+"""
+
+import math
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mercer._engine import linalg
+from mercer._engine.gram import Gram
+from mercer._engine.inverse_factor import InverseFactor, Neighbourhood
+from mercer._engine.near import NearGram
+from mercer._solvers.linalg.cg import Operator
+from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
+from mercer._solvers.linalg.neighbourhoods import find_neighbourhoods
+from mercer._solvers.linalg.pivoted import lengths_of, randomly_pivoted_cholesky
+from mercer._support.arrays import Floats, Indices, Values
+from mercer._support.progress import Progress, part_of
+
+# The rank and the largest block are these multiples of the root of the number of rows. So each part
+# takes as long to make as a fixed number of steps.
+_RANK_PER_ROOT = 12
+_BLOCK_PER_ROOT = 2
+_LEAST_RANK = 1000
+_SMALLEST_BLOCK, _LARGEST_BLOCK = 16, 512
+_NEIGHBOURS_PER_ROW = 1.5
+
+# A step on a near Gram is fast, so F is worth only this share of the rank.
+_NEAR_SHARE = 0.3
+
+# The landmarks are chosen from a sample, with this many rows for each.
+_ROWS_PER_LANDMARK = 3
+
+# F is left out unless its rank could be this multiple of K's effective rank.
+_LEAST_COVERAGE = 3
+_PROBED_ROWS = 512
+
+# B is diagonal if what F leaves of the diagonal, in units of the ridge, adds up to at most this.
+_SMALL_REMAINDER = 100
+
+# F is computed and changed in this many pieces, to bound the copies.
+_PIECES = 16
+
+
+class _Sizes(NamedTuple):
+    rank: int
+    block_rows: int  # 0 if there is no room for blocks
+
+
+class _Diagonal(NamedTuple):
+    """A diagonal B, with the product of an `InverseFactor`."""
+
+    entries: Values
+
+    def matmul(self, V: Values, *, transposed: bool = False) -> Values:
+        return V * self.entries[:, None]
+
+
+class Preconditioners:
+    """Makes the preconditioner of one matrix for any ridge, in up to `memory` bytes."""
+
+    def __init__(self, gram: Gram, diagonal: Floats, memory: float) -> None:
+        self.gram, self._diagonal, self._memory = gram, diagonal, memory
+        self._blocks: dict[int, list[Neighbourhood]] = {}
+        self._effective_rank = _effective_rank(gram, diagonal)
+
+    def make(self, ridge: Floats, progress: Progress, *, single: bool) -> Operator:
+        """Return the approximate inverse. `single` stores it in float32."""
+        size, threads = len(ridge), self.gram.threads
+        dtype = np.dtype(np.float32 if single else np.float64)
+        # Woodbury's identity loses digits in proportion to K / ridge. So each row's ridge is kept
+        # above that row's rounding error.
+        ridge = np.maximum(ridge, 1e-12 * size * self._diagonal)
+        ridge[ridge == 0] = ridge.max() or 1
+        rank, block_rows = self._sizes(dtype.itemsize)
+        before, after = (0.3, 0.6) if rank else (0, 1)
+        F = np.empty((size, 0), dtype)
+        with suppress(NotPositiveDefiniteError):
+            F = self._low_rank(ridge, rank, dtype, part_of(progress, 0, before))
+        B = self._inverse_factor(F, ridge, block_rows, part_of(progress, before, after))
+        G = F  # It takes F's place.
+        for columns in _pieces(F.shape[1]):
+            G[:, columns] = B.matmul(F[:, columns])
+        inner = np.eye(G.shape[1])
+        for rows in _pieces(size):
+            progress(after + (1 - after) * rows.start / size)
+            part = G[rows].astype(np.float64, copy=False)
+            linalg.add_product(inner, part.T, part, threads, lower=True)
+        if not linalg.cholesky(inner, threads):
+            G, inner = G[:, :0], inner[:0, :0]
+
+        def apply(V: Floats) -> Floats:
+            white = B.matmul(V)
+            along = linalg.solve_cholesky(inner, linalg.matmul(G.T, white, threads), threads)
+            linalg.add_product(white, G, along, threads, scale=-1)
+            return np.asarray(B.matmul(white, transposed=True))
+
+        return apply
+
+    def _sizes(self, itemsize: int) -> _Sizes:
+        """Share the memory between F and B. A quarter is left for the work of making them."""
+        size, memory = len(self._diagonal), 0.75 * self._memory
+        room = memory / (size * itemsize)  # in numbers for each row
+        share = _NEAR_SHARE if isinstance(self.gram, NearGram) else 1
+        rank = min(max(share * _RANK_PER_ROOT * math.sqrt(size), _LEAST_RANK), size)
+        if rank < min(_LEAST_COVERAGE * self._effective_rank, size):
+            rank = 0
+        width = 1 + _NEIGHBOURS_PER_ROW
+        fitting = (room / 3 if rank else room) / width
+        block_rows = int(min(_BLOCK_PER_ROOT * math.sqrt(size), _LARGEST_BLOCK, fitting))
+        block_rows = block_rows if block_rows >= _SMALLEST_BLOCK else 0
+        room -= width * block_rows
+        # The inner matrix and the sample's factor are float64.
+        beside_inner = room / (1 + min(rank, room) * 8 / (itemsize * size))
+        in_sample = max(math.sqrt(memory / (8 * _ROWS_PER_LANDMARK)), memory / (8 * size))
+        return _Sizes(int(min(rank, beside_inner, in_sample)), block_rows)
+
+    def _inverse_factor(
+        self, F: Values, ridge: Floats, block_rows: int, progress: Progress
+    ) -> InverseFactor | _Diagonal:
+        remainder = self._diagonal - np.einsum("ij,ij->i", F, F)
+        if not block_rows or (remainder / ridge).sum() <= _SMALL_REMAINDER:
+            return _Diagonal((ridge**-0.5).astype(F.dtype))
+        if block_rows not in self._blocks:
+            sizes, part = (
+                (block_rows, int(_NEIGHBOURS_PER_ROW * block_rows)),
+                part_of(progress, 0, 0.3),
+            )
+            self._blocks = {
+                block_rows: find_neighbourhoods(self.gram, self._diagonal, *sizes, part)
+            }
+        blocks = self._blocks[block_rows]
+        return InverseFactor(self.gram, F, ridge, blocks, part_of(progress, 0.3, 1))
+
+    def _landmarks(self, ridge: Floats, rank: int) -> Indices:
+        """Return up to `rank` rows, which explain most of K in units of the ridge."""
+        random = np.random.RandomState(0)
+        # The largest of these keys are a sample, without repeats, in proportion to the rows' sizes.
+        keys = self._diagonal / ridge / random.exponential(size=len(ridge))
+        count = max(_ROWS_PER_LANDMARK * rank, 1)
+        sample = np.sort(np.argsort(-keys, kind="stable")[:count])
+        gram, share = self.gram.subset(sample, sample), len(sample) / len(ridge)
+        factor = randomly_pivoted_cholesky(gram, rank, 1 / ridge[sample], random, enough=share)
+        return sample[factor.pivots]
+
+    def _low_rank(
+        self, ridge: Floats, rank: int, dtype: np.dtype[Any], progress: Progress
+    ) -> Values:
+        """Return F = K[:, landmarks]·L⁻ᵀ, where L·Lᵀ is the landmarks' own matrix."""
+        gram, landmarks = self.gram, self._landmarks(ridge, rank)
+        L = gram.subset(landmarks, landmarks).to_array(lower_only=True)
+        # This keeps F·Fᵀ below K in spite of rounding.
+        np.fill_diagonal(L, L.diagonal() * (1 + 100 * float(np.finfo(dtype).eps)))
+        if not linalg.cholesky(L, gram.threads):
+            raise NotPositiveDefiniteError
+        L = np.tril(L).astype(dtype, copy=False)
+        F = np.empty((len(ridge), len(landmarks)), dtype)
+        for rows in _pieces(len(ridge)):
+            progress(rows.start / len(ridge))
+            part = gram.subset(np.arange(rows.start, rows.stop), landmarks)
+            F[rows] = part.to_array(single=dtype == np.float32)
+            linalg.solve_lower(L, F[rows].T, gram.threads)
+        return F
+
+
+def _pieces(count: int) -> list[slice]:
+    step = count // _PIECES + 1
+    return [slice(first, min(first + step, count)) for first in range(0, count, step)]
+
+
+def _effective_rank(gram: Gram, diagonal: Floats) -> float:
+    """Estimate (Σλ)² / Σλ² over the eigenvalues of K, once it is scaled to a unit diagonal."""
+    size, lengths = len(diagonal), lengths_of(diagonal)
+    order = np.random.default_rng(0).permutation(size)
+    rows, columns = np.array_split(order[: min(2 * _PROBED_ROWS, size // 4 + 2)], 2)
+    values = gram.subset(rows, columns).to_array() / lengths[rows, None] / lengths[columns]
+    return 1 / (1 / size + float(np.einsum("ij,ij->", values, values)) / max(values.size, 1))
