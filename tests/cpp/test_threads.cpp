@@ -32,6 +32,53 @@ bool runs_each_task_once(const Job& job, Index count) {
   return std::ranges::all_of(runs, [](const auto& each) { return each == 1; });
 }
 
+TEST_CASE("equal tasks have room for every thread, and most of a long list run alone") {
+  for (const int threads : {1, 2, 22, 23, 44, 45, 64, 200}) {
+    const std::vector<int> sizes = team_sizes(std::vector<double>(45, 1.0), threads);
+    CHECK(std::ranges::is_sorted(sizes));
+    CHECK(sizes.front() >= threads / 45.0);
+    CHECK(sizes.front() <= 1 + 2 * threads / 45);
+    CHECK(sizes.back() == threads);
+  }
+  CHECK(std::ranges::count(team_sizes(std::vector<double>(325, 1.0), 2), 1) == 322);
+  CHECK(team_sizes(std::vector<double>{100, 1, 1}, 16).front() == 16);
+}
+
+TEST_CASE("tasks run side by side, however many threads there are") {
+  for (const int threads : {2, 23, 50}) {
+    const auto deadline = Clock::now() + kPatience;
+    const int at_once = std::min(threads, 45);
+    std::atomic<int> started = 0;
+    std::atomic<int> met = 0;
+    job_with(threads).parallel_teams(std::vector<double>(45, 1.0), [&](Index, const Job& team) {
+      ++started;
+      while (started < at_once && Clock::now() < deadline) std::this_thread::yield();
+      met += started >= at_once && runs_each_task_once(team, 20) ? 1 : 0;
+    });
+    CHECK(met == 45);
+  }
+}
+
+TEST_CASE("threads that have no task left join the one that still runs") {
+  bool had_everyone = false;
+  job_with(5).parallel_teams(std::vector<double>{9, 1, 1}, [&](Index task, const Job& team) {
+    if (task == 0) had_everyone = team.threads() == 5 && uses_every_thread(team);
+  });
+  CHECK(had_everyone);
+}
+
+TEST_CASE("a failure in one team ends the loops of the others") {
+  for (int repeat = 0; repeat < 50; ++repeat) {
+    std::atomic<bool> was_cut_short = false;
+    const auto task = [&](Index index, const Job& team) {
+      team.parallel_for(8, [&](Index at, int) { require(index != 1 || at != 5, "It failed."); });
+      while (!was_cut_short) was_cut_short = !runs_each_task_once(team, 50);
+    };
+    CHECK_THROWS_WITH(job_with(4).parallel_teams(std::vector<double>{1, 1}, task), "It failed.");
+    CHECK(!was_cut_short);
+  }
+}
+
 TEST_CASE("a parallel loop runs each task once") {
   for (const int threads : {1, 2, 5}) {
     for (const Index count : {0, 1, 2, 1000}) CHECK(runs_each_task_once(job_with(threads), count));

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <exception>
+#include <mutex>
 #include <thread>
 #include <utility>
 
@@ -17,6 +19,9 @@ constexpr auto kPollInterval = std::chrono::milliseconds(40);
 // whole time slice.
 constexpr auto kSpinTime = std::chrono::microseconds(200);
 
+// A task may take this many times as long as its cost suggests.
+constexpr double kCostDoubt = 2;
+
 // This exception unwinds the other threads once one has failed. It never leaves parallel_for.
 struct Cancelled : std::exception {};
 
@@ -27,6 +32,18 @@ struct Job::Shared {
   std::thread::id caller = std::this_thread::get_id();
   Clock::time_point next_poll = Clock::now() + kPollInterval;
   std::atomic<bool> cancelled = false;
+  std::mutex mutex;            // guards `failure`
+  std::exception_ptr failure;  // the first one, which is set before `cancelled`
+
+  void guard(const auto& work) {
+    try {
+      work();
+    } catch (...) {
+      const std::scoped_lock lock(mutex);
+      if (!failure) failure = std::current_exception();
+      cancelled = true;
+    }
+  }
 };
 
 // Thread 0 posts work, and any other thread that is awake joins in.
@@ -41,15 +58,14 @@ class Job::Team {
     work(0);
     work_ = nullptr;
     for (const auto start = Clock::now(); joined_ > 0;) {
-      const auto waited = Clock::now() - start;
-      if (waited < kSpinTime) continue;
-      poll();
-      waited < kYieldTime ? std::this_thread::yield() : std::this_thread::sleep_for(kSpinTime);
+      if (Clock::now() - start >= kSpinTime) pause(start, poll);
     }
   }
 
-  void serve(int thread) {
+  // The job's caller passes `poll`, because it must notice Ctrl-C while it waits.
+  void serve(int thread, const std::function<void()>& poll = {}) {
     for (int seen = 0; !is_dismissed_;) {
+      for (const auto start = Clock::now(); poll && announcements_ == seen;) pause(start, poll);
       seen = wait_for_change(announcements_, seen);
       // A thread increments `joined_` before it reads `work_`. So thread 0 waits for every thread
       // that has seen its work.
@@ -65,6 +81,12 @@ class Job::Team {
   }
 
  private:
+  static void pause(Clock::time_point start, const std::function<void()>& poll) {
+    poll();
+    Clock::now() - start < kYieldTime ? std::this_thread::yield()
+                                      : std::this_thread::sleep_for(kSpinTime);
+  }
+
   void announce() {
     ++announcements_;
     announcements_.notify_all();
@@ -106,24 +128,17 @@ void Job::parallel_for(Index count, const std::function<void(Index, int)>& task)
   if (team_ == nullptr) return with_team([&](const Job& job) { job.parallel_for(count, task); });
 
   std::atomic<Index> next = 0;
-  std::exception_ptr failure;
-  const auto guarded = [&](const auto& work) {
-    try {
-      work();
-    } catch (...) {
-      if (!shared_->cancelled.exchange(true)) failure = std::current_exception();
-    }
-  };
   const auto take_tasks = [&](int thread) {
-    guarded([&] {
+    shared_->guard([&] {
       for (Index index = next++; index < count; index = next++) {
         check();
         task(index, thread);
       }
     });
   };
-  team_->share(take_tasks, [&] { guarded([&] { check(); }); });
-  if (failure) std::rethrow_exception(failure);
+  team_->share(take_tasks, [&] { shared_->guard([&] { check(); }); });
+  // The failure may be in another team, but this loop has then been cut short too.
+  if (shared_->cancelled) std::rethrow_exception(shared_->failure);
 }
 
 void Job::with_team(const std::function<void(const Job&)>& body) const {
@@ -140,6 +155,69 @@ void Job::with_team(const std::function<void(const Job&)>& body) const {
     throw;
   }
   team->dismiss();
+}
+
+void Job::parallel_teams(std::span<const double> costs,
+                         const std::function<void(Index, const Job&)>& task) const {
+  if (threads_ == 1 || costs.size() == 1) {
+    return with_team([&](const Job& job) {
+      job.serial().parallel_for(std::ssize(costs), [&](Index index, int) { task(index, job); });
+    });
+  }
+  struct Running {
+    std::shared_ptr<Team> team;
+    double cost = 0;
+    int members = 0;
+    int size = 0;
+
+    double need() const { return members < size ? cost / members : 0; }
+  };
+  const std::vector<int> sizes = team_sizes(costs, threads_);
+  std::mutex mutex;  // guards `next` and `running`
+  Index next = 0;
+  std::vector<Running> running(threads_);
+
+  const auto lead = [&](Index index, Team* team) {
+    Job job = *this;
+    job.threads_ = sizes[index];
+    job.team_ = team;
+    task(index, job);
+  };
+  const std::function<void()> poll = [&] { shared_->guard([&] { check(); }); };
+  parallel_for(costs.empty() ? 0 : threads_, [&](Index lane, int) {
+    while (true) {
+      check();
+      std::unique_lock lock(mutex);
+      if (next < std::ssize(costs)) {
+        const Index index = next++;
+        const auto team = std::make_shared<Team>();
+        running[lane] = {team, costs[index], 1, sizes[index]};
+        lock.unlock();
+        shared_->guard([&] { lead(index, team.get()); });  // the team must be dismissed in any case
+        lock.lock();
+        running[lane] = {};
+        team->dismiss();
+        continue;
+      }
+      Running& neediest = *std::ranges::max_element(running, {}, &Running::need);
+      if (neediest.need() == 0) return;
+      const std::shared_ptr<Team> team = neediest.team;
+      const int thread = neediest.members++;
+      lock.unlock();
+      team->serve(thread, std::this_thread::get_id() == shared_->caller ? poll : nullptr);
+    }
+  });
+}
+
+std::vector<int> team_sizes(std::span<const double> costs, int threads) {
+  std::vector<int> sizes(costs.size());
+  double remaining = 0;
+  for (Index index = std::ssize(costs) - 1; index >= 0; --index) {
+    remaining += costs[index];
+    const double share = kCostDoubt * costs[index] / remaining;
+    sizes[index] = share < 1 ? std::max(static_cast<int>(std::ceil(share * threads)), 1) : threads;
+  }
+  return sizes;
 }
 
 }  // namespace mercer

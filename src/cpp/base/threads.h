@@ -35,6 +35,11 @@ class Job {
   // waits only for the threads that took part in it, and not for one that has no core just now.
   void with_team(const std::function<void(const Job&)>& body) const;
 
+  // Calls task(index, job) for each of `costs`, handed out in order. A task's job has the threads
+  // that `team_sizes` gives it, but they join only when no task is left for them to start.
+  void parallel_teams(std::span<const double> costs,
+                      const std::function<void(Index, const Job&)>& task) const;
+
  private:
   struct Shared;
   class Team;
@@ -42,5 +47,9 @@ class Job {
   Team* team_ = nullptr;
   std::shared_ptr<Shared> shared_;
 };
+
+// Returns the most threads that may work on each of these tasks, which start in order. A task that
+// is a small part of the remaining work gets one, because no thread will be idle before it ends.
+std::vector<int> team_sizes(std::span<const double> costs, int threads);
 
 }  // namespace mercer
