@@ -35,6 +35,17 @@ def test_clusters_far_from_each_other(kernel, dtype, tolerance, density, contain
     assert_close(kernel(container(X), container(Y)), oracles.gram(kernel, X, Y), tolerance)
 
 
+@every_dtype
+@pytest.mark.parametrize("columns", [1, 7, 200])
+def test_close_pairs_at_every_distance_from_the_centre(dtype, tolerance, columns, rng):
+    """The offsets span the three ways to find a distance, and the two borders between them."""
+    offsets = np.geomspace(0.3, 3e3, 200) * rng.choice([-1, 1], 200)
+    X = (rng.normal(size=(3, 200, 5)) / 3 + offsets[:, None]).reshape(-1, 5).astype(dtype)
+    kernel, Y = RBF(gamma=0.5), X[100 - columns // 2 :][:columns]
+    assert_close(kernel(X, Y), oracles.gram(kernel, X, Y), tolerance)
+    assert np.array_equal(kernel(X, X.copy()), kernel(X, X.copy()).T)
+
+
 @of_distances
 @every_dtype
 def test_equal_rows_give_exactly_one(kernel, dtype, tolerance, rng):

@@ -1,6 +1,8 @@
 // A distance is found as  size(x) + size(z) − 2·overlap(x, z),  which is a matrix product and
 // skips zeros. Its error grows with the sizes, not with the distance. So where two points are far
 // from the centre and close to each other, the entry is computed again from direct differences.
+// Those come from the packed points, a panel at a time. Very far from the centre, the packed points
+// are themselves rounded too coarsely, so the differences come from the caller's rows.
 #include "gram/metrics.h"
 
 #include "gram/strips.h"
@@ -18,6 +20,13 @@ struct AddSharedLength {
   template <class P>
   P operator()(P sum, P a, P b) const {
     return sum + abs(min(max(b, min(a, P::zero())), max(a, P::zero())));
+  }
+};
+
+struct AddSquaredDifference {
+  template <class P>
+  P operator()(P sum, P a, P b) const {
+    return multiply_add(a - b, a - b, sum);
   }
 };
 
@@ -82,6 +91,13 @@ class StripReader final : public MetricReader<Scalar> {
         column_thresholds_(shape.columns) {
     error_per_size_ = kRoundoff<Scalar> * (4 + std::sqrt(source.row_points.frame()->row_length));
     safe_size_ = kAllowedError<Scalar> / (error_per_size_ * source.sensitivity.slope);
+    if (kDense && source.metric == Metric::squared_l2) {
+      // Rounding x and z changes √m by up to roundoff · (‖x‖ + ‖z‖), and k by 2·root_slope times
+      // that. Half of the allowed error is left for the sum.
+      const double length =
+          kAllowedError<Scalar> / (8 * kRoundoff<Scalar> * source.sensitivity.root_slope);
+      max_packed_size_ = length * length;
+    }
   }
 
   void set_columns(Indices columns) override {
@@ -90,12 +106,14 @@ class StripReader final : public MetricReader<Scalar> {
     strip_.pack(columns);
     if (!is_distance(source_.metric)) return;
     gather_sizes(source_.columns, columns, column_sizes_);
-    may_cancel_ = false;
-    for (Index column = 0; column < stride_; ++column) {
-      column_thresholds_[column] =
-          column < std::ssize(columns) ? threshold(column_sizes_[column]) : 0;
-      may_cancel_ = may_cancel_ || column_thresholds_[column] > 0;
+    const Index count = std::ssize(columns);
+    std::fill(column_thresholds_.begin() + count, column_thresholds_.begin() + stride_, 0);
+    Index doubtful = 0;
+    for (Index column = 0; column < count; ++column) {
+      column_thresholds_[column] = threshold(column_sizes_[column]);
+      doubtful += column_thresholds_[column] > 0 ? 1 : 0;
     }
+    may_cancel_ = doubtful > 0;
   }
 
   void read(Indices rows, Scalar* tile) override {
@@ -127,12 +145,12 @@ class StripReader final : public MetricReader<Scalar> {
 
   // Returns the distance from a point of this size below which an entry is computed again.
   Scalar threshold(Scalar size) const {
-    if (size <= safe_size_) return 0;
     const double error = error_per_size_ * size;
     const double excess = error * (1 / kAllowedError<Scalar>);
     const auto [slope, root_slope, log_slope, reach] = source_.sensitivity;
     const double root = root_slope * excess;
-    return static_cast<Scalar>(std::min({log_slope * excess, root * root, reach}) + 4 * error);
+    const double limit = std::min(std::min(log_slope * excess, root * root), reach) + 4 * error;
+    return static_cast<Scalar>(size <= safe_size_ ? 0 : limit);
   }
 
  private:
@@ -141,35 +159,56 @@ class StripReader final : public MetricReader<Scalar> {
     for (Index at = 0; at < std::ssize(points); ++at) sizes[at] = norms[points[at]];
   }
 
-  // Few entries need to be computed again, so a row is first searched by whole packets, and then by
-  // lane.
-  void recompute_close_pairs(Indices rows, Scalar* tile) const {
+  // Few entries need to be computed again, so a row is first searched by whole panels.
+  [[gnu::flatten]] void recompute_close_pairs(Indices rows, Scalar* tile) const {
     const Index stride = stride_;
     const Scalar* column_thresholds = column_thresholds_.data();
     for (Index row = 0; row < std::ssize(rows); ++row, tile += stride) {
-      const Scalar row_threshold = threshold(row_sizes_[row]);
-      if (row_threshold == 0) continue;
-      P margin = P::zero();
+      if (row_sizes_[row] <= safe_size_) continue;
+      const P row_threshold = P::all(threshold(row_sizes_[row]));
+      const auto margin = [=](Index column) {
+        return P::load(tile + column) - min(row_threshold, P::load(column_thresholds + column));
+      };
       for (Index first = 0; first < stride; first += kPanelWidth<Scalar>) {
-        P least = P::zero();
-        for (Index column = first; column < std::min(first + kPanelWidth<Scalar>, stride);
-             column += P::kSize) {
-          const P limit = min(P::all(row_threshold), P::load(column_thresholds + column));
-          least = min(least, P::load(tile + column) - limit);
+        P least = margin(first);
+        if (stride >= kPanelWidth<Scalar>) {
+          for (Index at = 1; at < kPanelPackets; ++at)
+            least = min(least, margin(first + at * P::kSize));
         }
-        margin = min(margin, least);
-      }
-      for (unsigned lanes = margin.negative_lanes(); lanes != 0; lanes &= lanes - 1) {
-        for (Index column = std::countr_zero(lanes); column < stride; column += P::kSize) {
-          if (tile[column] >= std::min(row_threshold, column_thresholds[column])) continue;
-          if (column >= std::ssize(columns_)) break;
-          tile[column] = static_cast<Scalar>(direct_distance(rows[row], columns_[column]));
-        }
+        if (least.negative_lanes() != 0)
+          recompute_panel(rows[row], row_sizes_[row], first, margin, tile);
       }
     }
   }
 
-  [[gnu::flatten]] double direct_distance(Index row, Index column) const {
+  // Computes again those entries of one row and one panel whose margin is negative.
+  void recompute_panel(Index row, Scalar size, Index first, const auto& margin,
+                       Scalar* line) const {
+    // The smaller size decides, so that K[i, j] and K[j, i] are computed alike.
+    const auto from_input = [&](Index start, unsigned lanes) {
+      for (; lanes != 0; lanes &= lanes - 1) {
+        const Index column = start + std::countr_zero(lanes);
+        if (column >= std::ssize(columns_)) break;
+        if (std::min(size, column_sizes_[column]) < max_packed_size_) continue;
+        line[column] = static_cast<Scalar>(direct_distance(row, columns_[column]));
+      }
+    };
+    if constexpr (kDense) {
+      if (max_packed_size_ > 0) {
+        return strip_.fold_panel(row, first, AddSquaredDifference{}, [&](Index column, P direct) {
+          const P margins = margin(column);
+          select(margins < P::zero(), direct, P::load(line + column)).store(line + column);
+          if (size >= max_packed_size_) from_input(column, margins.negative_lanes());
+        });
+      }
+    }
+    for (Index column = first; column < std::min(first + kPanelWidth<Scalar>, stride_);
+         column += P::kSize) {
+      from_input(column, margin(column).negative_lanes());
+    }
+  }
+
+  [[gnu::noinline, gnu::flatten]] double direct_distance(Index row, Index column) const {
     const Points& a = source_.row_points;
     const Points& b = source_.column_points;
     if (source_.metric == Metric::squared_l2 && a.scaling().is_plain()) {  // the usual case
@@ -197,6 +236,7 @@ class StripReader final : public MetricReader<Scalar> {
   bool may_cancel_ = false;
   double error_per_size_;
   double safe_size_;
+  double max_packed_size_ = 0;  // below this, the packed points give accurate differences
 };
 
 // For rows of length 1, ‖u − v‖² is 4 sin²(θ / 2). That gives a small angle θ accurately, but not

@@ -50,6 +50,18 @@ class DenseStrip {
     }
   }
 
+  // Folds one row against the panel that starts at column `start`.
+  template <class Step, class Finish>
+  void fold_panel(Index row, Index start, Step step, Finish finish) const {
+    const Scalar* point = rows_.dense_row(row);
+    const Scalar* panel = panels_.data() + start * depth_;
+    const auto shifted = [=](Index, Index column, Packet<Scalar> sums) {
+      finish(start + column, sums);
+    };
+    width_ < kPanelWidth<Scalar> ? fold_dense<1, 1>(&point, rows_.features, panel, step, shifted)
+                                 : fold_dense<1>(&point, rows_.features, panel, step, shifted);
+  }
+
  private:
   // If there are fewer than kCount points, the last one is repeated.
   template <Index kCount>

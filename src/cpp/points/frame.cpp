@@ -21,8 +21,9 @@ double row_length(const Input& input, Indices rows) {
   const auto features = static_cast<double>(input.features);
   const auto count = static_cast<double>(std::max<Index>(std::ssize(rows), 1));
   Index nonzeros = 0;
-  for (const Index row : rows) {
-    input.for_each_entry(row, [&](Index, double value) { nonzeros += value != 0 ? 1 : 0; });
+  for (Index at = 0; at < std::ssize(rows); ++at) {
+    if (at + 2 < std::ssize(rows)) input.prefetch(rows[at + 2]);
+    input.for_each_entry(rows[at], [&](Index, double value) { nonzeros += value != 0 ? 1 : 0; });
     if (static_cast<double>(nonzeros) >= kSparseDensity * count * features) return features;
   }
   return static_cast<double>(nonzeros) / count;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <variant>
 
 #include "base/types.h"
@@ -31,6 +32,21 @@ struct Input {
     return std::visit([place](const auto* data) -> double { return data[place]; }, values);
   }
 
+  // Starts to load a dense row. The processor cannot foresee rows that are read out of order.
+  [[gnu::always_inline]] void prefetch(Index row) const {
+    constexpr Index kLineBytes = 64;
+    constexpr Index kMaxBytes = 4096;
+    if (is_csr()) return;
+    const auto [first, bytes] = std::visit(
+        [&](const auto* data) {
+          const void* start = data + row * features;
+          return std::pair(static_cast<const char*>(start), features * Index{sizeof(*data)});
+        },
+        values);
+    for (Index at = 0; at < std::min(bytes, kMaxBytes); at += kLineBytes)
+      __builtin_prefetch(first + at);
+  }
+
   // Calls visit(feature, value) for the stored entries of a row, in order. Some may be zero.
   template <class Visit>
   void for_each_entry(Index row, Visit visit) const {
@@ -50,9 +66,28 @@ struct Input {
 
   template <class Visit>
   void for_each_nonzero(Index row, Visit visit) const {
-    for_each_entry(row, [&](Index feature, double value) {
-      if (value != 0) visit(feature, value);
-    });
+    if (is_csr()) {
+      return for_each_entry(row, [&](Index feature, double value) {
+        if (value != 0) visit(feature, value);
+      });
+    }
+    // A mask of each run's non-zeros is made by packets, and saves a branch for every zero.
+    std::visit(
+        [&](const auto* data) {
+          data += row * features;
+          for (Index first = 0; first < features; first += 64) {
+            const auto count = static_cast<std::uint64_t>(std::min<Index>(64, features - first));
+            std::uint64_t mask = 0;
+            for (std::uint64_t at = 0; at < count; ++at) {
+              mask |= static_cast<std::uint64_t>(data[first + at] != 0) << at;
+            }
+            for (; mask != 0; mask &= mask - 1) {
+              const Index feature = first + std::countr_zero(mask);
+              visit(feature, static_cast<double>(data[feature]));
+            }
+          }
+        },
+        values);
   }
 };
 

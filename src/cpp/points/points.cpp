@@ -11,6 +11,7 @@ namespace {
 using Centre = std::span<const Frame::Coordinate>;
 
 constexpr Index kEntriesPerTask = Index{1} << 16;
+constexpr Index kEntriesAhead = 256;
 constexpr Index kGroup = 4;  // a task has whole groups of points, in order
 
 template <class Visit>
@@ -20,9 +21,13 @@ void for_each_point(const Points& points, const Job& job, Visit visit) {
   const Index entries =
       walks_nonzeros ? input.row_starts[input.rows] / (input.rows + 1) : input.features;
   const Index step = round_up(ceil_div(kEntriesPerTask, entries + 1), kGroup);
+  const Index ahead = ceil_div(kEntriesAhead, input.features + 1);
   job.parallel_for(ceil_div(points.size(), step), [&](Index task, int) {
     const Index end = std::min((task + 1) * step, points.size());
-    for (Index point = task * step; point < end; ++point) visit(point);
+    for (Index point = task * step; point < end; ++point) {
+      if (point + ahead < end) input.prefetch(points.input_row(point + ahead));
+      visit(point);
+    }
   });
 }
 
@@ -116,11 +121,13 @@ void fill_dense(View<Scalar>& view, const Points& points, Centre centre, const J
 template <class Scalar>
 void fill_sparse(View<Scalar>& view, const Points& points, Centre centre, const Job& job) {
   std::vector<Index>& starts = view.row_starts;
-  starts.assign(points.size() + 1, 0);
-  for_each_point(points, job, [&](Index point) {
-    for_each_centred_nonzero(points, point, centre, [&](Index, double) { ++starts[point + 1]; });
-  });
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  if (starts.empty()) {
+    starts.resize(points.size() + 1);
+    for_each_point(points, job, [&](Index point) {
+      for_each_centred_nonzero(points, point, centre, [&](Index, double) { ++starts[point + 1]; });
+    });
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  }
   view.values = Buffer<Scalar>(starts.back());
   view.feature_indices = Buffer<FeatureIndex>(starts.back());
 
@@ -136,9 +143,12 @@ void fill_sparse(View<Scalar>& view, const Points& points, Centre centre, const 
   });
 }
 
+// `row_starts` is empty unless a sparse view in the other precision has counted the non-zeros.
 template <class Scalar>
-std::unique_ptr<View<Scalar>> build_view(const Points& points, Centre centre, const Job& job) {
+std::unique_ptr<View<Scalar>> build_view(const Points& points, Centre centre, Indices row_starts,
+                                         const Job& job) {
   auto view = std::make_unique<View<Scalar>>();
+  view->row_starts.assign(row_starts.begin(), row_starts.end());
   view->features = points.input().features;
   view->squared_norms.resize(points.size());
   view->l1_norms.resize(points.size());
@@ -171,7 +181,10 @@ const View<Scalar>& Points::view(bool centred, const Job& job) const {
   auto& slot = std::get<Views<Scalar>>(views_)[centred ? 1 : 0].view;
   const View<Scalar>* known = slot;
   if (known != nullptr) return *known;
-  auto built = build_view<Scalar>(*this, centred ? Centre(frame_->centre) : Centre(), job);
+  using Other = std::conditional_t<std::is_same_v<Scalar, float>, double, float>;
+  const View<Other>* other = std::get<Views<Other>>(views_)[centred ? 1 : 0].view;
+  auto built = build_view<Scalar>(*this, centred ? Centre(frame_->centre) : Centre(),
+                                  other != nullptr ? Indices(other->row_starts) : Indices(), job);
   return slot.compare_exchange_strong(known, built.get()) ? *built.release() : *known;
 }
 

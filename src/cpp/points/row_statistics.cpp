@@ -9,6 +9,7 @@ namespace mercer {
 namespace {
 
 constexpr Index kRowsPerTask = 512;
+constexpr Index kMinSharedRows = 4096;
 
 std::uint64_t scramble(std::uint64_t bits) {
   bits = (bits ^ (bits >> 32U)) * kGoldenRatio;
@@ -26,11 +27,12 @@ std::uint64_t scramble(std::uint64_t bits) {
   return hash;
 }
 
-bool rows_equal(const Input& input, Index a, Index b) {
-  bool equal = true;
-  for_each_pair(input, a, input, b,
-                [&](Index, double first, double second) { equal = equal && first == second; });
-  return equal;
+[[gnu::flatten]] bool rows_equal(const Input& input, Index a, Index b) {
+  Index differences = 0;
+  for_each_pair(input, a, input, b, [&](Index, double first, double second) {
+    differences += first != second ? 1 : 0;
+  });
+  return differences == 0;
 }
 
 // Σ w, Σ w·(x − shift) and Σ w·(x − shift)² over each feature's non-zeros. The shift is the first
@@ -85,16 +87,27 @@ EqualRows group_equal_rows(const Input& input, Indices rows, std::span<const dou
       entries[at] = {keys[rows[at]], hash_row(input, rows[at]), rows[at]};
     }
   });
-  std::ranges::sort(entries);
+  const Job team = std::ssize(rows) < kMinSharedRows ? job.serial() : job;
+  const auto middle = entries.begin() + std::ssize(entries) / 2;
+  team.parallel_for(2, [&](Index half, int) {
+    half == 0 ? std::sort(entries.begin(), middle) : std::sort(middle, entries.end());
+  });
+  std::inplace_merge(entries.begin(), middle, entries.end());
 
+  std::vector<char> is_copy(entries.size());
+  team.parallel_for(ceil_div(std::ssize(rows), kRowsPerTask), [&](Index task, int) {
+    const Index end = std::min<Index>((task + 1) * kRowsPerTask, std::ssize(rows));
+    for (Index at = std::max(task * kRowsPerTask, Index{1}); at < end; ++at) {
+      const auto [key, hash, row] = entries[at];
+      const auto [last_key, last_hash, last_row] = entries[at - 1];
+      is_copy[at] =
+          key == last_key && hash == last_hash && rows_equal(input, row, last_row) ? 1 : 0;
+    }
+  });
   EqualRows groups;
   for (Index at = 0; at < std::ssize(entries); ++at) {
-    const auto [key, hash, row] = entries[at];
-    const auto [last_key, last_hash, last_row] = entries[std::max(at - 1, Index{0})];
-    if (at == 0 || key != last_key || hash != last_hash || !rows_equal(input, row, last_row)) {
-      groups.starts.push_back(at);
-    }
-    groups.order.push_back(row);
+    if (is_copy[at] == 0) groups.starts.push_back(at);
+    groups.order.push_back(std::get<2>(entries[at]));
   }
   return groups;
 }

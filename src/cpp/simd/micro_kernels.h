@@ -16,8 +16,14 @@ namespace mercer {
 template <class Scalar>
 void pack_panel(const Scalar* const* points, Index width, Index features, Scalar* panel) {
   constexpr Index kSize = Packet<Scalar>::kSize;
-  for (Index feature = 0; feature < features; feature += kSize) {
-    for (Index point = 0; point < width; point += kSize) {
+  // Long rows come from memory, in more streams than the processor would follow by itself.
+  constexpr Index kAhead = 256 / kBytes<Scalar>;
+  for (Index point = 0; point < width; point += kSize) {
+    for (Index feature = 0; feature < features; feature += kSize) {
+      if (feature + kAhead < features) {
+        for (Index at = 0; at < kSize; ++at)
+          __builtin_prefetch(points[point + at] + feature + kAhead);
+      }
       transpose_square(points + point, feature, panel + feature * width + point, width);
     }
   }

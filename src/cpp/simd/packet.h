@@ -77,12 +77,11 @@ struct Packet {
     return {std::bit_cast<Raw>(std::bit_cast<Words>(raw) << kMantissaBits)};
   }
 
-  // Returns 1 / x to within 2%, for a positive normal x. It is much faster than a division.
-  // Negating the bits negates the exponent, and a Newton step corrects the mantissa.
+  // Returns 1 / x to within 13%, for a positive normal x. It is much faster than a division.
+  // Negating the bits negates the exponent, and interpolates between the powers of two.
   Packet rough_reciprocal() const {
     constexpr Word kTwiceOne = 2 * std::bit_cast<Word>(Scalar{1});
-    const Packet guess = {std::bit_cast<Raw>(kTwiceOne - std::bit_cast<Words>(raw))};
-    return guess * multiply_add(zero() - *this, guess, all(2));
+    return {std::bit_cast<Raw>(kTwiceOne - std::bit_cast<Words>(raw))};
   }
 
  private:
@@ -94,6 +93,30 @@ struct Packet {
 template <class Scalar>
 void transpose_square(const Scalar* const* rows, Index offset, Scalar* to, Index to_stride) {
   using P = Packet<Scalar>;
+#ifdef __AVX512F__
+  // Eigen works on half registers here. Four rounds of interleaving take half as many shuffles.
+  if constexpr (std::is_same_v<Scalar, float>) {
+    const __m512i low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+    const __m512i high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+    std::array<P, 16> lines;
+#pragma GCC unroll 16
+    for (Index row = 0; row < 16; ++row) lines[row] = P::load(rows[row] + offset);
+#pragma GCC unroll 4
+    for (Index round = 0; round < 4; ++round) {
+      std::array<P, 16> mixed;
+#pragma GCC unroll 16
+      for (Index row = 0; row < 16; ++row) {
+        mixed[row] = {_mm512_permutex2var_ps(lines[row / 2].raw, row % 2 == 0 ? low : high,
+                                             lines[row / 2 + 8].raw)};
+      }
+#pragma GCC unroll 16
+      for (Index row = 0; row < 16; ++row) lines[row] = mixed[row];
+    }
+#pragma GCC unroll 16
+    for (Index row = 0; row < 16; ++row) lines[row].store(to + row * to_stride);
+    return;
+  }
+#endif
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wignored-attributes"
   Eigen::internal::PacketBlock<typename P::Raw, P::kSize> square;
