@@ -5,7 +5,7 @@
 #include <Eigen/Core>
 #include <utility>
 
-#include "base/types.h"
+#include "linalg/triangular.h"
 
 namespace mercer {
 
@@ -17,31 +17,46 @@ class CholeskyFactor {
   // rows first and the offered ones after them. `accept(row, pivot)` returns the pivot to use,
   // or 0 to refuse the row. A larger pivot adds the difference to H's diagonal.
   template <class Entry, class Accept>
-  std::vector<Index> append(Index count, Entry entry, Accept accept) {
+  std::vector<Index> append(Index count, Entry entry, Accept accept, const Job& job) {
     if (count == 0) return {};
     const Index old = size_;
     if (old + count > lower_.rows()) {
       const Index capacity = round_up(3 * (old + count) / 2, 16) + 8;
       lower_.conservativeResize(capacity, capacity);
     }
-    Eigen::MatrixXd rows = Eigen::MatrixXd::NullaryExpr(
-        old, count, [&](Index row, Index offer) { return entry(old + offer, row); });
-    if (old > 0) lower_.topLeftCorner(old, old).triangularView<Eigen::Lower>().solveInPlace(rows);
-    std::vector<Index> taken;
-    for (Index offer = 0; offer < count; ++offer) {
-      auto tail = lower_.row(size_).segment(old, size_ - old);
-      for (Index at = 0; at < tail.size(); ++at) {
-        const double known = rows.col(taken[at]).dot(rows.col(offer)) +
-                             lower_.row(old + at).segment(old, at).dot(tail.head(at));
-        tail[at] = (entry(old + offer, old + taken[at]) - known) / lower_(old + at, old + at);
+    // The offered rows are written below the factor. What the present rows explain is taken out of
+    // them all at once, by matrix products.
+    for (Index column = 0; column < old + count; ++column) {
+      for (Index row = std::max(column, old); row < old + count; ++row) {
+        lower_(row, column) = entry(column, row);
       }
-      const double pivot = accept(offer, entry(old + offer, old + offer) -
-                                             rows.col(offer).squaredNorm() - tail.squaredNorm());
+    }
+    const MatrixView<double> all = {lower_.data(), old + count, old + count, 1, lower_.rows()};
+    if (old > 0) {
+      const MatrixView<double> left = all.block(old, 0, count, old);
+      solve_triangular(all.block(0, 0, old, old), left.transposed(), Triangle::lower, job);
+      add_matrix_product(all.block(old, old, count, count), left, left.transposed(), -1,
+                         Triangle::lower, job);
+    }
+    std::vector<Index> taken;
+    auto corner = lower_.block(old, old, count, count);
+    for (Index offer = 0; offer < count; ++offer) {
+      const Index done = std::ssize(taken);
+      const Eigen::VectorXd known = corner.row(offer).head(done);
+      const double pivot = accept(offer, corner(offer, offer) - known.squaredNorm());
       if (!(pivot > 0)) continue;
-      lower_.row(size_).head(old) = rows.col(offer);
-      lower_(size_, size_) = std::sqrt(pivot);
+      const double root = std::sqrt(pivot);
+      auto below = corner.bottomRows(count - offer - 1);
+      below.col(done) = (below.col(offer) - below.leftCols(done) * known) / root;
+      corner(offer, done) = root;
       taken.push_back(offer);
-      ++size_;
+    }
+    size_ += std::ssize(taken);
+    // The rows that were taken move up over those that were refused.
+    for (Index column = 0; column < size_ && size_ < old + count; ++column) {
+      for (Index row = std::max(column, old); row < size_; ++row) {
+        lower_(row, column) = lower_(old + taken[row - old], column);
+      }
     }
     return taken;
   }

@@ -17,8 +17,8 @@ constexpr double kIndependent = 10;
 constexpr double kOverhead = 1000;
 
 // Candidates are offered to the factor in batches, whose arithmetic is this many times faster.
-constexpr Index kBatch = 48;
-constexpr double kBatchSpeedUp = 3;
+constexpr Index kBatch = 192;
+constexpr double kBatchSpeedUp = 6;
 
 constexpr Index kLeastAdmitted = 8;
 
@@ -122,7 +122,7 @@ class NewtonSolver {
     const double each = triangle() / kBatchSpeedUp + 32 * static_cast<double>(size()) + kOverhead;
     count_work(triangle() + static_cast<double>(count) * each);
     Index end = old;
-    for (const Index offer : factor_.append(count, entry, accept)) {
+    for (const Index offer : factor_.append(count, entry, accept, job_)) {
       is_basic_[basis_[old + offer].member] = true;
       basis_[end++] = basis_[old + offer];
     }

@@ -12,6 +12,13 @@ constexpr Index kFastStepsPerVariable = 3;
 constexpr double kLeastCostInStepsPerVariable = 8;
 constexpr double kCostGrowth = 4;
 
+// Returns 1 / x to within 2%, by one Newton step.
+template <class P>
+P reciprocal(P x) {
+  const P guess = x.rough_reciprocal();
+  return guess * multiply_add(P::zero() - x, guess, P::all(2));
+}
+
 // This finds the largest value in a run of packets, and its first index.
 template <class Scalar>
 class ArgMax {
@@ -19,7 +26,7 @@ class ArgMax {
 
  public:
   void add(P scores) {
-    best_place_ = max(best_place_, (best_ < scores) & place_);
+    best_place_ = {best_.raw < scores.raw ? place_.raw : best_place_.raw};
     best_ = max(best_, scores);
     place_ = place_ + P::all(P::kSize);
   }
@@ -122,23 +129,29 @@ template <class Scalar>
     up_row = row(up);
 
     ArgMax<Scalar> best_gain;
-    P widest = P::zero();
     const P minus_rise = P::all(steepest.score());
     const P up_diagonal = P::all(diagonal[up]);
     const P min_curvature = P::all(static_cast<Scalar>(kMinCurvature));
+    const auto gaps = [=](Index at) {
+      return max(P::load(change + at) + P::load(fall + at) + minus_rise, P::zero());
+    };
     for (Index at = 0; at < width; at += P::kSize) {
-      const P gap = max(P::load(change + at) + P::load(fall + at) + minus_rise, P::zero());
+      const P gap = gaps(at);
       const P curvature =
           multiply_add(P::all(-2), P::load(up_row + at), up_diagonal + P::load(diagonal + at));
-      widest = max(widest, gap);
-      best_gain.add(gap * gap * max(curvature, min_curvature).rough_reciprocal());
+      best_gain.add(gap * gap * reciprocal(max(curvature, min_curvature)));
     }
-    if (!(widest.largest() > target) || best_gain.place() >= std::ssize(positions_)) continue;
+    if (best_gain.place() >= std::ssize(positions_)) continue;
     down = best_gain.place();
+    const double gap = change[down] + fall[down] + steepest.score();
+    if (!(gap > target)) {  // another partner may still have a wider gap
+      P widest = P::zero();
+      for (Index at = 0; at < width; at += P::kSize) widest = max(widest, gaps(at));
+      if (!(widest.largest() > target)) continue;
+    }
 
     const double up_limit = variables_->rise_limit(positions_[up]);
     const double down_limit = variables_->fall_limit(positions_[down]);
-    const double gap = change[down] + fall[down] + steepest.score();
     const double curvature = double{diagonal[up]} + diagonal[down] - 2.0 * up_row[down];
     const double distance = std::min({gap / std::max(curvature, kMinCurvature),
                                       up_limit - variables_->beta[positions_[up]],
@@ -175,7 +188,7 @@ template <class Scalar>
       lowest_rise = min(lowest_rise, rises);
       highest_fall = max(highest_fall, falls);
       const P slope = falls - rises;
-      best_gain.add(slope * slope * max(P::load(diagonal + at), min_curvature).rough_reciprocal());
+      best_gain.add(slope * slope * reciprocal(max(P::load(diagonal + at), min_curvature)));
     }
     if (!(highest_fall.largest() - lowest_rise.smallest() > target) || steps == max_steps) {
       return steps;

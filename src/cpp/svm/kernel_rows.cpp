@@ -10,6 +10,9 @@ namespace {
 constexpr double kMaxLinearRowsPerCost = 4;
 constexpr Index kRowsPerTask = 32;
 
+// Keeping an entry costs about this much, to fault in its memory, write it, and follow shrinking.
+constexpr float kKeepingCost = 500;
+
 void for_rows(Index count, const Job& job, const auto& visit) {
   job.parallel_for(ceil_div(count, kRowsPerTask), [&](Index task, int) {
     const Index end = std::min((task + 1) * kRowsPerTask, count);
@@ -53,19 +56,21 @@ class CachedSource final : public Source<Scalar> {
     const Scalar* read(Indices positions) override {
       const Index stride = tile_stride<Scalar>(width_);
       const Scalar* fresh = compute_missing(positions);
+      const bool is_mixed = missing_.size() < positions.size();
+      const Scalar* from = fresh;
       Scalar* to = tile_.data();
       for (const Index position : positions) {
         if (is_cached(position)) {
           cache_.read(position, begin_, width_, to);
         } else {
-          std::copy_n(fresh, width_, to);
-          if (cache_.is_growing(position)) cache_.write(position, begin_, width_, fresh);
+          if (is_mixed) copy_values(from, width_, to);
+          if (cache_.is_growing(position)) cache_.write(position, begin_, width_, from);
           if (begin_ == 0) job_.check();  // each row may wait for a fresh huge page
-          fresh += stride;
+          from += stride;
         }
         to += stride;
       }
-      return tile_.data();
+      return is_mixed ? tile_.data() : fresh;
     }
 
    private:
@@ -109,9 +114,10 @@ KernelRows<Scalar>::KernelRows(const Source<Scalar>& source, const Variables& va
   const bool is_wide =
       kMaxLinearRowsPerCost * source.traits().entry_cost >= static_cast<double>(variables.size());
   if (should_cache(source, settings) && (source.linear() == nullptr || is_wide)) {
-    cache_ = std::make_unique<RowCache<Scalar>>(variables.size(), settings.cache_bytes);
+    cache_ = std::make_unique<RowCache<Scalar>>(variables.size(), settings.cache_bytes,
+                                                settings.spare_chunks);
     all_positions_ = all_indices(variables.size());
-    has_moved_.resize(variables.size());
+    spent_.resize(variables.size());
   }
 }
 
@@ -164,9 +170,7 @@ void KernelRows<Scalar>::store_block(Indices positions, Index active, Scalar* bl
   for_rows(std::ssize(cached), job_, [&](Index index) {
     const Index member = cached[index];
     Scalar* row = block + member * stride;
-    for (Index other = 0; other < size; ++other) {
-      row[other] = cache_->value(positions[member], positions[other]);
-    }
+    cache_->gather(positions[member], positions, row);
   });
   for_rows(fresh, job_, [&](Index index) {
     Scalar* row = block + missing[index] * stride;
@@ -186,15 +190,16 @@ std::vector<double> KernelRows<Scalar>::absolute_diagonal() {
   return sizes;
 }
 
-// Returns the positions whose rows are worth caching. Most variables that go straight to a bound
-// stay there, and faulting in new pages of memory costs more than computing a cheap row.
+// Returns the positions whose rows are worth caching. Most variables move only a few times, so a
+// row is kept once computing it has cost as much as keeping it would.
 template <class Scalar>
 std::vector<Index> KernelRows<Scalar>::note_moves(Indices positions) {
-  const bool is_expensive = source_.traits().entry_cost >= kMinMirroredCost;
+  const auto cost = static_cast<float>(source_.traits().entry_cost);
   std::vector<Index> kept;
   for (const Index position : positions) {
-    const bool moved_before = std::exchange(has_moved_[variables_.id[position]], 1) != 0;
-    if (moved_before || variables_.is_free(position) || is_expensive) kept.push_back(position);
+    float& spent = spent_[variables_.id[position]];
+    spent += cost;
+    if (spent >= kKeepingCost) kept.push_back(position);
   }
   return kept;
 }

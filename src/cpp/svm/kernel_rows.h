@@ -57,7 +57,7 @@ class KernelRows {
   const Job& job_;
   std::unique_ptr<RowCache<Scalar>> cache_;  // null if a cache would not save time
   std::vector<Index> all_positions_;
-  std::vector<char> has_moved_;  // by id
+  std::vector<float> spent_;  // by id, the cost of an entry times the moves so far
   std::vector<Scalar> fresh_block_;
 };
 

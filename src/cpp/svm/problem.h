@@ -53,6 +53,8 @@ using Path = std::vector<Stage>;
 
 enum class Caching : std::uint8_t { automatic, always, never };
 
+class SpareChunks;
+
 struct SolverSettings {
   Index max_steps = 0;  // the limit on SMO, Newton and coordinate steps in each stage
   Clock::time_point deadline = Clock::time_point::max();
@@ -60,6 +62,7 @@ struct SolverSettings {
   Caching caching = Caching::automatic;
   Precision precision = Precision::automatic;
   bool shrinking = true;
+  SpareChunks* spare_chunks = nullptr;  // memory that the tasks' caches pass on to each other
 };
 
 enum class Stop : std::uint8_t {

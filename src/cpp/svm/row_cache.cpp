@@ -1,24 +1,45 @@
 #include "svm/row_cache.h"
 
 namespace mercer {
-namespace {
 
-constexpr Index kChunkBytes = Index{4} << 20;
+Buffer<std::byte> SpareChunks::take() {
+  const std::scoped_lock lock(mutex_);
+  if (chunks_.empty()) {
+    chunks_.reserve(++made_);  // so that `give` cannot fail
+    return Buffer<std::byte>(kChunkBytes);
+  }
+  Buffer<std::byte> chunk = std::move(chunks_.back());
+  chunks_.pop_back();
+  return chunk;
+}
 
-}  // namespace
+void SpareChunks::give(Buffer<std::byte> chunk) noexcept {
+  const std::scoped_lock lock(mutex_);
+  chunks_.push_back(std::move(chunk));
+}
 
 template <class Scalar>
-RowCache<Scalar>::RowCache(Index size, Index bytes)
+RowCache<Scalar>::RowCache(Index size, Index bytes, SpareChunks* spare)
     : rows_(size),
+      spare_(spare),
       // Each page also costs a pointer in its row, and one in the free list.
       unallocated_pages_(std::min(bytes / (kPageSize * kBytes<Scalar> + 4 * kBytes<void*>),
                                   size * ceil_div(size, kPageSize))) {}
 
 template <class Scalar>
+RowCache<Scalar>::~RowCache() {
+  for (auto& chunk : borrowed_chunks_) spare_->give(std::move(chunk));
+}
+
+template <class Scalar>
 Scalar* RowCache<Scalar>::take_page() {
   if (free_pages_.empty()) {
-    const Index count = std::min(unallocated_pages_, kChunkBytes / (kPageSize * kBytes<Scalar>));
-    Scalar* chunk = chunks_.emplace_back(count * kPageSize).data();
+    constexpr Index kChunkPages = SpareChunks::kChunkBytes / (kPageSize * kBytes<Scalar>);
+    const Index count = std::min(unallocated_pages_, kChunkPages);
+    Buffer<std::byte>& memory = spare_ != nullptr && count == kChunkPages
+                                    ? borrowed_chunks_.emplace_back(spare_->take())
+                                    : own_chunks_.emplace_back(count * kPageSize * kBytes<Scalar>);
+    auto* chunk = static_cast<Scalar*>(static_cast<void*>(memory.data()));
     unallocated_pages_ -= count;
     for (Index page = count - 1; page >= 0; --page) free_pages_.push_back(chunk + page * kPageSize);
   }
@@ -94,6 +115,12 @@ void RowCache<Scalar>::read(Index position, Index begin, Index count, Scalar* to
     run = std::min(count - done, kPageSize - (begin + done) % kPageSize);
     std::copy_n(address(rows_[position], begin + done), run, to + done);
   }
+}
+
+template <class Scalar>
+void RowCache<Scalar>::gather(Index position, Indices columns, Scalar* to) const {
+  const Row& row = rows_[position];
+  for (const Index column : columns) *to++ = *address(row, column);
 }
 
 template <class Scalar>

@@ -7,16 +7,35 @@
 
 #include <algorithm>
 #include <list>
+#include <mutex>
 
 #include "base/buffer.h"
 #include "svm/variables.h"
 
 namespace mercer {
 
+// This holds the memory of finished caches for later ones. Faulting in new memory for each pair of
+// classes would take a large part of a fit. Threads may share it.
+class SpareChunks {
+ public:
+  static constexpr Index kChunkBytes = Index{4} << 20;
+
+  Buffer<std::byte> take();
+  void give(Buffer<std::byte> chunk) noexcept;
+
+ private:
+  std::mutex mutex_;
+  std::vector<Buffer<std::byte>> chunks_;
+  Index made_ = 0;
+};
+
 template <class Scalar>
 class RowCache {
  public:
-  RowCache(Index size, Index bytes);
+  RowCache(Index size, Index bytes, SpareChunks* spare = nullptr);
+  RowCache(const RowCache&) = delete;
+  RowCache& operator=(const RowCache&) = delete;
+  ~RowCache();
 
   Index length(Index position) const { return rows_[position].length; }
 
@@ -36,6 +55,7 @@ class RowCache {
   void commit(Indices positions);
 
   void read(Index position, Index begin, Index count, Scalar* to) const;
+  void gather(Index position, Indices columns, Scalar* to) const;
   void write(Index position, Index begin, Index count, const Scalar* from);
 
   // Puts a row first in line for eviction.
@@ -55,7 +75,8 @@ class RowCache {
   };
 
   static Scalar* address(const Row& row, Index column) {
-    return row.pages[column / kPageSize] + column % kPageSize;
+    const auto place = static_cast<std::size_t>(column);  // so that the division is a shift
+    return row.pages[place / kPageSize] + place % kPageSize;
   }
 
   Index available_pages() const { return std::ssize(free_pages_) + unallocated_pages_; }
@@ -65,7 +86,9 @@ class RowCache {
 
   std::vector<Row> rows_;
   std::list<Index> queue_;  // the positions that have pages, next to be evicted first
-  std::vector<Buffer<Scalar>> chunks_;
+  SpareChunks* spare_;
+  std::vector<Buffer<std::byte>> borrowed_chunks_;
+  std::vector<Buffer<std::byte>> own_chunks_;
   std::vector<Scalar*> free_pages_;
   Index unallocated_pages_;
   Index longest_ = 0;  // no row is longer

@@ -91,7 +91,9 @@ std::vector<std::vector<DualSolution>> solve_duals(std::span<const Submatrix> ma
   for (const Submatrix& matrix : matrices) {
     sources.push_back(choose_sources(matrix, tasks, settings.precision, job));
   }
+  SpareChunks spare_chunks;
   SolverSettings rest = settings;
+  rest.spare_chunks = tasks.size() > 1 ? &spare_chunks : nullptr;
   if (matrices.size() == 1) {
     share_rows(sources[0].single, matrices[0], tasks, rest, job);
     share_rows(sources[0].exact, matrices[0], tasks, rest, job);
@@ -102,31 +104,27 @@ std::vector<std::vector<DualSolution>> solve_duals(std::span<const Submatrix> ma
   const auto size = [&](Index index) { return std::ssize(tasks[index].problem->rows); };
   std::vector<Index> order = all_indices(std::ssize(tasks));
   std::ranges::stable_sort(order, std::greater{}, size);
-  Index remaining = 0;
-  for (const Index index : order) remaining += size(index);
+  std::vector<double> costs;
+  for (const Index index : order) costs.push_back(static_cast<double>(size(index) * size(index)));
+  // The first tasks are the largest that can run together, so their shares fill the cache's memory.
+  const Index at_once = std::min<Index>(calls_back ? 1 : job.threads(), std::ssize(tasks));
+  const double together = std::accumulate(costs.begin(), costs.begin() + at_once, 0.0);
 
   std::vector<std::vector<DualSolution>> solutions(tasks.size());
-  const auto solve = [&](Index index, const Job& team) {
+  const auto solve = [&](Index turn, const Job& team) {
+    const Index index = order[turn];
     const auto [matrix, problem, path] = tasks[index];
-    solutions[index] = solve_path(sources[matrix], *problem, *path, rest, progress[index], team);
+    SolverSettings own = rest;
+    const double share = std::max(costs[turn], costs[at_once - 1]) / together;
+    if (share < 1)
+      own.cache_bytes = static_cast<Index>(share * static_cast<double>(rest.cache_bytes));
+    solutions[index] = solve_path(sources[matrix], *problem, *path, own, progress[index], team);
   };
-  // A task that is a large part of the remaining work would leave threads idle, so it gets them
-  // all.
-  Indices waiting = order;
-  while (!waiting.empty() &&
-         (calls_back || size(waiting.front()) * 2 * job.threads() > remaining)) {
-    const Index index = waiting.front();
-    if (calls_back || size(index) <= kMinComputedRows) {
-      solve(index, job);
-    } else {
-      job.with_team([&](const Job& team) { solve(index, team); });
-    }
-    remaining -= size(waiting.front());
-    waiting = waiting.subspan(1);
+  if (calls_back || (tasks.size() == 1 && size(0) <= kMinComputedRows)) {
+    for (Index turn = 0; turn < std::ssize(tasks); ++turn) solve(turn, job);
+  } else {
+    job.parallel_teams(costs, solve);
   }
-  rest.cache_bytes /= job.threads();
-  job.parallel_for(std::ssize(waiting),
-                   [&](Index turn, int) { solve(waiting[turn], job.serial()); });
   return solutions;
 }
 
