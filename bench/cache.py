@@ -10,7 +10,7 @@ from bench.measure import Cost, Stopwatch, in_own_process
 from bench.table import Table
 from bench.workloads import CACHE_MB, SVM_WORKLOADS, Split
 from mercer import SVC
-from mercer._engine.dual import DualSolution, SolverSettings
+from mercer._engine.dual import DualSolutions, SolverSettings
 
 
 class ObservedSVC(SVC):
@@ -19,7 +19,7 @@ class ObservedSVC(SVC):
     def _settings(self, row_count: int) -> SolverSettings:
         return replace(super()._settings(row_count), caching=self.caching)
 
-    def _solve(self, *arguments: Any) -> list[list[DualSolution]]:
+    def _solve(self, *arguments: Any) -> list[DualSolutions]:
         [solutions] = super()._solve(*arguments)
         self.computed = sum(solution.entries_computed for solution in solutions)
         self.from_cache = sum(solution.entries_from_cache for solution in solutions)

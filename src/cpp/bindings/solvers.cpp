@@ -1,4 +1,4 @@
-// Binds the SVM solver. Python passes problems and stages as tuples, and gets solutions as tuples.
+// Binds the SVM solver. Python passes problems and stages as tuples, and gets solutions as arrays.
 #include "bindings/common.h"
 #include "gram/submatrix.h"
 #include "loops/copies.h"
@@ -25,6 +25,27 @@ DualProblem read_problem(const ProblemFields& fields) {
       unit, {{"one", GapUnit::one}, {"margin", GapUnit::margin}, {"level", GapUnit::level}});
   return {as_span(rows), as_span(linear),      as_span(lower), as_span(upper), epsilon, sum,
           norm,          span_or_empty(start), gap_unit};
+}
+
+// Cuts a problem into those whose arrays it joins.
+std::vector<DualProblem> split_problems(const DualProblem& joined, Indices ends,
+                                        std::span<const double> norms) {
+  require(!ends.empty() && ends.front() > 0 && std::ranges::is_sorted(ends) &&
+              (norms.empty() || norms.size() == ends.size()),
+          "The ends or the norms do not fit the problems.");
+  std::vector<DualProblem> problems(ends.size(), joined);
+  for (Index at = 0, begin = 0; at < std::ssize(ends); begin = ends[at++]) {
+    const auto cut = [&](auto& values) {
+      require(std::ssize(values) == ends.back(), "The ends do not fit the problems' arrays.");
+      values = values.subspan(begin, ends[at] - begin);
+    };
+    DualProblem& problem = problems[at];
+    cut(problem.rows);
+    for (auto* values : {&problem.linear, &problem.lower, &problem.upper}) cut(*values);
+    if (!problem.start.empty()) cut(problem.start);
+    problem.norm = norms.empty() ? std::nullopt : std::optional(norms[at]);
+  }
+  return problems;
 }
 
 Path read_path(const std::vector<StageFields>& fields) {
@@ -55,51 +76,63 @@ SolverSettings read_settings(const py::object& settings) {
       .shrinking = field("shrinking", false)};
 }
 
-py::tuple solution_fields(const DualSolution& solution) {
-  constexpr std::array kStopNames = {"converged", "step_limit", "time_limit", "rounding",
-                                     "unbounded"};
-  return py::make_tuple(as_array<double>(solution.values), solution.intercept, solution.epsilon,
-                        solution.objective, solution.gap, solution.gap_unit, solution.lowest_rise,
-                        kStopNames.at(static_cast<int>(solution.stop)), solution.effort.steps,
-                        solution.effort.entries_computed, solution.effort.entries_from_cache);
+using Figures = std::array<double, 10>;
+
+Figures figures_of(const DualSolution& solution) {
+  const auto real = [](auto whole) { return static_cast<double>(static_cast<Index>(whole)); };
+  const auto [steps, computed, cached] = solution.effort;
+  return {solution.intercept, solution.epsilon,     solution.objective,  solution.gap,
+          solution.gap_unit,  solution.lowest_rise, real(solution.stop), real(steps),
+          real(computed),     real(cached)};
 }
 
-// Solves every problem on every matrix, along every path. The solutions are listed by matrix, then
-// by problem, path and stage.
-py::list solve(const std::vector<Submatrix>& matrices,
-               const std::vector<ProblemFields>& problem_fields,
-               const std::vector<std::vector<StageFields>>& path_fields, const py::object& settings,
-               const py::object& on_progress, int threads) {
-  std::vector<DualProblem> problems;
+// Solves every problem on every matrix, along every path. Returns the joined values and the
+// figures, which are both indexed by matrix and then by stage.
+py::tuple solve(const std::vector<Submatrix>& matrices, const ProblemFields& joined,
+                const Array<Index>& ends, const std::optional<Array<double>>& norms,
+                const std::vector<std::vector<StageFields>>& path_fields,
+                const py::object& settings, const py::object& on_progress, int threads) {
+  const std::vector<DualProblem> problems =
+      split_problems(read_problem(joined), as_span(ends), span_or_empty(norms));
   std::vector<Path> paths;
-  std::ranges::transform(problem_fields, std::back_inserter(problems), read_problem);
   std::ranges::transform(path_fields, std::back_inserter(paths), read_path);
   std::vector<Task> tasks;
-  double stages = 0;
+  Index stages = 0;
+  for (const Path& path : paths) stages += std::ssize(path);
   for (Index matrix = 0; matrix < std::ssize(matrices); ++matrix) {
     for (const DualProblem& problem : problems) {
-      for (const Path& path : paths) {
-        tasks.push_back({matrix, &problem, &path});
-        stages += static_cast<double>(path.size());
-      }
+      for (const Path& path : paths) tasks.push_back({matrix, &problem, &path});
     }
   }
   const SolverSettings solver_settings = read_settings(settings);
   std::vector<Progress> progress(tasks.size());
   const auto report = [&] {
-    on_progress(std::accumulate(progress.begin(), progress.end(), 0.0) / stages);
+    const auto total = static_cast<double>(std::ssize(matrices) * ends.size() * stages);
+    on_progress(std::accumulate(progress.begin(), progress.end(), 0.0) / total);
   };
   auto solutions = without_gil(
       threads,
       [&](const Job& job) { return solve_duals(matrices, tasks, solver_settings, progress, job); },
       report);
-  py::list results;
-  for (std::vector<DualSolution>& of_task : solutions) {
-    for (const DualSolution& solution : std::exchange(of_task, {})) {
-      results.append(solution_fields(solution));
+
+  Array<double> values({std::ssize(matrices), stages, as_span(ends).back()});
+  Array<double> figures({std::ssize(matrices), stages, ends.size(), std::ssize(Figures{})});
+  auto of_task = solutions.begin();
+  for (Index matrix = 0; matrix < std::ssize(matrices); ++matrix) {
+    for (Index problem = 0; problem < ends.size(); ++problem) {
+      if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+      const Index size = std::ssize(problems[problem].rows);
+      for (Index stage = 0; stage < stages; ++of_task) {
+        for (DualSolution& solution : std::exchange(*of_task, {})) {
+          solution.values.resize(size);  // an unbounded problem has none
+          std::ranges::copy(solution.values,
+                            values.mutable_data(matrix, stage, ends.at(problem) - size));
+          std::ranges::copy(figures_of(solution), figures.mutable_data(matrix, stage++, problem));
+        }
+      }
     }
   }
-  return results;
+  return py::make_tuple(values, figures);
 }
 
 bool is_worth_caching(const Submatrix& matrix, int threads) {

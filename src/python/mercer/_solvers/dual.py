@@ -6,7 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from mercer._engine.dual import DualProblem, DualSolution, SolverSettings, Stage, solve_duals
+from mercer._engine.dual import (
+    DualProblem,
+    DualProblems,
+    DualSolution,
+    DualSolutions,
+    SolverSettings,
+    Stage,
+    solve_duals,
+)
 from mercer._engine.gram import Gram
 from mercer._support.arrays import Floats, Indices
 from mercer._support.parameters import Message
@@ -20,38 +28,29 @@ _NARROW_MARGIN = 1e6
 
 
 def classification(
-    members: Sequence[Indices],
-    pairs: Sequence[tuple[int, int]],
-    bounds: Floats,
-    *,
-    intercept: bool = True,
-) -> list[DualProblem]:
+    sizes: Indices, pairs: Indices, bounds: Floats, *, intercept: bool = True
+) -> DualProblems:
     """Return a soft-margin problem, with β = yα, for each (positive, negative) pair of classes.
 
-    `members` has the rows of each class, and `bounds` has each row's C.
+    The rows are sorted by class. `sizes` counts those of each class, and `bounds` has each row's C.
     """
-    # Every row has p and two bounds as a positive example, and others as a negative one.
-    roles = np.zeros((2, 3, len(bounds)))
-    roles[0, 0], roles[0, 2], roles[1, 0], roles[1, 1] = -1, bounds, 1, -bounds
-    terms = [roles.take(rows, axis=2) for rows in members]
-    problems = []
-    for positive, negative in pairs:
-        rows = np.concatenate([members[positive], members[negative]])
-        both = np.concatenate([terms[positive][0], terms[negative][1]], axis=1)
-        problems.append(DualProblem(rows, both[0], both[1], both[2], sum=0 if intercept else None))
-    return problems
+    sides = pairs.ravel()
+    counts = sizes[sides]
+    ends = counts.cumsum()
+    rows = np.arange(ends[-1]) + (sizes.cumsum()[sides] - ends).repeat(counts)
+    is_positive, room = (np.arange(len(sides)) % 2 == 0).repeat(counts), bounds[rows]
+    lower, upper = np.where(is_positive, 0.0, -room), np.where(is_positive, room, 0.0)
+    linear = np.where(is_positive, -1.0, 1.0)
+    joined = DualProblem(rows, linear, lower, upper, sum=0 if intercept else None)
+    return DualProblems(joined, ends[1::2])
 
 
-def nu_classification(
-    members: Sequence[Indices], pairs: Sequence[tuple[int, int]], bounds: Floats, nu: float
-) -> list[DualProblem]:
+def nu_classification(sizes: Indices, pairs: Indices, bounds: Floats, nu: float) -> DualProblems:
     """Return problems in which the solver finds the margin, as −ε."""
-    return [
-        each._replace(
-            linear=np.zeros(len(each.rows)), norm=nu * bounds[each.rows].sum(), gap_unit="margin"
-        )
-        for each in classification(members, pairs, bounds)
-    ]
+    soft = classification(sizes, pairs, bounds)
+    totals = np.add.reduceat(bounds, sizes.cumsum() - sizes)
+    joined = soft.joined._replace(linear=np.zeros(soft.ends[-1]), gap_unit="margin")
+    return DualProblems(joined, soft.ends, nu * totals[pairs].sum(axis=1))
 
 
 def regression(targets: Floats, bounds: Floats, epsilon: float, *, intercept: bool) -> DualProblem:
@@ -62,7 +61,7 @@ def regression(targets: Floats, bounds: Floats, epsilon: float, *, intercept: bo
 
 def nu_regression(targets: Floats, bounds: Floats, nu: float) -> DualProblem:
     """Return the problem in which the solver finds ε. Each row has the variables α and −α*."""
-    [both] = classification([np.arange(len(targets))], [(0, 0)], bounds)
+    [both] = classification(np.array([len(targets)]), np.array([[0, 0]]), bounds)
     return both._replace(linear=-np.tile(targets, 2), norm=nu * bounds.sum())
 
 
@@ -79,12 +78,13 @@ def solve(
     path: Sequence[Stage],
     settings: SolverSettings,
     progress: Progress,
-) -> list[list[DualSolution]]:
+) -> list[DualSolutions]:
     """Return the solutions by stage and then by problem. The problems are all of one kind."""
     [stages] = solve_duals([gram], problems, [path], settings, progress)
-    if problems[0].gap_unit == "level":
-        stages[0] = [_with_edge_inside(each, path[0].tolerance) for each in stages[0]]
-    elif problems[0].gap_unit == "margin":
+    if (gap_unit := problems[0].gap_unit) == "level":
+        inside = [_with_edge_inside(each, path[0].tolerance) for each in stages[0]]
+        stages[0] = DualSolutions.of(inside)
+    elif gap_unit == "margin":
         _replace_vanished_margins(stages, gram, problems, path, settings)
     return stages
 
@@ -107,7 +107,7 @@ def _with_edge_inside(solution: DualSolution, tolerance: float) -> DualSolution:
 
 
 def _replace_vanished_margins(
-    stages: list[list[DualSolution]],
+    stages: list[DualSolutions],
     gram: Gram,
     problems: Sequence[DualProblem],
     path: Sequence[Stage],
@@ -134,11 +134,11 @@ def _replace_vanished_margins(
     message = Message(text, "nu", f"{nu:g}", nu="raise {}", kernel="change the {}")
     warnings.warn(message, ConvergenceWarning, stacklevel=2)
     soft = [_with_margin(problems[at], margin) for at, margin in narrow.items()]
-    for stage, found in zip(
-        stages, solve(gram, soft, path, settings, ignore_progress), strict=True
-    ):
+    for number, found in enumerate(solve(gram, soft, path, settings, ignore_progress)):
+        stage = list(stages[number])
         for (at, margin), solution in zip(narrow.items(), found, strict=True):
             stage[at] = _as_nu_solution(solution, margin)
+        stages[number] = DualSolutions.of(stage)
 
 
 def _with_margin(problem: DualProblem, margin: float) -> DualProblem:

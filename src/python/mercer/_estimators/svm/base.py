@@ -7,14 +7,14 @@ fitted function. A prediction applies a link, such as a vote, to that function's
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._engine.dual import DualProblem, DualSolution, SolverSettings, Stage
+from mercer._engine.dual import DualProblem, DualProblems, DualSolutions, SolverSettings, Stage
 from mercer._engine.gram import Gram
 from mercer._engine.threads import thread_count
 from mercer._estimators.centring import along_origin, kernel_around
@@ -124,7 +124,7 @@ class SupportVectorMachine(SolverOptions):
 
     def _train(
         self, data: TrainingSet, problems: Sequence[DualProblem], folds: Sequence[Stage] = ()
-    ) -> list[list[DualSolution]]:
+    ) -> list[DualSolutions]:
         """Build the Gram, solve the problems and keep the model. Return the folds' solutions."""
         settings = self._settings(len(data.weights))
         matrix = data.gram(self._resolve_kernel(data.sample), problems[0])
@@ -132,7 +132,7 @@ class SupportVectorMachine(SolverOptions):
         # A warm start that is far too large also looks unbounded, so a cold start follows it.
         for attempt in filter(None, [self._warm_started(data, problems), problems]):
             solutions, *fold_solutions = self._solve(matrix.gram, attempt, path, settings)
-            if all(solution.stop != "unbounded" for solution in solutions):
+            if all(solution.stop != "unbounded" for solution in solutions.unconverged()):
                 break
         else:
             raise ValueError(self._UNBOUNDED_MESSAGE)
@@ -145,7 +145,7 @@ class SupportVectorMachine(SolverOptions):
 
     def _warm_started(
         self, data: TrainingSet, problems: Sequence[DualProblem]
-    ) -> list[DualProblem]:
+    ) -> Sequence[DualProblem]:
         """Return the problems with the last fit as their start, or none if that is not wanted.
 
         Rows are matched by number. The solver makes any start feasible, so no start is wrong.
@@ -163,9 +163,9 @@ class SupportVectorMachine(SolverOptions):
         # is scaled here.
         if ratio < 1 or problems[0].norm is not None:
             coef *= ratio
-        ends = np.cumsum([len(problem.rows) for problem in problems])
-        starts = np.split(data.merged.totals(coef).ravel()[data.cells(problems)], ends[:-1])
-        return [each._replace(start=start) for each, start in zip(problems, starts, strict=True)]
+        start = data.merged.totals(coef).ravel()[data.cells(problems)]
+        batch = DualProblems.of(problems)
+        return replace(batch, joined=batch.joined._replace(start=start))
 
     def _solve(
         self,
@@ -173,7 +173,7 @@ class SupportVectorMachine(SolverOptions):
         problems: Sequence[DualProblem],
         path: Sequence[Stage],
         settings: SolverSettings,
-    ) -> list[list[DualSolution]]:
+    ) -> list[DualSolutions]:
         with progress_bar(type(self).__name__, self.verbose) as progress:
             return dual.solve(gram, problems, path, settings, progress)
 
@@ -183,11 +183,10 @@ class SupportVectorMachine(SolverOptions):
         weights: Floats,
         matrix: TrainingGram,
         problems: Sequence[DualProblem],
-        solutions: Sequence[DualSolution],
+        solutions: DualSolutions,
     ) -> None:
         """Set the fitted attributes. `weights` are zero for the rows that a fold held out."""
         X, labels, classes = data.X, data.labels, len(data.class_weights)
-        found: Any = DualSolution._make(zip(*solutions, strict=True))  # each field is by problem
         for name in _OPTIONAL:
             self.__dict__.pop(name, None)
         self._kernel, self._fitted_cost = matrix.kernel, self._cost()
@@ -198,7 +197,7 @@ class SupportVectorMachine(SolverOptions):
 
         # Each merged row's coefficients are shared among its copies.
         shape = (max(classes - 1, 1), len(data.merged.rows))
-        values = np.concatenate(found.values)
+        values = solutions.values
         coef: Rows = np.bincount(data.cells(problems), values, math.prod(shape)).reshape(shape)
         bounds = data.class_weights[labels] * weights
         bounds[bounds > 0] *= self._fitted_cost
@@ -213,7 +212,7 @@ class SupportVectorMachine(SolverOptions):
         if problems[0].gap_unit == "margin":
             coef /= margins[self._problem_of_coef()]
         self.dual_coef_ = read_only(type(X)(coef) if is_sparse(X) else coef)
-        intercept = found.intercept / margins
+        intercept = solutions.field("intercept") / margins
         if matrix.origin is not None:
             # `intercept_` is for the plain kernel. If that is imprecise, predictions stay centred.
             shifts, size = self._intercept_shifts(matrix.origin)
@@ -222,9 +221,11 @@ class SupportVectorMachine(SolverOptions):
                 self._origin = matrix.origin
         self.intercept_ = read_only(intercept)
 
-        self.objective_, self.kkt_gap_ = found.objective / margins**2, found.gap / margins
-        self.fit_status_ = int(set(found.stop) != {"converged"})
-        self.n_iter_ = np.array(found.steps, np.int32) if classes > 1 else found.steps[0]
+        self.objective_ = solutions.field("objective") / margins**2
+        self.kkt_gap_ = solutions.field("gap") / margins
+        self.fit_status_ = int(bool(solutions.unconverged()))
+        steps = solutions.field("steps").astype(np.int64)
+        self.n_iter_ = steps.astype(np.int32) if classes > 1 else int(steps[0])
 
     def _groups(self) -> Groups:
         """Return which problem each class's support vectors serve, in each row of `dual_coef_`."""
@@ -277,9 +278,9 @@ class SupportVectorMachine(SolverOptions):
         return function(X, threads, float32_error, link or (lambda values: values[:, 0]))
 
 
-def _require_precision(data: TrainingSet, solutions: Sequence[DualSolution], tol: float) -> None:
+def _require_precision(data: TrainingSet, solutions: DualSolutions, tol: float) -> None:
     """Raise a ValueError if rounding errors are far larger than the function's typical values."""
-    for each in (each for each in solutions if each.stop == "rounding"):
+    for each in (each for each in solutions.unconverged() if each.stop == "rounding"):
         score = max(data.target_deviation, tol) if data.is_regression else each.gap_unit
         if each.gap > _MAX_GAP_IN_SCORES * score:
             raise ValueError(

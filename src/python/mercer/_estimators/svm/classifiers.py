@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._engine.dual import DualProblem, DualSolution
+from mercer._engine.dual import DualProblem, DualProblems, DualSolutions
 from mercer._engine.threads import thread_count
 from mercer._estimators.base import all_or_nothing
 from mercer._estimators.classes import find_classes
@@ -161,7 +161,7 @@ class Classifier(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
         weights: Floats,
         matrix: TrainingGram,
         problems: Sequence[DualProblem],
-        solutions: Sequence[DualSolution],
+        solutions: DualSolutions,
     ) -> None:
         self.classes_, self.class_weight_ = data.class_names, data.class_weights
         self.probA_, self.probB_ = np.empty(0), np.empty(0)
@@ -280,10 +280,10 @@ class SVC(Classifier):
         "by a margin too narrow to find. Use a finite C."
     )
 
-    def _problems(self, data: TrainingSet) -> list[DualProblem]:
+    def _problems(self, data: TrainingSet) -> DualProblems:
         intercept = check_flag("fit_intercept", self.fit_intercept)
         bounds = data.bounds(self._cost())
-        return classification(data.members, data.pairs, bounds, intercept=intercept)
+        return classification(data.class_sizes, data.pairs, bounds, intercept=intercept)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -302,7 +302,7 @@ class NuSVC(Classifier):
 
     nu: float = 0.5
 
-    def _problems(self, data: TrainingSet) -> list[DualProblem]:
+    def _problems(self, data: TrainingSet) -> DualProblems:
         nu, bounds = check_fraction("nu", self.nu), data.bounds(1)
         totals = np.bincount(data.merged_labels, bounds)
         light, *_, heavy = np.argsort(totals, kind="stable")
@@ -315,7 +315,7 @@ class NuSVC(Classifier):
                 f"{_rounded_down(largest):g}."
             )
             raise ParameterError(Message(problem, "nu", f"{nu:g}"))
-        return nu_classification(data.members, data.pairs, bounds, nu)
+        return nu_classification(data.class_sizes, data.pairs, bounds, nu)
 
 
 def _rounded_down(value: float) -> float:

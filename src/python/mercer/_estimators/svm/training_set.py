@@ -7,13 +7,12 @@ which are sorted by class or by target.
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from mercer._engine.compiled import frame_centre
-from mercer._engine.dual import DualProblem
+from mercer._engine.dual import DualProblem, DualProblems
 from mercer._engine.duplicates import MergedRows
 from mercer._engine.gram import Gram
 from mercer._engine.scales import robust_deviation
@@ -78,29 +77,31 @@ class TrainingSet:
         return C * self.class_weights[self.merged_labels] * self.merged.weights
 
     @cached_property
-    def members(self) -> list[Indices]:
-        """The merged rows of each class."""
-        ends = np.bincount(self.merged_labels).cumsum().tolist()
-        return list(map(np.arange, [0, *ends], ends))
+    def class_sizes(self) -> Indices:
+        """The number of merged rows in each class."""
+        return np.bincount(self.merged_labels)
 
     @property
-    def pairs(self) -> list[tuple[int, int]]:
+    def members(self) -> list[Indices]:
+        """The merged rows of each class."""
+        return np.split(np.arange(len(self.merged_labels)), self.class_sizes.cumsum()[:-1])
+
+    @cached_property
+    def pairs(self) -> Indices:
         """The positive and the negative class of each problem."""
         # scikit-learn's decision is positive for the first of a pair, but for the second of two.
-        count = len(self.class_names)
-        return [(1, 0)] if count == 2 else list(combinations(range(count), 2))
+        classes = np.arange(len(self.class_names))
+        pairs = np.array((classes[:, None] < classes).nonzero()).T
+        return pairs[:, ::-1] if len(classes) == 2 else pairs
 
     def cells(self, problems: Sequence[DualProblem]) -> Indices:
         """Return the place of every variable in a flattened `dual_coef_` of the merged rows."""
-        return problems[0].rows if len(problems) == 1 else self._cells_of_pairs
-
-    @cached_property
-    def _cells_of_pairs(self) -> Indices:
+        if len(problems) == 1:
+            return problems[0].rows
         # A row has a coefficient against each of the other classes, in their order.
-        sides = [side for pair in self.pairs for side in (pair, pair[::-1])]
-        rows = [self.members[own] for own, _ in sides]
-        lines = np.repeat([other - (other > own) for own, other in sides], list(map(len, rows)))
-        return np.asarray(lines * len(self.merged_labels) + np.concatenate(rows))
+        own, other = self.pairs.ravel(), self.pairs[:, ::-1].ravel()
+        lines = (other - (other > own)) * len(self.merged_labels)
+        return lines.repeat(self.class_sizes[own]) + DualProblems.of(problems).joined.rows
 
     def tolerance(self, tol: float) -> float:
         """Return the KKT gap at which the solver stops."""

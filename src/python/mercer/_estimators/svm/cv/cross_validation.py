@@ -16,7 +16,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mercer._engine.dual import DualProblem, DualSolution, SolverSettings, Stage, solve_duals
+from mercer._engine.dual import (
+    DualProblem,
+    DualSolution,
+    DualSolutions,
+    SolverSettings,
+    Stage,
+    solve_duals,
+)
 from mercer._estimators.search import cluster
 from mercer._estimators.search.adaptive_grid import Point
 from mercer._estimators.search.folds import Fold
@@ -115,22 +122,21 @@ class CrossValidation:
             solved = self._solve(data, problems, work._replace(folds=folds), shown)
             for point, fold, matrix, solutions in solved:
                 is_late = work.settings.seconds <= 0  # a scorer may take as long as a fit
-                if is_late or any(each.stop in work.abandons for each in solutions):
+                stopped = solutions.unconverged()
+                if is_late or any(each.stop in work.abandons for each in stopped):
                     continue
                 model = self.space.machine_at(self.machine, point)
                 weights = self.folds[fold].trained(data.weights)
                 model._keep(data, weights, matrix, problems, solutions)
                 outcome.scores[point, fold] = scorer(model, weights, self.folds[fold].test)
-                for each in solutions:
-                    outcome.most_steps = max(outcome.most_steps, each.steps)
-                    if each.stop != "converged":
-                        outcome.unconverged.append(each._replace(values=np.empty(0)))
+                outcome.most_steps = max(outcome.most_steps, int(solutions.field("steps").max()))
+                outcome.unconverged += [each._replace(values=np.empty(0)) for each in stopped]
         outcome.failure = scorer.failure
         return outcome
 
     def _solve(
         self, data: TrainingSet, problems: Sequence[DualProblem], work: _Work, progress: Progress
-    ) -> Iterator[tuple[Point, int, TrainingGram, list[DualSolution]]]:
+    ) -> Iterator[tuple[Point, int, TrainingGram, DualSolutions]]:
         """Yield each point and fold, with its matrix and its solutions."""
         paths, labels = self._paths(data, work)
         tasks, count = len(paths) * len(problems), len(work.kernels)
