@@ -5,6 +5,7 @@
 factorise with `linalg.pivoted_cholesky`.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -64,12 +65,17 @@ class LowRank(NamedTuple):
 
 
 def randomly_pivoted_cholesky(
-    gram: Gram, rank: int, importance: Floats, random: np.random.RandomState, *, enough: float = 0
+    gram: Gram,
+    rank: int,
+    importance: Floats,
+    random: np.random.RandomState,
+    *,
+    enough: Callable[[int], float] = lambda _: 0,
 ) -> LowRank:
     """Draw pivots in proportion to importance × what is left of the diagonal.
 
-    It stops before `rank` once those products add up to no more than `enough`. The method is that
-    of Chen, Epperly, Tropp and Webber (2022).
+    It stops before `rank` once those products add up to no more than enough(the rank so far). The
+    method is that of Chen, Epperly, Tropp and Webber (2022).
     """
     residual, threads = gram.diagonal(), gram.threads
     diagonal, lengths = np.abs(residual), lengths_of(residual)
@@ -81,7 +87,7 @@ def randomly_pivoted_cholesky(
         if (residual < lowest).any():
             raise NotPositiveDefiniteError
         chances = np.where(residual > _ROUNDING * diagonal, importance * residual, 0)
-        if chances.sum() <= enough:
+        if chances.sum() <= enough(done):
             break
         # The pivots of one block are drawn independently and may overlap, so a small factor uses
         # small blocks.

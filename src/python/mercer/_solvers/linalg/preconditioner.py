@@ -44,8 +44,14 @@ _ROWS_PER_LANDMARK = 3
 _LEAST_COVERAGE = 3
 _PROBED_ROWS = 512
 
-# B is diagonal if what F leaves of the diagonal, in units of the ridge, adds up to at most this.
+# The remainder is what F leaves of K's diagonal, summed in units of the ridge. The steps are few if
+# it is small beside the rank. F stops growing then, and B is diagonal. A small F costs next to
+# nothing, so the allowed remainder for each landmark falls as the square of the rank.
+_REMAINDER_PER_LANDMARK = 4
 _SMALL_REMAINDER = 100
+
+# This rank is tried, to see whether K is smooth enough for a cheap preconditioner.
+_CHEAP_RANK = 400
 
 # F is computed and changed in this many pieces, to bound the copies.
 _PIECES = 16
@@ -73,14 +79,20 @@ class Preconditioners:
         self._blocks: dict[int, list[Neighbourhood]] = {}
         self._effective_rank = _effective_rank(gram, diagonal)
 
+    def is_cheap(self, ridge: Floats) -> bool:
+        """Return whether K is so narrow or so smooth that a small preconditioner will do."""
+        if isinstance(self.gram, NearGram):
+            return True
+        rank = min(self._sizes(8).rank, _CHEAP_RANK)
+        with suppress(NotPositiveDefiniteError):
+            return len(self._landmarks(self._above_rounding(ridge), rank)) < rank
+        return False
+
     def make(self, ridge: Floats, progress: Progress, *, single: bool) -> Operator:
         """Return the approximate inverse. `single` stores it in float32."""
         size, threads = len(ridge), self.gram.threads
         dtype = np.dtype(np.float32 if single else np.float64)
-        # Woodbury's identity loses digits in proportion to K / ridge. So each row's ridge is kept
-        # above that row's rounding error.
-        ridge = np.maximum(ridge, 1e-12 * size * self._diagonal)
-        ridge[ridge == 0] = ridge.max() or 1
+        ridge = self._above_rounding(ridge)
         rank, block_rows = self._sizes(dtype.itemsize)
         before, after = (0.3, 0.6) if rank else (0, 1)
         F = np.empty((size, 0), dtype)
@@ -106,6 +118,12 @@ class Preconditioners:
 
         return apply
 
+    def _above_rounding(self, ridge: Floats) -> Floats:
+        """Raise a tiny ridge, because Woodbury's identity loses digits in proportion to K / ridge."""
+        ridge = np.maximum(ridge, 1e-12 * len(ridge) * self._diagonal)
+        ridge[ridge == 0] = ridge.max() or 1
+        return ridge
+
     def _sizes(self, itemsize: int) -> _Sizes:
         """Share the memory between F and B. A quarter is left for the work of making them."""
         size, memory = len(self._diagonal), 0.75 * self._memory
@@ -128,7 +146,9 @@ class Preconditioners:
         self, F: Values, ridge: Floats, block_rows: int, progress: Progress
     ) -> InverseFactor | _Diagonal:
         remainder = self._diagonal - np.einsum("ij,ij->i", F, F)
-        if not block_rows or (remainder / ridge).sum() <= _SMALL_REMAINDER:
+        if not block_rows or (remainder / ridge).sum() <= max(
+            _SMALL_REMAINDER, _REMAINDER_PER_LANDMARK * F.shape[1]
+        ):
             return _Diagonal((ridge**-0.5).astype(F.dtype))
         if block_rows not in self._blocks:
             sizes, part = (
@@ -149,7 +169,11 @@ class Preconditioners:
         count = max(_ROWS_PER_LANDMARK * rank, 1)
         sample = np.sort(np.argsort(-keys, kind="stable")[:count])
         gram, share = self.gram.subset(sample, sample), len(sample) / len(ridge)
-        factor = randomly_pivoted_cholesky(gram, rank, 1 / ridge[sample], random, enough=share)
+
+        def enough(done: int) -> float:
+            return share * (1 + _REMAINDER_PER_LANDMARK * done * (done / rank) ** 2)
+
+        factor = randomly_pivoted_cholesky(gram, rank, 1 / ridge[sample], random, enough=enough)
         return sample[factor.pivots]
 
     def _low_rank(

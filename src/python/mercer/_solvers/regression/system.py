@@ -35,11 +35,14 @@ _MAX_REFINEMENTS = 20
 # time than its refinement takes if there are this many rows for each unit of that cost.
 _ROWS_PER_COST = 100
 # With this many rows for each unit of cost, the factorisation takes as long as one step of
-# conjugate gradients.
-_ROWS_PER_CG_STEP = 18
+# conjugate gradients. In a step, the preconditioner adds about `_PRECONDITIONER_COST` to each entry.
+_ROWS_PER_CG_STEP = 2
+_PRECONDITIONER_COST = 30
 
-# Conjugate gradients go first only if even a slow run of this many steps would beat the factor.
-_SLOW_CG_STEPS = 200
+# Conjugate gradients go first if the factor takes longer than a usual run, with its preconditioner.
+# A run is much shorter if the preconditioner is cheap.
+_USUAL_CG_STEPS = 90
+_FEW_CG_STEPS = 40
 _MAX_CG_STEPS = 2000
 _CG_VECTORS = 16
 
@@ -172,14 +175,19 @@ class RidgeSystem:
         least_bytes = factor_entries(size) * (4 if single else 8)
         double_fits, methods = 8 * factor_entries(size) <= memory, []
         if solver == "cholesky" or (solver == "auto" and least_bytes <= memory):
-            steps = int(size / (_ROWS_PER_CG_STEP * cost))
-            if solver == "auto" and steps > _SLOW_CG_STEPS:
+            steps = int(size / (_ROWS_PER_CG_STEP * (cost + _PRECONDITIONER_COST)))
+            if solver == "auto" and self._expects_fewer_steps_than(steps):
                 methods.append(_Method("cg", single, steps))
             if single and (size >= _ROWS_PER_COST * cost or not double_fits):
                 methods.append(_Method("cholesky", True, _MAX_REFINEMENTS))
             if solver == "cholesky" or double_fits:
                 return [*methods, _Method("cholesky", False, None)]
         return [*methods, _Method("cg", single, None)]
+
+    def _expects_fewer_steps_than(self, steps: int) -> bool:
+        return steps > _USUAL_CG_STEPS or (
+            steps > _FEW_CG_STEPS and self._preconditioners.is_cheap(self._ridge)
+        )
 
     def _suits_float32(self) -> bool:
         rounding = 8 * math.sqrt(len(self._ridge)) * np.finfo(np.float32).eps * self.diagonal
