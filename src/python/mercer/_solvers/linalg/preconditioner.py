@@ -26,13 +26,16 @@ from mercer._solvers.linalg.pivoted import lengths_of, randomly_pivoted_cholesky
 from mercer._support.arrays import Floats, Indices, Values
 from mercer._support.progress import Progress, part_of
 
-# The rank and the largest block are these multiples of the root of the number of rows. So each part
-# takes as long to make as a fixed number of steps.
+# The rank, and the width of B's blocks, are these multiples of the root of the number of rows. So
+# each part takes as long to make as a fixed number of steps.
 _RANK_PER_ROOT = 12
-_BLOCK_PER_ROOT = 2
+_WIDTH_PER_ROOT = 5
 _LEAST_RANK = 1000
-_SMALLEST_BLOCK, _LARGEST_BLOCK = 16, 512
-_NEIGHBOURS_PER_ROW = 1.5
+_LEAST_WIDTH, _MAX_WIDTH = 40, 1280
+
+# A block's own rows take up to this share of its width, and its neighbours take the rest. Small
+# blocks save steps, but each block has to subtract F·Fᵀ again.
+_OWN_SHARE, _OWN_SHARE_BESIDE_F = 0.25, 0.4
 
 # A step on a near Gram is fast, so F is worth only this share of the rank.
 _NEAR_SHARE = 0.3
@@ -59,7 +62,7 @@ _PIECES = 16
 
 class _Sizes(NamedTuple):
     rank: int
-    block_rows: int  # 0 if there is no room for blocks
+    width: int  # 0 if there is no room for blocks
 
 
 class _Diagonal(NamedTuple):
@@ -76,7 +79,7 @@ class Preconditioners:
 
     def __init__(self, gram: Gram, diagonal: Floats, memory: float) -> None:
         self.gram, self._diagonal, self._memory = gram, diagonal, memory
-        self._blocks: dict[int, list[Neighbourhood]] = {}
+        self._blocks: dict[tuple[int, int], list[Neighbourhood]] = {}
         self._effective_rank = _effective_rank(gram, diagonal)
 
     def is_cheap(self, ridge: Floats) -> bool:
@@ -93,12 +96,12 @@ class Preconditioners:
         size, threads = len(ridge), self.gram.threads
         dtype = np.dtype(np.float32 if single else np.float64)
         ridge = self._above_rounding(ridge)
-        rank, block_rows = self._sizes(dtype.itemsize)
+        rank, width = self._sizes(dtype.itemsize)
         before, after = (0.3, 0.6) if rank else (0, 1)
         F = np.empty((size, 0), dtype)
         with suppress(NotPositiveDefiniteError):
             F = self._low_rank(ridge, rank, dtype, part_of(progress, 0, before))
-        B = self._inverse_factor(F, ridge, block_rows, part_of(progress, before, after))
+        B = self._inverse_factor(F, ridge, width, part_of(progress, before, after))
         G = F  # It takes F's place.
         for columns in _pieces(F.shape[1]):
             G[:, columns] = B.matmul(F[:, columns])
@@ -132,33 +135,27 @@ class Preconditioners:
         rank = min(max(share * _RANK_PER_ROOT * math.sqrt(size), _LEAST_RANK), size)
         if rank < min(_LEAST_COVERAGE * self._effective_rank, size):
             rank = 0
-        width = 1 + _NEIGHBOURS_PER_ROW
-        fitting = (room / 3 if rank else room) / width
-        block_rows = int(min(_BLOCK_PER_ROOT * math.sqrt(size), _LARGEST_BLOCK, fitting))
-        block_rows = block_rows if block_rows >= _SMALLEST_BLOCK else 0
-        room -= width * block_rows
+        width = int(min(_WIDTH_PER_ROOT * math.sqrt(size), _MAX_WIDTH, room / 3 if rank else room))
+        width = width if width >= _LEAST_WIDTH else 0
+        room -= width
         # The inner matrix and the sample's factor are float64.
         beside_inner = room / (1 + min(rank, room) * 8 / (itemsize * size))
         in_sample = max(math.sqrt(memory / (8 * _ROWS_PER_LANDMARK)), memory / (8 * size))
-        return _Sizes(int(min(rank, beside_inner, in_sample)), block_rows)
+        return _Sizes(int(min(rank, beside_inner, in_sample)), width)
 
     def _inverse_factor(
-        self, F: Values, ridge: Floats, block_rows: int, progress: Progress
+        self, F: Values, ridge: Floats, width: int, progress: Progress
     ) -> InverseFactor | _Diagonal:
         remainder = self._diagonal - np.einsum("ij,ij->i", F, F)
-        if not block_rows or (remainder / ridge).sum() <= max(
+        if not width or (remainder / ridge).sum() <= max(
             _SMALL_REMAINDER, _REMAINDER_PER_LANDMARK * F.shape[1]
         ):
             return _Diagonal((ridge**-0.5).astype(F.dtype))
-        if block_rows not in self._blocks:
-            sizes, part = (
-                (block_rows, int(_NEIGHBOURS_PER_ROW * block_rows)),
-                part_of(progress, 0, 0.3),
-            )
-            self._blocks = {
-                block_rows: find_neighbourhoods(self.gram, self._diagonal, *sizes, part)
-            }
-        blocks = self._blocks[block_rows]
+        own = int(width * (_OWN_SHARE_BESIDE_F if F.shape[1] else _OWN_SHARE))
+        if (sizes := (own, width - own)) not in self._blocks:
+            part = part_of(progress, 0, 0.3)
+            self._blocks = {sizes: find_neighbourhoods(self.gram, self._diagonal, *sizes, part)}
+        blocks = self._blocks[sizes]
         return InverseFactor(self.gram, F, ridge, blocks, part_of(progress, 0.3, 1))
 
     def _landmarks(self, ridge: Floats, rank: int) -> Indices:

@@ -15,10 +15,10 @@ from mercer._support.arrays import Floats
 
 # This is η for a rough product. The terms that it leaves out have both signs, so their sum is far
 # below the bound.
-ROUGH_ERROR = 0.1
+ROUGH_ERROR = 1.0
 
 # The terms that a sum leaves out add up to about this many times the largest of them.
-_SKIPPED_TERMS = 1000
+_SKIPPED_TERMS = 10_000
 
 # A near Gram holds about this many bytes for each row and each unit of an entry's cost.
 _NEAR_BYTES = 16
