@@ -21,10 +21,11 @@ import mercer
 from bench import baselines
 from bench.measure import Cost, Stopwatch, in_own_process
 from bench.table import Table
-from bench.workloads import Split, generate_regression
+from bench.workloads import Split, generate_regression, read_covtype
 from mercer.kernels import RBF
 
 GAMMA, GENERATED_GAMMA, ALPHA = 0.2, 0.1, 0.01
+COVTYPE_GAMMA, COVTYPE_ALPHAS, CHECKED_ROWS = 32, (0.01, 1), 2000
 ALPHAS = np.geomspace(1e-5, 10, 20)
 
 # This maps each library to a function that makes its model. mercer comes first.
@@ -156,6 +157,39 @@ def measure_large_exact(rows: int, stopwatch: Stopwatch) -> Iterator[Table]:
         },
     )
     table.add(*in_own_process(run_large_exact, rows, stopwatch))
+    yield table
+
+
+def run_covtype(
+    rows: int, alpha: float, stopwatch: Stopwatch
+) -> tuple[float, float, float | None, float, float]:
+    data = read_covtype(rows)
+    model = mercer.KernelRidge(alpha, kernel=RBF(gamma=COVTYPE_GAMMA), tol=1e-4)
+    _, cost = stopwatch(lambda: model.fit(data.X, data.y))
+    some = np.random.default_rng(0).permutation(rows)[:CHECKED_ROWS]
+    residual = alpha * model.dual_coef_[some] - data.y[some]
+    for part in np.array_split(np.arange(rows), 50):  # This keeps NumPy's matrices small.
+        residual += baselines.rbf_product(
+            data.X[some], data.X[part], COVTYPE_GAMMA, model.dual_coef_[part]
+        )
+    relative = float(np.linalg.norm(residual) / np.linalg.norm(data.y[some]))
+    accuracy = float(np.mean(np.sign(model.predict(data.X_test)) == data.y_test))
+    return alpha, cost.seconds, cost.megabytes, relative, accuracy
+
+
+def measure_covtype(rows: int, stopwatch: Stopwatch) -> Iterator[Table]:
+    table = Table(
+        f"Exact ridge on {rows} rows of covtype (tol=1e-4; residual by NumPy on {CHECKED_ROWS} rows)",
+        {
+            "alpha": ">5g",
+            "fit s": ">8.1f",
+            "fit MB": ">7.0f",
+            "residual": ">8.1e",
+            "test accuracy": ">13.4f",
+        },
+    )
+    for alpha in COVTYPE_ALPHAS:
+        table.add(*in_own_process(run_covtype, rows, alpha, stopwatch))
     yield table
 
 

@@ -35,9 +35,8 @@ def find_neighbourhoods(
     for rows in blocks:
         earlier = index.candidates(rows, _CANDIDATES_PER_NEIGHBOUR * neighbours)
         if len(earlier) > neighbours:
-            earlier = earlier[
-                np.argsort(distances.least(rows, earlier), kind="stable")[:neighbours]
-            ]
+            nearest = np.argpartition(distances.least(rows, earlier), neighbours)[:neighbours]
+            earlier = earlier[np.sort(nearest)]
         index.add(rows)
         found.append(Neighbourhood(earlier, rows))
         progress(len(found) / len(blocks))

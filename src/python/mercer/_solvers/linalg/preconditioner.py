@@ -37,8 +37,9 @@ _LEAST_WIDTH, _MAX_WIDTH = 40, 1280
 # blocks save steps, but each block has to subtract F·Fᵀ again.
 _OWN_SHARE, _OWN_SHARE_BESIDE_F = 0.25, 0.4
 
-# A step on a near Gram is fast, so F is worth only this share of the rank.
-_NEAR_SHARE = 0.3
+# A step on a near Gram is faster. It costs as much as it would on this many rows for each row in
+# the kernel's reach, counted as Σ k(x, z)² over z.
+_NEAR_ROWS_PER_REACHED = 400
 
 # The landmarks are chosen from a sample, with this many rows for each.
 _ROWS_PER_LANDMARK = 3
@@ -131,11 +132,13 @@ class Preconditioners:
         """Share the memory between F and B. A quarter is left for the work of making them."""
         size, memory = len(self._diagonal), 0.75 * self._memory
         room = memory / (size * itemsize)  # in numbers for each row
-        share = _NEAR_SHARE if isinstance(self.gram, NearGram) else 1
-        rank = min(max(share * _RANK_PER_ROOT * math.sqrt(size), _LEAST_RANK), size)
+        rows: float = size
+        if isinstance(self.gram, NearGram):
+            rows = min(_NEAR_ROWS_PER_REACHED * (size / self._effective_rank + 4), size)
+        rank = min(max(_RANK_PER_ROOT * math.sqrt(rows), _LEAST_RANK), size)
         if rank < min(_LEAST_COVERAGE * self._effective_rank, size):
             rank = 0
-        width = int(min(_WIDTH_PER_ROOT * math.sqrt(size), _MAX_WIDTH, room / 3 if rank else room))
+        width = int(min(_WIDTH_PER_ROOT * math.sqrt(rows), _MAX_WIDTH, room / 3 if rank else room))
         width = width if width >= _LEAST_WIDTH else 0
         room -= width
         # The inner matrix and the sample's factor are float64.
