@@ -12,6 +12,10 @@ namespace {
 // F's rows are copied this many columns at a time, so that the copy stays in cache.
 constexpr Index kGatheredColumns = 256;
 
+// An entry below this share of both k(x, x) and the ridge counts as zero. Its products soon become
+// subnormal, and some processors are very slow on those.
+constexpr double kNegligibleShare = 1e-18;
+
 // One thread's working memory.
 template <class Stored>
 class BlockFactoriser {
@@ -32,7 +36,11 @@ class BlockFactoriser {
     }
     const MatrixView<double> R = {remainder_.data(), size, size, size, 1};
     for (Index row = 0; row < size; ++row) {
-      for (Index column = 0; column <= row; ++column) R(row, column) -= explained(row, column);
+      const double negligible = kNegligibleShare * std::min(ridge[rows[row]], R(row, row));
+      for (Index column = 0; column <= row; ++column) {
+        const double entry = R(row, column) - explained(row, column);
+        R(row, column) = std::abs(entry) < negligible ? 0 : entry;
+      }
       R(row, row) = std::max(R(row, row), 0.0) + ridge[rows[row]];
     }
     return R;

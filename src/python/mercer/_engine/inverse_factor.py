@@ -12,7 +12,7 @@ from mercer._engine.native import core
 from mercer._support.arrays import Floats, Indices, Values
 from mercer._support.progress import Progress
 
-_BLOCKS_BETWEEN_REPORTS = 256
+_BLOCKS_PER_THREAD = 32  # between two reports of progress
 
 
 class Neighbourhood(NamedTuple):
@@ -36,9 +36,10 @@ class InverseFactor:
         )
         self._columns = np.concatenate([part for block in blocks for part in block])
         self._entries, self._threads = np.empty((1, sizes.sum()), F.dtype), gram.threads
-        for first in range(0, len(blocks), _BLOCKS_BETWEEN_REPORTS):
+        step = _BLOCKS_PER_THREAD * gram.threads
+        for first in range(0, len(blocks), step):
             progress(first / len(blocks))
-            some = self._layout[first : first + _BLOCKS_BETWEEN_REPORTS]
+            some = self._layout[first : first + step]
             core.store_inverse_factor(
                 gram.native, F, ridge, some, self._columns, self._entries, gram.threads
             )

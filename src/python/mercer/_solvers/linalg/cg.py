@@ -76,9 +76,8 @@ def conjugate_gradients(
     while unsolved.any() and n_iter < max_iter and not broke_down:
         goals = np.maximum(_MARGIN * tol, _ROUGH_FALL * errors if rough else 0)
         while (active := unsolved & (state.errors() > goals)).any() and n_iter < max_iter:
-            progress(
-                float(np.clip(np.log(state.errors().max() / first) / np.log(tol / first), 0, 1))
-            )
+            share = np.log(state.errors().max() / first) / np.log(tol / first)
+            progress(float(np.clip(share, 0, 1)))
             if broke_down := not state.step(active, rough or system.multiply):
                 break
             n_iter += 1

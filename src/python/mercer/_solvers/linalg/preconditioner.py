@@ -57,8 +57,17 @@ _SMALL_REMAINDER = 100
 # This rank is tried, to see whether K is smooth enough for a cheap preconditioner.
 _CHEAP_RANK = 400
 
-# F is computed and changed in this many pieces, to bound the copies.
-_PIECES = 16
+# F is computed and changed in pieces, which bound the copies and let Ctrl-C through.
+_LEAST_PIECES = 16
+_PIECE_ENTRIES = 2**25
+
+# The lists of neighbours take this many bytes for each row. While B is made, each thread holds this
+# many for each entry of a block's square.
+_LIST_BYTES = 128
+_SQUARE_BYTES = 16
+
+# This share of the memory is left for the work of making F and B.
+_WORKING_SHARE = 0.25
 
 
 class _Sizes(NamedTuple):
@@ -104,10 +113,10 @@ class Preconditioners:
             F = self._low_rank(ridge, rank, dtype, part_of(progress, 0, before))
         B = self._inverse_factor(F, ridge, width, part_of(progress, before, after))
         G = F  # It takes F's place.
-        for columns in _pieces(F.shape[1]):
+        for columns in _pieces(*F.T.shape):
             G[:, columns] = B.matmul(F[:, columns])
         inner = np.eye(G.shape[1])
-        for rows in _pieces(size):
+        for rows in _pieces(*G.shape):
             progress(after + (1 - after) * rows.start / size)
             part = G[rows].astype(np.float64, copy=False)
             linalg.add_product(inner, part.T, part, threads, lower=True)
@@ -123,14 +132,14 @@ class Preconditioners:
         return apply
 
     def _above_rounding(self, ridge: Floats) -> Floats:
-        """Raise a tiny ridge, because Woodbury's identity loses digits in proportion to K / ridge."""
+        """Raise a tiny ridge, as Woodbury's identity loses digits in proportion to K / ridge."""
         ridge = np.maximum(ridge, 1e-12 * len(ridge) * self._diagonal)
         ridge[ridge == 0] = ridge.max() or 1
         return ridge
 
     def _sizes(self, itemsize: int) -> _Sizes:
-        """Share the memory between F and B. A quarter is left for the work of making them."""
-        size, memory = len(self._diagonal), 0.75 * self._memory
+        """Share the memory between F and B."""
+        size, memory = len(self._diagonal), (1 - _WORKING_SHARE) * self._memory
         room = memory / (size * itemsize)  # in numbers for each row
         rows: float = size
         if isinstance(self.gram, NearGram):
@@ -138,9 +147,14 @@ class Preconditioners:
         rank = min(max(_RANK_PER_ROOT * math.sqrt(rows), _LEAST_RANK), size)
         if rank < min(_LEAST_COVERAGE * self._effective_rank, size):
             rank = 0
-        width = int(min(_WIDTH_PER_ROOT * math.sqrt(rows), _MAX_WIDTH, room / 3 if rank else room))
-        width = width if width >= _LEAST_WIDTH else 0
-        room -= width
+        lists = _LIST_BYTES / itemsize
+        fitting = (room / 3 if rank else room) - lists
+        if (
+            width := int(min(_WIDTH_PER_ROOT * math.sqrt(rows), _MAX_WIDTH, fitting))
+        ) < _LEAST_WIDTH:
+            width = 0
+        else:
+            room -= width + lists
         # The inner matrix and the sample's factor are float64.
         beside_inner = room / (1 + min(rank, room) * 8 / (itemsize * size))
         in_sample = max(math.sqrt(memory / (8 * _ROWS_PER_LANDMARK)), memory / (8 * size))
@@ -149,17 +163,17 @@ class Preconditioners:
     def _inverse_factor(
         self, F: Values, ridge: Floats, width: int, progress: Progress
     ) -> InverseFactor | _Diagonal:
-        remainder = self._diagonal - np.einsum("ij,ij->i", F, F)
-        if not width or (remainder / ridge).sum() <= max(
-            _SMALL_REMAINDER, _REMAINDER_PER_LANDMARK * F.shape[1]
-        ):
+        explained = [np.einsum("ij,ij->i", F[rows], F[rows]) for rows in _pieces(*F.shape)]
+        remainder = ((self._diagonal - np.concatenate(explained)) / ridge).sum()
+        if not width or remainder <= max(_SMALL_REMAINDER, _REMAINDER_PER_LANDMARK * F.shape[1]):
             return _Diagonal((ridge**-0.5).astype(F.dtype))
         own = int(width * (_OWN_SHARE_BESIDE_F if F.shape[1] else _OWN_SHARE))
         if (sizes := (own, width - own)) not in self._blocks:
             part = part_of(progress, 0, 0.3)
             self._blocks = {sizes: find_neighbourhoods(self.gram, self._diagonal, *sizes, part)}
-        blocks = self._blocks[sizes]
-        return InverseFactor(self.gram, F, ridge, blocks, part_of(progress, 0.3, 1))
+        fitting = int(_WORKING_SHARE * self._memory / (_SQUARE_BYTES * width**2))
+        gram = self.gram.on_threads(min(max(fitting, 1), self.gram.threads))
+        return InverseFactor(gram, F, ridge, self._blocks[sizes], part_of(progress, 0.3, 1))
 
     def _landmarks(self, ridge: Floats, rank: int) -> Indices:
         """Return up to `rank` rows, which explain most of K in units of the ridge."""
@@ -188,7 +202,7 @@ class Preconditioners:
             raise NotPositiveDefiniteError
         L = np.tril(L).astype(dtype, copy=False)
         F = np.empty((len(ridge), len(landmarks)), dtype)
-        for rows in _pieces(len(ridge)):
+        for rows in _pieces(*F.shape):
             progress(rows.start / len(ridge))
             part = gram.subset(np.arange(rows.start, rows.stop), landmarks)
             F[rows] = part.to_array(single=dtype == np.float32)
@@ -196,8 +210,9 @@ class Preconditioners:
         return F
 
 
-def _pieces(count: int) -> list[slice]:
-    step = count // _PIECES + 1
+def _pieces(count: int, length: int) -> list[slice]:
+    """Cut `count` lines of this length into runs."""
+    step = min(count // _LEAST_PIECES, _PIECE_ENTRIES // max(length, 1)) + 1
     return [slice(first, min(first + step, count)) for first in range(0, count, step)]
 
 

@@ -31,9 +31,10 @@ from mercer._support.progress import Progress, ignore_progress, part_of
 _REFINED_RESIDUAL = 1e-11
 _MAX_REFINEMENTS = 20
 
-# An entry's cost is its number of multiply-adds in a product with K. A float32 factor saves more
-# time than its refinement takes if there are this many rows for each unit of that cost.
-_ROWS_PER_COST = 100
+# An entry's cost is its number of multiply-adds in a product with K. Each target adds this many.
+_COLUMN_COST = 4
+# A float32 factor saves more time than its refinement takes if there are this many rows for each unit of that cost.
+_ROWS_PER_COST = 60
 # With this many rows for each unit of cost, the factorisation takes as long as one step of
 # conjugate gradients. In a step, the preconditioner adds about `_PRECONDITIONER_COST` to each entry.
 _ROWS_PER_CG_STEP = 2
@@ -170,7 +171,7 @@ class RidgeSystem:
     def _fastest_first(self) -> list[_Method]:
         size, (solver, _, memory) = len(self._ridge), self._settings
         # An entry with no float32 form is expensive or stored. Either way, the factor is best.
-        cost = self._gram.float32_entry_cost() + self._columns
+        cost = self._gram.float32_entry_cost() + _COLUMN_COST * self._columns
         single = cost < math.inf and self._suits_float32()
         least_bytes = factor_entries(size) * (4 if single else 8)
         double_fits, methods = 8 * factor_entries(size) <= memory, []
