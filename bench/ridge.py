@@ -179,7 +179,7 @@ def run_covtype(
 
 def measure_covtype(rows: int, stopwatch: Stopwatch) -> Iterator[Table]:
     table = Table(
-        f"Exact ridge on {rows} rows of covtype (tol=1e-4; residual by NumPy on {CHECKED_ROWS} rows)",
+        f"Exact ridge on {rows} covtype rows (tol=1e-4; NumPy checks {CHECKED_ROWS} of them)",
         {
             "alpha": ">5g",
             "fit s": ">8.1f",

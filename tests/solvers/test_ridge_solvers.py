@@ -68,7 +68,7 @@ def test_auto_follows_the_memory():
 def test_conjugate_gradients_stay_within_max_memory():
     X, y = wave(20_000, 6)
     tracemalloc.start()
-    KernelRidge(kernel="rbf", max_memory=100, tol=1e-3).fit(X, y)
+    KernelRidge(0.01, kernel="rbf", max_memory=100, tol=1e-3).fit(X, y)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert 50e6 < peak < 100e6

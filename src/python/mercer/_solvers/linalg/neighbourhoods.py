@@ -86,7 +86,7 @@ class _Index:
         labels = filled[np.lexsort([self._distances.least(block, self._centres[filled]), is_far])]
         labels = labels[: np.searchsorted(np.cumsum(self._counts[labels]), count) + 1]
         rows = np.concatenate([block[:0], *(self._cells[label] for label in labels)])
-        return rows[self._is_added[rows]][:count]
+        return np.asarray(rows[self._is_added[rows]][:count])
 
 
 def _grouped(rows: Indices, labels: Indices, count: int) -> list[Indices]:

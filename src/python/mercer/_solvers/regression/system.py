@@ -31,14 +31,14 @@ from mercer._support.progress import Progress, ignore_progress, part_of
 _REFINED_RESIDUAL = 1e-11
 _MAX_REFINEMENTS = 20
 
-# An entry's cost is its number of multiply-adds in a product with K. Each target adds this many.
+# An entry's cost is its number of multiply-adds in a product with K. Each target adds to it, and in
+# a step of conjugate gradients, so does the preconditioner.
 _COLUMN_COST = 4
-# A float32 factor saves more time than its refinement takes if there are this many rows for each unit of that cost.
-_ROWS_PER_COST = 60
-# With this many rows for each unit of cost, the factorisation takes as long as one step of
-# conjugate gradients. In a step, the preconditioner adds about `_PRECONDITIONER_COST` to each entry.
-_ROWS_PER_CG_STEP = 2
 _PRECONDITIONER_COST = 30
+# With this many rows for each unit of cost, a float32 factor saves more than its refinement takes.
+_ROWS_PER_COST = 60
+# With this many rows for each unit of cost, the factorisation takes as long as one step.
+_ROWS_PER_CG_STEP = 2
 
 # Conjugate gradients go first if the factor takes longer than a usual run, with its preconditioner.
 # A run is much shorter if the preconditioner is cheap.
