@@ -109,6 +109,16 @@ def test_one_system_serves_changing_weights(solver, intercept, steps, rng):
         assert steps[2] < steps[0] / 2
 
 
+@pytest.mark.parametrize("size", [300, 301, 700])
+def test_the_intercept_alone_fits_a_constant_target(size, rng):
+    (X, y), weights = wave(size), rng.uniform(0.5, 2, size)
+    targets = np.column_stack([y, np.full((size, 3), [0, 1, 1e9 / 7])])
+    model = KernelRidge(0.1, kernel="rbf", solver="cg", fit_intercept=True).fit(X, targets, weights)
+    assert model.solver_ == "cg"
+    assert not model.dual_coef_[:, 1:].any()
+    assert_close(model.intercept_[1:], targets[0, 1:], 1e-15)
+
+
 def test_progress_rises_through_every_phase():
     (X, y), shares = wave(1500, 6), []
     system = RidgeSystem(

@@ -206,12 +206,15 @@ class RidgeSystem:
             return RidgeSolution(*self._inverse(targets), method.solver)
         system, tol = self._linear_system(method, self._inverse)
         guess, steps = None if start is None else start.coef, method.steps or _MAX_CG_STEPS
-        found = conjugate_gradients(system, targets, tol, steps, progress, guess)
+        # A constant target becomes exactly zero. Steps could not reduce its rounding errors.
+        middle = self._intercept * np.median(targets, axis=0)
+        found = conjugate_gradients(system, targets - middle, tol, steps, progress, guess)
         if method.steps is None:
             self._check(found, targets, system.lengths[:, None])
         elif not found.converged:
             return None
-        return RidgeSolution(found.x, self._bias(found.remainder, system.lengths), method.solver)
+        bias = middle + self._bias(found.remainder, system.lengths)
+        return RidgeSolution(found.x, bias, method.solver)
 
     @cached_property
     def _preconditioners(self) -> Preconditioners:
