@@ -220,7 +220,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, _Ridge):
         gradients, and never stores it. "primal" solves for the weights of a linear kernel. "auto"
         takes the fastest that fits in `max_memory`.
     tol : float, default=1e-10
-        The relative residual at which "cg" stops.
+        The relative residual at which "cg" stops. It is checked in float64.
     max_memory : float, default=None
         The solver's memory, in MB. `None` means half of what the process may use.
     verbose : bool, default=False
@@ -308,7 +308,7 @@ class KernelRidgeClassifier(AgainstRest, _Ridge):
         gradients, and never stores it. "primal" solves for the weights of a linear kernel. "auto"
         takes the fastest that fits in `max_memory`.
     tol : float, default=1e-10
-        The relative residual at which "cg" stops.
+        The relative residual at which "cg" stops. It is checked in float64.
     max_memory : float, default=None
         The solver's memory, in MB. `None` means half of what the process may use.
     verbose : bool, default=False

@@ -57,9 +57,10 @@ _SMALL_REMAINDER = 100
 # This rank is tried, to see whether K is smooth enough for a cheap preconditioner.
 _CHEAP_RANK = 400
 
-# F is computed and changed in pieces, which bound the copies and let Ctrl-C through.
+# F is computed and changed in pieces, which bound the copies and let Ctrl-C through. The
+# allocator can reuse a piece of rows. A piece of columns is larger, as each one reads all of B.
 _LEAST_PIECES = 16
-_PIECE_ENTRIES = 2**25
+_ROW_PIECE, _COLUMN_PIECE = 4_000_000, 32_000_000  # in entries
 
 # The lists of neighbours take this many bytes for each row. While B is made, each thread holds this
 # many for each entry of a block's square.
@@ -103,33 +104,15 @@ class Preconditioners:
 
     def make(self, ridge: Floats, progress: Progress, *, single: bool) -> Operator:
         """Return the approximate inverse. `single` stores it in float32."""
-        size, threads = len(ridge), self.gram.threads
         dtype = np.dtype(np.float32 if single else np.float64)
         ridge = self._above_rounding(ridge)
         rank, width = self._sizes(dtype.itemsize)
         before, after = (0.3, 0.6) if rank else (0, 1)
-        F = np.empty((size, 0), dtype)
+        F = np.empty((len(ridge), 0), dtype)
         with suppress(NotPositiveDefiniteError):
             F = self._low_rank(ridge, rank, dtype, part_of(progress, 0, before))
         B = self._inverse_factor(F, ridge, width, part_of(progress, before, after))
-        G = F  # It takes F's place.
-        for columns in _pieces(*F.T.shape):
-            G[:, columns] = B.matmul(F[:, columns])
-        inner = np.eye(G.shape[1])
-        for rows in _pieces(*G.shape):
-            progress(after + (1 - after) * rows.start / size)
-            part = G[rows].astype(np.float64, copy=False)
-            linalg.add_product(inner, part.T, part, threads, lower=True)
-        if not linalg.cholesky(inner, threads):
-            G, inner = G[:, :0], inner[:0, :0]
-
-        def apply(V: Floats) -> Floats:
-            white = B.matmul(V)
-            along = linalg.solve_cholesky(inner, linalg.matmul(G.T, white, threads), threads)
-            linalg.add_product(white, G, along, threads, scale=-1)
-            return np.asarray(B.matmul(white, transposed=True))
-
-        return apply
+        return _woodbury(B, F, self.gram.threads, part_of(progress, after, 1))
 
     def _above_rounding(self, ridge: Floats) -> Floats:
         """Raise a tiny ridge, as Woodbury's identity loses digits in proportion to K / ridge."""
@@ -210,9 +193,33 @@ class Preconditioners:
         return F
 
 
-def _pieces(count: int, length: int) -> list[slice]:
+def _woodbury(
+    B: InverseFactor | _Diagonal, F: Values, threads: int, progress: Progress
+) -> Operator:
+    """Return the inverse of (BᵀB)⁻¹ + F·Fᵀ. G takes the place of F."""
+    G, inner = F, np.eye(F.shape[1])
+    for columns in _pieces(*F.T.shape, _COLUMN_PIECE):
+        progress(0.3 * columns.start / len(inner))
+        G[:, columns] = B.matmul(F[:, columns])
+    for rows in _pieces(*G.shape):
+        progress(0.3 + 0.7 * rows.start / len(G))
+        part = G[rows].astype(np.float64, copy=False)
+        linalg.add_product(inner, part.T, part, threads, lower=True)
+    if not linalg.cholesky(inner, threads):
+        G, inner = G[:, :0], inner[:0, :0]
+
+    def apply(V: Floats) -> Floats:
+        white = B.matmul(V)
+        along = linalg.solve_cholesky(inner, linalg.matmul(G.T, white, threads), threads)
+        linalg.add_product(white, G, along, threads, scale=-1)
+        return np.asarray(B.matmul(white, transposed=True))
+
+    return apply
+
+
+def _pieces(count: int, length: int, entries: int = _ROW_PIECE) -> list[slice]:
     """Cut `count` lines of this length into runs."""
-    step = min(count // _LEAST_PIECES, _PIECE_ENTRIES // max(length, 1)) + 1
+    step = min(count // _LEAST_PIECES, entries // max(length, 1)) + 1
     return [slice(first, min(first + step, count)) for first in range(0, count, step)]
 
 

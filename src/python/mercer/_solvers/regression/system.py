@@ -55,7 +55,7 @@ _SKIPPED_SHARE = 0.01
 _MAX_GROUP = 256
 
 # This is the usual share of each solver's time that goes on its factor or its preconditioner.
-_PREPARATION = {"cholesky": 0.9, "cg": 0.3}
+_PREPARATION = {"cholesky": 0.9, "cg": 0.4}
 
 _ALTERNATIVE = "LowRankRidge with Nystroem features"
 
