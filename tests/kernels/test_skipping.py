@@ -69,6 +69,8 @@ def errors(near, kernel, X, V, error, single=False):
 def test_the_skipped_terms_add_up_to_no_more_than_the_error(name):
     kernel, X = KERNELS[name], cube()
     near = near_of(kernel, X)
+    if name == "normalised":  # the same values, but far faster in the oracle
+        kernel = kernel.kernel * (1 / 3)
     # Weights of one sign do not cancel, so they come closest to the bound.
     V = np.column_stack([np.ones(ROWS), np.random.default_rng(1).lognormal(0, 2, ROWS) / 100])
     assert errors(near, kernel, X, V, 0).max() < 1e-10 * near.largest

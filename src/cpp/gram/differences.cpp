@@ -61,6 +61,7 @@ class DifferenceReader final : public MetricReader<Scalar> {
     const bool has_short_form = 2 * std::ssize(varying_) <= features_;
     for (Index first = 0; first < std::ssize(rows); first += kRegisterRows) {
       Group group = addresses<kRegisterRows>(rows_, rows.subspan(first));
+      prefetch_after(group);
       const bool is_short = has_short_form && agrees(group);
       if (is_short) shorten(group);
       const Index features = is_short ? std::ssize(varying_) : features_;
@@ -80,6 +81,15 @@ class DifferenceReader final : public MetricReader<Scalar> {
       rows[at] = view.dense_row(points[std::min(at, std::ssize(points) - 1)]);
     }
     return rows;
+  }
+
+  // In spatial order, the next rows are nearly always the next ones in memory.
+  void prefetch_after(const Group& group) const {
+    constexpr Index kLine = 64 / kBytes<Scalar>;
+    const Index size = kRegisterRows * features_;
+    const Scalar* end = rows_.dense_row(std::ssize(rows_.squared_norms));
+    if (end - group.back() < 2 * size) return;
+    for (Index at = size; at < 2 * size; at += kLine) __builtin_prefetch(group.back() + at);
   }
 
   bool varies(Index feature) const {

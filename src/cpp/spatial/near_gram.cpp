@@ -6,6 +6,9 @@
 namespace mercer {
 namespace {
 
+// A block of columns takes as long when it is part empty, so the last few cuts are worth choosing.
+constexpr Index kLeastFollowedColumns = 8 * kBlockSize;
+
 struct NearParts {
   std::shared_ptr<const Program> program;
   std::shared_ptr<const Envelope> envelope;
@@ -28,10 +31,10 @@ class SkippingProduct final : public NearProduct {
     job.with_team([&](const Job& team) {
       if (!std::ranges::equal(columns, columns_)) {
         const RowGroup all = {.end = std::ssize(columns), .outputs = {}};
-        blocked_columns_ = parts_.columns->blocked(columns, {&all, 1}, team);
+        blocked_columns_ = parts_.columns->blocked(columns, {&all, 1}, kLeastFollowedColumns, team);
         columns_.assign(columns.begin(), columns.end());
       }
-      const BlockedList blocked_rows = parts_.rows->blocked(rows, weights.groups, team);
+      const BlockedList blocked_rows = parts_.rows->blocked(rows, weights.groups, 0, team);
       entries += add_near_product(source_, *parts_.envelope, blocked_rows, weights,
                                   blocked_columns_, error, sums, team);
     });
@@ -131,6 +134,12 @@ const Envelope& envelope_of(const Submatrix& near) { return *parts_of(near).enve
 
 const Coordinates& row_coordinates(const Submatrix& near) {
   return parts_of(near).rows->coordinates();
+}
+
+Partition neighbourhoods(const Submatrix& near, Indices points, Index size, std::uint64_t seed,
+                         const Job& job) {
+  return parts_of(near).rows->partition(points, {size, std::numeric_limits<Index>::max(), seed},
+                                        job);
 }
 
 double kernel_bound(const Submatrix& near) { return envelope_of(near).largest(); }

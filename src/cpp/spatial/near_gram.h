@@ -25,4 +25,8 @@ const Envelope& envelope_of(const Submatrix& near);
 // Returns the coordinates of the Gram's rows, in units of the kernel's width.
 const Coordinates& row_coordinates(const Submatrix& near);
 
+// Returns compact blocks of up to `size` of these rows of the Gram. `Blocking` explains the seed.
+Partition neighbourhoods(const Submatrix& near, Indices points, Index size, std::uint64_t seed,
+                         const Job& job);
+
 }  // namespace mercer

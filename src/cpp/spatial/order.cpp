@@ -36,21 +36,58 @@ struct Spread {
 struct Node {
   Index begin;
   Index end;
+  Index parent = -1;  // the cut that made it
+  Index side = 0;
 };
 
 class Splitter {
   using P = Packet<float>;
 
  public:
-  Splitter(const Coordinates& coordinates, Indices points, Index block_size, std::uint64_t seed)
+  Splitter(const Coordinates& coordinates, Indices points, Indices places, Index block_size,
+           std::uint64_t seed)
       : coordinates_(coordinates), block_size_(block_size), seed_(seed), entries_(points.size()) {
-    for (Index place = 0; place < std::ssize(points); ++place) {
-      entries_[place] = {.values = coordinates.of(points[place]), .place = place};
+    for (Index at = 0; at < std::ssize(places); ++at) {
+      entries_[at] = {.values = coordinates.of(points[places[at]]), .place = places[at]};
     }
   }
 
-  // Reorders a node's points, and returns where its second child begins.
-  Index split(Node node, const Job& job) {
+  // Splits the nodes, a level at a time, until each is a block.
+  Tree grow(std::vector<Node> level, const Job& job) {
+    Tree tree;
+    while (!level.empty()) {
+      std::erase_if(level, [&](Node node) {
+        const bool is_block = node.end - node.begin <= block_size_;
+        if (is_block) tree.leaves.ends.push_back(node.end);
+        return is_block;
+      });
+      const Index first = std::ssize(tree.cuts);
+      tree.cuts.resize(first + level.size());
+      std::vector<Node> children(2 * level.size());
+      job.parallel_for(std::ssize(level), [&](Index at, int) {
+        const Node node = level[at];
+        const Cut cut = tree.cuts[first + at] = split(node, job);
+        if (node.parent >= 0) tree.cuts[node.parent].children[node.side] = first + at;
+        children[2 * at] = {node.begin, cut.at, first + at, 0};
+        children[2 * at + 1] = {cut.at, node.end, first + at, 1};
+      });
+      level = std::move(children);
+    }
+    std::ranges::sort(tree.leaves.ends);
+    tree.leaves.places.resize(entries_.size());
+    std::ranges::transform(entries_, tree.leaves.places.begin(), &Entry::place);
+    return tree;
+  }
+
+ private:
+  struct Entry {
+    const float* values;
+    Index place;
+    float key = 0;
+  };
+
+  // Reorders a node's points, and returns the cut between its children.
+  Cut split(Node node, const Job& job) {
     const std::span entries = std::span(entries_).subspan(node.begin, node.end - node.begin);
     const Index size = std::ssize(entries);
     const auto count = static_cast<double>(size);
@@ -80,7 +117,7 @@ class Splitter {
     Index below = std::ranges::count_if(entries, is_below);
     if (spread.two_sidedness(count) >= kGap && 0 < below && below < size) {
       std::ranges::stable_partition(entries, is_below);
-      return node.begin + below;
+      return {node.begin + below, true};
     }
     if (seed_ == 0) {
       const Index blocks = ceil_div(size, block_size_);
@@ -92,17 +129,8 @@ class Splitter {
           std::max<Index>(std::llround(count * std::lerp(kLeastShare, 1 - kLeastShare, draw())), 1);
     }
     std::ranges::nth_element(entries, entries.begin() + below, {}, &Entry::key);
-    return node.begin + below;
+    return {node.begin + below, false};
   }
-
-  Index place(Index at) const { return entries_[at].place; }
-
- private:
-  struct Entry {
-    const float* values;
-    Index place;
-    float key = 0;
-  };
 
   std::vector<Spread> measure(std::span<const Entry> entries, const Job& job) const {
     const Index axes = coordinates_.axes();
@@ -162,29 +190,40 @@ Coordinates Coordinates::subset(Indices points, const Job& job) const {
   return chosen;
 }
 
-Partition spatial_partition(const Coordinates& coordinates, Indices points, Index block_size,
-                            std::uint64_t seed, const Job& job) {
-  Partition partition;
-  if (points.empty()) return partition;
-  Splitter splitter(coordinates, points, block_size, seed);
-  for (std::vector<Node> level = {{0, std::ssize(points)}}; !level.empty();) {
-    std::erase_if(level, [&](Node node) {
-      const bool is_block = node.end - node.begin <= block_size;
-      if (is_block) partition.ends.push_back(node.end);
-      return is_block;
-    });
-    std::vector<Node> children(2 * level.size());
-    job.parallel_for(std::ssize(level), [&](Index at, int) {
-      const Index middle = splitter.split(level[at], job);
-      children[2 * at] = {level[at].begin, middle};
-      children[2 * at + 1] = {middle, level[at].end};
-    });
-    level = std::move(children);
-  }
-  std::ranges::sort(partition.ends);
-  partition.places.resize(points.size());
-  for (Index at = 0; at < std::ssize(points); ++at) partition.places[at] = splitter.place(at);
-  return partition;
+Tree spatial_tree(const Coordinates& coordinates, Index count, Index leaf_size, const Job& job) {
+  const std::vector<Index> all = all_indices(count);
+  return Splitter(coordinates, all, all, leaf_size, 0).grow({{0, count}}, job);
+}
+
+Partition spatial_partition(const Coordinates& coordinates, std::span<const Cut> cuts,
+                            Indices points, Blocking blocking, const Job& job) {
+  if (points.empty()) return {};
+  std::vector<Index> places = all_indices(std::ssize(points));
+  const auto point_at = [&](Index place) { return points[place]; };
+  if (!std::ranges::is_sorted(points)) std::ranges::stable_sort(places, {}, point_at);
+
+  std::vector<Node> nodes;
+  const auto follow = [&](const auto& self, Node node, const Cut* cut) -> void {
+    const Index size = node.end - node.begin;
+    if (size == 0) return;
+    if (cut == nullptr || size <= blocking.size ||
+        (size < blocking.least_followed && !cut->is_gap)) {
+      return nodes.push_back(node);
+    }
+    const auto first = places.begin();
+    const Index middle =
+        std::ranges::lower_bound(first + node.begin, first + node.end, cut->at, {}, point_at) -
+        first;
+    const auto child = [&](Index side) {
+      return cut->children[side] == 0 ? nullptr : &cuts[cut->children[side]];
+    };
+    self(self, {node.begin, middle}, child(0));
+    self(self, {middle, node.end}, child(1));
+  };
+  follow(follow, {0, std::ssize(points)}, cuts.empty() ? nullptr : cuts.data());
+  return Splitter(coordinates, points, places, blocking.size, blocking.seed)
+      .grow(std::move(nodes), job)
+      .leaves;
 }
 
 }  // namespace mercer

@@ -39,7 +39,8 @@ OrderedSide::OrderedSide(const Envelope& envelope, const Side& side, Indices poi
                          const Frames& frames, const Job& job)
     : coordinates_(envelope.coordinates(side, points, job)), ranks_(points.size()) {
   const std::vector<Index> all = all_indices(std::ssize(points));
-  Partition partition = spatial_partition(coordinates_, all, kBlockSize, 0, job);
+  auto [partition, cuts] = spatial_tree(coordinates_, std::ssize(points), kBlockSize, job);
+  cuts_ = std::move(cuts);
   for (const Index rank : all) ranks_[partition.places[rank]] = rank;
   coordinates_ = coordinates_.subset(partition.places, job);
 
@@ -55,7 +56,7 @@ OrderedSide::OrderedSide(const Envelope& envelope, const Side& side, Indices poi
 }
 
 BlockedList OrderedSide::blocked(Indices points, std::span<const RowGroup> groups,
-                                 const Job& job) const {
+                                 Index least_followed, const Job& job) const {
   if (groups.size() == 1) {
     std::vector<Index> places = places_of_all(points, std::ssize(ranks_));
     if (!places.empty()) return {{std::move(places), all_.partition.ends}, all_.blocks};
@@ -63,8 +64,8 @@ BlockedList OrderedSide::blocked(Indices points, std::span<const RowGroup> group
   Partition whole;
   for (const RowGroup& group : groups) {
     const Index begin = std::ssize(whole.places);
-    const Partition part = spatial_partition(coordinates_, points.subspan(begin, group.end - begin),
-                                             kBlockSize, 0, job);
+    const Partition part =
+        partition(points.subspan(begin, group.end - begin), {kBlockSize, least_followed}, job);
     for (const Index place : part.places) whole.places.push_back(begin + place);
     for (const Index end : part.ends) whole.ends.push_back(begin + end);
   }

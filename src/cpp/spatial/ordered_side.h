@@ -21,13 +21,19 @@ class OrderedSide {
   // Returns the new number of each of the points that were given.
   const std::vector<Index>& ranks() const { return ranks_; }
 
+  Partition partition(Indices points, Blocking blocking, const Job& job) const {
+    return spatial_partition(coordinates_, cuts_, points, blocking, job);
+  }
+
   // Returns the blocks of a list of points. No block spans two of the groups.
-  BlockedList blocked(Indices points, std::span<const RowGroup> groups, const Job& job) const;
+  BlockedList blocked(Indices points, std::span<const RowGroup> groups, Index least_followed,
+                      const Job& job) const;
 
  private:
   Side points_;
   Coordinates coordinates_;
   std::vector<Index> ranks_;
+  std::vector<Cut> cuts_;
   BlockedList all_;
 };
 

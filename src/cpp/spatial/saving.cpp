@@ -35,7 +35,7 @@ double kept_share(const Envelope& envelope, const ComputedGram& gram, Indices ro
   const Coordinates probes = envelope.coordinates(gram.row_side(), rows, job);
   const Coordinates sample = envelope.coordinates(gram.column_side(), columns, job);
   const std::vector<Index> all = all_indices(std::ssize(columns));
-  const Partition partition = spatial_partition(sample, all, kBlockSize / 2, 0, job);
+  const Partition partition = spatial_tree(sample, std::ssize(all), kBlockSize / 2, job).leaves;
   const BoundingBoxes boxes(sample, all, partition, job);
   const double limit = negligible * envelope.largest();
   std::vector<double> workspace;

@@ -98,7 +98,9 @@ class Float64Check {
     std::vector<double> sums(positions.size());
     const std::vector<Index> columns = take(variables_.row, positions);
     add_product<double>({source_, support, columns}, coef, sums.data(), state_.job, is_precise);
-    state_.effort.entries_computed += std::ssize(support) * std::ssize(columns);
+    if (source_.near() == nullptr) {  // which keeps its own count
+      state_.effort.entries_computed += std::ssize(support) * std::ssize(columns);
+    }
 
     for (Index index = 0; index < std::ssize(positions); ++index) {
       const Index at = positions[index];

@@ -4,12 +4,17 @@
 // gradient of every variable that is near enough to the threshold for the difference to matter.
 // If the true gap is still too wide, the descent goes on from the corrected gradient: its steps
 // are now small, and so are their errors. If that does not converge, float64 takes over.
+//
+// A narrow kernel's problem moves onto a near Gram. It is then solved region by region, and its
+// check recomputes every gradient.
 #include "svm/path.h"
 
 #include <deque>
 
 #include "svm/feasibility.h"
 #include "svm/float64_check.h"
+#include "svm/regional_descent.h"
+#include "svm/skipping.h"
 
 namespace mercer {
 namespace {
@@ -33,6 +38,11 @@ constexpr double kRoundingGap = 1e-13;
 // statistics whose own noise is larger than that.
 constexpr double kScoreAccuracy = 0.2;
 
+// A product on a near Gram may leave out this share of the tolerance. The second share is for the
+// regions, whose gradient is computed afresh afterwards.
+constexpr double kSkippedShare = 1e-4;
+constexpr double kCheckedSkippedShare = 1e-2;
+
 // A snapshot is the state at the end of a stage, indexed by variable id.
 struct Snapshot {
   std::vector<double> beta;
@@ -44,17 +54,14 @@ struct Snapshot {
 
 class PathSolver {
  public:
-  PathSolver(const Sources& sources, const DualProblem& problem, const SolverSettings& settings,
+  PathSolver(const Sources& plain, const DualProblem& problem, const SolverSettings& settings,
              Progress& progress, const Job& job)
-      : sources_(sources),
+      : skipping_(plain, problem, job),
         problem_(problem),
-        state_{settings, job, progress, Variables(problem, sources.matrix->rows), problem.gap_unit},
+        settings_(settings),
+        state_{settings_, job, progress, Variables(problem, plain.matrix->rows), problem.gap_unit},
         variables_(state_.variables) {
-    if (sources.single) {
-      single_ = std::make_unique<Descent<float>>(*sources.single, state_, sources.exact != nullptr);
-    } else {
-      exact_ = std::make_unique<Descent<double>>(*sources.exact, state_);
-    }
+    start_descent(plain.single != nullptr);
   }
 
   std::vector<DualSolution> solve(const Path& path) {
@@ -84,6 +91,72 @@ class PathSolver {
   }
 
  private:
+  const Sources& sources() const { return skipping_.sources(); }
+
+  void start_descent(bool is_single) {
+    single_.reset();
+    exact_.reset();
+    if (is_single) {
+      single_ =
+          std::make_unique<Descent<float>>(*sources().single, state_, sources().exact != nullptr);
+    } else {
+      exact_ = std::make_unique<Descent<double>>(*sources().exact, state_);
+    }
+  }
+
+  void start_skipping(double tolerance) {
+    skipping_.start(variables_, state_.job);
+    settings_.caching = Caching::never;  // a cached row would hold mostly negligible entries
+    start_descent(single_ && sources().single);
+    allow_skipping(kSkippedShare * tolerance);
+  }
+
+  // The error is in the gap's unit.
+  void allow_skipping(double error) {
+    if (!skipping_.has_started()) return;
+    skipped_ = error * state_.gap_unit(variables_.extremes(variables_.size()));
+    skipping_.allow(skipped_);
+  }
+
+  Stop run_rounds(double tolerance) {
+    return single_ ? single_->run(tolerance) : exact_->run(tolerance);
+  }
+
+  // Returns nothing if the problem takes so much work that skipping will pay.
+  std::optional<Stop> run_trial(double tolerance) {
+    const Index max_steps = settings_.max_steps;
+    while (state_.effort.entries_computed < kTrialRows * variables_.size()) {
+      settings_.max_steps = std::min(max_steps, 2 * state_.effort.steps + kTrialRows);
+      const Stop stop = run_rounds(tolerance);
+      settings_.max_steps = max_steps;
+      if (stop != Stop::step_limit || state_.effort.steps >= max_steps) return stop;
+    }
+    return std::nullopt;
+  }
+
+  Stop run(double tolerance) {
+    if (skipping_.can_start()) {
+      if (const auto stop = run_trial(tolerance)) return *stop;
+      start_skipping(tolerance);
+    }
+    bool is_rounding = false;
+    if (skipping_.has_started() && suits_regions(variables_)) {
+      allow_skipping((sources().exact ? kCheckedSkippedShare : kSkippedShare) * tolerance);
+      const auto descend = [&](auto& descent, const auto& source) {
+        const bool result =
+            descend_by_regions(*sources().matrix, source, problem_, state_, tolerance);
+        descent.forget_errors();
+        return result;
+      };
+      is_rounding =
+          single_ ? descend(*single_, *sources().single) : descend(*exact_, *sources().exact);
+    }
+    allow_skipping(kSkippedShare * tolerance);
+    const Stop stop = is_rounding ? Stop::rounding : run_rounds(tolerance);
+    allow_skipping(kSkippedShare * tolerance);
+    return stop;
+  }
+
   std::vector<double> by_id(const std::vector<double>& values) const {
     return take<double>(values, variables_.position);
   }
@@ -108,7 +181,7 @@ class PathSolver {
     variables_.gradient = take<double>(snapshot.gradient, variables_.id);
     variables_.epsilon = snapshot.epsilon;
     state_.rounding = snapshot.rounding;
-    if (snapshot.from_float32 && exact_) Float64Check(*sources_.exact, state_).recompute_all();
+    if (snapshot.from_float32 && exact_) Float64Check(*sources().exact, state_).recompute_all();
   }
 
   void move_to(std::span<const double> beta) {
@@ -133,11 +206,14 @@ class PathSolver {
     const std::vector<double> beta =
         feasible_near(has_guess ? take<double>(problem_.start, variables_.id) : variables_.beta,
                       variables_, problem_, state_.diagonal);
+    if (skipping_.can_start() && beta.size() - std::ranges::count(beta, 0) > kTrialRows) {
+      start_skipping(stage.tolerance);
+    }
     move_to(beta);
     // Otherwise a warm start would spend its steps on the float32 errors of its first gradient.
-    if (has_guess && single_ && sources_.exact) {
-      Float64Check check(*sources_.exact, state_);
-      if (check.error_bound(sources_.single->traits().magnitude) > stage.tolerance)
+    if (has_guess && single_ && sources().exact) {
+      Float64Check check(*sources().exact, state_);
+      if (check.error_bound(sources().single->traits().magnitude) > stage.tolerance)
         check.recompute_all();
     }
     if (!variables_.has_norm && problem_.sum.value_or(0) == 0) {
@@ -146,12 +222,11 @@ class PathSolver {
   }
 
   Stop descend(const Stage& stage) {
-    if (!sources_.exact) return single_->run(stage.tolerance);
+    if (!sources().exact) return run(stage.tolerance);
     if (single_) {
       if (const auto stop = descend_checked(stage)) return *stop;
-      single_.reset();
-      Float64Check(*sources_.exact, state_).recompute_all();
-      exact_ = std::make_unique<Descent<double>>(*sources_.exact, state_);
+      start_descent(false);
+      Float64Check(*sources().exact, state_).recompute_all();
     }
     return descend_exactly(stage);
   }
@@ -159,20 +234,21 @@ class PathSolver {
   // The errors of the gradient's updates add up. Where they could matter, the gradient is computed
   // afresh, and the descent goes on from it.
   Stop descend_exactly(const Stage& stage) {
-    Stop stop = exact_->run(stage.tolerance);
+    Stop stop = run(stage.tolerance);
     if (stop == Stop::unbounded || stage.scores_only) return stop;
     const double unit = state_.gap_unit(variables_.extremes(variables_.size()));
-    if (exact_->largest_error() <= kNegligibleError * stage.tolerance * unit) return stop;
+    const bool is_exact = exact_->largest_error() <= kNegligibleError * stage.tolerance * unit;
+    if (is_exact && !skipping_.has_started()) return stop;
 
     for (int attempt = 1;; ++attempt) {
-      Float64Check(*sources_.exact, state_).recompute_all();
+      Float64Check(*sources().exact, state_).recompute_all();
       exact_->forget_errors();
       if (is_within(stage.tolerance)) return Stop::converged;
       if (stop == Stop::step_limit || stop == Stop::time_limit) return stop;
       if (attempt == kMaxChecks) {
         return is_within(kRoundingSlack * stage.tolerance) ? Stop::converged : Stop::rounding;
       }
-      stop = exact_->run(kCheckedTarget * stage.tolerance);
+      stop = run(kCheckedTarget * stage.tolerance);
       if (stop == Stop::unbounded) return stop;
     }
   }
@@ -180,14 +256,18 @@ class PathSolver {
   // Returns nothing if float64 has to finish the stage.
   std::optional<Stop> descend_checked(const Stage& stage) {
     for (int attempt = 0; attempt < kMaxChecks; ++attempt) {
-      const Stop stop = single_->run(kCheckedTarget * stage.tolerance);
-      if (single_->lost_gradient()) break;
+      const Stop stop = run(kCheckedTarget * stage.tolerance);
+      if (!single_ || single_->lost_gradient()) break;
       if (stage.scores_only) return stop;
       const bool at_limit = stop == Stop::step_limit || stop == Stop::time_limit;
       if (at_limit && !is_within(stage.tolerance)) return stop;
-      Float64Check check(*sources_.exact, state_);
+      Float64Check check(*sources().exact, state_);
       const double unit = state_.gap_unit(variables_.extremes(variables_.size()));
-      check.refine_gap(sources_.single->traits().magnitude, stage.tolerance * unit);
+      if (skipping_.has_started()) {
+        check.recompute_all();
+      } else {
+        check.refine_gap(sources().single->traits().magnitude, stage.tolerance * unit);
+      }
       if (is_within(stage.tolerance)) {
         if (!stage.parent) check.refine_objective();
         return Stop::converged;
@@ -197,9 +277,13 @@ class PathSolver {
     return std::nullopt;
   }
 
+  // Each end of the gap may lack the terms that two products have skipped: those of the check, and
+  // of `snap_to_limits`.
+  double proven_gap(Extremes extremes) const { return extremes.gap() + 4 * skipped_; }
+
   bool is_within(double tolerance) {
     const Extremes extremes = variables_.extremes(variables_.size());
-    return extremes.gap() <= tolerance * state_.gap_unit(extremes);
+    return proven_gap(extremes) <= tolerance * state_.gap_unit(extremes);
   }
 
   // A row with a huge k(x, x) needs a coefficient so small that it looks like a rounding error. So
@@ -218,6 +302,7 @@ class PathSolver {
     snap_to_limits(stage.tolerance);
     const Extremes extremes = variables_.extremes(variables_.size());
     require_no_overflow(variables_.objective());
+    state_.effort.entries_computed += skipping_.take_entries();
     // Large weights make the scores so large that their last digits exceed the tolerance.
     const bool is_exact = extremes.gap() <= kRoundingGap * std::abs(extremes.threshold());
     if (stop == Stop::rounding && state_.unit == GapUnit::level && is_exact) stop = Stop::converged;
@@ -230,17 +315,19 @@ class PathSolver {
             .intercept = 0 - (first + last) / 2,
             .epsilon = variables_.epsilon + (last - first) / 2,
             .objective = variables_.objective(),
-            .gap = extremes.gap(),
+            .gap = proven_gap(extremes),
             .gap_unit = state_.gap_unit(extremes),
             .lowest_rise = extremes.lowest_rise,
             .stop = stop,
             .effort = state_.effort};
   }
 
-  const Sources& sources_;
+  Skipping skipping_;
   const DualProblem& problem_;
+  SolverSettings settings_;
   SolverState state_;
   Variables& variables_;
+  double skipped_ = 0;                      // what a product may now leave out of a gradient
   std::unique_ptr<Descent<float>> single_;  // exactly one of these exists
   std::unique_ptr<Descent<double>> exact_;
 };
