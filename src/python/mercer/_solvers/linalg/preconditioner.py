@@ -198,7 +198,7 @@ def _woodbury(
 ) -> Operator:
     """Return the inverse of (BᵀB)⁻¹ + F·Fᵀ. G takes the place of F."""
     G, inner = F, np.eye(F.shape[1])
-    for columns in _pieces(*F.T.shape, _COLUMN_PIECE):
+    for columns in _pieces(len(inner), len(F), _COLUMN_PIECE):
         progress(0.3 * columns.start / len(inner))
         G[:, columns] = B.matmul(F[:, columns])
     for rows in _pieces(*G.shape):
