@@ -11,7 +11,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 import mercer
-from bench import auto, conditions, family, ridge, sweep, workloads
+from bench import auto, conditions, family, narrow, ridge, sweep, workloads
 from bench.against_numpy import compare, gram_cases, model_cases
 from bench.cache import compare_caching
 from bench.contention import compare_contention
@@ -37,6 +37,8 @@ SECTIONS = (
     "scaling",
     "kernelised",
     "hard",
+    "covtype",
+    "cube",
     "resources",
     "latency",
     "rates",
@@ -103,9 +105,11 @@ def parse_arguments() -> argparse.Namespace:
         "auto-checks",
         "auto-large",
         "large",
+        "cube",
         "scaling",
         "cluster",
     }
+    reads_files |= "covtype" in options.only
     reads_files |= not set(options.workloads or ()) <= set(workloads.GENERATED | workloads.SMALL)
     if reads_files and not os.environ.get("MERCER_DATA"):
         parser.error("set MERCER_DATA to the folder of data sets (see docs/performance.md)")
@@ -127,6 +131,11 @@ def run_section(section: str, options: argparse.Namespace) -> Iterator[Table]:
         return compare_svms(options.workloads or usual, stopwatch)
     if section == "hard":
         return conditions.compare_hard(("a9a-hard", "fashion") if real else ("small",), stopwatch)
+    if section == "covtype":
+        sizes = (100_000, workloads.COVTYPE_ROWS) if real else (10_000, 30_000)
+        return narrow.measure_covtype(sizes, stopwatch)
+    if section == "cube":
+        return narrow.measure_cube(1_000_000 if real else 100_000, (1000, 10_000), stopwatch)
     if section == "resources":
         every = [*workloads.SUITE, "a9a-hard", "fashion"] if real else [*workloads.GENERATED]
         return conditions.compare_resources(options.workloads or every, stopwatch)

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bench import against_numpy, auto, family, ridge, sweep, tables, workloads
+from bench import against_numpy, auto, family, narrow, ridge, sweep, tables, workloads
 from bench.cache import run_case
 from bench.measure import Stopwatch
 from bench.svm import compare_svms
-from mercer import AutoRegressor, TableEncoder
+from mercer import SVC, AutoRegressor, TableEncoder
 from oracles import assert_close
 
 CASES = [
@@ -47,6 +47,13 @@ def test_the_familys_entrants_agree():
     assert max(row["difference"] for row in table.rows) < 0.01
     [table] = family.compare_probabilities(["small"], stopwatch)
     assert table.rows[0]["log loss"] == pytest.approx(table.rows[0]["sklearn log loss"], rel=0.02)
+
+
+def test_the_sampled_gap_finds_the_models_own():
+    data = narrow.noisy_cube(300)
+    for tol in 0.3, 1e-3:
+        model = SVC(gamma=30, tol=tol).fit(data.X, data.y)
+        assert narrow.sampled_gap(model, data) == pytest.approx(model.kkt_gap_[0], rel=0.1)
 
 
 def test_the_streaming_baseline_is_the_same_model():

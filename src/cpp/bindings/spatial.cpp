@@ -6,10 +6,14 @@
 namespace mercer {
 namespace {
 
-std::optional<Submatrix> near(const Submatrix& matrix, double negligible, int threads) {
-  return without_gil(threads, [&](const Job& job) {
+// Returns the near Gram and its bytes, or nothing if it would not save time or not fit.
+auto near(const Submatrix& matrix, double negligible, double max_bytes, int threads) {
+  return without_gil(threads, [&](const Job& job) -> std::optional<std::pair<Submatrix, double>> {
     const auto envelope = useful_envelope(matrix, negligible, job);
-    return envelope ? std::optional(near_gram(matrix, envelope, job)) : std::nullopt;
+    if (!envelope) return std::nullopt;
+    const double bytes = near_bytes(matrix, *envelope);
+    if (bytes > max_bytes) return std::nullopt;
+    return std::pair(near_gram(matrix, envelope, job), bytes);
   });
 }
 

@@ -29,6 +29,8 @@ class Envelope {
   // Returns nothing if no leaf falls. The axes are the features that vary most in these columns.
   static std::optional<Envelope> of(const ComputedGram& gram, Indices columns, const Job& job);
 
+  Index axis_count() const { return std::ssize(axes_); }
+
   // The axes are in units of the kernel's width.
   Coordinates coordinates(const Side& side, Indices points, const Job& job) const;
 

@@ -123,6 +123,18 @@ Submatrix near_gram(const Submatrix& matrix, const std::shared_ptr<const Envelop
   return {std::make_shared<NearGram>(parts), parts.rows->ranks(), parts.columns->ranks()};
 }
 
+double near_bytes(const Submatrix& matrix, const Envelope& envelope) {
+  // A point has its coordinates twice, a view in each precision, and some indices and norms.
+  auto bytes = static_cast<double>(2 * envelope.axis_count() * kBytes<float> + 12 * kBytes<Index>);
+  for (const auto& frame :
+       near_frames(dynamic_cast<const ComputedGram&>(*matrix.gram).row_side())) {
+    const Index indices = frame->sparse ? 2 * kBytes<FeatureIndex> : 0;
+    bytes += frame->row_length * static_cast<double>(kBytes<float> + kBytes<double> + indices);
+  }
+  return bytes * static_cast<double>(matrix.rows.size() +
+                                     (matrix.is_symmetric() ? 0 : matrix.columns.size()));
+}
+
 Submatrix with_error(const Submatrix& near, double error) {
   require(error >= 0 && error < kInfinity, "The allowed error must be finite, and not negative.");
   NearParts parts = parts_of(near);

@@ -12,6 +12,9 @@ namespace mercer {
 Submatrix near_gram(const Submatrix& matrix, const std::shared_ptr<const Envelope>& envelope,
                     const Job& job);
 
+// Returns about how many bytes that near Gram would hold.
+double near_bytes(const Submatrix& matrix, const Envelope& envelope);
+
 // The other functions take a submatrix of a near Gram.
 
 // Returns the matrix with products that may leave out up to `error` in each sum.

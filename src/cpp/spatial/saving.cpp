@@ -31,11 +31,11 @@ std::vector<Index> spread_sample(Indices indices, Index count) {
 }
 
 double kept_share(const Envelope& envelope, const ComputedGram& gram, Indices rows, Indices columns,
-                  double negligible, const Job& job) {
+                  Index block_size, double negligible, const Job& job) {
   const Coordinates probes = envelope.coordinates(gram.row_side(), rows, job);
   const Coordinates sample = envelope.coordinates(gram.column_side(), columns, job);
   const std::vector<Index> all = all_indices(std::ssize(columns));
-  const Partition partition = spatial_tree(sample, std::ssize(all), kBlockSize / 2, job).leaves;
+  const Partition partition = spatial_tree(sample, std::ssize(all), block_size, job).leaves;
   const BoundingBoxes boxes(sample, all, partition, job);
   const double limit = negligible * envelope.largest();
   std::vector<double> workspace;
@@ -60,14 +60,18 @@ std::shared_ptr<const Envelope> useful_envelope(const Submatrix& matrix, double 
   if (gram == nullptr || rows * columns <= kEntriesPerOrderedPoint * (rows + columns))
     return nullptr;
 
-  const std::vector<Index> sample = spread_sample(
-      matrix.columns, std::clamp(std::ssize(matrix.columns) / 8, kLeastSample, kLargestSample));
   const std::vector<Index> probes = spread_sample(matrix.rows, kProbeRows);
-  std::optional<Envelope> envelope = Envelope::of(*gram, sample, job);
-  if (!envelope ||
-      kept_share(*envelope, *gram, probes, sample, negligible, job.serial()) > kMaxKeptShare) {
-    return nullptr;
-  }
+  std::optional<Envelope> envelope;
+  const auto keeps_too_much = [&](Index count, Index block_size) {
+    const std::vector<Index> sample = spread_sample(matrix.columns, count);
+    envelope = Envelope::of(*gram, sample, job);
+    return !envelope || kept_share(*envelope, *gram, probes, sample, block_size, negligible,
+                                   job.serial()) > kMaxKeptShare;
+  };
+  // Most kernels are so wide that even boxes around a few single points show it.
+  if (keeps_too_much(kProbeRows, 1)) return nullptr;
+  const Index count = std::clamp(std::ssize(matrix.columns) / 8, kLeastSample, kLargestSample);
+  if (keeps_too_much(count, kBlockSize / 2)) return nullptr;
   return std::make_shared<Envelope>(std::move(*envelope));
 }
 

@@ -1,5 +1,6 @@
 """The matrix of a narrow kernel, whose products skip the terms that are provably negligible."""
 
+import math
 from typing import Self
 
 import numpy as np
@@ -16,17 +17,22 @@ class NearGram(Gram):
     rounding, because its distances come from direct differences.
     """
 
-    __slots__ = ()
+    __slots__ = ("nbytes",)
+
+    nbytes: float  # about how much memory it holds beside the plain Gram
 
     @classmethod
-    def of(cls, gram: Gram, negligible: float) -> Self | None:
-        """Return the same matrix, or `None` if skipping would not save time.
+    def of(cls, gram: Gram, negligible: float, memory: float = math.inf) -> Self | None:
+        """Return the same matrix, or `None` if skipping would not save time or not fit.
 
         `negligible` is about the share of the kernel's largest value that a product can ignore. It
         only serves to estimate the saving.
         """
-        native = core.near_gram(gram.native, negligible, gram.threads)
-        return None if native is None else cls(native, gram.threads)
+        if (found := core.near_gram(gram.native, negligible, memory, gram.threads)) is None:
+            return None
+        near = cls(found[0], gram.threads)
+        near.nbytes = found[1]
+        return near
 
     @property
     def largest(self) -> float:

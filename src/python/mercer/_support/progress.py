@@ -10,6 +10,9 @@ from tqdm import tqdm
 Progress: TypeAlias = Callable[[float], None]
 
 
+_STEPS = 1000
+
+
 def ignore_progress(share: float) -> None:
     """Ignore the progress."""
 
@@ -19,10 +22,13 @@ def progress_bar(label: str, verbose: bool | int) -> Iterator[Progress]:
     if not verbose:
         yield ignore_progress
         return
-    with tqdm(total=100, desc=label, bar_format="{l_bar}{bar}| {elapsed}") as bar:
+    # With no `miniters`, the clock also ticks while the share stands still. With no `smoothing`,
+    # the time left comes from the mean rate, because the solvers' shares rise in bursts.
+    layout = "{l_bar}{bar}| {elapsed}, {remaining} left"
+    with tqdm(total=_STEPS, desc=label, bar_format=layout, miniters=0, smoothing=0) as bar:
 
         def show(share: float) -> None:
-            bar.update(max(int(100 * share) - bar.n, 0))
+            bar.update(max(int(_STEPS * share) - bar.n, 0))
 
         yield show
         show(1)
