@@ -13,8 +13,10 @@ constexpr Index kPointsPerChunk = 256;
 // An axis counts as a gap between two groups from this value of `Spread::two_sidedness`.
 constexpr double kGap = 0.9;
 
-// A random cut leaves at least this share of the points on each side.
-constexpr double kLeastShare = 0.3;
+// A random cut is up to this many standard deviations from the mean. It is moved if the node has
+// over kMaxImbalance times the points of one side.
+constexpr double kMaxShift = 0.7;
+constexpr Index kMaxImbalance = 6;
 
 // The values of some points along one axis. The sums are of their offsets from the first value.
 struct Spread {
@@ -24,12 +26,16 @@ struct Spread {
   double sum = 0;
   double squares = 0;
 
+  double mean(double count) const { return first + sum / count; }
+  double variance(double count) const {
+    return std::max((squares - sum * sum / count) / count, 0.0);
+  }
+
   // Returns the variance over its largest possible value. That is 1 if there are only two values,
   // as for a level of a category, and a third if the values are spread evenly.
   double two_sidedness(double count) const {
-    const double offset = sum / count;
-    const double largest = (first + offset - low) * (high - first - offset);
-    return largest > 0 ? std::clamp((squares / count - offset * offset) / largest, 0.0, 1.0) : 0;
+    const double largest = (mean(count) - low) * (high - mean(count));
+    return largest > 0 ? std::min(variance(count) / largest, 1.0) : 0;
   }
 };
 
@@ -83,7 +89,6 @@ class Splitter {
   struct Entry {
     const float* values;
     Index place;
-    float key = 0;
   };
 
   // Reorders a node's points, and returns the cut between its children.
@@ -105,31 +110,39 @@ class Splitter {
       const double extent = spread.high - spread.low;
       if (extent == 0) continue;
       const double sides = spread.two_sidedness(count);
-      const double share = (spread.first + spread.sum / count - spread.low) / extent;
+      const double share = (spread.mean(count) - spread.low) / extent;
       const double score =
           extent * sides * (sides >= kGap ? 1 + share * (1 - share) : 0.5 + draw());
       if (score > best) std::tie(best, axis) = std::pair(score, each);
     }
     const Spread& spread = spreads[axis];
-    for (Entry& entry : entries) entry.key = entry.values[axis];
-    const double mean = spread.first + spread.sum / count;
-    const auto is_below = [mean](const Entry& entry) { return entry.key < mean; };
-    Index below = std::ranges::count_if(entries, is_below);
-    if (spread.two_sidedness(count) >= kGap && 0 < below && below < size) {
-      std::ranges::stable_partition(entries, is_below);
-      return {node.begin + below, true};
+    const bool is_gap = spread.two_sidedness(count) >= kGap;
+    const double shift =
+        is_gap ? 0 : kMaxShift * (2 * draw() - 1) * std::sqrt(spread.variance(count));
+    Index below = move_to_front(entries, axis, spread.mean(count) + shift);
+    const Index fewer = std::min(below, size - below);
+    if (is_gap ? fewer > 0 : seed_ != 0 && fewer * kMaxImbalance >= size) {
+      return {node.begin + below, is_gap};
     }
-    if (seed_ == 0) {
-      const Index blocks = ceil_div(size, block_size_);
-      const Index least = ceil_div(blocks, 4);
-      below =
-          block_size_ * std::clamp((below + block_size_ / 2) / block_size_, least, blocks - least);
-    } else {
-      below =
-          std::max<Index>(std::llround(count * std::lerp(kLeastShare, 1 - kLeastShare, draw())), 1);
+    const Index blocks = ceil_div(size, block_size_);
+    const Index least = ceil_div(blocks, 4);
+    const Index wanted =
+        block_size_ * std::clamp((below + block_size_ / 2) / block_size_, least, blocks - least);
+    const auto side = wanted < below ? entries.first(below) : entries.subspan(below);
+    std::ranges::nth_element(side, side.begin() + (wanted < below ? wanted : wanted - below), {},
+                             [axis](const Entry& entry) { return entry.values[axis]; });
+    return {node.begin + wanted, false};
+  }
+
+  // Moves the points below `limit` to the front, and counts them. It has no branch to mispredict.
+  static Index move_to_front(std::span<Entry> entries, Index axis, double limit) {
+    Index count = 0;
+    for (Entry& entry : entries) {
+      const bool is_below = entry.values[axis] < limit;
+      std::swap(entry, entries[count]);
+      count += is_below ? 1 : 0;
     }
-    std::ranges::nth_element(entries, entries.begin() + below, {}, &Entry::key);
-    return {node.begin + below, false};
+    return count;
   }
 
   std::vector<Spread> measure(std::span<const Entry> entries, const Job& job) const {
