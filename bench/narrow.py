@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable, Iterator
 from importlib import import_module
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,7 +53,7 @@ def sampled_gap(model: mercer.SVC, data: Split) -> float:
     return float(slopes[can_fall].max() - slopes[can_rise].min())
 
 
-def fit_ours(data: Split, options: dict[str, float], stopwatch: Stopwatch) -> tuple[float, ...]:
+def fit_ours(data: Split, options: dict[str, Any], stopwatch: Stopwatch) -> tuple[float, ...]:
     model, fit = stopwatch(lambda: mercer.SVC(**options).fit(data.X, data.y))
     predicted, predict = stopwatch(lambda: model.predict(data.X_test))
     products = fit.seconds / bare_product_seconds(len(data.y), len(model.support_))
