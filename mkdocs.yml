@@ -23,6 +23,7 @@ nav:
       - docs/svm.md
       - docs/tuning.md
       - docs/ridge.md
+      - docs/large.md
       - docs/kernelised.md
       - docs/learning.md
       - docs/dask.md

@@ -38,6 +38,7 @@ SECTIONS = (
     "kernelised",
     "hard",
     "covtype",
+    "covtype-ridge",
     "cube",
     "resources",
     "latency",
@@ -109,7 +110,7 @@ def parse_arguments() -> argparse.Namespace:
         "scaling",
         "cluster",
     }
-    reads_files |= "covtype" in options.only
+    reads_files |= bool({"covtype", "covtype-ridge"} & set(options.only))
     reads_files |= not set(options.workloads or ()) <= set(workloads.GENERATED | workloads.SMALL)
     if reads_files and not os.environ.get("MERCER_DATA"):
         parser.error("set MERCER_DATA to the folder of data sets (see docs/performance.md)")
@@ -134,6 +135,8 @@ def run_section(section: str, options: argparse.Namespace) -> Iterator[Table]:
     if section == "covtype":
         sizes = (100_000, workloads.COVTYPE_ROWS) if real else (10_000, 30_000)
         return narrow.measure_covtype(sizes, stopwatch)
+    if section == "covtype-ridge":
+        return ridge.measure_covtype(workloads.COVTYPE_ROWS if real else 30_000, stopwatch)
     if section == "cube":
         return narrow.measure_cube(1_000_000 if real else 100_000, (1000, 10_000), stopwatch)
     if section == "resources":

@@ -20,20 +20,25 @@ from bench.workloads import CACHE_MB, Split, read_covtype
 COVTYPE = {"C": 32, "gamma": 32}
 CHECKED_ROWS = 2000
 PRODUCT_DEPTH = 64
+MAX_TIMED_ENTRIES = 10**10
 
 
 def bare_product_seconds(rows: int, columns: int) -> float:
-    """Time a float32 product of this shape, one block of the result at a time."""
+    """Time a float32 product of this shape, one block of the result at a time.
+
+    A very large product is timed on some of its rows, and the time is scaled up.
+    """
+    timed = min(rows, MAX_TIMED_ENTRIES // columns)
     random, block = np.random.default_rng(0), 2048
-    left = random.random((rows, PRODUCT_DEPTH), np.float32)
+    left = random.random((timed, PRODUCT_DEPTH), np.float32)
     right = random.random((columns, PRODUCT_DEPTH), np.float32)
     result = np.empty((block, block), np.float32)
     start = time.perf_counter()
-    for first in range(0, rows, block):
+    for first in range(0, timed, block):
         for other in range(0, columns, block):
             A, B = left[first : first + block], right[other : other + block]
             np.matmul(A, B.T, out=result[: len(A), : len(B)])
-    return time.perf_counter() - start
+    return (time.perf_counter() - start) * rows / timed
 
 
 def sampled_gap(model: mercer.SVC, data: Split) -> float:

@@ -20,18 +20,12 @@ ROUGH_ERROR = 1.0
 # The terms that a sum leaves out add up to about this many times the largest of them.
 _SKIPPED_TERMS = 10_000
 
-# A near Gram holds about this many bytes for each row and each unit of an entry's cost.
-_NEAR_BYTES = 16
-
 
 def fastest_form(gram: Gram, diagonal: Floats, ridge: Floats, memory: float) -> tuple[Gram, float]:
     """Return the near Gram if it pays and fits, or else the plain one, and the memory left."""
     negligible = ROUGH_ERROR * min(ridge.min() / (diagonal.max() or 1), 1) / _SKIPPED_TERMS
-    if (near := NearGram.of(gram, negligible)) is None:
-        return gram, memory
-    cost = near.float32_entry_cost()
-    held = _NEAR_BYTES * len(ridge) * cost if cost < math.inf else 0
-    return (near, memory - held) if held <= memory else (gram, memory)
+    near = NearGram.of(gram, negligible, memory)
+    return (gram, memory) if near is None else (near, memory - near.nbytes)
 
 
 def ridge_product(gram: Gram, ridge: Floats, error: float, *, single: bool = False) -> Operator:
