@@ -20,10 +20,7 @@ class CholeskyFactor {
   std::vector<Index> append(Index count, Entry entry, Accept accept, const Job& job) {
     if (count == 0) return {};
     const Index old = size_;
-    if (old + count > lower_.rows()) {
-      const Index capacity = round_up(3 * (old + count) / 2, 16) + 8;
-      lower_.conservativeResize(capacity, capacity);
-    }
+    if (old + count > lower_.rows()) grow(round_up(3 * (old + count) / 2, 16) + 8);
     // The offered rows are written below the factor. What the present rows explain is taken out of
     // them all at once, by matrix products.
     for (Index column = 0; column < old + count; ++column) {
@@ -102,6 +99,14 @@ class CholeskyFactor {
   }
 
  private:
+  // Only the triangle is copied, so that most of the new memory is never faulted in.
+  void grow(Index capacity) {
+    Eigen::MatrixXd larger(capacity, capacity);
+    larger.topLeftCorner(size_, size_).triangularView<Eigen::Lower>() =
+        lower_.topLeftCorner(size_, size_);
+    lower_.swap(larger);
+  }
+
   Eigen::MatrixXd lower_;
   Eigen::VectorXd spare_;
   Index size_ = 0;

@@ -202,7 +202,7 @@ class SupportVectorMachine(SolverOptions):
         bounds = data.class_weights[labels] * weights
         bounds[bounds > 0] *= self._fitted_cost
         support, coef = data.merged.spread(coef, bounds)
-        order = np.lexsort((support, labels[support]))
+        order = np.argsort(labels[support] * len(labels) + support)
         support, coef = support[order], coef[:, order]
 
         self.shape_fit_ = X.shape
