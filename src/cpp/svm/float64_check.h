@@ -2,6 +2,7 @@
 #pragma once
 
 #include "reductions/product.h"
+#include "reductions/symmetric_product.h"
 #include "svm/descent.h"
 
 namespace mercer {
@@ -52,7 +53,14 @@ class Float64Check {
     }
     const double deviation = std::sqrt(squared_norm * state_.rounding.observed_variance) / 2;
     if (4 * deviation > kObjectiveAccuracy * std::abs(variables_.objective())) {
-      recompute([&](Index at) { return variables_.beta[at] != 0; });
+      // The whole support is a symmetric block, which costs no more than half of its columns.
+      Index balance = 0;
+      const auto is_support = [&](Index at) { return variables_.beta[at] != 0; };
+      for (Index at = 0; at < variables_.size(); ++at) {
+        if (is_support(at)) balance += checked_[at] ? -1 : 1;
+      }
+      if (balance > 0) checked_.assign(checked_.size(), false);
+      recompute(is_support);
     }
   }
 
@@ -97,7 +105,12 @@ class Float64Check {
     if (positions.empty()) return;
     std::vector<double> sums(positions.size());
     const std::vector<Index> columns = take(variables_.row, positions);
-    add_product<double>({source_, support, columns}, coef, sums.data(), state_.job, is_precise);
+    const Block<double> block = {source_, support, columns};
+    if (columns == support && suits_symmetric_product(block)) {
+      add_symmetric_product(block, coef.data(), 1, sums.data(), state_.job);
+    } else {
+      add_product(block, coef, sums.data(), state_.job, is_precise);
+    }
     if (source_.near() == nullptr) {  // which keeps its own count
       state_.effort.entries_computed += std::ssize(support) * std::ssize(columns);
     }
