@@ -102,10 +102,14 @@ Index WorkingSet::sample_step(const Variables& variables, Index active, Index si
     threshold /= static_cast<double>(positions_.size());
   }
   Index violators = 0;
+  Index free = 0;
   for (Index at = 0; at < active; at += kCountedStep) {
     const bool violates = variables.rise(at) < threshold || variables.fall(at) > threshold;
+    free += variables.is_free(at) ? kCountedStep : 0;
     violators += violates && !variables.is_free(at) ? kCountedStep : 0;
   }
+  // With this many free variables the kernel is narrow, and the worst violators lie apart anyway.
+  if (free > size) return 1;
   return std::max<Index>(violators / size, 1);
 }
 
