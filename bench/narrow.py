@@ -48,7 +48,8 @@ def sampled_gap(model: mercer.SVC, data: Split) -> float:
         [random.choice(among, CHECKED_ROWS // 2) for among in (model.support_, len(data.y))]
     )
     scores = [
-        np.exp(-model.gamma * cdist(data.X[some], model.support_vectors_, "sqeuclidean")) @ coef
+        np.exp(-float(model.gamma) * cdist(data.X[some], model.support_vectors_, "sqeuclidean"))
+        @ coef
         for some in np.array_split(rows, 20)
     ]
     signs, beta = data.y[rows], np.bincount(model.support_, coef, len(data.y))[rows]

@@ -177,6 +177,22 @@ def test_a_prediction_with_groups_matches_the_formula():
     np.testing.assert_allclose(function(queries, 2)[::50], expected, rtol=0, atol=1e-12)
 
 
+def test_an_output_whose_centres_are_all_far_keeps_its_sign():
+    X, queries = cube(), cube(seed=2)
+    coef = np.column_stack([X[:, 0] < 0.8, X[:, 0] > 0.8]) * np.where(X[:, 1:2] < 0.5, 1.0, -1.0)
+    function = Expansion(RBF(gamma=1000), X, np.arange(ROWS), coef, np.zeros(2))
+    assert NearGram.of(function._against(queries, 2), 1e-14) is not None
+    some = np.flatnonzero(queries[:, 0] > 0.4)[:100]
+    expected = oracles.gram(function.kernel, queries[some], X) @ coef
+    np.testing.assert_allclose(function(queries, 2)[some], expected, rtol=1e-6)
+
+
+def test_a_near_gram_is_not_made_without_room():
+    gram = NARROW._gram(cube(), 2)
+    assert ROWS * 3 * 20 < (needed := NearGram.of(gram, 1e-8).nbytes) < ROWS * 200
+    assert NearGram.of(gram, 1e-8, needed - 1) is None
+
+
 def test_far_rows_keep_the_tiny_values_that_decide_their_class():
     X, queries = cube(), cube(seed=2)
     queries[::50, 0] = 1.25

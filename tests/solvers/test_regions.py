@@ -105,6 +105,21 @@ def test_threads_and_containers_change_no_bit():
         np.testing.assert_array_equal(found, expected)
 
 
+def test_the_cache_changes_no_bit():
+    random = np.random.default_rng(0)
+    places, clusters = random.random((7000, 2)), random.integers(8, size=(7000, 1))
+    X, y = np.hstack([places + 20 * clusters, random.random((7000, 200)) / 1e3]), places[:, 0] > 0.5
+    small, large = (SVC(C=1000, gamma=30, cache_size=size).fit(X, y) for size in (0.01, 100))
+    np.testing.assert_array_equal(small.dual_coef_, large.dual_coef_)
+
+
+def test_a_fit_with_no_free_variable_takes_few_steps():
+    X, y, _ = square()
+    model = SVC(C=1e-6, gamma=GAMMA).fit(X, y)
+    assert_certified(model, Dual.of_classes(NarrowMatrix(X), y, 1e-6))
+    assert model.n_iter_ < 20 * ROWS
+
+
 def test_a_sum_and_a_product_give_the_model_of_their_stored_matrix():
     X, y, _ = square()
     kernel = (RBF(gamma=GAMMA) + Laplacian(gamma=200)) * (Linear() + 1)
@@ -118,9 +133,15 @@ def test_a_sum_and_a_product_give_the_model_of_their_stored_matrix():
 def test_rows_that_float32_cannot_tell_apart_are_solved_in_float64():
     X, y, _ = square()
     X = X + np.column_stack([1e6 * (np.arange(ROWS) % 10), np.zeros(ROWS)])
-    for precision in "auto", "float32":
-        model = SVC(gamma=GAMMA, precision=precision).fit(X, y)
-        assert_certified(model, Dual.of_classes(NarrowMatrix(X), y, 1))
+    model = SVC(gamma=GAMMA).fit(X, y)
+    assert_certified(model, Dual.of_classes(NarrowMatrix(X), y, 1))
+
+
+def test_a_float32_fit_that_needs_float64_is_checked():
+    X, y, _ = square()
+    X = X + np.column_stack([1e6 * (np.arange(ROWS) % 2), np.zeros(ROWS)])
+    model = SVC(C=100, gamma=3000, precision="float32", shrinking=False).fit(X, y)
+    assert_certified(model, Dual.of_classes(NarrowMatrix(X, 3000), y, 100))
 
 
 def test_the_work_grows_with_the_rows_at_one_density():

@@ -1,3 +1,4 @@
+import re
 import signal
 import subprocess
 import sys
@@ -67,7 +68,7 @@ def test_an_exception_in_a_kernel_comes_through():
 
 def test_verbose_shows_a_progress_bar(capsys):
     SVC(verbose=True).fit(*blobs())
-    assert "SVC: 100%" in capsys.readouterr().err
+    assert re.search(r"SVC: 100%.*00:00 left", capsys.readouterr().err)
 
 
 # Each would run for many minutes.

@@ -272,7 +272,8 @@ Stop Descent<Scalar>::run(double tolerance) {
       stalled_ = false;
       continue;
     }
-    state_.report_progress(extremes.gap(), target);
+    state_.stage_progress.after_round(variables_, active_.size(), extremes, target,
+                                      state_.effort.steps);
     if (shrinks && !block_is_whole_) active_.shrink(extremes);
 
     solve_working_set(extremes, target);

@@ -18,7 +18,9 @@ class Multiplier {
 
   // `excess` is Σβ less its fixed value, after a sweep that has left this gap.
   void correct(double excess, double compliance, double gap) {
-    if (last_excess_ != 0 && std::abs(excess) > std::abs(last_excess_) / 2) {
+    // Without free variables, the size of the excess says nothing about the distance.
+    const bool is_jump = compliance == 0 && excess * last_excess_ < 0;
+    if (is_jump || (last_excess_ != 0 && std::abs(excess) > std::abs(last_excess_) / 2)) {
       const double factor = excess * last_excess_ < 0 ? kAfterOvershoot : kAfterShortStep;
       gain_ = std::clamp(gain_ * factor, kLeastGain, 1.0);
       longest_step_ *= factor;
@@ -27,6 +29,7 @@ class Multiplier {
     longest_step_ = std::max(longest_step_, kLeastShareOfGap * gap);
     doubt_ = excess == 0 ? 0 : std::min(std::abs(excess) / compliance, longest_step_ / gain_);
     threshold_ -= std::copysign(gain_ * doubt_, excess);
+    if (compliance == 0) doubt_ *= gain_;
   }
 
   // Returns an estimate of how far the threshold was from its right value, before the last step.

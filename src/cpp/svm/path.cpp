@@ -125,11 +125,13 @@ class PathSolver {
   // Returns nothing if the problem takes so much work that skipping will pay.
   std::optional<Stop> run_trial(double tolerance) {
     const Index max_steps = settings_.max_steps;
-    while (state_.effort.entries_computed < kTrialRows * variables_.size()) {
-      settings_.max_steps = std::min(max_steps, 2 * state_.effort.steps + kTrialRows);
+    const Effort& effort = state_.effort;
+    // Cached entries count too, or the result would depend on the cache.
+    while (effort.entries_computed + effort.entries_from_cache < kTrialRows * variables_.size()) {
+      settings_.max_steps = std::min(max_steps, 2 * effort.steps + kTrialRows);
       const Stop stop = run_rounds(tolerance);
       settings_.max_steps = max_steps;
-      if (stop != Stop::step_limit || state_.effort.steps >= max_steps) return stop;
+      if (stop != Stop::step_limit || effort.steps >= max_steps) return stop;
     }
     return std::nullopt;
   }
@@ -222,7 +224,10 @@ class PathSolver {
   }
 
   Stop descend(const Stage& stage) {
-    if (!sources().exact) return run(stage.tolerance);
+    if (!sources().exact) {
+      const Stop stop = run(stage.tolerance);
+      if (!sources().exact) return stop;  // a near Gram may have needed float64
+    }
     if (single_) {
       if (const auto stop = descend_checked(stage)) return *stop;
       start_descent(false);

@@ -14,6 +14,9 @@ namespace {
 constexpr Index kRegionSize = 1023;  // and the reservoir
 constexpr Index kRegionStepsPerVariable = 100;
 
+// The reservoir's room is the sum of a region's bounds, which must not overflow.
+constexpr double kLargestBound = 1e300;
+
 // A region is solved until its gap is the first share of what it was, or the second share of the
 // whole problem's.
 constexpr double kOwnShare = 0.05;
@@ -183,7 +186,7 @@ class RegionalDescent {
     }
     ++sweeps_;
     gap = gap_of(set);
-    state_.report_progress(std::max({gap, multiplier_.doubt(), target_}), target_);
+    state_.stage_progress.after_sweep(std::max(gap, multiplier_.doubt()), target_);
     if (problem_.sum) {
       if (!compliance_) compliance_ = sum_of(sum_direction(set));
       multiplier_.correct(excess_, *compliance_, gap);
@@ -283,7 +286,8 @@ class RegionalDescent {
 }  // namespace
 
 bool suits_regions(const Variables& variables) {
-  return !variables.has_norm && std::ranges::max(variables.upper) < kInfinity;
+  return !variables.has_norm && std::ranges::max(variables.upper) < kLargestBound &&
+         std::ranges::min(variables.lower) > -kLargestBound;
 }
 
 template <class Scalar>

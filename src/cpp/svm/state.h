@@ -2,6 +2,7 @@
 #pragma once
 
 #include "svm/feasibility.h"
+#include "svm/progress.h"
 
 namespace mercer {
 
@@ -36,8 +37,7 @@ struct SolverState {
   GapUnit unit;
 
   Effort effort = {};
-  Index stage = 0;
-  double first_gap = 0;
+  StageProgress stage_progress = {progress, 0};
   Rounding rounding = {};
   std::vector<double> diagonal = {};  // |Kᵢᵢ| by id, once a stage has started away from zero
   double row_score = 0;               // the median of a row's bound times |Kᵢᵢ|
@@ -67,8 +67,7 @@ struct SolverState {
 
   void begin_stage(Index index) {
     effort = {};
-    stage = index;
-    first_gap = 0;
+    stage_progress = {progress, index};
   }
 
   void scale_beta(double factor) {
@@ -76,14 +75,6 @@ struct SolverState {
     mercer::scale_beta(variables, factor);
     rounding.weighted_norm_squared *= factor * factor;
     rounding.observed_variance *= factor * factor;
-  }
-
-  // The gap falls about geometrically, so progress is measured by its logarithm.
-  void report_progress(double gap, double target) {
-    first_gap = std::max(first_gap, gap);
-    const double share = std::log(first_gap / gap) / std::log(first_gap / target);
-    const double done = static_cast<double>(stage) + share;
-    if (done > progress && share < 1) progress = done;
   }
 };
 

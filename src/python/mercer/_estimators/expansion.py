@@ -30,8 +30,8 @@ _FLOAT32_ROUNDOFF = float(np.finfo(np.float32).eps) / 2
 # The terms that a prediction skips add up to at most this share of the largest possible term. That
 # is about the rounding error of the sum.
 _NEGLIGIBLE = 1e-14
-# A row is predicted again with all its terms, unless its result is this many times that error.
-_SAFE_RESULT = 1e9
+# A row is predicted again with all its terms, unless each output is this many times that error.
+_SAFE_RESULT = 1e6
 
 
 class Groups(NamedTuple):
@@ -119,8 +119,8 @@ class Expansion:
         if near is None or not (error := _NEGLIGIBLE * near.largest * self._coef_scale) < math.inf:
             return sums_on(gram)
         sums = sums_on(near.within(error))
-        # Far from every centre, the tiny terms are all that tells the outputs apart.
-        faint = np.flatnonzero(np.abs(sums + self.intercept).max(axis=1) < _SAFE_RESULT * error)
+        # Far from an output's centres, the tiny terms still decide its sign and its rank.
+        faint = np.flatnonzero(np.abs(sums + self.intercept).min(axis=1) < _SAFE_RESULT * error)
         sums[faint] = sums_on(gram.subset(None, faint))
         return sums
 
