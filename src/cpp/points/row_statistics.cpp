@@ -92,7 +92,7 @@ EqualRows group_equal_rows(const Input& input, Indices rows, std::span<const dou
   team.parallel_for(2, [&](Index half, int) {
     half == 0 ? std::sort(entries.begin(), middle) : std::sort(middle, entries.end());
   });
-  std::inplace_merge(entries.begin(), middle, entries.end());
+  std::ranges::inplace_merge(entries, middle);
 
   std::vector<char> is_copy(entries.size());
   team.parallel_for(ceil_div(std::ssize(rows), kRowsPerTask), [&](Index task, int) {

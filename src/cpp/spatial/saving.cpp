@@ -61,18 +61,18 @@ std::shared_ptr<const Envelope> useful_envelope(const Submatrix& matrix, double 
     return nullptr;
 
   const std::vector<Index> probes = spread_sample(matrix.rows, kProbeRows);
-  std::optional<Envelope> envelope;
-  const auto keeps_too_much = [&](Index count, Index block_size) {
+  const auto on_sample = [&](Index count, Index block_size) -> std::shared_ptr<const Envelope> {
     const std::vector<Index> sample = spread_sample(matrix.columns, count);
-    envelope = Envelope::of(*gram, sample, job);
-    return !envelope || kept_share(*envelope, *gram, probes, sample, block_size, negligible,
-                                   job.serial()) > kMaxKeptShare;
+    std::optional<Envelope> envelope = Envelope::of(*gram, sample, job);
+    if (!envelope) return nullptr;
+    const double kept =
+        kept_share(*envelope, *gram, probes, sample, block_size, negligible, job.serial());
+    return kept > kMaxKeptShare ? nullptr : std::make_shared<Envelope>(std::move(*envelope));
   };
   // Most kernels are so wide that even boxes around a few single points show it.
-  if (keeps_too_much(kProbeRows, 1)) return nullptr;
-  const Index count = std::clamp(std::ssize(matrix.columns) / 8, kLeastSample, kLargestSample);
-  if (keeps_too_much(count, kBlockSize / 2)) return nullptr;
-  return std::make_shared<Envelope>(std::move(*envelope));
+  if (!on_sample(kProbeRows, 1)) return nullptr;
+  return on_sample(std::clamp(std::ssize(matrix.columns) / 8, kLeastSample, kLargestSample),
+                   kBlockSize / 2);
 }
 
 }  // namespace mercer

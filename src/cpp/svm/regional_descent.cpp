@@ -41,7 +41,7 @@ constexpr double kRegionMargin = 0.05;
 constexpr Index kPatience = 500;
 
 // A gap within this many rounding errors is only noise.
-constexpr double kNoiseErrors = 8;
+constexpr double kNoisyGap = 8;
 
 // The compliance is estimated to about this share.
 constexpr double kComplianceError = 0.01;
@@ -110,7 +110,7 @@ class RegionalDescent {
     const auto [lowest, highest] = std::ranges::minmax(all.beta);
     const double terms =
         kRoundoff<Scalar> * largest_change_ + kRoundoff<double> * std::max(-lowest, highest);
-    return kNoiseErrors *
+    return kNoisyGap *
            (terms * kernel_bound(near_) + kRoundoff<double> * std::abs(multiplier_.threshold()));
   }
 
@@ -181,6 +181,7 @@ class RegionalDescent {
     for (const std::vector<Index>& wave : waves) {
       if (is_at_limit()) break;
       std::vector<std::vector<Index>> members;
+      members.reserve(wave.size());
       for (const Index region : wave) members.push_back(take(candidates, regions.members(region)));
       solve_wave(set, members, std::max(target_ / 2, kWholeShare * gap));
     }
@@ -255,7 +256,7 @@ class RegionalDescent {
     std::vector<double> direction = sum_direction(all);
     std::vector<double> beta = all.beta;
     for (int pass = 0; pass < kSpreadingPasses; ++pass) {
-      const double shift = (*problem_.sum - sum_of(beta)) / sum_of(direction);
+      const double shift = (problem_.sum.value_or(0) - sum_of(beta)) / sum_of(direction);
       if (!std::isfinite(shift)) break;
       for (Index at = 0; at < all.size(); ++at) {
         const double wanted = beta[at] + shift * direction[at];

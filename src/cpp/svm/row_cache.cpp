@@ -39,7 +39,7 @@ Scalar* RowCache<Scalar>::take_page() {
     Buffer<std::byte>& memory = spare_ != nullptr && count == kChunkPages
                                     ? borrowed_chunks_.emplace_back(spare_->take())
                                     : own_chunks_.emplace_back(count * kPageSize * kBytes<Scalar>);
-    auto* chunk = static_cast<Scalar*>(static_cast<void*>(memory.data()));
+    auto* chunk = reinterpret_cast<Scalar*>(memory.data());
     unallocated_pages_ -= count;
     for (Index page = count - 1; page >= 0; --page) free_pages_.push_back(chunk + page * kPageSize);
   }
