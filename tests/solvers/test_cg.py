@@ -70,3 +70,16 @@ def test_a_failure_says_which_kind_it_is(rng):
     assert short.residual == pytest.approx(true_residual(A, short.x, right))
     indefinite = solve((A - 9 * np.eye(SIZE)).__matmul__, right, 1e-8, A.__matmul__)
     assert (indefinite.converged, indefinite.broke_down) == (False, True)
+
+
+def test_patience_ends_only_a_run_that_is_far_from_done(rng):
+    A, right = with_eigenvalues(np.geomspace(1, 300, SIZE), rng), rng.normal(size=(SIZE, 2))
+    system = LinearSystem(A.__matmul__, np.copy, np.ones(SIZE))
+    whole = solve(A.__matmul__, right, 1e-8)
+    patient, hasty = (
+        conjugate_gradients(system, right, 1e-8, 2000, ignore_progress, patience=patience)
+        for patience in (2 * whole.n_iter, whole.n_iter / 3)
+    )
+    assert (patient.converged, patient.n_iter) == (True, whole.n_iter)
+    assert (hasty.converged, hasty.broke_down) == (False, False)
+    assert hasty.n_iter < whole.n_iter / 10

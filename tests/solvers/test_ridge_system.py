@@ -127,3 +127,15 @@ def test_progress_rises_through_every_phase():
     system.solve(y[:, None], np.ones(1500), progress=shares.append)
     assert 0 <= min(shares) <= max(shares) <= 1
     assert np.diff(np.maximum.accumulate([0, *shares, 1])).max() < 0.1
+
+
+@pytest.mark.parametrize(("alpha", "solver"), [(1e-7, "cholesky"), (0.1, "cg")])
+def test_auto_soon_leaves_a_slow_run_for_the_factor(alpha, solver, steps, monkeypatch, rng):
+    X, y = rng.normal(size=(2000, 3)), rng.normal(size=2000)
+    # The factor now seems to take about 100 steps, as it does on 10,000 rows.
+    monkeypatch.setattr(ridge_system, "_ROWS_PER_CG_STEP", 0.4)
+    model = KernelRidge(alpha, kernel="rbf", gamma=3).fit(X, y)
+    assert model.solver_ == solver
+    assert 0 < steps[0] < 50
+    A = rbf_matrix(X, X, 3) + alpha * np.eye(2000)
+    assert_close(A @ model.dual_coef_, y, 1e-5)

@@ -31,6 +31,9 @@ _LEAST_FALL = 0.3
 # A residual that rounding keeps above the tolerance is still accepted if it is below this.
 _MAX_ROUNDING = 1e-6
 
+# The first steps say little about the pace, so it is judged only after this share of the patience.
+_TRIAL_SHARE = 0.2
+
 
 def _unchanged(V: Floats) -> Floats:
     return V
@@ -64,8 +67,12 @@ def conjugate_gradients(
     max_iter: int,
     progress: Progress,
     start: Floats | None = None,
+    patience: float = math.inf,
 ) -> IterativeSolution:
-    """Solve A·x = right, from zero or from `start`."""
+    """Solve A·x = right, from zero or from `start`.
+
+    It gives up early if, at the pace so far, it would need over `patience` further steps.
+    """
     scale = np.abs(right).max(axis=0)
     scale[scale == 0] = 1
     state = _Iteration(system, right / scale)
@@ -73,11 +80,15 @@ def conjugate_gradients(
         state.start_from(start / scale)
     errors, rough = state.errors(), system.multiply_roughly
     unsolved, first, n_iter, broke_down = errors > tol, errors.max(), 0, False
+    done = 0.0  # the share of the digits that has been gained
     while unsolved.any() and n_iter < max_iter and not broke_down:
         goals = np.maximum(_MARGIN * tol, _ROUGH_FALL * errors if rough else 0)
         while (active := unsolved & (state.errors() > goals)).any() and n_iter < max_iter:
             share = np.log(state.errors().max() / first) / np.log(tol / first)
-            progress(float(np.clip(share, 0, 1)))
+            progress(done := float(np.clip(share, done, 1)))
+            if n_iter > _TRIAL_SHARE * patience and n_iter * (1 - done) > patience * done:
+                max_iter = n_iter
+                break
             if broke_down := not state.step(active, rough or system.multiply):
                 break
             n_iter += 1

@@ -1,7 +1,7 @@
 """Kernel ridge as the system (K + diag(α / w))·c + b = y, with Σc = 0 if there is a b.
 
 It tries the methods that fit in memory, from the fastest to the most reliable: conjugate gradients
-for a limited number of steps, a float32 Cholesky factor with refinement, a float64 factor, and
+while they promise to win, a float32 Cholesky factor with refinement, a float64 factor, and
 conjugate gradients to the end.
 """
 
@@ -76,6 +76,7 @@ class _Method(NamedTuple):
     solver: str
     single: bool
     steps: int | None  # The next method takes over after this many. The last one has `None`.
+    patience: float = math.inf  # It takes over sooner if this many steps still seem to be needed.
 
 
 def require_solvable(size: int, settings: RidgeSettings) -> None:
@@ -178,7 +179,7 @@ class RidgeSystem:
         if solver == "cholesky" or (solver == "auto" and least_bytes <= memory):
             steps = int(size / (_ROWS_PER_CG_STEP * (cost + _PRECONDITIONER_COST)))
             if solver == "auto" and self._expects_fewer_steps_than(steps):
-                methods.append(_Method("cg", single, steps))
+                methods.append(_Method("cg", single, 2 * steps, patience=steps))
             if single and (size >= _ROWS_PER_COST * cost or not double_fits):
                 methods.append(_Method("cholesky", True, _MAX_REFINEMENTS))
             if solver == "cholesky" or double_fits:
@@ -208,7 +209,8 @@ class RidgeSystem:
         guess, steps = None if start is None else start.coef, method.steps or _MAX_CG_STEPS
         # A constant target becomes exactly zero. Steps could not reduce its rounding errors.
         middle = self._intercept * np.median(targets, axis=0)
-        found = conjugate_gradients(system, targets - middle, tol, steps, progress, guess)
+        right = targets - middle
+        found = conjugate_gradients(system, right, tol, steps, progress, guess, method.patience)
         if method.steps is None:
             self._check(found, targets, system.lengths[:, None])
         elif not found.converged:
