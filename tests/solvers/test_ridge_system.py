@@ -14,7 +14,7 @@ from mercer._solvers.linalg.preconditioner import Preconditioners
 from mercer._solvers.regression import system as ridge_system
 from mercer._solvers.regression.system import RidgeSettings, RidgeSystem
 from mercer._support.progress import ignore_progress
-from mercer.kernels import RBF
+from mercer.kernels import RBF, Custom
 from oracles import assert_close
 from samples import wave
 
@@ -139,3 +139,15 @@ def test_auto_soon_leaves_a_slow_run_for_the_factor(alpha, solver, steps, monkey
     assert 0 < steps[0] < 50
     A = rbf_matrix(X, X, 3) + alpha * np.eye(2000)
     assert_close(A @ model.dual_coef_, y, 1e-5)
+
+
+def test_a_kernel_in_python_is_evaluated_in_few_passes(rng):
+    X, y, entries = rng.normal(size=(1200, 5)), rng.normal(size=1200), []
+
+    def counted(A, B):
+        entries.append(len(A) * len(B))
+        return rbf_matrix(A, B, 0.2)
+
+    model = KernelRidge(0.1, kernel=Custom(counted), solver="cg").fit(X, y)
+    assert sum(entries) < 9 * 1200**2
+    assert_close(rbf_matrix(X, X, 0.2) @ model.dual_coef_ + 0.1 * model.dual_coef_, y, 1e-9)

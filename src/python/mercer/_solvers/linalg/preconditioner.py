@@ -92,6 +92,9 @@ class Preconditioners:
         self.gram, self._diagonal, self._memory = gram, diagonal, memory
         self._blocks: dict[tuple[int, int], list[Neighbourhood]] = {}
         self._effective_rank = _effective_rank(gram, diagonal)
+        # Without float32 or skipping, as with a kernel in Python, every step saved is worth more.
+        has_fast_steps = isinstance(gram, NearGram) or gram.float32_entry_cost() < math.inf
+        self._allowed_remainder = _REMAINDER_PER_LANDMARK if has_fast_steps else 0
 
     def is_cheap(self, ridge: Floats) -> bool:
         """Return whether K is so narrow or so smooth that a small preconditioner will do."""
@@ -148,7 +151,7 @@ class Preconditioners:
     ) -> InverseFactor | _Diagonal:
         explained = [np.einsum("ij,ij->i", F[rows], F[rows]) for rows in _pieces(*F.shape)]
         remainder = ((self._diagonal - np.concatenate(explained)) / ridge).sum()
-        if not width or remainder <= max(_SMALL_REMAINDER, _REMAINDER_PER_LANDMARK * F.shape[1]):
+        if not width or remainder <= max(_SMALL_REMAINDER, self._allowed_remainder * F.shape[1]):
             return _Diagonal((ridge**-0.5).astype(F.dtype))
         own = int(width * (_OWN_SHARE_BESIDE_F if F.shape[1] else _OWN_SHARE))
         if (sizes := (own, width - own)) not in self._blocks:
@@ -168,7 +171,7 @@ class Preconditioners:
         gram, share = self.gram.subset(sample, sample), len(sample) / len(ridge)
 
         def enough(done: int) -> float:
-            return share * (1 + _REMAINDER_PER_LANDMARK * done * (done / rank) ** 2)
+            return share * (1 + self._allowed_remainder * done * (done / rank) ** 2)
 
         factor = randomly_pivoted_cholesky(gram, rank, 1 / ridge[sample], random, enough=enough)
         return sample[factor.pivots]
