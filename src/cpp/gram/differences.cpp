@@ -41,7 +41,7 @@ class DifferenceReader final : public MetricReader<Scalar> {
     stride_ = tile_stride<Scalar>(std::ssize(columns));
     width_ = std::min(stride_, kPanelWidth<Scalar>);
     for (Index first = 0; first < stride_; first += width_) {
-      const auto points = addresses<kPanelWidth<Scalar>>(columns_, columns.subspan(first));
+      const auto points = columns_.template dense_rows<kPanelWidth<Scalar>>(columns.subspan(first));
       pack_panel(points.data(), width_, features_, &panels_[first * depth_]);
     }
     first_column_ = columns_.dense_row(columns.front());
@@ -60,7 +60,7 @@ class DifferenceReader final : public MetricReader<Scalar> {
   void read(Indices rows, Scalar* tile) override {
     const bool has_short_form = 2 * std::ssize(varying_) <= features_;
     for (Index first = 0; first < std::ssize(rows); first += kRegisterRows) {
-      Group group = addresses<kRegisterRows>(rows_, rows.subspan(first));
+      Group group = rows_.template dense_rows<kRegisterRows>(rows.subspan(first));
       prefetch_after(group);
       const bool is_short = has_short_form && agrees(group);
       if (is_short) shorten(group);
@@ -73,16 +73,6 @@ class DifferenceReader final : public MetricReader<Scalar> {
   }
 
  private:
-  // If there are fewer than kCount points, the last one is repeated.
-  template <Index kCount>
-  static std::array<const Scalar*, kCount> addresses(const View<Scalar>& view, Indices points) {
-    std::array<const Scalar*, kCount> rows;
-    for (Index at = 0; at < kCount; ++at) {
-      rows[at] = view.dense_row(points[std::min(at, std::ssize(points) - 1)]);
-    }
-    return rows;
-  }
-
   // In spatial order, the next rows are nearly always the next ones in memory.
   void prefetch_after(const Group& group) const {
     constexpr Index kLine = 64 / kBytes<Scalar>;

@@ -26,7 +26,7 @@ class DenseStrip {
   void pack(Indices columns) {
     width_ = tile_stride<Scalar>(std::ssize(columns));
     for (Index first = 0; first < width_; first += kPanelWidth<Scalar>) {
-      const auto points = addresses<kPanelWidth<Scalar>>(columns_, columns.subspan(first));
+      const auto points = columns_.template dense_rows<kPanelWidth<Scalar>>(columns.subspan(first));
       pack_panel(points.data(), std::min(width_, kPanelWidth<Scalar>), columns_.features,
                  panels_.data() + first * depth_);
     }
@@ -63,20 +63,10 @@ class DenseStrip {
   }
 
  private:
-  // If there are fewer than kCount points, the last one is repeated.
-  template <Index kCount>
-  static std::array<const Scalar*, kCount> addresses(const View<Scalar>& view, Indices points) {
-    std::array<const Scalar*, kCount> rows;
-    for (Index at = 0; at < kCount; ++at) {
-      rows[at] = view.dense_row(points[std::min(at, std::ssize(points) - 1)]);
-    }
-    return rows;
-  }
-
   template <Index kRows, Index kPackets = kPanelPackets, class Step, class Finish>
   [[gnu::noinline, gnu::flatten]] void fold_group(Indices rows, Index first, Step step,
                                                   Finish finish) const {
-    const auto points = addresses<kRows>(rows_, rows.subspan(first));
+    const auto points = rows_.template dense_rows<kRows>(rows.subspan(first));
     const Index features = rows_.features;
     const Index width = width_;
     const Index panel_size = depth_ * kPanelWidth<Scalar>;

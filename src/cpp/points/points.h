@@ -31,6 +31,15 @@ struct View {
 
   const Scalar* dense_row(Index point) const { return values.data() + point * features; }
 
+  // If there are fewer than kCount points, the last one is repeated.
+  template <Index kCount>
+  std::array<const Scalar*, kCount> dense_rows(Indices points) const {
+    std::array<const Scalar*, kCount> rows;
+    for (Index at = 0; at < kCount; ++at)
+      rows[at] = dense_row(points[std::min(at, std::ssize(points) - 1)]);
+    return rows;
+  }
+
   Input as_input() const {
     return {.rows = std::ssize(squared_norms),
             .features = features,

@@ -105,6 +105,7 @@ std::vector<std::vector<DualSolution>> solve_duals(std::span<const Submatrix> ma
   std::vector<Index> order = all_indices(std::ssize(tasks));
   std::ranges::stable_sort(order, std::greater{}, size);
   std::vector<double> costs;
+  costs.reserve(order.size());
   for (const Index index : order) costs.push_back(static_cast<double>(size(index) * size(index)));
   // The first tasks are the largest that can run together, so their shares fill the cache's memory.
   const Index at_once = std::min<Index>(calls_back ? 1 : job.threads(), std::ssize(tasks));
