@@ -99,6 +99,7 @@ def test_rows_that_boxes_cannot_separate_are_left_alone():
     assert near_of(NARROW, np.ones((ROWS, 3))) is None
 
 
+@pytest.mark.every_isa
 @pytest.mark.parametrize("levels", [20, 100])
 @pytest.mark.parametrize("single", [False, True])
 def test_sparse_rows_give_the_bits_of_dense_ones_on_any_threads(levels, single):
@@ -111,6 +112,7 @@ def test_sparse_rows_give_the_bits_of_dense_ones_on_any_threads(levels, single):
         np.testing.assert_array_equal(other.within(1e-9).matmul(V, single=single), expected)
 
 
+@pytest.mark.every_isa
 @pytest.mark.parametrize("single", [False, True])
 def test_an_entry_has_the_same_bits_in_any_tile(single):
     X = with_levels(20)
@@ -166,6 +168,7 @@ def test_neighbourhoods_are_a_partition_into_compact_blocks(seed):
     assert sum(np.ptp(X[block], axis=0).prod() for block in blocks) <= 1
 
 
+@pytest.mark.every_isa
 def test_a_prediction_with_groups_matches_the_formula():
     random = np.random.default_rng(1)
     X, queries, coef = cube(), cube(seed=2), random.normal(size=(ROWS, 2))

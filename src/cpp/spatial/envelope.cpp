@@ -64,7 +64,7 @@ std::optional<Program> bounding_program(const ComputedGram& gram, const Job& job
       if (power->exponent < 0) return std::nullopt;
     } else if (std::get<Operation>(instruction) == Operation::normalize) {
       if (varies.end()[-1] != 0 || varies.end()[-2] != 0) return std::nullopt;
-      varies.resize(varies.size() - 2);
+      varies.erase(varies.end() - 2, varies.end());
     } else {
       varies.end()[-2] = std::max(varies.end()[-2], varies.back());
       varies.pop_back();

@@ -117,7 +117,7 @@ KernelRows<Scalar>::KernelRows(const Source<Scalar>& source, const Variables& va
     cache_ = std::make_unique<RowCache<Scalar>>(variables.size(), settings.cache_bytes,
                                                 settings.spare_chunks);
     all_positions_ = all_indices(variables.size());
-    spent_.resize(variables.size());
+    spent_.assign(variables.size(), settings.caching == Caching::always ? kKeepingCost : 0);
   }
 }
 
