@@ -11,7 +11,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 import mercer
-from bench import auto, conditions, family, narrow, ridge, sweep, workloads
+from bench import auto, conditions, family, narrow, ridge, sweep, uncertainty, workloads
 from bench.against_numpy import compare, gram_cases, model_cases
 from bench.cache import compare_caching
 from bench.contention import compare_contention
@@ -30,6 +30,8 @@ SECTIONS = (
     "cache",
     "search",
     "probability",
+    "logistic",
+    "quantile",
     "nu",
     "sum",
     "ridge",
@@ -188,6 +190,10 @@ def run_section(section: str, options: argparse.Namespace) -> Iterator[Table]:
     if section == "probability":
         names = ("magic", "ijcnn1", "shuttle", "letter") if real else ("small",)
         return family.compare_probabilities(names, stopwatch)
+    if section == "logistic":
+        return uncertainty.compare_logistic("magic" if real else "small", stopwatch)
+    if section == "quantile":
+        return uncertainty.measure_quantiles("california" if real else "regression", stopwatch)
     if section == "nu":
         return family.compare_nu(("a9a", "magic") if real else ("small",), stopwatch)
     data = workloads.SVM_WORKLOADS["magic" if real else "small"].load()

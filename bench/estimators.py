@@ -15,6 +15,8 @@ _VARIANTS: dict[str, Any] = {
     "SVC, probability": mercer.SVC(probability=True),
     "KernelRidge, rbf": mercer.KernelRidge(kernel="rbf"),
     "KernelRidge, cg": mercer.KernelRidge(kernel="rbf", solver="cg"),
+    "KernelLogisticRegression, linear": mercer.KernelLogisticRegression(kernel="linear"),
+    "KernelQuantileRegressor, three": mercer.KernelQuantileRegressor([0.1, 0.5, 0.9]),
     "KernelPCA, rbf": mercer.KernelPCA(kernel="rbf"),
     "KernelPCA, 5 of rbf": mercer.KernelPCA(5, kernel="rbf"),
     "GPRegressor, sparse": mercer.GPRegressor(n_inducing=50),

@@ -53,6 +53,12 @@ LONG_WORK = {
     "LowRankRidgeCV": lambda: fit(m.LowRankRidgeCV(landmarks()), 200_000),
     "LowRankRidge": lambda: fit(m.LowRankRidge(landmarks()), 500_000),
     "LowRankSVC": lambda: fit(m.LowRankSVC(landmarks(300)), 500_000),
+    "KernelLogisticRegression": lambda: fit(m.KernelLogisticRegression(100), 50_000),
+    "KernelLogisticRegression, classes": lambda: fit_classes(
+        m.KernelLogisticRegression(), 50_000, 5
+    ),
+    "LowRankLogisticRegression": lambda: fit(m.LowRankLogisticRegression(landmarks(300)), 500_000),
+    "KernelQuantileRegressor": lambda: fit(m.KernelQuantileRegressor([0.1, 0.9]), 200_000),
     "Nystroem": lambda: fit(landmarks(3000, landmarks="kmeans"), 100_000),
     "KernelPCA": lambda: fit(m.KernelPCA(5, kernel="rbf"), 100_000),
     "KernelKMeans": lambda: fit(m.KernelKMeans(), 100_000),

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bench import against_numpy, auto, family, narrow, ridge, sweep, tables, workloads
+from bench import against_numpy, auto, family, narrow, ridge, sweep, tables, uncertainty, workloads
 from bench.cache import run_case
 from bench.measure import Stopwatch
 from bench.svm import compare_svms
@@ -47,6 +47,15 @@ def test_the_familys_entrants_agree():
     assert max(row["difference"] for row in table.rows) < 0.01
     [table] = family.compare_probabilities(["small"], stopwatch)
     assert table.rows[0]["log loss"] == pytest.approx(table.rows[0]["sklearn log loss"], rel=0.02)
+
+
+def test_the_uncertain_models_are_honest():
+    [table] = uncertainty.compare_logistic("small", Stopwatch(budget=0))
+    exact, low_rank, machine = (row["log loss"] for row in table.rows[-3:])
+    assert [low_rank, machine] == pytest.approx([exact, exact], abs=0.08)
+    [table] = uncertainty.measure_quantiles("regression", Stopwatch(budget=0))
+    for each in uncertainty.QUANTILES:
+        assert table.rows[0][f"below {each}"] == pytest.approx(each, abs=0.05)
 
 
 def test_the_sampled_gap_finds_the_models_own():

@@ -21,7 +21,8 @@ PYTHON_LAYERS = [
 # Within `_estimators`, the families build on each other in this order.
 ESTIMATOR_LAYERS = [
     *("__init__", "fields", "base", "linear_weights", "expansion", "classes", "distances"),
-    *("features", "centring", "search", "svm", "kernel_ridge", "low_rank", "gp"),
+    *("features", "centring", "dual_model", "newton", "search", "svm", "kernel_ridge"),
+    *("low_rank", "logistic", "gp"),
 ]
 EXTENSION = re.compile(r"mercer\._engine\.(native|_core|_cpu|.*\.core$)")
 PEER_SOLVERS = re.compile(

@@ -18,6 +18,7 @@ import mercer.dask
 from mercer import (
     SVC,
     ExplicitFeatures,
+    LowRankLogisticRegression,
     LowRankRidge,
     LowRankSVC,
     Nystroem,
@@ -138,6 +139,15 @@ def test_class_weights_and_named_classes(class_weight, dtype):
     assert_same_fit(LowRankSVC(landmarks(), class_weight=class_weight), (X, y, WEIGHTS), lazy)
 
 
+@pytest.mark.parametrize("y", [LABELS, LABELS > 0], ids=["three classes", "two classes"])
+def test_logistic_regression(y):
+    model = LowRankLogisticRegression(landmarks(), 10, "balanced")
+    model = assert_same_fit(model, (X, y, WEIGHTS), (chunked(X), chunked(y, 250), WEIGHTS))
+    assert_close(
+        mercer.dask.predict_proba(model, chunked(X)).compute(), model.predict_proba(X), 1e-12
+    )
+
+
 @pytest.mark.parametrize(("C", "distance"), [(1e-3, 1), (1e6, 4), (1e6, 12)])
 def test_easy_and_hard_margins(C, distance):
     rows, y = blobs(500, distance=distance)
@@ -193,7 +203,7 @@ def test_the_result_takes_more_rows_and_needs_no_dask(tmp_path):
 
 MISDECLARED = da.from_delayed(dask.delayed(np.ones)((5, 4)), (600, 4), float)
 REFUSED = [
-    (SVC(), chunked(X), LABELS, None, "takes a LowRankRidge or a LowRankSVC"),
+    (SVC(), chunked(X), LABELS, None, "takes a LowRankRidge, a LowRankSVC or a"),
     (LowRankRidge(), X, Y, None, "must be a Dask array"),
     (LowRankRidge(), chunked(X), None, None, "requires y"),
     (LowRankRidge(), chunked(X)[:0], Y[:0], None, "0 samples"),

@@ -1,5 +1,7 @@
 """The memory of ridge, the low-rank models and the feature maps, as a job grows."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -9,8 +11,11 @@ from sklearn.preprocessing import normalize
 
 from mercer import (
     ExplicitFeatures,
+    KernelLogisticRegression,
+    KernelQuantileRegressor,
     KernelRidge,
     KernelRidgeClassifier,
+    LowRankLogisticRegression,
     LowRankRidge,
     LowRankSVC,
     Nystroem,
@@ -52,6 +57,22 @@ def test_the_hinge_holds_no_matrix_of_rows_by_classes(rng):
     assert peak_megabytes(lambda: model.fit(X, y).predict(X)) < 100  # one such matrix takes 128
 
 
+def test_the_log_loss_holds_no_matrix_of_rows_by_classes(rng):
+    model = LowRankLogisticRegression(Nystroem(n_components=2, random_state=0), tol=1)
+    small, large = (
+        peak_megabytes(partial(model.fit, rng.normal(size=(rows, 2)), np.arange(rows) % 50))
+        for rows in (10_000, 30_000)
+    )
+    assert large - small < 4  # one such matrix would add 8
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_logistic_regression_keeps_to_max_memory(classes, rng):
+    X, y = rng.normal(size=(2500, 2)), np.arange(2500) % classes
+    model = KernelLogisticRegression(max_memory=6)
+    assert peak_megabytes(lambda: model.fit(X, y)) < 6  # half the matrix takes 25
+
+
 def wide_rows(width):
     columns = np.random.default_rng(0).choice(10, (60, 1)) + np.arange(0, 40, 10)
     values = np.random.default_rng(1).normal(size=240)
@@ -66,6 +87,8 @@ def wide_rows(width):
         KernelRidge(solver="cg"),
         KernelRidge(kernel="poly", gamma=0.1),
         KernelRidgeClassifier(gamma=0.1),
+        KernelLogisticRegression(kernel="linear"),
+        KernelQuantileRegressor(gamma=0.1, tol=1e-10),
         LowRankRidge(Nystroem("linear", n_components=20, random_state=0)),
         LowRankRidge(Nystroem(gamma=0.1, n_components=20, landmarks="kmeans", random_state=0)),
         LowRankSVC(
@@ -106,6 +129,7 @@ def test_max_memory_holds(options, shape, targets, rng):
     [
         lambda kernel: KernelRidgeClassifier(kernel=kernel, solver="cholesky", max_memory=1),
         lambda kernel: KernelRidgeClassifier(kernel=kernel, max_memory=1),
+        lambda kernel: KernelLogisticRegression(kernel=kernel, max_memory=1),
         lambda kernel: LowRankRidge(Nystroem(kernel, n_components=10**6, landmarks="kmeans")),
         lambda kernel: LowRankSVC(Nystroem(kernel, n_components=10**6, landmarks="rpcholesky")),
     ],

@@ -14,6 +14,7 @@ from mercer._estimators.kernel_learner import KernelLearner
 from mercer._estimators.kernel_ridge.exact import KernelRidge, KernelRidgeClassifier
 from mercer._estimators.kernel_ridge.search import KernelRidgeCV
 from mercer._estimators.kmeans import KernelKMeans
+from mercer._estimators.logistic import KernelLogisticRegression, LowRankLogisticRegression
 from mercer._estimators.low_rank.ridge import LowRankRidge
 from mercer._estimators.low_rank.ridge_search import LowRankRidgeCV
 from mercer._estimators.low_rank.svc import LowRankSVC
@@ -24,6 +25,7 @@ from mercer._estimators.perceptron import KernelPerceptron
 from mercer._estimators.svm.classifiers import SVC, NuSVC
 from mercer._estimators.svm.cv.estimators import SVCCV, SVRCV
 from mercer._estimators.svm.one_class import OneClassSVM
+from mercer._estimators.svm.quantile import KernelQuantileRegressor
 from mercer._estimators.svm.regressors import SVR, NuSVR
 from mercer._tables.auto.models import AutoClassifier, AutoRegressor
 from mercer._tables.table_encoder import TableEncoder
@@ -46,13 +48,16 @@ __all__ = [
     "Gram",
     "KernelKMeans",
     "KernelLearner",
+    "KernelLogisticRegression",
     "KernelNeighborsClassifier",
     "KernelNeighborsRegressor",
     "KernelPCA",
     "KernelPerceptron",
+    "KernelQuantileRegressor",
     "KernelRidge",
     "KernelRidgeCV",
     "KernelRidgeClassifier",
+    "LowRankLogisticRegression",
     "LowRankRidge",
     "LowRankRidgeCV",
     "LowRankSVC",

@@ -9,7 +9,7 @@ from mercer._engine.info import VERSION
 from mercer._tables.scaling import SCALES
 from mercer.io._reader.records import QUOTES, SEPARATOR_WORDS
 
-MODELS = ("svc", "nu-svc", "svr", "nu-svr", "one-class", "ridge", "auto")
+MODELS = ("svc", "nu-svc", "svr", "nu-svr", "one-class", "ridge", "logistic", "quantile", "auto")
 # The parameters of each kernel.
 KERNELS = {
     "rbf": ("gamma",),
@@ -57,6 +57,11 @@ _COLUMNS: dict[str, Any] = {"action": "append", "metavar": "COLUMNS"}
 
 def _gamma(text: str) -> float | str:
     return text if text in ("scale", "median", "auto") else float(_POSITIVE(text))
+
+
+def _quantiles(text: str) -> float | list[float]:
+    quantiles = sorted({float(_LEVEL(each)) for each in text.split(",")})
+    return quantiles if len(quantiles) > 1 else quantiles[0]
 
 
 def _separator(text: str) -> str:
@@ -127,6 +132,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--epsilon", type=_NON_NEGATIVE, help="the error that svr ignores, in the target's units")
     add("--nu", type=_SHARE, help="of nu-svc, nu-svr and one-class; default: 0.5")
     add("--alpha", type=_POSITIVE, help="the penalty of ridge; default: 1")
+    add("--quantile", type=_quantiles, help="of quantile, such as 0.05,0.5,0.95; default: 0.5")
     add("--class-weight", choices=("balanced",), help="give each class the same total weight")
     add("--probability", **_SWITCH, help="fit what predict --proba needs")
 

@@ -14,7 +14,7 @@ from mercer.io._reader.errors import FileError
 
 _REFUSED = {
     "learns its own kernels": ("kernel", "gamma", "degree", "coef0"),
-    "has no parameter to set or tune": ("C", "epsilon", "nu", "alpha", "tune"),
+    "has no parameter to set or tune": ("C", "epsilon", "nu", "alpha", "quantile", "tune"),
     "chooses its solver by the number of rows and by --max-time": ("landmarks", "exact"),
     "estimates its loss without folds": ("cv", "group", "scoring"),
     "predicts each class's true probability": ("class_weight",),

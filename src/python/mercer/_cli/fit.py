@@ -79,7 +79,8 @@ def _check_size(name: str, rows: int, spec: ModelSpec, options: Namespace) -> No
     is_linear_ridge = (spec.model, spec.kernel) == ("ridge", "linear")
     if spec.landmarks or options.exact or is_linear_ridge:
         return
-    remedy = "Use a sample of them" if spec.task == OUTLIER_DETECTION else "Pass --landmarks 2000"
+    has_no_approximation = spec.model in ("one-class", "quantile")
+    remedy = "Use a sample of them" if has_no_approximation else "Pass --landmarks 2000"
     if rows > _MOST_EXACT_ROWS:
         problem = (
             f"its {rows:,} rows are too many for the exact model, whose time grows with their "

@@ -13,7 +13,7 @@ from mercer.io._reader.errors import FileError, MissingExtraError
 # The flag for each parameter of the library. A remedy that needs any other parameter is left out.
 _FLAGS = {
     **{name: f"--{name}" for name in ("C", "gamma", "degree", "coef0", "epsilon", "nu", "alpha")},
-    **{name: f"--{name}" for name in ("categorical", "dayfirst", "missing")},
+    **{name: f"--{name}" for name in ("categorical", "dayfirst", "missing", "quantile")},
     **{"kernel": "--kernel", "n_components": "--landmarks", "features": "features (see --scale)"},
 }
 

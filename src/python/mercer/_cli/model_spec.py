@@ -11,10 +11,12 @@ from mercer._cli.data import warn_if_given
 from mercer._cli.training_set import CLASSIFICATION, REGRESSION
 from mercer._estimators.features.nystroem import Nystroem
 from mercer._estimators.kernel_ridge.exact import KernelRidge, KernelRidgeClassifier
+from mercer._estimators.logistic import KernelLogisticRegression, LowRankLogisticRegression
 from mercer._estimators.low_rank.ridge import LowRankRidge
 from mercer._estimators.low_rank.svc import LowRankSVC
 from mercer._estimators.svm.classifiers import SVC, NuSVC
 from mercer._estimators.svm.one_class import OneClassSVM
+from mercer._estimators.svm.quantile import KernelQuantileRegressor
 from mercer._estimators.svm.regressors import SVR, NuSVR
 from mercer._tables.models import SignClassifier
 
@@ -25,9 +27,13 @@ _PARAMETERS = {
     "nu-svr": ("C", "nu"),
     "one-class": ("nu",),
     "ridge": ("alpha",),
+    "logistic": ("C",),
+    "quantile": ("C", "quantile"),
 }
 _SVMS = {"svc": SVC, "nu-svc": NuSVC, "svr": SVR, "nu-svr": NuSVR, "one-class": OneClassSVM}
-_MODEL_FLAGS, _KERNEL_FLAGS = ("C", "epsilon", "nu", "alpha"), ("gamma", "degree", "coef0")
+_LOW_RANK_CLASSIFIERS = {"svc": LowRankSVC, "logistic": LowRankLogisticRegression}
+_MODEL_FLAGS = ("C", "epsilon", "nu", "alpha", "quantile")
+_KERNEL_FLAGS = ("gamma", "degree", "coef0")
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,7 @@ class ModelSpec:
 
     def free(self) -> list[str]:
         """Return the parameters that a search may choose."""
-        names = {*_PARAMETERS[self.model], *KERNELS[self.kernel]} - {"degree", "coef0"}
+        names = {*_PARAMETERS[self.model], *KERNELS[self.kernel]} - {"degree", "coef0", "quantile"}
         return sorted(names - self.fixed.keys())
 
     def run_arguments(self, *, show_progress: bool) -> dict[str, Any]:
@@ -74,14 +80,19 @@ class ModelSpec:
         values = {**self.fixed, **chosen}
         own = {name: values[name] for name in _PARAMETERS[self.model] if name in values}
         own |= self.run_arguments(show_progress=show_progress)
-        if self.landmarks and self.model == "svc":
-            return LowRankSVC(self.features(**chosen), class_weight=self.class_weight, **own)
+        if self.landmarks and self.model in _LOW_RANK_CLASSIFIERS:
+            kind = _LOW_RANK_CLASSIFIERS[self.model]
+            return kind(self.features(**chosen), class_weight=self.class_weight, **own)
         if self.landmarks:
             ridge = LowRankRidge(self.features(**chosen), **own)
             return (
                 SignClassifier(ridge, self.class_weight) if self.task == CLASSIFICATION else ridge
             )
         own |= self.kernel_arguments(**chosen)
+        if self.model == "logistic":
+            return KernelLogisticRegression(class_weight=self.class_weight, **own)
+        if self.model == "quantile":
+            return KernelQuantileRegressor(**own)
         if self.model != "ridge":
             return _SVMS[self.model](
                 **own, **self.classifier_arguments() if self.task == CLASSIFICATION else {}
@@ -93,8 +104,13 @@ class ModelSpec:
 
 def make_spec(options: Namespace, task: str) -> ModelSpec:
     model = _choose_model(options, task)
-    if options.probability and (options.landmarks or model not in ("svc", "nu-svc")):
-        raise ValueError("--probability needs --model svc or nu-svc, without --landmarks.")
+    if model == "logistic":
+        warn_if_given(
+            options, ["probability"], "on --model logistic, whose classes always have one"
+        )
+    elif options.probability and (options.landmarks or model not in ("svc", "nu-svc")):
+        problem = "--probability needs --model svc or nu-svc, without --landmarks."
+        raise ValueError(f"{problem} --model logistic always has probabilities.")
     used = {*_PARAMETERS[model], *KERNELS[options.kernel]}
     warn_if_given(options, [x for x in _MODEL_FLAGS if x not in used], f"on --model {model}")
     unused = [name for name in _KERNEL_FLAGS if name not in used]
@@ -126,8 +142,11 @@ def _choose_model(options: Namespace, task: str) -> str:
         return str(options.model or ("svc" if task == CLASSIFICATION else "svr"))
     if options.exact:
         raise ValueError("--exact and --landmarks exclude each other.")
-    if options.model == "one-class":
-        raise ValueError("--landmarks works with svc and ridge, but not with one-class.")
+    if options.model in ("one-class", "quantile"):
+        problem = f"works with svc, logistic and ridge, but not with {options.model}"
+        raise ValueError(f"--landmarks {problem}.")
+    if options.model == "logistic":
+        return "logistic"
     model = "svc" if task == CLASSIFICATION and options.model != "ridge" else "ridge"
     if options.model not in (None, model):
         warnings.warn(

@@ -9,7 +9,7 @@ import numpy as np
 from mercer._cli.data import describe_data, warn_if_given
 from mercer._cli.model_input import open_predictor, read_input
 from mercer._cli.output import require_writable
-from mercer._cli.report import labels_of, print_report, task_of
+from mercer._cli.report import labels_of, print_report, quantiles_of, task_of
 from mercer._cli.training_set import CLASSIFICATION
 from mercer._cli.writers import CONVERTED, Column, is_typed, require_room, write_columns
 from mercer._tables.names import counted, listed
@@ -25,7 +25,8 @@ def run(options: Namespace) -> None:
     if options.proba and not hasattr(model, "predict_proba"):
         raise FileError(options.model, "--proba needs a classifier fitted with --probability.")
     if options.interval and not hasattr(model, "predict_interval"):
-        raise FileError(options.model, "--interval needs a regressor fitted with --model auto.")
+        problem = "--interval needs a regressor fitted with --model auto or quantile."
+        raise FileError(options.model, problem)
     inputs = read_input(model, options)
     data, columns = inputs.data, []
     if isinstance(data, Table):
@@ -45,6 +46,8 @@ def run(options: Namespace) -> None:
         _warn_of_conversions(labels_of(model), options)
     elif predictions.ndim == 1:
         columns.append(Column("prediction", predictions))
+    elif quantiles := quantiles_of(model):
+        columns += map(Column, (f"quantile_{each}" for each in quantiles), predictions.T)
     else:
         columns += [Column(f"prediction_{at}", each) for at, each in enumerate(predictions.T, 1)]
     if options.proba:

@@ -17,7 +17,7 @@ from mercer._tables.summary import describe_columns
 from mercer._tables.table_encoder import TableEncoder
 from mercer.kernels import Kernel
 
-_PARAMETERS = ("C", "nu", "epsilon", "alpha", "class_weight", "probability")
+_PARAMETERS = ("quantile", "C", "nu", "epsilon", "alpha", "class_weight", "probability")
 _MOST_LINES, _MOST_IMPORTANT = 50, 10
 _INNER = ("best_estimator_", "regressor_")
 
@@ -45,6 +45,11 @@ def labels_of(model: Any) -> list[str]:
         return list(model.labels_)
     labels = model.classes_.tolist()
     return [str(x).removesuffix(".0") if isinstance(x, float) else str(x) for x in labels]
+
+
+def quantiles_of(model: Any) -> list[float]:
+    """Return the quantiles that the model predicts, if it predicts any."""
+    return [float(each) for each in getattr(_innermost(model), "quantiles_", [])]
 
 
 def layout_of(model: Any) -> FileLayout | None:

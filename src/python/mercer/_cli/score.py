@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import mean_pinball_loss
 
 from mercer._cli.data import NO_LABEL, describe_data, find_targets
 from mercer._cli.libsvm_text import SparseFile
 from mercer._cli.model_input import ModelInput, open_predictor, read_input
-from mercer._cli.report import labels_of, layout_of, print_report, task_of
+from mercer._cli.report import labels_of, layout_of, print_report, quantiles_of, task_of
 from mercer._cli.scorers import Answers, class_answers, named_score, rank_scores, scorer_names
 from mercer._cli.training_set import CLASSIFICATION, OUTLIER_DETECTION, REGRESSION
 from mercer._support.arrays import Floats, Indices
@@ -24,7 +25,7 @@ from mercer.io._reader.table import Table
 
 _LARGEST_PRINTED_MATRIX, _PRINTED_CONFUSIONS = 30, 10
 _LARGEST_SQUARE_MATRIX = 1000
-_TITLES = {"roc_auc": "AUC", "log_loss": "log loss"}
+_TITLES = {"roc_auc": "AUC", "log_loss": "log loss", "pinball_loss": "pinball loss"}
 _OUTLIER_LABELS = ["-1", "1"]
 
 
@@ -36,11 +37,14 @@ def run(options: Namespace) -> None:
     inputs = read_input(model, options)
     actual, rows = _read_targets(inputs, options.target, task)
     predicted = inputs.predictions()[rows]
-    if task == REGRESSION:
+    if quantiles := quantiles_of(model):
+        scores = _score_quantiles(actual, predicted.reshape(len(actual), -1), quantiles)
+        answers: Any = Answers(predicted)
+    elif task == REGRESSION:
         if predicted.size != len(actual):
             raise FileError(options.model, "it predicts several targets, but score takes one.")
         scores = _score_numbers(actual, predicted := predicted.ravel())
-        answers: Any = Answers(predicted)
+        answers = Answers(predicted)
     else:
         scores, labels = {}, _OUTLIER_LABELS
         if task == CLASSIFICATION:
@@ -102,6 +106,14 @@ def _score_numbers(actual: Floats, predicted: Floats) -> dict[str, Any]:
     return {"rmse": squared**0.5, "mae": float(np.abs(errors).mean()), "r2": r2}
 
 
+def _score_quantiles(actual: Floats, predicted: Floats, quantiles: list[float]) -> dict[str, Any]:
+    """Return the mean pinball loss, and the share of targets below each quantile."""
+    columns = dict(zip(quantiles, predicted.T, strict=True))
+    losses = [mean_pinball_loss(actual, values, alpha=each) for each, values in columns.items()]
+    shares = {f"below_{each}": float(np.mean(actual <= values)) for each, values in columns.items()}
+    return {"pinball_loss": float(np.mean(losses)), **shares}
+
+
 def _code_labels(labels: list[str], cells: Any) -> tuple[Indices, list[str]]:
     """Return each cell's position among the labels, and the labels with any new ones after them."""
     actual = places(labels, cells)
@@ -143,7 +155,7 @@ def _outlier_labels(cells: Any) -> Any:
 def _print_scores(read: str, scores: dict[str, Any]) -> None:
     report = {"read": read}
     for name, score in scores.items():
-        if name in ("outliers", "accuracy", "balanced_accuracy"):
+        if name in ("outliers", "accuracy", "balanced_accuracy") or name.startswith("below_"):
             report[name.replace("_", " ")] = f"{score:.2%}"
         elif not isinstance(score, list):
             report[_TITLES.get(name, name)] = "undefined" if score is None else f"{score:.6g}"

@@ -23,7 +23,10 @@ from mercer.io._reader.table import Table
 
 CLASSIFICATION, REGRESSION, OUTLIER_DETECTION = "classification", "regression", "outlier detection"
 
-_TASKS = {"svc": CLASSIFICATION, "nu-svc": CLASSIFICATION, "svr": REGRESSION, "nu-svr": REGRESSION}
+_TASKS = {
+    **dict.fromkeys(("svc", "nu-svc", "logistic"), CLASSIFICATION),
+    **dict.fromkeys(("svr", "nu-svr", "quantile"), REGRESSION),
+}
 _FEW_VALUES = 20
 
 

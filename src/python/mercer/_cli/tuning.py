@@ -27,6 +27,7 @@ from mercer._tables.models import TableRegressor
 from mercer.kernels._gamma import Sample
 
 _FOLDS = 5
+_PINBALL = "d2_pinball"
 _RANGES = {"C": (0.25, 1024), "alpha": (1e-4, 100)}
 _USUAL_NUS = [0.05, 0.1, 0.2, 0.35, 0.5, 0.7]
 _NUS = grids.Axis(_USUAL_NUS, [0.001, 0.003, 0.01, 0.02, *_USUAL_NUS, 0.85, 1], is_automatic=True)
@@ -51,6 +52,8 @@ class _InTargetUnits(RegressorMixin, BaseEstimator):
 
 def _make_scorer(name: str, model: Any) -> Any:
     """Return a scorer in the target's own units, which a percentage or logarithmic error needs."""
+    if name == _PINBALL:  # It has no unit.
+        return lambda regressor, X, y: regressor.score(X, y)
     scorer = get_scorer(name)
     if not isinstance(model, TableRegressor):
         return scorer
@@ -79,6 +82,8 @@ def _check_scoring(name: str | None, spec: ModelSpec, y: Any, folds: Splits, mod
     if name is None:
         if spec.task == CLASSIFICATION:
             return "accuracy"
+        if spec.model == "quantile":
+            return _PINBALL
         # R² of a single row is undefined.
         return "r2" if min(len(test) for _, test in folds) > 1 else "neg_mean_squared_error"
     if name not in get_scorer_names():

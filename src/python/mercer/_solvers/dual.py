@@ -59,6 +59,12 @@ def regression(targets: Floats, bounds: Floats, epsilon: float, *, intercept: bo
     return DualProblem(rows, -targets, -bounds, bounds, epsilon, 0.0 if intercept else None)
 
 
+def quantile(targets: Floats, costs: Floats, share: float, *, intercept: bool) -> DualProblem:
+    """Return the problem for the pinball loss, which puts this share of the targets below f."""
+    plain = regression(targets, costs, 0.0, intercept=intercept)
+    return plain._replace(lower=(share - 1) * costs, upper=share * costs)
+
+
 def nu_regression(targets: Floats, bounds: Floats, nu: float) -> DualProblem:
     """Return the problem in which the solver finds ε. Each row has the variables α and −α*."""
     [both] = classification(np.array([len(targets)]), np.array([[0, 0]]), bounds)

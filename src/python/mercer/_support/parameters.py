@@ -86,6 +86,12 @@ def check_fraction(name: str, value: object) -> float:
     return float(value)
 
 
+def check_level(name: str, value: object) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise _refusal(name, "between 0 and 1, such as 0.9", value)
+    return float(value)
+
+
 def check_scales(name: str, value: Any, *, allow_zero: bool = False) -> float | tuple[float, ...]:
     def check(number: object) -> float:
         return check_real(name, number, at_least=0) if allow_zero else check_positive(name, number)

@@ -11,22 +11,22 @@ from sklearn.utils import get_tags
 from mercer._estimators.base import all_or_nothing
 from mercer._estimators.classes import positive_classes
 from mercer._estimators.features.base import FeatureMap
+from mercer._estimators.low_rank.classifier import LowRankClassifier
 from mercer._estimators.low_rank.ridge import SOLVERS, LowRankRidge
-from mercer._estimators.low_rank.svc import LowRankSVC
+from mercer._solvers.newton.examples import Signs
 from mercer._solvers.regression.design_matrix import BasisFunctions, DesignMatrix
-from mercer._solvers.regression.hinge import Signs
 from mercer._solvers.regression.statistics import Origins, SufficientStatistics
 from mercer._support.arrays import LAZY_FORMAT, check_weights
 from mercer._support.parameters import check_alphas, check_choice, check_flag, check_positive
 from mercer._support.progress import Progress, part_of, progress_bar
 from mercer.dask._chunks import Chunk, Chunks
 from mercer.dask._graphs import added, require_lazy, send
-from mercer.dask._hinge import ChunkLabeller, RemoteExamples
+from mercer.dask._newton import ChunkLabeller, RemoteExamples
 from mercer.dask._sampling import RemoteRows
 from mercer.dask._summary import Summary, summarise
 from mercer.dask._validation import ChunkValidator
 
-Model = TypeVar("Model", bound=LowRankRidge | LowRankSVC)
+Model = TypeVar("Model", bound=LowRankRidge | LowRankClassifier)
 
 # Another library's transformer is fitted on a sample of this many rows.
 _FOREIGN_MAP_ROWS = 20_000
@@ -35,14 +35,14 @@ _MAP_SHARE = 0.1
 
 
 def fit(estimator: Model, X: Any, y: Any, sample_weight: Any = None) -> Model:
-    """Fit a `LowRankRidge` or a `LowRankSVC` in place, on Dask's current scheduler.
+    """Fit a low-rank model in place, on Dask's current scheduler.
 
     The result is the model that `estimator.fit` gives on the same rows. Only a bounded sample of
     the rows comes to the caller, for the feature map. If the fit fails, the estimator is unchanged.
 
     Parameters
     ----------
-    estimator : LowRankRidge or LowRankSVC
+    estimator : LowRankRidge, LowRankSVC or LowRankLogisticRegression
         The model to fit.
     X : Dask array or data frame
         The training rows. They are computed once for each pass, unless they are persisted.
@@ -53,13 +53,13 @@ def fit(estimator: Model, X: Any, y: Any, sample_weight: Any = None) -> Model:
 
     Returns
     -------
-    LowRankRidge or LowRankSVC
+    LowRankRidge, LowRankSVC or LowRankLogisticRegression
         The same estimator, now fitted.
     """
-    if not isinstance(estimator, LowRankRidge | LowRankSVC):
+    if not isinstance(estimator, LowRankRidge | LowRankClassifier):
         raise TypeError(
-            f"mercer.dask.fit takes a LowRankRidge or a LowRankSVC; got {type(estimator).__name__}."
-            " Fit any other model on rows that fit in memory."
+            "mercer.dask.fit takes a LowRankRidge, a LowRankSVC or a LowRankLogisticRegression; "
+            f"got {type(estimator).__name__}. Fit any other model on rows that fit in memory."
         )
     require_lazy(X, "use the estimator's own fit")
     if y is None:
@@ -70,7 +70,7 @@ def fit(estimator: Model, X: Any, y: Any, sample_weight: Any = None) -> Model:
 @all_or_nothing
 def _fit(model: Model, X: Any, y: Any, sample_weight: Any) -> Model:
     with progress_bar(type(model).__name__, model.verbose) as progress:
-        if isinstance(model, LowRankSVC):
+        if isinstance(model, LowRankClassifier):
             _fit_classifier(model, X, y, sample_weight, progress)
         else:
             _fit_ridge(model, X, y, sample_weight, progress)
@@ -106,7 +106,7 @@ def _chunk_statistics(
 
 
 def _fit_classifier(
-    model: LowRankSVC, X: Any, y: Any, sample_weight: Any, progress: Progress
+    model: LowRankClassifier, X: Any, y: Any, sample_weight: Any, progress: Progress
 ) -> None:
     settings = model._settings()
     chunks, validator = Chunks(X, y, sample_weight), ChunkValidator.like(model)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.utils.multiclass import check_classification_targets
 
 from mercer._estimators.classes import Classes, ClassWeight, find_classes
-from mercer._estimators.low_rank.svc import LowRankSVC
+from mercer._estimators.low_rank.classifier import LowRankClassifier
 from mercer._solvers.regression.design_matrix import ORIGIN_ROWS
 from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, is_frame, join_rows, take_rows
 from mercer.dask._chunks import Chunk, Chunks
@@ -50,7 +50,7 @@ def _of_chunk(
     rows = np.flatnonzero(weights)
     few = rows[:: len(rows) // math.ceil(share * len(y)) + 1]
     labels, totals = np.empty(0), np.empty(0)
-    if isinstance(validator.blank, LowRankSVC):
+    if isinstance(validator.blank, LowRankClassifier):
         check_classification_targets(y[:2])  # Labels of mixed types would fail in the sort.
         labels, totals = _totals(y, weights)
         check_classification_targets(_twice(labels))

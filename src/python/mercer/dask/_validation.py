@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from mercer._estimators.features.nystroem import Nystroem
 from mercer._estimators.low_rank.base import unfrozen
+from mercer._estimators.low_rank.classifier import LowRankClassifier
 from mercer._estimators.low_rank.ridge import LowRankRidge
-from mercer._estimators.low_rank.svc import LowRankSVC
 from mercer._support.arrays import Floats, Indices, Rows, check_weights, is_frame
 from mercer.dask._chunks import Chunk
 
@@ -27,13 +27,13 @@ class Checked(NamedTuple):
 class ChunkValidator:
     """Checks a chunk. It is sent with every task, so its estimator is blank and holds no map."""
 
-    blank: LowRankRidge | LowRankSVC
+    blank: LowRankRidge | LowRankClassifier
     keeps_frames: bool
     classes: NDArray[Any] | None = None  # Rows of any other class get no weight.
 
     @classmethod
-    def like(cls, estimator: LowRankRidge | LowRankSVC) -> Self:
-        blank = LowRankSVC() if isinstance(estimator, LowRankSVC) else LowRankRidge()
+    def like(cls, estimator: LowRankRidge | LowRankClassifier) -> Self:
+        blank = LowRankClassifier() if isinstance(estimator, LowRankClassifier) else LowRankRidge()
         if estimator._takes_objects():
             blank.features = Nystroem(unfrozen(estimator.features).kernel)
         return cls(blank, estimator._keeps_frames())

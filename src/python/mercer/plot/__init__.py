@@ -8,6 +8,7 @@ except ImportError as error:
     ) from error
 
 from mercer.plot._boundary import decision_boundary
+from mercer.plot._calibration import calibration
 from mercer.plot._curve import regression_curve
 from mercer.plot._matrices import approximation_error, kernel_matrix, spectrum
 from mercer.plot._search import search_map
@@ -15,6 +16,7 @@ from mercer.plot._warps import warps
 
 __all__ = [
     "approximation_error",
+    "calibration",
     "decision_boundary",
     "kernel_matrix",
     "regression_curve",

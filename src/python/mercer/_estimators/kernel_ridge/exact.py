@@ -2,22 +2,19 @@
 
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, NamedTuple, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.utils.validation import check_is_fitted
 
 from mercer._engine.threads import thread_count
 from mercer._estimators import fields
-from mercer._estimators.base import KernelEstimator, KernelLike, all_or_nothing
+from mercer._estimators.base import KernelLike, all_or_nothing
 from mercer._estimators.classes import AgainstRest, ClassWeight, find_classes, signs_against_rest
-from mercer._estimators.expansion import Expansion, Groups
+from mercer._estimators.dual_model import DualFunction, DualModel
 from mercer._estimators.features.monomial_form import ExactFeatures, column_offsets, feature_count
-from mercer._solvers.regression.design_matrix import BasisExpansion
 from mercer._solvers.regression.exact import LostDigitsError, RidgeProblem, solve_ridge
-from mercer._solvers.regression.outliers import LinearModel
 from mercer._solvers.regression.primal import primal_bytes, qr_bytes, solve_by_qr, solve_primal
 from mercer._solvers.regression.system import RidgeSettings
 from mercer._support.arrays import (
@@ -25,14 +22,11 @@ from mercer._support.arrays import (
     Indices,
     MatrixLike,
     Rows,
-    as_dense,
     check_targets,
     check_weights,
-    read_only,
     take_rows,
 )
-from mercer._support.derived import Derived
-from mercer._support.memory import memory_budget, require_memory, require_room
+from mercer._support.memory import memory_budget, require_memory
 from mercer._support.parameters import check_alphas, check_choice, check_flag, check_positive
 from mercer._support.progress import Progress, progress_bar
 from mercer.kernels import Linear
@@ -44,24 +38,9 @@ _MANY_ROWS = 1000
 _ROWS_PER_FEATURE = 10
 
 
-class _Solution(NamedTuple):
-    dual_coef: Floats
-    intercept: Floats
-    solver: str
-    primal_coef: Floats | None = None  # the weights of the kernel's exact features
-    offset: Floats | None = None  # the argument of those `ExactFeatures`
-
-
-class _PrimalWeights(fields.Maybe):
-    """The field of the primal weights, which saves them only while they are valid."""
-
-    def read(self, owner: Any, name: str) -> Any:
-        return owner._primal_weights()
-
-
 @dataclass(eq=False, repr=False)
-class _Ridge(KernelEstimator):
-    """The fit and the function that the regressor and the classifier share."""
+class _Ridge(DualModel):
+    """The fit that the regressor and the classifier share."""
 
     alpha: ArrayLike = 1
     _: KW_ONLY
@@ -76,34 +55,7 @@ class _Ridge(KernelEstimator):
     verbose: bool | int = False
     n_jobs: int | None = None
 
-    _saved: ClassVar[fields.Fields] = {
-        **fields.KERNEL,
-        "dual_coef_": fields.Reals("rows", "targets?"),
-        "X_fit_": fields.Centres("rows"),
-        "intercept_": fields.AnyOf(fields.Reals("targets"), fields.NUMBER),
-        "solver_": fields.TEXT,
-        "primal_coef": _PrimalWeights(fields.Reals("primal width", "targets")),
-        "primal_offset": fields.Sometimes(fields.Reals("features")),
-        "fitted": fields.Rebuilt(lambda ridge: (ridge.X_fit_, ridge.dual_coef_)),
-    }
-
-    @staticmethod
-    def _check_saved(state: fields.State, sizes: fields.Sizes) -> None:
-        if state["primal_coef"] is not None and not isinstance(state["kernel"], Linear):
-            fields.require(state.get("primal_offset") is not None, "primal_offset is missing")
-            width = feature_count(state["kernel"], (1, sizes["features"]))
-            fields.require(width == sizes["primal width"], "primal_coef does not suit the kernel")
-
-    @property
-    def coef_(self) -> Floats:
-        """The weight of each feature, with a row for each target. It needs the linear kernel."""
-        check_is_fitted(self)
-        if not isinstance(self._kernel, Linear):
-            raise AttributeError("coef_ is only available when using a linear kernel.")
-        shape = (np.size(self.intercept_), self.n_features_in_)
-        require_room(shape, 8, "coef_", "Use dual_coef_ and X_fit_, which stay sparse.")
-        weights = as_dense(cast(Expansion, self._expansion()).weights)
-        return np.asarray(weights[0] if self.dual_coef_.ndim == 1 else weights)
+    _saved: ClassVar[fields.Fields] = {**DualModel._saved, "solver_": fields.TEXT}
 
     def _fit(self, X: Rows, y: Floats, weights: Floats, sample_weights: Floats) -> Self:
         """Fit with `weights` in the loss. `sample_weights` are those that choose gamma."""
@@ -118,21 +70,13 @@ class _Ridge(KernelEstimator):
         self._kernel = self._resolve_kernel(Sample(X, rows, sample_weights[rows]))
         with progress_bar(type(self).__name__, self.verbose) as progress:
             problem = RidgeProblem(targets, weights, alphas, intercept)
-            solution = self._solve(X, rows, problem, settings, progress)
-        coef, bias, self.solver_, self._primal_coef, self._primal_offset = solution
-        if len(coef) < len(y):  # The solver left out the rows without weight.
-            coef = np.zeros(targets.shape)
-            coef[rows] = solution.dual_coef
-        self.dual_coef_ = read_only(coef.reshape(y.shape))
-        self.intercept_ = float(bias[0]) if y.ndim == 1 else read_only(bias)
-        self.X_fit_ = read_only(self._kernel._centres(X, np.arange(len(y))))
-        self._fitted = (self.X_fit_, self.dual_coef_)
-        self._packed: Derived[Expansion | BasisExpansion] = Derived()
+            function, self.solver_ = self._solve(X, rows, problem, settings, progress)
+        self._keep(X, rows, function, is_flat=y.ndim == 1)
         return self
 
     def _solve(
         self, X: Rows, rows: Indices, problem: RidgeProblem, settings: RidgeSettings, show: Progress
-    ) -> _Solution:
+    ) -> tuple[DualFunction, str]:
         """Solve on X's own columns, on the kernel matrix, or on the kernel's exact features.
 
         The features are used if they are few, or if the matrix loses the solution's digits.
@@ -140,18 +84,19 @@ class _Ridge(KernelEstimator):
         kernel, threads, alphas = self._kernel, thread_count(self.n_jobs), problem.alphas
         if self._solves_on_columns(len(rows), X, len(alphas), settings):
             model, dual = solve_primal(X, problem, settings.memory, threads)
-            return _Solution(dual, model.intercept, "primal", model.coef)
+            return DualFunction(dual, model.intercept, model.coef), "primal"
         problem, count = problem.of_rows(rows), feature_count(kernel, X.shape)
         has_features = alphas.all() and qr_bytes(len(rows), count, len(alphas)) <= settings.memory
         is_tall = len(rows) >= max(_MANY_ROWS, _ROWS_PER_FEATURE * count)
         if not (has_features and is_tall and settings.solver == "auto"):
             with suppress(LostDigitsError):
                 gram, strict = kernel._gram(X, threads, rows), bool(has_features)
-                return _Solution(*solve_ridge(gram, problem, settings, show, strict=strict))
+                coef, bias, solver = solve_ridge(gram, problem, settings, show, strict=strict)
+                return DualFunction(coef, bias), solver
         X = take_rows(X, rows)
         offset = column_offsets(X)
         model, dual = solve_by_qr(ExactFeatures(kernel, offset).block(X), problem, threads)
-        return _Solution(dual, model.intercept, "primal", model.coef, offset)
+        return DualFunction(dual, model.intercept, model.coef, offset), "primal"
 
     def _solves_on_columns(self, rows: int, X: Rows, targets: int, settings: RidgeSettings) -> bool:
         if not isinstance(self._kernel, Linear):
@@ -165,34 +110,6 @@ class _Ridge(KernelEstimator):
         what = f'solver="primal" on {X.shape[1]:,} features'
         require_memory(needed, settings.memory, what, 'Use solver="cg".')
         return True
-
-    def _values(self, X: MatrixLike) -> Floats:
-        X = self._check_queries(X)
-        values = self._expansion()(X, thread_count(self.n_jobs))
-        return values[:, 0] if self.dual_coef_.ndim == 1 else values
-
-    def _primal_weights(self) -> Floats | None:
-        """Return the primal weights, unless the user has replaced the dual ones or the rows."""
-        is_as_fitted = self._fitted[0] is self.X_fit_ and self._fitted[1] is self.dual_coef_
-        return self._primal_coef if is_as_fitted else None
-
-    def _expansion(self) -> Expansion | BasisExpansion:
-        """Return the fitted function."""
-
-        def make() -> Expansion | BasisExpansion:
-            kernel, intercept = self._kernel, np.atleast_1d(self.intercept_)
-            if (weights := self._primal_weights()) is None:
-                coef = self.dual_coef_.reshape(len(self.dual_coef_), -1)
-                return Expansion(kernel, self.X_fit_, np.arange(len(coef)), coef, intercept)
-            # At a small alpha, the weights would lose their digits on the way through the dual.
-            if not isinstance(kernel, Linear):
-                features = ExactFeatures(kernel, cast(Floats, self._primal_offset))
-                return BasisExpansion(features, LinearModel(weights, intercept))
-            each = np.arange(weights.shape[1])  # Each target's weights act as one centre.
-            ones, groups = np.ones((len(each), 1)), Groups(each + 1, each[:, None])
-            return Expansion(kernel, weights.T, each, ones, intercept, groups)
-
-        return self._packed.get((self.X_fit_, self.dual_coef_, self.intercept_), make)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

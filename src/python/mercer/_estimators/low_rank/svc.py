@@ -1,26 +1,21 @@
 """A support vector classifier on a feature map."""
 
-import warnings
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from sklearn.exceptions import ConvergenceWarning
 
-from mercer._estimators.base import all_or_nothing
-from mercer._estimators.classes import AgainstRest, ClassWeight, find_classes, positive_classes
-from mercer._estimators.fields import CLASSES, Count, Fields, Figures
-from mercer._estimators.low_rank.base import LINEAR, LowRankModel
-from mercer._solvers.regression import hinge
+from mercer._estimators.fields import Fields, Figures
+from mercer._estimators.low_rank.classifier import LowRankClassifier
+from mercer._solvers.newton.examples import Examples
+from mercer._solvers.newton.hinge import one_against_rest
+from mercer._solvers.newton.loop import NewtonSettings
 from mercer._solvers.regression.outliers import LinearModel
-from mercer._support.arrays import LAZY_FORMAT, MatrixLike, Rows
-from mercer._support.parameters import Message, check_flag, check_integer, check_positive
-from mercer._support.progress import Progress, progress_bar
+from mercer._support.progress import Progress
 
 
 @dataclass(eq=False, repr=False)
-class LowRankSVC(AgainstRest, LowRankModel):
+class LowRankSVC(LowRankClassifier):
     """A support vector classifier on a feature map ψ.
 
     For each class against the rest, it minimises ½‖θ‖² + C · Σ wᵢ max(0, 1 − yᵢ(ψ(xᵢ)·θ + b))². It
@@ -62,75 +57,14 @@ class LowRankSVC(AgainstRest, LowRankModel):
         The most steps that any function took.
     """
 
-    _is_flat = False
+    _saved: ClassVar[Fields] = {**LowRankClassifier._saved, "objective_": Figures("targets")}
 
-    features: Any = None
-    C: float = 1.0
-    class_weight: ClassWeight = None
-    _: KW_ONLY
-    fit_intercept: bool = True
-    tol: float = 1e-8
-    max_iter: int = 200
-    verbose: bool | int = False
-    n_jobs: int | None = None
-
-    _saved: ClassVar[Fields] = {
-        **LowRankModel._saved,
-        **CLASSES,
-        "functions": LINEAR.at("_linear"),
-        "objective_": Figures("targets"),
-        "n_iter_": Count(),
-    }
-
-    @all_or_nothing
-    def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the map, and then the labels y.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The training rows.
-        y : array-like of shape (n_samples,)
-            The labels.
-        sample_weight : array-like of shape (n_samples,), default=None
-            A weight of k counts as k copies of the row.
-
-        Returns
-        -------
-        self
-        """
-        settings = self._settings()
-        rows, y = self._check_examples(X, y)
-        self.classes_, factors, labels, weights = find_classes(y, sample_weight, self.class_weight)
-        signs = hinge.Signs(labels, positive_classes(len(factors)))
-        with progress_bar(type(self).__name__, self.verbose) as progress:
-            design = self._fit_map(X, rows, y, weights)
-            examples = hinge.LabelledRows(design, signs, factors[labels] * weights)
-            self._solve(examples, settings, progress)
-        return self
-
-    def _settings(self) -> hinge.HingeSettings:
-        return hinge.HingeSettings(
-            alpha=0.5 / check_positive("C", self.C),
-            intercept=check_flag("fit_intercept", self.fit_intercept),
-            tol=check_positive("tol", self.tol),
-            max_iter=check_integer("max_iter", self.max_iter, at_least=1),
-        )
-
-    def _check_examples(self, X: MatrixLike, y: ArrayLike) -> tuple[Rows, NDArray[Any]]:
-        rows, labels = self._check_training(X, y, form=LAZY_FORMAT)
-        return rows, labels
-
-    def _solve(
-        self, examples: hinge.Examples, settings: hinge.HingeSettings, progress: Progress
-    ) -> None:
+    def _solve(self, examples: Examples, settings: NewtonSettings, progress: Progress) -> None:
         threads = self._threads()
-        penalty = self._basis.penalty(threads)
-        solutions = list(hinge.one_against_rest(examples, penalty, settings, threads, progress))
+        found = one_against_rest(
+            examples, self._basis.penalty(threads), settings, threads, progress
+        )
+        solutions, objectives = zip(*found, strict=True)
         self._linear = LinearModel.joined(*(each.model for each in solutions))
-        self.objective_ = self.C * np.array([each.objective for each in solutions])
-        self.n_iter_ = max(each.n_iter for each in solutions)
-        if not all(each.converged for each in solutions):
-            problem = f"Newton's method stopped after {self.n_iter_} steps."
-            message = Message(problem, max_iter="raise {}", C="lower {}")
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        self.objective_ = self.C * np.array(objectives)
+        self._record([each.outcome for each in solutions])

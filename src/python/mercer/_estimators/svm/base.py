@@ -136,7 +136,7 @@ class SupportVectorMachine(SolverOptions):
                 break
         else:
             raise ValueError(self._UNBOUNDED_MESSAGE)
-        _require_precision(data, solutions, self.tol)
+        require_precision(data, solutions, self.tol)
         self._keep(data, data.weights, matrix, problems, solutions)
         if self.fit_status_:
             gaps = zip(solutions, self.kkt_gap_, strict=True)
@@ -278,7 +278,7 @@ class SupportVectorMachine(SolverOptions):
         return function(X, threads, float32_error, link or (lambda values: values[:, 0]))
 
 
-def _require_precision(data: TrainingSet, solutions: DualSolutions, tol: float) -> None:
+def require_precision(data: TrainingSet, solutions: DualSolutions, tol: float) -> None:
     """Raise a ValueError if rounding errors are far larger than the function's typical values."""
     for each in (each for each in solutions.unconverged() if each.stop == "rounding"):
         score = max(data.target_deviation, tol) if data.is_regression else each.gap_unit

@@ -39,6 +39,21 @@ def _unchanged(V: Floats) -> Floats:
     return V
 
 
+def robust_norms(V: Floats) -> Floats:
+    """Return the columns' norms, capped so that one huge entry cannot hide the others' errors."""
+    norms = np.linalg.norm(V, axis=0)
+    medians = np.array([np.median(v[v > 0]) if v.any() else 1 for v in np.abs(V).T])
+    usual = 100 * math.sqrt(len(V)) * medians
+    robust: Floats = np.where(norms > 0, np.clip(usual, 1e-6 * norms, norms), 1)
+    return robust
+
+
+def plain_norms(V: Floats) -> Floats:
+    """Return the columns' norms, with 1 in place of 0."""
+    norms = np.linalg.norm(V, axis=0)
+    return np.where(norms > 0, norms, 1)
+
+
 class LinearSystem(NamedTuple):
     """A symmetric positive definite A, as conjugate gradients see it."""
 
@@ -49,6 +64,7 @@ class LinearSystem(NamedTuple):
     # If x has a constraint, `precondition` must keep to it, and this removes the part of a residual
     # that the constraint's multiplier takes up.
     project: Operator = _unchanged
+    norms: Operator = robust_norms  # of b, to which the tolerance is relative
 
 
 class IterativeSolution(NamedTuple):
@@ -117,7 +133,7 @@ class _Iteration:
         self._residual = system.project(right.copy())
         self._direction, self._image = np.zeros((2, *right.shape))
         self._curvature = np.ones(right.shape[1])
-        self._sizes = robust_norms(self._residual * self._units)
+        self._sizes = system.norms(self._residual * self._units)
 
     def errors(self) -> Floats:
         """Return each column's relative residual."""
@@ -157,15 +173,6 @@ class _Iteration:
     def restart(self, columns: Flags) -> None:
         """Forget the last direction, which was made for another residual."""
         self._image[:, columns] = 0
-
-
-def robust_norms(V: Floats) -> Floats:
-    """Return the columns' norms, capped so that one huge entry cannot hide the others' errors."""
-    norms = np.linalg.norm(V, axis=0)
-    medians = np.array([np.median(v[v > 0]) if v.any() else 1 for v in np.abs(V).T])
-    usual = 100 * math.sqrt(len(V)) * medians
-    robust: Floats = np.where(norms > 0, np.clip(usual, 1e-6 * norms, norms), 1)
-    return robust
 
 
 def _dots(A: Floats, B: Floats) -> Floats:

@@ -73,6 +73,27 @@ class NormalEquations:
         inverses.warn_of_least_squares("The features' system", alpha)
         return inverses.pseudo_inverse(self._matrix(alpha), self.lengths(alpha), self._threads)
 
+    def whole_inverse(self, alpha: float, origin: Floats) -> Operator:
+        """Return the inverse with the mean and the outliers, for a column of unknowns.
+
+        Those are θ and then f at the features `origin`, which is 0 if there is no intercept.
+        """
+        inverse, lengths, threads = self.inverse(alpha), self.lengths(alpha), self._threads
+        features, targets, weights = self._statistics.outlier_rows()
+        outliers = WeightedRows(features - origin, 0 * targets, weights)
+        means, weight = self.mean.features - origin, self.mean.weights
+        intercept, rest = self._intercept, weight - self._mean_weight
+
+        def solve(right: Floats) -> Floats:
+            by_coef, by_bias = right[:-1], intercept * right[-1:]
+            rows = WeightedRows(means, by_bias / weight, rest), outliers
+            centred = by_coef - means.T * by_bias
+            return np.vstack(
+                add_outliers(centred, inverse, lengths, *rows, threads, intercept=intercept)
+            )
+
+        return solve
+
     def lengths(self, alpha: float) -> Floats:
         """Return the numbers that scale the system to about a unit diagonal."""
         return lengths_of(self._magnitudes(alpha))

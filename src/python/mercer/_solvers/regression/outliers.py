@@ -31,6 +31,9 @@ class LinearModel(NamedTuple):
         """Return one model with the targets of all."""
         return cls(*map(np.hstack, zip(*models, strict=True)))
 
+    def plus(self, other: "LinearModel", times: float) -> "LinearModel":
+        return LinearModel(*(a + times * b for a, b in zip(self, other, strict=True)))
+
 
 class WeightedRows(NamedTuple):
     features: Floats

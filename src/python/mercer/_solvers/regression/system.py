@@ -17,7 +17,14 @@ from sklearn.exceptions import ConvergenceWarning
 
 from mercer._engine.gram import Gram
 from mercer._engine.near import NearGram
-from mercer._solvers.linalg.cg import IterativeSolution, LinearSystem, Operator, conjugate_gradients
+from mercer._solvers.linalg.cg import (
+    IterativeSolution,
+    LinearSystem,
+    Operator,
+    conjugate_gradients,
+    plain_norms,
+    robust_norms,
+)
 from mercer._solvers.linalg.cholesky import Cholesky, NotPositiveDefiniteError, factor_entries
 from mercer._solvers.linalg.pivoted import lengths_of
 from mercer._solvers.linalg.preconditioner import Preconditioners
@@ -45,6 +52,7 @@ _ROWS_PER_CG_STEP = 2
 _USUAL_CG_STEPS = 90
 _FEW_CG_STEPS = 40
 _MAX_CG_STEPS = 2000
+_APPROXIMATE_SPEED_UP = 3  # An approximate solution takes this many times fewer steps.
 _CG_VECTORS = 16
 
 # The products that check a residual may leave out this share of the tolerance.
@@ -70,6 +78,13 @@ class RidgeSolution(NamedTuple):
     coef: Floats  # rows × targets
     intercept: Floats
     solver: str
+
+
+class Approximation(NamedTuple):
+    coef: Floats
+    intercept: Floats
+    sums: Floats  # K·c
+    is_accurate: bool  # whether it reached its tolerance
 
 
 class _Method(NamedTuple):
@@ -159,17 +174,41 @@ class RidgeSystem:
         `start` is a solution of this system for similar targets and weights. If the system is
         singular or indefinite, raise `NotPositiveDefiniteError`.
         """
+        guess = None if start is None else start.coef
+        found, solver = self._solve(targets, weights, guess, None, progress)
+        return RidgeSolution(found.coef, found.intercept, solver)
+
+    def approximate(
+        self, targets: Floats, weights: Floats, start: Floats | None, tol: float
+    ) -> Approximation:
+        """Solve until the residuals are at most `tol` times the targets, in the weighted norm.
+
+        The weights are a column, and `start` is any guess at c. This never warns.
+        """
+        if start is not None and self._intercept:
+            start = start - weights / weights.sum() * start.sum(axis=0)
+        return self._solve(targets, weights[:, 0], start, tol, ignore_progress)[0]
+
+    def _solve(
+        self,
+        targets: Floats,
+        weights: Floats,
+        start: Floats | None,
+        tol: float | None,
+        progress: Progress,
+    ) -> tuple[Approximation, str]:
+        """Return the solution and its solver. Without `tol`, the solution is the exact one."""
         if not np.array_equal(ridge := self._alpha / weights, self._ridge):
             self._ridge, self._inverse = ridge, None
-            self._methods = self._fastest_first()
+            self._methods = self._fastest_first(1 if tol is None else _APPROXIMATE_SPEED_UP)
         while self._methods:
             with suppress(NotPositiveDefiniteError):
-                if solution := self._solve_by(self._methods[0], targets, start, progress):
-                    return solution
+                if found := self._solve_by(self._methods[0], targets, start, tol, progress):
+                    return found, self._methods[0].solver
             self._methods, self._inverse = self._methods[1:], None
         raise NotPositiveDefiniteError
 
-    def _fastest_first(self) -> list[_Method]:
+    def _fastest_first(self, speed_up: int) -> list[_Method]:
         size, (solver, _, memory) = len(self._ridge), self._settings
         # An entry with no float32 form is expensive or stored. Either way, the factor is best.
         cost = self._gram.float32_entry_cost() + _COLUMN_COST * self._columns
@@ -178,7 +217,7 @@ class RidgeSystem:
         double_fits, methods = 8 * factor_entries(size) <= memory, []
         if solver == "cholesky" or (solver == "auto" and least_bytes <= memory):
             steps = int(size / (_ROWS_PER_CG_STEP * (cost + _PRECONDITIONER_COST)))
-            if solver == "auto" and self._expects_fewer_steps_than(steps):
+            if solver == "auto" and self._expects_fewer_steps_than(speed_up * steps):
                 methods.append(_Method("cg", single, 2 * steps, patience=steps))
             if single and (size >= _ROWS_PER_COST * cost or not double_fits):
                 methods.append(_Method("cholesky", True, _MAX_REFINEMENTS))
@@ -196,27 +235,33 @@ class RidgeSystem:
         return bool(((rounding < self._ridge) & (self._ridge < 1e30)).all())
 
     def _solve_by(
-        self, method: _Method, targets: Floats, start: RidgeSolution | None, progress: Progress
-    ) -> RidgeSolution | None:
+        self,
+        method: _Method,
+        targets: Floats,
+        start: Floats | None,
+        tol: float | None,
+        progress: Progress,
+    ) -> Approximation | None:
         """Return `None` if the method runs out of steps."""
         if self._inverse is None:
             inverse = self._prepare(method, part_of(progress, 0, _PREPARATION[method.solver]))
             self._inverse = solver_from(inverse, len(targets), intercept=self._intercept)
             progress = part_of(progress, _PREPARATION[method.solver], 1)
         if method.solver == "cholesky" and not method.single:
-            return RidgeSolution(*self._inverse(targets), method.solver)
-        system, tol = self._linear_system(method, self._inverse)
-        guess, steps = None if start is None else start.coef, method.steps or _MAX_CG_STEPS
+            coef, bias = self._inverse(targets)
+            return Approximation(coef, bias, targets - self._ridge[:, None] * coef - bias, True)
+        system, goal = self._linear_system(method, self._inverse, tol)
         # A constant target becomes exactly zero. Steps could not reduce its rounding errors.
         middle = self._intercept * np.median(targets, axis=0)
-        right = targets - middle
-        found = conjugate_gradients(system, right, tol, steps, progress, guess, method.patience)
-        if method.steps is None:
-            self._check(found, targets, system.lengths[:, None])
-        elif not found.converged:
+        right, steps = targets - middle, method.steps or _MAX_CG_STEPS
+        found = conjugate_gradients(system, right, goal, steps, progress, start, method.patience)
+        if method.steps is not None and not found.converged:
             return None
+        if method.steps is None and (tol is None or found.broke_down):
+            self._check(found, targets, system.lengths[:, None])
         bias = middle + self._bias(found.remainder, system.lengths)
-        return RidgeSolution(found.x, bias, method.solver)
+        sums = right - self._ridge[:, None] * found.x - found.remainder
+        return Approximation(found.x, bias, sums, found.converged)
 
     @cached_property
     def _preconditioners(self) -> Preconditioners:
@@ -232,25 +277,28 @@ class RidgeSystem:
         return Cholesky.of_gram(self._gram, self._ridge, progress, single=method.single).solve
 
     def _linear_system(
-        self, method: _Method, inverse: Callable[[Floats], tuple[Floats, Floats]]
+        self, method: _Method, inverse: Callable[[Floats], tuple[Floats, Floats]], tol: float | None
     ) -> tuple[LinearSystem, float]:
         """Return the system for c alone, and the residual to which it must be solved."""
-        gram, ridge, tol, roughly = self._gram, self._ridge, _REFINED_RESIDUAL, None
+        gram, ridge, goal, roughly = self._gram, self._ridge, _REFINED_RESIDUAL, None
         if method.solver == "cg":
-            gram, tol = self._preconditioners.gram, self._settings.tol
+            gram, goal = self._preconditioners.gram, self._settings.tol
             if method.single or isinstance(gram, NearGram):
                 roughly = ridge_product(gram, ridge, ROUGH_ERROR, single=method.single)
-        # A short row is not scaled up, or its residual would dominate.
-        diagonal = self.diagonal + ridge
-        lengths = lengths_of(np.maximum(diagonal, np.median(diagonal)))
+        if tol is None:  # A short row is not scaled up, or its residual would dominate.
+            diagonal = self.diagonal + ridge
+            lengths, norms = lengths_of(np.maximum(diagonal, np.median(diagonal))), robust_norms
+        else:
+            lengths, norms, goal = np.sqrt(ridge), plain_norms, tol
         system = LinearSystem(
-            ridge_product(gram, ridge, _SKIPPED_SHARE * tol),
+            ridge_product(gram, ridge, _SKIPPED_SHARE * goal),
             lambda V: inverse(V)[0],
             lengths,
             multiply_roughly=roughly,
             project=lambda V: V - self._bias(V, lengths),
+            norms=norms,
         )
-        return system, (1 - _SKIPPED_SHARE) * tol
+        return system, (1 - _SKIPPED_SHARE) * goal
 
     def _bias(self, remainder: Floats, lengths: Floats) -> Floats:
         """Return the b that leaves the least of y − (K + diag(α / w))·c."""

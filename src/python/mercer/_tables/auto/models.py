@@ -30,7 +30,7 @@ from mercer._support.arrays import (
     without_padding,
 )
 from mercer._support.memory import require_room
-from mercer._support.parameters import check_real
+from mercer._support.parameters import check_level
 from mercer._support.progress import part_of, progress_bar
 from mercer._tables.auto.base import AutoModel
 from mercer._tables.auto.predictor import CODING, PREDICTOR, Predictor
@@ -263,8 +263,7 @@ class AutoRegressor(RegressorMixin, AutoModel):
         ndarray of shape (n_queries, 2)
             The lower and the upper end. The interval always holds the result of `predict`.
         """
-        if not 0 < check_real("level", level) < 1:
-            raise ValueError(f"level must be between 0 and 1, such as 0.9; got {level!r}.")
+        check_level("level", level)
         encoded, threads = self._encoded(X), thread_count(self.n_jobs)
         scores = self._predictor(encoded, threads)
         rows = with_predictions(encoded, scores, self._ratios.edges)

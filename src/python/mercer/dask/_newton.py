@@ -1,10 +1,10 @@
-"""Run the passes of `LowRankSVC`'s Newton method over rows that are on a cluster.
+"""Run the passes of Newton's method over rows that are on a cluster.
 
-No vector over the rows is kept anywhere: a task computes its slacks again from the coefficients. A
-step takes two passes, one for the line search and one for the rows that cross the margin.
+No vector over the rows is kept anywhere: a task computes its values again from the coefficients. A
+step of the squared hinge takes two passes, one for the line search and one for the rows that cross
+the margin.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,8 +13,9 @@ import numpy as np
 from dask.delayed import Delayed
 
 from mercer._estimators.classes import positive_classes
+from mercer._solvers.newton.examples import LabelledRows, Signs, Slacks, Summand, should_recompute
+from mercer._solvers.newton.loop import MAX_STEP
 from mercer._solvers.regression.design_matrix import BasisFunctions, DesignMatrix
-from mercer._solvers.regression.hinge import MAX_STEP, LabelledRows, Line, Signs, should_recompute
 from mercer._solvers.regression.outliers import LinearModel
 from mercer._solvers.regression.statistics import Origins, SufficientStatistics
 from mercer._support.arrays import Floats
@@ -66,9 +67,8 @@ class RemoteExamples:
     def with_capped_weights(self, origin: Floats, limit: float) -> "RemoteExamples":
         return replace(self, labeller=replace(self.labeller, weight_cap=(origin, limit)))
 
-    def total(self, label: str, function: Callable[[LabelledRows], tuple[Any, ...]]) -> Any:
-        """Return the sums of the function's results over all chunks."""
-        of_chunk = partial(_labelled, function, self.labeller)
+    def total(self, label: str, summand: Summand) -> Any:
+        of_chunk = partial(_chunk_total, label, summand, self.labeller)
         return self.chunks.reduce(label, of_chunk, added, self.basis)
 
 
@@ -83,17 +83,16 @@ class _RemoteMargins:
     def inside_statistics(self) -> SufficientStatistics | None:
         return None if self._summed == 0 else self._statistics
 
-    def line(self, step: LinearModel) -> Line:
+    def line(self, step: LinearModel) -> Slacks:
         line = partial(_line, self._column, LinearModel.joined(self._model, step))
         products, weights, inside, changed = self._examples.total("line", line)
         self._step, self._clears_most = step, should_recompute(inside, changed)
         used = weights > 0
         gain = np.repeat([-1.0, 1.0], _BINS)[used]
-        return Line(gain * products[used] / weights[used], gain, weights[used], changed == 0)
+        return Slacks(gain * products[used] / weights[used], gain, weights[used], changed == 0)
 
     def move(self, length: float) -> float:
-        old, step = self._model, self._step
-        self._model = LinearModel(*(a + length * b for a, b in zip(old, step, strict=True)))
+        old, self._model = self._model, self._model.plus(self._step, length)
         models = LinearModel.joined(old, self._model)
         for recompute in (self._clears_most and length > 0.5, True):
             crossing = partial(_crossing, self._column, models, self._statistics.origins, recompute)
@@ -110,13 +109,10 @@ class _RemoteMargins:
         return float(loss)
 
 
-def _labelled(
-    function: Callable[[LabelledRows], Any],
-    labeller: ChunkLabeller,
-    chunk: Chunk,
-    basis: BasisFunctions,
+def _chunk_total(
+    label: str, summand: Summand, labeller: ChunkLabeller, chunk: Chunk, basis: BasisFunctions
 ) -> Any:
-    return function(labeller(chunk, basis))
+    return labeller(chunk, basis).total(label, summand)
 
 
 def _sums(origins: Origins, rows: LabelledRows) -> tuple[SufficientStatistics]:

@@ -1,0 +1,59 @@
+"""Measure the logistic and the quantile models, and how honest their predictions are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import log_loss, mean_pinball_loss
+
+import mercer
+from bench.measure import Stopwatch, in_own_process
+from bench.table import Table
+from bench.workloads import SVM_WORKLOADS, Split
+
+QUANTILES = (0.1, 0.5, 0.9)
+
+
+def fit(model: Any, data: Split, stopwatch: Stopwatch) -> tuple[float, float, Any]:
+    """Return the fit's time and memory, and the probabilities or predictions of the test rows."""
+    _, cost = stopwatch(lambda: model.fit(data.X, data.y))
+    answers = getattr(model, "predict_proba", model.predict)(data.X_test)
+    return cost.seconds, cost.megabytes or 0, answers
+
+
+def compare_logistic(name: str, stopwatch: Stopwatch) -> Iterator[Table]:
+    """Every model has the SVM suite's gamma. Ridge has the same penalty, alpha = 1 / C."""
+    workload = SVM_WORKLOADS[name]
+    data, gamma = workload.load(), workload.gamma
+    columns = {"model": "<26", "C": ">4g", "fit s": ">7.2f", "fit MB": ">6.0f"}
+    table = Table(f"Log loss on {name}", columns | {"ridge fits": ">10.2f", "log loss": ">8.4f"})
+    landmarks = mercer.Nystroem(gamma=gamma, n_components=1000, random_state=0)
+    for C in (1, workload.C):
+        ridge = mercer.KernelRidge(1 / C, kernel="rbf", gamma=gamma)
+        ridge_seconds = in_own_process(fit, ridge, data, stopwatch)[0]
+        for model in (
+            mercer.KernelLogisticRegression(C, gamma=gamma),
+            mercer.LowRankLogisticRegression(landmarks, C),
+            mercer.SVC(C=C, gamma=gamma, probability=True, random_state=0),
+        ):
+            seconds, megabytes, chances = in_own_process(fit, model, data, stopwatch)
+            loss = log_loss(data.y_test, chances)
+            table.add(type(model).__name__, C, seconds, megabytes, seconds / ridge_seconds, loss)
+    yield table
+
+
+def measure_quantiles(name: str, stopwatch: Stopwatch) -> Iterator[Table]:
+    workload = SVM_WORKLOADS[name]
+    data = workload.load()
+    shares = {f"below {each}": ">9.3f" for each in QUANTILES}
+    columns = {"C": ">4g", "fit s": ">7.2f", "fit MB": ">6.0f", "pinball loss": ">12.4f"}
+    table = Table(f"Quantiles on {name}", columns | shares)
+    for C in (1, workload.C):
+        model = mercer.KernelQuantileRegressor(QUANTILES, C, gamma=workload.gamma)
+        seconds, megabytes, values = in_own_process(fit, model, data, stopwatch)
+        pairs = zip(values.T, QUANTILES, strict=True)
+        loss = np.mean([mean_pinball_loss(data.y_test, f, alpha=each) for f, each in pairs])
+        table.add(C, seconds, megabytes, loss, *np.mean(data.y_test[:, None] <= values, axis=0))
+    yield table

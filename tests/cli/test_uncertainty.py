@@ -1,0 +1,57 @@
+"""The command's logistic and quantile models."""
+
+import json
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import mean_pinball_loss
+
+import mercer
+
+
+@pytest.mark.parametrize("landmarks", ["", "--landmarks 30"])
+def test_logistic_regression_has_probabilities(cli, people, landmarks):
+    flags = f"--model logistic --kernel linear --C 3 --class-weight balanced {landmarks}"
+    assert "LogisticRegression(C=3" in cli("fit people.csv -o m", flags)
+    X = mercer.load("m").encoder_.transform(people.drop(columns="label"))
+    expected = LogisticRegression(C=3, class_weight="balanced", tol=1e-10).fit(X, people.label)
+    found = cli.table("predict m people.csv --proba")
+    assert_allclose(found.probability_yes, expected.predict_proba(X)[:, 1], atol=1e-5)
+    assert "log loss" in cli("score m people.csv")
+
+
+def test_quantiles_are_in_the_targets_units(cli, prices):
+    cli("fit prices.csv -o m --model quantile --quantile 0.9,0.1,0.5")
+    found = cli.table("predict m prices.csv --interval 0.8")
+    assert list(found) == ["quantile_0.1", "quantile_0.5", "quantile_0.9", "lower", "upper"]
+    assert_allclose(found[["lower", "upper"]], found[["quantile_0.1", "quantile_0.9"]])
+    # The rows that lie on a function may count on either side.
+    assert np.mean(prices.price < found["quantile_0.1"] - 50) <= 0.1
+    assert np.mean(prices.price < found["quantile_0.9"] + 50) >= 0.9
+    scores = json.loads(cli("score m prices.csv --json"))
+    losses = [
+        mean_pinball_loss(prices.price, found[f"quantile_{q}"], alpha=q) for q in (0.1, 0.5, 0.9)
+    ]
+    assert scores["pinball_loss"] == pytest.approx(np.mean(losses))
+    assert scores["below_0.9"] == np.mean(prices.price <= found["quantile_0.9"])
+    assert "both in --quantile" in cli.error("predict m prices.csv --interval 0.9")
+
+
+@pytest.mark.parametrize(
+    ("flags", "score"),
+    [
+        ("people.csv --model logistic --scoring neg_log_loss", "neg_log_loss"),
+        ("prices.csv --model quantile --quantile 0.2,0.8", "d2_pinball"),
+    ],
+)
+def test_tuning(cli, prices, flags, score):
+    assert score in cli.run("fit -o m --tune --cv 2 --gamma 0.1", flags).out
+
+
+def test_flags_that_do_not_suit(cli, prices):
+    assert "between 0 and 1" in cli.error("fit prices.csv -o m --model quantile --quantile 0.5,90")
+    assert "not with quantile" in cli.error("fit prices.csv -o m --model quantile --landmarks 9")
+    assert "--quantile" in cli.warning("fit prices.csv -o m --quantile 0.9")
+    assert "always have" in cli.warning("fit people.csv -o m --model logistic --probability")
