@@ -24,6 +24,7 @@ nav:
       - docs/tuning.md
       - docs/ridge.md
       - docs/large.md
+      - docs/uncertainty.md
       - docs/kernelised.md
       - docs/learning.md
       - docs/dask.md
