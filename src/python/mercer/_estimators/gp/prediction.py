@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from mercer._engine import linalg
 from mercer._engine.gram import Against
 from mercer._engine.threads import thread_count
-from mercer._estimators.base import KernelEstimator, RandomStateLike
+from mercer._estimators.base import RandomStateLike
 from mercer._estimators.expansion import Expansion
 from mercer._estimators.fields import (
     CACHE,
@@ -27,6 +27,7 @@ from mercer._estimators.fields import (
     State,
     require,
 )
+from mercer._estimators.gp.arguments import ProcessEstimator
 from mercer._solvers.gp.evidence import small_batches
 from mercer._solvers.gp.weight_space import monomial_values
 from mercer._support.arrays import Floats, Indices, MatrixLike, Rows
@@ -39,7 +40,7 @@ from mercer.kernels import Kernel
 _LARGE_ROWS = 16
 
 
-class FittedProcess(KernelEstimator):
+class FittedProcess(ProcessEstimator):
     """The saved state and the predictions of `GPRegressor`."""
 
     max_memory: float | None

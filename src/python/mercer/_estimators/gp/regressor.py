@@ -13,10 +13,11 @@ from sklearn.utils import check_random_state, get_tags
 from mercer._engine.threads import thread_count
 from mercer._estimators.base import KernelLike, RandomStateLike, all_or_nothing
 from mercer._estimators.gp import setup
+from mercer._estimators.gp.arguments import LBFGS
 from mercer._estimators.gp.prediction import FittedProcess
 from mercer._estimators.gp.setup import FEW_MONOMIALS, TargetSizes
 from mercer._solvers.gp.evidence import ExactProcess, Posterior, Process, SparseProcess
-from mercer._solvers.gp.learning import Learner, within_bounds
+from mercer._solvers.gp.learning import Learner, Optimizer, within_bounds
 from mercer._solvers.gp.noise import resolvable_share
 from mercer._solvers.gp.starts import RowStatistics, draw_inducing
 from mercer._solvers.gp.weight_space import MonomialProcess, is_polynomial, monomials_of
@@ -33,7 +34,6 @@ from mercer._support.arrays import (
 from mercer._support.derived import Derived
 from mercer._support.memory import memory_budget, require_memory
 from mercer._support.parameters import check_bounds, check_flag, check_integer, check_real
-from mercer._support.progress import progress_bar
 from mercer.kernels import Kernel
 from mercer.kernels._parameters import Bounds
 from mercer.kernels._translation import has_noise, split_noise
@@ -58,7 +58,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
         `bounded` steer its parameters. scikit-learn's kernels work too, and their WhiteKernel is
         the noise. A name gets an amplitude. The default has a length scale for each feature.
         With more than 64 features it falls back to one shared scale, unless the data clearly
-        favour separate ones.
+        favour separate ones. None means the default.
     gamma : float or {"scale", "median", "auto"}, default="scale"
         The gamma of a named kernel.
     degree : float, default=3
@@ -88,6 +88,12 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
         Whether to show a progress bar.
     n_jobs : int, default=None
         The number of threads. `None` means every core that the process may use.
+    optimizer : "fmin_l_bfgs_b", callable or None, default="fmin_l_bfgs_b"
+        As in scikit-learn, a function replaces L-BFGS, and None means `optimize=False`.
+    n_restarts_optimizer : int, default=0
+        scikit-learn's name for `n_restarts`.
+    copy_X_train : bool, default=True
+        It has no effect, because the model always copies the rows.
 
     Attributes
     ----------
@@ -99,7 +105,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
         The log likelihood at those values. With `n_inducing`, it is a lower bound.
     """
 
-    kernel: KernelLike = "rbf"
+    kernel: KernelLike | None = "rbf"  # type: ignore[assignment]
     _: KW_ONLY
     gamma: float | str = "scale"
     degree: float = 3
@@ -114,6 +120,9 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
     random_state: RandomStateLike = None
     verbose: bool | int = False
     n_jobs: int | None = None
+    optimizer: str | Optimizer | None = LBFGS
+    n_restarts_optimizer: int = 0
+    copy_X_train: bool = True
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -137,7 +146,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
         given, y = self._check_training(X, y, multi_output=True)
         y = check_targets(y)
         weights = check_weights(sample_weight, len(y))
-        if self.optimize:
+        if self._learns:
             weights = setup.without_copies(given, y, weights, thread_count(self.n_jobs))
         X, kept, is_stored = given, np.flatnonzero(weights), get_tags(self).input_tags.pairwise
         if len(kept) < len(y):
@@ -171,15 +180,12 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
 
     def _check_options(self) -> None:
         check_real("noise", self.noise, at_least=0)
-        restarts = check_integer("n_restarts", self.n_restarts, at_least=0)
         if self.n_inducing is not None:
             check_integer("n_inducing", self.n_inducing, at_least=1)
-            if self.noise == 0 and not self.optimize and not callable(self.kernel):
+            if self.noise == 0 and not self._learns and not callable(self.kernel):
                 raise ValueError("n_inducing needs a noise above 0.")
-        if not check_flag("optimize", self.optimize):
-            has_bounds = not (self.noise_bounds is None or isinstance(self.noise_bounds, str))
-            for name in ["n_restarts"] * (restarts > 0) + ["noise_bounds"] * has_bounds:
-                warnings.warn(f"{name} has no effect with optimize=False.", stacklevel=4)
+        has_bounds = not (self.noise_bounds is None or isinstance(self.noise_bounds, str))
+        self._check_learning(*["noise_bounds"] * has_bounds)
 
     def _standardised(self, y: Floats, weights: Floats) -> tuple[Floats, Indices]:
         """Return the targets, and the columns that vary by more than rounding."""
@@ -207,15 +213,15 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
         sizes = TargetSizes.of(informative, data.weights)
         random, whole = (
             check_random_state(self.random_state),
-            self._first_kernel(data, sizes.square),
+            self._first_kernel(data, sizes.square, is_centred=self.normalize_y),
         )
         kernel, _ = split_noise(whole)
         noise, bounds = self._noise(whole, sizes, in_monomials=False)
-        is_noisy = bounds[0] > 0 if self.optimize else noise > 0
+        is_noisy = bounds[0] > 0 if self._learns else noise > 0
         process_of = self._choose_process(kernel, is_noisy, data, targets.shape[1], random)
         process = process_of(informative)
         chosen = (
-            self._learn(process, whole, data, sizes, random) if self.optimize else (kernel, noise)
+            self._learn(process, whole, data, sizes, random) if self._learns else (kernel, noise)
         )
         self.kernel_, self.noise_ = chosen
         if informative is targets:
@@ -243,27 +249,15 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
         if low < high and isinstance(process, ExactProcess | SparseProcess):
             share = resolvable_share(data.sample.size)
             process = process._replace(least_share=share)
-        is_automatic = isinstance(self.kernel, str) and str(self.gamma) == "scale"
         is_cheap = isinstance(process, MonomialProcess) and process.size <= FEW_MONOMIALS
         starts = setup.choose_starts(
-            kernel, noises, data, sizes, is_automatic=is_automatic, is_cheap=is_cheap
+            kernel, noises, data, sizes, is_automatic=self._is_automatic, is_cheap=is_cheap
         )
-        with progress_bar(type(self).__name__, self.verbose) as progress:
-            learnt = Learner(process, (low, high)).best(starts, self.n_restarts, random, progress)
+        kernel, noise = self._likeliest(Learner(process, (low, high)), starts, random)
         # Learning cannot tell apart the noises that are too small for every row.
-        diagonal = learnt.kernel._self_values(data.sample.X, thread_count(self.n_jobs))
+        diagonal = kernel._self_values(data.sample.X, thread_count(self.n_jobs))
         least = min(share * float((diagonal * data.weights).min()), high)
-        return learnt.kernel, max(learnt.noise, least)
-
-    def _first_kernel(self, data: RowStatistics, size: float) -> Kernel:
-        if callable(self.kernel):
-            return self._given_kernel()
-        kernel = self._resolve_kernel(data.sample)
-        if self._has_kernel("rbf") and str(self.gamma) == "scale":
-            kernel = setup.default_rbf(data)
-        if not kernel._rows_are_features or not self.optimize:
-            return kernel
-        return setup.with_amplitude(kernel, data, size, is_centred=self.normalize_y)
+        return kernel, max(noise, least)
 
     def _noise(
         self, kernel: Kernel, sizes: TargetSizes, *, in_monomials: bool
@@ -294,10 +288,10 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
         threads = thread_count(self.n_jobs)
         budget, held = memory_budget(self.max_memory), _BYTES_PER_TARGET * size * outputs
         count = size if self.n_inducing is None else min(self.n_inducing, size)
-        start = within_bounds(kernel) if self.optimize else kernel
+        start = within_bounds(kernel) if self._learns else kernel
         if is_noisy and is_polynomial(start):
             order = size // 4 if self.n_inducing is None else count
-            limit = setup.monomial_limit(data, order, learns=self.optimize)
+            limit = setup.monomial_limit(data, order, learns=self._learns)
             limit = min(limit, int((max(budget - held, 0) / 160) ** 0.5))
             if monomials := monomials_of(start, X.shape[1], limit):
                 return lambda y: MonomialProcess(X, y, monomials, threads, weights, budget)

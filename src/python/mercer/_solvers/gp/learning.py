@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.optimize import minimize
@@ -16,6 +16,9 @@ from mercer._support.arrays import Floats
 from mercer._support.progress import Progress, part_of
 from mercer.kernels import Kernel
 from mercer.kernels._parameters import FREE_RANGE, Bounds
+
+# scikit-learn's protocol: optimizer(loss, start, bounds=...) returns the best point and its loss.
+Optimizer: TypeAlias = Callable[..., tuple[Floats, float]]
 
 # A restart draws each parameter within this factor of its start.
 _RESTART_RANGE = 30
@@ -50,6 +53,7 @@ class Starts(NamedTuple):
 class Learner(NamedTuple):
     process: Process
     noise_bounds: Bounds
+    optimizer: Optimizer | None = None  # the caller's, in place of L-BFGS
 
     def best(
         self, plan: Starts, restarts: int, random: np.random.RandomState, progress: Progress
@@ -127,7 +131,12 @@ class Learner(NamedTuple):
             value, slopes = self.process.evidence(kernel, noise)
             return -value, -slopes
 
-        value, best, converged = _minimise(loss, _logarithms([low, high], values), progress)
+        box = _logarithms([low, high], values)
+        if self.optimizer is None or (box[0] == box[1]).all():
+            value, best, converged = _minimise(loss, box, progress)
+        else:
+            best = _minimise_with(self.optimizer, loss, box, values)
+            value, converged = -self.process.likelihood(*at(best)[:2]), True
         return at(best)._replace(likelihood=-value, converged=converged)
 
 
@@ -148,6 +157,34 @@ def _logarithms(ends: Any, values: Floats) -> Floats:
     """Return log(ends / values), or 0 for a noise that is fixed at 0."""
     ratios: Floats = np.divide(ends, values, out=np.ones(np.shape(ends)), where=values > 0)
     return np.log(ratios)
+
+
+def _minimise_with(
+    optimizer: Optimizer,
+    loss: Callable[[Floats], tuple[float, Floats]],
+    box: Floats,
+    values: Floats,
+) -> Floats:
+    """Return the place that the optimizer finds. It sees the logarithms of the free `values`."""
+    free = box[0] < box[1]
+    start = np.log(values[free])
+
+    def place(theta: Floats) -> Floats:
+        point = np.zeros(len(free))
+        point[free] = theta - start
+        return point
+
+    def objective(theta: Floats, eval_gradient: bool = True) -> Any:
+        try:
+            value, slopes = loss(place(theta))
+        except NotPositiveDefiniteError:
+            value, slopes = np.inf, np.zeros(len(free))
+        return (value, slopes[free]) if eval_gradient else value
+
+    best = np.asarray(optimizer(objective, start.copy(), bounds=(box[:, free] + start).T)[0])
+    if best.shape != start.shape or not np.isfinite(best).all():
+        raise ValueError(f"optimizer must return {len(start)} finite numbers first; got {best!r}.")
+    return place(best)
 
 
 def _minimise(
