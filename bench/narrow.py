@@ -15,10 +15,9 @@ import mercer
 from bench.measure import Stopwatch, in_own_process
 from bench.svm import MODULES, PEERS
 from bench.table import Table
-from bench.workloads import CACHE_MB, Split, read_covtype
+from bench.workloads import CACHE_MB, CHECKED_ROWS, COVTYPE_GAMMA, Split, read_covtype
 
-COVTYPE = {"C": 32, "gamma": 32}
-CHECKED_ROWS = 2000
+COVTYPE = {"C": 32, "gamma": COVTYPE_GAMMA}
 PRODUCT_DEPTH = 64
 MAX_TIMED_ENTRIES = 10**10
 
@@ -89,7 +88,7 @@ def results_table(title: str, **first: str) -> Table:
 
 
 def measure_covtype(sizes: tuple[int, int], stopwatch: Stopwatch) -> Iterator[Table]:
-    """Fit both sizes, and the smaller with the last peer, which is the fastest one on it."""
+    """Fit both sizes, and the smaller with sklearnex in float32. The other peers are not timed."""
     table, data = results_table("SVC(C=32, gamma=32) on covtype"), read_covtype()
     for rows in sizes:
         table.add(rows, *in_own_process(fit_ours, data.head(rows), COVTYPE, stopwatch))

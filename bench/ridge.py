@@ -21,11 +21,11 @@ import mercer
 from bench import baselines
 from bench.measure import Cost, Stopwatch, in_own_process
 from bench.table import Table
-from bench.workloads import Split, generate_regression, read_covtype
+from bench.workloads import CHECKED_ROWS, COVTYPE_GAMMA, Split, generate_regression, read_covtype
 from mercer.kernels import RBF
 
 GAMMA, GENERATED_GAMMA, ALPHA = 0.2, 0.1, 0.01
-COVTYPE_GAMMA, COVTYPE_ALPHAS, CHECKED_ROWS = 32, (0.01, 1), 2000
+COVTYPE_ALPHAS = (0.01, 1)
 ALPHAS = np.geomspace(1e-5, 10, 20)
 
 # This maps each library to a function that makes its model. mercer comes first.

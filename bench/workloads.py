@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 from sklearn.datasets import load_svmlight_files, make_classification, make_friedman1
 
 CACHE_MB = 2000
-COVTYPE_ROWS = 464_810
+COVTYPE_ROWS, COVTYPE_GAMMA = 464_810, 32
+CHECKED_ROWS = 2000  # a large fit is checked independently on this many rows
 DEBIAN_FASHION_FOLDER = "/usr/share/datasets/fashion-mnist"
 
 

@@ -159,15 +159,6 @@ def test_subsets_and_transposes_of_a_rectangle():
     assert np.isnan(part.matmul(np.where(np.arange(6600)[:, None] == 5, np.nan, V))).all()
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_neighbourhoods_are_a_partition_into_compact_blocks(seed):
-    X = cube()
-    blocks = near_of(NARROW, X).neighbourhoods(200, seed)
-    np.testing.assert_array_equal(np.sort(np.concatenate(blocks)), np.arange(ROWS))
-    assert max(map(len, blocks)) <= 200
-    assert sum(np.ptp(X[block], axis=0).prod() for block in blocks) <= 1
-
-
 @pytest.mark.every_isa
 def test_a_prediction_with_groups_matches_the_formula():
     random = np.random.default_rng(1)

@@ -1,6 +1,7 @@
 // Parallel loops, and their cancellation.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <functional>
 #include <memory>
@@ -30,6 +31,14 @@ class Job {
   // Calls task(index, thread) for each index below `count`, handed out in order, with
   // thread < threads(). The first exception stops the other tasks and is rethrown here.
   void parallel_for(Index count, const std::function<void(Index, int)>& task) const;
+
+  // Calls visit(index) for each index below `count`. Each task takes a run of `step` indices.
+  void for_each(Index count, Index step, const auto& visit) const {
+    parallel_for(ceil_div(count, step), [&](Index task, int) {
+      const Index end = std::min((task + 1) * step, count);
+      for (Index index = task * step; index < end; ++index) visit(index);
+    });
+  }
 
   // Runs `body` on this thread, and keeps the other threads ready for its many short loops. A loop
   // waits only for the threads that took part in it, and not for one that has no core just now.

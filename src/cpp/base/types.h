@@ -7,6 +7,7 @@
 #include <span>
 #include <stdexcept>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 namespace mercer {
@@ -42,6 +43,19 @@ std::vector<Value> take(std::span<const std::type_identity_t<Value>> values, Ind
   taken.reserve(indices.size());
   for (const Index index : indices) taken.push_back(values[index]);
   return taken;
+}
+
+// Moves the items that pass the test to the front, and counts them. Unlike std::partition, it has
+// no branch to mispredict.
+template <class Item>
+Index move_to_front(std::span<Item> items, const auto& passes) {
+  Index count = 0;
+  for (Item& item : items) {
+    const bool is_first = passes(item);
+    std::swap(item, items[count]);
+    count += is_first ? 1 : 0;
+  }
+  return count;
 }
 
 // The exception reaches Python as a ValueError.

@@ -7,7 +7,6 @@
 #include "reductions/nearest.h"
 #include "reductions/product.h"
 #include "reductions/store.h"
-#include "reductions/symmetric_product.h"
 
 namespace mercer {
 namespace {
@@ -89,16 +88,10 @@ Array<double> weighted_sums(const Submatrix& matrix, const Array<double>& weight
   const Weights grouped = {weights.data(), weights.shape(1), groups, outputs};
   Array<double> result({std::ssize(matrix.columns), outputs});
   const std::span sums(result.mutable_data(), result.size());
-  const bool is_plain =
-      groups.size() == 1 && std::ranges::equal(groups[0].outputs, all_indices(outputs));
   without_gil(threads, [&](const Job& job) {
     const auto add = [&]<class Scalar>(const Source<Scalar>& source) {
-      const Block<Scalar> block = {source, matrix.rows, matrix.columns};
-      if (is_plain && matrix.is_symmetric() && suits_symmetric_product(block)) {
-        add_symmetric_product(block, weights.data(), outputs, sums.data(), job);
-      } else {
-        add_product(block, grouped, sums.data(), job);
-      }
+      add_product<Scalar>({source, matrix.rows, matrix.columns, matrix.is_symmetric()}, grouped,
+                          sums.data(), job);
     };
     std::ranges::fill(sums, 0.0);
     const auto single = float32_magnitude > 0 ? matrix.gram->float32_source(job) : nullptr;

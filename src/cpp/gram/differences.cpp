@@ -12,16 +12,7 @@ namespace {
 template <class Scalar>
 constexpr double kAllowedRounding = std::is_same_v<Scalar, float> ? 3e-5 : 1e-11;
 
-template <Metric kMetric>
-struct AddDifference {
-  template <class P>
-  P operator()(P sum, P a, P b) const {
-    const P gap = a - b;
-    return kMetric == Metric::l1 ? sum + abs(gap) : multiply_add(gap, gap, sum);
-  }
-};
-
-template <class Scalar, Metric kMetric>
+template <class Scalar, class Step>
 class DifferenceReader final : public MetricReader<Scalar> {
   using P = Packet<Scalar>;
   using Group = std::array<const Scalar*, kRegisterRows>;
@@ -121,8 +112,7 @@ class DifferenceReader final : public MetricReader<Scalar> {
                                             const Scalar* panels, Scalar* tile) const {
     const Index stride = stride_;
     for (Index first = 0; first < stride; first += kPackets * P::kSize) {
-      fold_dense<kRegisterRows, kPackets>(group.data(), features, panels + first * depth_,
-                                          AddDifference<kMetric>{},
+      fold_dense<kRegisterRows, kPackets>(group.data(), features, panels + first * depth_, Step{},
                                           [=](Index row, Index column, P sums) {
                                             sums.store(tile + row * stride + first + column);
                                           });
@@ -160,9 +150,9 @@ template <class Scalar>
 std::unique_ptr<MetricReader<Scalar>> difference_reader(const MetricSource<Scalar>& source,
                                                         TileShape shape) {
   if (source.metric == Metric::l1) {
-    return std::make_unique<DifferenceReader<Scalar, Metric::l1>>(source, shape);
+    return std::make_unique<DifferenceReader<Scalar, AddAbsoluteDifference>>(source, shape);
   }
-  return std::make_unique<DifferenceReader<Scalar, Metric::squared_l2>>(source, shape);
+  return std::make_unique<DifferenceReader<Scalar, AddSquaredDifference>>(source, shape);
 }
 
 template bool are_differences_accurate(const MetricSource<float>&);

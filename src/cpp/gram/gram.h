@@ -71,6 +71,7 @@ struct Block {
   const Source<Scalar>& source;
   Indices rows;
   Indices columns;
+  bool is_symmetric = false;  // a product may then compute only one triangle
 };
 
 // A source borrows from its Gram, and a reader from its source.

@@ -99,12 +99,10 @@ class LinearTerm {
       const Index size = std::ssize(columns);
       const Index work = entry_count(columns_, columns) * count;
       const Index step = ceil_div(size, work / kWorkPerTask + 1);
-      team(work, job).parallel_for(ceil_div(size, step), [&](Index task, int) {
-        for (Index at = task * step; at < std::min((task + 1) * step, size); ++at) {
-          double* line = sums + at * weights.outputs + first;
-          for (Index output = 0; output < count; ++output)
-            line[output] += factor_ * dot(columns[at], &directions(0, output), slot_of);
-        }
+      team(work, job).for_each(size, step, [&](Index at) {
+        double* line = sums + at * weights.outputs + first;
+        for (Index output = 0; output < count; ++output)
+          line[output] += factor_ * dot(columns[at], &directions(0, output), slot_of);
       });
     }
   }

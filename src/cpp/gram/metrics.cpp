@@ -23,20 +23,6 @@ struct AddSharedLength {
   }
 };
 
-struct AddSquaredDifference {
-  template <class P>
-  P operator()(P sum, P a, P b) const {
-    return multiply_add(a - b, a - b, sum);
-  }
-};
-
-struct AddAbsoluteDifference {
-  template <class P>
-  P operator()(P sum, P a, P b) const {
-    return sum + abs(a - b);
-  }
-};
-
 // (x − z)² / (x + z) = x + z − 2·(the harmonic mean of x and z).
 struct AddHarmonicMean {
   template <class Scalar>

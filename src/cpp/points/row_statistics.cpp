@@ -81,11 +81,8 @@ EqualRows group_equal_rows(const Input& input, Indices rows, std::span<const dou
   require_within(rows, input.rows);
   require(std::ssize(keys) == input.rows, "Each row needs one key.");
   std::vector<std::tuple<double, std::uint64_t, Index>> entries(rows.size());
-  job.parallel_for(ceil_div(std::ssize(rows), kRowsPerTask), [&](Index task, int) {
-    const Index end = std::min<Index>((task + 1) * kRowsPerTask, std::ssize(rows));
-    for (Index at = task * kRowsPerTask; at < end; ++at) {
-      entries[at] = {keys[rows[at]], hash_row(input, rows[at]), rows[at]};
-    }
+  job.for_each(std::ssize(rows), kRowsPerTask, [&](Index at) {
+    entries[at] = {keys[rows[at]], hash_row(input, rows[at]), rows[at]};
   });
   const Job team = std::ssize(rows) < kMinSharedRows ? job.serial() : job;
   const auto middle = entries.begin() + std::ssize(entries) / 2;
@@ -95,14 +92,11 @@ EqualRows group_equal_rows(const Input& input, Indices rows, std::span<const dou
   std::ranges::inplace_merge(entries, middle);
 
   std::vector<char> is_copy(entries.size());
-  team.parallel_for(ceil_div(std::ssize(rows), kRowsPerTask), [&](Index task, int) {
-    const Index end = std::min<Index>((task + 1) * kRowsPerTask, std::ssize(rows));
-    for (Index at = std::max(task * kRowsPerTask, Index{1}); at < end; ++at) {
-      const auto [key, hash, row] = entries[at];
-      const auto [last_key, last_hash, last_row] = entries[at - 1];
-      is_copy[at] =
-          key == last_key && hash == last_hash && rows_equal(input, row, last_row) ? 1 : 0;
-    }
+  team.for_each(std::ssize(rows), kRowsPerTask, [&](Index at) {
+    if (at == 0) return;
+    const auto [key, hash, row] = entries[at];
+    const auto [last_key, last_hash, last_row] = entries[at - 1];
+    is_copy[at] = key == last_key && hash == last_hash && rows_equal(input, row, last_row) ? 1 : 0;
   });
   EqualRows groups;
   for (Index at = 0; at < std::ssize(entries); ++at) {

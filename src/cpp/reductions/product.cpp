@@ -4,6 +4,7 @@
 
 #include "gram/linear.h"
 #include "reductions/store.h"
+#include "reductions/symmetric_product.h"
 #include "simd/micro_kernels.h"
 
 namespace mercer {
@@ -38,6 +39,12 @@ template <class Scalar>
   }
 }
 
+// Returns whether the weights are an ordinary matrix, with a column for each output.
+bool is_plain(const Weights& weights) {
+  return weights.groups.size() == 1 &&
+         std::ranges::equal(weights.groups[0].outputs, all_indices(weights.outputs));
+}
+
 }  // namespace
 
 template <class Scalar>
@@ -48,6 +55,9 @@ void add_product(Block<Scalar> block, const Weights& weights, double* sums, cons
   const LinearProduct<Scalar>* linear = block.source.linear();
   if (linear != nullptr && linear->is_cheaper_than_tiles(block, weights)) {
     return linear->add(block.rows, weights, block.columns, sums, job);
+  }
+  if (suits_symmetric_product(block) && is_plain(weights)) {
+    return add_symmetric_product(block, weights.values, weights.outputs, sums, job);
   }
   std::vector<std::vector<double>> strip_totals(job.threads());
   const auto add_tile = [&](const Tile<Scalar>& tile) {

@@ -1,7 +1,8 @@
 // The fused product  sums += Kᵀ·W,  which never stores K.
 //
 // Each column of K is summed by one thread, from the top down, so the result is the same for any
-// number of threads.
+// number of threads. Near, linear and symmetric blocks have faster products of their own, and this
+// function chooses among them.
 #pragma once
 
 #include "gram/gram.h"

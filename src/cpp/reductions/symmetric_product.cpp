@@ -99,8 +99,8 @@ class OutputLines {
 
 template <class Scalar>
 bool suits_symmetric_product(Block<Scalar> block) {
-  return std::ssize(block.rows) >= 4 * kSquareSide && block.source.linear() == nullptr &&
-         block.source.near() == nullptr && !block.source.traits().calls_back;
+  return block.is_symmetric && std::ssize(block.rows) >= 4 * kSquareSide &&
+         block.source.linear() == nullptr && !block.source.traits().calls_back;
 }
 
 template <class Scalar>

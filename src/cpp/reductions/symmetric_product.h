@@ -10,7 +10,7 @@
 
 namespace mercer {
 
-// Returns whether this beats `add_product`, for a block whose rows are also its columns.
+// Returns whether the block is symmetric, and this product beats a sweep over all of it.
 template <class Scalar>
 bool suits_symmetric_product(Block<Scalar> block);
 

@@ -109,6 +109,20 @@ struct AddProduct {
   }
 };
 
+struct AddSquaredDifference {
+  template <class P>
+  P operator()(P sum, P a, P b) const {
+    return multiply_add(a - b, a - b, sum);
+  }
+};
+
+struct AddAbsoluteDifference {
+  template <class P>
+  P operator()(P sum, P a, P b) const {
+    return sum + abs(a - b);
+  }
+};
+
 // totals[lane] += packet[lane], in float64.
 template <class Scalar>
 [[gnu::always_inline]] inline void add_widened(Packet<Scalar> packet, double* totals) {

@@ -77,11 +77,13 @@ struct Packet {
     return {std::bit_cast<Raw>(std::bit_cast<Words>(raw) << kMantissaBits)};
   }
 
-  // Returns 1 / x to within 13%, for a positive normal x. It is much faster than a division.
-  // Negating the bits negates the exponent, and interpolates between the powers of two.
+  // Returns 1 / x to within 2%, for a positive normal x. It is much faster than a division.
+  // Negating the bits negates the exponent, and interpolates between the powers of two. One Newton
+  // step then improves that guess.
   Packet rough_reciprocal() const {
     constexpr Word kTwiceOne = 2 * std::bit_cast<Word>(Scalar{1});
-    return {std::bit_cast<Raw>(kTwiceOne - std::bit_cast<Words>(raw))};
+    const Packet guess = {std::bit_cast<Raw>(kTwiceOne - std::bit_cast<Words>(raw))};
+    return guess * multiply_add(zero() - *this, guess, all(2));
   }
 
  private:

@@ -148,10 +148,8 @@ Coordinates Envelope::coordinates(const Side& side, Indices points, const Job& j
       for (; is_next(); ++at) to[at] = along(axes_[at], 0);
     }
   };
-  job.parallel_for(ceil_div(std::ssize(points), kPointsPerTask), [&](Index task, int) {
-    const Index end = std::min((task + 1) * kPointsPerTask, std::ssize(points));
-    for (Index at = task * kPointsPerTask; at < end; ++at) locate(points[at], coordinates.of(at));
-  });
+  job.for_each(std::ssize(points), kPointsPerTask,
+               [&](Index at) { locate(points[at], coordinates.of(at)); });
   return coordinates;
 }
 

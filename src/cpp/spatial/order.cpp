@@ -119,7 +119,9 @@ class Splitter {
     const bool is_gap = spread.two_sidedness(count) >= kGap;
     const double shift =
         is_gap ? 0 : kMaxShift * (2 * draw() - 1) * std::sqrt(spread.variance(count));
-    Index below = move_to_front(entries, axis, spread.mean(count) + shift);
+    const double limit = spread.mean(count) + shift;
+    const Index below =
+        move_to_front(entries, [=](const Entry& entry) { return entry.values[axis] < limit; });
     const Index fewer = std::min(below, size - below);
     if (is_gap ? fewer > 0 : seed_ != 0 && fewer * kMaxImbalance >= size) {
       return {node.begin + below, is_gap};
@@ -132,17 +134,6 @@ class Splitter {
     std::ranges::nth_element(side, side.begin() + (wanted < below ? wanted : wanted - below), {},
                              [axis](const Entry& entry) { return entry.values[axis]; });
     return {node.begin + wanted, false};
-  }
-
-  // Moves the points below `limit` to the front, and counts them. It has no branch to mispredict.
-  static Index move_to_front(std::span<Entry> entries, Index axis, double limit) {
-    Index count = 0;
-    for (Entry& entry : entries) {
-      const bool is_below = entry.values[axis] < limit;
-      std::swap(entry, entries[count]);
-      count += is_below ? 1 : 0;
-    }
-    return count;
   }
 
   std::vector<Spread> measure(std::span<const Entry> entries, const Job& job) const {
@@ -195,11 +186,8 @@ Coordinates::Coordinates(Index points, Index axes)
 Coordinates Coordinates::subset(Indices points, const Job& job) const {
   constexpr Index kPointsPerTask = 4096;
   Coordinates chosen(std::ssize(points), axes_);
-  job.parallel_for(ceil_div(std::ssize(points), kPointsPerTask), [&](Index task, int) {
-    const Index end = std::min((task + 1) * kPointsPerTask, std::ssize(points));
-    for (Index at = task * kPointsPerTask; at < end; ++at)
-      copy_values(of(points[at]), axes_, chosen.of(at));
-  });
+  job.for_each(std::ssize(points), kPointsPerTask,
+               [&](Index at) { copy_values(of(points[at]), axes_, chosen.of(at)); });
   return chosen;
 }
 

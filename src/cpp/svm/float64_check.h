@@ -2,7 +2,6 @@
 #pragma once
 
 #include "reductions/product.h"
-#include "reductions/symmetric_product.h"
 #include "svm/descent.h"
 
 namespace mercer {
@@ -105,12 +104,8 @@ class Float64Check {
     if (positions.empty()) return;
     std::vector<double> sums(positions.size());
     const std::vector<Index> columns = take(variables_.row, positions);
-    const Block<double> block = {source_, support, columns};
-    if (columns == support && suits_symmetric_product(block)) {
-      add_symmetric_product(block, coef.data(), 1, sums.data(), state_.job);
-    } else {
-      add_product(block, coef, sums.data(), state_.job, is_precise);
-    }
+    add_product<double>({source_, support, columns, columns == support}, coef, sums.data(),
+                        state_.job, is_precise);
     if (source_.near() == nullptr) {  // which keeps its own count
       state_.effort.entries_computed += std::ssize(support) * std::ssize(columns);
     }

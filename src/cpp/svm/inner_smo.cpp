@@ -12,13 +12,6 @@ constexpr Index kFastStepsPerVariable = 3;
 constexpr double kLeastCostInStepsPerVariable = 8;
 constexpr double kCostGrowth = 4;
 
-// Returns 1 / x to within 2%, by one Newton step.
-template <class P>
-P reciprocal(P x) {
-  const P guess = x.rough_reciprocal();
-  return guess * multiply_add(P::zero() - x, guess, P::all(2));
-}
-
 // This finds the largest value in a run of packets, and its first index.
 template <class Scalar>
 class ArgMax {
@@ -139,7 +132,7 @@ template <class Scalar>
       const P gap = gaps(at);
       const P curvature =
           multiply_add(P::all(-2), P::load(up_row + at), up_diagonal + P::load(diagonal + at));
-      best_gain.add(gap * gap * reciprocal(max(curvature, min_curvature)));
+      best_gain.add(gap * gap * max(curvature, min_curvature).rough_reciprocal());
     }
     if (best_gain.place() >= std::ssize(positions_)) continue;
     down = best_gain.place();
@@ -188,7 +181,7 @@ template <class Scalar>
       lowest_rise = min(lowest_rise, rises);
       highest_fall = max(highest_fall, falls);
       const P slope = falls - rises;
-      best_gain.add(slope * slope * reciprocal(max(P::load(diagonal + at), min_curvature)));
+      best_gain.add(slope * slope * max(P::load(diagonal + at), min_curvature).rough_reciprocal());
     }
     if (!(highest_fall.largest() - lowest_rise.smallest() > target) || steps == max_steps) {
       return steps;

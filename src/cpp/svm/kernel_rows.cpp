@@ -13,13 +13,6 @@ constexpr Index kRowsPerTask = 32;
 // Keeping an entry costs about this much, to fault in its memory, write it, and follow shrinking.
 constexpr float kKeepingCost = 500;
 
-void for_rows(Index count, const Job& job, const auto& visit) {
-  job.parallel_for(ceil_div(count, kRowsPerTask), [&](Index task, int) {
-    const Index end = std::min((task + 1) * kRowsPerTask, count);
-    for (Index row = task * kRowsPerTask; row < end; ++row) visit(row);
-  });
-}
-
 // This is a source over positions, whose strips are runs of consecutive columns. It computes only
 // the rows that the cache lacks, and fills those that the cache has reserved room for.
 template <class Scalar>
@@ -167,12 +160,12 @@ void KernelRows<Scalar>::store_block(Indices positions, Index active, Scalar* bl
   fresh_block_.resize(fresh * fresh);
   compute_block(take(positions, missing), fresh_block_.data(), fresh);
   effort_.entries_from_cache += size * size - fresh * fresh;
-  for_rows(std::ssize(cached), job_, [&](Index index) {
+  job_.for_each(std::ssize(cached), kRowsPerTask, [&](Index index) {
     const Index member = cached[index];
     Scalar* row = block + member * stride;
     cache_->gather(positions[member], positions, row);
   });
-  for_rows(fresh, job_, [&](Index index) {
+  job_.for_each(fresh, kRowsPerTask, [&](Index index) {
     Scalar* row = block + missing[index] * stride;
     for (Index other = 0; other < fresh; ++other) {
       row[missing[other]] = fresh_block_[index * fresh + other];

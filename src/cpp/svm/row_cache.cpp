@@ -151,20 +151,17 @@ void RowCache<Scalar>::swap(const Swaps& swaps, const Job& job) {
   const std::vector<Index> cached(queue_.begin(), queue_.end());
   std::vector<Index> lengths(cached.size());
   constexpr Index kRowsPerTask = 32;
-  job.parallel_for(ceil_div(std::ssize(cached), kRowsPerTask), [&](Index task, int) {
-    const Index end = std::min<Index>((task + 1) * kRowsPerTask, std::ssize(cached));
-    for (Index index = task * kRowsPerTask; index < end; ++index) {
-      const Row& row = rows_[cached[index]];
-      Index valid = row.length;
-      for (const auto& [low, high] : swaps) {
-        if (high >= row.length) {  // the row lacks the column that arrives at `low`
-          valid = std::min(valid, low);
-          break;
-        }
-        std::swap(*address(row, low), *address(row, high));
+  job.for_each(std::ssize(cached), kRowsPerTask, [&](Index index) {
+    const Row& row = rows_[cached[index]];
+    Index valid = row.length;
+    for (const auto& [low, high] : swaps) {
+      if (high >= row.length) {  // the row lacks the column that arrives at `low`
+        valid = std::min(valid, low);
+        break;
       }
-      lengths[index] = valid;
+      std::swap(*address(row, low), *address(row, high));
     }
+    lengths[index] = valid;
   });
   for (Index index = 0; index < std::ssize(cached); ++index)
     truncate(cached[index], lengths[index]);

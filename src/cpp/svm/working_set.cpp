@@ -19,18 +19,9 @@ constexpr Index kCountedStep = 8;
 void put_lowest_first(std::span<Candidate> candidates, Index count) {
   while (0 < count && count < std::ssize(candidates)) {
     const double pivot = candidates[candidates.size() / 2].score;
-    const auto partition = [&](auto goes_first) {
-      Index begin = 0;
-      for (Candidate& candidate : candidates) {
-        const bool is_first = goes_first(candidate.score, pivot);
-        std::swap(candidate, candidates[begin]);
-        begin += is_first ? 1 : 0;
-      }
-      return begin;
-    };
-    Index split = partition(std::less{});
+    Index split = move_to_front(candidates, [=](Candidate each) { return each.score < pivot; });
     if (split == 0) {  // the pivot is the lowest, so it and its equals are set apart
-      split = partition(std::less_equal{});
+      split = move_to_front(candidates, [=](Candidate each) { return each.score <= pivot; });
       if (split >= count) return;
     }
     candidates = split >= count ? candidates.first(split) : candidates.subspan(split);

@@ -3,11 +3,8 @@
 import math
 from typing import Self
 
-import numpy as np
-
 from mercer._engine.gram import Gram
 from mercer._engine.native import core
-from mercer._support.arrays import Indices
 
 
 class NearGram(Gram):
@@ -42,11 +39,3 @@ class NearGram(Gram):
     def within(self, error: float) -> Gram:
         """Return the matrix with products that may leave out up to `error` in each sum."""
         return Gram(core.with_error(self.native, error), self.threads)
-
-    def neighbourhoods(self, size: int, seed: int = 0) -> list[Indices]:
-        """Return the rows in compact blocks of up to `size`.
-
-        With a seed of 0, most blocks are full. Any other seed moves the cuts at random.
-        """
-        rows, ends = core.neighbourhoods(self.native, size, seed, self.threads)
-        return np.split(rows, ends[:-1])
