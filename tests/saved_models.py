@@ -109,6 +109,11 @@ def streamed(model, X, y):
     return model.partial_fit(X[:20], y[:20]).partial_fit(X[20:], y[20:])
 
 
+def updated(model, X, y):
+    """The last rows are few, so they stay apart from the first factor. One has no weight."""
+    return model.fit(X[:-3], y[:-3]).partial_fit(X[-3:], y[-3:], [1, 0, 2], alpha=0.3)
+
+
 def through_libsvm(model, X, y):
     """Write and read a LIBSVM file, whose labels are in another order than ours."""
     with tempfile.TemporaryDirectory() as folder:
@@ -208,6 +213,7 @@ CASES = {
         m.GPRegressor(k.Polynomial(degree=2), optimize=False),
         *("dense", "values"),
     ),
+    "GPRegressor-updated": (m.GPRegressor(optimize=False), "sparse", "columns", updated),
     "SVR-transformed": (m.SVR(kernel=TRANSFORMED + NETWORKS), "dense", "values"),
     "RandomFourierFeatures-warped": (
         m.RandomFourierFeatures(TRANSFORMED, n_components=6, random_state=0),

@@ -142,7 +142,7 @@ def test_unsound_arrays_are_named(name, field, change, message):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b'"format": 3', b'"format": 99', "format 99, from a newer mercer"),
+        (b'"format": 4', b'"format": 99', "format 99, from a newer mercer"),
         (b'"$": "SVR"', b'"$": "os.system"', "holds a 'os.system', which this version"),
         (b'"fit_status_"', b'"predict"', "no place for {'predict'}"),
         (b'"n_features_in_": 3', b'"n_features_in_": 2', "3 per-feature scales, but sees 2"),

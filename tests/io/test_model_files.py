@@ -221,7 +221,7 @@ def test_a_long_sum_of_kernels():
 
 
 @every_way
-@pytest.mark.parametrize("name", ["LowRankRidge-streamed", "KernelPerceptron"])
+@pytest.mark.parametrize("name", ["LowRankRidge-streamed", "KernelPerceptron", "GPRegressor"])
 def test_partial_fit_carries_on(name, through):
     model, y = fitted(name), TARGETS[CASES[name][2]]
     loaded = through(model).partial_fit(QUERIES, y[:6])
@@ -339,7 +339,7 @@ def test_a_pickle_keeps_other_attributes_and_states_its_format():
     model = fitted("SVR")
     model.note = "ours"
     assert pickle.loads(pickle.dumps(model)).note == "ours"
-    newer = re.sub(b"(SVR.{1,2}K)\x03", b"\\1\x63", pickle.dumps(model, 4), flags=re.DOTALL)
+    newer = re.sub(b"(SVR.{1,2}K)\x04", b"\\1\x63", pickle.dumps(model, 4), flags=re.DOTALL)
     with pytest.raises(ValueError, match="pickled SVR has format 99, from a newer mercer"):
         pickle.loads(newer)
 

@@ -118,7 +118,7 @@ def test_weights_of_a_billion_count_as_copies(kind, seed):
         factors = {}
     if kind is mercer.OneClassSVM:  # it has no penalty, and its scores grow with the weights
         factors = {"tol": 1e9}
-    usual = model.get_params(deep=False)
+    usual = {key: value for key, value in model.get_params(deep=False).items() if value is not None}
     matched = {
         key: np.multiply(usual[key], factors[key]).tolist() for key in factors.keys() & usual
     }

@@ -5,7 +5,7 @@ from mercer.io._kernels import KERNELS
 from mercer.io._serializers import Serializer
 from mercer.io._table_models import TABLE_MODELS
 
-FORMAT = 3
+FORMAT = 4
 
 # mercer's own classes by name. `register` adds the estimators that the package exports.
 OWN_CLASSES: dict[str, Serializer] = {

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Collection
 from importlib import import_module
 from types import ModuleType
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -30,12 +30,18 @@ def migrated(kind: type, state: State, version: int) -> State:
     """Return an object's state in the present format."""
     if version < 3 and kind is TableEncoder:
         return _public_encoder(state["params"], state["fitted"])
-    if version == 1 and state.get("fitted"):
-        for classes, changes in _FORMAT_2.items():
-            if issubclass(kind, classes):
-                fitted = state["fitted"]
-                return state | {"fitted": fitted | changes(fitted, state["params"])}
+    for later, table in ((2, _FORMAT_2), (4, _FORMAT_4)):
+        for classes, changes in table.items():
+            if version < later and state.get("fitted") and issubclass(kind, classes):
+                fitted = state["fitted"] | changes(state["fitted"], state["params"])
+                gone = dropped_keys(kind) if later == 4 else ()
+                state = state | {"fitted": {k: v for k, v in fitted.items() if k not in gone}}
     return state
+
+
+def dropped_keys(kind: type) -> tuple[str, ...]:
+    """Return the keys of the fitted state that only older formats have."""
+    return ("coef", "factor", "root", "monomials") if issubclass(kind, GPRegressor) else ()
 
 
 def _public_encoder(params: State, fitted: State) -> State:
@@ -101,8 +107,19 @@ def _split_sums(fitted: State, params: State) -> State:
     return {"state": {"sums": fitted["state"]["sums"] | {"moments": moments}}}
 
 
-# The entries that format 2 adds or replaces, made from the fitted state and the parameters.
-_FORMAT_2: dict[type | tuple[type, ...], Callable[[State, State], State]] = {
+def _posterior(fitted: State, params: State) -> State:
+    """Gather a Gaussian process's arrays. An exact one has the form of one on inducing rows."""
+    coef, factor, root, monomials = (fitted[key] for key in dropped_keys(GPRegressor))
+    if monomials is None:
+        posterior = {"inducing": {"coef": coef, "factor": factor, "root": root}}
+    else:
+        posterior = {"monomials": {"monomials": monomials, "weights": coef, "factor": factor}}
+    return {"posterior": posterior, "training": None, "has_own_noises": False}
+
+
+# The entries that a format adds or replaces, made from the fitted state and the parameters.
+_Changes: TypeAlias = dict[type | tuple[type, ...], Callable[[State, State], State]]
+_FORMAT_2: _Changes = {
     (KernelNeighborsClassifier, KernelNeighborsRegressor): lambda fitted, params: {
         "weights": np.ones(len(fitted["diagonal"]))
     },
@@ -120,6 +137,7 @@ _FORMAT_2: dict[type | tuple[type, ...], Callable[[State, State], State]] = {
     GPRegressor: lambda fitted, params: {"factor": None, "monomials": None},
     LowRankRidge: _split_sums,
 }
+_FORMAT_4: _Changes = {GPRegressor: _posterior}
 
 _OLD_CLASSES = {
     "mercer._base": ["Derived"],

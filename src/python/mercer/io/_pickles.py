@@ -14,7 +14,7 @@ from mercer._estimators.base import RowEstimator
 from mercer._estimators.fields import Sometimes, State, attribute_names, read_fields, write_fields
 from mercer._tables.table_encoder import TableEncoder
 from mercer.io._format import FORMAT, OWN_CLASSES, require_known_format
-from mercer.io._migrations import define_old_classes, migrated, split_old_attributes
+from mercer.io._migrations import define_old_classes, dropped_keys, migrated, split_old_attributes
 from mercer.io._serializers import EstimatorSerializer
 
 
@@ -79,7 +79,7 @@ def _set_attributes(estimator: RowEstimator, attributes: State) -> None:
     kind = type(estimator)
     with suppress(KeyError):  # The subclass has set only some fitted attributes, by its own code.
         keys = [key for key, field in kind._saved.items() if field.is_saved]
-        fitted, others = split_old_attributes(attributes, keys)
+        fitted, others = split_old_attributes(attributes, [*keys, *dropped_keys(kind)])
         state = migrated(kind, {"params": others, "fitted": fitted}, 1)
         if _is_whole_fit(kind, state["fitted"]):
             attributes = restore_subclass(kind, FORMAT, state).__dict__

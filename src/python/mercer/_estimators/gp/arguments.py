@@ -65,7 +65,7 @@ class ProcessEstimator(KernelEstimator):
             raise ValueError("n_restarts and n_restarts_optimizer mean the same. Set only one.")
         reason = "optimizer=None" if self.optimize else "optimize=False"
         for name in () if self._learns else (*given, *only_for_learning):
-            warnings.warn(f"{name} has no effect with {reason}.", stacklevel=5)
+            warnings.warn(f"{name} has no effect with {reason}.", stacklevel=6)
 
     def _first_kernel(self, data: RowStatistics, size: float, *, is_centred: bool) -> Kernel:
         """Return the kernel to learn from. One that is named gets the amplitude `size`."""

@@ -1,79 +1,50 @@
-"""What a fitted Gaussian process predicts. `Posterior` says what its attributes mean."""
+"""What a Gaussian process predicts for new rows."""
 
 import warnings
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtri
 from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from mercer._engine import linalg
 from mercer._engine.gram import Against
 from mercer._engine.threads import thread_count
 from mercer._estimators.base import RandomStateLike
 from mercer._estimators.expansion import Expansion
-from mercer._estimators.fields import (
-    CACHE,
-    FLAG,
-    INPUTS,
-    NUMBER,
-    Centres,
-    Fields,
-    FittedKernel,
-    Integers,
-    Maybe,
-    Reals,
-    Sizes,
-    State,
-    require,
-)
+from mercer._estimators.fields import Fields
 from mercer._estimators.gp.arguments import ProcessEstimator
-from mercer._solvers.gp.evidence import small_batches
-from mercer._solvers.gp.weight_space import monomial_values
-from mercer._support.arrays import Floats, Indices, MatrixLike, Rows
+from mercer._estimators.gp.state import FIELDS, check_agreement
+from mercer._estimators.gp.training import check_variances
+from mercer._solvers.gp.noise import own_noise
+from mercer._solvers.gp.posterior import Context, Posterior
+from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, check_weights
 from mercer._support.derived import Derived
 from mercer._support.memory import memory_budget, require_memory
-from mercer._support.parameters import check_integer
-from mercer.kernels import Kernel
-
-# The first rows of V hold nearly all of its size, so they are summed apart from the others.
-_LARGE_ROWS = 16
+from mercer._support.parameters import check_flag, check_integer, check_level
 
 
 class FittedProcess(ProcessEstimator):
-    """The saved state and the predictions of `GPRegressor`."""
+    """The predictions of `GPRegressor`. Its posterior makes them, in standardised units."""
 
     max_memory: float | None
     n_jobs: int | None
 
-    kernel_: Kernel
-    _rows: Indices
+    noise_: float
+    _rows: Indices  # the centres' places among the training rows
     _centres: Rows
-    _coef: Floats
-    _factor: Floats | None  # None stands for the identity
-    _root: Floats | None
-    _monomials: Indices | None
+    _posterior: Posterior
+    _has_own_noises: bool  # whether each training row had its own alpha
     _offset: Floats
     _scale: Floats
     _is_flat: bool
-    _packed: Derived[tuple[Expansion, Against]]
+    _packed: Derived[Against]
+    _mean: Derived[Expansion]
 
-    _saved: ClassVar[Fields] = {
-        **INPUTS,
-        "kernel_": FittedKernel(),
-        "noise_": NUMBER,
-        "log_marginal_likelihood_value_": NUMBER,
-        "rows": Integers("rows", below="stored rows"),
-        "centres": Centres("rows"),
-        "coef": Reals("terms", "targets"),
-        "factor": Maybe(Reals("terms", "terms")),
-        "root": Maybe(Reals("terms", "terms")),
-        "monomials": Maybe(Integers("terms", "degree")),
-        "offset": Reals("targets"),
-        "scale": Reals("targets"),
-        "is_flat": FLAG,
-        "packed": CACHE,
-    }
+    _saved: ClassVar[Fields] = FIELDS
+    _check_saved = staticmethod(check_agreement)
 
     def predict(
         self,
@@ -81,18 +52,30 @@ class FittedProcess(ProcessEstimator):
         return_std: bool = False,
         return_cov: bool = False,
         *,
+        include_noise: bool = False,
+        sample_weight: ArrayLike | None = None,
+        alpha: ArrayLike | None = None,
         diagonal: ArrayLike | None = None,
     ) -> Any:
         """Return the mean of the function, and perhaps its standard deviation or covariance.
+
+        Before `fit`, `return_std` and `return_cov` give those of the prior.
 
         Parameters
         ----------
         X : array-like or sparse matrix
             The new rows.
         return_std : bool, default=False
-            Whether to return the standard deviation too. It leaves out the noise.
+            Whether to return the standard deviation too.
         return_cov : bool, default=False
-            Whether to return the covariance between the rows too. It leaves out the noise.
+            Whether to return the covariance between the rows too.
+        include_noise : bool, default=False
+            Whether those describe new observations, and not the function. As in training, the
+            variance of a row's noise is (`noise_` + `alpha`) / `sample_weight`.
+        sample_weight : float or array-like of shape (n,), default=None
+            The weight of each new row, which is 1 by default.
+        alpha : float or array-like of shape (n,), default=None
+            The known noise of each new row. It is needed if each training row had its own.
         diagonal : array-like of shape (n,), default=None
             The k(x, x) of each new row. `return_std` needs it if the kernel is precomputed.
 
@@ -105,21 +88,72 @@ class FittedProcess(ProcessEstimator):
         """
         if return_std and return_cov:
             raise ValueError("Ask for return_std or return_cov, not both.")
-        if diagonal is not None and not return_std:
-            warnings.warn("diagonal has no effect without return_std=True.", stacklevel=2)
-        X, threads = self._check_queries(X), thread_count(self.n_jobs)
+        has_spread, include_noise = (
+            return_std or return_cov,
+            check_flag("include_noise", include_noise),
+        )
+        for name, is_unused, needed in (
+            ("diagonal", diagonal is not None and not return_std, "return_std"),
+            ("include_noise", include_noise and not has_spread, "return_std=True or return_cov"),
+            ("sample_weight", sample_weight is not None and not include_noise, "include_noise"),
+            ("alpha", alpha is not None and not include_noise, "include_noise"),
+        ):
+            if is_unused:
+                warnings.warn(f"{name} has no effect without {needed}=True.", stacklevel=2)
+        model = self._or_prior(X) if has_spread else self
+        X = model._check_queries(X)
+        context = model._context()
+        if not has_spread:
+            return model._shaped(model._means(context, X))
+        noises = model._noises(X, sample_weight, alpha) if include_noise else 0.0
         if return_cov:
-            covariance = self._covariance(X, threads, X.shape[0] ** 2 * len(self._scale))
-            spread = covariance[:, :, None] * self._scale**2
-        elif return_std:
-            spread = np.sqrt(self._variances(X, diagonal, threads))[:, None] * self._scale
-        mean = self._shaped(self._mean(X, threads))
-        return (mean, self._shaped(spread)) if return_std or return_cov else mean
+            covariance = model._covariance(context, X, X.shape[0] ** 2 * len(model._scale))
+            np.fill_diagonal(covariance, covariance.diagonal() + noises)
+            spread = covariance[:, :, None] * model._scale**2
+        else:
+            spread = (
+                np.sqrt(model._variances(context, X, diagonal) + noises)[:, None] * model._scale
+            )
+        return model._shaped(model._means(context, X)), model._shaped(spread)
+
+    def predict_interval(
+        self,
+        X: MatrixLike,
+        level: float = 0.9,
+        *,
+        sample_weight: ArrayLike | None = None,
+        alpha: ArrayLike | None = None,
+        diagonal: ArrayLike | None = None,
+    ) -> Floats:
+        """Return an interval that holds a new observation with this probability.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix
+            The new rows.
+        level : float, default=0.9
+            The probability, between 0 and 1. The target is as likely to be above as below.
+        sample_weight, alpha, diagonal : array-like of shape (n,), default=None
+            As in `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n, 2) or (n, n_targets, 2)
+            The lower and the upper end.
+        """
+        radius = -ndtri((1 - check_level("level", level)) / 2)
+        check_is_fitted(self)
+        mean, deviation = self.predict(
+            X, True, include_noise=True, sample_weight=sample_weight, alpha=alpha, diagonal=diagonal
+        )
+        return np.stack([mean - radius * deviation, mean + radius * deviation], axis=-1)
 
     def sample_y(
         self, X: MatrixLike, n_samples: int = 1, random_state: RandomStateLike = 0
     ) -> Floats:
         """Draw functions from the posterior, and return their values at these rows.
+
+        Before `fit`, they are drawn from the prior.
 
         Parameters
         ----------
@@ -135,98 +169,87 @@ class FittedProcess(ProcessEstimator):
         ndarray of shape (n, n_samples) or (n, n_targets, n_samples)
             The values, without noise.
         """
-        count = check_integer("n_samples", n_samples, at_least=1)
-        X, threads = self._check_queries(X), thread_count(self.n_jobs)
-        size, outputs = X.shape[0], len(self._scale)
+        count, model = check_integer("n_samples", n_samples, at_least=1), self._or_prior(X)
+        X, context = model._check_queries(X), model._context()
+        size, outputs = X.shape[0], len(model._scale)
         linalg.require_factorisable(size)
-        covariance = self._covariance(X, threads, 5 * size**2 + 2 * size * outputs * count)
-        values, root = linalg.eigh(covariance, threads)
+        covariance = model._covariance(context, X, 5 * size**2 + 2 * size * outputs * count)
+        values, root = linalg.eigh(covariance, context.threads)
         root *= np.sqrt(np.maximum(values, 0))
         normal = check_random_state(random_state).normal(size=(size, outputs * count))
-        draws = linalg.matmul(root, normal, threads).reshape(size, outputs, count)
-        draws *= self._scale[:, None]
-        draws += self._mean(X, threads)[:, :, None]
-        return draws[:, 0] if self._is_flat else draws
+        draws = linalg.matmul(root, normal, context.threads).reshape(size, outputs, count)
+        draws *= model._scale[:, None]
+        draws += model._means(context, X)[:, :, None]
+        return draws[:, 0] if model._is_flat else draws
+
+    def _or_prior(self, X: MatrixLike) -> Self:
+        """Return this model if it is fitted, or else its prior for rows like X."""
+        raise NotImplementedError
 
     def _shaped(self, values: Floats) -> Floats:
         return values[..., 0] if self._is_flat else values
 
-    def _pack(self) -> tuple[Expansion, Against]:
-        def pack() -> tuple[Expansion, Against]:
-            centres = self._centres, self._rows
-            mean = Expansion(self.kernel_, *centres, self._coef, np.zeros(len(self._scale)))
-            return mean, self.kernel_._against(*centres)
+    def _context(self) -> Context:
+        kernel, centres, coef = self.kernel_, (self._centres, self._rows), self._posterior.coef
 
-        return self._packed.get((self.kernel_,), pack)
+        def against() -> Against:
+            return self._packed.get((kernel,), lambda: kernel._against(*centres))
 
-    def _mean(self, X: Rows, threads: int) -> Floats:
-        if self._monomials is None:
-            mean = self._pack()[0](X, threads)
-        else:
-            mean = np.empty((X.shape[0], len(self._scale)))
-            for span, batch in small_batches(X, sum(self._coef.shape), self._batch_budget()):
-                values = monomial_values(batch, self._monomials)
-                mean[span] = linalg.matmul(values, self._coef, threads)
-        mean *= self._scale
-        mean += self._offset
-        return mean
+        def expansion() -> Expansion:
+            assert coef is not None
+            return Expansion(kernel, *centres, coef, np.zeros(coef.shape[1]))
 
-    def _batch_budget(self) -> float:
-        """Return the bytes that a batch may take."""
         # The default costs more to look up than a small prediction, and never limits a batch.
-        return np.inf if self.max_memory is None else memory_budget(self.max_memory)
+        budget = np.inf if self.max_memory is None else memory_budget(self.max_memory)
+        return Context(
+            kernel,
+            self.noise_,
+            self._centres,
+            against,
+            lambda X, threads: self._mean.get((kernel,), expansion)(X, threads),
+            thread_count(self.n_jobs),
+            budget,
+        )
 
-    def _whitened(self, X: Rows, threads: int) -> list[Floats]:
-        """Return V, with a column for each row: the covariance is K − VᵀV, or VᵀV in monomials.
+    def _means(self, context: Context, X: Rows) -> Floats:
+        means = self._posterior.mean(context, X)
+        means *= self._scale
+        means += self._offset
+        return means
 
-        It comes in two parts, because one sum would lose its many small rows beside the first.
-        """
-        if self._monomials is None:
-            V = self._pack()[1](X, threads).to_array()
-        else:
-            V = monomial_values(X, self._monomials).T
-        if self._factor is not None:
-            linalg.solve_lower(self._factor, V, threads)
-        if self._root is not None:
-            V = linalg.matmul(self._root, V, threads)
-        return np.split(V, [_LARGE_ROWS]) if len(V) > _LARGE_ROWS else [V]
+    def _variances(self, context: Context, X: Rows, diagonal: ArrayLike | None) -> Floats:
+        prior = self.kernel_._new_self_values(X, diagonal, context.threads)
+        return np.maximum(self._posterior.variances(context, X, prior), 0)
 
-    def _variances(self, X: Rows, diagonal: ArrayLike | None, threads: int) -> Floats:
-        prior = self.kernel_._new_self_values(X, diagonal, threads)
-        variances, sign = (prior.copy(), -1) if self._monomials is None else (0 * prior, 1)
-        for span, batch in small_batches(X, len(self._coef), self._batch_budget()):
-            for V in self._whitened(batch, threads):
-                variances[span] += sign * np.einsum("ij,ij->j", V, V)
-        return np.maximum(variances, 0)
-
-    def _covariance(self, X: Rows, threads: int, further_entries: int) -> Floats:
+    def _covariance(self, context: Context, X: Rows, further_entries: int) -> Floats:
         """Return the covariance in standardised units, if `further_entries` fit in memory too."""
         if not self.kernel_._rows_are_features:
             raise ValueError("A precomputed kernel does not hold the covariance of new rows.")
         size = X.shape[0]
-        whitened = size * len(self._coef) * (1 if self._root is None else 2)
         require_memory(
-            8.0 * (size**2 + max(whitened, further_entries)),
+            8.0 * (size**2 + max(size * self._posterior.workspace, further_entries)),
             memory_budget(self.max_memory),
             f"The covariance of {size:,} rows",
             "Use return_std, or fewer rows.",
         )
-        if self._monomials is None:
-            covariance, sign = self.kernel_._gram(X, threads).to_array(), -1
-        else:
-            covariance, sign = np.zeros((size, size)), 1
-        for V in self._whitened(X, threads):
-            linalg.add_product(covariance, V.T, V, threads, scale=sign)
+        covariance = self._posterior.covariance(context, X)
         np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0))
         return covariance
 
-    @staticmethod
-    def _check_saved(state: State, sizes: Sizes) -> None:
-        if (monomials := state["monomials"]) is None:
-            require(sizes["terms"] == sizes["rows"], "its coefficients do not match its rows")
-            require(state["factor"] is not None or state["root"] is not None, "it has no variances")
-        else:
-            require(
-                monomials.max(initial=0) <= sizes["features"], "a monomial has an unknown feature"
+    def _new_alphas(self, alpha: ArrayLike | None, count: int) -> Floats | None:
+        if alpha is None and self._has_own_noises:
+            raise ValueError(
+                "Each training row had its own alpha, so the noise of a new row is not known. "
+                "Pass alpha for the new rows."
             )
-            require(state["factor"] is not None, "it has no variances")
+        return None if alpha is None else check_variances(alpha, count)
+
+    def _noises(self, X: Rows, sample_weight: ArrayLike | None, alpha: ArrayLike | None) -> Floats:
+        """Return the variance of the noise of new rows."""
+        weights = check_weights(sample_weight, X.shape[0], may_be_zero=True)
+        if not weights.all():
+            raise ValueError("A new row's sample_weight must be above 0, or its noise is infinite.")
+        known = self._new_alphas(alpha, len(weights))
+        return (
+            self.noise_ + own_noise(self.kernel_, X) + (0 if known is None else known)
+        ) / weights

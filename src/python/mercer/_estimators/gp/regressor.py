@@ -1,7 +1,9 @@
 """Gaussian process regression."""
 
+import copy
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
@@ -14,41 +16,41 @@ from mercer._engine.threads import thread_count
 from mercer._estimators.base import KernelLike, RandomStateLike, all_or_nothing
 from mercer._estimators.gp import setup
 from mercer._estimators.gp.arguments import LBFGS
-from mercer._estimators.gp.prediction import FittedProcess
-from mercer._estimators.gp.setup import FEW_MONOMIALS, TargetSizes
-from mercer._solvers.gp.evidence import ExactProcess, Posterior, Process, SparseProcess
+from mercer._estimators.gp.observed import ObservedProcess, informative
+from mercer._estimators.gp.setup import DEFAULT_NOISE, FEW_MONOMIALS, NoiseArguments, TargetSizes
+from mercer._estimators.gp.training import Scaling, Training, check_variances, first_copies
+from mercer._solvers.gp.evidence import ExactProcess, SparseProcess
 from mercer._solvers.gp.learning import Learner, Optimizer, within_bounds
 from mercer._solvers.gp.noise import resolvable_share
+from mercer._solvers.gp.posterior import Observations, Prior, Process, Solution
 from mercer._solvers.gp.starts import RowStatistics, draw_inducing
 from mercer._solvers.gp.weight_space import MonomialProcess, is_polynomial, monomials_of
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
 from mercer._support.arrays import (
-    Floats,
     Indices,
     MatrixLike,
     check_targets,
     check_weights,
+    join_rows,
     read_only,
     take_rows,
 )
 from mercer._support.derived import Derived
 from mercer._support.memory import memory_budget, require_memory
-from mercer._support.parameters import check_bounds, check_flag, check_integer, check_real
-from mercer.kernels import Kernel
+from mercer._support.parameters import check_flag, check_integer, check_real
+from mercer.kernels import RBF, Kernel
 from mercer.kernels._parameters import Bounds
-from mercer.kernels._translation import has_noise, split_noise
+from mercer.kernels._translation import split_noise, translated
 
-_DEFAULT_NOISE = 0.1
-
-# A fit holds up to three float64 arrays of the shape of y.
-_BYTES_PER_TARGET = 24.0
+# A fit holds up to four float64 arrays of the shape of y.
+_BYTES_PER_TARGET = 32.0
 
 # The share of the targets' size by which the jitter may move the mean without a warning.
 _HARMLESS_SHIFT = 1e-2
 
 
 @dataclass(eq=False, repr=False)
-class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
+class GPRegressor(MultiOutputMixin, RegressorMixin, ObservedProcess):
     """Gaussian process regression, which learns the kernel's parameters and the noise.
 
     Parameters
@@ -88,19 +90,24 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
         Whether to show a progress bar.
     n_jobs : int, default=None
         The number of threads. `None` means every core that the process may use.
+    alpha : float or array-like of shape (n,), default=None
+        The known variance of the noise, after `normalize_y`, for all rows or for each. As in
+        scikit-learn, no other noise is then learnt, unless a WhiteKernel or `noise_bounds` asks.
     optimizer : "fmin_l_bfgs_b", callable or None, default="fmin_l_bfgs_b"
         As in scikit-learn, a function replaces L-BFGS, and None means `optimize=False`.
     n_restarts_optimizer : int, default=0
         scikit-learn's name for `n_restarts`.
     copy_X_train : bool, default=True
         It has no effect, because the model always copies the rows.
+    n_targets : int, default=None
+        The number of targets of the prior. `fit` checks that y has as many.
 
     Attributes
     ----------
     kernel_ : Kernel
         The learnt kernel. It works in any other estimator.
     noise_ : float
-        The learnt variance of the noise.
+        The variance of the noise of a row of weight 1. It includes an `alpha` that is a number.
     log_marginal_likelihood_value_ : float
         The log likelihood at those values. With `n_inducing`, it is a lower bound.
     """
@@ -110,7 +117,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
     gamma: float | str = "scale"
     degree: float = 3
     coef0: float = 1
-    noise: float = _DEFAULT_NOISE
+    noise: float = DEFAULT_NOISE
     noise_bounds: Bounds | str | None = None
     optimize: bool = True
     n_restarts: int = 0
@@ -120,9 +127,11 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
     random_state: RandomStateLike = None
     verbose: bool | int = False
     n_jobs: int | None = None
+    alpha: ArrayLike | None = None
     optimizer: str | Optimizer | None = LBFGS
     n_restarts_optimizer: int = 0
     copy_X_train: bool = True
+    n_targets: int | None = None
 
     @all_or_nothing
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -142,109 +151,209 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
         GPRegressor
             This estimator.
         """
+        return self._fit(X, y, sample_weight)
+
+    @all_or_nothing
+    def partial_fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        alpha: ArrayLike | None = None,
+    ) -> Self:
+        """Add rows, and keep the kernel and the noise. If the model is not fitted, fit it.
+
+        The result is that of a fit on all the rows with `kernel_`, `noise_` and `optimize=False`.
+        But one more row takes time in proportion to n², and not to n³.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix
+            The new rows.
+        y : array-like of shape (n,) or (n, n_targets)
+            Their targets.
+        sample_weight : array-like of shape (n,), default=None
+            Their weights, as in `fit`.
+        alpha : float or array-like of shape (n,), default=None
+            Their known noise, beside `noise_`. It is needed if each earlier row had its own.
+
+        Returns
+        -------
+        GPRegressor
+            This estimator.
+        """
+        if not hasattr(self, "_posterior"):
+            return self._fit(X, y, sample_weight, alpha)
+        earlier = self._kept("partial_fit", needs_features=True)
+        X, y = self._check_queries(X), check_targets(y)
+        count, outputs = X.shape[0], len(self._scale)
+        if y.shape != (count, outputs) and (y.shape, outputs) != ((count,), 1):
+            raise ValueError(
+                f"y has shape {y.shape}, but X has {count} rows and the model {outputs} targets."
+            )
+        weights = check_weights(sample_weight, count, may_be_zero=True)
+        alphas, y = self._new_alphas(alpha, count), y.reshape(count, outputs)
+        more, kept = Training.of(X, y, weights, alphas, np.arange(count), earlier.is_normalised)
+        self._training = earlier.followed_by(more)
+        if len(kept):
+            data, scaling = self._training.standardised(
+                join_rows(self._centres, take_rows(X, kept))
+            )
+            limits = thread_count(self.n_jobs), memory_budget(self.max_memory)
+            with _naming_the_noise(self.noise_):
+                self._solve(
+                    lambda each: self._posterior.extended(self.kernel_, self.noise_, each, *limits),
+                    data,
+                    scaling,
+                )
+            self._rows = np.append(self._rows, len(earlier.weights) + kept)
+            self._centres = read_only(data.X)
+        return self
+
+    def _fit(
+        self,
+        X: MatrixLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None,
+        alpha: ArrayLike | None = None,
+    ) -> Self:
         self._check_options()
         given, y = self._check_training(X, y, multi_output=True)
         y = check_targets(y)
+        self._is_flat, y = y.ndim == 1, y.reshape(len(y), -1)
+        if self.n_targets not in (None, y.shape[1]):
+            raise ValueError(f"n_targets is {self.n_targets}, but y has {y.shape[1]} targets.")
+        budget = memory_budget(self.max_memory)
+        require_memory(_BYTES_PER_TARGET * y.size, budget, f"y of shape {y.shape}", "Split it.")
         weights = check_weights(sample_weight, len(y))
-        if self._learns:
-            weights = setup.without_copies(given, y, weights, thread_count(self.n_jobs))
-        X, kept, is_stored = given, np.flatnonzero(weights), get_tags(self).input_tags.pairwise
+        if alpha is None and self._has_row_alphas:
+            alpha = self.alpha
+        alphas = None if alpha is None else check_variances(alpha, len(y))
+        firsts, self._has_own_noises = np.arange(len(y)), alphas is not None
+        if self._learns and alphas is None:
+            firsts = first_copies(given, y, weights, thread_count(self.n_jobs))
+        training, kept = Training.of(given, y, weights, alphas, firsts, bool(self.normalize_y))
+        X, is_stored = given, get_tags(self).input_tags.pairwise
         if len(kept) < len(y):
             is_square = is_stored and X.shape[0] == X.shape[1]
             X = X[np.ix_(kept, kept)] if is_square else take_rows(X, kept)
-            y, weights = y[kept], weights[kept]
-        budget = memory_budget(self.max_memory)
-        require_memory(_BYTES_PER_TARGET * y.size, budget, f"y of shape {y.shape}", "Split it.")
-        data = RowStatistics.of(X, weights, is_stored=is_stored)
-        targets, varies = self._standardised(y, data.sample.weights)
-        try:
-            posterior = self._solve(data, targets, varies)
-        except NotPositiveDefiniteError:
-            raise ValueError(
-                f"The kernel matrix with noise={self.noise:g} is not positive definite. Raise "
-                "noise, or use a kernel that is."
-            ) from None
-        if posterior.jitter_shift > _HARMLESS_SHIFT * np.abs(targets).max():
-            warnings.warn(
-                f"A noise of {self.noise_:g} is lost in the rounding of this kernel matrix, so a "
-                "larger one was used. Raise noise, or standardise the features.",
-                stacklevel=3,
+        data, scaling = training.standardised(X)
+        noise = self._noise_arguments()
+        with _naming_the_noise(self.noise if noise.alpha is None else noise.alpha):
+            process_of = self._learnt_process(informative(data, scaling.varies), noise, y.shape[1])
+            rows = self._solve(
+                lambda each: process_of(each).solve(self.kernel_, self.noise_), data, scaling
             )
-        self._rows, self._coef = kept[posterior.rows], posterior.coef
-        self._factor = posterior.factor
-        self._root, self._monomials = posterior.root, posterior.monomials
-        self.log_marginal_likelihood_value_ = posterior.evidence
+        self._training = training if self.n_inducing is None else None
+        self._rows = kept if self.n_inducing is None else kept[rows]
         self._centres = read_only(self.kernel_._centres(given, self._rows))
-        self._packed = Derived()
         return self
 
     def _check_options(self) -> None:
         check_real("noise", self.noise, at_least=0)
+        check_flag("normalize_y", self.normalize_y)
+        if self.n_targets is not None:
+            check_integer("n_targets", self.n_targets, at_least=1)
         if self.n_inducing is not None:
             check_integer("n_inducing", self.n_inducing, at_least=1)
-            if self.noise == 0 and not self._learns and not callable(self.kernel):
+            is_noisy = self.noise or callable(self.kernel) or self.alpha is not None
+            if not (is_noisy or self._learns):
                 raise ValueError("n_inducing needs a noise above 0.")
         has_bounds = not (self.noise_bounds is None or isinstance(self.noise_bounds, str))
         self._check_learning(*["noise_bounds"] * has_bounds)
 
-    def _standardised(self, y: Floats, weights: Floats) -> tuple[Floats, Indices]:
-        """Return the targets, and the columns that vary by more than rounding."""
-        self._is_flat, y = y.ndim == 1, y.reshape(len(y), -1)
-        largest = np.abs(y).max(axis=0)
-        if extreme := [size for size in largest if size and not 1e-100 < size < 1e100]:
-            raise ValueError(
-                f"A target of size {extreme[0]:.3g} has no variance in float64. Scale the targets."
-            )
-        varies = np.ptp(y, axis=0) > 4 * np.spacing(largest)
-        self._offset, self._scale = np.zeros(y.shape[1]), np.ones(y.shape[1])
-        if not check_flag("normalize_y", self.normalize_y):
-            return y, np.flatnonzero(varies)
-        shares = weights / weights.sum()
-        self._offset = y[0] + np.einsum("i,ij->j", shares, y - y[0])
-        targets = (y - self._offset) * varies
-        deviations = np.sqrt(np.einsum("i,ij,ij->j", shares, targets, targets))
-        self._scale = np.where(deviations > 0, deviations, 1)
-        targets /= self._scale
-        return targets, np.flatnonzero(varies)
+    @property
+    def _has_row_alphas(self) -> bool:
+        return self.alpha is not None and np.ndim(self.alpha) > 0
 
-    def _solve(self, data: RowStatistics, targets: Floats, varies: Indices) -> Posterior:
-        """Set `kernel_` and `noise_` from the targets that vary, and return the posterior."""
-        informative = targets[:, varies] if 0 < len(varies) < targets.shape[1] else targets
-        sizes = TargetSizes.of(informative, data.weights)
-        random, whole = (
+    def _noise_arguments(self) -> NoiseArguments:
+        """Return what is said of the noise that all rows share."""
+        alpha = 0.0 if self._has_own_noises else None
+        if self.alpha is not None and not self._has_row_alphas:
+            alpha = float(check_variances(self.alpha, 1)[0])
+        return NoiseArguments(float(self.noise), self.noise_bounds, alpha)
+
+    def _noise_beside_theta(self) -> float:
+        whole = translated(self.kernel)
+        has_whites = whole is not self.kernel and split_noise(whole)[1]
+        return self._noise_arguments().beside_white(whole) if has_whites else self.noise_
+
+    def _or_prior(self, X: MatrixLike) -> Self:
+        if hasattr(self, "_posterior"):
+            return self
+        self._check_options()
+        prior = copy.copy(self).set_params(optimize=False)
+        X = prior._check_training(X)
+        if self._has_default_kernel:
+            whole: Kernel = RBF(length_scale=1.0)
+        elif self._has_kernel("precomputed"):
+            raise ValueError("A precomputed kernel has no prior for new rows. Call fit first.")
+        else:
+            data = RowStatistics.of(X, np.ones(X.shape[0]), is_stored=False)
+            whole = prior._first_kernel(data, 1, is_centred=False)
+        prior._has_own_noises = self._has_row_alphas
+        prior.kernel_, prior.noise_ = split_noise(whole)[0], prior._noise_arguments().start(whole)
+        outputs = self.n_targets or 1
+        prior._offset, prior._scale = np.zeros(outputs), np.ones(outputs)
+        prior._posterior, prior._is_flat = Prior(outputs), outputs == 1
+        prior._centres, prior._rows = np.empty((0, 0)), np.empty(0, np.int64)
+        return prior
+
+    def _solve(
+        self, solve: Callable[[Observations], Solution], data: Observations, scaling: Scaling
+    ) -> Indices:
+        """Keep the posterior that `solve` gives, and return the rows that are its centres."""
+        varying = informative(data, scaling.varies)
+        evidence = None if varying is data else solve(varying).evidence
+        solution = solve(data)
+        if solution.jitter_shift > _HARMLESS_SHIFT * max(data.targets.max(), -data.targets.min()):
+            warnings.warn(
+                f"A noise of {self.noise_:g} is lost in the rounding of this kernel matrix, so a "
+                "larger one was used. Raise noise, or standardise the features.",
+                stacklevel=5,
+            )
+        self.log_marginal_likelihood_value_ = solution.evidence if evidence is None else evidence
+        self._posterior, self._offset, self._scale = solution.posterior, *scaling[:2]
+        self._packed, self._mean = Derived(), Derived()
+        return solution.rows
+
+    def _learnt_process(
+        self, data: Observations, noise: NoiseArguments, outputs: int
+    ) -> Callable[[Observations], Process]:
+        """Set `kernel_` and `noise_`, and return what makes the process for any targets."""
+        is_stored = get_tags(self).input_tags.pairwise
+        rows = RowStatistics.of(data.X, data.weights, is_stored=is_stored)
+        sizes, random = (
+            TargetSizes.of(data.targets, data.weights),
             check_random_state(self.random_state),
-            self._first_kernel(data, sizes.square, is_centred=self.normalize_y),
         )
-        kernel, _ = split_noise(whole)
-        noise, bounds = self._noise(whole, sizes, in_monomials=False)
-        is_noisy = bounds[0] > 0 if self._learns else noise > 0
-        process_of = self._choose_process(kernel, is_noisy, data, targets.shape[1], random)
-        process = process_of(informative)
-        chosen = (
-            self._learn(process, whole, data, sizes, random) if self._learns else (kernel, noise)
-        )
-        self.kernel_, self.noise_ = chosen
-        if informative is targets:
-            return process.posterior(*chosen)
-        evidence = process.likelihood(*chosen)
-        return process_of(targets).posterior(*chosen)._replace(evidence=evidence)
+        whole = self._first_kernel(rows, sizes.square, is_centred=self.normalize_y)
+        self.kernel_, self.noise_ = split_noise(whole)[0], noise.start(whole)
+        least = noise.bounds(whole, sizes, in_monomials=False)[0]
+        may_expand = (least if self._learns else self.noise_) > 0 and not self._has_own_noises
+        process_of = self._choose_process(self.kernel_, may_expand, rows, outputs, random)
+        if self._learns:
+            self.kernel_, self.noise_ = self._learn(
+                process_of(data), whole, noise, rows, sizes, random
+            )
+        return process_of
 
     def _learn(
         self,
         process: Process,
         whole: Kernel,
+        arguments: NoiseArguments,
         data: RowStatistics,
         sizes: TargetSizes,
         random: np.random.RandomState,
     ) -> tuple[Kernel, float]:
         """Return the likeliest kernel and noise. `whole` is the start, with its white noise."""
-        kernel, share, in_monomials = (
-            split_noise(whole)[0],
-            0.0,
-            isinstance(process, MonomialProcess),
+        kernel, noise, share = split_noise(whole)[0], arguments.start(whole), 0.0
+        low, high = arguments.bounds(
+            whole, sizes, in_monomials=isinstance(process, MonomialProcess)
         )
-        noise, (low, high) = self._noise(whole, sizes, in_monomials=in_monomials)
-        is_usual = noise == _DEFAULT_NOISE and whole is kernel and self.normalize_y
+        is_usual = noise == DEFAULT_NOISE and whole is kernel and self.normalize_y
         noises = sizes.noises(None if is_usual else noise) if low < high else [noise]
         if low < high and isinstance(process, ExactProcess | SparseProcess):
             share = resolvable_share(data.sample.size)
@@ -259,47 +368,49 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, FittedProcess):
         least = min(share * float((diagonal * data.weights).min()), high)
         return kernel, max(noise, least)
 
-    def _noise(
-        self, kernel: Kernel, sizes: TargetSizes, *, in_monomials: bool
-    ) -> tuple[float, Bounds]:
-        """Return the noise and its bounds. Beside a WhiteKernel, `noise` counts only if set."""
-        level, (low, high) = setup.white_noise(split_noise(kernel)[1])
-        noise, limits = float(self.noise), self.noise_bounds
-        if has_noise(kernel) and limits is None:
-            noise, limits = 0.0 if noise == _DEFAULT_NOISE else noise, "fixed"
-        if limits is None:
-            least, most = sizes.noise_bounds(noise, in_monomials=in_monomials)
-        elif isinstance(limits, str) and limits == "fixed":
-            least, most = noise, noise
-        else:
-            least, most = check_bounds("noise (noise_bounds)", limits)
-        return noise + level, (least + low, most + high)
-
     def _choose_process(
         self,
         kernel: Kernel,
-        is_noisy: bool,
+        may_expand: bool,
         data: RowStatistics,
         outputs: int,
         random: np.random.RandomState,
-    ) -> Callable[[Floats], Process]:
-        """Return what makes the process for some targets, if `max_memory` has room for it."""
+    ) -> Callable[[Observations], Process]:
+        """Return what makes the process, if `max_memory` has room for it.
+
+        `may_expand` says that the noise allows a polynomial to be solved in its monomials.
+        """
         X, weights, size = data.sample.X, data.weights, data.sample.size
         threads = thread_count(self.n_jobs)
         budget, held = memory_budget(self.max_memory), _BYTES_PER_TARGET * size * outputs
         count = size if self.n_inducing is None else min(self.n_inducing, size)
         start = within_bounds(kernel) if self._learns else kernel
-        if is_noisy and is_polynomial(start):
+        if may_expand and is_polynomial(start):
             order = size // 4 if self.n_inducing is None else count
             limit = setup.monomial_limit(data, order, learns=self._learns)
             limit = min(limit, int((max(budget - held, 0) / 160) ** 0.5))
-            if monomials := monomials_of(start, X.shape[1], limit):
-                return lambda y: MonomialProcess(X, y, monomials, threads, weights, budget)
+            if terms := monomials_of(start, X.shape[1], limit):
+                return lambda each: MonomialProcess(
+                    X, each.targets, terms, threads, weights, budget
+                )
         if self.n_inducing is None:
             what = f"The exact process on {size:,} rows"
             require_memory(8.0 * size**2 + held, budget, what, "Set n_inducing.")
-            return lambda y: ExactProcess(X, y, threads, weights)
+            return lambda each: ExactProcess(X, each.targets, threads, weights, known=each.known)
         needed = 80.0 * count**2 + held
         require_memory(needed, budget, f"n_inducing={count:,}", "Use fewer.")
         inducing = draw_inducing(data, count, random)
-        return lambda y: SparseProcess(X, y, inducing, threads, weights, budget - needed)
+        return lambda each: SparseProcess(
+            X, each.targets, inducing, threads, weights, budget - needed, known=each.known
+        )
+
+
+@contextmanager
+def _naming_the_noise(noise: float) -> Iterator[None]:
+    try:
+        yield
+    except NotPositiveDefiniteError:
+        raise ValueError(
+            f"The kernel matrix with noise={noise:g} is not positive definite. Raise noise, or use "
+            "a kernel that is."
+        ) from None

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mercer._engine.duplicates import MergedRows, row_keys
 from mercer._engine.scales import quantile, robust_deviation
 from mercer._solvers.gp.evidence import LOG_TAU
 from mercer._solvers.gp.learning import Starts
@@ -19,10 +18,14 @@ from mercer._solvers.gp.starts import (
     length_scales,
     scaled_starts,
 )
-from mercer._support.arrays import Floats, Rows
+from mercer._support.arrays import Floats
+from mercer._support.parameters import check_bounds
 from mercer.kernels import RBF, Constant, Kernel, Linear, Polynomial
 from mercer.kernels._gamma import median_distance
 from mercer.kernels._parameters import Bounds, usable_bounds
+from mercer.kernels._translation import has_noise, split_noise
+
+DEFAULT_NOISE = 0.1
 
 # These are shares of the targets' variance. Below `_LEAST_NOISE`, the likelihood is mostly rounding
 # error. A polynomial kernel is solved without its matrix, so its noise can be lower.
@@ -33,8 +36,6 @@ _MOST_NOISE = 1e3
 # If a start differs from what the data suggest by more than these factors, a second start is added.
 _FAR_NOISE = 1e3
 _FAR_SCALE = 1e2
-
-_FEW_DISAGREE = 0.1  # as a share of the rows that have copies
 
 # Solving in up to `FEW_MONOMIALS` monomials is cheap. Up to `_MANY_MONOMIALS` are used where the
 # kernel matrix would lose too many digits.
@@ -47,23 +48,6 @@ _MAX_COLUMN_TERMS = 64
 
 # More length scales than this can fit the noise, so the default kernel also tries a shared one.
 _MANY_SCALES = 64
-
-
-def without_copies(X: Rows, y: Floats, weights: Floats, threads: int) -> Floats:
-    """Return weights that give one row the weight of all its exact copies, and the others none.
-
-    Exact copies would suggest that there is no noise, and the model would overfit. But if equal
-    features often have different targets, the copies are real measurements too, and the weights do
-    not change.
-    """
-    merged = MergedRows(X, row_keys(y.reshape(len(y), -1), threads), weights, threads)
-    repeated = np.count_nonzero(merged.totals(np.ones(len(y))) > 1)
-    if not repeated:
-        return weights
-    places = MergedRows(X, np.zeros(len(y)), weights, threads)
-    if len(merged.rows) - len(places.rows) > _FEW_DISAGREE * repeated:
-        return weights
-    return np.asarray(np.bincount(merged.rows, merged.weights, len(y)), np.float64)
 
 
 class TargetSizes(NamedTuple):
@@ -118,6 +102,40 @@ def white_noise(whites: list[Any]) -> tuple[float, Bounds]:
         level += own
         bounds += (own, own) if limits.fixed else usable_bounds(limits.bounds[0], own)
     return level, (float(bounds[0]), float(bounds[1]))
+
+
+class NoiseArguments(NamedTuple):
+    """What the caller says of the noise that all rows share.
+
+    It is the sum of `noise`, `alpha` and the kernel's WhiteKernels. Beside either of the last two,
+    `noise` counts only if it or its bounds are set, and is learnt only if the bounds are.
+    """
+
+    noise: float
+    limits: Bounds | str | None
+    alpha: float | None = None
+
+    def start(self, whole: Kernel) -> float:
+        return self.beside_white(whole) + white_noise(split_noise(whole)[1])[0]
+
+    def beside_white(self, whole: Kernel) -> float:
+        return self._own(whole)[0] + (self.alpha or 0)
+
+    def bounds(self, whole: Kernel, sizes: TargetSizes, *, in_monomials: bool) -> Bounds:
+        noise, limits = self._own(whole)
+        if limits is None:
+            least, most = sizes.noise_bounds(noise, in_monomials=in_monomials)
+        elif isinstance(limits, str) and limits == "fixed":
+            least, most = noise, noise
+        else:
+            least, most = check_bounds("noise (noise_bounds)", limits)
+        low, high = white_noise(split_noise(whole)[1])[1]
+        return least + (self.alpha or 0) + low, most + (self.alpha or 0) + high
+
+    def _own(self, whole: Kernel) -> tuple[float, Bounds | str | None]:
+        if self.limits is None and (self.alpha is not None or has_noise(whole)):
+            return 0.0 if self.noise == DEFAULT_NOISE else self.noise, "fixed"
+        return self.noise, self.limits
 
 
 def monomial_limit(data: RowStatistics, order: int, *, learns: bool) -> int:

@@ -6,54 +6,32 @@ D is the diagonal matrix of the rows' noise, and T the number of targets.
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from mercer._engine import linalg
-from mercer._solvers.gp.noise import RowNoise, own_noise, with_least_jitter
+from mercer._solvers.gp.factor import GrowingFactor
+from mercer._solvers.gp.noise import RowNoise, least_jitter, own_noise, with_least_jitter
+from mercer._solvers.gp.posterior import (
+    Context,
+    InducingPosterior,
+    Observations,
+    Posterior,
+    Solution,
+    small_batches,
+)
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
 from mercer._solvers.linalg.pivoted import PivotedCholesky
-from mercer._support.arrays import Floats, Indices, Rows, batches, take_rows
+from mercer._support.arrays import Floats, Indices, Rows, take_rows
+from mercer._support.memory import require_memory
 from mercer.kernels import Kernel
 
 LOG_TAU = math.log(math.tau)
 
-
-class Posterior(NamedTuple):
-    """What predictions need.
-
-    With k = k(centres, x), the mean is k·coef, and the variance is k(x, x) − ‖root·factor⁻¹·k‖².
-    With `monomials`, k holds their values at x instead, and the variance is ‖factor⁻¹·k‖².
-    """
-
-    rows: Indices  # the training rows that are the centres
-    coef: Floats
-    factor: Floats
-    evidence: float
-    root: Floats | None = None  # None stands for the identity
-    monomials: Indices | None = None
-    jitter_shift: float = 0  # about how far the jitter has moved the mean at a typical row
-
-
-class Process(Protocol):
-    """One way to solve a Gaussian process on given rows and targets."""
-
-    def likelihood(self, kernel: Kernel, noise: float) -> float: ...
-
-    def evidence(self, kernel: Kernel, noise: float) -> tuple[float, Floats]:
-        """Return the log likelihood, and its slopes by the logarithms of theta and of the noise."""
-
-    def posterior(self, kernel: Kernel, noise: float) -> Posterior: ...
-
-
-def small_batches(X: Rows, outputs: int, budget: float) -> Iterator[tuple[slice, Rows]]:
-    """Yield runs of rows, few enough that several arrays of their outputs fit the budget."""
-    step = int(min(max(budget / (64 * outputs), 16), X.shape[0]))
-    for first in range(0, X.shape[0], step):
-        run = X if step == X.shape[0] else take_rows(X, slice(first, first + step))
-        for span, batch in batches(run, outputs):
-            yield slice(first + span.start, first + span.start + batch.shape[0]), batch
+_INVERSE_COLUMNS = 256
+_REFIT = "Raise it, or call fit on all the rows."
 
 
 def clear_upper(matrix: Floats) -> Floats:
@@ -70,6 +48,7 @@ class ExactProcess(NamedTuple):
     threads: int
     weights: Floats | float = 1.0
     least_share: float = 0  # a row's noise is at least this share of its k(x, x)
+    known: Floats | float = 0.0  # noise beside the one that is learnt
 
     def likelihood(self, kernel: Kernel, noise: float) -> float:
         return self._factorise(kernel, noise)[-1]
@@ -85,18 +64,16 @@ class ExactProcess(NamedTuple):
         slopes[:-1] += kernel._backward(self.X, None, W, threads, lower_only=True).theta
         return value, -outputs * slopes
 
-    def posterior(self, kernel: Kernel, noise: float) -> Posterior:
-        factor, coef, noises, value = self._factorise(kernel, noise)
-        shift = np.abs(coef).max(axis=1) * (noises.variances - noises.wanted)
-        rows = np.arange(len(coef))
-        return Posterior(
-            rows, coef, clear_upper(factor), value, jitter_shift=float(np.median(shift))
-        )
+    def solve(self, kernel: Kernel, noise: float) -> Solution:
+        L, coef, noises, value = self._factorise(kernel, noise)
+        factor = GrowingFactor.of(clear_upper(L))
+        posterior = ExactPosterior(coef, factor, noises.variances, noises.jitter)
+        return posterior.solution(value, noises.wanted)
 
     def _factorise(self, kernel: Kernel, noise: float) -> tuple[Floats, Floats, RowNoise, float]:
-        (count, outputs), gram = self.targets.shape, kernel._gram(self.X, self.threads)
+        count, gram = len(self.targets), kernel._gram(self.X, self.threads)
         given = np.full(count, noise) / self.weights
-        own = own_noise(kernel, self.X) / self.weights
+        own = (own_noise(kernel, self.X) + self.known) / self.weights
 
         def attempt(jitter: float) -> tuple[Floats, RowNoise]:
             K = gram.to_array(lower_only=True)
@@ -106,12 +83,84 @@ class ExactProcess(NamedTuple):
                 raise NotPositiveDefiniteError
             return K, noises
 
-        factor, noises = with_least_jitter(count, attempt)
-        coef = linalg.solve_lower(factor, self.targets.copy(), self.threads)
-        misfit = np.einsum("ij,ij->", coef, coef)
-        linalg.solve_lower(factor, coef, self.threads, transposed=True)
-        spread = 2 * np.log(factor.diagonal()).sum() + count * LOG_TAU
-        return factor, coef, noises, -float(misfit + outputs * spread) / 2
+        L, noises = with_least_jitter(count, attempt)
+        whitened = linalg.solve_lower(L, self.targets.copy(), self.threads)
+        coef, value = _coefficients(GrowingFactor.of(L), whitened, self.threads)
+        return L, coef, noises, value
+
+
+def _coefficients(factor: GrowingFactor, whitened: Floats, threads: int) -> tuple[Floats, float]:
+    """Return (K + D)⁻¹·y and the log likelihood. `whitened` is L⁻¹·y, and is overwritten."""
+    (count, outputs), misfit = whitened.shape, np.einsum("ij,ij->", whitened, whitened)
+    spread = 2 * np.log(factor.diagonal()).sum() + count * LOG_TAU
+    return factor.solve(whitened, threads, transposed=True), -float(misfit + outputs * spread) / 2
+
+
+@dataclass(eq=False)
+class ExactPosterior(Posterior):
+    """The exact posterior. With K + D = L·Lᵀ, V is L⁻¹·k(centres, X)."""
+
+    coef: Floats
+    factor: GrowingFactor
+    noises: Floats  # the diagonal of D
+    jitter: float
+
+    @property
+    def workspace(self) -> int:
+        return len(self.coef)
+
+    def solution(self, evidence: float, wanted: Floats) -> Solution:
+        """`wanted` is the noise that the rows would have without jitter."""
+        shift = np.abs(self.coef).max(axis=1) * (self.noises - wanted)
+        return Solution(self, np.arange(len(shift)), evidence, float(np.median(shift)))
+
+    def leave_one_out(self, context: Context, data: Observations) -> tuple[Floats, Floats, Floats]:
+        # The diagonal of (K + D)⁻¹ holds the squared lengths of the columns of L⁻¹. Those are found
+        # in blocks, each from the part of L that lies below and to the right of its first column.
+        count, threads = len(self.coef), context.threads
+        step = int(np.clip(context.budget / (16 * count), 16, _INVERSE_COLUMNS))
+        precisions = np.empty(count)
+        for first in range(0, count, step):
+            columns = np.eye(count - first, min(step, count - first))
+            self.factor.after(first).solve(columns, threads)
+            precisions[first : first + step] = np.einsum("ij,ij->j", columns, columns)
+        means = data.targets - self.coef / precisions[:, None]
+        return means, 1 / precisions - self.noises, self.noises
+
+    def process(self, data: Observations, threads: int, budget: float) -> ExactProcess:
+        count = len(data.weights)
+        require_memory(8.0 * count**2, budget, f"The exact process on {count:,} rows", _REFIT)
+        return ExactProcess(data.X, data.targets, threads, data.weights, known=data.known)
+
+    def extended(
+        self, kernel: Kernel, noise: float, data: Observations, threads: int, budget: float
+    ) -> Solution:
+        """Add rows to the factor. It reads the old one twice, for all rows and targets."""
+        process = self.process(data, threads, budget)
+        count, old = len(data.weights), len(self.coef)
+        X, new = take_rows(data.X, slice(old, count)), count - old
+        cross = kernel._against(take_rows(data.X, slice(old)), None)(X, threads).to_array()
+        both = self.factor.solve(np.hstack([cross, data.targets[:old]]), threads)
+        below, whitened = both[:, :new].T, np.vstack([both[:, new:], data.targets[old:]])
+
+        corner = kernel._gram(X, threads).to_array(lower_only=True)
+        wanted = (noise + data.known) / data.weights + own_noise(kernel, data.X) / data.weights
+        jitter = max(self.jitter, least_jitter(count))
+        noises = np.maximum(wanted[old:], jitter * corner.diagonal())
+        np.fill_diagonal(corner, corner.diagonal() + noises)
+        linalg.add_product(corner, below, below.T, threads, scale=-1, lower=True)
+        if not linalg.cholesky(corner, threads):  # the old rows may need more jitter too
+            return process.solve(kernel, noise)
+
+        linalg.add_product(whitened[old:], below, whitened[:old], threads, scale=-1)
+        linalg.solve_lower(corner, whitened[old:], threads)
+        factor = self.factor.with_rows(below, clear_upper(corner), budget)
+        coef, value = _coefficients(factor, whitened, threads)
+        posterior = ExactPosterior(coef, factor, np.append(self.noises, noises), jitter)
+        return posterior.solution(value, wanted)
+
+    def _whitened(self, context: Context, X: Rows) -> Floats:
+        return self.factor.solve(context.cross(X), context.threads)
 
 
 class _Whitened(NamedTuple):
@@ -137,6 +186,7 @@ class SparseProcess(NamedTuple):
     weights: Floats | float = 1.0
     budget: float = math.inf
     least_share: float = 0
+    known: Floats | float = 0.0
 
     def likelihood(self, kernel: Kernel, noise: float) -> float:
         return self._whiten(kernel, noise).bound
@@ -173,14 +223,14 @@ class SparseProcess(NamedTuple):
         of_noise = noises.slopes(by_row / 2, kernel, self.X, self.weights, threads)
         return bound, np.append(slopes, 0) + of_noise
 
-    def posterior(self, kernel: Kernel, noise: float) -> Posterior:
+    def solve(self, kernel: Kernel, noise: float) -> Solution:
         rows, L, _, S, precision, mean, _, bound = self._whiten(kernel, noise)
         values, vectors = linalg.eigh(
             linalg.solve_cholesky(precision, S, self.threads), self.threads
         )
         root = (vectors * np.sqrt(np.clip(values, 0, 1))).T
         coef = linalg.solve_lower(L, mean, self.threads, transposed=True)
-        return Posterior(rows, coef, L, bound, root)
+        return Solution(InducingPosterior(coef, L, root), rows, bound)
 
     def _blocks(
         self, kernel: Kernel, rows: Indices, factor: Floats
@@ -201,7 +251,7 @@ class SparseProcess(NamedTuple):
         (count, outputs), threads = self.targets.shape, self.threads
         diagonal = kernel._self_values(self.X, threads)
         given = np.full(count, noise) / self.weights
-        own = own_noise(kernel, self.X) / self.weights
+        own = (own_noise(kernel, self.X) + self.known) / self.weights
 
         def attempt(jitter: float) -> _Whitened:
             rows, L = self._independent(kernel, jitter)

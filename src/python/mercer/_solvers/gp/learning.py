@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 
 from mercer._engine.threads import serial_blas
-from mercer._solvers.gp.evidence import Process
+from mercer._solvers.gp.posterior import Process
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
 from mercer._support.arrays import Floats
 from mercer._support.progress import Progress, part_of

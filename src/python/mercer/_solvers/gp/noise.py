@@ -1,8 +1,8 @@
 """The variance of the noise on each training row of a Gaussian process.
 
-It is the noise divided by the row's weight, but at least a small share of the row's own k(x, x).
-That share is the jitter. A smaller variance would be lost in the rounding of k(x, x), and a valid
-kernel would seem indefinite.
+It is the noise, with any that is known for the row, divided by the row's weight. But it is at least
+a small share of the row's own k(x, x). That share is the jitter. A smaller variance would be lost
+in the rounding of k(x, x), and a valid kernel would seem indefinite.
 """
 
 import math
@@ -23,9 +23,13 @@ Result = TypeVar("Result")
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
+def least_jitter(order: int) -> float:
+    return 16 * math.sqrt(order) * _EPSILON
+
+
 def with_least_jitter(order: int, attempt: Callable[[float], Result]) -> Result:
     """Call `attempt` with a growing jitter, from float64's rounding error up to float32's."""
-    least = 16 * math.sqrt(order) * _EPSILON
+    least = least_jitter(order)
     for jitter in (least, 1e4 * least):
         with suppress(NotPositiveDefiniteError):
             return attempt(jitter)
@@ -54,7 +58,7 @@ class RowNoise(NamedTuple):
 
     variances: Floats
     wanted: Floats  # what they would be with no jitter
-    given: Floats  # the part of `wanted` that does not come from the kernel
+    given: Floats  # the part of `wanted` that is proportional to the noise
     jitter: float
 
     @classmethod
@@ -71,7 +75,8 @@ class RowNoise(NamedTuple):
         slopes = np.zeros(len(kernel._parameters()))
         if raised.any():
             slopes += self.jitter * kernel._self_backward(X, raised, threads)
-        if (by_own := free / weights * (self.wanted != self.given)).any():
+        by_own = free / weights * (self.wanted != self.given)
+        if may_have_noise(kernel) and by_own.any():
             plain, noisy = (
                 kernel._slopes(Diagonal(Side.of(X), each), by_own) for each in (False, True)
             )

@@ -7,6 +7,7 @@ depend on c, so the rows are read once. A monomial is a tuple of column numbers,
 
 import math
 from collections import defaultdict
+from dataclasses import dataclass
 from itertools import product
 from typing import TypeAlias
 
@@ -15,7 +16,8 @@ import numpy as np
 from mercer._engine import linalg
 from mercer._engine.program import Leaf
 from mercer._engine.transforms import Selection, only_selects
-from mercer._solvers.gp.evidence import LOG_TAU, Posterior, small_batches
+from mercer._solvers.gp.evidence import LOG_TAU
+from mercer._solvers.gp.posterior import Context, Observations, Posterior, Solution, small_batches
 from mercer._support.arrays import Floats, Indices, Rows, as_dense
 from mercer.kernels import Kernel
 
@@ -23,6 +25,7 @@ Monomial: TypeAlias = tuple[int, ...]
 Terms: TypeAlias = dict[Monomial, float]
 
 _MAX_DEGREE = 16
+_LEAST_REST = 1e-6
 
 # Each log c is a smooth function of log(theta) that does not depend on the rows. So central
 # differences with this step give its slopes to about ten digits.
@@ -173,11 +176,12 @@ class MonomialProcess:
         overall = (misfit - outputs * self._count) / 2
         return value, np.array([*slopes, overall - by_term.sum()])
 
-    def posterior(self, kernel: Kernel, noise: float) -> Posterior:
+    def solve(self, kernel: Kernel, noise: float) -> Solution:
         variances = np.maximum(self._variances(kernel), np.finfo(np.float64).tiny)
         _, factor, mean, _, value = self._solve(variances, noise)
-        roots, no_rows = np.sqrt(variances)[:, None], np.empty(0, np.int64)
-        return Posterior(no_rows, mean * roots, factor / roots, value, monomials=self._table)
+        roots = np.sqrt(variances)[:, None]
+        posterior = MonomialPosterior(self._table, mean * roots, factor / roots)
+        return Solution(posterior, np.empty(0, np.int64), value)
 
     def _variances(self, kernel: Kernel) -> Floats:
         terms = _expanded(kernel, self._width)
@@ -199,6 +203,68 @@ class MonomialProcess:
         spread = self._count * (LOG_TAU + math.log(noise)) - self._log_weights
         spread += 2 * np.log(np.abs(R.diagonal())).sum()
         return Q[-size:], R.T, mean, misfit, -float(misfit + outputs * spread) / 2
+
+
+@dataclass(eq=False)
+class MonomialPosterior(Posterior):
+    """A posterior whose mean is φ(x)·weights. With V = factor⁻¹·φ(X)ᵀ, its covariance is VᵀV."""
+
+    monomials: Indices
+    weights: Floats
+    factor: Floats
+    coef = None
+
+    @property
+    def workspace(self) -> int:
+        return len(self.weights)
+
+    def mean(self, context: Context, X: Rows) -> Floats:
+        mean = np.empty((X.shape[0], self.weights.shape[1]))
+        for span, batch in small_batches(X, sum(self.weights.shape), context.budget):
+            values = monomial_values(batch, self.monomials)
+            mean[span] = linalg.matmul(values, self.weights, context.threads)
+        return mean
+
+    def variances(self, context: Context, X: Rows, prior: Floats) -> Floats:
+        variances = np.zeros(len(prior))
+        for span, squares in self._squares(context, X):
+            variances[span] += squares
+        return variances
+
+    def covariance(self, context: Context, X: Rows) -> Floats:
+        return self._add_products(context, X, np.zeros((X.shape[0], X.shape[0])), 1)
+
+    def leave_one_out(self, context: Context, data: Observations) -> tuple[Floats, Floats, Floats]:
+        noises = (context.noise + data.known) / data.weights
+        variances = self.variances(context, data.X, noises)
+        rest = 1 - variances / noises  # one less each row's leverage
+        is_lost = rest < _LEAST_REST
+        rest[is_lost] = 1
+        means = data.targets - (data.targets - self.mean(context, data.X)) / rest[:, None]
+        variances /= rest
+        # A row that alone decides a weight leaves no digits in `rest`, so the others are solved.
+        # The leverages add up to at most the number of monomials, so there are few such rows.
+        for row in np.flatnonzero(is_lost):
+            weights, X = data.weights.copy(), data.X[[row]]
+            weights[row] *= np.finfo(np.float64).tiny ** 0.5
+            process = self.process(data._replace(weights=weights), context.threads, context.budget)
+            without = process.solve(context.kernel, context.noise).posterior
+            means[row] = without.mean(context, X)[0]
+            variances[row] = without.variances(context, X, noises[:1])[0]
+        return means, variances, noises
+
+    def process(self, data: Observations, threads: int, budget: float) -> MonomialProcess:
+        if np.any(data.known):
+            raise ValueError(
+                "This model was fitted without an alpha for each row. Give the new rows' noise by "
+                "sample_weight, or call fit on all the rows."
+            )
+        monomials = [tuple(filter(None, row)) for row in self.monomials.tolist()]
+        return MonomialProcess(data.X, data.targets, monomials, threads, data.weights, budget)
+
+    def _whitened(self, context: Context, X: Rows) -> Floats:
+        V = monomial_values(X, self.monomials).T
+        return linalg.solve_lower(self.factor, V, context.threads)
 
 
 def _least_squares(A: Floats, B: Floats, threads: int) -> tuple[Floats, Floats, Floats, float]:
