@@ -34,6 +34,8 @@ _LEAST_COST = 1e-100
 # A start is shrunk where a row's ridge has grown by more than this factor.
 _MAX_GROWTH = 10
 
+_START_ERROR = 1e-6  # as a share of the loss
+
 
 class GramProblem(NamedTuple):
     gram: Gram
@@ -63,7 +65,7 @@ def solve_on_gram(
     """
     state = _OnGram(problem, settings, memory)
     if start is not None:
-        state.function = _Function(start.coef, start.intercept, problem.gram.matmul(start.coef))
+        state.start_near(start)
     outcome = minimise(state, settings, progress)
     coef, intercept, sums = state.function
     return GramSolution(coef, intercept, sums + intercept, outcome)
@@ -103,11 +105,20 @@ class _OnGram:
         self.function = self._step = _Function(zeros, np.zeros(functions), zeros)
         self._last: tuple[Floats, Floats] | None = None  # the last system's solution and ridge
 
+    def start_near(self, other: GramSolution) -> None:
+        """Take the step that Newton's method would take from another solution's values.
+
+        Its coefficients are a far worse start, since their terms cancel only with their own kernel.
+        """
+        terms = self._loss(other.values, self._labels)
+        error = _START_ERROR * _dot(self._costs, terms.value[:, None])
+        found, _ = self._solve(terms, other.values, error)
+        self.function = min(self.function, found, key=lambda each: self._objective(each)[0])
+
     def line(self, error: float) -> Line:
         coef, intercept, sums = self.function
         values, costs = sums + intercept, self._costs
-        terms = self._loss(values, self._labels)
-        objective = abs(_dot(coef, sums)) / 2 + _dot(costs, terms.value[:, None])
+        objective, terms = self._objective(self.function)
         solution, is_accurate = self._solve(terms, values, error * objective)
         self._step = step = solution.plus(self.function, -1)
         changes, rise = step.sums + step.intercept, _dot(step.coef, step.sums)
@@ -124,6 +135,11 @@ class _OnGram:
 
     def move(self, length: float) -> None:
         self.function = self.function.plus(self._step, length)
+
+    def _objective(self, function: _Function) -> tuple[float, LossTerms]:
+        coef, intercept, sums = function
+        terms = self._loss(sums + intercept, self._labels)
+        return abs(_dot(coef, sums)) / 2 + _dot(self._costs, terms.value[:, None]), terms
 
     def _solve(self, terms: LossTerms, values: Floats, error: float) -> tuple[_Function, bool]:
         """Return the end of the step, and whether it is Newton's own to within this error."""
