@@ -9,6 +9,7 @@ from mercer._engine.info import build_info
 from mercer._estimators.features.fourier import RandomFourierFeatures, RBFSampler
 from mercer._estimators.features.nystroem import Nystroem
 from mercer._estimators.features.polynomial import ExplicitFeatures, PolynomialCountSketch
+from mercer._estimators.gp.classifier import GPClassifier
 from mercer._estimators.gp.regressor import GPRegressor
 from mercer._estimators.kernel_learner import KernelLearner
 from mercer._estimators.kernel_ridge.exact import KernelRidge, KernelRidgeClassifier
@@ -44,6 +45,7 @@ __all__ = [
     "AutoClassifier",
     "AutoRegressor",
     "ExplicitFeatures",
+    "GPClassifier",
     "GPRegressor",
     "Gram",
     "KernelKMeans",

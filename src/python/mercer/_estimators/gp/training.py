@@ -11,7 +11,7 @@ from mercer._solvers.gp.posterior import Observations
 from mercer._solvers.gp.starts import capped_weights
 from mercer._support.arrays import Floats, Indices, Rows, join_rows, read_only, take_rows
 
-_FEW_DISAGREE = 0.1  # as a share of the rows that have copies
+FEW_DISAGREE = 0.1  # as a share of the rows that have copies
 
 
 def check_variances(alpha: ArrayLike, count: int) -> Floats:
@@ -36,7 +36,7 @@ def first_copies(X: Rows, y: Floats, weights: Floats, threads: int) -> Indices:
     merged, firsts = MergedRows(X, row_keys(y, threads), weights, threads), np.arange(len(y))
     if repeated := np.count_nonzero(merged.totals(np.ones(len(y))) > 1):
         places = MergedRows(X, np.zeros(len(y)), weights, threads)
-        if len(merged.rows) - len(places.rows) <= _FEW_DISAGREE * repeated:
+        if len(merged.rows) - len(places.rows) <= FEW_DISAGREE * repeated:
             merged.to_copies(merged.rows, firsts)
     return firsts
 

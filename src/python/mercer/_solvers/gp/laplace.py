@@ -13,8 +13,7 @@ there because D moves with the mode: u = R·s, where sᵢ is (pᵢ − ½) times
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, log_ndtr, logsumexp
-from scipy.stats import kstwobign
+from scipy.special import expit
 
 from mercer._engine import linalg
 from mercer._engine.gram import Gram
@@ -33,12 +32,6 @@ _LEARNING_STEPS = 100
 
 # A row's noise is at most this large, so that its square is finite. The row then has no effect.
 _MOST_NOISE = 1e100
-
-# A logistic variable is a normal one whose deviation is twice a Kolmogorov variable (Andrews and
-# Mallows, 1974). The trapezoidal rule on that deviation's logarithm converges exponentially.
-_DEVIATIONS = np.geomspace(0.4, 12, 32)
-_SHARES = _DEVIATIONS * kstwobign.pdf(_DEVIATIONS / 2)
-_SHARES /= _SHARES.sum()
 
 
 class Mode(NamedTuple):
@@ -147,9 +140,3 @@ def _times_symmetric(A: Floats, vector: Floats, threads: int) -> Floats:
     lower = clear_upper(A)
     both = linalg.matmul(lower, vector, threads) + linalg.matmul(lower.T, vector, threads)
     return np.asarray(both - lower.diagonal() * vector)
-
-
-def log_chances(means: Floats, variances: Floats) -> Floats:
-    """Return the logarithm of the logistic function's mean, for normal values with these moments."""
-    scores = means[..., None] / np.sqrt(variances[..., None] + _DEVIATIONS**2)
-    return np.asarray(logsumexp(log_ndtr(scores), axis=-1, b=_SHARES))

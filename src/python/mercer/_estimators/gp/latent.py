@@ -1,0 +1,175 @@
+"""What a fitted Gaussian process classifier predicts, from the moments of its latent functions.
+
+A model file holds each row's noise, but no factor. The factors are made again when a variance is
+first needed, because there is one for each class and they are far larger than the rest.
+"""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin
+
+from mercer._engine import linalg
+from mercer._engine.gram import Gram
+from mercer._engine.threads import thread_count
+from mercer._estimators import fields
+from mercer._estimators.classes import AgainstRest, positive_classes
+from mercer._estimators.expansion import Expansion
+from mercer._estimators.gp.arguments import ProcessEstimator
+from mercer._solvers.gp.chances import log_chances
+from mercer._solvers.gp.evidence import small_batches
+from mercer._solvers.gp.laplace import noisy_factor
+from mercer._support.arrays import Floats, Indices, MatrixLike, Rows
+from mercer._support.derived import Derived
+from mercer._support.memory import memory_budget, require_memory
+
+# A function from new rows and the number of threads to the variance that the training rows
+# explain, with a column for each latent function.
+Explained: TypeAlias = Callable[[Rows, int], Floats]
+
+# A float32 matrix has a constant diagonal if it varies by less than this share.
+_ROUNDING = 1e-6
+
+
+class LatentClassifier(ClassifierMixin, ProcessEstimator):
+    """The saved state and the predictions of `GPClassifier`."""
+
+    max_memory: float | None
+    n_jobs: int | None
+
+    classes_: NDArray[Any]
+    solver_: str
+    temperature_: float
+    _rows: Indices
+    _centres: Rows
+    _matrix: Floats | None  # among the centres, if the kernel is precomputed
+    _labels: Indices
+    _weights: Floats
+    _coef: Floats
+    _noises: Floats
+    _packed: Derived[Expansion]
+    _explained: Derived[Explained]
+
+    _saved: ClassVar[fields.Fields] = {
+        **fields.INPUTS,
+        **fields.CLASSES,
+        "kernel_": fields.FittedKernel(),
+        "n_classes_": fields.Count("classes"),
+        "solver_": fields.TEXT,
+        "temperature_": fields.NUMBER,
+        "log_marginal_likelihood_value_": fields.NUMBER,
+        "rows": fields.Integers("rows", below="stored rows"),
+        "centres": fields.Centres("rows"),
+        "matrix": fields.Maybe(fields.Reals("rows", "rows")),
+        "labels": fields.Integers("rows", below="classes"),
+        "weights": fields.Reals("rows"),
+        "coef": fields.Reals("rows", "targets"),
+        "noises": fields.Reals("rows", "targets"),
+        "packed": fields.CACHE,
+        "explained": fields.CACHE,
+    }
+
+    @staticmethod
+    def _check_saved(state: fields.State, sizes: fields.Sizes) -> None:
+        AgainstRest._check_saved(state, sizes)
+        has_matrix = state["matrix"] is not None
+        fields.require(has_matrix == ("stored rows" in sizes), "matrix does not suit the kernel")
+        is_positive = sizes["rows"] and (state["noises"] > 0).all() and (state["weights"] > 0).all()
+        fields.require(is_positive, "it needs rows with a positive noise and weight")
+        fields.require(0 < state["temperature_"] < np.inf, "temperature_ is not positive")
+
+    def predict(self, X: MatrixLike, *, diagonal: ArrayLike | None = None) -> NDArray[Any]:
+        """Return the likeliest class of each row. The arguments are those of `predict_proba`."""
+        if len(getattr(self, "classes_", ())) != 2:
+            places = self.predict_log_proba(X, diagonal=diagonal).argmax(axis=1)
+        else:  # No variance changes which of two classes is likelier.
+            places = (self._means(self._check_queries(X))[:, 0] > 0).astype(int)
+        return np.asarray(self.classes_[places])
+
+    def predict_proba(self, X: MatrixLike, *, diagonal: ArrayLike | None = None) -> Floats:
+        """Return each class's probability, averaged over the uncertainty of the latent function.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix
+            The new rows.
+        diagonal : array-like of shape (n,), default=None
+            The k(x, x) of each new row. A precomputed kernel needs it, unless that value was the
+            same for all training rows.
+
+        Returns
+        -------
+        ndarray of shape (n, n_classes)
+            A column for each of `classes_`.
+        """
+        return np.exp(self.predict_log_proba(X, diagonal=diagonal))
+
+    def predict_log_proba(self, X: MatrixLike, *, diagonal: ArrayLike | None = None) -> Floats:
+        """Return the logarithm of `predict_proba`. It stays finite where that rounds to 0."""
+        moments = self._moments(self._check_queries(X), diagonal)
+        return log_chances(*moments, self.temperature_)
+
+    def latent_mean_and_variance(
+        self, X: MatrixLike, *, diagonal: ArrayLike | None = None
+    ) -> tuple[Floats, Floats]:
+        """Return the mean and the variance of the log odds.
+
+        With two classes, each has shape (n,), and is about the second class. With more, each has a
+        column for every class against the rest. The arguments are those of `predict_proba`.
+        """
+        means, variances = self._moments(self._check_queries(X), diagonal)
+        return (means[:, 0], variances[:, 0]) if means.shape[1] == 1 else (means, variances)
+
+    def _means(self, X: Rows) -> Floats:
+        functions, names = self._coef.shape[1], self.classes_
+        if np.ndim(names) != 1 or len(names) < 2 or len(positive_classes(len(names))) != functions:
+            raise ValueError(f"classes_ does not match the model's {functions} functions.")
+
+        def pack() -> Expansion:
+            centres = self._centres, self._rows
+            return Expansion(self.kernel_, *centres, self._coef, np.zeros(functions))
+
+        return self._packed.get((self.kernel_,), pack)(X, thread_count(self.n_jobs))
+
+    def _moments(self, X: Rows, diagonal: ArrayLike | None) -> tuple[Floats, Floats]:
+        threads = thread_count(self.n_jobs)
+        if diagonal is None and self._matrix is not None:
+            own = self._matrix.diagonal()
+            is_constant = np.ptp(own) <= _ROUNDING * abs(own[0])
+            diagonal = np.full(X.shape[0], own[0]) if is_constant else None
+        prior, means = self.kernel_._new_self_values(X, diagonal, threads), self._means(X)
+        explained = self._explained.get((self.kernel_,), self._prepare_variances)
+        return means, np.maximum(prior[:, None] - explained(X, threads), 0)
+
+    def _training_gram(self) -> Gram:
+        threads = thread_count(self.n_jobs)
+        if self._matrix is not None:
+            return Gram.of_array(self._matrix, threads)
+        return self.kernel_._gram(self._centres, threads)
+
+    def _require_factors(self, size: int, count: int) -> None:
+        what = f"The exact process on {size:,} rows"
+        remedy = "Use KernelLogisticRegression."
+        require_memory(8.0 * count * size**2, memory_budget(self.max_memory), what, remedy)
+
+    def _prepare_variances(self) -> Explained:
+        self._require_factors(*self._noises.shape)
+        gram = self._training_gram()
+        return self._exactly([noisy_factor(gram, noises) for noises in self._noises.T])
+
+    def _exactly(self, factors: list[Floats]) -> Explained:
+        against = self.kernel_._against(self._centres, self._rows)
+        budget = np.inf if self.max_memory is None else memory_budget(self.max_memory)
+
+        def explained(X: Rows, threads: int) -> Floats:
+            result = np.empty((X.shape[0], len(factors)))
+            for span, batch in small_batches(X, len(factors[0]), budget):
+                K = against(batch, threads).to_array()
+                for column, factor in enumerate(factors):
+                    V = linalg.solve_lower(factor, K.copy(), threads)
+                    result[span, column] = np.einsum("ij,ij->j", V, V)
+            return result
+
+        return explained
