@@ -65,6 +65,7 @@ LONG_WORK = {
     "KernelPerceptron": lambda: fit(m.KernelPerceptron(), 200_000),
     "GPRegressor": lambda: fit(m.GPRegressor(n_inducing=200), 50_000),
     "GPRegressor, exact": lambda: fit(m.GPRegressor(), 6000),
+    "GPClassifier": lambda: fit(m.GPClassifier(), 3000),
     "KernelLearner": lambda: fit(m.KernelLearner(max_iter=10_000), 100_000),
     "KernelLearner, rfm": lambda: fit(m.KernelLearner("rfm", n_jobs=1), 10_000),
     "AutoClassifier": lambda: fit(m.AutoClassifier(n_jobs=1), 30_000),

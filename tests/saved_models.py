@@ -204,6 +204,7 @@ CASES = {
         m.GPRegressor(n_inducing=9, optimize=False, random_state=0),
         *("dense", "columns"),
     ),
+    "GPClassifier": (m.GPClassifier(1 * k.RBF(), random_state=0), "sparse", "labels"),
     "SVR-offset": (m.SVR(kernel=k.Linear() + k.RBF()), "offset", "values"),
     "KernelRidge-offset": (m.KernelRidge(kernel="poly", degree=2), "offset", "values"),
     "LowRankRidge-offset": (m.LowRankRidge(landmarks(kernel="linear")), "offset", "values"),

@@ -1,4 +1,4 @@
-"""The command's logistic and quantile models."""
+"""The command's logistic, quantile and Gaussian process models."""
 
 import json
 
@@ -55,3 +55,14 @@ def test_flags_that_do_not_suit(cli, prices):
     assert "not with quantile" in cli.error("fit prices.csv -o m --model quantile --landmarks 9")
     assert "--quantile" in cli.warning("fit prices.csv -o m --quantile 0.9")
     assert "always have" in cli.warning("fit people.csv -o m --model logistic --probability")
+    assert "Remove --tune" in cli.error("fit people.csv -o m --model gp --tune")
+    assert "not with gp" in cli.error("fit people.csv -o m --model gp --landmarks 9")
+
+
+def test_a_gaussian_process_follows_the_task(cli, people, prices):
+    assert "GPClassifier" in cli("fit people.csv -o m --model gp --class-weight balanced")
+    X = mercer.load("m").encoder_.transform(people.drop(columns="label"))
+    expected = mercer.GPClassifier(class_weight="balanced").fit(X, people.label).predict_proba(X)
+    assert_allclose(cli.table("predict m people.csv --proba").probability_yes, expected[:, 1], 1e-5)
+    assert "GPRegressor" in cli("fit prices.csv -o m --model gp --task regression")
+    assert json.loads(cli("score m prices.csv --json"))["r2"] > 0.9

@@ -148,6 +148,8 @@ def test_scikit_learns_checks(kind):
 @each(lambda model: has_a_kernel(model) and not hasattr(model, "Cs"))
 def test_scikit_learns_checks_with_a_kernel_object(prototype):
     model = type(prototype)(kernel=RBF(gamma=0.5))
+    if isinstance(model, m.GPClassifier):  # Class weights act far from the rows only through this.
+        model.set_params(kernel=model.kernel + Constant())
     assert failed_checks(with_settings(model, SMALL_SEARCHES | {"optimize": False})) == {}
 
 

@@ -122,6 +122,8 @@ def test_weights_of_a_billion_count_as_copies(kind, seed):
     matched = {
         key: np.multiply(usual[key], factors[key]).tolist() for key in factors.keys() & usual
     }
+    if kind is mercer.GPClassifier:  # its amplitude takes the place of C
+        matched = {"kernel": 1e-9 * model.kernel}
     found = answer(clone(model).set_params(**matched), X, y, queries, sample_weight=1e9 * weights)
     if "n_neighbors" in usual:  # the nearest row's copies fill every place
         model.set_params(n_neighbors=1)

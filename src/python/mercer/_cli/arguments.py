@@ -9,7 +9,10 @@ from mercer._engine.info import VERSION
 from mercer._tables.scaling import SCALES
 from mercer.io._reader.records import QUOTES, SEPARATOR_WORDS
 
-MODELS = ("svc", "nu-svc", "svr", "nu-svr", "one-class", "ridge", "logistic", "quantile", "auto")
+MODELS = (
+    *("svc", "nu-svc", "svr", "nu-svr", "one-class"),
+    *("ridge", "logistic", "quantile", "gp", "auto"),
+)
 # The parameters of each kernel.
 KERNELS = {
     "rbf": ("gamma",),
@@ -121,7 +124,9 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("model").add_argument
     add("--model", choices=MODELS, help="default: svc for classes, svr for numbers")
     add("--max-time", type=_POSITIVE, metavar="SECONDS", help="of auto; less gives a coarser model")
-    add("--task", choices=("classification", "regression"), help="of auto; default: inferred")
+    add(
+        "--task", choices=("classification", "regression"), help="of auto and gp; default: inferred"
+    )
     add("--landmarks", type=_whole(1), metavar="M", help="approximate the kernel with M rows")
     add("--exact", **_SWITCH, help="fit the exact model, however many rows there are")
     add("--kernel", choices=KERNELS, help="default: rbf")
@@ -141,7 +146,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--cv", type=_whole(2), metavar="K", help="folds (5); without --tune, only report a score")
     add("--group", metavar="COLUMN", help="keep the rows that share its value in one fold")
     add("--scoring", metavar="NAME", help="one of scikit-learn's; default: accuracy or r2")
-    add("--seed", type=_whole(0), help="of the folds, the landmarks and auto; default: 0")
+    add("--seed", type=_whole(0), help="of the folds, the landmarks, gp and auto; default: 0")
     _add_data(parser, "TRAIN")
 
 

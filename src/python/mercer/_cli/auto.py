@@ -29,8 +29,10 @@ def check_flags(options: Namespace) -> None:
         return [f"--{x.replace('_', '-')}" for x in names if getattr(options, x) is not None]
 
     if options.model != "auto":
-        for flag in given("max_time", "task"):
-            raise ValueError(f"{flag} needs --model auto.")
+        if given("max_time"):
+            raise ValueError("--max-time needs --model auto.")
+        if given("task") and options.model != "gp":
+            raise ValueError("--task needs --model auto or gp.")
         return
     for reason, names in _REFUSED.items():
         if flags := given(*names):

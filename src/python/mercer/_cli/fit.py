@@ -65,9 +65,9 @@ def run(options: Namespace) -> None:
     if training.filled:
         report["filled"] = counted(training.filled, "missing value")
     report |= describe_model(model)
-    if options.model in (None, "ridge", "auto") and not options.task:
+    if options.model in (None, "ridge", "gp", "auto") and not options.task:
         is_settled = training.task == CLASSIFICATION and model.classes_.dtype.kind in "Ob"
-        remedy = "see --task" if options.model == "auto" else _OTHER_TASK[training.task]
+        remedy = "see --task" if options.model in ("gp", "auto") else _OTHER_TASK[training.task]
         report["task"] += ", inferred" + ("" if is_settled else f" ({remedy})")
     if found is not None:
         name = "tuned" if options.tune else "validated"
@@ -77,7 +77,7 @@ def run(options: Namespace) -> None:
 
 def _check_size(name: str, rows: int, spec: ModelSpec, options: Namespace) -> None:
     is_linear_ridge = (spec.model, spec.kernel) == ("ridge", "linear")
-    if spec.landmarks or options.exact or is_linear_ridge:
+    if spec.landmarks or options.exact or is_linear_ridge or spec.model == "gp":
         return
     has_no_approximation = spec.model in ("one-class", "quantile")
     remedy = "Use a sample of them" if has_no_approximation else "Pass --landmarks 2000"

@@ -10,6 +10,8 @@ from mercer._cli.arguments import KERNELS
 from mercer._cli.data import warn_if_given
 from mercer._cli.training_set import CLASSIFICATION, REGRESSION
 from mercer._estimators.features.nystroem import Nystroem
+from mercer._estimators.gp.classifier import GPClassifier
+from mercer._estimators.gp.regressor import GPRegressor
 from mercer._estimators.kernel_ridge.exact import KernelRidge, KernelRidgeClassifier
 from mercer._estimators.logistic import KernelLogisticRegression, LowRankLogisticRegression
 from mercer._estimators.low_rank.ridge import LowRankRidge
@@ -29,6 +31,7 @@ _PARAMETERS = {
     "ridge": ("alpha",),
     "logistic": ("C",),
     "quantile": ("C", "quantile"),
+    "gp": (),
 }
 _SVMS = {"svc": SVC, "nu-svc": NuSVC, "svr": SVR, "nu-svr": NuSVR, "one-class": OneClassSVM}
 _LOW_RANK_CLASSIFIERS = {"svc": LowRankSVC, "logistic": LowRankLogisticRegression}
@@ -93,6 +96,10 @@ class ModelSpec:
             return KernelLogisticRegression(class_weight=self.class_weight, **own)
         if self.model == "quantile":
             return KernelQuantileRegressor(**own)
+        if self.model == "gp" and self.task == CLASSIFICATION:
+            return GPClassifier(class_weight=self.class_weight, random_state=self.seed, **own)
+        if self.model == "gp":
+            return GPRegressor(random_state=self.seed, **own)
         if self.model != "ridge":
             return _SVMS[self.model](
                 **own, **self.classifier_arguments() if self.task == CLASSIFICATION else {}
@@ -104,9 +111,11 @@ class ModelSpec:
 
 def make_spec(options: Namespace, task: str) -> ModelSpec:
     model = _choose_model(options, task)
-    if model == "logistic":
+    if model == "gp" and options.tune:
+        raise ValueError("--model gp learns its kernel's parameters itself. Remove --tune.")
+    if model in ("logistic", "gp"):
         warn_if_given(
-            options, ["probability"], "on --model logistic, whose classes always have one"
+            options, ["probability"], f"on --model {model}, whose classes always have one"
         )
     elif options.probability and (options.landmarks or model not in ("svc", "nu-svc")):
         problem = "--probability needs --model svc or nu-svc, without --landmarks."
@@ -120,7 +129,7 @@ def make_spec(options: Namespace, task: str) -> ModelSpec:
     if not (options.tune or options.cv):
         warn_if_given(options, ["scoring"], "without --tune or --cv")
         warn_if_given(options, ["group"], "without --tune or --cv, but to leave its column out")
-        if not (options.landmarks or options.probability):
+        if not (options.landmarks or options.probability or model == "gp"):
             warn_if_given(options, ["seed"], "here, where nothing is random")
     elif task not in (CLASSIFICATION, REGRESSION):
         raise ValueError("--tune and --cv need a score, which one-class does not have. Set --nu.")
@@ -142,7 +151,7 @@ def _choose_model(options: Namespace, task: str) -> str:
         return str(options.model or ("svc" if task == CLASSIFICATION else "svr"))
     if options.exact:
         raise ValueError("--exact and --landmarks exclude each other.")
-    if options.model in ("one-class", "quantile"):
+    if options.model in ("one-class", "quantile", "gp"):
         problem = f"works with svc, logistic and ridge, but not with {options.model}"
         raise ValueError(f"--landmarks {problem}.")
     if options.model == "logistic":

@@ -25,7 +25,7 @@ def run(options: Namespace) -> None:
     if options.proba and not hasattr(model, "predict_proba"):
         raise FileError(options.model, "--proba needs a classifier fitted with --probability.")
     if options.interval and not hasattr(model, "predict_interval"):
-        problem = "--interval needs a regressor fitted with --model auto or quantile."
+        problem = "--interval needs a regressor fitted with --model auto, gp or quantile."
         raise FileError(options.model, problem)
     inputs = read_input(model, options)
     data, columns = inputs.data, []

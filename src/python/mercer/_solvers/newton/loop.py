@@ -32,6 +32,7 @@ class Line(NamedTuple):
     is_exact: bool = False  # whether the whole step is known to reach the optimum
     error: float = 0  # the share of the objective that the step's solver may have missed
     change: float = 0  # the most that it changes the logarithm of any row's curvature
+    slack: float = 0  # the share of the first slope that may be left at the end of the whole step
 
 
 class Problem(Protocol):
@@ -53,8 +54,8 @@ def minimise(problem: Problem, settings: NewtonSettings, progress: Progress) -> 
     """Move the problem's function to the optimum."""
     tol, allowed = settings.tol, _LOOSEST
     for n_iter in range(1, settings.max_iter + 1):
-        slope, objective, is_exact, error, change = problem.line(allowed)
-        length, decrease = (1.0, 0.0) if is_exact else _line_search(slope)
+        slope, objective, is_exact, error, change, slack = problem.line(allowed)
+        length, decrease = (1.0, 0.0) if is_exact else _line_search(slope, slack)
         del slope  # It may hold vectors over millions of rows.
         problem.move(length)
         is_small = decrease <= tol * objective and (change <= _MAX_FINAL_CHANGE or length == 0)
@@ -67,10 +68,12 @@ def minimise(problem: Problem, settings: NewtonSettings, progress: Progress) -> 
     return Outcome(settings.max_iter, converged=False)
 
 
-def _line_search(slope: Callable[[float], float]) -> tuple[float, float]:
+def _line_search(slope: Callable[[float], float], slack: float) -> tuple[float, float]:
     """Return the best length of the step, and the decrease that Newton's model predicts."""
     if (decrease := -slope(0) / 2) <= 0:
         return 0, 0
+    if slack and abs(slope(1)) <= 2 * slack * decrease:
+        return 1, decrease
     if slope(MAX_STEP) <= 0:
         return MAX_STEP, decrease
     # brentq leaves its function in a reference cycle, so that function must not capture `slope`.

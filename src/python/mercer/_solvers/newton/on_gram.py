@@ -35,6 +35,7 @@ _LEAST_COST = 1e-100
 _MAX_GROWTH = 10
 
 _START_ERROR = 1e-6  # as a share of the loss
+_SLACK = 0.05
 
 
 class GramProblem(NamedTuple):
@@ -131,7 +132,8 @@ class _OnGram:
             return first + length * abs(rise) + _dot(costs * slopes, changes)
 
         change = terms.largest_change(changes, costs[:, 0])
-        return Line(slope, objective, error=error if is_accurate else math.inf, change=change)
+        error = error if is_accurate else math.inf
+        return Line(slope, objective, error=error, change=change, slack=_SLACK)
 
     def move(self, length: float) -> None:
         self.function = self.function.plus(self._step, length)
