@@ -32,6 +32,7 @@ SECTIONS = (
     "probability",
     "logistic",
     "quantile",
+    "gp-classifier",
     "nu",
     "sum",
     "ridge",
@@ -192,6 +193,9 @@ def run_section(section: str, options: argparse.Namespace) -> Iterator[Table]:
         return family.compare_probabilities(names, stopwatch)
     if section == "logistic":
         return uncertainty.compare_logistic("magic" if real else "small", stopwatch)
+    if section == "gp-classifier":
+        name, rows = ("magic", 2000) if real else ("small", 400)
+        return uncertainty.compare_process_classifiers(name, rows, stopwatch)
     if section == "quantile":
         return uncertainty.measure_quantiles("california" if real else "regression", stopwatch)
     if section == "nu":

@@ -1,4 +1,4 @@
-"""Measure the logistic and the quantile models, and how honest their predictions are."""
+"""Measure the classifiers that give probabilities, and the quantile model."""
 
 from __future__ import annotations
 
@@ -6,13 +6,16 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from sklearn import gaussian_process
 from sklearn.metrics import log_loss, mean_pinball_loss
+from sklearn.model_selection import GridSearchCV, StratifiedShuffleSplit
 
 import mercer
 from bench.measure import Stopwatch, in_own_process
 from bench.table import Table
 from bench.workloads import SVM_WORKLOADS, Split
 
+COSTS = (1, 10, 100, 1000)
 QUANTILES = (0.1, 0.5, 0.9)
 
 
@@ -23,6 +26,13 @@ def fit(model: Any, data: Split, stopwatch: Stopwatch) -> tuple[float, float, An
     return cost.seconds, cost.megabytes or 0, answers
 
 
+def validated(model: Any, data: Split) -> Any:
+    """Return the model with the C whose log loss is least on a fifth of the training rows."""
+    split = StratifiedShuffleSplit(1, test_size=0.2, random_state=0)
+    search = GridSearchCV(model, {"C": COSTS}, scoring="neg_log_loss", cv=split, refit=False)
+    return model.set_params(**search.fit(data.X, data.y).best_params_)
+
+
 def compare_logistic(name: str, stopwatch: Stopwatch) -> Iterator[Table]:
     """Every model has the SVM suite's gamma. Ridge has the same penalty, alpha = 1 / C."""
     workload = SVM_WORKLOADS[name]
@@ -30,17 +40,33 @@ def compare_logistic(name: str, stopwatch: Stopwatch) -> Iterator[Table]:
     columns = {"model": "<26", "C": ">4g", "fit s": ">7.2f", "fit MB": ">6.0f"}
     table = Table(f"Log loss on {name}", columns | {"ridge fits": ">10.2f", "log loss": ">8.4f"})
     landmarks = mercer.Nystroem(gamma=gamma, n_components=1000, random_state=0)
-    for C in (1, workload.C):
-        ridge = mercer.KernelRidge(1 / C, kernel="rbf", gamma=gamma)
+    for kind in (
+        mercer.KernelLogisticRegression(gamma=gamma),
+        mercer.LowRankLogisticRegression(landmarks),
+        mercer.SVC(gamma=gamma, probability=True, random_state=0),
+    ):
+        model = validated(kind, data)
+        ridge = mercer.KernelRidge(1 / model.C, kernel="rbf", gamma=gamma)
         ridge_seconds = in_own_process(fit, ridge, data, stopwatch)[0]
-        for model in (
-            mercer.KernelLogisticRegression(C, gamma=gamma),
-            mercer.LowRankLogisticRegression(landmarks, C),
-            mercer.SVC(C=C, gamma=gamma, probability=True, random_state=0),
-        ):
-            seconds, megabytes, chances = in_own_process(fit, model, data, stopwatch)
-            loss = log_loss(data.y_test, chances)
-            table.add(type(model).__name__, C, seconds, megabytes, seconds / ridge_seconds, loss)
+        seconds, megabytes, chances = in_own_process(fit, model, data, stopwatch)
+        loss = log_loss(data.y_test, chances)
+        table.add(type(model).__name__, model.C, seconds, megabytes, seconds / ridge_seconds, loss)
+    yield table
+
+
+def compare_process_classifiers(name: str, rows: int, stopwatch: Stopwatch) -> Iterator[Table]:
+    """The first two learn an amplitude and one length scale, from the same start."""
+    whole = SVM_WORKLOADS[name].load()
+    columns = {"model": "<23", "rows": ">6d", "fit s": ">7.2f", "fit MB": ">6.0f"}
+    table = Table(f"Gaussian process classifiers on {name}", columns | {"log loss": ">8.4f"})
+    kernel, part = 1.0 * gaussian_process.kernels.RBF(1.0), whole.head(rows)
+    for label, model, data in (
+        ("scikit-learn, one scale", gaussian_process.GaussianProcessClassifier(kernel), part),
+        ("mercer, one scale", mercer.GPClassifier(kernel), part),
+        ("mercer, default", mercer.GPClassifier(random_state=0), part),
+    ):
+        seconds, megabytes, chances = in_own_process(fit, model, data, stopwatch)
+        table.add(label, len(data.y), seconds, megabytes, log_loss(data.y_test, chances))
     yield table
 
 

@@ -19,8 +19,9 @@ from mercer._estimators.classes import ClassWeight, find_classes, signs_against_
 from mercer._estimators.gp import setup
 from mercer._estimators.gp.arguments import LBFGS
 from mercer._estimators.gp.latent import LatentClassifier
+from mercer._estimators.gp.training import FEW_DISAGREE
 from mercer._solvers.gp.chances import fit_temperature, left_out, log_chances
-from mercer._solvers.gp.laplace import LaplaceProcess, noisy_factor
+from mercer._solvers.gp.laplace import LaplaceProcess
 from mercer._solvers.gp.learning import Learner, Optimizer, Starts
 from mercer._solvers.gp.starts import RowStatistics
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
@@ -64,7 +65,7 @@ class _Weights(NamedTuple):
         """
         places = MergedRows(X, np.zeros(len(weights)), weights, threads)
         repeated = np.count_nonzero(places.weights > 1)
-        if repeated and len(weights) - len(places.rows) > setup.FEW_DISAGREE * repeated:
+        if repeated and len(weights) - len(places.rows) > FEW_DISAGREE * repeated:
             return cls.of_counts(weights)
         limit = np.quantile(weights, _USUAL_WEIGHTS, method="higher")
         usual = float(np.minimum(weights, limit).mean())
@@ -142,7 +143,7 @@ class GPClassifier(LatentClassifier):
         Laplace's approximation of the log likelihood. With more than two classes, it is their mean.
     """
 
-    kernel: KernelLike | None = "rbf"
+    kernel: KernelLike | None = "rbf"  # type: ignore[assignment]
     _: KW_ONLY
     gamma: float | str = "scale"
     degree: float = 3
@@ -282,10 +283,9 @@ class GPClassifier(LatentClassifier):
         self._matrix = None if self.kernel_._rows_are_features else gram.to_array()
         self._coef = np.column_stack([mode.coef for mode in modes])
         self._noises = np.column_stack([mode.noises for mode in modes])
-        self._packed, self._explained = Derived(), Derived()
-        factors = [noisy_factor(gram, mode.noises) for mode in modes]
-        self._explained.get((self.kernel_,), lambda: self._exactly(factors))
-        evidences = [mode.evidence(factor) for mode, factor in zip(modes, factors, strict=True)]
+        self._packed, self._factors = Derived(), Derived()
+        pairs = zip(modes, self._posteriors(), strict=True)
+        evidences = [mode.evidence(each.factor.head) for mode, each in pairs]
         self.log_marginal_likelihood_value_ = float(np.mean(evidences))
 
     def _calibrate(self, X: Rows, used: _Weights, factors: Floats) -> None:
@@ -301,5 +301,5 @@ class GPClassifier(LatentClassifier):
 def _with_offset(starts: Starts) -> Starts:
     """Add a constant to each kernel, so that the odds far from the rows need not be even."""
     offset = Constant(value=1.0)
-    groups = [[kernel + offset for kernel in group] for group in starts.groups]
+    groups: list[list[Kernel]] = [[kernel + offset for kernel in group] for group in starts.groups]
     return starts._replace(groups=groups, fallbacks=[each + offset for each in starts.fallbacks])

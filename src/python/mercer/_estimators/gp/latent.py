@@ -4,30 +4,26 @@ A model file holds each row's noise, but no factor. The factors are made again w
 first needed, because there is one for each class and they are far larger than the rest.
 """
 
-from collections.abc import Callable
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 
-from mercer._engine import linalg
-from mercer._engine.gram import Gram
+from mercer._engine.gram import Against, Gram
 from mercer._engine.threads import thread_count
 from mercer._estimators import fields
 from mercer._estimators.classes import AgainstRest, positive_classes
 from mercer._estimators.expansion import Expansion
 from mercer._estimators.gp.arguments import ProcessEstimator
 from mercer._solvers.gp.chances import log_chances
-from mercer._solvers.gp.evidence import small_batches
+from mercer._solvers.gp.evidence import ExactPosterior
+from mercer._solvers.gp.factor import GrowingFactor
 from mercer._solvers.gp.laplace import noisy_factor
+from mercer._solvers.gp.posterior import Context
 from mercer._support.arrays import Floats, Indices, MatrixLike, Rows
 from mercer._support.derived import Derived
 from mercer._support.memory import memory_budget, require_memory
-
-# A function from new rows and the number of threads to the variance that the training rows
-# explain, with a column for each latent function.
-Explained: TypeAlias = Callable[[Rows, int], Floats]
 
 # A float32 matrix has a constant diagonal if it varies by less than this share.
 _ROUNDING = 1e-6
@@ -49,8 +45,8 @@ class LatentClassifier(ClassifierMixin, ProcessEstimator):
     _weights: Floats
     _coef: Floats
     _noises: Floats
-    _packed: Derived[Expansion]
-    _explained: Derived[Explained]
+    _packed: Derived[tuple[Expansion, Against]]
+    _factors: Derived[list[ExactPosterior]]
 
     _saved: ClassVar[fields.Fields] = {
         **fields.INPUTS,
@@ -68,7 +64,7 @@ class LatentClassifier(ClassifierMixin, ProcessEstimator):
         "coef": fields.Reals("rows", "targets"),
         "noises": fields.Reals("rows", "targets"),
         "packed": fields.CACHE,
-        "explained": fields.CACHE,
+        "factors": fields.CACHE,
     }
 
     @staticmethod
@@ -127,11 +123,16 @@ class LatentClassifier(ClassifierMixin, ProcessEstimator):
         if np.ndim(names) != 1 or len(names) < 2 or len(positive_classes(len(names))) != functions:
             raise ValueError(f"classes_ does not match the model's {functions} functions.")
 
-        def pack() -> Expansion:
-            centres = self._centres, self._rows
-            return Expansion(self.kernel_, *centres, self._coef, np.zeros(functions))
+        return self._pack()[0](X, thread_count(self.n_jobs))
 
-        return self._packed.get((self.kernel_,), pack)(X, thread_count(self.n_jobs))
+    def _pack(self) -> tuple[Expansion, Against]:
+        def pack() -> tuple[Expansion, Against]:
+            centres, zeros = (self._centres, self._rows), np.zeros(self._coef.shape[1])
+            return Expansion(self.kernel_, *centres, self._coef, zeros), self.kernel_._against(
+                *centres
+            )
+
+        return self._packed.get((self.kernel_,), pack)
 
     def _moments(self, X: Rows, diagonal: ArrayLike | None) -> tuple[Floats, Floats]:
         threads = thread_count(self.n_jobs)
@@ -140,8 +141,13 @@ class LatentClassifier(ClassifierMixin, ProcessEstimator):
             is_constant = np.ptp(own) <= _ROUNDING * abs(own[0])
             diagonal = np.full(X.shape[0], own[0]) if is_constant else None
         prior, means = self.kernel_._new_self_values(X, diagonal, threads), self._means(X)
-        explained = self._explained.get((self.kernel_,), self._prepare_variances)
-        return means, np.maximum(prior[:, None] - explained(X, threads), 0)
+        expansion, against = self._pack()
+        budget = np.inf if self.max_memory is None else memory_budget(self.max_memory)
+        context = Context(
+            self.kernel_, 0, self._centres, lambda: against, expansion, threads, budget
+        )
+        variances = [each.variances(context, X, prior) for each in self._posteriors()]
+        return means, np.maximum(np.column_stack(variances), 0)
 
     def _training_gram(self) -> Gram:
         threads = thread_count(self.n_jobs)
@@ -154,22 +160,17 @@ class LatentClassifier(ClassifierMixin, ProcessEstimator):
         remedy = "Use KernelLogisticRegression."
         require_memory(8.0 * count * size**2, memory_budget(self.max_memory), what, remedy)
 
-    def _prepare_variances(self) -> Explained:
-        self._require_factors(*self._noises.shape)
-        gram = self._training_gram()
-        return self._exactly([noisy_factor(gram, noises) for noises in self._noises.T])
+    def _posteriors(self) -> list[ExactPosterior]:
+        """Return, for each function, the regression that has its variances."""
 
-    def _exactly(self, factors: list[Floats]) -> Explained:
-        against = self.kernel_._against(self._centres, self._rows)
-        budget = np.inf if self.max_memory is None else memory_budget(self.max_memory)
+        def make() -> list[ExactPosterior]:
+            self._require_factors(*self._noises.shape)
+            gram = self._training_gram()
+            return [
+                ExactPosterior(
+                    coef[:, None], GrowingFactor.of(noisy_factor(gram, noises)), noises, 0
+                )
+                for coef, noises in zip(self._coef.T, self._noises.T, strict=True)
+            ]
 
-        def explained(X: Rows, threads: int) -> Floats:
-            result = np.empty((X.shape[0], len(factors)))
-            for span, batch in small_batches(X, len(factors[0]), budget):
-                K = against(batch, threads).to_array()
-                for column, factor in enumerate(factors):
-                    V = linalg.solve_lower(factor, K.copy(), threads)
-                    result[span, column] = np.einsum("ij,ij->j", V, V)
-            return result
-
-        return explained
+        return self._factors.get((self.kernel_,), make)

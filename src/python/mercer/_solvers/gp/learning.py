@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 
 from mercer._engine.threads import serial_blas
-from mercer._solvers.gp.posterior import Process
+from mercer._solvers.gp.posterior import Likelihood
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
 from mercer._support.arrays import Floats
 from mercer._support.progress import Progress, part_of
@@ -51,7 +51,7 @@ class Starts(NamedTuple):
 
 
 class Learner(NamedTuple):
-    process: Process
+    process: Likelihood
     noise_bounds: Bounds
     optimizer: Optimizer | None = None  # the caller's, in place of L-BFGS
 

@@ -44,13 +44,17 @@ class Solution(NamedTuple):
     jitter_shift: float = 0  # about how far the jitter has moved the mean at a typical row
 
 
-class Process(Protocol):
-    """One way to solve a Gaussian process on given rows and targets."""
+class Likelihood(Protocol):
+    """What learning maximises."""
 
     def likelihood(self, kernel: Kernel, noise: float) -> float: ...
 
     def evidence(self, kernel: Kernel, noise: float) -> tuple[float, Floats]:
         """Return the log likelihood, and its slopes by the logarithms of theta and of the noise."""
+
+
+class Process(Likelihood, Protocol):
+    """One way to solve a Gaussian process on given rows and targets."""
 
     def solve(self, kernel: Kernel, noise: float) -> Solution: ...
 
