@@ -66,3 +66,5 @@ def test_a_gaussian_process_follows_the_task(cli, people, prices):
     assert_allclose(cli.table("predict m people.csv --proba").probability_yes, expected[:, 1], 1e-5)
     assert "GPRegressor" in cli("fit prices.csv -o m --model gp --task regression")
     assert json.loads(cli("score m prices.csv --json"))["r2"] > 0.9
+    found = cli.table("predict m prices.csv --interval 0.8")
+    assert 0.7 < prices.price.between(found.lower, found.upper).mean() < 0.95
