@@ -67,4 +67,5 @@ def test_a_gaussian_process_follows_the_task(cli, people, prices):
     assert "GPRegressor" in cli("fit prices.csv -o m --model gp --task regression")
     assert json.loads(cli("score m prices.csv --json"))["r2"] > 0.9
     found = cli.table("predict m prices.csv --interval 0.8")
-    assert 0.7 < prices.price.between(found.lower, found.upper).mean() < 0.95
+    assert prices.price.between(found.lower, found.upper).all()  # They have no noise.
+    assert (found.upper - found.lower).max() < prices.price.std() / 100
