@@ -23,7 +23,7 @@ class Neighbourhood(NamedTuple):
 
 
 class InverseFactor:
-    """The matrix B, in the precision of F. Each row must be in exactly one of the blocks."""
+    """The matrix B, in the precision of F. A row that is in none of the blocks is zero."""
 
     def __init__(
         self, gram: Gram, F: Values, ridge: Floats, blocks: list[Neighbourhood], progress: Progress
@@ -43,6 +43,19 @@ class InverseFactor:
             core.store_inverse_factor(
                 gram.native, F, ridge, some, self._columns, self._entries, gram.threads
             )
+
+    @property
+    def entries(self) -> Values:
+        """The blocks in order, each one column after column."""
+        entries: Values = self._entries[0]
+        return entries
+
+    def diagonal(self) -> Values:
+        """Return the diagonal entries of the blocks' own rows."""
+        _, widths, heights, offsets = self._layout.T
+        rows = np.arange(heights.sum()) - np.repeat(np.cumsum(heights) - heights, heights)
+        corners = np.repeat(offsets + (widths - heights) * heights, heights)
+        return np.asarray(self.entries[corners + rows * np.repeat(heights + 1, heights)])
 
     def matmul(self, V: Values, *, transposed: bool = False) -> Values:
         """Return B·V or Bᵀ·V, in V's precision. V may be float32 only if B is."""

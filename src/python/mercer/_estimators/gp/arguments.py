@@ -11,6 +11,7 @@ from sklearn.gaussian_process.kernels import Kernel as TheirKernel
 
 from mercer._estimators.base import KernelEstimator
 from mercer._estimators.gp import setup
+from mercer._solvers.gp.batches import BatchLearner
 from mercer._solvers.gp.learning import Learner, Optimizer, Starts
 from mercer._solvers.gp.starts import RowStatistics
 from mercer._support.arrays import Floats
@@ -81,7 +82,7 @@ class ProcessEstimator(KernelEstimator):
         return setup.with_amplitude(kernel, data, size, is_centred=is_centred)
 
     def _likeliest(
-        self, learner: Learner, starts: Starts, random: np.random.RandomState
+        self, learner: Learner | BatchLearner, starts: Starts, random: np.random.RandomState
     ) -> tuple[Kernel, float]:
         """Return the kernel and the noise that the optimizer finds, with its restarts."""
         if callable(self.optimizer):

@@ -61,9 +61,8 @@ class ObservedProcess(FittedProcess):
         if (X := training.unweighted) is not None:
             idle, is_stored = np.flatnonzero(places < 0), not self.kernel_._rows_are_features
             diagonal = as_dense(X[:, idle]).diagonal() if is_stored else None
-            means[idle] = self._posterior.mean(context, X)
-            variances[idle] = self._variances(context, X, diagonal)
-        means = self._shaped(means * self._scale + self._offset)
+            means[idle], variances[idle] = self._moments(context, X, diagonal)
+        means = self._shaped(self._unscaled(means))
         if not return_std:
             return means
         if include_noise:
@@ -114,6 +113,12 @@ class ObservedProcess(FittedProcess):
         return value, chained(slopes)
 
     @property
+    def solver_(self) -> str:
+        """It is "cholesky", "ridge", "vecchia", "inducing", or "monomials" for a polynomial."""
+        check_is_fitted(self)
+        return self._posterior.solver
+
+    @property
     def X_train_(self) -> Rows:
         """The training rows of positive weight, without the copies that learning merged."""
         self._kept("X_train_", AttributeError, needs_features=True)
@@ -130,7 +135,7 @@ class ObservedProcess(FittedProcess):
         """The coefficient of each of those rows in the mean."""
         self._kept("alpha_", AttributeError)
         if (coef := self._posterior.coef) is None:
-            raise AttributeError("This model is solved without a kernel matrix, so has no alpha_.")
+            raise AttributeError(f"A model with solver_={self.solver_!r} has no alpha_.")
         return read_only(self._shaped(coef).view())
 
     @property
@@ -138,7 +143,7 @@ class ObservedProcess(FittedProcess):
         """The lower Cholesky factor of their kernel matrix with the noise."""
         check_is_fitted(self)
         if not isinstance(self._posterior, ExactPosterior):
-            raise AttributeError("This model is solved without a kernel matrix, so has no L_.")
+            raise AttributeError(f"A model with solver_={self.solver_!r} has no L_.")
         factor = self._posterior.factor
         return read_only(factor.to_array() if len(factor.tail) else factor.head.view())
 

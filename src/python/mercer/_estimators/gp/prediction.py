@@ -109,12 +109,12 @@ class FittedProcess(ProcessEstimator):
         if return_cov:
             covariance = model._covariance(context, X, X.shape[0] ** 2 * len(model._scale))
             np.fill_diagonal(covariance, covariance.diagonal() + noises)
-            spread = covariance[:, :, None] * model._scale**2
+            means, spread = model._means(context, X), covariance[:, :, None] * model._scale**2
         else:
-            spread = (
-                np.sqrt(model._variances(context, X, diagonal) + noises)[:, None] * model._scale
-            )
-        return model._shaped(model._means(context, X)), model._shaped(spread)
+            means, variances = model._moments(context, X, diagonal)
+            means = model._unscaled(means)
+            spread = np.sqrt(variances + noises)[:, None] * model._scale
+        return model._shaped(means), model._shaped(spread)
 
     def predict_interval(
         self,
@@ -212,14 +212,20 @@ class FittedProcess(ProcessEstimator):
         )
 
     def _means(self, context: Context, X: Rows) -> Floats:
-        means = self._posterior.mean(context, X)
+        return self._unscaled(self._posterior.mean(context, X))
+
+    def _unscaled(self, means: Floats) -> Floats:
         means *= self._scale
         means += self._offset
         return means
 
-    def _variances(self, context: Context, X: Rows, diagonal: ArrayLike | None) -> Floats:
+    def _moments(
+        self, context: Context, X: Rows, diagonal: ArrayLike | None
+    ) -> tuple[Floats, Floats]:
+        """Return the means and the variances in standardised units."""
         prior = self.kernel_._new_self_values(X, diagonal, context.threads)
-        return np.maximum(self._posterior.variances(context, X, prior), 0)
+        means, variances = self._posterior.moments(context, X, prior)
+        return means, np.maximum(variances, 0)
 
     def _covariance(self, context: Context, X: Rows, further_entries: int) -> Floats:
         """Return the covariance in standardised units, if `further_entries` fit in memory too."""

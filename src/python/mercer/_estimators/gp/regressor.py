@@ -18,13 +18,16 @@ from mercer._estimators.gp import setup
 from mercer._estimators.gp.arguments import LBFGS
 from mercer._estimators.gp.observed import ObservedProcess, informative
 from mercer._estimators.gp.setup import DEFAULT_NOISE, FEW_MONOMIALS, NoiseArguments, TargetSizes
+from mercer._estimators.gp.solvers import BYTES_PER_TARGET, SOLVERS, Plan, Planner
 from mercer._estimators.gp.training import Scaling, Training, check_variances, first_copies
+from mercer._solvers.gp.batches import BatchLearner
 from mercer._solvers.gp.evidence import ExactProcess, SparseProcess
 from mercer._solvers.gp.learning import Learner, Optimizer, within_bounds
 from mercer._solvers.gp.noise import resolvable_share
 from mercer._solvers.gp.posterior import Observations, Prior, Process, Solution
-from mercer._solvers.gp.starts import RowStatistics, draw_inducing
-from mercer._solvers.gp.weight_space import MonomialProcess, is_polynomial, monomials_of
+from mercer._solvers.gp.starts import RowStatistics
+from mercer._solvers.gp.vecchia import VecchiaProcess
+from mercer._solvers.gp.weight_space import MonomialProcess
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
 from mercer._support.arrays import (
     Indices,
@@ -37,13 +40,11 @@ from mercer._support.arrays import (
 )
 from mercer._support.derived import Derived
 from mercer._support.memory import memory_budget, require_memory
-from mercer._support.parameters import check_flag, check_integer, check_real
+from mercer._support.parameters import check_choice, check_flag, check_integer, check_real
+from mercer._support.progress import progress_bar
 from mercer.kernels import RBF, Kernel
 from mercer.kernels._parameters import Bounds
 from mercer.kernels._translation import split_noise, translated
-
-# A fit holds up to four float64 arrays of the shape of y.
-_BYTES_PER_TARGET = 32.0
 
 # The share of the targets' size by which the jitter may move the mean without a warning.
 _HARMLESS_SHIFT = 1e-2
@@ -78,9 +79,14 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, ObservedProcess):
     normalize_y : bool, default=True
         Whether to give the targets mean 0 and variance 1 first. Predictions are in the targets' own
         units either way.
+    solver : {"auto", "cholesky", "ridge", "vecchia"}, default="auto"
+        "cholesky" is exact. "ridge" has the exact mean and close deviations. "vecchia" approximates
+        both, in time that grows only as the rows do. "auto" takes the first up to 10,000 rows, and
+        the second up to 100,000. Past 3,000 rows, only an explicit "cholesky" learns the kernel on
+        all rows at once. The others learn it on batches.
     n_inducing : int, default=None
-        If set, the model is the variational approximation on this many rows, drawn at random. Use
-        it for many rows.
+        If set, the model is the variational approximation on this many rows, drawn at random. It is
+        small and quick to predict with, but often far less accurate.
     max_memory : float, default=None
         The memory for a fit or a covariance, in MB. By default it is half of what the process may
         use.
@@ -109,7 +115,8 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, ObservedProcess):
     noise_ : float
         The variance of the noise of a row of weight 1. It includes an `alpha` that is a number.
     log_marginal_likelihood_value_ : float
-        The log likelihood at those values. With `n_inducing`, it is a lower bound.
+        The log likelihood at those values. With the "ridge" and "vecchia" solvers it is Vecchia's
+        approximation, and with `n_inducing` it is a lower bound.
     """
 
     kernel: KernelLike | None = "rbf"  # type: ignore[assignment]
@@ -122,6 +129,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, ObservedProcess):
     optimize: bool = True
     n_restarts: int = 0
     normalize_y: bool = True
+    solver: str = "auto"
     n_inducing: int | None = None
     max_memory: float | None = None
     random_state: RandomStateLike = None
@@ -165,7 +173,8 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, ObservedProcess):
         """Add rows, and keep the kernel and the noise. If the model is not fitted, fit it.
 
         The result is that of a fit on all the rows with `kernel_`, `noise_` and `optimize=False`.
-        But one more row takes time in proportion to n², and not to n³.
+        If `solver_` is "cholesky", one more row takes time in proportion to n², and not to n³. The
+        other solvers solve for all the rows again.
 
         Parameters
         ----------
@@ -225,7 +234,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, ObservedProcess):
         if self.n_targets not in (None, y.shape[1]):
             raise ValueError(f"n_targets is {self.n_targets}, but y has {y.shape[1]} targets.")
         budget = memory_budget(self.max_memory)
-        require_memory(_BYTES_PER_TARGET * y.size, budget, f"y of shape {y.shape}", "Split it.")
+        require_memory(BYTES_PER_TARGET * y.size, budget, f"y of shape {y.shape}", "Split it.")
         weights = check_weights(sample_weight, len(y))
         if alpha is None and self._has_row_alphas:
             alpha = self.alpha
@@ -241,10 +250,8 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, ObservedProcess):
         data, scaling = training.standardised(X)
         noise = self._noise_arguments()
         with _naming_the_noise(self.noise if noise.alpha is None else noise.alpha):
-            process_of = self._learnt_process(informative(data, scaling.varies), noise, y.shape[1])
-            rows = self._solve(
-                lambda each: process_of(each).solve(self.kernel_, self.noise_), data, scaling
-            )
+            plan = self._learnt_plan(informative(data, scaling.varies), noise, y.shape[1])
+            rows = self._solve(lambda each: self._solution(plan.process_of(each)), data, scaling)
         self._training = training if self.n_inducing is None else None
         self._rows = kept if self.n_inducing is None else kept[rows]
         self._centres = read_only(self.kernel_._centres(given, self._rows))
@@ -255,8 +262,11 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, ObservedProcess):
         check_flag("normalize_y", self.normalize_y)
         if self.n_targets is not None:
             check_integer("n_targets", self.n_targets, at_least=1)
+        check_choice("solver", self.solver, SOLVERS)
         if self.n_inducing is not None:
             check_integer("n_inducing", self.n_inducing, at_least=1)
+            if self.solver != "auto":
+                raise ValueError(f'n_inducing has its own solver, but solver is "{self.solver}".')
             is_noisy = self.noise or callable(self.kernel) or self.alpha is not None
             if not (is_noisy or self._learns):
                 raise ValueError("n_inducing needs a noise above 0.")
@@ -318,10 +328,14 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, ObservedProcess):
         self._packed, self._mean = Derived(), Derived()
         return solution.rows
 
-    def _learnt_process(
-        self, data: Observations, noise: NoiseArguments, outputs: int
-    ) -> Callable[[Observations], Process]:
-        """Set `kernel_` and `noise_`, and return what makes the process for any targets."""
+    def _solution(self, process: Process) -> Solution:
+        if not isinstance(process, VecchiaProcess):
+            return process.solve(self.kernel_, self.noise_)
+        with progress_bar(f"{type(self).__name__}, all rows", self.verbose) as progress:
+            return process._replace(progress=progress).solve(self.kernel_, self.noise_)
+
+    def _learnt_plan(self, data: Observations, noise: NoiseArguments, outputs: int) -> Plan:
+        """Set `kernel_` and `noise_`, and return how to solve."""
         is_stored = get_tags(self).input_tags.pairwise
         rows = RowStatistics.of(data.X, data.weights, is_stored=is_stored)
         sizes, random = (
@@ -330,79 +344,58 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, ObservedProcess):
         )
         whole = self._first_kernel(rows, sizes.square, is_centred=self.normalize_y)
         self.kernel_, self.noise_ = split_noise(whole)[0], noise.start(whole)
+        limits = thread_count(self.n_jobs), memory_budget(self.max_memory)
+        planner, plan = Planner(self.solver, self.n_inducing, outputs, *limits), None
+        start = within_bounds(self.kernel_) if self._learns else self.kernel_
         least = noise.bounds(whole, sizes, in_monomials=False)[0]
-        may_expand = (least if self._learns else self.noise_) > 0 and not self._has_own_noises
-        process_of = self._choose_process(self.kernel_, may_expand, rows, outputs, random)
+        if (least if self._learns else self.noise_) > 0 and not self._has_own_noises:
+            plan = planner.in_monomials(start, rows, learns=self._learns)
+        plan = plan or planner.on_matrix(start, rows, random)
         if self._learns:
-            self.kernel_, self.noise_ = self._learn(
-                process_of(data), whole, noise, rows, sizes, random
-            )
-        return process_of
+            self.kernel_, self.noise_ = self._learn(plan, data, whole, noise, rows, sizes, random)
+        return plan
 
     def _learn(
         self,
-        process: Process,
+        plan: Plan,
+        data: Observations,
         whole: Kernel,
         arguments: NoiseArguments,
-        data: RowStatistics,
+        rows: RowStatistics,
         sizes: TargetSizes,
         random: np.random.RandomState,
     ) -> tuple[Kernel, float]:
         """Return the likeliest kernel and noise. `whole` is the start, with its white noise."""
-        kernel, noise, share = split_noise(whole)[0], arguments.start(whole), 0.0
-        low, high = arguments.bounds(
-            whole, sizes, in_monomials=isinstance(process, MonomialProcess)
-        )
+        kernel, noise = split_noise(whole)[0], arguments.start(whole)
+        threads, process = thread_count(self.n_jobs), plan.process_of(data)
+        in_monomials = isinstance(process, MonomialProcess)
+        low, high = arguments.bounds(whole, sizes, in_monomials=in_monomials)
         is_usual = noise == DEFAULT_NOISE and whole is kernel and self.normalize_y
         noises = sizes.noises(None if is_usual else noise) if low < high else [noise]
-        if low < high and isinstance(process, ExactProcess | SparseProcess):
-            share = resolvable_share(data.sample.size)
-            process = process._replace(least_share=share)
+        share = resolvable_share(len(data.weights)) if low < high and not in_monomials else 0.0
         is_cheap = isinstance(process, MonomialProcess) and process.size <= FEW_MONOMIALS
         starts = setup.choose_starts(
-            kernel, noises, data, sizes, is_automatic=self._is_automatic, is_cheap=is_cheap
+            kernel, noises, rows, sizes, is_automatic=self._is_automatic, is_cheap=is_cheap
         )
-        kernel, noise = self._likeliest(Learner(process, (low, high)), starts, random)
+        if isinstance(process, VecchiaProcess):
+            process = ExactProcess.of(data, threads)
+        if isinstance(process, ExactProcess | SparseProcess):
+            process = process._replace(least_share=share)
+        learner: Learner | BatchLearner = Learner(process, (low, high))
+        if plan.learns_on_batches:
+            learner = BatchLearner(
+                data.X,
+                lambda some: ExactProcess.of(data.take(some), threads)._replace(least_share=share),
+                lambda some: TargetSizes.of(data.targets[some], data.weights[some]).pure_noise,
+                setup.plain_metric(kernel, rows),
+                threads,
+                (low, high),
+            )
+        kernel, noise = self._likeliest(learner, starts, random)
         # Learning cannot tell apart the noises that are too small for every row.
-        diagonal = kernel._self_values(data.sample.X, thread_count(self.n_jobs))
+        diagonal = kernel._self_values(data.X, threads)
         least = min(share * float((diagonal * data.weights).min()), high)
         return kernel, max(noise, least)
-
-    def _choose_process(
-        self,
-        kernel: Kernel,
-        may_expand: bool,
-        data: RowStatistics,
-        outputs: int,
-        random: np.random.RandomState,
-    ) -> Callable[[Observations], Process]:
-        """Return what makes the process, if `max_memory` has room for it.
-
-        `may_expand` says that the noise allows a polynomial to be solved in its monomials.
-        """
-        X, weights, size = data.sample.X, data.weights, data.sample.size
-        threads = thread_count(self.n_jobs)
-        budget, held = memory_budget(self.max_memory), _BYTES_PER_TARGET * size * outputs
-        count = size if self.n_inducing is None else min(self.n_inducing, size)
-        start = within_bounds(kernel) if self._learns else kernel
-        if may_expand and is_polynomial(start):
-            order = size // 4 if self.n_inducing is None else count
-            limit = setup.monomial_limit(data, order, learns=self._learns)
-            limit = min(limit, int((max(budget - held, 0) / 160) ** 0.5))
-            if terms := monomials_of(start, X.shape[1], limit):
-                return lambda each: MonomialProcess(
-                    X, each.targets, terms, threads, weights, budget
-                )
-        if self.n_inducing is None:
-            what = f"The exact process on {size:,} rows"
-            require_memory(8.0 * size**2 + held, budget, what, "Set n_inducing.")
-            return lambda each: ExactProcess(X, each.targets, threads, weights, known=each.known)
-        needed = 80.0 * count**2 + held
-        require_memory(needed, budget, f"n_inducing={count:,}", "Use fewer.")
-        inducing = draw_inducing(data, count, random)
-        return lambda each: SparseProcess(
-            X, each.targets, inducing, threads, weights, budget - needed, known=each.known
-        )
 
 
 @contextmanager

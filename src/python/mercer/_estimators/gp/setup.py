@@ -18,7 +18,7 @@ from mercer._solvers.gp.starts import (
     length_scales,
     scaled_starts,
 )
-from mercer._support.arrays import Floats
+from mercer._support.arrays import Floats, is_float_table
 from mercer._support.parameters import check_bounds
 from mercer.kernels import RBF, Constant, Kernel, Linear, Polynomial
 from mercer.kernels._gamma import median_distance
@@ -152,6 +152,11 @@ def default_rbf(data: RowStatistics, *, shared: bool = False) -> RBF:
     if shared or data.spreads is None:
         return RBF(length_scale=math.sqrt(median_distance(data.sample) or 1) / 2)
     return RBF(length_scale=length_scales(data.own_scales()))
+
+
+def plain_metric(kernel: Kernel, data: RowStatistics) -> Kernel:
+    """Return a kernel that says which rows are near. Before learning, `kernel` may not know."""
+    return default_rbf(data) if is_float_table(data.sample.X) else kernel
 
 
 def with_amplitude(kernel: Kernel, data: RowStatistics, size: float, *, is_centred: bool) -> Kernel:

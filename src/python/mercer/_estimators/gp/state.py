@@ -8,6 +8,7 @@ from mercer._estimators.fields import (
     INPUTS,
     NUMBER,
     Centres,
+    Count,
     Fields,
     FittedKernel,
     Integers,
@@ -20,9 +21,11 @@ from mercer._estimators.fields import (
     require,
 )
 from mercer._estimators.gp.training import TRAINING
+from mercer._solvers.gp.conditioning import Conditioning
 from mercer._solvers.gp.evidence import ExactPosterior
 from mercer._solvers.gp.factor import GrowingFactor
 from mercer._solvers.gp.posterior import InducingPosterior
+from mercer._solvers.gp.vecchia import RidgePosterior, VecchiaPosterior
 from mercer._solvers.gp.weight_space import MonomialPosterior
 
 _COEF, _SQUARE = Reals("rows", "targets"), Maybe(Reals("rows", "rows"))
@@ -30,10 +33,28 @@ _FACTOR = Record(
     GrowingFactor,
     {"head": Reals("head", "head"), "tail": Reals(lambda n: n["rows"] - n["head"], "rows")},
 )
+_LANDMARK_SQUARE = Reals("landmarks", "landmarks")
+CONDITIONED: Fields = {
+    "conditioning": Record(
+        Conditioning,
+        {
+            "landmarks": Integers("landmarks", below="rows"),
+            "root": _LANDMARK_SQUARE,
+            "precision": _LANDMARK_SQUARE,
+            "diagonal": Reals("rows"),
+            "noises": Reals("rows"),
+        },
+    ),
+    "neighbours": Count("neighbours"),
+}
 _POSTERIOR = OneOf(
     exact=Record(
         ExactPosterior,
         {"coef": _COEF, "factor": _FACTOR, "noises": Reals("rows"), "jitter": NUMBER},
+    ),
+    ridge=Record(RidgePosterior, {**CONDITIONED, "coef": _COEF, "exponents": Reals(2)}),
+    vecchia=Record(
+        VecchiaPosterior, {**CONDITIONED, "targets": _COEF, "beta": Reals("landmarks", "targets")}
     ),
     inducing=Record(InducingPosterior, {"coef": _COEF, "factor": _SQUARE, "root": _SQUARE}),
     monomials=Record(
@@ -73,6 +94,10 @@ def check_agreement(state: State, sizes: Sizes) -> None:
         has_variances = posterior["factor"] is not None or posterior["root"] is not None
         require(has_variances, "it has no variances")
         require(training is None, "its inducing rows are not its training rows")
+    if kind in ("ridge", "vecchia"):
+        require(sizes["neighbours"] < sizes["rows"], "it has more neighbours than rows")
+        require((posterior["conditioning"]["noises"] > 0).all(), "a row has no noise")
+        require("stored rows" not in sizes, "its solver needs the rows")
     if training is not None:
         places, weights = training["places"], training["weights"]
         is_whole = len(np.unique(places[places >= 0])) == sizes["rows"] > 0

@@ -50,6 +50,10 @@ class ExactProcess(NamedTuple):
     least_share: float = 0  # a row's noise is at least this share of its k(x, x)
     known: Floats | float = 0.0  # noise beside the one that is learnt
 
+    @classmethod
+    def of(cls, data: Observations, threads: int) -> "ExactProcess":
+        return cls(data.X, data.targets, threads, data.weights, known=data.known)
+
     def likelihood(self, kernel: Kernel, noise: float) -> float:
         return self._factorise(kernel, noise)[-1]
 
@@ -100,6 +104,7 @@ def _coefficients(factor: GrowingFactor, whitened: Floats, threads: int) -> tupl
 class ExactPosterior(Posterior):
     """The exact posterior. With K + D = L·Lᵀ, V is L⁻¹·k(centres, X)."""
 
+    solver = "cholesky"
     coef: Floats
     factor: GrowingFactor
     noises: Floats  # the diagonal of D
@@ -130,7 +135,7 @@ class ExactPosterior(Posterior):
     def process(self, data: Observations, threads: int, budget: float) -> ExactProcess:
         count = len(data.weights)
         require_memory(8.0 * count**2, budget, f"The exact process on {count:,} rows", _REFIT)
-        return ExactProcess(data.X, data.targets, threads, data.weights, known=data.known)
+        return ExactProcess.of(data, threads)
 
     def extended(
         self, kernel: Kernel, noise: float, data: Observations, threads: int, budget: float

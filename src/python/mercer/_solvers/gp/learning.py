@@ -29,7 +29,7 @@ _FIRST_STEP = 1.0  # in logarithms
 # A gain in log likelihood below the first number is ignored. A gain up to the second may be due to
 # chance.
 _NEGLIGIBLE_GAIN = 1e-4
-_CHANCE_GAIN = 5.0
+CHANCE_GAIN = 5.0
 
 
 class Learnt(NamedTuple):
@@ -62,15 +62,15 @@ class Learner(NamedTuple):
         starts = [self._likeliest(group, noise) for group in plan.groups for noise in plan.noises]
         starts += [self._near(starts[0], random) for _ in range(restarts)]
         results = [
-            self._learn(start, part_of(progress, run / len(starts), (run + 1) / len(starts)))
+            self.learn(start, part_of(progress, run / len(starts), (run + 1) / len(starts)))
             for run, start in enumerate(starts)
         ]
         reached = max(each.likelihood for each in results)
         for noise in plan.noises if plan.fallbacks else ():
-            start = self._scored(self._likeliest(plan.fallbacks, noise))
-            if reached < max(start.likelihood, plan.pure_noise + _CHANCE_GAIN):
-                other = self._learn(start, part_of(progress, 1, 1))
-                results += [other] if other.likelihood > reached + _CHANCE_GAIN else []
+            start = self.scored(self._likeliest(plan.fallbacks, noise))
+            if reached < max(start.likelihood, plan.pure_noise + CHANCE_GAIN):
+                other = self.learn(start, part_of(progress, 1, 1))
+                results += [other] if other.likelihood > reached + CHANCE_GAIN else []
         best = max(results, key=lambda r: r.likelihood - plan.penalty * len(r.kernel._theta()))
         if best.likelihood == -np.inf:
             raise NotPositiveDefiniteError
@@ -83,7 +83,7 @@ class Learner(NamedTuple):
             )
         return best
 
-    def _scored(self, start: Learnt) -> Learnt:
+    def scored(self, start: Learnt) -> Learnt:
         with suppress(NotPositiveDefiniteError):
             return start._replace(likelihood=self.process.likelihood(start.kernel, start.noise))
         return start
@@ -94,7 +94,7 @@ class Learner(NamedTuple):
         starts = [start for place, start in enumerate(clipped) if start not in clipped[:place]]
         if len(starts) == 1:
             return starts[0]
-        return max(map(self._scored, starts), key=lambda each: each.likelihood)
+        return max(map(self.scored, starts), key=lambda each: each.likelihood)
 
     def _box(self, start: Learnt) -> tuple[Floats, Floats, Floats]:
         """Return the start, the lower bounds and the upper ones. The noise comes last."""
@@ -111,7 +111,7 @@ class Learner(NamedTuple):
         factors = np.exp(random.uniform(*_logarithms(ends, values)))
         return _at(start, np.clip(values * factors, low, high))
 
-    def _learn(self, start: Learnt, progress: Progress) -> Learnt:
+    def learn(self, start: Learnt, progress: Progress) -> Learnt:
         """Learn from this start. For an indefinite kernel, first raise the noise until it works."""
         while True:
             with suppress(NotPositiveDefiniteError):

@@ -6,7 +6,7 @@ a model file holds, and which makes all predictions. Everything here is in stand
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -35,6 +35,10 @@ class Observations(NamedTuple):
     targets: Floats
     weights: Floats
     known: Floats | float = 0.0
+
+    def take(self, rows: Indices) -> "Observations":
+        known = self.known[rows] if isinstance(self.known, np.ndarray) else self.known
+        return Observations(take_rows(self.X, rows), self.targets[rows], self.weights[rows], known)
 
 
 class Solution(NamedTuple):
@@ -66,7 +70,7 @@ class Context(NamedTuple):
     noise: float
     centres: Rows
     against: Callable[[], Against]  # packs the centres when it is first called
-    expansion: Callable[[Rows, int], Floats]  # k(X, centres)·coef, for a posterior with `coef`
+    expansion: Callable[[Rows, int], Floats] | None  # k(X, centres)·coef, if there is a `coef`
     threads: int
     budget: float  # the bytes that a batch may take
 
@@ -82,10 +86,12 @@ class Posterior:
     `_whitened` gives V. The last three methods need a model that keeps all its observations.
     """
 
+    solver: ClassVar[str]
     coef: Floats | None  # a subclass sets None if its mean is not such a sum
 
     def mean(self, context: Context, X: Rows) -> Floats:
         """Return a column for each target."""
+        assert context.expansion is not None
         return context.expansion(X, context.threads)
 
     def variances(self, context: Context, X: Rows, prior: Floats) -> Floats:
@@ -94,6 +100,10 @@ class Posterior:
         for span, squares in self._squares(context, X):
             variances[span] -= squares
         return variances
+
+    def moments(self, context: Context, X: Rows, prior: Floats) -> tuple[Floats, Floats]:
+        """Return the mean and the variances."""
+        return self.mean(context, X), self.variances(context, X, prior)
 
     def covariance(self, context: Context, X: Rows) -> Floats:
         return self._add_products(
@@ -161,6 +171,7 @@ class Prior(Posterior):
 class InducingPosterior(Posterior):
     """A posterior with V = root·factor⁻¹·k(centres, X). None stands for the identity."""
 
+    solver = "inducing"
     coef: Floats
     factor: Floats | None
     root: Floats | None

@@ -209,6 +209,7 @@ class MonomialProcess:
 class MonomialPosterior(Posterior):
     """A posterior whose mean is φ(x)·weights. With V = factor⁻¹·φ(X)ᵀ, its covariance is VᵀV."""
 
+    solver = "monomials"
     monomials: Indices
     weights: Floats
     factor: Floats

@@ -43,12 +43,21 @@ def find_neighbourhoods(
     return found
 
 
+def nearest_rows(gram: Gram, diagonal: Floats, count: int) -> Indices:
+    """Return each column's nearest rows, the nearest first. `diagonal` has the rows' k(x, x)."""
+    return gram.nearest(_offsets(diagonal), -2, count)[1]
+
+
+def _offsets(diagonal: Floats) -> Floats:
+    """Shift the diagonal to near 0. A narrow kernel's tiny values would be lost beside it."""
+    return np.asarray(diagonal - np.median(diagonal[:: len(diagonal) // 1000 + 1]))
+
+
 class _Distances:
     """Squared distances between rows, less a constant."""
 
     def __init__(self, gram: Gram, diagonal: Floats) -> None:
-        # A narrow kernel's tiny values would be lost beside a constant diagonal.
-        self._gram, self._offsets = gram, diagonal - np.median(diagonal)
+        self._gram, self._offsets = gram, _offsets(diagonal)
 
     def nearest(self, centres: Indices, rows: Indices, count: int) -> Indices:
         """Return the places, in `centres`, of those that are nearest to each row."""

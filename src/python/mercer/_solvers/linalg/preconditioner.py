@@ -19,10 +19,10 @@ from mercer._engine import linalg
 from mercer._engine.gram import Gram
 from mercer._engine.inverse_factor import InverseFactor, Neighbourhood
 from mercer._engine.near import NearGram
+from mercer._solvers.linalg import nystroem
 from mercer._solvers.linalg.cg import Operator
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
 from mercer._solvers.linalg.neighbourhoods import find_neighbourhoods
-from mercer._solvers.linalg.pivoted import lengths_of, randomly_pivoted_cholesky
 from mercer._support.arrays import Floats, Indices, Values
 from mercer._support.progress import Progress, part_of
 
@@ -41,16 +41,8 @@ _OWN_SHARE, _OWN_SHARE_BESIDE_F = 0.25, 0.4
 # the kernel's reach, counted as Σ k(x, z)² over z.
 _NEAR_ROWS_PER_REACHED = 400
 
-# The landmarks are chosen from a sample, with this many rows for each.
-_ROWS_PER_LANDMARK = 3
-
-# F is left out unless its rank could be this multiple of K's effective rank.
-_LEAST_COVERAGE = 3
-_PROBED_ROWS = 512
-
-# The remainder is what F leaves of K's diagonal, summed in units of the ridge. The steps are few if
-# it is small beside the rank. F stops growing then, and B is diagonal. A small F costs next to
-# nothing, so the allowed remainder for each landmark falls as the square of the rank.
+# The steps are few if F's remainder is small beside its rank. F stops growing then, and B is
+# diagonal.
 _REMAINDER_PER_LANDMARK = 4
 _SMALL_REMAINDER = 100
 
@@ -91,7 +83,7 @@ class Preconditioners:
     def __init__(self, gram: Gram, diagonal: Floats, memory: float) -> None:
         self.gram, self._diagonal, self._memory = gram, diagonal, memory
         self._blocks: dict[tuple[int, int], list[Neighbourhood]] = {}
-        self._effective_rank = _effective_rank(gram, diagonal)
+        self._effective_rank = nystroem.effective_rank(gram, diagonal)
         # Without float32 or skipping, as with a kernel in Python, every step saved is worth more.
         has_fast_steps = isinstance(gram, NearGram) or gram.float32_entry_cost() < math.inf
         self._allowed_remainder = _REMAINDER_PER_LANDMARK if has_fast_steps else 0
@@ -131,7 +123,7 @@ class Preconditioners:
         if isinstance(self.gram, NearGram):
             rows = min(_NEAR_ROWS_PER_REACHED * (size / self._effective_rank + 4), size)
         rank = min(max(_RANK_PER_ROOT * math.sqrt(rows), _LEAST_RANK), size)
-        if rank < min(_LEAST_COVERAGE * self._effective_rank, size):
+        if rank < min(nystroem.LEAST_COVERAGE * self._effective_rank, size):
             rank = 0
         lists = _LIST_BYTES / itemsize
         fitting = (room / 3 if rank else room) - lists
@@ -143,7 +135,7 @@ class Preconditioners:
             room -= width + lists
         # The inner matrix and the sample's factor are float64.
         beside_inner = room / (1 + min(rank, room) * 8 / (itemsize * size))
-        in_sample = max(math.sqrt(memory / (8 * _ROWS_PER_LANDMARK)), memory / (8 * size))
+        in_sample = max(math.sqrt(memory / (8 * nystroem.ROWS_PER_LANDMARK)), memory / (8 * size))
         return _Sizes(int(min(rank, beside_inner, in_sample)), width)
 
     def _inverse_factor(
@@ -162,37 +154,19 @@ class Preconditioners:
         return InverseFactor(gram, F, ridge, self._blocks[sizes], part_of(progress, 0.3, 1))
 
     def _landmarks(self, ridge: Floats, rank: int) -> Indices:
-        """Return up to `rank` rows, which explain most of K in units of the ridge."""
-        random = np.random.RandomState(0)
-        # The largest of these keys are a sample, without repeats, in proportion to the rows' sizes.
-        keys = self._diagonal / ridge / random.exponential(size=len(ridge))
-        count = max(_ROWS_PER_LANDMARK * rank, 1)
-        sample = np.sort(np.argsort(-keys, kind="stable")[:count])
-        gram, share = self.gram.subset(sample, sample), len(sample) / len(ridge)
-
-        def enough(done: int) -> float:
-            return share * (1 + self._allowed_remainder * done * (done / rank) ** 2)
-
-        factor = randomly_pivoted_cholesky(gram, rank, 1 / ridge[sample], random, enough=enough)
-        return sample[factor.pivots]
+        allowed = self._allowed_remainder
+        return nystroem.find_landmarks(self.gram, self._diagonal, ridge, rank, allowed)
 
     def _low_rank(
         self, ridge: Floats, rank: int, dtype: np.dtype[Any], progress: Progress
     ) -> Values:
-        """Return F = K[:, landmarks]·L⁻ᵀ, where L·Lᵀ is the landmarks' own matrix."""
         gram, landmarks = self.gram, self._landmarks(ridge, rank)
-        L = gram.subset(landmarks, landmarks).to_array(lower_only=True)
-        # This keeps F·Fᵀ below K in spite of rounding.
-        np.fill_diagonal(L, L.diagonal() * (1 + 100 * float(np.finfo(dtype).eps)))
-        if not linalg.cholesky(L, gram.threads):
-            raise NotPositiveDefiniteError
-        L = np.tril(L).astype(dtype, copy=False)
+        L = nystroem.landmark_root(gram, landmarks, dtype)
         F = np.empty((len(ridge), len(landmarks)), dtype)
         for rows in _pieces(*F.shape):
             progress(rows.start / len(ridge))
             part = gram.subset(np.arange(rows.start, rows.stop), landmarks)
-            F[rows] = part.to_array(single=dtype == np.float32)
-            linalg.solve_lower(L, F[rows].T, gram.threads)
+            F[rows] = nystroem.whitened(part, L)
         return F
 
 
@@ -224,12 +198,3 @@ def _pieces(count: int, length: int, entries: int = _ROW_PIECE) -> list[slice]:
     """Cut `count` lines of this length into runs."""
     step = min(count // _LEAST_PIECES, entries // max(length, 1)) + 1
     return [slice(first, min(first + step, count)) for first in range(0, count, step)]
-
-
-def _effective_rank(gram: Gram, diagonal: Floats) -> float:
-    """Estimate (Σλ)² / Σλ² over the eigenvalues of K, once it is scaled to a unit diagonal."""
-    size, lengths = len(diagonal), lengths_of(diagonal)
-    order = np.random.default_rng(0).permutation(size)
-    rows, columns = np.array_split(order[: min(2 * _PROBED_ROWS, size // 4 + 2)], 2)
-    values = gram.subset(rows, columns).to_array() / lengths[rows, None] / lengths[columns]
-    return 1 / (1 / size + float(np.einsum("ij,ij->", values, values)) / max(values.size, 1))

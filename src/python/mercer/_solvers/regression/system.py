@@ -72,6 +72,7 @@ class RidgeSettings(NamedTuple):
     solver: str  # "auto", "cholesky" or "cg"
     tol: float
     memory: float  # in bytes
+    patience: float = math.inf  # conjugate gradients give up if this many steps seem to remain
 
 
 class RidgeSolution(NamedTuple):
@@ -179,7 +180,12 @@ class RidgeSystem:
         return RidgeSolution(found.coef, found.intercept, solver)
 
     def approximate(
-        self, targets: Floats, weights: Floats, start: Floats | None, tol: float
+        self,
+        targets: Floats,
+        weights: Floats,
+        start: Floats | None,
+        tol: float,
+        progress: Progress = ignore_progress,
     ) -> Approximation:
         """Solve until the residuals are at most `tol` times the targets, in the weighted norm.
 
@@ -187,7 +193,7 @@ class RidgeSystem:
         """
         if start is not None and self._intercept:
             start = start - weights / weights.sum() * start.sum(axis=0)
-        return self._solve(targets, weights[:, 0], start, tol, ignore_progress)[0]
+        return self._solve(targets, weights[:, 0], start, tol, progress)[0]
 
     def _solve(
         self,
@@ -209,7 +215,7 @@ class RidgeSystem:
         raise NotPositiveDefiniteError
 
     def _fastest_first(self, speed_up: int) -> list[_Method]:
-        size, (solver, _, memory) = len(self._ridge), self._settings
+        size, (solver, _, memory, patience) = len(self._ridge), self._settings
         # An entry with no float32 form is expensive or stored. Either way, the factor is best.
         cost = self._gram.float32_entry_cost() + _COLUMN_COST * self._columns
         single = cost < math.inf and self._suits_float32()
@@ -223,7 +229,7 @@ class RidgeSystem:
                 methods.append(_Method("cholesky", True, _MAX_REFINEMENTS))
             if solver == "cholesky" or double_fits:
                 return [*methods, _Method("cholesky", False, None)]
-        return [*methods, _Method("cg", single, None)]
+        return [*methods, _Method("cg", single, None, patience)]
 
     def _expects_fewer_steps_than(self, steps: int) -> bool:
         return steps > _USUAL_CG_STEPS or (
