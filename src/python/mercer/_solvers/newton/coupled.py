@@ -18,7 +18,6 @@ from mercer._engine.gram import Gram
 from mercer._solvers.linalg.cg import LinearSystem, Operator, conjugate_gradients, plain_norms
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
 from mercer._solvers.linalg.pivoted import randomly_pivoted_cholesky
-from mercer._solvers.linalg.products import ridge_product
 from mercer._solvers.newton.losses import Coupling
 from mercer._solvers.regression.system import Approximation
 from mercer._support.arrays import Floats
@@ -69,19 +68,20 @@ class CoupledSystem:
         if self._factor is None:
             random, importance = np.random.RandomState(0), shifts.diagonal().sum(axis=1)
             self._factor = np.empty((len(ridge), 0))
-            with suppress(
-                NotPositiveDefiniteError
-            ):  # The ridge may still make the system definite.
-                self._factor = randomly_pivoted_cholesky(
-                    self._gram, rank, importance, random
-                ).factor
+            # If K is indefinite, the ridge may still make the system definite.
+            with suppress(NotPositiveDefiniteError):
+                pivoted = randomly_pivoted_cholesky(self._gram, rank, importance, random)
+                self._factor = pivoted.factor
 
         def flat(operator: Operator) -> Operator:
             return lambda V: operator(V.reshape(shape)).reshape(-1, 1)
 
         def product(*, single: bool) -> Operator:
-            times_gram = ridge_product(self._gram, np.zeros(len(ridge)), 0, single=single)
-            return flat(lambda V: times_gram(V) + ridge * V)
+            def multiply(V: Floats) -> Floats:
+                scale = np.abs(V).max() or 1  # It keeps the entries within float32's range.
+                return np.asarray(scale * self._gram.matmul(V / scale, single=single) + ridge * V)
+
+            return flat(multiply)
 
         is_whole = self._factor.shape[1] < rank or rank == len(ridge)
         system = LinearSystem(

@@ -10,7 +10,7 @@ from mercer._support.progress import Progress
 MAX_STEP = 2.0
 
 # An early step need not be solved closely. It may miss this share of the objective.
-_LOOSEST = 1e-4
+_LOOSEST = 1e-2
 
 # A step's promise can be trusted only if the curvature stays about the same along it. Otherwise one
 # distant row can hold the function in place while its loss fades.
@@ -50,9 +50,12 @@ class Outcome(NamedTuple):
     converged: bool
 
 
-def minimise(problem: Problem, settings: NewtonSettings, progress: Progress) -> Outcome:
-    """Move the problem's function to the optimum."""
-    tol, allowed = settings.tol, _LOOSEST
+def minimise(
+    problem: Problem, settings: NewtonSettings, progress: Progress, *, is_near: bool = False
+) -> Outcome:
+    """Move the problem's function to the optimum. If it `is_near`, one step may be enough."""
+    tol = settings.tol
+    allowed = min(tol / 100, _LOOSEST) if is_near else _LOOSEST
     for n_iter in range(1, settings.max_iter + 1):
         slope, objective, is_exact, error, change, slack = problem.line(allowed)
         length, decrease = (1.0, 0.0) if is_exact else _line_search(slope, slack)

@@ -67,7 +67,7 @@ def solve_on_gram(
     state = _OnGram(problem, settings, memory)
     if start is not None:
         state.start_near(start)
-    outcome = minimise(state, settings, progress)
+    outcome = minimise(state, settings, progress, is_near=start is not None)
     coef, intercept, sums = state.function
     return GramSolution(coef, intercept, sums + intercept, outcome)
 
