@@ -59,10 +59,12 @@ class DualProblems(Sequence[DualProblem]):
         return len(self.ends)
 
     def __getitem__(self, at: Any) -> Any:
+        rows, linear, lower, upper, epsilon, total, _, start, gap_unit = self.joined
         part = _part(self.ends, at)
-        fields = (each[part] if isinstance(each, np.ndarray) else each for each in self.joined)
+        arrays = rows[part], linear[part], lower[part], upper[part]
         norm = None if self.norms is None else float(self.norms[at])
-        return DualProblem._make(fields)._replace(norm=norm)
+        start = None if start is None else start[part]
+        return DualProblem(*arrays, epsilon, total, norm, start, gap_unit)
 
 
 class Stage(NamedTuple):
@@ -126,7 +128,7 @@ class DualSolutions(Sequence[DualSolution]):
 
 
 def _part(ends: Indices, at: int) -> slice:
-    return slice(ends[at - 1] if at % len(ends) else 0, ends[at])
+    return slice(ends.item(at - 1) if at % len(ends) else 0, ends.item(at))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -52,7 +52,11 @@ else:
 
 def native_input(X: Rows) -> core.Input:
     if is_sparse(X):
-        return core.Input.csr(
-            np.require(X.data, requirements=("C", "A")), X.indices, X.indptr, X.shape[1]
-        )
-    return core.Input.dense(np.require(X, requirements=("C", "A")))
+        return core.Input.csr(_in_c_order(X.data), X.indices, X.indptr, X.shape[1])
+    return core.Input.dense(_in_c_order(X))
+
+
+def _in_c_order(X: Rows) -> Rows:
+    # A small fit asks several times, and `np.require` is slow even when it has nothing to do.
+    is_ready = type(X) is np.ndarray and X.flags.c_contiguous and X.flags.aligned
+    return X if is_ready else np.require(X, requirements=("C", "A"))

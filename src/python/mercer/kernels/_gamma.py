@@ -5,7 +5,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.utils.extmath import row_norms
 
 from mercer._engine.compiled import Program, column_moments
 from mercer._engine.program import Leaf
@@ -28,6 +27,9 @@ _FEW_ROWS = 24
 
 # "scale" is scikit-learn's value, unless outlying rows make that this many times too small.
 _OUTLIER_RATIO = 10
+# A median is at most twice the mean, so a variance below this many times the median's estimate
+# cannot be that far off.
+_PLAIN_RATIO = 4
 # "scale" also differs from scikit-learn's value if that is wrong by this factor, because of the
 # columns' offsets or because the kernel's distance has another unit.
 _GROSS_RATIO = 100
@@ -136,13 +138,10 @@ def robust_moments(sample: Sample) -> tuple[Indices, Floats, Floats]:
     moments = _moments(sample)
     with np.errstate(over="ignore", invalid="ignore"):
         variance = moments[2].sum()
-        # Half a squared distance estimates the variance. So a few distances are enough to show that
-        # ordinary data has no outliers.
-        few = sample.few_rows()
-        moves = few[1:] - few[:-1]
-        is_dense = isinstance(moves, np.ndarray)  # `row_norms` is slow for so few rows
-        steps = np.sort(np.einsum("ij,ij->i", moves, moves) if is_dense else row_norms(moves, True))
-        if len(steps) == 0 or variance < _OUTLIER_RATIO / 4 * steps[len(steps) // 2] / 2:
+        # Half a squared distance estimates the variance. So the distances among a few rows are
+        # enough to show that ordinary data has no outliers.
+        squares = np.sort(_distances(sample.few_rows(), "squared_l2"), axis=None)
+        if len(squares) == 1 or variance < _PLAIN_RATIO * squares[len(squares) // 2] / 2:
             return moments
         X, rows, weights = sample.scattered(_SAMPLE_ROWS)
         to_others = _distances(X, "squared_l2", _scattered_places(len(rows), _FEW_ROWS))
