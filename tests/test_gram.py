@@ -26,6 +26,18 @@ def gram_and_matrix(request, rng):
     return Gram(*arguments[request.param]), K
 
 
+@pytest.mark.every_isa
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("kernel", [Polynomial(gamma=1e-3), Linear()], ids=["poly", "linear"])
+def test_long_rows_that_are_read_in_place_give_the_bits_of_a_copy(kernel, dtype, rng):
+    X, Y = (rng.normal(size=(count, 515)).astype(dtype) for count in (70, 131))
+    v = rng.normal(size=131).astype(dtype)
+    in_place, copied = Gram(kernel, X, Y), Gram(kernel, sparse.csr_array(X), sparse.csr_array(Y))
+    assert_close(in_place.to_array(), oracles.gram(kernel, X.astype(float), Y.astype(float)), 1e-5)
+    np.testing.assert_array_equal(in_place.to_array(), copied.to_array())
+    np.testing.assert_array_equal(in_place @ v, copied @ v)
+
+
 def test_every_source_reads_alike(gram_and_matrix, rng):
     gram, K = gram_and_matrix
     V, u = rng.normal(size=(1100, 5)), rng.normal(size=530)

@@ -19,10 +19,12 @@ bool suits_float32(double value) {
   return value == 0 || (1 / kLargest<float> < std::abs(value) && std::abs(value) < kLargest<float>);
 }
 
-// Returns one source for each of the program's measures.
+// Returns one source for each of the program's measures. With `in_place`, a dot product may read
+// the caller's rows without a copy.
 template <class Scalar>
 std::vector<MetricSource<Scalar>> metric_sources(const Program& program, const Side& rows,
-                                                 const Side& columns, const Job& job) {
+                                                 const Side& columns, bool in_place,
+                                                 const Job& job) {
   std::vector<MetricSource<Scalar>> sources;
   for (const Measure measure : program.measures()) {
     Sensitivity worst;
@@ -31,9 +33,13 @@ std::vector<MetricSource<Scalar>> metric_sources(const Program& program, const S
     }
     const Points& down = *rows[measure.space];
     const Points& across = *columns[measure.space];
-    const bool centred = is_centred(measure.metric);
-    sources.push_back({measure.metric, worst, down, across, down.view<Scalar>(centred, job),
-                       across.view<Scalar>(centred, job)});
+    const auto view_of = [&](const Points& points) -> const View<Scalar>& {
+      const bool centred = is_centred(measure.metric);
+      return in_place && !centred && !is_distance(measure.metric)
+                 ? points.view_in_place<Scalar>(job)
+                 : points.view<Scalar>(centred, job);
+    };
+    sources.push_back({measure.metric, worst, down, across, view_of(down), view_of(across)});
   }
   return sources;
 }
@@ -44,7 +50,7 @@ class ComputedSource final : public Source<Scalar> {
   ComputedSource(const Program& program, const Side& rows, const Side& columns, Distances distances,
                  const Job& job)
       : program_(program),
-        metrics_(metric_sources<Scalar>(program, rows, columns, job)),
+        metrics_(metric_sources<Scalar>(program, rows, columns, true, job)),
         distances_(distances) {
     magnitude_ = program.bound([&](Measure measure) {
       if (measure.metric == Metric::none) return 0.0;
@@ -208,7 +214,7 @@ std::shared_ptr<Gram> ComputedGram::transposed() const {
 }
 
 std::vector<MetricSource<double>> ComputedGram::metrics(const Job& job) const {
-  return metric_sources<double>(*program_, rows_, columns_, job);
+  return metric_sources<double>(*program_, rows_, columns_, false, job);
 }
 
 std::unique_ptr<Source<double>> ComputedGram::float64_source(const Job& job) const {

@@ -14,6 +14,9 @@ constexpr Index kEntriesPerTask = Index{1} << 16;
 constexpr Index kEntriesAhead = 256;
 constexpr Index kGroup = 4;  // a task has whole groups of points, in order
 
+// Shorter rows are faster to read from a copy, in which they lie in order.
+constexpr Index kMinFeaturesInPlace = 512;
+
 template <class Visit>
 void for_each_point(const Points& points, const Job& job, Visit visit) {
   const Input& input = points.input();
@@ -143,20 +146,30 @@ void fill_sparse(View<Scalar>& view, const Points& points, Centre centre, const 
   });
 }
 
-// `row_starts` is empty unless a sparse view in the other precision has counted the non-zeros.
+// pack_panel reads whole packets, which would pass the end of the input. So its last row is copied.
 template <class Scalar>
-std::unique_ptr<View<Scalar>> build_view(const Points& points, Centre centre, Indices row_starts,
-                                         const Job& job) {
+void fill_in_place(View<Scalar>& view, const Points& points, const Job& job) {
+  const Index features = view.features;
+  const Index last = points.input().rows - 1;
+  const Scalar* values = std::get<const Scalar*>(points.input().values);
+  view.values = Buffer<Scalar>(features + Packet<Scalar>::kSize);
+  std::fill_n(std::copy_n(values + last * features, features, view.values.data()),
+              Packet<Scalar>::kSize, Scalar{0});
+  view.in_place.resize(points.size());
+  for_each_point(points, job, [&](Index point) {
+    const Index row = points.input_row(point);
+    view.in_place[point] = row == last ? view.values.data() : values + row * features;
+    set_norms<1>(view, point, view.in_place[point], features);
+  });
+}
+
+template <class Scalar>
+std::unique_ptr<View<Scalar>> build_view(const Points& points, const auto& fill) {
   auto view = std::make_unique<View<Scalar>>();
-  view->row_starts.assign(row_starts.begin(), row_starts.end());
   view->features = points.input().features;
   view->squared_norms.resize(points.size());
   view->l1_norms.resize(points.size());
-  if (points.frame()->sparse) {
-    fill_sparse(*view, points, centre, job);
-  } else {
-    fill_dense(*view, points, centre, job);
-  }
+  fill(*view);
   if (points.size() > 0) view->largest_squared_norm = std::ranges::max(view->squared_norms);
   return view;
 }
@@ -178,17 +191,33 @@ Points::Points(Input input, std::vector<Index> rows, std::shared_ptr<const Frame
 template <class Scalar>
 const View<Scalar>& Points::view(bool centred, const Job& job) const {
   centred = centred && !frame_->centre.empty();
-  auto& slot = std::get<Views<Scalar>>(views_)[centred ? 1 : 0].view;
-  const View<Scalar>* known = slot;
-  if (known != nullptr) return *known;
-  using Other = std::conditional_t<std::is_same_v<Scalar, float>, double, float>;
-  const View<Other>* other = std::get<Views<Other>>(views_)[centred ? 1 : 0].view;
-  auto built = build_view<Scalar>(*this, centred ? Centre(frame_->centre) : Centre(),
-                                  other != nullptr ? Indices(other->row_starts) : Indices(), job);
-  return slot.compare_exchange_strong(known, built.get()) ? *built.release() : *known;
+  const auto fill = [&](View<Scalar>& fresh) {
+    const Centre centre = centred ? Centre(frame_->centre) : Centre();
+    if (!frame_->sparse) return fill_dense(fresh, *this, centre, job);
+    // A view in the other precision has already counted the non-zeros.
+    using Other = std::conditional_t<std::is_same_v<Scalar, float>, double, float>;
+    const View<Other>* other = std::get<Views<Other>>(views_)[centred ? 1 : 0].view;
+    if (other != nullptr) fresh.row_starts = other->row_starts;
+    fill_sparse(fresh, *this, centre, job);
+  };
+  return std::get<Views<Scalar>>(views_)[centred ? 1 : 0].get(
+      [&] { return build_view<Scalar>(*this, fill); });
+}
+
+template <class Scalar>
+const View<Scalar>& Points::view_in_place(const Job& job) const {
+  const bool is_ready = std::holds_alternative<const Scalar*>(input_.values) && !input_.is_csr() &&
+                        !frame_->sparse && scaling_.is_plain();
+  if (!is_ready || rows_.empty() || input_.features < kMinFeaturesInPlace)
+    return view<Scalar>(false, job);
+  const auto fill = [&](View<Scalar>& fresh) { fill_in_place(fresh, *this, job); };
+  return std::get<Views<Scalar>>(views_).back().get(
+      [&] { return build_view<Scalar>(*this, fill); });
 }
 
 template const View<float>& Points::view(bool, const Job&) const;
 template const View<double>& Points::view(bool, const Job&) const;
+template const View<float>& Points::view_in_place(const Job&) const;
+template const View<double>& Points::view_in_place(const Job&) const;
 
 }  // namespace mercer

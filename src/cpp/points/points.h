@@ -1,7 +1,7 @@
 // The rows of one side of a Gram matrix, in the form that the micro-kernels read.
 //
 // Points select rows of an Input. A View is a copy of those rows, which is scaled and perhaps
-// centred.
+// centred. Long rows that need no change can be read in place instead.
 #pragma once
 
 #include <array>
@@ -20,7 +20,8 @@ template <class Scalar>
 struct View {
   Index features = 0;
   Buffer<Scalar> values;
-  std::vector<Index> row_starts;  // sparse frames only
+  std::vector<const Scalar*> in_place;  // if not empty, the start of each dense point
+  std::vector<Index> row_starts;        // sparse frames only
   Buffer<FeatureIndex> feature_indices;
 
   // These are summed in the micro-kernels' order, so that a point's distance to itself is exactly
@@ -29,7 +30,9 @@ struct View {
   std::vector<Scalar> l1_norms;
   double largest_squared_norm = 0;
 
-  const Scalar* dense_row(Index point) const { return values.data() + point * features; }
+  const Scalar* dense_row(Index point) const {
+    return in_place.empty() ? values.data() + point * features : in_place[point];
+  }
 
   // If there are fewer than kCount points, the last one is repeated.
   template <Index kCount>
@@ -74,15 +77,27 @@ class Points {
   template <class Scalar>
   const View<Scalar>& view(bool centred, const Job& job) const;
 
+  // Returns the view that is not centred, without a copy if that is possible. Its dense rows may
+  // then be read only through `dense_row`.
+  template <class Scalar>
+  const View<Scalar>& view_in_place(const Job& job) const;
+
  private:
   // A slot has no lock, because a lock that is held during a fork stays locked in the child.
   template <class Scalar>
   struct Slot {
     std::atomic<const View<Scalar>*> view = nullptr;
     ~Slot() { delete view.load(); }
+
+    const View<Scalar>& get(const auto& build) {
+      const View<Scalar>* known = view;
+      if (known != nullptr) return *known;
+      auto built = build();
+      return view.compare_exchange_strong(known, built.get()) ? *built.release() : *known;
+    }
   };
   template <class Scalar>
-  using Views = std::array<Slot<Scalar>, 2>;
+  using Views = std::array<Slot<Scalar>, 3>;  // plain, centred and in place
 
   Input input_;
   std::vector<Index> rows_;
