@@ -47,11 +47,15 @@ class Stopwatch:
         return result, Cost(statistics.median(times), megabytes)
 
 
-def in_own_process(case: Callable[..., Result], *arguments: Any) -> Result:
+def _new_process() -> ProcessPoolExecutor:
     # The fork server has only imported the libraries, so each case starts both clean and quickly.
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["mercer", "sklearn.svm", "sklearn.kernel_approximation"])
-    with ProcessPoolExecutor(1, context) as process:
+    return ProcessPoolExecutor(1, context)
+
+
+def in_own_process(case: Callable[..., Result], *arguments: Any) -> Result:
+    with _new_process() as process:
         return process.submit(case, *arguments).result()
 
 
@@ -72,7 +76,7 @@ class Worker:
 
     def call(self, case: Callable[..., Result], *arguments: Any) -> Result | None:
         if self._pool is None:
-            self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+            self._pool = _new_process()
             list(self._pool.map(_load, self._modules))
         time.sleep(_SPIN_SECONDS)
         try:
