@@ -93,7 +93,8 @@ def along_origin(kernel: Kernel, origin: Rows, X: Rows) -> tuple[Floats, float]:
     # The centred kernel between x and zero is the same but for its sign, and loses no digits.
     zero = sparse.csr_array(origin.shape) if is_sparse(origin) else 0 * origin
     from_zero = kernel_around(kernel, origin)._against(zero, None)
-    return -from_zero(X, 1).to_array()[0], from_zero(zero, 1).to_array()[0, 0]
+    # Only a matrix's columns are packed, so the many rows of X are not made its columns.
+    return -from_zero(X, 1).T.to_array()[:, 0], from_zero(zero, 1).to_array()[0, 0]
 
 
 def centre_linear_terms(kernel: Kernel, origin: Rows | None = None) -> Kernel:

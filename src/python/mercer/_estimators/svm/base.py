@@ -37,7 +37,7 @@ from mercer._estimators.fields import (
 from mercer._estimators.svm.imported import match_widths
 from mercer._estimators.svm.one_vs_one import pairs_of_each_class
 from mercer._estimators.svm.options import PRECISIONS, SolverOptions
-from mercer._estimators.svm.training_set import TrainingGram, TrainingSet
+from mercer._estimators.svm.training_set import TrainingSet
 from mercer._solvers import dual
 from mercer._support.arrays import (
     Floats,
@@ -51,7 +51,7 @@ from mercer._support.arrays import (
 from mercer._support.derived import Derived
 from mercer._support.parameters import check_choice, check_flag
 from mercer._support.progress import progress_bar
-from mercer.kernels import Linear
+from mercer.kernels import Kernel, Linear
 from mercer.kernels._named import rows_are_features
 
 _ROUNDOFF = float(np.finfo(np.float64).eps) / 2
@@ -127,17 +127,18 @@ class SupportVectorMachine(SolverOptions):
     ) -> list[DualSolutions]:
         """Build the Gram, solve the problems and keep the model. Return the folds' solutions."""
         settings = self._settings(len(data.weights))
-        matrix = data.gram(self._resolve_kernel(data.sample), problems[0])
+        kernel, gram, origin = data.gram(self._resolve_kernel(data.sample), problems[0])
         path = [Stage(data.tolerance(self.tol)), *folds]
         # A warm start that is far too large also looks unbounded, so a cold start follows it.
         for attempt in filter(None, [self._warm_started(data, problems), problems]):
-            solutions, *fold_solutions = self._solve(matrix.gram, attempt, path, settings)
+            solutions, *fold_solutions = self._solve(gram, attempt, path, settings)
             if all(solution.stop != "unbounded" for solution in solutions.unconverged()):
                 break
         else:
             raise ValueError(self._UNBOUNDED_MESSAGE)
         require_precision(data, solutions, self.tol)
-        self._keep(data, data.weights, matrix, problems, solutions)
+        del gram  # so that the support vectors can take the memory of its copies of the rows
+        self._keep(data, data.weights, kernel, origin, problems, solutions)
         if self.fit_status_:
             gaps = zip(solutions, self.kkt_gap_, strict=True)
             self._warn_if_stopped([each._replace(gap=gap) for each, gap in gaps], "The solver")
@@ -181,7 +182,8 @@ class SupportVectorMachine(SolverOptions):
         self,
         data: TrainingSet,
         weights: Floats,
-        matrix: TrainingGram,
+        kernel: Kernel,
+        origin: Rows | None,
         problems: Sequence[DualProblem],
         solutions: DualSolutions,
     ) -> None:
@@ -189,7 +191,7 @@ class SupportVectorMachine(SolverOptions):
         X, labels, classes = data.X, data.labels, len(data.class_weights)
         for name in _OPTIONAL:
             self.__dict__.pop(name, None)
-        self._kernel, self._fitted_cost = matrix.kernel, self._cost()
+        self._kernel, self._fitted_cost = kernel, self._cost()
         margins = self._margins = dual.margins(problems, solutions)
         # The model's values are only accurate to this.
         self._tolerance = data.tolerance(self.tol) * min(solutions[0].gap_unit / margins[0], 1)
@@ -213,12 +215,12 @@ class SupportVectorMachine(SolverOptions):
             coef /= margins[self._problem_of_coef()]
         self.dual_coef_ = read_only(type(X)(coef) if is_sparse(X) else coef)
         intercept = solutions.field("intercept") / margins
-        if matrix.origin is not None:
+        if origin is not None:
             # `intercept_` is for the plain kernel. If that is imprecise, predictions stay centred.
-            shifts, size = self._intercept_shifts(matrix.origin)
+            shifts, size = self._intercept_shifts(origin)
             intercept += shifts
             if _ROUNDOFF * size * abs(coef).sum(axis=1).max() > self._tolerance / 1e4:
-                self._origin = matrix.origin
+                self._origin = origin
         self.intercept_ = read_only(intercept)
 
         self.objective_ = solutions.field("objective") / margins**2

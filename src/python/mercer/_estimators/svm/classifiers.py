@@ -33,7 +33,7 @@ from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.imported import LibsvmOneVsOne
 from mercer._estimators.svm.one_vs_one import OneVsOne, require_few_classes
 from mercer._estimators.svm.options import ClassifierOptions
-from mercer._estimators.svm.training_set import TrainingGram, TrainingSet
+from mercer._estimators.svm.training_set import TrainingSet
 from mercer._solvers.dual import classification, nu_classification
 from mercer._solvers.platt import fit_sigmoids, platt_folds
 from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, read_only
@@ -44,6 +44,7 @@ from mercer._support.parameters import (
     check_flag,
     check_fraction,
 )
+from mercer.kernels import Kernel
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -159,13 +160,14 @@ class Classifier(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
         self,
         data: TrainingSet,
         weights: Floats,
-        matrix: TrainingGram,
+        kernel: Kernel,
+        origin: Rows | None,
         problems: Sequence[DualProblem],
         solutions: DualSolutions,
     ) -> None:
         self.classes_, self.class_weight_ = data.class_names, data.class_weights
         self.probA_, self.probB_ = np.empty(0), np.empty(0)
-        super()._keep(data, weights, matrix, problems, solutions)
+        super()._keep(data, weights, kernel, origin, problems, solutions)
 
     def _link(self) -> OneVsOne:
         if not hasattr(self, "classes_"):  # a quick test, since the full check is slow

@@ -127,7 +127,7 @@ class CrossValidation:
                     continue
                 model = self.space.machine_at(self.machine, point)
                 weights = self.folds[fold].trained(data.weights)
-                model._keep(data, weights, matrix, problems, solutions)
+                model._keep(data, weights, matrix.kernel, matrix.origin, problems, solutions)
                 outcome.scores[point, fold] = scorer(model, weights, self.folds[fold].test)
                 outcome.most_steps = max(outcome.most_steps, int(solutions.field("steps").max()))
                 outcome.unconverged += [each._replace(values=np.empty(0)) for each in stopped]
