@@ -1,7 +1,6 @@
 // Aligned, uninitialised memory.
 #pragma once
 
-#include <cstdlib>
 #include <memory>
 
 #include "base/types.h"
@@ -11,6 +10,7 @@ namespace mercer {
 // Returns memory that is aligned for any SIMD width, or throws a std::bad_alloc that gives the
 // size.
 void* allocate_aligned(Index bytes);
+void free_aligned(void* memory);
 
 // An array that is not initialised, so its pages cost nothing until they are written.
 template <class Value>
@@ -27,7 +27,7 @@ class Buffer {
 
  private:
   struct Free {
-    void operator()(Value* values) const { std::free(values); }
+    void operator()(Value* values) const { free_aligned(values); }
   };
   std::unique_ptr<Value, Free> values_;
 };
