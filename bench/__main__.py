@@ -20,6 +20,7 @@ from bench.gradient import compare_gradients
 from bench.growth import measure_growth
 from bench.kernelised import compare_kernelised
 from bench.measure import Stopwatch
+from bench.process_race import race_processes
 from bench.svm import compare_svms
 from bench.table import Table
 
@@ -33,6 +34,7 @@ SECTIONS = (
     "logistic",
     "quantile",
     "gp-classifier",
+    "gp-race",
     "nu",
     "sum",
     "ridge",
@@ -65,6 +67,9 @@ PEERS = (
     "catboost",
     "lightgbm",
     "distributed",
+    "torch",
+    "gpytorch",
+    "gpboost",
 )
 
 
@@ -196,6 +201,9 @@ def run_section(section: str, options: argparse.Namespace) -> Iterator[Table]:
     if section == "gp-classifier":
         name, rows = ("magic", 2000) if real else ("small", 400)
         return uncertainty.compare_process_classifiers(name, rows, stopwatch)
+    if section == "gp-race":
+        data = workloads.read_kin40k() if real else workloads.generate_regression(3000)
+        return race_processes(data)
     if section == "quantile":
         return uncertainty.measure_quantiles("california" if real else "regression", stopwatch)
     if section == "nu":

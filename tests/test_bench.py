@@ -1,11 +1,25 @@
 """The benchmarks run, and their entrants compute the same thing. Nothing here is timed."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from bench import against_numpy, auto, family, narrow, ridge, sweep, tables, uncertainty, workloads
+from bench import (
+    against_numpy,
+    auto,
+    family,
+    narrow,
+    process_race,
+    ridge,
+    sweep,
+    tables,
+    uncertainty,
+    workloads,
+)
 from bench.cache import run_case
+from bench.checkpoint import Checkpoint
 from bench.measure import Stopwatch
 from bench.svm import compare_svms
 from mercer import SVC, AutoRegressor, TableEncoder
@@ -56,6 +70,31 @@ def test_the_uncertain_models_are_honest():
     [table] = uncertainty.measure_quantiles("regression", Stopwatch(budget=0))
     for each in uncertainty.QUANTILES:
         assert table.rows[0][f"below {each}"] == pytest.approx(each, abs=0.05)
+
+
+def test_a_checkpoint_is_scored_on_the_first_test_rows():
+    y = np.repeat([3.0, 100.0], process_race.TEST_ROWS)
+    data = workloads.Split(None, y, np.ones((len(y), 1)), y)
+    checkpoint = Checkpoint("constant", 7, lambda X: (X[:, 0], 2 * X[:, 0]))
+    _, seconds, _, error, density = process_race.score(checkpoint, data)
+    assert [seconds, error, density] == pytest.approx([7, 2, -0.5 - np.log(8 * np.pi) / 2])
+
+
+def test_the_race_of_processes_runs_without_its_peers(monkeypatch, capsys, tmp_path):
+    monkeypatch.setattr(process_race, "find_spec", lambda library: None)
+    data = workloads.generate_regression(200)
+    [table] = process_race.race_processes(data, sizes=[30, 5000])
+    assert [row["setting"] for row in table.rows] == ["30 rows", "160 rows", "160 rows"]
+    few, *others = table.rows
+    for row in others:
+        assert row["test RMSE"] < min(few["test RMSE"], data.y_test.std() / 2)
+        assert row["log density"] > few["log density"]
+    assert capsys.readouterr().out.count("is not installed") == len(process_race.PEERS)
+
+    results, picture = tmp_path / "results.json", tmp_path / "race.png"
+    results.write_text(json.dumps({"tables": {table.title: table.rows}}))
+    process_race.draw(results, picture)
+    assert picture.read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_sampled_gap_finds_the_models_own():
