@@ -94,7 +94,7 @@ def race_processes(
 
 
 def draw(results: str, picture: str) -> None:
-    from matplotlib import pyplot  # only the picture needs it
+    from matplotlib import pyplot, ticker  # only the picture needs them
 
     curves: dict[str, list[dict[str, Any]]] = {}
     for row in json.loads(Path(results).read_text())["tables"][TITLE]:
@@ -106,7 +106,9 @@ def draw(results: str, picture: str) -> None:
             points = [(row["train s"], row[column]) for row in rows]
             axes.semilogx(*zip(*points, strict=True), style, label=name, markersize=5)
         axes.set_xlabel("training time, seconds")
+        axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
         axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter("")
         axes.grid(which="both", alpha=0.2)
     left.set(title="test RMSE (lower is better)", ylim=(0, None))
     right.set(title="mean log density (higher is better)")
