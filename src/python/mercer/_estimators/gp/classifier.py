@@ -15,10 +15,15 @@ from sklearn.utils.validation import check_is_fitted
 from mercer._engine.duplicates import MergedRows
 from mercer._engine.threads import thread_count
 from mercer._estimators.base import KernelLike, RandomStateLike, all_or_nothing
-from mercer._estimators.classes import ClassWeight, find_classes, signs_against_rest
+from mercer._estimators.classes import (
+    ClassWeight,
+    find_classes,
+    positive_classes,
+    signs_against_rest,
+)
 from mercer._estimators.gp import setup
 from mercer._estimators.gp.arguments import LBFGS
-from mercer._estimators.gp.latent import LatentClassifier
+from mercer._estimators.gp.latent import SOLVERS, LatentClassifier, bytes_per_function
 from mercer._estimators.gp.training import FEW_DISAGREE
 from mercer._solvers.gp.chances import fit_temperature, left_out, log_chances
 from mercer._solvers.gp.laplace import LaplaceProcess
@@ -42,6 +47,8 @@ _USUAL_WEIGHTS = 0.9
 _FEW_ROWS = 100
 
 _CALIBRATION_ROWS = 2000
+
+_MAX_FACTOR_BYTES = 8e8  # for two classes, that of 10,000 rows
 
 
 class _Weights(NamedTuple):
@@ -105,6 +112,11 @@ class GPClassifier(LatentClassifier):
     calibrate : bool, default=True
         Whether to learn `temperature_` along with the kernel. Without it, the probabilities are too
         timid where the classes barely overlap.
+    solver : {"auto", "cholesky", "vecchia"}, default="auto"
+        How to find the latent variances. "cholesky" is exact, and keeps a square matrix for each
+        function. "vecchia" uses landmarks and nearby rows. "auto" takes the first while its
+        matrices fit in 800 MB. Past 3,000 rows, or fewer with many classes, only an explicit
+        "cholesky" learns the kernel on all rows at once.
     max_memory : float, default=None
         The memory for a fit, in MB. By default it is half of what the process may use.
     random_state : int, RandomState or None, default=None
@@ -152,6 +164,7 @@ class GPClassifier(LatentClassifier):
     optimize: bool = True
     n_restarts: int = 0
     calibrate: bool = True
+    solver: str = "auto"
     max_memory: float | None = None
     random_state: RandomStateLike = None
     verbose: bool | int = False
@@ -191,10 +204,9 @@ class GPClassifier(LatentClassifier):
         is_square = is_stored and given.shape[0] == given.shape[1]
         X = given[np.ix_(rows, rows)] if is_square else take_rows(given, rows)
         self._rows, self._labels, weights = rows, labels[rows], merged.weights
-        self._require_factors(len(rows), max(self._members().shape[1], 2))
-        self.solver_ = "exact"
         data = RowStatistics.of(X, weights, is_stored=is_stored)
         self.kernel_ = without_noise(self._first_kernel(data, _AMPLITUDE, is_centred=True))
+        self.solver_ = self._choose_solver(len(rows))
         learns = self._learns and bool(self.kernel_._parameters())
         used = _Weights.relative(X, weights, threads) if learns else _Weights.of_counts(weights)
         self._weights, self.temperature_ = factors[self._labels] * used.final, 1.0
@@ -233,7 +245,7 @@ class GPClassifier(LatentClassifier):
             return self.log_marginal_likelihood_value_
         kernel, _, chained = self._at_theta(theta, None)
         X, count = self._centres if self._matrix is None else self._matrix, self._coef.shape[1]
-        self._require_factors(len(self._rows), 2)
+        self._require_memory("cholesky", len(self._rows), min(count, 2))
         try:
             value, slopes = self._process(X, self._weights).evidence(without_noise(kernel), 0)
         except NotPositiveDefiniteError:
@@ -246,6 +258,22 @@ class GPClassifier(LatentClassifier):
         check_choice("multi_class", self.multi_class, ["one_vs_rest"])
         check_flag("calibrate", self.calibrate)
         check_flag("warm_start", self.warm_start)
+
+    def _choose_solver(self, size: int) -> str:
+        solver = check_choice("solver", self.solver, ["auto", *SOLVERS])
+        functions = len(positive_classes(self.n_classes_))
+        if not self.kernel_._rows_are_features:
+            if solver == "vecchia":
+                raise ValueError('solver="vecchia" needs the rows, but the kernel is precomputed.')
+            solver = "cholesky"
+        if solver == "auto":
+            exact, other = (functions * bytes_per_function(each, size) for each in SOLVERS)
+            # Landmarks and neighbours read the entries many times, which is slow in Python.
+            usual = _MAX_FACTOR_BYTES if self.kernel_._program() else math.inf
+            fits = exact <= max(min(usual, memory_budget(self.max_memory)), other)
+            solver = "cholesky" if fits else "vecchia"
+        self._require_memory(solver, size, functions)
+        return solver
 
     def _members(self) -> Floats:
         return (signs_against_rest(self._labels, self.n_classes_) + 1) / 2
@@ -284,8 +312,8 @@ class GPClassifier(LatentClassifier):
         self._coef = np.column_stack([mode.coef for mode in modes])
         self._noises = np.column_stack([mode.noises for mode in modes])
         self._packed, self._factors = Derived(), Derived()
-        pairs = zip(modes, self._posteriors(), strict=True)
-        evidences = [mode.evidence(each.factor.head) for mode, each in pairs]
+        pairs = zip(modes, self._spreads(), strict=True)
+        evidences = [mode.log_posterior - spread.information for mode, spread in pairs]
         self.log_marginal_likelihood_value_ = float(np.mean(evidences))
 
     def _calibrate(self, X: Rows, used: _Weights, factors: Floats) -> None:

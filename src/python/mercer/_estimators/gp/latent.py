@@ -17,9 +17,7 @@ from mercer._estimators.classes import AgainstRest, positive_classes
 from mercer._estimators.expansion import Expansion
 from mercer._estimators.gp.arguments import ProcessEstimator
 from mercer._solvers.gp.chances import log_chances
-from mercer._solvers.gp.evidence import ExactPosterior
-from mercer._solvers.gp.factor import GrowingFactor
-from mercer._solvers.gp.laplace import noisy_factor
+from mercer._solvers.gp.laplace import Spread
 from mercer._solvers.gp.posterior import Context
 from mercer._support.arrays import Floats, Indices, MatrixLike, Rows
 from mercer._support.derived import Derived
@@ -27,6 +25,12 @@ from mercer._support.memory import memory_budget, require_memory
 
 # A float32 matrix has a constant diagonal if it varies by less than this share.
 _ROUNDING = 1e-6
+
+SOLVERS = ("cholesky", "vecchia")
+
+
+def bytes_per_function(solver: str, size: int) -> float:
+    return 8.0 * size**2 if solver == "cholesky" else 8e6 + 400.0 * size
 
 
 class LatentClassifier(ClassifierMixin, ProcessEstimator):
@@ -46,7 +50,7 @@ class LatentClassifier(ClassifierMixin, ProcessEstimator):
     _coef: Floats
     _noises: Floats
     _packed: Derived[tuple[Expansion, Against]]
-    _factors: Derived[list[ExactPosterior]]
+    _factors: Derived[list[Spread]]
 
     _saved: ClassVar[fields.Fields] = {
         **fields.INPUTS,
@@ -72,6 +76,7 @@ class LatentClassifier(ClassifierMixin, ProcessEstimator):
         AgainstRest._check_saved(state, sizes)
         has_matrix = state["matrix"] is not None
         fields.require(has_matrix == ("stored rows" in sizes), "matrix does not suit the kernel")
+        fields.require(state["solver_"] in SOLVERS[: 2 - has_matrix], "solver_ does not suit it")
         is_positive = sizes["rows"] and (state["noises"] > 0).all() and (state["weights"] > 0).all()
         fields.require(is_positive, "it needs rows with a positive noise and weight")
         fields.require(0 < state["temperature_"] < np.inf, "temperature_ is not positive")
@@ -146,7 +151,7 @@ class LatentClassifier(ClassifierMixin, ProcessEstimator):
         context = Context(
             self.kernel_, 0, self._centres, lambda: against, expansion, threads, budget
         )
-        variances = [each.variances(context, X, prior) for each in self._posteriors()]
+        variances = [each.posterior.variances(context, X, prior) for each in self._spreads()]
         return means, np.maximum(np.column_stack(variances), 0)
 
     def _training_gram(self) -> Gram:
@@ -155,22 +160,23 @@ class LatentClassifier(ClassifierMixin, ProcessEstimator):
             return Gram.of_array(self._matrix, threads)
         return self.kernel_._gram(self._centres, threads)
 
-    def _require_factors(self, size: int, count: int) -> None:
-        what = f"The exact process on {size:,} rows"
-        remedy = "Use KernelLogisticRegression."
-        require_memory(8.0 * count * size**2, memory_budget(self.max_memory), what, remedy)
+    def _require_memory(self, solver: str, size: int, functions: int) -> float:
+        """Return the bytes that each function may take, if they are enough for this solver."""
+        budget, each = memory_budget(self.max_memory), bytes_per_function(solver, size)
+        what = f'solver="{solver}" on {size:,} rows and {len(self.classes_):,} classes'
+        require_memory(
+            functions * each, budget, what, "Raise it, or use LowRankLogisticRegression."
+        )
+        return budget / functions
 
-    def _posteriors(self) -> list[ExactPosterior]:
-        """Return, for each function, the regression that has its variances."""
-
-        def make() -> list[ExactPosterior]:
-            self._require_factors(*self._noises.shape)
-            gram = self._training_gram()
-            return [
-                ExactPosterior(
-                    coef[:, None], GrowingFactor.of(noisy_factor(gram, noises)), noises, 0
-                )
-                for coef, noises in zip(self._coef.T, self._noises.T, strict=True)
-            ]
+    def _spreads(self) -> list[Spread]:
+        def make() -> list[Spread]:
+            budget, gram = (
+                self._require_memory(self.solver_, *self._noises.shape),
+                self._training_gram(),
+            )
+            if self.solver_ == "cholesky":
+                return [Spread.exact(gram, noises) for noises in self._noises.T]
+            return [Spread.approximate(gram, noises, budget) for noises in self._noises.T]
 
         return self._factors.get((self.kernel_,), make)

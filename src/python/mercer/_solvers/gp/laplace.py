@@ -10,14 +10,18 @@ With R = (K + D)⁻¹, its gradient is that of Σ W ⊙ K for W = ½c·cᵀ − 
 there because D moves with the mode: u = R·s, where sᵢ is (pᵢ − ½) times row i's posterior variance.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import expit
 
 from mercer._engine import linalg
 from mercer._engine.gram import Gram
-from mercer._solvers.gp.evidence import clear_upper
+from mercer._solvers.gp.conditioning import Conditioning
+from mercer._solvers.gp.evidence import LOG_TAU, ExactPosterior, clear_upper
+from mercer._solvers.gp.factor import GrowingFactor
+from mercer._solvers.gp.posterior import Posterior
+from mercer._solvers.gp.vecchia import VecchiaPosterior
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
 from mercer._solvers.newton.loop import NewtonSettings
 from mercer._solvers.newton.losses import logistic
@@ -32,6 +36,10 @@ _LEARNING_STEPS = 100
 
 # A row's noise is at most this large, so that its square is finite. The row then has no effect.
 _MOST_NOISE = 1e100
+# It has next to none at this multiple of k(x, x), which float32 can still hold.
+_IDLE_NOISE = 1e12
+
+_NEIGHBOURS = 128
 
 
 class Mode(NamedTuple):
@@ -46,18 +54,36 @@ class Mode(NamedTuple):
     def coef(self) -> Floats:
         return self.solution.coef[:, 0]
 
-    def evidence(self, factor: Floats) -> float:
-        """Return the log evidence, given the Cholesky factor of K + D."""
-        return self.log_posterior - float(np.log(factor.diagonal() / np.sqrt(self.noises)).sum())
+
+class Spread(NamedTuple):
+    """The regression with the noise D and targets of 0. It has the latent function's variances."""
+
+    posterior: Posterior
+    information: float  # ½ log(det(K + D) / det D)
+
+    @classmethod
+    def exact(cls, gram: Gram, noises: Floats) -> Self:
+        L, information = _factorise(gram, noises)
+        posterior = ExactPosterior(np.zeros((len(L), 1)), GrowingFactor.of(L), noises, 0)
+        return cls(posterior, information)
+
+    @classmethod
+    def approximate(cls, gram: Gram, noises: Floats, budget: float) -> Self:
+        """Return it from landmarks and neighbours, in `budget` bytes."""
+        diagonal, zeros = gram.diagonal(), np.zeros((len(noises), 1))
+        noises = np.minimum(noises, _IDLE_NOISE * (np.abs(diagonal).max() or 1))
+        found, beta, value = Conditioning.of(gram, diagonal, noises, zeros, budget, ignore_progress)
+        posterior = VecchiaPosterior(found, min(_NEIGHBOURS, len(noises) - 1), zeros, beta)
+        return cls(posterior, -value - float((LOG_TAU + np.log(noises)).sum()) / 2)
 
 
-def noisy_factor(gram: Gram, noises: Floats) -> Floats:
-    """Return a matrix whose lower triangle is the Cholesky factor of K + D."""
+def _factorise(gram: Gram, noises: Floats) -> tuple[Floats, float]:
+    """Return the Cholesky factor of K + D in a lower triangle, and `Spread.information`."""
     K = gram.to_array(lower_only=True)
     np.fill_diagonal(K, K.diagonal() + noises)
     if not linalg.cholesky(K, gram.threads):
         raise NotPositiveDefiniteError
-    return K
+    return K, float(np.log(K.diagonal() / np.sqrt(noises)).sum())
 
 
 class LaplaceProcess:
@@ -86,7 +112,7 @@ class LaplaceProcess:
     def likelihood(self, kernel: Kernel, noise: float) -> float:
         gram = kernel._gram(self._X, self._threads)
         modes = (self._mode(gram, function) for function in range(len(self._members)))
-        return sum(mode.evidence(noisy_factor(gram, mode.noises)) for mode in modes)
+        return sum(mode.log_posterior - _factorise(gram, mode.noises)[1] for mode in modes)
 
     def evidence(self, kernel: Kernel, noise: float) -> tuple[float, Floats]:
         gram = kernel._gram(self._X, self._threads)
@@ -103,17 +129,16 @@ class LaplaceProcess:
     def _terms(self, gram: Gram, function: int) -> tuple[float, Floats]:
         """Return one function's log evidence, and the lower triangle of −(W + Wᵀ)."""
         mode, threads = self._mode(gram, function), self._threads
-        factor, D = noisy_factor(gram, mode.noises), mode.noises
-        value = mode.evidence(factor)
-        R = linalg.invert_cholesky(factor, threads)
+        factor, information = _factorise(gram, mode.noises)
+        R, D = linalg.invert_cholesky(factor, threads), mode.noises
         s = D * (1 - D * R.diagonal()) * (expit(mode.solution.values[:, 0]) - 0.5)
         u = _times_symmetric(R, s, threads)
         # The determinant is sensitive to the mode's small error, which would mislead a line search.
         # This adds what one more Newton step would change.
-        value += float((gram.matmul(u[:, None])[:, 0] * mode.slopes).sum())
+        correction = float((gram.matmul(u[:, None])[:, 0] * mode.slopes).sum())
         left = np.column_stack([mode.coef, u + mode.coef / 2])
         linalg.add_product(R, left, left[:, ::-1].T, threads, scale=-1, lower=True)
-        return value, R
+        return mode.log_posterior - information + correction, R
 
     def _mode(
         self,
