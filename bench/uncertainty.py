@@ -64,6 +64,7 @@ def compare_process_classifiers(name: str, rows: int, stopwatch: Stopwatch) -> I
         ("scikit-learn, one scale", gaussian_process.GaussianProcessClassifier(kernel), part),
         ("mercer, one scale", mercer.GPClassifier(kernel), part),
         ("mercer, default", mercer.GPClassifier(random_state=0), part),
+        ("mercer, default", mercer.GPClassifier(random_state=0), whole),
     ):
         seconds, megabytes, chances = in_own_process(fit, model, data, stopwatch)
         table.add(label, len(data.y), seconds, megabytes, log_loss(data.y_test, chances))

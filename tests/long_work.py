@@ -66,6 +66,7 @@ LONG_WORK = {
     "GPRegressor": lambda: fit(m.GPRegressor(n_inducing=200), 50_000),
     "GPRegressor, exact": lambda: fit(m.GPRegressor(), 6000),
     "GPClassifier": lambda: fit(m.GPClassifier(), 3000),
+    "GPClassifier, batches": lambda: fit(m.GPClassifier(), 30_000),
     "KernelLearner": lambda: fit(m.KernelLearner(max_iter=10_000), 100_000),
     "KernelLearner, rfm": lambda: fit(m.KernelLearner("rfm", n_jobs=1), 10_000),
     "AutoClassifier": lambda: fit(m.AutoClassifier(n_jobs=1), 30_000),

@@ -205,6 +205,7 @@ CASES = {
         *("dense", "columns"),
     ),
     "GPClassifier": (m.GPClassifier(1 * k.RBF(), random_state=0), "sparse", "labels"),
+    "GPClassifier-vecchia": (m.GPClassifier(optimize=False, solver="vecchia"), "dense", "two"),
     "SVR-offset": (m.SVR(kernel=k.Linear() + k.RBF()), "offset", "values"),
     "KernelRidge-offset": (m.KernelRidge(kernel="poly", degree=2), "offset", "values"),
     "LowRankRidge-offset": (m.LowRankRidge(landmarks(kernel="linear")), "offset", "values"),

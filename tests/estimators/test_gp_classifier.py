@@ -21,6 +21,7 @@ from saved_models import as_bytes, reloaded
 
 THEIRS = 30 * sk.RBF([1.5, 3]) + 2 * sk.Matern(nu=2.5)
 OURS = 30 * RBF(length_scale=[1.5, 3]) + 2 * Matern(nu=2.5)
+SOLVERS = "cholesky", "vecchia"
 
 
 def moons(count, noise=0.3, seed=0):
@@ -178,3 +179,28 @@ def test_problems_are_named():
         GPClassifier("precomputed").fit(-100 * RBF()(X), y)
     with pytest.raises(ValueError, match="multi_class"):
         GPClassifier(multi_class="one_vs_one").fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [OURS, 50 * Matern(nu=0.5, length_scale=0.3), 1e4 * RBF()],
+    ids=["smooth", "rough", "large"],
+)
+def test_landmarks_and_neighbours_come_close_to_the_exact_variances(kernel):
+    (X, y), queries = moons(900, noise=0.2), moons(100, seed=1)[0]
+    exact, close = (GPClassifier(kernel, optimize=False, solver=s).fit(X, y) for s in SOLVERS)
+    assert (exact.solver_, close.solver_) == SOLVERS
+    assert close.log_marginal_likelihood() == pytest.approx(
+        exact.log_marginal_likelihood(), abs=0.5
+    )
+    expected = exact.latent_mean_and_variance(queries)
+    assert_allclose(reloaded(close).latent_mean_and_variance(queries), expected, rtol=0.03)
+
+
+def test_little_memory_means_batches_and_no_factor():
+    X, y = moons(2200)
+    model = GPClassifier(50 * RBF().fixed(), max_memory=10).fit(X[:1200], y[:1200])
+    assert model.solver_ == "vecchia"
+    assert log_loss(y[1200:], model.predict_proba(X[1200:])) < 0.25
+    with pytest.raises(ValueError, match='solver="cholesky" on 2,200 rows'):
+        GPClassifier(max_memory=20, solver="cholesky").fit(X, y)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import xlogy
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted
@@ -25,12 +24,13 @@ from mercer._estimators.gp import setup
 from mercer._estimators.gp.arguments import LBFGS
 from mercer._estimators.gp.latent import SOLVERS, LatentClassifier, bytes_per_function
 from mercer._estimators.gp.training import FEW_DISAGREE
+from mercer._solvers.gp.batches import FEW_ROWS, BatchLearner
 from mercer._solvers.gp.chances import fit_temperature, left_out, log_chances
-from mercer._solvers.gp.laplace import LaplaceProcess
+from mercer._solvers.gp.laplace import LaplaceProcess, constant_likelihood
 from mercer._solvers.gp.learning import Learner, Optimizer, Starts
 from mercer._solvers.gp.starts import RowStatistics
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
-from mercer._support.arrays import Floats, MatrixLike, Rows, read_only, take_rows
+from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, read_only, take_rows
 from mercer._support.derived import Derived
 from mercer._support.memory import memory_budget
 from mercer._support.parameters import Message, check_choice, check_flag, check_integer
@@ -47,6 +47,7 @@ _USUAL_WEIGHTS = 0.9
 _FEW_ROWS = 100
 
 _CALIBRATION_ROWS = 2000
+_BATCH_FUNCTIONS = 3  # A batch learns from its commonest classes.
 
 _MAX_FACTOR_BYTES = 8e8  # for two classes, that of 10,000 rows
 
@@ -247,7 +248,8 @@ class GPClassifier(LatentClassifier):
         X, count = self._centres if self._matrix is None else self._matrix, self._coef.shape[1]
         self._require_memory("cholesky", len(self._rows), min(count, 2))
         try:
-            value, slopes = self._process(X, self._weights).evidence(without_noise(kernel), 0)
+            process = self._process(X, self._members(), self._weights)
+            value, slopes = process.evidence(without_noise(kernel), 0)
         except NotPositiveDefiniteError:
             value, slopes = -np.inf, np.zeros(len(kernel._parameters()) + 1)
         return (value / count, chained(slopes) / count) if eval_gradient else value / count
@@ -278,28 +280,51 @@ class GPClassifier(LatentClassifier):
     def _members(self) -> Floats:
         return (signs_against_rest(self._labels, self.n_classes_) + 1) / 2
 
-    def _process(self, X: Rows, weights: Floats) -> LaplaceProcess:
+    def _process(self, X: Rows, members: Floats, weights: Floats) -> LaplaceProcess:
         threads, memory = thread_count(self.n_jobs), memory_budget(self.max_memory)
-        return LaplaceProcess(X, self._members(), weights, threads, memory)
+        return LaplaceProcess(X, members, weights, threads, memory)
 
     def _learn(self, data: RowStatistics, weights: Floats) -> Kernel:
-        inside = np.einsum("i,ij->j", weights, self._members())
-        counts = np.array([inside, np.maximum(weights.sum() - inside, 0)])
-        of_shares = float(xlogy(counts, counts / weights.sum()).sum())
-        sizes = setup.TargetSizes(_AMPLITUDE, _AMPLITUDE, _AMPLITUDE, [1.0], of_shares)
+        X, members = data.sample.X, self._members()
+        sizes = setup.TargetSizes(
+            _AMPLITUDE, _AMPLITUDE, _AMPLITUDE, [1.0], constant_likelihood(members, weights)
+        )
         starts = setup.choose_starts(
             self.kernel_, [0.0], data, sizes, is_automatic=self._is_automatic, is_cheap=False
         )
         if not callable(self.kernel) and not self._has_kernel("linear"):
             starts = _with_offset(starts)
-        learner = Learner(self._process(data.sample.X, weights), (0.0, 0.0))
+
+        def batch(rows: Indices) -> tuple[Floats, Floats]:
+            commonest = np.argsort(-members[rows].sum(axis=0), kind="stable")[:_BATCH_FUNCTIONS]
+            return members[np.ix_(rows, commonest)], weights[rows]
+
+        learner: Learner | BatchLearner = Learner(self._process(X, members, weights), (0, 0))
+        if self._learns_on_batches(*members.shape):
+            learner = BatchLearner(
+                X,
+                lambda rows: self._process(take_rows(X, rows), *batch(rows)),
+                lambda rows: constant_likelihood(*batch(rows)),
+                setup.plain_metric(self.kernel_, data),
+                thread_count(self.n_jobs),
+                (0, 0),
+                has_second_round=False,  # With labels, it gains little for ten times the work.
+            )
         return self._likeliest(learner, starts, check_random_state(self.random_state))[0]
+
+    def _learns_on_batches(self, size: int, functions: int) -> bool:
+        if self.solver == "cholesky":
+            return False
+        needed = min(functions, 2) * bytes_per_function("cholesky", size)
+        is_slow = functions * size**3 > FEW_ROWS**3 and size > FEW_ROWS / 3
+        return is_slow or needed > memory_budget(self.max_memory)
 
     def _solve(self, X: Rows) -> None:
         """Find the modes with the final kernel, and keep what predictions need."""
         gram = self.kernel_._gram(X, thread_count(self.n_jobs))
         with progress_bar(type(self).__name__, self.verbose) as progress:
-            modes = self._process(X, self._weights).modes(gram, self.max_iter_predict, progress)
+            process = self._process(X, self._members(), self._weights)
+            modes = process.modes(gram, self.max_iter_predict, progress)
         if not all(mode.solution.outcome.converged for mode in modes):
             warnings.warn(
                 "Newton's method did not reach the mode. Raise max_iter_predict, or lower the "
@@ -318,7 +343,8 @@ class GPClassifier(LatentClassifier):
 
     def _calibrate(self, X: Rows, used: _Weights, factors: Floats) -> None:
         """Set the temperature from the leave-one-out predictions of some training rows."""
-        some = np.arange(0, len(factors), math.ceil(len(factors) / _CALIBRATION_ROWS))
+        count = _CALIBRATION_ROWS / min(self._coef.shape[1], 4)  # Each function takes as long.
+        some = np.arange(0, len(factors), math.ceil(len(factors) / count))
         shares = used.shares[some, None]
         moments = self._moments(take_rows(X, some), None)
         unseen = left_out(*moments, shares * self._coef[some], self._noises[some] / shares)

@@ -55,6 +55,7 @@ class BatchLearner(NamedTuple):
     threads: int
     noise_bounds: Bounds
     optimizer: Optimizer | None = None
+    has_second_round: bool = True
 
     def best(
         self, plan: Starts, restarts: int, random: np.random.RandomState, progress: Progress
@@ -65,6 +66,8 @@ class BatchLearner(NamedTuple):
         scales = _Sum([(1, self.process_of(np.sort(rows))) for rows in batches])
         plan = plan._replace(pure_noise=sum(map(self.pure_noise_of, batches)))
         learner = Learner(scales, self.noise_bounds, self.optimizer)
+        if not self.has_second_round:
+            return learner.best(plan, restarts, random, progress)
         first = learner.best(plan, restarts, random, part_of(progress, 0, 0.4))
 
         samples = np.full(min(_DENSE_BATCHES, 2 * count // _DENSE_ROWS + 1), count)

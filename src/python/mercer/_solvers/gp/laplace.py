@@ -13,7 +13,7 @@ there because D moves with the mode: u = R·s, where sᵢ is (pᵢ − ½) times
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, xlogy
 
 from mercer._engine import linalg
 from mercer._engine.gram import Gram
@@ -158,6 +158,12 @@ class LaplaceProcess:
         penalty = float((found.coef * found.values).sum()) / 2
         slopes = -weights * slope[:, 0] - found.coef[:, 0]
         return Mode(found, noises, -penalty - float((weights * loss).sum()), slopes)
+
+
+def constant_likelihood(members: Floats, weights: Floats) -> float:
+    """Return the log likelihood of the functions that predict only their classes' shares."""
+    counts = np.einsum("i,kij->kj", weights, [members, 1 - members])
+    return float(xlogy(counts, counts / weights.sum()).sum())
 
 
 def _times_symmetric(A: Floats, vector: Floats, threads: int) -> Floats:
