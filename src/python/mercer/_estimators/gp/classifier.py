@@ -49,7 +49,8 @@ _FEW_ROWS = 100
 _CALIBRATION_ROWS = 2000
 _BATCH_FUNCTIONS = 3  # A batch learns from its commonest classes.
 
-_MAX_FACTOR_BYTES = 8e8  # for two classes, that of 10,000 rows
+# Within these limits, exact variances are also the faster ones.
+_MAX_FACTOR_ROWS, _MAX_FACTOR_BYTES = 10_000, 2e9
 
 
 class _Weights(NamedTuple):
@@ -115,9 +116,9 @@ class GPClassifier(LatentClassifier):
         timid where the classes barely overlap.
     solver : {"auto", "cholesky", "vecchia"}, default="auto"
         How to find the latent variances. "cholesky" is exact, and keeps a square matrix for each
-        function. "vecchia" uses landmarks and nearby rows. "auto" takes the first while its
-        matrices fit in 800 MB. Past 3,000 rows, or fewer with many classes, only an explicit
-        "cholesky" learns the kernel on all rows at once.
+        function. "vecchia" uses landmarks and nearby rows. "auto" takes the first up to 10,000
+        rows and 2 GB. Past 3,000 rows, or fewer with many classes, only an explicit "cholesky"
+        learns the kernel on all rows at once.
     max_memory : float, default=None
         The memory for a fit, in MB. By default it is half of what the process may use.
     random_state : int, RandomState or None, default=None
@@ -271,8 +272,9 @@ class GPClassifier(LatentClassifier):
         if solver == "auto":
             exact, other = (functions * bytes_per_function(each, size) for each in SOLVERS)
             # Landmarks and neighbours read the entries many times, which is slow in Python.
-            usual = _MAX_FACTOR_BYTES if self.kernel_._program() else math.inf
-            fits = exact <= max(min(usual, memory_budget(self.max_memory)), other)
+            is_small = size <= _MAX_FACTOR_ROWS and exact <= _MAX_FACTOR_BYTES
+            suits = is_small or self.kernel_._program() is None
+            fits = suits and exact <= max(memory_budget(self.max_memory), other)
             solver = "cholesky" if fits else "vecchia"
         self._require_memory(solver, size, functions)
         return solver
