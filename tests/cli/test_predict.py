@@ -177,6 +177,19 @@ def test_estimator_from_python(cli, rng, model):
     assert "RBF" in cli("info model")
 
 
+def test_intervals_of_a_pipeline_with_two_targets(cli, rng):
+    X, y = rng.normal(0, 9, size=(30, 3)).round(3), rng.normal(size=(30, 2))
+    np.savetxt("table", X, delimiter=",")
+    model = make_pipeline(StandardScaler(), mercer.GPRegressor(optimize=False)).fit(X, y)
+    mercer.save(model, "model")
+    found = cli.table("predict model table --interval 0.8")
+    expected = model[1].predict_interval(model[0].transform(X), 0.8)
+    np.testing.assert_allclose(found[["lower_1", "upper_1"]], expected[:, 0])
+    np.testing.assert_allclose(found[["lower_2", "upper_2"]], expected[:, 1])
+    mercer.save(make_pipeline(StandardScaler(), mercer.SVR()).fit(X, y[:, 0]), "model")
+    assert "--interval needs" in cli.error("predict model table --interval 0.8")
+
+
 def test_refusals(cli, people):
     cli("fit people.csv -o model")
     assert "--probability" in cli.error("predict model people.csv --proba")

@@ -5,6 +5,7 @@ from argparse import Namespace
 from typing import Any
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 
 from mercer._cli.data import describe_data, warn_if_given
 from mercer._cli.model_input import open_predictor, read_input
@@ -24,7 +25,7 @@ def run(options: Namespace) -> None:
     model = open_predictor(options)
     if options.proba and not hasattr(model, "predict_proba"):
         raise FileError(options.model, "--proba needs a classifier fitted with --probability.")
-    if options.interval and not hasattr(model, "predict_interval"):
+    if options.interval and not hasattr(_last_step(model), "predict_interval"):
         problem = "--interval needs a regressor fitted with --model auto, gp or quantile."
         raise FileError(options.model, problem)
     inputs = read_input(model, options)
@@ -34,8 +35,9 @@ def run(options: Namespace) -> None:
             values = data.exact_column(at) if is_typed(options.output) else None
             columns.append(Column(data.names[at], values, data.text(at)))
     names = [f"probability_{label}" for label in labels_of(model)] if options.proba else []
-    ends = ["lower", "upper"] if options.interval else []
-    require_room(options.output, len(data), len(columns) + 1 + len(names) + len(ends))
+    require_room(
+        options.output, len(data), len(columns) + 1 + len(names) + 2 * bool(options.interval)
+    )
 
     predictions = inputs.predictions()
     if task_of(model) == CLASSIFICATION:
@@ -53,7 +55,7 @@ def run(options: Namespace) -> None:
     if options.proba:
         columns += map(Column, names, model.predict_proba(inputs.X).T)
     if options.interval:
-        columns += map(Column, ends, model.predict_interval(inputs.X, options.interval).T)
+        columns += _interval_columns(model, inputs.X, options.interval)
 
     if is_typed(options.output):
         warn_if_given(options, ["escape"], "on a format that keeps text as text")
@@ -61,6 +63,20 @@ def run(options: Namespace) -> None:
     if options.output != "-":
         written = f"{options.output}: {counted(len(data), 'prediction')}"
         print_report({"read": describe_data(data), "wrote": written})
+
+
+def _last_step(model: Any) -> Any:
+    return _last_step(model[-1]) if isinstance(model, Pipeline) else model
+
+
+def _interval_columns(model: Any, X: Any, level: float) -> list[Column]:
+    """Return the two ends for each target. A pipeline does not pass on `predict_interval`."""
+    if isinstance(model, Pipeline):
+        return _interval_columns(model[-1], model[:-1].transform(X) if len(model) > 1 else X, level)
+    ends = model.predict_interval(X, level)
+    suffixes = [""] if ends.ndim == 2 else [f"_{at + 1}" for at in range(ends.shape[1])]
+    names = [end + suffix for suffix in suffixes for end in ("lower", "upper")]
+    return [*map(Column, names, ends.reshape(len(ends), -1).T)]
 
 
 def _typed(model: Any, labels: Any) -> Any:
