@@ -47,21 +47,31 @@ scales: dict[str, Any] = {
         lambda ppm: 1 / (ppm - 280),
     ),
 }
+DAYS = 365.25
 # On its long length scale, this Matérn kernel is nearly a line whose slope drifts at random.
-trends = {"smooth": RBF(length_scale=100), "drifting": Matern(length_scale=300, nu=1.5)}
-seasons = 0.01 * RBF(length_scale=100).fixed() * Periodic(periodicity=0.99)
-short_term = 0.001 * Matern(nu=0.5)
+trends = {
+    "smooth": RBF(length_scale=100 * DAYS),
+    "drifting": Matern(length_scale=300 * DAYS, nu=1.5),
+}
+seasons = 0.01 * RBF(length_scale=100 * DAYS).fixed()
+short_term = 0.001 * Matern(length_scale=DAYS, nu=0.5)
 
 
-def forecast(trend: Kernel, values: NDArray[Any], start: int, dates: NDArray[Any]) -> Any:
-    """Learn from the months before `start`. Return the model, the means and the deviations."""
-    known = years < start
-    model = GPRegressor(1.0 * trend.fixed() + seasons + short_term, noise=1e-3)
-    model.fit(years[known, None], values[known])
-    mean, deviation = model.predict(dates[:, None], return_std=True)
-    noise = model.noise_ * values[known].var()  # noise_ is in units of the targets' variance
-    return model, mean, np.sqrt(deviation**2 + noise)
+def fitted(trend: Kernel, cycle: Kernel, values: NDArray[Any], start: int) -> GPRegressor:
+    """Learn from the months before `start`."""
+    model = GPRegressor(1.0 * trend.fixed() + seasons * cycle + short_term, noise=1e-3)
+    return model.fit(DAYS * years[years < start, None], values[years < start])
 
+
+def forecast(model: GPRegressor, dates: NDArray[Any]) -> Any:
+    return model.predict(DAYS * dates[:, None], return_std=True, include_noise=True)
+
+
+# No period is given: the model counts in days, and finds the year in the spectrum of the data. To
+# save time, the backtests all keep the period that is found before the first of them.
+PERIOD = "k1__k2__k2__periodicity"
+period = fitted(trends["drifting"], Periodic(), ppm, 1975).kernel_.get_params()[PERIOD]
+cycle = Periodic(periodicity=period).fixed("periodicity")
 
 losses = {}
 for scale, trend in itertools.product(scales, trends):
@@ -69,7 +79,7 @@ for scale, trend in itertools.product(scales, trends):
     values, results = to_scale(ppm), []
     for start in (1975, 1980, 1985, 1990, 1996):
         ahead = (start <= years) & (years < start + 14)
-        _, mean, deviation = forecast(trends[trend], values, start, years[ahead])
+        mean, deviation = forecast(fitted(trends[trend], cycle, values, start), years[ahead])
         results.append([(values[ahead] - mean) / deviation, deviation / slope(ppm[ahead])])
     misses, widths = np.hstack(results)  # misses are in standard deviations, and widths in ppm
     # The log loss charges both for a band that misses and for one that is needlessly wide.
@@ -80,10 +90,11 @@ for scale, trend in itertools.product(scales, trends):
 scale, trend = min(losses, key=lambda choice: losses[choice])
 to_scale, to_ppm, _ = scales[scale]
 future, truth = years[~is_past], ppm[~is_past]
-model, mean, deviation = forecast(trends[trend], to_scale(ppm), 2010, future)
+model = fitted(trends[trend], Periodic(), to_scale(ppm), 2010)
+mean, deviation = forecast(model, future)
 low, middle, high = (to_ppm(mean + z * deviation) for z in (-1.96, 0, 1.96))
-period, errors = model.kernel_.get_params()["k1__k2__k2__periodicity"], truth - middle
-print(f"The {trend} trend in the {scale} is chosen. The learnt period is {period:.3f} years.")
+period, errors = model.kernel_.get_params()[PERIOD], truth - middle
+print(f"The {trend} trend in the {scale} is chosen. The learnt period is {period:.1f} days.")
 print(f"The first three years of the forecast are off by {np.abs(errors[:36]).mean():.1f} ppm.")
 print(f"In its last year, the measurements are {errors[-12:].mean():+.1f} ppm from it.")
 print(f"Its 95% band holds {np.mean((low < truth) & (truth < high)):.0%} of the months.")

@@ -235,7 +235,7 @@ def test_fixed_and_bounded_steer_the_learning():
 
 def test_mauna_loa_has_a_period_of_one_year(data_folder):
     years, level = np.loadtxt(data_folder / "co2_mm_mlo.txt", usecols=(2, 3), unpack=True)
-    seasons = 0.01 * RBF(length_scale=100) * Periodic(periodicity=0.99)
+    seasons = 0.01 * RBF(length_scale=100) * Periodic(periodicity=7)
     kernel = 1 * RBF(length_scale=50) + seasons + 0.001 * RationalQuadratic()
     model = GPRegressor(kernel, noise=1e-4).fit(years[:500, None], level[:500])
     assert model.kernel_.k1.k2.k2.periodicity == pytest.approx(1, abs=0.002)

@@ -294,6 +294,7 @@ class GPClassifier(LatentClassifier):
         starts = setup.choose_starts(
             self.kernel_, [0.0], data, sizes, is_automatic=self._is_automatic, is_cheap=False
         )
+        starts = setup.with_periods(starts, data, self._members())
         if not callable(self.kernel) and not self._has_kernel("linear"):
             starts = _with_offset(starts)
 

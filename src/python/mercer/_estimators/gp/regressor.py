@@ -377,6 +377,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, ObservedProcess):
         starts = setup.choose_starts(
             kernel, noises, rows, sizes, is_automatic=self._is_automatic, is_cheap=is_cheap
         )
+        starts = setup.with_periods(starts, rows, data.targets)
         if isinstance(process, VecchiaProcess):
             process = ExactProcess.of(data, threads)
         if isinstance(process, ExactProcess | SparseProcess):

@@ -11,6 +11,7 @@ import numpy as np
 from mercer._engine.scales import quantile, robust_deviation
 from mercer._solvers.gp.evidence import LOG_TAU
 from mercer._solvers.gp.learning import Starts
+from mercer._solvers.gp.periods import find_cycles
 from mercer._solvers.gp.starts import (
     RowStatistics,
     capped_weights,
@@ -202,6 +203,12 @@ def choose_starts(
     else:
         return Starts([[kernel]], noises, pool, sizes.pure_noise)
     return Starts(groups, noises, [], sizes.pure_noise)
+
+
+def with_periods(starts: Starts, data: RowStatistics, targets: Floats) -> Starts:
+    """Add the periods that the targets' spectrum suggests, if the kernel has any to learn."""
+    X, _, weights = data.sample
+    return starts._replace(cycles=find_cycles(starts.groups[0][0], X, targets, weights))
 
 
 def _with_own_scales(named: Any, data: RowStatistics, size: float) -> list[list[Kernel]]:

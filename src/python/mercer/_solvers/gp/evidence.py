@@ -117,7 +117,8 @@ class ExactPosterior(Posterior):
     def solution(self, evidence: float, wanted: Floats) -> Solution:
         """`wanted` is the noise that the rows would have without jitter."""
         shift = np.abs(self.coef).max(axis=1) * (self.noises - wanted)
-        return Solution(self, np.arange(len(shift)), evidence, float(np.median(shift)))
+        usual = float(np.median(shift)) if shift.any() else 0.0
+        return Solution(self, np.arange(len(shift)), evidence, usual)
 
     def leave_one_out(self, context: Context, data: Observations) -> tuple[Floats, Floats, Floats]:
         # The diagonal of (K + D)⁻¹ holds the squared lengths of the columns of L⁻¹. Those are found

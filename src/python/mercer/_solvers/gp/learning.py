@@ -1,8 +1,10 @@
 """Learning a kernel's parameters and the noise by L-BFGS on their logarithms."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import reduce
+from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,6 +12,7 @@ from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 
 from mercer._engine.threads import serial_blas
+from mercer._solvers.gp.periods import Cycle
 from mercer._solvers.gp.posterior import Likelihood
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
 from mercer._support.arrays import Floats
@@ -23,6 +26,10 @@ Optimizer: TypeAlias = Callable[..., tuple[Floats, float]]
 # A restart draws each parameter within this factor of its start.
 _RESTART_RANGE = 30
 
+# The search for periods tries these shares of the noise, and changes the periods up to this often.
+_QUIETER = (1, 1e-1, 1e-2, 1e-3)
+_MAX_ROUNDS = 4
+
 _MAX_STEPS = 500
 _FIRST_STEP = 1.0  # in logarithms
 
@@ -30,6 +37,7 @@ _FIRST_STEP = 1.0  # in logarithms
 # chance.
 _NEGLIGIBLE_GAIN = 1e-4
 CHANCE_GAIN = 5.0
+_TIE = 0.1  # two runs that reach the same likelihood end within this of each other
 
 
 class Learnt(NamedTuple):
@@ -40,7 +48,10 @@ class Learnt(NamedTuple):
 
 
 class Starts(NamedTuple):
-    """Learning starts from the likeliest kernel of each group, once with each noise."""
+    """Learning starts from the likeliest kernel of each group, once with each noise.
+
+    The caller's kernel comes first of all. Those that suit the data follow, from smooth to rough.
+    """
 
     groups: list[list[Kernel]]
     noises: list[float]
@@ -48,6 +59,7 @@ class Starts(NamedTuple):
     fallbacks: list[Kernel]
     pure_noise: float  # the log likelihood of a model that explains nothing
     penalty: float = 0  # the log likelihood that each parameter must gain, when results compete
+    cycles: Sequence[Cycle] = ()  # the periods, to which no slope would lead
 
 
 class Learner(NamedTuple):
@@ -61,10 +73,13 @@ class Learner(NamedTuple):
         """Return the best result of learning from each start, and from `restarts` more."""
         starts = [self._likeliest(group, noise) for group in plan.groups for noise in plan.noises]
         starts += [self._near(starts[0], random) for _ in range(restarts)]
+        runs = len(starts) + bool(plan.cycles)
         results = [
-            self.learn(start, part_of(progress, run / len(starts), (run + 1) / len(starts)))
+            self.learn(start, part_of(progress, run / runs, (run + 1) / runs))
             for run, start in enumerate(starts)
         ]
+        if plan.cycles:
+            results = self._with_cycles(plan, starts, results, part_of(progress, 1 - 1 / runs, 1))
         reached = max(each.likelihood for each in results)
         for noise in plan.noises if plan.fallbacks else ():
             start = self.scored(self._likeliest(plan.fallbacks, noise))
@@ -83,6 +98,63 @@ class Learner(NamedTuple):
             )
         return best
 
+    def _with_cycles(
+        self, plan: Starts, starts: list[Learnt], results: list[Learnt], progress: Progress
+    ) -> list[Learnt]:
+        """Learn from the spectrum's periods too. Return that result and the others that count."""
+        # Beside a large trend, the usual noise would hide the cycles.
+        noises = {np.clip(n * share, *self.noise_bounds) for n in plan.noises for share in _QUIETER}
+        bases = []
+        for kernel in dict.fromkeys(chain(*plan.groups, plan.fallbacks)):
+            guessed = within_bounds(reduce(lambda k, cycle: cycle.first(k), plan.cycles, kernel))
+            base = _best(self.scored(Learnt(guessed, float(noise))) for noise in sorted(noises))
+            bases.append(self._best_periods(base, plan.cycles))
+        start = _best(bases[: len({*chain(*plan.groups)})])
+        # A rough trend can pass for a slow cycle, so the smoothest kernel is tried too.
+        settled = [
+            self._settled(base, plan.cycles, part_of(progress, run / 2, (run + 1) / 2))
+            for run, base in enumerate(dict.fromkeys([start, *bases[1:2]]))
+        ]
+        if (fallback := _best(bases)).likelihood > _best(settled).likelihood:
+            settled.append(self._settled(fallback, plan.cycles, part_of(progress, 1, 1)))
+        found = self.learn(_best(settled), part_of(progress, 1, 1))
+        # A period is so much stiffer than the other parameters that a plain run may stop early.
+        results = [self.learn(each, part_of(progress, 1, 1), plan.cycles) for each in results]
+
+        def has_good_periods(given: Learnt) -> bool:
+            theta, places = start.kernel._theta(), [cycle.place for cycle in plan.cycles]
+            theta[places] = given.kernel._theta()[places]
+            swapped = self.scored(Learnt(start.kernel._with_theta(theta), start.noise))
+            return swapped.likelihood > start.likelihood - CHANCE_GAIN
+
+        # On evenly spaced rows, many periods fit equally well. One that was given may be meant, but
+        # one that learning has strayed to is not.
+        kept = [
+            result
+            for given, result in zip(starts, results, strict=True)
+            if abs(result.likelihood - found.likelihood) > _TIE or has_good_periods(given)
+        ]
+        is_new = all(abs(result.likelihood - found.likelihood) > _TIE for result in kept)
+        return kept + [found] * is_new
+
+    def _settled(self, start: Learnt, cycles: Sequence[Cycle], progress: Progress) -> Learnt:
+        """Learn with the periods held. A weaker cycle or harmonic may then show, so repeat."""
+        for _ in range(_MAX_ROUNDS):
+            found = self.learn(start, progress, cycles)
+            start, progress = self._best_periods(found, cycles), part_of(progress, 1, 1)
+            if start.likelihood <= found.likelihood + _TIE:
+                break
+        return start
+
+    def _best_periods(self, start: Learnt, cycles: Sequence[Cycle]) -> Learnt:
+        """Give each period in turn the likeliest of its value and its other guesses."""
+        for cycle in cycles:
+            others = (
+                Learnt(within_bounds(each), start.noise) for each in cycle.others(start.kernel)
+            )
+            start = _best([start, *map(self.scored, others)])
+        return start
+
     def scored(self, start: Learnt) -> Learnt:
         with suppress(NotPositiveDefiniteError):
             return start._replace(likelihood=self.process.likelihood(start.kernel, start.noise))
@@ -94,7 +166,7 @@ class Learner(NamedTuple):
         starts = [start for place, start in enumerate(clipped) if start not in clipped[:place]]
         if len(starts) == 1:
             return starts[0]
-        return max(map(self.scored, starts), key=lambda each: each.likelihood)
+        return _best(map(self.scored, starts))
 
     def _box(self, start: Learnt) -> tuple[Floats, Floats, Floats]:
         """Return the start, the lower bounds and the upper ones. The noise comes last."""
@@ -111,17 +183,22 @@ class Learner(NamedTuple):
         factors = np.exp(random.uniform(*_logarithms(ends, values)))
         return _at(start, np.clip(values * factors, low, high))
 
-    def learn(self, start: Learnt, progress: Progress) -> Learnt:
+    def learn(self, start: Learnt, progress: Progress, held: Sequence[Cycle] = ()) -> Learnt:
         """Learn from this start. For an indefinite kernel, first raise the noise until it works."""
         while True:
             with suppress(NotPositiveDefiniteError):
-                return self._maximise(start, progress)
+                return self._maximise(start, progress, held)
             if start.noise >= self.noise_bounds[1]:
                 return start._replace(likelihood=-np.inf)
             start = start._replace(noise=min(_RESTART_RANGE * start.noise, self.noise_bounds[1]))
 
-    def _maximise(self, start: Learnt, progress: Progress) -> Learnt:
+    def _maximise(self, start: Learnt, progress: Progress, held: Sequence[Cycle]) -> Learnt:
+        """Each period in `held` stays within its window, which is also the unit of its steps."""
         values, low, high = self._box(start)
+        box, units = _logarithms([low, high], values), np.ones(len(values))
+        for cycle in held:
+            units[cycle.place] = window = cycle.window(start.kernel)
+            box[:, cycle.place] = np.clip(box[:, cycle.place], -window, window)
 
         def at(logarithms: Floats) -> Learnt:
             return _at(start, np.clip(values * np.exp(logarithms), low, high))
@@ -131,13 +208,16 @@ class Learner(NamedTuple):
             value, slopes = self.process.evidence(kernel, noise)
             return -value, -slopes
 
-        box = _logarithms([low, high], values)
         if self.optimizer is None or (box[0] == box[1]).all():
-            value, best, converged = _minimise(loss, box, progress)
+            value, best, converged = _minimise(loss, box, units, progress)
         else:
             best = _minimise_with(self.optimizer, loss, box, values)
             value, converged = -self.process.likelihood(*at(best)[:2]), True
         return at(best)._replace(likelihood=-value, converged=converged)
+
+
+def _best(scored: Iterable[Learnt]) -> Learnt:
+    return max(scored, key=lambda each: each.likelihood)
 
 
 def _at(start: Learnt, values: Floats) -> Learnt:
@@ -188,11 +268,11 @@ def _minimise_with(
 
 
 def _minimise(
-    loss: Callable[[Floats], tuple[float, Floats]], box: Floats, progress: Progress
+    loss: Callable[[Floats], tuple[float, Floats]], box: Floats, units: Floats, progress: Progress
 ) -> tuple[float, Floats, bool]:
     """Return the least loss between the two rows of `box`, its place, and whether it converged.
 
-    The search starts from 0.
+    The search starts from 0. `units` holds a long step for each coordinate.
     """
     start = np.zeros(box.shape[1])
     first, first_slopes = loss(start)
@@ -200,7 +280,8 @@ def _minimise(
         return first, start, True
     # With bounds, L-BFGS-B's first step is the whole gradient, which would end in a corner of the
     # box. This scale shortens that step.
-    scale = np.sqrt(max(np.abs(first_slopes).max() / _FIRST_STEP, 1))
+    overall = np.sqrt(max(np.abs(first_slopes * units).max() / _FIRST_STEP, 1))
+    scale = overall / units
     values = [first]
 
     def scaled(point: Floats) -> tuple[float, Floats]:
@@ -220,13 +301,13 @@ def _minimise(
         ):
             raise StopIteration
 
-    options = {"maxiter": _MAX_STEPS, "maxcor": 30, "gtol": 1e-5 / scale, "ftol": 1e-12}
+    options = {"maxiter": _MAX_STEPS, "maxcor": 30, "gtol": 1e-5 / overall, "ftol": 1e-12}
     with serial_blas():
         result = minimize(
             scaled,
             start,
             jac=True,
-            bounds=box.T * scale,
+            bounds=(box * scale).T,
             method="L-BFGS-B",
             callback=watch,
             options=options,

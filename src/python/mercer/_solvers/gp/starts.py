@@ -41,6 +41,8 @@ _MAX_WEIGHT_RATIO = 10
 
 def capped_weights(weights: Floats) -> Floats:
     """Return capped weights, so that a few very precise rows do not decide the statistics."""
+    if weights.max() / _MAX_WEIGHT_RATIO <= weights.min():  # this spares the median
+        return weights.copy()
     return np.minimum(weights, _MAX_WEIGHT_RATIO * np.median(weights))
 
 
