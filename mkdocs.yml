@@ -26,6 +26,7 @@ nav:
       - docs/large.md
       - docs/uncertainty.md
       - docs/kernelised.md
+      - docs/gaussian-processes.md
       - docs/learning.md
       - docs/dask.md
       - docs/command.md

@@ -23,6 +23,7 @@ from bench.measure import Stopwatch
 from bench.process_race import race_processes
 from bench.svm import compare_svms
 from bench.table import Table
+from bench.updates import compare_updates
 
 SECTIONS = (
     "gram",
@@ -52,6 +53,7 @@ SECTIONS = (
     "contention",
     "growth",
     "gradient",
+    "updates",
     "tables",
     "auto",
     "auto-checks",
@@ -109,6 +111,7 @@ def parse_arguments() -> argparse.Namespace:
         "contention",
         "growth",
         "gradient",
+        "updates",
         "tables",
         "auto",
         "auto-checks",
@@ -162,6 +165,8 @@ def run_section(section: str, options: argparse.Namespace) -> Iterator[Table]:
         return measure_growth(Size(300, 5, 5, 2000) if real else Size(110), Stopwatch(budget=0.2))
     if section == "gradient":
         return compare_gradients(4000 if real else 1500, (10, 200), stopwatch)
+    if section == "updates":
+        return compare_updates(3000 if real else 1000, stopwatch)
     if section == "cache":
         return compare_caching(("fashion20k", "a9a-hard") if real else ("five-classes",), stopwatch)
     if section == "ridge":

@@ -22,6 +22,7 @@ from bench.cache import run_case
 from bench.checkpoint import Checkpoint
 from bench.measure import Stopwatch
 from bench.svm import compare_svms
+from bench.updates import compare_updates
 from mercer import SVC, AutoRegressor, TableEncoder
 from oracles import assert_close
 
@@ -61,6 +62,11 @@ def test_the_familys_entrants_agree():
     assert max(row["difference"] for row in table.rows) < 0.01
     [table] = family.compare_probabilities(["small"], stopwatch)
     assert table.rows[0]["log loss"] == pytest.approx(table.rows[0]["sklearn log loss"], rel=0.02)
+
+
+def test_an_update_gives_the_refitted_model():
+    [table] = compare_updates(100, Stopwatch(budget=0))
+    assert max(row["difference"] for row in table.rows) < 1e-9
 
 
 def test_the_uncertain_models_are_honest():

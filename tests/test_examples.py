@@ -80,7 +80,7 @@ def test_string_kernel(run):
 def test_co2_forecast(run, data_folder):
     text = run("co2_forecast", (data_folder / "co2_mm_mlo.txt").resolve())
     assert "NOAA" in text
-    assert numbers("period is #", text) == pytest.approx([1], abs=0.002)
+    assert numbers("period is # days", text) == pytest.approx([365.25], rel=0.002)
     assert numbers("off by # ppm", text)[0] < 1.5
     assert numbers("band holds #%", text)[0] >= 90
     # A band that is wide enough holds anything, so its width has a limit too.
@@ -93,6 +93,11 @@ def test_co2_forecast_says_where_to_get_its_data(tmp_path):
     assert result.returncode == 2
     assert str(tmp_path / "co2_mm_mlo.txt") in result.stderr
     assert "https://gml.noaa.gov" in result.stderr
+
+
+def test_bayesian_optimisation(run):
+    ours, random = numbers("# above the minimum", run("bayesian_optimisation"))
+    assert 0 <= ours < 0.05 < 0.5 < random
 
 
 def test_serving(run):
