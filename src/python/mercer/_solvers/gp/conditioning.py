@@ -31,6 +31,10 @@ from mercer._support.progress import Progress, ignore_progress, part_of
 # A kernel that is too narrow for the larger rank gets the smaller one.
 _RANK, _NARROW_RANK = 1000, 64
 
+# F is float32, which is twice as fast, if the noise and the usual residual are this share of
+# k(x, x). Its rounding errors are then far below the variances.
+_SINGLE_SHARE, _PROBED_ROWS = 1e-3, 256
+
 # B has blocks of up to this many rows, with as many neighbours.
 _BLOCK_ROWS = 200
 
@@ -78,8 +82,7 @@ class Conditioning(NamedTuple):
         if rank < nystroem.LEAST_COVERAGE * nystroem.effective_rank(gram, diagonal):
             rank = min(rank, _NARROW_RANK)
         landmarks = nystroem.find_landmarks(gram, diagonal, noises, rank)
-        root = nystroem.landmark_root(gram, landmarks, noises.dtype)
-        rank = len(landmarks)
+        root, rank = _root(gram, landmarks, diagonal, noises), len(landmarks)
         blocks = find_neighbourhoods(
             gram, diagonal, _BLOCK_ROWS, _BLOCK_ROWS, part_of(progress, 0, 0.2)
         )
@@ -91,11 +94,11 @@ class Conditioning(NamedTuple):
             B = InverseFactor(gram.subset(rows, rows), F, noises[rows], run, ignore_progress)
             own = np.concatenate([block.rows for block in run])
             F = B.matmul(F)
-            G, white = F[own], B.matmul(targets[rows])[own]
+            G, white = F[own].astype(np.float64, copy=False), B.matmul(targets[rows])[own]
             linalg.add_product(P, G.T, G, threads, lower=True)
             linalg.add_product(right, G.T, white, threads)
             misfit += np.einsum("ij,ij->", white, white)
-            spread -= 2 * np.log(B.diagonal()).sum()
+            spread -= 2 * np.log(B.diagonal(), dtype=np.float64).sum()
             progress(0.2 + 0.8 * (done := done + len(own)) / count)
         if not linalg.cholesky(P, threads):
             raise NotPositiveDefiniteError
@@ -169,23 +172,41 @@ class Conditioning(NamedTuple):
     def _condition(
         self, context: Context, X: Rows, near: Indices, counts: list[int]
     ) -> list[Local]:
-        size, rank, threads = len(near), len(self.landmarks), context.threads
-        used, places = np.unique(np.append(self.landmarks, near), return_inverse=True)
-        gram = context.kernel._gram(join_rows(take_rows(context.centres, used), X), threads)
-        F = nystroem.whitened(gram.subset(None, places[:rank]), self.root)
+        size, kernel, threads = len(near), context.kernel, context.threads
+        used, places = np.unique(near, return_inverse=True)
+        joined = join_rows(take_rows(context.centres, used), X)
+        against = kernel._against(take_rows(context.centres, self.landmarks), None)
+        gram, F = (
+            kernel._gram(joined, threads),
+            nystroem.whitened(against(joined, threads).T, self.root),
+        )
         # The new rows get some noise too, which keeps the factors clear of rounding errors.
-        padding, own = np.median(self.noises), len(used) + np.arange(size)[:, None]
+        padding, own = self.noises.min(), len(used) + np.arange(size)[:, None]
         ridge, results = np.append(self.noises[used], np.full(size, padding)), []
         for count in counts:
-            columns = places[rank:].reshape(near.shape)[:, :count]
+            columns = places.reshape(near.shape)[:, :count]
             blocks = list(map(Neighbourhood, columns, own))
             B = InverseFactor(gram, F, ridge, blocks, ignore_progress).entries.reshape(size, -1)
-            weights, residual = -B[:, :-1] / B[:, -1:], np.maximum(B[:, -1] ** -2 - padding, 0)
+            weights, last = -B[:, :-1] / B[:, -1:], B[:, -1].astype(np.float64)
             features = F[len(used) :] - _sparse_rows(weights, columns, len(F)) @ F
+            weights, features = weights.astype(np.float64), features.astype(np.float64)
+            residual = np.maximum(last**-2 - padding, 0)
             V = linalg.solve_lower(self.precision, features.T.copy(), threads)
             smooth = np.einsum("ij,ij->j", V, V)
             results.append(Local(near[:, :count], weights, features, residual, smooth))
         return results
+
+
+def _root(gram: Gram, landmarks: Indices, diagonal: Floats, noises: Floats) -> Values:
+    """Return the landmarks' factor, in the precision that F will have."""
+    root = nystroem.landmark_root(gram, landmarks, np.dtype(np.float64))
+    rows = np.arange(0, len(noises), len(noises) // _PROBED_ROWS + 1)
+    F = nystroem.whitened(gram.subset(rows, landmarks), root)
+    is_rough = np.einsum("ij,ij->i", F, F) < (1 - _SINGLE_SHARE) * diagonal[rows]
+    is_noisy = (noises > _SINGLE_SHARE * diagonal) & (noises > 1e-20) & (noises < 1e20)
+    if is_rough.mean() > 0.5 and is_noisy.all():
+        return nystroem.landmark_root(gram, landmarks, np.dtype(np.float32))
+    return root
 
 
 def _room(budget: float) -> float:
@@ -197,7 +218,7 @@ def _numbers_per_row(X: Rows) -> float:
     return float(2 * X.nnz / X.shape[0] if is_sparse(X) else math.prod(X.shape[1:]))
 
 
-def _sparse_rows(entries: Floats, columns: Indices, width: int) -> sparse.csr_array:
+def _sparse_rows(entries: Values, columns: Indices, width: int) -> sparse.csr_array:
     starts = np.arange(len(entries) + 1) * entries.shape[1]
     return sparse.csr_array((entries.ravel(), columns.ravel(), starts), (len(entries), width))
 
