@@ -112,8 +112,8 @@ def test_the_likelihood_is_close_over_many_blocks_and_batches(monkeypatch):
 
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_leave_one_out_is_close_to_the_exact_formula(solver):
-    X, y = waves(400)
-    inverse = np.linalg.inv(rbf(X, X, 0.7) + 0.01 * np.eye(400))
+    X, y = waves(550)
+    inverse = np.linalg.inv(rbf(X, X, 0.7) + 0.01 * np.eye(550))
     deviation = np.sqrt(1 / inverse.diagonal() - 0.01)
     mean, spread = fixed(solver).fit(X, y).loo_predictions(True)
     assert_allclose(spread, deviation, rtol=0.1)
@@ -140,7 +140,7 @@ def test_threads_batches_and_files_change_nothing(solver, monkeypatch):
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("form", ["sparse", "function", "offset", "sum", "copies", "far"])
 def test_other_rows_and_kernels_agree_with_the_factor(solver, form):
-    (X, y), (new, _) = waves(300), waves(10, seed=1)
+    (X, y), (new, _) = waves(600), waves(10, seed=1)
     kernel = {
         "function": lambda A, B: rbf(A, B, 0.7),
         "sum": Matern(nu=0.5) + Linear(),
@@ -153,7 +153,7 @@ def test_other_rows_and_kernels_agree_with_the_factor(solver, form):
         X, new = np.round(X / 2), np.round(new / 2)
     elif form == "far":
         X[0], new[0] = 1e5, -1e5
-    targets = np.column_stack([y, y**2, np.ones(300)])
+    targets = np.column_stack([y, y**2, np.ones(600)])
     (mean, deviation), (ours, spread) = (
         GPRegressor(kernel, optimize=False, solver=name).fit(X, targets).predict(new, True)
         for name in ("cholesky", solver)
@@ -212,3 +212,11 @@ def test_impossible_solvers_are_refused():
         fixed("cholesky", max_memory=40).fit(*waves(2400))
     with pytest.raises(MemoryError, match="covariance of 5,000 rows"):
         fixed("vecchia", max_memory=40).fit(X, y).predict(waves(5000)[0], return_cov=True)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_isolated_training_rows_keep_their_targets(solver):
+    X, y = waves(600)
+    mean, deviation = fixed(solver, 1e-4).fit(X, y).predict(X, True)
+    assert_allclose(mean, y / 1.01, atol=1e-3)
+    assert_allclose(deviation**2, 0.01 / 1.01, rtol=0.01)

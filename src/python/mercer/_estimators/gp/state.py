@@ -95,7 +95,7 @@ def check_agreement(state: State, sizes: Sizes) -> None:
         require(has_variances, "it has no variances")
         require(training is None, "its inducing rows are not its training rows")
     if kind in ("ridge", "vecchia"):
-        require(sizes["neighbours"] < sizes["rows"], "it has more neighbours than rows")
+        require(sizes["neighbours"] <= sizes["rows"], "it has more neighbours than rows")
         require((posterior["conditioning"]["noises"] > 0).all(), "a row has no noise")
         require("stored rows" not in sizes, "its solver needs the rows")
     if training is not None:

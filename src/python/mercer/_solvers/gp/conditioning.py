@@ -115,6 +115,7 @@ class Conditioning(NamedTuple):
 
         If X holds the training rows at `selves`, a row is not its own neighbour.
         """
+        counts = [min(count, len(self.noises) - (selves is not None)) for count in counts]
         most, rank, room = max(counts), len(self.landmarks), _room(context.budget)
         step = min(room / (4 * len(counts) * (most + rank + 1)), _BATCH_ROWS)
         # A neighbour takes its row of F, and two copies of its own row.

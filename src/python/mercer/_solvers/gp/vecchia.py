@@ -31,7 +31,7 @@ from mercer.kernels import Kernel
 # `_CLOSE` of their best one. Vecchia's mean is slow with many neighbours, so there an excess is
 # also allowed if it is a small share of the noise.
 _NEIGHBOURS = (0, 32, 128, 512)
-_PROBES, _EXACT_PROBES = 200, 16
+_PROBES, _EXACT_PROBES = 128, 16
 _NEARLY_ALL, _CLOSE, _SHARE_OF_NOISE = 0.98, 0.05, 0.05
 
 # These bound the solver's error in the mean at any point, as a share of the deviation there, and
@@ -129,8 +129,8 @@ class RidgePosterior(_ConditionedPosterior):
         covariance, prior = super().covariance(context, X), context.kernel._self_values(X, 1)
         plain = np.maximum(covariance.diagonal(), _TINY)
         scales = np.sqrt(np.minimum(self.variances(context, X, prior), plain) / plain)
-        covariance *= scales
-        covariance *= scales[:, None]
+        for row, scale in zip(covariance, scales, strict=True):
+            row *= scale * scales
         return covariance
 
     def leave_one_out(self, context: Context, data: Observations) -> tuple[Floats, Floats, Floats]:
@@ -174,6 +174,20 @@ def _left_out_variances(
     return variances
 
 
+def _fewest_neighbours(conditioning: Conditioning, context: Context, probes: Indices) -> list[int]:
+    """Return the number for close variances, and the number that is enough beside the noise."""
+    counts, noises = list(_NEIGHBOURS), conditioning.noises
+    if len(noises) <= counts[-1]:
+        return [len(noises)] * 2
+    # A new row may fall between the training rows, or on one of them.
+    between = _left_out_variances(conditioning, context, probes, counts)
+    batches = conditioning.local(context, take_rows(context.centres, probes), counts)
+    upon = np.hstack([[local.variances for local in each] for _, each in batches])
+    variances, own = np.hstack([between, upon]), np.tile(noises[probes], 2)
+    limits = ((1 + _CLOSE) * variances[-1] + share * own for share in (0, _SHARE_OF_NOISE))
+    return [counts[np.argmax((variances <= each).mean(axis=1) >= _NEARLY_ALL)] for each in limits]
+
+
 class VecchiaProcess(NamedTuple):
     """The process on many rows. Its likelihood is Vecchia's approximation, whatever the solver."""
 
@@ -199,19 +213,14 @@ class VecchiaProcess(NamedTuple):
         # A landmark is predicted better than a new row would be.
         probes = np.random.default_rng(0).permutation(rows)
         probes = probes[np.argsort(np.isin(probes, conditioning.landmarks), kind="stable")]
-        probes, counts = probes[:_PROBES], [min(count, len(rows) - 1) for count in _NEIGHBOURS]
-        variances = _left_out_variances(conditioning, context, probes, counts)
-
-        def fewest(slack: float) -> int:
-            is_close = variances <= (1 + _CLOSE) * variances[-1] + slack * noises[probes]
-            return counts[int(np.argmax(is_close.mean(axis=1) >= _NEARLY_ALL))]
-
+        probes = probes[:_PROBES]
+        close, enough = _fewest_neighbours(conditioning, context, probes)
         if self.solver != "vecchia" and (
-            exact := self._solve_ridge(gram, conditioning, context, probes, fewest(0))
+            exact := self._solve_ridge(gram, conditioning, context, probes, close)
         ):
             shift = np.abs(exact.coef).max(axis=1) * (noises - wanted)
             return Solution(exact, rows, evidence, float(np.median(shift)))
-        posterior = VecchiaPosterior(conditioning, fewest(_SHARE_OF_NOISE), targets, beta)
+        posterior = VecchiaPosterior(conditioning, enough, targets, beta)
         shift = np.zeros(1)
         if (noises > wanted).any():
             errors = posterior.mean(context, take_rows(X, probes)) - targets[probes]
@@ -259,6 +268,9 @@ class VecchiaProcess(NamedTuple):
                     return None
                 warnings.warn(_NOT_CONVERGED, ConvergenceWarning, stacklevel=2)
             coef[:, some] = found.coef
+
+        if count == len(noises):
+            return RidgePosterior(conditioning, count, coef, np.zeros(2))
 
         # Entry i of (K + D)⁻¹·eᵢ is 1 / (variance + noise). Its error is quadratic in the residual.
         plain = _left_out_variances(conditioning, context, probes, _with_quarter(count))
