@@ -11,7 +11,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 import mercer
-from bench import auto, conditions, family, narrow, ridge, sweep, uncertainty, workloads
+from bench import auto, conditions, family, narrow, processes, ridge, sweep, uncertainty, workloads
 from bench.against_numpy import compare, gram_cases, model_cases
 from bench.cache import compare_caching
 from bench.contention import compare_contention
@@ -34,6 +34,9 @@ SECTIONS = (
     "probability",
     "logistic",
     "quantile",
+    "gp",
+    "gp-deviations",
+    "gp-large",
     "gp-classifier",
     "gp-race",
     "nu",
@@ -117,6 +120,7 @@ def parse_arguments() -> argparse.Namespace:
         "auto-checks",
         "auto-large",
         "large",
+        "gp-large",
         "cube",
         "scaling",
         "cluster",
@@ -203,6 +207,15 @@ def run_section(section: str, options: argparse.Namespace) -> Iterator[Table]:
         return family.compare_probabilities(names, stopwatch)
     if section == "logistic":
         return uncertainty.compare_logistic("magic" if real else "small", stopwatch)
+    if section == "gp":
+        data = workloads.read_kin40k() if real else workloads.generate_regression(1000)
+        return processes.compare_with_ridge(data)
+    if section == "gp-deviations":
+        if real:
+            return processes.compare_deviations(processes.REAL_SETS, 10_000, 500)
+        return processes.compare_deviations(processes.GENERATED_SETS, 700, 20)
+    if section == "gp-large":
+        return processes.measure_large(1_000_000 if real else 1000)
     if section == "gp-classifier":
         name, rows = ("magic", 2000) if real else ("small", 400)
         return uncertainty.compare_process_classifiers(name, rows, stopwatch)

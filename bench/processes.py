@@ -13,7 +13,7 @@ from scipy import linalg, stats
 import mercer
 from bench.measure import Stopwatch, in_own_process
 from bench.table import Table
-from bench.workloads import Split, data_folder, hold_out_a_fifth
+from bench.workloads import GENERATED, SUITE, Split, data_folder, hold_out_a_fifth, read_kin40k
 
 Floats: TypeAlias = NDArray[np.float64]
 
@@ -70,7 +70,7 @@ def compare_with_ridge(data: Split) -> Iterator[Table]:
 
 
 def noisy_waves(rows: int, features: int, frequency: float) -> Split:
-    """Return rows in the unit cube. The target is a sum of plane waves with variance 1, and noise."""
+    """Return rows in the unit cube. The target is plane waves of variance 1, with noise."""
     random = np.random.default_rng(0)
     X = random.random((rows + 4000, features))
     y = random.normal(scale=WAVE_NOISE, size=len(X))
@@ -89,6 +89,14 @@ def measure_large(rows: int) -> Iterator[Table]:
 def read_protein() -> Split:
     table = pd.read_csv(data_folder() / "tables" / "protein.csv.gz").sample(frac=1, random_state=0)
     return hold_out_a_fifth(table.iloc[:, :-1].to_numpy(float), table.iloc[:, -1].to_numpy(float))
+
+
+REAL_SETS: dict[str, Callable[[], Split]] = {
+    "kin40k": read_kin40k,
+    "california": SUITE["california"].load,
+    "protein": read_protein,
+}
+GENERATED_SETS = {"regression": GENERATED["regression"].load}
 
 
 def explained(matrix: Floats, cross: Floats) -> Floats:

@@ -13,7 +13,8 @@ from mercer.kernels import RBF
 def small_batches(monkeypatch):
     monkeypatch.setattr(solvers, "FEW_ROWS", 300)
     monkeypatch.setattr(batches, "_SCALE_ROWS", 150)
-    monkeypatch.setattr(batches, "_DENSE_ROWS", 200)
+    monkeypatch.setattr(batches, "_MAX_BLOCK_ROWS", 300)
+    monkeypatch.setattr(batches, "_DENSE_ROWS", 3000)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -58,3 +59,21 @@ def test_batches_keep_a_weak_smooth_signal_and_known_noises():
     y = f + np.sqrt(alpha) * random.normal(size=len(f))
     model = GPRegressor(alpha=alpha, normalize_y=False, solver="vecchia").fit(X, y)
     assert np.std(model.predict(X[:300]) - f[:300]) < 0.05
+
+
+@pytest.mark.usefixtures("small_batches")
+@pytest.mark.parametrize("solver", ["auto", "ridge", "vecchia"])
+def test_all_rows_set_the_overall_scale(solver, monkeypatch):
+    monkeypatch.setattr(batches, "_DENSE_ROWS", 100)
+    random = np.random.default_rng(0)
+    X = random.random((600, 2))
+    y = np.sin(9 * X).sum(axis=1) + 0.1 * random.standard_t(2, 600)
+    targets = np.column_stack([y, np.ones(600)][: 1 + (solver == "ridge")])
+    model = GPRegressor(solver=solver).fit(X, targets)
+    A, z = model.kernel_(X) + model.noise_ * np.eye(600), (y - y.mean()) / y.std()
+    assert z @ np.linalg.solve(A, z) / 600 == pytest.approx(1, abs=0.01)
+    refit = GPRegressor(model.kernel_, noise=model.noise_, optimize=False, solver=solver)
+    refit.fit(X, targets)
+    np.testing.assert_allclose(model.predict(X[:9], True), refit.predict(X[:9], True), atol=1e-4)
+    expected = refit.log_marginal_likelihood_value_
+    assert model.log_marginal_likelihood_value_ == pytest.approx(expected, abs=1e-3)

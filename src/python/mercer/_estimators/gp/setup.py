@@ -10,12 +10,13 @@ import numpy as np
 
 from mercer._engine.scales import quantile, robust_deviation
 from mercer._solvers.gp.evidence import LOG_TAU
-from mercer._solvers.gp.learning import Starts
+from mercer._solvers.gp.learning import Learnt, Starts
 from mercer._solvers.gp.periods import find_cycles
 from mercer._solvers.gp.starts import (
     RowStatistics,
     capped_weights,
     distinct,
+    fine_shrinkings,
     length_scales,
     scaled_starts,
 )
@@ -33,6 +34,7 @@ DEFAULT_NOISE = 0.1
 _LEAST_NOISE = 1e-8
 _LEAST_POLYNOMIAL_NOISE = 1e-20
 _MOST_NOISE = 1e3
+_HIGH_NOISE = 0.8  # the start for targets that are mostly noise
 
 # If a start differs from what the data suggest by more than these factors, a second start is added.
 _FAR_NOISE = 1e3
@@ -188,21 +190,30 @@ def choose_starts(
     if is_automatic and data.spreads is not None:
         series += _with_own_scales(kernel, data, sizes.square)
     pool = list(chain(*series))
+    plan, simplest = Starts([[kernel]], noises, [], sizes.pure_noise), kernel
     if is_automatic and (width := len(kernel._parameters()) - 1) > _MANY_SCALES:
-        shared = kernel.with_params(k2=default_rbf(data, shared=True))
-        groups = [[kernel, *pool], [shared, *chain(*scaled_starts(shared, data, sizes.square))]]
+        simplest = kernel.with_params(k2=default_rbf(data, shared=True))
+        shared = [simplest, *chain(*scaled_starts(simplest, data, sizes.square))]
         # The penalty is Akaike's criterion, but it counts at most as many parameters as there are
         # rows.
-        return Starts(groups, noises, [], sizes.pure_noise, min(1, data.sample.size / width))
-    if is_cheap:
-        groups = [[kernel], *series]
+        penalty = min(1, data.sample.size / width)
+        plan = plan._replace(groups=[[kernel, *pool], shared], penalty=penalty)
+    elif is_cheap:
+        return plan._replace(groups=[[kernel], *series])
     elif is_automatic:
-        groups = [[kernel, *pool]]
+        plan = plan._replace(groups=[[kernel, *pool]])
     elif _is_far(kernel, pool[0]):
-        groups = [[kernel], pool]
+        plan = plan._replace(groups=[[kernel], pool])
     else:
-        return Starts([[kernel]], noises, pool, sizes.pure_noise)
-    return Starts(groups, noises, [], sizes.pure_noise)
+        plan = plan._replace(fallbacks=pool)
+    if fine := fine_shrinkings(data.sample.size):
+        rough = scaled_starts(simplest, data, sizes.square, fine)[0]
+        plan = plan._replace(fallbacks=plan.fallbacks + rough)
+    if not is_automatic:
+        return plan
+    weak = scaled_starts(simplest, data, (1 - _HIGH_NOISE) * sizes.square, (1, 4))[0]
+    noise = _HIGH_NOISE * sizes.variance * sizes.weights[0]
+    return plan._replace(noisy=[Learnt(each, noise) for each in weak])
 
 
 def with_periods(starts: Starts, data: RowStatistics, targets: Floats) -> Starts:

@@ -14,6 +14,7 @@ from mercer._solvers.gp.vecchia import VecchiaProcess, require_conditioning
 from mercer._solvers.gp.weight_space import MonomialProcess, is_polynomial, monomials_of
 from mercer._support.memory import require_memory
 from mercer.kernels import Kernel
+from mercer.kernels._parameters import Bounds
 
 SOLVERS = ("auto", "cholesky", "ridge", "vecchia")
 
@@ -27,6 +28,8 @@ _MAX_CHOLESKY_ROWS, _MAX_RIDGE_ROWS = 10_000, 100_000
 class Plan(NamedTuple):
     process_of: Callable[[Observations], Process]  # for the training rows, with any targets
     learns_on_batches: bool = False
+    # If it is set, all rows choose a last factor on the kernel and the noise, within these bounds.
+    noise_bounds: Bounds | None = None
 
 
 class Planner(NamedTuple):

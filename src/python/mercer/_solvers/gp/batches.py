@@ -1,22 +1,24 @@
 """Learning a kernel on batches of nearby rows, at a cost that does not grow with the table.
 
 Any rows of a Gaussian process are one too, so the likelihoods of several batches can be added up.
-Random rows lie far apart and would choose too smooth a kernel. So a batch is the neighbourhood of
-one row, within the whole table or within a sample of it. There are two rounds:
+Random rows lie far apart and would choose too smooth a kernel. There are two rounds:
 
-1. The samples range from all rows to a few, so the batches show every scale. The starts compete.
-2. The batches are as dense as the table, and half of each is predicted from its other half. If the
-   kernel's form is not quite right, this finds the parameters that predict best at that density.
+1. A batch is the neighbourhood of one row within a sample. The samples range from all rows to a
+   few, so the batches show every scale. The starts compete here.
+2. The table is divided into compact blocks, and some are drawn. If the kernel's form is not quite
+   right, this finds the parameters that suit the table's own density. Neighbourhoods would not do,
+   because they seldom hold the outlying rows, which are the hardest to predict.
 """
 
 from collections.abc import Callable
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from mercer._solvers.gp.learning import CHANCE_GAIN, Learner, Learnt, Optimizer, Starts
 from mercer._solvers.gp.posterior import Likelihood
-from mercer._solvers.linalg.neighbourhoods import nearest_rows
+from mercer._solvers.linalg.neighbourhoods import compact_blocks, nearest_rows
 from mercer._support.arrays import Floats, Indices, Rows
 from mercer._support.progress import Progress, part_of
 from mercer.kernels import Kernel
@@ -26,11 +28,15 @@ from mercer.kernels._parameters import Bounds
 FEW_ROWS = 3000
 
 _SCALES, _SCALE_ROWS = 6, 750
-_DENSE_BATCHES, _DENSE_ROWS = 16, 1000
+_DENSE_ROWS, _MAX_BLOCK_ROWS = 32_000, 1500
+_TRIAL_BLOCKS = 4
 
-# The first round keeps this weight in the second. That holds the parameters which dense batches
+# The first round keeps this weight in the second. That holds the parameters which dense blocks
 # cannot see, such as those of a trend.
-_FIRST_ROUND_WEIGHT = 0.03
+_FIRST_ROUND_WEIGHT = 0.05
+
+# Other batches would change the likelihood by far more than this.
+_NEGLIGIBLE_GAIN = 0.5
 
 
 class _Sum(NamedTuple):
@@ -60,36 +66,39 @@ class BatchLearner(NamedTuple):
     def best(
         self, plan: Starts, restarts: int, random: np.random.RandomState, progress: Progress
     ) -> Learnt:
-        count, draws = self.X.shape[0], np.random.default_rng(0)
-        samples = np.geomspace(count, min(_SCALE_ROWS, count), _SCALES).round().astype(int)
-        batches = self._batches(self.metric, samples.tolist(), _SCALE_ROWS, draws)
-        scales = _Sum([(1, self.process_of(np.sort(rows))) for rows in batches])
+        draws = np.random.default_rng(0)
+        batches = self._neighbourhoods(draws)
+        scales = _Sum([(1, self.process_of(rows)) for rows in batches])
         plan = plan._replace(pure_noise=sum(map(self.pure_noise_of, batches)))
-        learner = Learner(scales, self.noise_bounds, self.optimizer)
+        learner = Learner(scales, self.noise_bounds, self.optimizer, _NEGLIGIBLE_GAIN)
         if not self.has_second_round:
             return learner.best(plan, restarts, random, progress)
         first = learner.best(plan, restarts, random, part_of(progress, 0, 0.4))
 
-        samples = np.full(min(_DENSE_BATCHES, 2 * count // _DENSE_ROWS + 1), count)
-        terms: list[tuple[float, Likelihood]] = [(_FIRST_ROUND_WEIGHT, scales)]
-        for rows in self._batches(first.kernel, samples.tolist(), _DENSE_ROWS, draws):
-            half = rows[: (len(rows) + 1) // 2]
-            terms += [(1, self.process_of(np.sort(rows))), (-1, self.process_of(np.sort(half)))]
-        learner = learner._replace(process=_Sum(terms))
-        second = learner.learn(first, part_of(progress, 0.4, 1))
-        # Dense batches may say little, and a small gain on them then costs much at other scales.
+        blocks = self._blocks(first.kernel, draws)
+        dense: list[tuple[float, Likelihood]] = [(1, self.process_of(rows)) for rows in blocks]
+        # What only dense rows show was noise to the first round, so the other starts compete again.
+        trial = learner._replace(process=_Sum(dense[:_TRIAL_BLOCKS]))
+        other = trial.likeliest([*chain(*plan.groups), *plan.fallbacks], plan.noises[0])
+        gain = trial.scored(other).likelihood - trial.scored(first).likelihood
+        learner = learner._replace(process=_Sum([(_FIRST_ROUND_WEIGHT, scales), *dense]))
+        second = learner.learn(other if gain > CHANCE_GAIN else first, part_of(progress, 0.4, 1))
+        # Dense blocks may say little, and a small gain on them then costs much at other scales.
         needed = learner.scored(first).likelihood + CHANCE_GAIN + len(first.kernel._theta())
         return second if second.likelihood > needed else first
 
-    def _batches(
-        self, kernel: Kernel, samples: list[int], size: int, random: np.random.Generator
-    ) -> list[Indices]:
-        """Return a neighbourhood, in random order, within a sample of each of these sizes."""
-        gram = kernel._gram(self.X, self.threads)
+    def _neighbourhoods(self, random: np.random.Generator) -> list[Indices]:
+        gram = self.metric._gram(self.X, self.threads)
         diagonal, batches = gram.diagonal(), []
-        for count in samples:
-            sample = random.permutation(len(diagonal))[:count]
-            candidates = gram.subset(sample, sample[:1])
-            [places] = nearest_rows(candidates, diagonal[sample], min(size, count))
-            batches.append(sample[np.sort(places)])
+        size = min(_SCALE_ROWS, len(diagonal))
+        for count in np.geomspace(len(diagonal), size, _SCALES):
+            sample = random.permutation(len(diagonal))[: round(count)]
+            [places] = nearest_rows(gram.subset(sample, sample[:1]), diagonal[sample], size)
+            batches.append(np.sort(sample[places]))
         return batches
+
+    def _blocks(self, kernel: Kernel, random: np.random.Generator) -> list[Indices]:
+        gram = kernel._gram(self.X, self.threads)
+        blocks = compact_blocks(gram, gram.diagonal(), _MAX_BLOCK_ROWS)
+        blocks = [np.sort(blocks[place]) for place in random.permutation(len(blocks))]
+        return blocks[: np.searchsorted(np.cumsum([*map(len, blocks)]), _DENSE_ROWS) + 1]

@@ -57,6 +57,12 @@ class Local(NamedTuple):
         return self.residual + self.smooth
 
 
+class Fit(NamedTuple):
+    beta: Floats  # the mean of β
+    evidence: float
+    misfit: float  # yᵀ(K + D)⁻¹y over the size of y
+
+
 class Conditioning(NamedTuple):
     """All that does not depend on the targets."""
 
@@ -75,8 +81,8 @@ class Conditioning(NamedTuple):
         targets: Floats,
         budget: float,
         progress: Progress,
-    ) -> tuple[Self, Floats, float]:
-        """Return it with the mean of β and the log likelihood, from one pass over the rows."""
+    ) -> tuple[Self, Fit]:
+        """Return it with what does depend on the targets, from one pass over the rows."""
         (count, outputs), threads = targets.shape, gram.threads
         rank = min(_RANK, int((budget / 160) ** 0.5), count // 4 + 1)
         if rank < nystroem.LEAST_COVERAGE * nystroem.effective_rank(gram, diagonal):
@@ -103,10 +109,14 @@ class Conditioning(NamedTuple):
         if not linalg.cholesky(P, threads):
             raise NotPositiveDefiniteError
         beta = linalg.solve_cholesky(P, right, threads)
-        misfit -= np.einsum("ij,ij->", right, beta)
+        misfit = max(misfit - float(np.einsum("ij,ij->", right, beta)), 0)
         spread += 2 * np.log(P.diagonal()).sum()
-        evidence = -float(max(misfit, 0) + outputs * spread) / 2
-        return cls(landmarks, root, clear_upper(P), diagonal, noises), beta, evidence
+        fit = Fit(beta, -float(misfit + outputs * spread) / 2, misfit / targets.size)
+        return cls(landmarks, root, clear_upper(P), diagonal, noises), fit
+
+    def amplified(self, factor: float) -> Self:
+        root, diagonal, noises = self.root * math.sqrt(factor), self.diagonal, self.noises
+        return self._replace(root=root, diagonal=diagonal * factor, noises=noises * factor)
 
     def local(
         self, context: Context, X: Rows, counts: list[int], selves: Indices | None = None

@@ -72,7 +72,9 @@ class ExactProcess(NamedTuple):
         L, coef, noises, value = self._factorise(kernel, noise)
         factor = GrowingFactor.of(clear_upper(L))
         posterior = ExactPosterior(coef, factor, noises.variances, noises.jitter)
-        return posterior.solution(value, noises.wanted)
+        misfit = float(np.einsum("ij,ij->", coef, self.targets)) / coef.size
+        solution = posterior.solution(value, noises.wanted)
+        return solution._replace(misfit=misfit, likeliest_factor=misfit)
 
     def _factorise(self, kernel: Kernel, noise: float) -> tuple[Floats, Floats, RowNoise, float]:
         count, gram = len(self.targets), kernel._gram(self.X, self.threads)
@@ -137,6 +139,11 @@ class ExactPosterior(Posterior):
         count = len(data.weights)
         require_memory(8.0 * count**2, budget, f"The exact process on {count:,} rows", _REFIT)
         return ExactProcess.of(data, threads)
+
+    def amplified(self, factor: float) -> "ExactPosterior":
+        for part in self.factor:
+            part *= math.sqrt(factor)
+        return ExactPosterior(self.coef / factor, self.factor, self.noises * factor, self.jitter)
 
     def extended(
         self, kernel: Kernel, noise: float, data: Observations, threads: int, budget: float

@@ -72,9 +72,9 @@ class Spread(NamedTuple):
         """Return it from landmarks and neighbours, in `budget` bytes."""
         diagonal, zeros = gram.diagonal(), np.zeros((len(noises), 1))
         noises = np.minimum(noises, _IDLE_NOISE * (np.abs(diagonal).max() or 1))
-        found, beta, value = Conditioning.of(gram, diagonal, noises, zeros, budget, ignore_progress)
-        posterior = VecchiaPosterior(found, min(_NEIGHBOURS, len(noises) - 1), zeros, beta)
-        return cls(posterior, -value - float((LOG_TAU + np.log(noises)).sum()) / 2)
+        found, fit = Conditioning.of(gram, diagonal, noises, zeros, budget, ignore_progress)
+        posterior = VecchiaPosterior(found, min(_NEIGHBOURS, len(noises)), zeros, fit.beta)
+        return cls(posterior, -fit.evidence - float((LOG_TAU + np.log(noises)).sum()) / 2)
 
 
 def _factorise(gram: Gram, noises: Floats) -> tuple[Floats, float]:

@@ -60,18 +60,20 @@ class Starts(NamedTuple):
     pure_noise: float  # the log likelihood of a model that explains nothing
     penalty: float = 0  # the log likelihood that each parameter must gain, when results compete
     cycles: Sequence[Cycle] = ()  # the periods, to which no slope would lead
+    noisy: Sequence[Learnt] = ()  # smooth and weak kernels, for targets that are mostly noise
 
 
 class Learner(NamedTuple):
     process: Likelihood
     noise_bounds: Bounds
     optimizer: Optimizer | None = None  # the caller's, in place of L-BFGS
+    negligible: float = _NEGLIGIBLE_GAIN
 
     def best(
         self, plan: Starts, restarts: int, random: np.random.RandomState, progress: Progress
     ) -> Learnt:
         """Return the best result of learning from each start, and from `restarts` more."""
-        starts = [self._likeliest(group, noise) for group in plan.groups for noise in plan.noises]
+        starts = [self.likeliest(group, noise) for group in plan.groups for noise in plan.noises]
         starts += [self._near(starts[0], random) for _ in range(restarts)]
         runs = len(starts) + bool(plan.cycles)
         results = [
@@ -82,10 +84,12 @@ class Learner(NamedTuple):
             results = self._with_cycles(plan, starts, results, part_of(progress, 1 - 1 / runs, 1))
         reached = max(each.likelihood for each in results)
         for noise in plan.noises if plan.fallbacks else ():
-            start = self.scored(self._likeliest(plan.fallbacks, noise))
+            start = self.scored(self.likeliest(plan.fallbacks, noise))
             if reached < max(start.likelihood, plan.pure_noise + CHANCE_GAIN):
                 other = self.learn(start, part_of(progress, 1, 1))
                 results += [other] if other.likelihood > reached + CHANCE_GAIN else []
+        if plan.noisy and self.noise_bounds[0] < self.noise_bounds[1]:
+            results += self._with_much_noise(plan, starts[0], _best(results), progress)
         best = max(results, key=lambda r: r.likelihood - plan.penalty * len(r.kernel._theta()))
         if best.likelihood == -np.inf:
             raise NotPositiveDefiniteError
@@ -97,6 +101,20 @@ class Learner(NamedTuple):
                 stacklevel=2,
             )
         return best
+
+    def _with_much_noise(
+        self, plan: Starts, usual: Learnt, found: Learnt, progress: Progress
+    ) -> list[Learnt]:
+        """Return the result of a noisy start, if that start is plausible and the result better.
+
+        From too low a noise, the likeliest kernel is so narrow that it stands in for the noise.
+        """
+        start = _best(self.scored(self.likeliest([k], noise)) for k, noise, *_ in plan.noisy)
+        explains = found.likelihood > plan.pure_noise + CHANCE_GAIN + len(found.kernel._theta())
+        if explains and start.likelihood < self.scored(usual).likelihood - CHANCE_GAIN:
+            return []
+        other = self.learn(start, part_of(progress, 1, 1))
+        return [other] if other.likelihood > found.likelihood + CHANCE_GAIN else []
 
     def _with_cycles(
         self, plan: Starts, starts: list[Learnt], results: list[Learnt], progress: Progress
@@ -160,7 +178,7 @@ class Learner(NamedTuple):
             return start._replace(likelihood=self.process.likelihood(start.kernel, start.noise))
         return start
 
-    def _likeliest(self, kernels: Sequence[Kernel], noise: float) -> Learnt:
+    def likeliest(self, kernels: Sequence[Kernel], noise: float) -> Learnt:
         noise = float(np.clip(noise, *self.noise_bounds))
         clipped = [Learnt(within_bounds(kernel), noise) for kernel in kernels]
         starts = [start for place, start in enumerate(clipped) if start not in clipped[:place]]
@@ -209,7 +227,7 @@ class Learner(NamedTuple):
             return -value, -slopes
 
         if self.optimizer is None or (box[0] == box[1]).all():
-            value, best, converged = _minimise(loss, box, units, progress)
+            value, best, converged = _minimise(loss, box, units, self.negligible, progress)
         else:
             best = _minimise_with(self.optimizer, loss, box, values)
             value, converged = -self.process.likelihood(*at(best)[:2]), True
@@ -268,7 +286,11 @@ def _minimise_with(
 
 
 def _minimise(
-    loss: Callable[[Floats], tuple[float, Floats]], box: Floats, units: Floats, progress: Progress
+    loss: Callable[[Floats], tuple[float, Floats]],
+    box: Floats,
+    units: Floats,
+    negligible: float,
+    progress: Progress,
 ) -> tuple[float, Floats, bool]:
     """Return the least loss between the two rows of `box`, its place, and whether it converged.
 
@@ -296,9 +318,7 @@ def _minimise(
     def watch(intermediate_result: Any) -> None:
         values.append(intermediate_result.fun)
         progress(1 - 0.9 ** len(values))
-        if len(values) > 3 and values[-4] - values[-1] < max(
-            _NEGLIGIBLE_GAIN, 1e-6 * abs(values[-1])
-        ):
+        if len(values) > 3 and values[-4] - values[-1] < max(negligible, 1e-6 * abs(values[-1])):
             raise StopIteration
 
     options = {"maxiter": _MAX_STEPS, "maxcor": 30, "gtol": 1e-5 / overall, "ftol": 1e-12}

@@ -4,6 +4,7 @@ A `Process` is one way to solve for given rows. It returns a `Posterior`, which 
 a model file holds, and which makes all predictions. Everything here is in standardised units.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol
@@ -46,6 +47,16 @@ class Solution(NamedTuple):
     rows: Indices  # the observations that are the centres
     evidence: float
     jitter_shift: float = 0  # about how far the jitter has moved the mean at a typical row
+    # Both are yᵀ(K + D)⁻¹y over the size of y, as `evidence` and as the mean see it. That is the
+    # likeliest factor on K + D.
+    misfit: float = 1
+    likeliest_factor: float = 1
+
+    def amplified(self, factor: float, size: int) -> "Solution":
+        """Return the solution for factor·(K + D), where y has this size. It consumes this one."""
+        gain = size * (self.misfit * (1 - 1 / factor) - math.log(factor)) / 2
+        posterior = self.posterior.amplified(factor)
+        return Solution(posterior, self.rows, self.evidence + gain, self.jitter_shift)
 
 
 class Likelihood(Protocol):
@@ -121,6 +132,10 @@ class Posterior:
 
     def process(self, data: Observations, threads: int, budget: float) -> Process:
         """Return a process of the kind that made this posterior."""
+        raise NotImplementedError
+
+    def amplified(self, factor: float) -> "Posterior":
+        """Return the posterior for factor·(K + D). It may overwrite this one's arrays."""
         raise NotImplementedError
 
     def extended(

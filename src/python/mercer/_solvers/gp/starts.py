@@ -5,7 +5,7 @@ From a kernel that is far too smooth, too rough or too weak, the likelihood has 
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -109,7 +109,14 @@ def length_scales(spreads: Floats) -> Floats:
     return spreads * len(spreads) / (1 + math.sqrt(len(spreads))) / 2
 
 
-def scaled_starts(kernel: Kernel, data: RowStatistics, size: float) -> list[list[Kernel]]:
+def fine_shrinkings(rows: int) -> list[int]:
+    """Return the further shrinkings that this many rows could resolve, as a long series does."""
+    return [by for power in range(1, 12) if (by := _SHRINKINGS[-1] * 4**power) <= rows / 20]
+
+
+def scaled_starts(
+    kernel: Kernel, data: RowStatistics, size: float, shrinkings: Sequence[int] = _SHRINKINGS
+) -> list[list[Kernel]]:
     """Return, for each level of the columns' spreads, versions of the kernel from smooth to rough.
 
     Each has k(x, x) near `size` if it has an amplitude. Fixed parameters stay as they are.
@@ -130,7 +137,7 @@ def scaled_starts(kernel: Kernel, data: RowStatistics, size: float) -> list[list
         return _amplified(scaled, size, data, level / by)
 
     levels = data.levels()
-    series = [[start(level, by) for by in _SHRINKINGS] for level in levels]
+    series = [[start(level, by) for by in shrinkings] for level in levels]
     # A kernel that suits the widest columns is nearly linear in the others, but very weak in them.
     for level in levels[1:]:
         if (gain := levels[0] / level) < 1e50:
@@ -186,6 +193,21 @@ def _amplified(kernel: Kernel, size: float, data: RowStatistics, level: float) -
         if (part := _amplified(parts[name], share, data, level)) is not parts[name]:
             return kernel.with_params(**{name: part})
     return kernel
+
+
+def times(kernel: Kernel, factor: float) -> Kernel | None:
+    """Return the kernel times the factor, or None if its free amplitudes cannot make that."""
+    if isinstance(kernel, Constant):
+        [(_, value, bounds)] = kernel._parameters() or [("", math.nan, None)]
+        low, high = bounds or (0, math.inf)
+        return kernel.with_params(value=value * factor) if low <= value * factor <= high else None
+    if not isinstance(kernel, Sum | Product | OnColumns | Transformed):
+        return None
+    parts = {name: times(part, factor) for name, part in kernel._parts().items()}
+    changed = [(name, part) for name, part in parts.items() if part is not None]
+    if not changed or (isinstance(kernel, Sum) and len(changed) < len(parts)):
+        return None
+    return kernel.with_params(**dict(changed if isinstance(kernel, Sum) else changed[:1]))
 
 
 def draw_inducing(data: RowStatistics, count: int, random: np.random.RandomState) -> Indices:

@@ -6,9 +6,10 @@ for which those variances may be too wide. It corrects them with the exact varia
 *probes*, which are training rows that are each predicted from all the others.
 """
 
+import math
 import warnings
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.optimize import lsq_linear
@@ -17,7 +18,7 @@ from sklearn.exceptions import ConvergenceWarning
 from mercer._engine import linalg
 from mercer._engine.gram import Gram
 from mercer._engine.threads import serial_blas
-from mercer._solvers.gp.conditioning import Conditioning, Local
+from mercer._solvers.gp.conditioning import Conditioning, Fit, Local
 from mercer._solvers.gp.noise import RowNoise, own_noise, resolvable_share, with_least_jitter
 from mercer._solvers.gp.posterior import Context, Observations, Posterior, Solution
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
@@ -101,6 +102,10 @@ class VecchiaPosterior(_ConditionedPosterior):
     def process(self, data: Observations, threads: int, budget: float) -> "VecchiaProcess":
         return VecchiaProcess(data, threads, budget, "vecchia")
 
+    def amplified(self, factor: float) -> Self:
+        conditioning = self.conditioning.amplified(factor)
+        return replace(self, conditioning=conditioning, beta=self.beta / math.sqrt(factor))
+
     def _means(self, local: Local, threads: int) -> Floats:
         means: Floats = linalg.matmul(local.features, self.beta, threads)
         for column, targets in zip(means.T, self.targets.T, strict=True):
@@ -141,6 +146,10 @@ class RidgePosterior(_ConditionedPosterior):
 
     def process(self, data: Observations, threads: int, budget: float) -> "VecchiaProcess":
         return VecchiaProcess(data, threads, budget, "auto")
+
+    def amplified(self, factor: float) -> Self:
+        conditioning = self.conditioning.amplified(factor)
+        return replace(self, conditioning=conditioning, coef=self.coef / factor)
 
     def _corrected(self, *variances: Floats) -> Floats:
         gains = np.einsum("j,ji->i", self.exponents, _log_gains(*variances))
@@ -198,7 +207,7 @@ class VecchiaProcess(NamedTuple):
     progress: Progress = ignore_progress
 
     def likelihood(self, kernel: Kernel, noise: float) -> float:
-        return self._condition(kernel, noise, kernel._gram(self.data.X, self.threads))[-1]
+        return self._condition(kernel, noise, kernel._gram(self.data.X, self.threads))[-1].evidence
 
     def evidence(self, kernel: Kernel, noise: float) -> tuple[float, Floats]:
         raise ValueError('The gradient of the likelihood needs solver="cholesky".')
@@ -206,7 +215,7 @@ class VecchiaProcess(NamedTuple):
     def solve(self, kernel: Kernel, noise: float) -> Solution:
         X, targets, *_ = self.data
         gram, rows = kernel._gram(X, self.threads), np.arange(len(targets))
-        wanted, conditioning, beta, evidence = self._condition(kernel, noise, gram)
+        wanted, conditioning, fit = self._condition(kernel, noise, gram)
         against, noises = kernel._against(X, rows), conditioning.noises
         context = Context(kernel, noise, X, lambda: against, None, self.threads, self.budget)
 
@@ -219,24 +228,25 @@ class VecchiaProcess(NamedTuple):
             exact := self._solve_ridge(gram, conditioning, context, probes, close)
         ):
             shift = np.abs(exact.coef).max(axis=1) * (noises - wanted)
-            return Solution(exact, rows, evidence, float(np.median(shift)))
-        posterior = VecchiaPosterior(conditioning, enough, targets, beta)
+            factor = float(np.einsum("ij,ij->", exact.coef, targets)) / targets.size
+            return Solution(exact, rows, fit.evidence, float(np.median(shift)), fit.misfit, factor)
+        posterior = VecchiaPosterior(conditioning, enough, targets, fit.beta)
         shift = np.zeros(1)
         if (noises > wanted).any():
             errors = posterior.mean(context, take_rows(X, probes)) - targets[probes]
             shift = np.abs(errors).max(axis=1) * (1 - wanted / noises)[probes]
-        return Solution(posterior, rows, evidence, float(np.median(shift)))
+        return Solution(posterior, rows, fit.evidence, float(np.median(shift)), *[fit.misfit] * 2)
 
     def _condition(
         self, kernel: Kernel, noise: float, gram: Gram
-    ) -> tuple[Floats, Conditioning, Floats, float]:
+    ) -> tuple[Floats, Conditioning, Fit]:
         """Return the noise without jitter, and the result of `Conditioning.of`."""
         X, targets, weights, known = self.data
         require_conditioning(len(weights), 0, self.budget)
         diagonal, own = gram.diagonal(), (own_noise(kernel, X) + known) / weights
         progress = part_of(self.progress, 0, 1 if self.solver == "vecchia" else 0.15)
 
-        def attempt(jitter: float) -> tuple[Floats, Conditioning, Floats, float]:
+        def attempt(jitter: float) -> tuple[Floats, Conditioning, Fit]:
             jitter = max(jitter, resolvable_share(len(weights)))
             noises = RowNoise.of(noise / weights, own, diagonal, jitter)
             if not (noises.variances > 0).all():

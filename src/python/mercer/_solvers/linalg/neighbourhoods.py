@@ -25,13 +25,8 @@ def find_neighbourhoods(
     gram: Gram, diagonal: Floats, most_rows: int, neighbours: int, progress: Progress
 ) -> list[Neighbourhood]:
     """Return blocks of up to `most_rows`, each with up to this number of neighbours."""
-    distances = _Distances(gram, diagonal)
-    shuffled = np.random.default_rng(0).permutation(len(diagonal))
-    blocks, index, found = (
-        _compact_blocks(distances, shuffled, most_rows),
-        _Index(distances, shuffled),
-        [],
-    )
+    distances, blocks = _Distances(gram, diagonal), compact_blocks(gram, diagonal, most_rows)
+    index, found = _Index(distances, _shuffled(len(diagonal))), []
     for rows in blocks:
         earlier = index.candidates(rows, _CANDIDATES_PER_NEIGHBOUR * neighbours)
         if len(earlier) > neighbours:
@@ -104,9 +99,13 @@ def _grouped(rows: Indices, labels: Indices, count: int) -> list[Indices]:
     return np.split(rows[np.argsort(labels, kind="stable")], ends[:-1])
 
 
-def _compact_blocks(distances: _Distances, shuffled: Indices, most_rows: int) -> list[Indices]:
+def _shuffled(count: int) -> Indices:
+    return np.random.default_rng(0).permutation(count)
+
+
+def compact_blocks(gram: Gram, diagonal: Floats, most_rows: int) -> list[Indices]:
     """Give each row to the nearest of some random centres, and divide the large cells again."""
-    cells, blocks = [shuffled], []
+    distances, cells, blocks = _Distances(gram, diagonal), [_shuffled(len(diagonal))], []
     while cells:
         if len(rows := cells.pop()) <= most_rows:
             blocks.append(rows)
