@@ -198,9 +198,9 @@ def _amplified(kernel: Kernel, size: float, data: RowStatistics, level: float) -
 def times(kernel: Kernel, factor: float) -> Kernel | None:
     """Return the kernel times the factor, or None if its free amplitudes cannot make that."""
     if isinstance(kernel, Constant):
-        [(_, value, bounds)] = kernel._parameters() or [("", math.nan, None)]
-        low, high = bounds or (0, math.inf)
-        return kernel.with_params(value=value * factor) if low <= value * factor <= high else None
+        for _, value, bounds in kernel._parameters():
+            if bounds is None or bounds[0] <= value * factor <= bounds[1]:
+                return kernel.with_params(value=value * factor)
     if not isinstance(kernel, Sum | Product | OnColumns | Transformed):
         return None
     parts = {name: times(part, factor) for name, part in kernel._parts().items()}

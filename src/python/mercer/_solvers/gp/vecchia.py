@@ -33,7 +33,7 @@ from mercer.kernels import Kernel
 # also allowed if it is a small share of the noise.
 _NEIGHBOURS = (0, 32, 128, 512)
 _PROBES, _EXACT_PROBES = 128, 16
-_NEARLY_ALL, _CLOSE, _SHARE_OF_NOISE = 0.98, 0.05, 0.05
+_NEARLY_ALL, _CLOSE, _SHARE_OF_NOISE = 0.98, 0.05, 0.01
 
 # These bound the solver's error in the mean at any point, as a share of the deviation there, and
 # its relative error in a probe's variance.
