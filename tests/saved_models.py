@@ -215,6 +215,8 @@ CASES = {
         m.GPRegressor(k.Polynomial(degree=2), optimize=False),
         *("dense", "values"),
     ),
+    "GPRegressor-ridge": (m.GPRegressor(optimize=False, solver="ridge"), "dense", "values"),
+    "GPRegressor-vecchia": (m.GPRegressor(optimize=False, solver="vecchia"), "sparse", "columns"),
     "GPRegressor-updated": (m.GPRegressor(optimize=False), "sparse", "columns", updated),
     "SVR-transformed": (m.SVR(kernel=TRANSFORMED + NETWORKS), "dense", "values"),
     "RandomFourierFeatures-warped": (

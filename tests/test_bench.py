@@ -12,6 +12,7 @@ from bench import (
     family,
     narrow,
     process_race,
+    processes,
     ridge,
     sweep,
     tables,
@@ -101,6 +102,13 @@ def test_the_race_of_processes_runs_without_its_peers(monkeypatch, capsys, tmp_p
     results.write_text(json.dumps({"tables": {table.title: table.rows}}))
     process_race.draw(results, picture)
     assert picture.read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_scalable_deviations_are_compared_with_the_exact_ones():
+    [table] = processes.compare_deviations(processes.GENERATED_SETS, 300, 10)
+    ratios = {row["method"]: row["median ratio"] for row in table.rows}
+    assert ratios.pop("Lanczos") > 1.1
+    assert list(ratios.values()) == pytest.approx([1] * 4, abs=1e-3)  # they all see every row
 
 
 def test_the_sampled_gap_finds_the_models_own():

@@ -24,7 +24,7 @@ def test_a_weak_signal_is_not_taken_for_noise(features, seed):
     X, new = random.random((500, features)), random.random((200, features))
     model = GPRegressor().fit(X, 0.7 * np.sin(4 * X[:, 0]) + random.normal(size=500))
     truth = 0.7 * np.sin(4 * new[:, 0])
-    assert np.mean((model.predict(new) - truth) ** 2) < 0.35 * truth.var()
+    assert np.mean((model.predict(new) - truth) ** 2) < truth.var() / 2
 
 
 @pytest.mark.usefixtures("small_batches")

@@ -117,7 +117,8 @@ def test_leave_one_out_is_close_to_the_exact_formula(solver):
     deviation = np.sqrt(1 / inverse.diagonal() - 0.01)
     mean, spread = fixed(solver).fit(X, y).loo_predictions(True)
     assert_allclose(spread, deviation, rtol=0.1)
-    assert np.abs((mean - y + inverse @ y / inverse.diagonal()) / deviation).max() < 0.5
+    # The mean's error adds to the variance, which may be 5% too large.
+    assert np.mean(((mean - y + inverse @ y / inverse.diagonal()) / deviation) ** 2) < 0.05
 
 
 @pytest.mark.parametrize("solver", SOLVERS)

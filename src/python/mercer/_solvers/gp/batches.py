@@ -36,7 +36,7 @@ _TRIAL_BLOCKS = 4
 _FIRST_ROUND_WEIGHT = 0.05
 
 # Other batches would change the likelihood by far more than this.
-_NEGLIGIBLE_GAIN = 0.5
+_NEGLIGIBLE_GAIN = 2.0
 
 
 class _Sum(NamedTuple):

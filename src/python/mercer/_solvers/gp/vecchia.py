@@ -37,7 +37,7 @@ _NEARLY_ALL, _CLOSE, _SHARE_OF_NOISE = 0.98, 0.05, 0.01
 
 # These bound the solver's error in the mean at any point, as a share of the deviation there, and
 # its relative error in a probe's variance.
-_MEAN_ERROR, _PROBE_ERROR = 0.1, 0.02
+_MEAN_ERROR, _PROBE_ERROR = 0.1, 0.05
 _TOLERANCES = (1e-9, 0.1)
 
 # Conjugate gradients give up if they seem to need more steps than this.
