@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import mean_pinball_loss
+from sklearn.metrics import log_loss, mean_pinball_loss, roc_auc_score
 
 import mercer
 
@@ -64,6 +64,9 @@ def test_a_gaussian_process_follows_the_task(cli, people, prices):
     X = mercer.load("m").encoder_.transform(people.drop(columns="label"))
     expected = mercer.GPClassifier(class_weight="balanced").fit(X, people.label).predict_proba(X)
     assert_allclose(cli.table("predict m people.csv --proba").probability_yes, expected[:, 1], 1e-5)
+    scores = json.loads(cli("score m people.csv --json"))
+    assert scores["log_loss"] == pytest.approx(log_loss(people.label, expected), 1e-4)
+    assert scores["roc_auc"] == pytest.approx(roc_auc_score(people.label, expected[:, 1]), 1e-4)
     assert "GPRegressor" in cli("fit prices.csv -o m --model gp --task regression")
     assert json.loads(cli("score m prices.csv --json"))["r2"] > 0.9
     found = cli.table("predict m prices.csv --interval 0.8")

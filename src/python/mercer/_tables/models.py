@@ -85,7 +85,7 @@ class TableClassifier(ClassifierMixin, TableModel):
         codes = self._apply("predict", X)
         return np.asarray(self.classes_[codes])
 
-    @available_if(lambda self: not isinstance(self.estimator, AutoModel))
+    @available_if(lambda self: hasattr(self.estimator, "decision_function"))
     def decision_function(self, X: MatrixLike) -> Floats:
         return self._apply("decision_function", X)
 
