@@ -67,7 +67,8 @@ def test_a_gaussian_process_follows_the_task(cli, people, prices):
     scores = json.loads(cli("score m people.csv --json"))
     assert scores["log_loss"] == pytest.approx(log_loss(people.label, expected), 1e-4)
     assert scores["roc_auc"] == pytest.approx(roc_auc_score(people.label, expected[:, 1]), 1e-4)
-    assert "GPRegressor" in cli("fit prices.csv -o m --model gp --task regression")
+    assert "GPRegressor()\n" in cli("fit prices.csv -o m --model gp --task regression")
+    assert "GPRegressor()\n" in cli("info m")
     assert json.loads(cli("score m prices.csv --json"))["r2"] > 0.9
     found = cli.table("predict m prices.csv --interval 0.8")
     assert prices.price.between(found.lower, found.upper).all()  # They have no noise.

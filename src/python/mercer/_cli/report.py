@@ -8,6 +8,7 @@ from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 from sklearn.pipeline import Pipeline
 
 from mercer._cli.training_set import CLASSIFICATION, OUTLIER_DETECTION, REGRESSION
+from mercer._estimators.gp.regressor import GPRegressor
 from mercer._tables.auto.base import AutoModel
 from mercer._tables.encoding import IDENTIFIER, LEFT_OUT
 from mercer._tables.models import TableModel
@@ -135,7 +136,9 @@ def _describe_estimator(estimator: Any, unit: float) -> dict[str, str]:
     if isinstance(estimator, Kernel):
         return {"kernel": _kernel_text(estimator)}
     values = {name: getattr(estimator, name, None) for name in _PARAMETERS}
-    values["alpha"] = getattr(estimator, "alpha_", values["alpha"])
+    # A Gaussian process's alpha is no penalty, and has a value for each row.
+    is_process = isinstance(estimator, GPRegressor)
+    values["alpha"] = None if is_process else getattr(estimator, "alpha_", values["alpha"])
     if values["epsilon"] is not None:
         values["epsilon"] *= unit
     # Leave out the parameters that the class lacks, or that are switched off.
