@@ -73,3 +73,10 @@ def test_a_gaussian_process_follows_the_task(cli, people, prices):
     found = cli.table("predict m prices.csv --interval 0.8")
     assert prices.price.between(found.lower, found.upper).all()  # They have no noise.
     assert (found.upper - found.lower).max() < prices.price.std() / 100
+
+
+def test_only_a_gaussian_regressor_takes_any_number_of_rows(cli, people, prices, monkeypatch):
+    monkeypatch.setattr("mercer._cli.fit._MOST_EXACT_ROWS", 10)
+    assert "--model logistic --landmarks" in cli.error("fit people.csv -o m --model gp")
+    assert "GPRegressor" in cli("fit prices.csv -o m --model gp")
+    assert "--exact has no effect" in cli.warning("fit prices.csv -o m --model gp --exact")

@@ -38,6 +38,12 @@ _OTHER_TASK = {
     REGRESSION: "--model svc is classification",
 }
 _MOST_EXACT_ROWS, _MOST_QUICKLY_TUNED_ROWS = 100_000, 15_000
+# These models take no --landmarks.
+_APPROXIMATIONS = {
+    "one-class": "Use a sample of them",
+    "quantile": "Use a sample of them",
+    "gp": "Pass --model logistic --landmarks 2000",
+}
 
 
 def run(options: Namespace) -> None:
@@ -77,10 +83,10 @@ def run(options: Namespace) -> None:
 
 def _check_size(name: str, rows: int, spec: ModelSpec, options: Namespace) -> None:
     is_linear_ridge = (spec.model, spec.kernel) == ("ridge", "linear")
-    if spec.landmarks or options.exact or is_linear_ridge or spec.model == "gp":
+    is_gp_regression = (spec.model, spec.task) == ("gp", REGRESSION)
+    if spec.landmarks or options.exact or is_linear_ridge or is_gp_regression:
         return
-    has_no_approximation = spec.model in ("one-class", "quantile")
-    remedy = "Use a sample of them" if has_no_approximation else "Pass --landmarks 2000"
+    remedy = _APPROXIMATIONS.get(spec.model, "Pass --landmarks 2000")
     if rows > _MOST_EXACT_ROWS:
         problem = (
             f"its {rows:,} rows are too many for the exact model, whose time grows with their "

@@ -113,10 +113,11 @@ def make_spec(options: Namespace, task: str) -> ModelSpec:
     model = _choose_model(options, task)
     if model == "gp" and options.tune:
         raise ValueError("--model gp learns its kernel's parameters itself. Remove --tune.")
-    if model in ("logistic", "gp"):
-        warn_if_given(
-            options, ["probability"], f"on --model {model}, whose classes always have one"
-        )
+    if model == "gp" and task == REGRESSION:
+        warn_if_given(options, ["exact", "probability"], "on regression with --model gp")
+    elif model in ("logistic", "gp"):
+        where = f"on --model {model}, whose classes always have probabilities"
+        warn_if_given(options, ["probability"], where)
     elif options.probability and (options.landmarks or model not in ("svc", "nu-svc")):
         problem = "--probability needs --model svc or nu-svc, without --landmarks."
         raise ValueError(f"{problem} --model logistic always has probabilities.")
