@@ -53,6 +53,7 @@ def test_tuning(cli, prices, flags, score):
 def test_flags_that_do_not_suit(cli, prices):
     assert "between 0 and 1" in cli.error("fit prices.csv -o m --model quantile --quantile 0.5,90")
     assert "not with quantile" in cli.error("fit prices.csv -o m --model quantile --landmarks 9")
+    assert "Lower --cv" in cli.error(f"fit prices.csv -o m --model quantile --cv {len(prices)}")
     assert "--quantile" in cli.warning("fit prices.csv -o m --quantile 0.9")
     assert "always have" in cli.warning("fit people.csv -o m --model logistic --probability")
     assert "Remove --tune" in cli.error("fit people.csv -o m --model gp --tune")

@@ -82,10 +82,12 @@ def _check_scoring(name: str | None, spec: ModelSpec, y: Any, folds: Splits, mod
     if name is None:
         if spec.task == CLASSIFICATION:
             return "accuracy"
+        # R² and D² of a single row are undefined.
+        if min(len(test) for _, test in folds) > 1:
+            return _PINBALL if spec.model == "quantile" else "r2"
         if spec.model == "quantile":
-            return _PINBALL
-        # R² of a single row is undefined.
-        return "r2" if min(len(test) for _, test in folds) > 1 else "neg_mean_squared_error"
+            raise ValueError("--model quantile needs at least two rows in each fold. Lower --cv.")
+        return "neg_mean_squared_error"
     if name not in get_scorer_names():
         raise ValueError(
             f"--scoring {name!r} is not one of scikit-learn's, such as accuracy, "
