@@ -221,3 +221,9 @@ def test_isolated_training_rows_keep_their_targets(solver):
     mean, deviation = fixed(solver, 1e-4).fit(X, y).predict(X, True)
     assert_allclose(mean, y / 1.01, atol=1e-3)
     assert_allclose(deviation**2, 0.01 / 1.01, rtol=0.01)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_a_noise_far_above_the_kernel_leaves_the_priors_deviation(solver):
+    (X, y), (new, _) = waves(100), waves(5, seed=1)
+    assert_allclose(fixed(solver, noise=2e7).fit(X, y).predict(new, True)[1], 1, rtol=1e-3)

@@ -191,8 +191,10 @@ class Conditioning(NamedTuple):
             kernel._gram(joined, threads),
             nystroem.whitened(against(joined, threads).T, self.root),
         )
-        # The new rows get some noise too, which keeps the factors clear of rounding errors.
-        padding, own = self.noises.min(), len(used) + np.arange(size)[:, None]
+        # The new rows get some noise too, which keeps the factors clear of rounding errors. It is
+        # subtracted again, so it must not dwarf k(x, x).
+        padding = min(self.noises.min(), self.diagonal.max() or np.inf)
+        own = len(used) + np.arange(size)[:, None]
         ridge, results = np.append(self.noises[used], np.full(size, padding)), []
         for count in counts:
             columns = places.reshape(near.shape)[:, :count]
