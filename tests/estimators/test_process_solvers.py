@@ -227,3 +227,14 @@ def test_isolated_training_rows_keep_their_targets(solver):
 def test_a_noise_far_above_the_kernel_leaves_the_priors_deviation(solver):
     (X, y), (new, _) = waves(100), waves(5, seed=1)
     assert_allclose(fixed(solver, noise=2e7).fit(X, y).predict(new, True)[1], 1, rtol=1e-3)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("noise", [0, 1e-10, 1e-8])
+def test_leave_one_out_is_right_with_almost_no_noise(solver, noise):
+    X, y = waves(150, noise=0)
+    inverse = np.linalg.inv(rbf(X, X, 0.7))
+    deviation = inverse.diagonal() ** -0.5
+    mean, spread = fixed(solver, noise=noise).fit(X, y).loo_predictions(True)
+    assert_allclose(spread, deviation, rtol=1e-3)
+    assert_allclose(mean, y - inverse @ y * deviation**2, atol=1e-3)

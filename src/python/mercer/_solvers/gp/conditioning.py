@@ -56,6 +56,11 @@ class Local(NamedTuple):
     def variances(self) -> Floats:
         return self.residual + self.smooth
 
+    def weighted(self, targets: Floats) -> Floats:
+        """Return w·y[N], with a column for each target."""
+        sums = [np.einsum("ij,ij->i", self.weights, y[self.neighbours]) for y in targets.T]
+        return np.column_stack(sums)
+
 
 class Fit(NamedTuple):
     beta: Floats  # the mean of β
@@ -117,6 +122,11 @@ class Conditioning(NamedTuple):
     def amplified(self, factor: float) -> Self:
         root, diagonal, noises = self.root * math.sqrt(factor), self.diagonal, self.noises
         return self._replace(root=root, diagonal=diagonal * factor, noises=noises * factor)
+
+    def without_landmarks(self) -> Self:
+        """Return the conditioning on the neighbours alone."""
+        empty = np.empty((0, 0))
+        return self._replace(landmarks=self.landmarks[:0], root=empty, precision=empty)
 
     def local(
         self, context: Context, X: Rows, counts: list[int], selves: Indices | None = None
@@ -186,11 +196,10 @@ class Conditioning(NamedTuple):
         size, kernel, threads = len(near), context.kernel, context.threads
         used, places = np.unique(near, return_inverse=True)
         joined = join_rows(take_rows(context.centres, used), X)
-        against = kernel._against(take_rows(context.centres, self.landmarks), None)
-        gram, F = (
-            kernel._gram(joined, threads),
-            nystroem.whitened(against(joined, threads).T, self.root),
-        )
+        gram, F = kernel._gram(joined, threads), np.empty((len(used) + size, 0), self.root.dtype)
+        if len(self.landmarks):
+            against = kernel._against(take_rows(context.centres, self.landmarks), None)
+            F = nystroem.whitened(against(joined, threads).T, self.root)
         # The new rows get some noise too, which keeps the factors clear of rounding errors. It is
         # subtracted again, so it must not dwarf k(x, x).
         padding = min(self.noises.min(), self.diagonal.max() or np.inf)

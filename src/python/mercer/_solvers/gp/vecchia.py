@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import lsq_linear
 from sklearn.exceptions import ConvergenceWarning
 
@@ -48,6 +49,9 @@ _NOT_CONVERGED = 'The ridge system did not converge. Raise noise, or use solver=
 # The limits of the correction's exponents, and the pull towards 0 that settles those in doubt.
 _MAX_EXPONENTS, _PULL = (2.0, 0.5), 0.05
 
+# A difference of variances below this share of k(x, x) is mostly rounding error.
+_ROUNDING = 2e-13
+
 _LEAST_BYTES, _BYTES_PER_ROW = 3.2e7, 400
 _TINY = float(np.finfo(np.float64).tiny)
 
@@ -71,6 +75,27 @@ class _ConditionedPosterior(Posterior):
     def workspace(self) -> int:
         return 3 * len(self.conditioning.landmarks) + 10 * self.neighbours
 
+    def leave_one_out(self, context: Context, data: Observations) -> tuple[Floats, Floats, Floats]:
+        means, variances = self._left_out_moments(context, data)
+        # Taking a landmark out of β divides by noise² / (variance + noise). Where that is lost in
+        # rounding, the row is predicted from its neighbours alone.
+        conditioning = self.conditioning
+        rows, prior, noises = conditioning.landmarks, conditioning.diagonal, conditioning.noises
+
+        def is_lost(some: Indices, bounds: Floats) -> NDArray[np.bool_]:
+            return noises[some] ** 2 < _ROUNDING * prior[some] * (bounds + noises[some])
+
+        rows, plain = rows[is_lost(rows, prior[rows])], conditioning.without_landmarks()
+        for span, [local] in plain.local(context, take_rows(data.X, rows), [_NEIGHBOURS[-1]], rows):
+            lost = is_lost(rows[span], local.variances)
+            means[rows[span][lost]] = local.weighted(data.targets)[lost]
+            variances[rows[span][lost]] = local.variances[lost]
+        return means, variances, noises
+
+    def _left_out_moments(self, context: Context, data: Observations) -> tuple[Floats, Floats]:
+        """Return each row's mean and variance given the others, through the landmarks."""
+        raise NotImplementedError
+
 
 @dataclass(eq=False)
 class VecchiaPosterior(_ConditionedPosterior):
@@ -91,13 +116,13 @@ class VecchiaPosterior(_ConditionedPosterior):
             means[span], variances[span] = self._means(local, context.threads), local.variances
         return means, variances
 
-    def leave_one_out(self, context: Context, data: Observations) -> tuple[Floats, Floats, Floats]:
+    def _left_out_moments(self, context: Context, data: Observations) -> tuple[Floats, Floats]:
         conditioning, rows = self.conditioning, np.arange(len(self.targets))
         means, variances = self.targets.copy(), np.empty(len(rows))
         for span, [local] in conditioning.local(context, data.X, [self.neighbours], rows):
             variances[span], stretch = _left_out(conditioning, local, rows[span])
             means[span] += stretch[:, None] * (self._means(local, context.threads) - means[span])
-        return means, variances, conditioning.noises
+        return means, variances
 
     def process(self, data: Observations, threads: int, budget: float) -> "VecchiaProcess":
         return VecchiaProcess(data, threads, budget, "vecchia")
@@ -107,10 +132,8 @@ class VecchiaPosterior(_ConditionedPosterior):
         return replace(self, conditioning=conditioning, beta=self.beta / math.sqrt(factor))
 
     def _means(self, local: Local, threads: int) -> Floats:
-        means: Floats = linalg.matmul(local.features, self.beta, threads)
-        for column, targets in zip(means.T, self.targets.T, strict=True):
-            column += np.einsum("ij,ij->i", local.weights, targets[local.neighbours])
-        return means
+        smooth: Floats = linalg.matmul(local.features, self.beta, threads)
+        return smooth + local.weighted(self.targets)
 
 
 @dataclass(eq=False)
@@ -138,11 +161,11 @@ class RidgePosterior(_ConditionedPosterior):
             row *= scale * scales
         return covariance
 
-    def leave_one_out(self, context: Context, data: Observations) -> tuple[Floats, Floats, Floats]:
+    def _left_out_moments(self, context: Context, data: Observations) -> tuple[Floats, Floats]:
         conditioning, rows = self.conditioning, np.arange(len(self.coef))
         plain = _left_out_variances(conditioning, context, rows, _with_quarter(self.neighbours))
         variances, noises = self._corrected(*plain, conditioning.diagonal), conditioning.noises
-        return data.targets - self.coef * (variances + noises)[:, None], variances, noises
+        return data.targets - self.coef * (variances + noises)[:, None], variances
 
     def process(self, data: Observations, threads: int, budget: float) -> "VecchiaProcess":
         return VecchiaProcess(data, threads, budget, "auto")
