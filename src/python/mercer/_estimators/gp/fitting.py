@@ -21,9 +21,7 @@ from mercer._solvers.gp.posterior import Observations, Process, Solution
 from mercer._solvers.gp.starts import RowStatistics, times
 from mercer._solvers.gp.vecchia import VecchiaProcess
 from mercer._solvers.gp.weight_space import MonomialProcess
-from mercer._support.arrays import (
-    Indices,
-)
+from mercer._support.arrays import Indices
 from mercer._support.derived import Derived
 from mercer._support.memory import memory_budget
 from mercer._support.progress import progress_bar
@@ -98,10 +96,8 @@ class LearningProcess(ObservedProcess):
         """Set `kernel_` and `noise_`, and return how to solve."""
         is_stored = get_tags(self).input_tags.pairwise
         rows = RowStatistics.of(data.X, data.weights, is_stored=is_stored)
-        sizes, random = (
-            TargetSizes.of(data.targets, data.weights),
-            check_random_state(self.random_state),
-        )
+        sizes = TargetSizes.of(data.targets, data.weights)
+        random = check_random_state(self.random_state)
         whole = self._first_kernel(rows, sizes.square, is_centred=self.normalize_y)
         self.kernel_, self.noise_ = split_noise(whole)[0], noise.start(whole)
         limits = thread_count(self.n_jobs), memory_budget(self.max_memory)

@@ -88,10 +88,8 @@ class FittedProcess(ProcessEstimator):
         """
         if return_std and return_cov:
             raise ValueError("Ask for return_std or return_cov, not both.")
-        has_spread, include_noise = (
-            return_std or return_cov,
-            check_flag("include_noise", include_noise),
-        )
+        has_spread = return_std or return_cov
+        include_noise = check_flag("include_noise", include_noise)
         for name, is_unused, needed in (
             ("diagonal", diagonal is not None and not return_std, "return_std"),
             ("include_noise", include_noise and not has_spread, "return_std=True or return_cov"),

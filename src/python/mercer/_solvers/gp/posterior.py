@@ -47,8 +47,8 @@ class Solution(NamedTuple):
     rows: Indices  # the observations that are the centres
     evidence: float
     jitter_shift: float = 0  # about how far the jitter has moved the mean at a typical row
-    # Both are yᵀ(K + D)⁻¹y over the size of y, as `evidence` and as the mean see it. That is the
-    # likeliest factor on K + D.
+    # The likeliest factor on K + D is yᵀ(K + D)⁻¹y over the size of y. `misfit` is the value that
+    # `evidence` contains. `likeliest_factor` comes from the mean, which may be more exact.
     misfit: float = 1
     likeliest_factor: float = 1
 
@@ -94,7 +94,7 @@ class Posterior:
     """A process after its observations. It never changes, so copies of a model may share it.
 
     By default the mean is k(x, centres)·coef, and the covariance of new rows is K − VᵀV, where
-    `_whitened` gives V. The last three methods need a model that keeps all its observations.
+    `_whitened` gives V. `leave_one_out`, `process` and `extended` need all the observations.
     """
 
     solver: ClassVar[str]
