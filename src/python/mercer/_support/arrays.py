@@ -23,7 +23,8 @@ Sparse: TypeAlias = "sparse.csr_array | sparse.csr_matrix"
 # A pandas, polars or PyArrow table. Its type is `Any` because those libraries are optional.
 Frame: TypeAlias = Any
 # Checked rows. A native kernel gets finite float32 or float64 values, in a C-ordered array or a
-# sparse one. A kernel that is written in Python may also get any other array, or a frame.
+# sparse one, or else the objects that `readings.py` describes. A kernel that is written in Python
+# may also get any other array, or a frame.
 Rows: TypeAlias = NDArray[Any] | sparse.csr_array | Frame
 
 ROW_FORMAT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "order": "C"}
@@ -211,6 +212,11 @@ def is_float_table(X: Rows) -> bool:
 def is_single(X: Rows) -> bool:
     """Return whether X is a table of float32 (single-precision) values."""
     return is_float_table(X) and X.dtype == np.float32
+
+
+def row_width(X: Rows) -> int:
+    """Return the number of columns. A row that is one string or one series has one."""
+    return int(X.shape[1]) if len(X.shape) > 1 else 1
 
 
 def take_rows(X: Rows, rows: Indices | slice) -> Rows:

@@ -28,6 +28,7 @@ from mercer._support.arrays import (
 )
 from mercer._support.objects import holds_objects, is_vector, object_rows
 from mercer._support.parameters import check_bounds
+from mercer._support.readings import RowKind
 from mercer.kernels._blocks import (
     Diagonal,
     Pairs,
@@ -75,6 +76,9 @@ class Kernel:
 
     # If this is False, each row holds kernel values against the training rows.
     _rows_are_features = True
+
+    # What a leaf reads in each row.
+    _row_kind: ClassVar[RowKind] = "vectors"
 
     # The names of this kernel in scikit-learn, which an estimator's `kernel` argument accepts.
     _names: ClassVar[tuple[str, ...]] = ()
