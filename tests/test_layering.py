@@ -15,13 +15,13 @@ CPP_LAYERS = [
     "bindings",
 ]
 PYTHON_LAYERS = [
-    *("_support", "_engine", "kernels", "testing", "_solvers", "_estimators", "_tables", "io"),
-    *("plot", "dask", "_cli", "__init__", "__main__"),
+    *("_support", "_engine", "kernels", "testing", "_solvers", "_estimators", "_tables"),
+    *("_model", "io", "plot", "dask", "_cli", "__init__", "__main__"),
 ]
 # Within `_estimators`, the families build on each other in this order.
 ESTIMATOR_LAYERS = [
-    *("__init__", "fields", "base", "linear_weights", "expansion", "classes", "distances"),
-    *("features", "centring", "dual_model", "newton", "search", "svm", "kernel_ridge"),
+    *("__init__", "fields", "base", "linear_weights", "expansion", "links", "classes"),
+    *("distances", "features", "centring", "dual_model", "newton", "search", "svm", "kernel_ridge"),
     *("low_rank", "logistic", "gp"),
 ]
 EXTENSION = re.compile(r"mercer\._engine\.(native|_core|_cpu|.*\.core$)")

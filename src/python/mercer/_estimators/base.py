@@ -148,6 +148,10 @@ class RowEstimator(BaseEstimator):
         validate_data(self, X if len(rows.shape) == 2 else rows, reset=False, skip_check_array=True)
         return rows
 
+    def _function_rows(self, X: MatrixLike) -> Rows:
+        """Return the rows of an unchecked input, as the fitted function reads them."""
+        return self._check_queries(X)
+
     def _by_position(self, kernel: Kernel) -> Kernel:
         """Return the kernel with the training columns' numbers in place of their names."""
         return kernel._by_position(getattr(self, "feature_names_in_", None))

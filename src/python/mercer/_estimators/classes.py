@@ -9,6 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
 from mercer._estimators.fields import Sizes, State, require
+from mercer._estimators.links import Highest
 from mercer._support.arrays import (
     Floats,
     Indices,
@@ -114,16 +115,19 @@ class AgainstRest(ClassifierMixin):
         is_list = np.ndim(names) == 1 and len(names) >= 2
         if not is_list or columns.shape[1] != len(positive_classes(len(names))):
             raise ValueError(f"classes_ does not match the model's {columns.shape[1]} functions.")
-        return columns[:, 0] if len(names) == 2 else columns
+        return self._link().decision_function(columns)
 
     def predict(self, X: MatrixLike) -> NDArray[Any]:
         """Return the class with the highest decision value for each row of X."""
         count = len(getattr(self, "classes_", ()))
-        places = []
+        labels = []
         for part in _unchecked_batches(X, _MAX_SCORES // (count + 1) + 1):
             scores = self.decision_function(part)
-            places.append((scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1))
-        return np.asarray(self.classes_[np.concatenate(places)])
+            labels.append(self._link().predict(scores.reshape(len(scores), -1)))
+        return np.concatenate(labels)
+
+    def _link(self) -> Highest:
+        return Highest(self.classes_)
 
     @staticmethod
     def _check_saved(state: State, sizes: Sizes) -> None:

@@ -72,7 +72,7 @@ class DualModel(KernelEstimator):
             raise AttributeError("coef_ is only available when using a linear kernel.")
         shape = (np.size(self.intercept_), self.n_features_in_)
         require_room(shape, 8, "coef_", "Use dual_coef_ and X_fit_, which stay sparse.")
-        weights = as_dense(cast(Expansion, self._expansion()).weights)
+        weights = as_dense(cast(Expansion, self._function()).weights)
         return np.asarray(weights[0] if self.dual_coef_.ndim == 1 else weights)
 
     def _keep(self, X: Rows, rows: Indices, function: DualFunction, *, is_flat: bool) -> None:
@@ -89,7 +89,7 @@ class DualModel(KernelEstimator):
 
     def _values(self, X: MatrixLike) -> Floats:
         X = self._check_queries(X)
-        values = self._expansion()(X, thread_count(self.n_jobs))
+        values = self._function()(X, thread_count(self.n_jobs))
         return values[:, 0] if self.dual_coef_.ndim == 1 else values
 
     def _primal_weights(self) -> Floats | None:
@@ -97,7 +97,7 @@ class DualModel(KernelEstimator):
         is_as_fitted = self._fitted[0] is self.X_fit_ and self._fitted[1] is self.dual_coef_
         return self._primal_coef if is_as_fitted else None
 
-    def _expansion(self) -> Expansion | BasisExpansion:
+    def _function(self) -> Expansion | BasisExpansion:
         """Return the fitted function."""
 
         def make() -> Expansion | BasisExpansion:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -32,6 +32,9 @@ _FLOAT32_ROUNDOFF = float(np.finfo(np.float32).eps) / 2
 _NEGLIGIBLE = 1e-14
 # A row is predicted again with all its terms, unless each output is this many times that error.
 _SAFE_RESULT = 1e6
+
+# A fitted function takes rows and a thread count, and returns a column for each output.
+Function: TypeAlias = Callable[[Rows, int], Floats]
 
 
 class Groups(NamedTuple):

@@ -12,12 +12,13 @@ from mercer._estimators.base import KernelLike, all_or_nothing
 from mercer._estimators.classes import ClassWeight, find_classes, positive_classes
 from mercer._estimators.dual_model import DualFunction, DualModel
 from mercer._estimators.features.monomial_form import ExactFeatures, column_offsets, feature_count
+from mercer._estimators.links import Softmax
 from mercer._estimators.low_rank.classifier import LowRankClassifier
 from mercer._estimators.newton import NewtonClassifier
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
 from mercer._solvers.newton.examples import Examples, LabelledRows, Signs
 from mercer._solvers.newton.loop import NewtonSettings
-from mercer._solvers.newton.losses import log_probabilities, logistic
+from mercer._solvers.newton.losses import logistic
 from mercer._solvers.newton.on_features import solve_on_features
 from mercer._solvers.newton.on_gram import GramProblem, solve_on_gram
 from mercer._solvers.regression.design_matrix import DesignMatrix
@@ -49,7 +50,10 @@ class _Logistic(NewtonClassifier):
     def predict_log_proba(self, X: MatrixLike) -> Floats:
         """Return the logarithm of `predict_proba`. It stays finite where that rounds to 0."""
         values = self.decision_function(X)
-        return log_probabilities(values.reshape(len(values), -1))
+        return self._link().predict_log_proba(values.reshape(len(values), -1))
+
+    def _link(self) -> Softmax:
+        return Softmax(self.classes_)
 
 
 @dataclass(eq=False, repr=False)

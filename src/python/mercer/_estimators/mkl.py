@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import reduce
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -30,6 +30,7 @@ from mercer._estimators.fields import (
     FittedKernel,
     Part,
 )
+from mercer._estimators.links import Link
 from mercer._estimators.svm.classifiers import SVC
 from mercer._estimators.svm.one_vs_one import require_few_classes
 from mercer._estimators.svm.options import warn_of_convergence
@@ -76,6 +77,12 @@ class _MultipleKernels(RowEstimator):
         """Return the prediction of `estimator_` for each row of X."""
         X = self._check_queries(X)
         return np.asarray(self.estimator_.predict(X))
+
+    def _function(self) -> Expansion:
+        return cast(Expansion, self.estimator_._function())
+
+    def _link(self) -> Link:
+        return cast(Link, self.estimator_._link())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

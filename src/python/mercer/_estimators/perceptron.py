@@ -222,17 +222,19 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
             raise AttributeError("coef_ is only available when using a linear kernel.")
         shape = (len(self.dual_coef_), self.n_features_in_)
         require_room(shape, 8, "coef_", "Use dual_coef_ and support_vectors_, which stay sparse.")
-        return np.asarray(as_dense(self._expansion().weights))
+        return np.asarray(as_dense(self._function().weights))
 
     def _values(self, X: MatrixLike) -> Floats:
         X = self._check_queries(X)
-        return self._expansion()(X, thread_count(self.n_jobs))
+        return self._function()(X, thread_count(self.n_jobs))
 
-    def _expansion(self) -> Expansion:
+    def _function(self) -> Expansion:
         state = (self.support_vectors_, self.dual_coef_, self.intercept_)
-        return self._packed.get(state, lambda: self._function(self.dual_coef_.T, self.intercept_))
+        return self._packed.get(
+            state, lambda: self._function_of(self.dual_coef_.T, self.intercept_)
+        )
 
-    def _function(self, coef: Floats, intercept: Floats) -> Expansion:
+    def _function_of(self, coef: Floats, intercept: Floats) -> Expansion:
         kernel = kernel_around(self._kernel, self._origin)
         return Expansion(kernel, self.support_vectors_, self._support, coef, intercept)
 
@@ -272,7 +274,7 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
             self._origin, self._bias = self._choose_origin_and_bias(X, visits.joined().rows)
             values, self._time = np.zeros(steps.shape), 0.0
         else:
-            last = self._function(self._updates, self._bias * self._updates.sum(axis=0))
+            last = self._function_of(self._updates, self._bias * self._updates.sum(axis=0))
             values = last(X, threads)[visits.rows]
         gram = kernel_around(self._kernel, self._origin)._gram(X, threads, visits.rows)
         # One full step along a far outlier would outweigh all the other steps.

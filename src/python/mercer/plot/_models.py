@@ -8,12 +8,12 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from mercer._estimators.mkl import MKLClassifier, MKLRegressor
+from mercer._model import inner_estimator
 from mercer._support.arrays import (
     Floats,
     Indices,
@@ -24,7 +24,7 @@ from mercer._support.arrays import (
     is_frame,
     take_rows,
 )
-from mercer._tables.models import TableModel, TableRegressor
+from mercer._tables.models import SignClassifier, TableRegressor
 
 
 class UnwrappedModel:
@@ -46,27 +46,20 @@ class UnwrappedModel:
 
     def _unwrap(self, outer: Any) -> Any:
         """Record a wrapper's steps and return what it wraps, or None if it is not a wrapper."""
-        if isinstance(outer, FrozenEstimator):
-            return outer.estimator
-        if isinstance(outer, Pipeline):
-            steps = (step for _, step in outer.steps[:-1])
-            self.transformers += [step for step in steps if hasattr(step, "transform")]
-            return outer[-1]
         if isinstance(outer, TransformedTargetRegressor):
             self.target_transformers.append(outer.transformer_)
-            return outer.regressor_
         if isinstance(outer, TableRegressor):
             offset, unit = outer.offset_, outer.unit_
             scaler = FunctionTransformer(lambda y: (y - offset) / unit, outer._in_units)
             self.target_transformers.append(scaler)
-        if isinstance(outer, TableModel):
-            self.transformers += [] if outer.encoder is None else [outer.encoder_]
-            return outer.estimator_
         if isinstance(outer, MKLClassifier | MKLRegressor):
             return outer.estimator_
-        if hasattr(outer, "cv_results_"):
+        if hasattr(outer, "cv_results_") and not isinstance(outer, FrozenEstimator):
             self.search = outer
-        return getattr(outer, "best_estimator_", None)
+        if isinstance(outer, SignClassifier) or (parts := inner_estimator(outer)) is None:
+            return None
+        self.transformers += parts[0]
+        return parts[1]
 
     def transform(self, X: MatrixLike) -> MatrixLike:
         for step in self.transformers:

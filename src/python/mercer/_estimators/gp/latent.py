@@ -16,6 +16,7 @@ from mercer._estimators import fields
 from mercer._estimators.classes import AgainstRest, positive_classes
 from mercer._estimators.expansion import Expansion
 from mercer._estimators.gp.arguments import ProcessEstimator
+from mercer._estimators.links import Highest
 from mercer._solvers.gp.chances import log_chances
 from mercer._solvers.gp.laplace import Spread
 from mercer._solvers.gp.posterior import Context
@@ -84,10 +85,10 @@ class LatentClassifier(ClassifierMixin, ProcessEstimator):
     def predict(self, X: MatrixLike, *, diagonal: ArrayLike | None = None) -> NDArray[Any]:
         """Return the likeliest class of each row. The arguments are those of `predict_proba`."""
         if len(getattr(self, "classes_", ())) != 2:
-            places = self.predict_log_proba(X, diagonal=diagonal).argmax(axis=1)
+            scores = self.predict_log_proba(X, diagonal=diagonal)
         else:  # No variance changes which of two classes is likelier.
-            places = (self._means(self._check_queries(X))[:, 0] > 0).astype(int)
-        return np.asarray(self.classes_[places])
+            scores = self._means(self._check_queries(X))
+        return self._link().predict(scores)
 
     def predict_proba(self, X: MatrixLike, *, diagonal: ArrayLike | None = None) -> Floats:
         """Return each class's probability, averaged over the uncertainty of the latent function.
@@ -128,7 +129,14 @@ class LatentClassifier(ClassifierMixin, ProcessEstimator):
         if np.ndim(names) != 1 or len(names) < 2 or len(positive_classes(len(names))) != functions:
             raise ValueError(f"classes_ does not match the model's {functions} functions.")
 
-        return self._pack()[0](X, thread_count(self.n_jobs))
+        return self._function()(X, thread_count(self.n_jobs))
+
+    def _function(self) -> Expansion:
+        """Return the means of the latent functions."""
+        return self._pack()[0]
+
+    def _link(self) -> Highest:
+        return Highest(self.classes_)
 
     def _pack(self) -> tuple[Expansion, Against]:
         def pack() -> tuple[Expansion, Against]:

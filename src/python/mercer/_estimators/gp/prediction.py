@@ -1,7 +1,7 @@
 """What a Gaussian process predicts for new rows."""
 
 import warnings
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +18,7 @@ from mercer._estimators.fields import Fields
 from mercer._estimators.gp.arguments import ProcessEstimator
 from mercer._estimators.gp.state import FIELDS, check_agreement
 from mercer._estimators.gp.training import check_variances
+from mercer._estimators.links import Targets
 from mercer._solvers.gp.noise import own_noise
 from mercer._solvers.gp.posterior import Context, Posterior
 from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, check_weights
@@ -184,6 +185,15 @@ class FittedProcess(ProcessEstimator):
         """Return this model if it is fitted, or else its prior for rows like X."""
         raise NotImplementedError
 
+    def _function(self) -> "Expansion | PosteriorMean":
+        """Return the mean, in the targets' units."""
+        if (coef := self._posterior.coef) is None:
+            return PosteriorMean(self)
+        return Expansion(self.kernel_, self._centres, self._rows, coef * self._scale, self._offset)
+
+    def _link(self) -> Targets:
+        return Targets(self._is_flat)
+
     def _shaped(self, values: Floats) -> Floats:
         return values[..., 0] if self._is_flat else values
 
@@ -257,3 +267,12 @@ class FittedProcess(ProcessEstimator):
         return (
             self.noise_ + own_noise(self.kernel_, X) + (0 if known is None else known)
         ) / weights
+
+
+class PosteriorMean(NamedTuple):
+    """A mean that is no sum over centres, because it uses monomials or each row's neighbours."""
+
+    process: FittedProcess
+
+    def __call__(self, X: Rows, threads: int) -> Floats:
+        return self.process._means(self.process._context()._replace(threads=threads), X)

@@ -14,6 +14,7 @@ from mercer._estimators.base import KernelLike, all_or_nothing
 from mercer._estimators.classes import AgainstRest, ClassWeight, find_classes, signs_against_rest
 from mercer._estimators.dual_model import DualFunction, DualModel
 from mercer._estimators.features.monomial_form import ExactFeatures, column_offsets, feature_count
+from mercer._estimators.links import Targets
 from mercer._solvers.regression.exact import LostDigitsError, RidgeProblem, solve_ridge
 from mercer._solvers.regression.primal import primal_bytes, qr_bytes, solve_by_qr, solve_primal
 from mercer._solvers.regression.system import RidgeSettings
@@ -199,6 +200,9 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, _Ridge):
             The predictions, in float64.
         """
         return self._values(X)
+
+    def _link(self) -> Targets:
+        return Targets(is_flat=self.dual_coef_.ndim == 1)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

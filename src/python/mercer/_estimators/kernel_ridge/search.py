@@ -15,13 +15,11 @@ from mercer._engine.duplicates import MergedRows, row_keys
 from mercer._engine.threads import thread_count
 from mercer._estimators import fields
 from mercer._estimators.base import KernelEstimator, KernelLike, all_or_nothing
-from mercer._estimators.expansion import Expansion
 from mercer._estimators.kernel_ridge import alpha_search
 from mercer._estimators.kernel_ridge.alpha_search import AlphaResult, AlphaSearch
 from mercer._estimators.kernel_ridge.exact import KernelRidge
 from mercer._estimators.search import cluster, grids
 from mercer._estimators.search.adaptive_grid import search_axis
-from mercer._solvers.regression.design_matrix import BasisExpansion
 from mercer._support.arrays import Floats, MatrixLike, check_targets, check_weights, take_rows
 from mercer._support.memory import memory_budget
 from mercer._support.parameters import check_flag
@@ -161,7 +159,7 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
         del residuals
         self.best_estimator_ = self._estimator(kernel).fit(X, y, sample_weight)
         if len(unused := np.flatnonzero(weights == 0)):  # No fit saw these rows.
-            predictions = self._expansion()(take_rows(rows, unused), threads)
+            predictions = self.best_estimator_._function()(take_rows(rows, unused), threads)
             all_residuals[unused] = targets[unused] - predictions
         self.loo_residuals_ = all_residuals.reshape(y.shape)
         return self
@@ -187,9 +185,6 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
         """
         check_is_fitted(self)
         return self.best_estimator_.predict(X)
-
-    def _expansion(self) -> Expansion | BasisExpansion:
-        return self.best_estimator_._expansion()
 
     def _gammas(self, sample: Sample) -> tuple[Kernel, grids.Axis | None]:
         """Return the kernel, at the middle of the gammas if there are any."""

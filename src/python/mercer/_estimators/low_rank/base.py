@@ -114,7 +114,7 @@ class LowRankModel(RowEstimator):
     def _model(self) -> LinearModel:
         return self._linear
 
-    def _expansion(self) -> BasisExpansion:
+    def _function(self) -> BasisExpansion:
         """Return the fitted function."""
         return BasisExpansion(self._basis, self._model())
 
@@ -170,8 +170,11 @@ class LowRankModel(RowEstimator):
         self._basis = bases.basis_of(transformer, X, threads, as_mapped=as_mapped)
         return DesignMatrix(self._basis, X, threads)
 
+    def _function_rows(self, X: MatrixLike) -> Rows:
+        return self._for_map(X, self._check_queries(X, LAZY_FORMAT))
+
     def _values(self, X: MatrixLike) -> Floats:
         """Return a column for each function."""
-        X = self._for_map(X, self._check_queries(X, LAZY_FORMAT))
+        X = self._function_rows(X)
         with limit_blas(self.n_jobs):  # Another library's transformer may call BLAS.
-            return self._expansion()(X, self._threads())
+            return self._function()(X, self._threads())

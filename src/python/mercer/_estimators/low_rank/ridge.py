@@ -14,6 +14,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from mercer._estimators import fields
 from mercer._estimators.base import all_or_nothing
 from mercer._estimators.features.nystroem import Nystroem
+from mercer._estimators.links import Targets
 from mercer._estimators.low_rank.base import DEFAULT_LANDMARKS, LINEAR, LowRankModel
 from mercer._estimators.low_rank.bases import LandmarkBasis
 from mercer._solvers.regression.design_matrix import DesignMatrix
@@ -70,7 +71,10 @@ class LowRankRegressor(MultiOutputMixin, RegressorMixin, LowRankModel):
             The predictions, in float64.
         """
         values = self._values(X)
-        return values[:, 0] if self._is_flat else values
+        return self._link().predict(values)
+
+    def _link(self) -> Targets:
+        return Targets(self._is_flat)
 
     def _check_examples(self, X: MatrixLike, y: ArrayLike) -> tuple[Rows, Floats]:
         X, y = self._check_training(X, y, form=LAZY_FORMAT, multi_output=True)

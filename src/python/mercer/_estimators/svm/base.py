@@ -264,6 +264,11 @@ class SupportVectorMachine(SolverOptions):
         coef = as_dense(self.dual_coef_).T
         return Expansion(kernel, centres, self.support_, coef, intercept, self._groups())
 
+    def _function_rows(self, X: MatrixLike) -> Rows:
+        if self._takes_any_width:
+            X = match_widths(X, self._kernel, self.support_vectors_, self.n_features_in_)[0]
+        return self._check_queries(X)
+
     def _predict(self, X: MatrixLike, link: Callable[[Floats], Rows] | None = None) -> Any:
         """Return the link applied to the function's values, or their only column without a link."""
         centres = None

@@ -31,7 +31,7 @@ from mercer._estimators.fields import (
 )
 from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.imported import LibsvmOneVsOne
-from mercer._estimators.svm.one_vs_one import OneVsOne, require_few_classes
+from mercer._estimators.svm.one_vs_one import OneVsOne, Votes, require_few_classes
 from mercer._estimators.svm.options import ClassifierOptions
 from mercer._estimators.svm.training_set import TrainingSet
 from mercer._solvers.dual import classification, nu_classification
@@ -96,11 +96,7 @@ class Classifier(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
             With two classes, the shape is (n_samples,), and a positive value favours `classes_[1]`.
             Otherwise there is a column for each class or pair, as `decision_function_shape` says.
         """
-        link = self._link()
-        if link.class_count == 2:
-            return np.asarray(self._predict(X))
-        is_by_pair = self.decision_function_shape == "ovo"
-        return np.asarray(self._predict(X, np.asarray if is_by_pair else link.scores))
+        return np.asarray(self._predict(X, self._link().decision_function))
 
     def predict(self, X: MatrixLike) -> NDArray[Any]:
         """Return the class that wins the most pairs, or with `probability=True` the most probable.
@@ -110,10 +106,7 @@ class Classifier(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
         labels : ndarray of shape (n_samples,)
             A value from `classes_` for each row of X.
         """
-        link = self._link()
-        votes = not (self._wants_probabilities() and len(self.probA_)) or self._always_votes
-        places = self._predict(X, link.most_votes if votes else link.most_probable)
-        return np.asarray(self.classes_[places])
+        return np.asarray(self._predict(X, self._link().predict))
 
     @available_if(ClassifierOptions._has_probabilities)
     def predict_proba(self, X: MatrixLike) -> Floats:
@@ -127,7 +120,7 @@ class Classifier(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
         link = self._link()
         if len(self.probA_) == 0 and len(self.intercept_) > 0:
             raise NotFittedError("predict_proba needs a fit with probability=True.")
-        return np.asarray(self._predict(X, link.probabilities))
+        return np.asarray(self._predict(X, link.predict_proba))
 
     @available_if(ClassifierOptions._has_probabilities)
     def predict_log_proba(self, X: MatrixLike) -> Floats:
@@ -169,7 +162,7 @@ class Classifier(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
         self.probA_, self.probB_ = np.empty(0), np.empty(0)
         super()._keep(data, weights, kernel, origin, problems, solutions)
 
-    def _link(self) -> OneVsOne:
+    def _link(self) -> Votes:
         if not hasattr(self, "classes_"):  # a quick test, since the full check is slow
             check_is_fitted(self, "classes_")
         if len(self.classes_) != len(self.n_support_):
@@ -179,7 +172,9 @@ class Classifier(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
             raise ValueError("probA_ and probB_ must have one value for each pair of classes.")
         parts = len(self.classes_), slopes, offsets, self.break_ties, thread_count(self.n_jobs)
         order = self._label_order
-        return OneVsOne(*parts) if order is None else LibsvmOneVsOne(*parts, order)
+        pairs = OneVsOne(*parts) if order is None else LibsvmOneVsOne(*parts, order)
+        votes = not (self._wants_probabilities() and len(slopes)) or self._always_votes
+        return Votes(self.classes_, pairs, self.decision_function_shape == "ovo", not votes)
 
     @staticmethod
     def _check_saved(state: State, sizes: Sizes) -> None:

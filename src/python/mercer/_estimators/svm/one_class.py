@@ -6,8 +6,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
+from sklearn.utils.validation import check_is_fitted
 
 from mercer._estimators.base import all_or_nothing
+from mercer._estimators.links import Inliers
 from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._solvers.dual import one_class
 from mercer._support.arrays import Floats, Indices, MatrixLike, check_weights
@@ -68,8 +70,12 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
 
     def score_samples(self, X: MatrixLike) -> Floats:
         """Return the decision function without its offset. A lower value is more unusual."""
-        return np.asarray(self._predict(X) + self.offset_)
+        return np.asarray(self._predict(X, self._link().score_samples))
 
     def predict(self, X: MatrixLike) -> Indices:
         """Return 1 for each inlier, and −1 for each outlier."""
-        return np.where(self._predict(X) < 0, -1, 1)
+        return np.asarray(self._predict(X, self._link().predict))
+
+    def _link(self) -> Inliers:
+        check_is_fitted(self)
+        return Inliers(self.offset_[0])

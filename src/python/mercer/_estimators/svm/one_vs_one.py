@@ -10,6 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from mercer._engine import loops
+from mercer._estimators.links import Labels
 from mercer._support.arrays import Floats, Indices, read_only
 from mercer._support.memory import require_room
 
@@ -46,6 +47,31 @@ class OneVsOne:
     def probabilities(self, decisions: Floats) -> Floats:
         slopes = -self.slopes if self.class_count == 2 else self.slopes
         return loops.couple(decisions, slopes, self.offsets, self.class_count, self.threads)
+
+
+@dataclass
+class Votes(Labels):
+    """The link of an SVM classifier. It has probabilities only if the pairs have sigmoids."""
+
+    pairs: OneVsOne
+    is_by_pair: bool  # whether `decision_function` has a column for each pair, and not each class
+    is_by_probability: bool  # whether the label is the most probable class
+
+    def places(self, values: Floats) -> Indices:
+        return (self.pairs.most_probable if self.is_by_probability else self.pairs.most_votes)(
+            values
+        )
+
+    def decision_function(self, values: Floats) -> Floats:
+        if self.pairs.class_count == 2:
+            return values[:, 0]
+        return values if self.is_by_pair else self.pairs.scores(values)
+
+    def predict_proba(self, values: Floats) -> Floats:
+        return self.pairs.probabilities(values)
+
+    def predict_log_proba(self, values: Floats) -> Floats:
+        return np.log(self.predict_proba(values))
 
 
 def require_few_classes(count: int, rows: int) -> None:

@@ -15,6 +15,7 @@ from mercer._estimators import fields
 from mercer._estimators.base import all_or_nothing
 from mercer._estimators.centring import along_origin, kernel_around
 from mercer._estimators.expansion import Expansion
+from mercer._estimators.links import Quantiles
 from mercer._estimators.svm.base import require_precision
 from mercer._estimators.svm.options import SolverOptions
 from mercer._estimators.svm.training_set import TrainingSet
@@ -28,7 +29,7 @@ from mercer._support.arrays import (
     read_only,
 )
 from mercer._support.derived import Derived
-from mercer._support.parameters import Message, check_flag, check_level, check_positive
+from mercer._support.parameters import check_flag, check_level, check_positive
 from mercer._support.progress import progress_bar
 from mercer.kernels import Linear
 from mercer.kernels._named import rows_are_features
@@ -159,8 +160,8 @@ class KernelQuantileRegressor(RegressorMixin, SolverOptions):
         ndarray of shape (n_queries,) or (n_queries, n_quantiles)
             There is a column for each quantile if `quantile` is a list.
         """
-        values = self._quantiles_of(X)
-        return values[:, 0] if self._is_flat else values
+        values = self._values(X)
+        return self._link().predict(values)
 
     def predict_interval(self, X: MatrixLike, level: float = 0.9) -> Floats:
         """Return the interval between the quantiles (1 − level) / 2 and (1 + level) / 2.
@@ -177,17 +178,8 @@ class KernelQuantileRegressor(RegressorMixin, SolverOptions):
         ndarray of shape (n_queries, 2)
             The lower and the upper end.
         """
-        check_is_fitted(self)
-        ends = 0.5 + check_level("level", level) * np.array([-0.5, 0.5])
-        distances = np.abs(self.quantiles_[:, None] - ends)
-        if distances.min(axis=0).max() > 1e-9:
-            fitted = ", ".join(f"{each:g}" for each in self.quantiles_)
-            problem = (
-                f"An interval of {level:g} needs the quantiles {ends[0]:g} and {ends[1]:g}, but "
-                f"the model has {fitted}."
-            )
-            raise ValueError(Message(problem, quantile="fit it with both in {}"))
-        return self._quantiles_of(X)[:, distances.argmin(axis=0)]
+        values = self._values(X)
+        return self._link().predict_interval(values, level)
 
     def score(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return D², the share of a constant's pinball loss that the model removes.
@@ -199,12 +191,15 @@ class KernelQuantileRegressor(RegressorMixin, SolverOptions):
         return float(np.mean(scores))
 
     def _quantiles_of(self, X: MatrixLike) -> Floats:
+        values = self._values(X)
+        return self._link().columns(values)
+
+    def _values(self, X: MatrixLike) -> Floats:
         X = self._check_queries(X)
-        values = self._function()(X, thread_count(self.n_jobs))
-        if np.shape(self.quantiles_) != values.shape[1:]:
-            raise ValueError(f"quantiles_ does not match the model's {values.shape[1]} functions.")
-        values.sort(axis=1)
-        return values[:, self.quantiles_.argsort().argsort()]
+        return self._function()(X, thread_count(self.n_jobs))
+
+    def _link(self) -> Quantiles:
+        return Quantiles(self._is_flat, quantiles=self.quantiles_)
 
     def _at_origin(self) -> Floats:
         """Return what centring the kernel adds to each intercept."""

@@ -9,6 +9,7 @@ from sklearn.base import RegressorMixin
 
 from mercer._engine.dual import DualProblem
 from mercer._estimators.base import all_or_nothing
+from mercer._estimators.links import Targets
 from mercer._estimators.svm.base import SupportVectorMachine
 from mercer._estimators.svm.training_set import TrainingSet
 from mercer._solvers.dual import nu_regression, regression
@@ -43,6 +44,9 @@ class Regressor(RegressorMixin, SupportVectorMachine):
     def predict(self, X: MatrixLike) -> Floats:
         """Return the value of the fitted function at each row of X."""
         return np.asarray(self._predict(X))
+
+    def _link(self) -> Targets:
+        return Targets()
 
     def _training_set(self, X: Rows, y: Any, sample_weight: ArrayLike | None) -> TrainingSet:
         return self._merged(X, check_weights(sample_weight, len(y)), targets=check_targets(y))

@@ -20,7 +20,7 @@ from mercer._support.derived import Derived
 from mercer._support.parameters import check_positive
 from mercer._tables.auto.copies import Copies, copies_of, merged_weights
 from mercer._tables.auto.importances import importances
-from mercer._tables.auto.predictor import PREDICTOR
+from mercer._tables.auto.predictor import PREDICTOR, Predictor
 from mercer._tables.raw import RawTable
 from mercer._tables.table_encoder import Columns, TableEncoder
 
@@ -118,7 +118,7 @@ class AutoModel(RowEstimator):
 
         def as_queries() -> Values:
             """A training row's target means come from other rows, so copies differ in them."""
-            return self._encoded(X) if "target" in encoder._roles else encoded
+            return self._function_rows(X) if "target" in encoder._roles else encoded
 
         self._n_rows, self._copies = np.count_nonzero(weights), None
         merged = merged_weights(as_queries(), y, classes, weights, encoder._sources, threads)
@@ -157,10 +157,14 @@ class AutoModel(RowEstimator):
             )
         return _narrowed(encoded)
 
-    def _encoded(self, X: MatrixLike) -> Values:
+    def _function_rows(self, X: MatrixLike) -> Values:
         check_is_fitted(self)
         self._require_dense(X)
         return _narrowed(self.encoder_.transform(X))
+
+    def _function(self) -> Predictor:
+        predictor: Predictor = self._predictor
+        return predictor
 
     def _require_dense(self, X: MatrixLike) -> None:
         if is_sparse(X):

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import entr, softmax
+from scipy.special import entr
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import assert_all_finite, column_or_1d
 
@@ -15,6 +15,7 @@ from mercer._estimators import fields
 from mercer._estimators.base import all_or_nothing
 from mercer._estimators.classes import find_classes
 from mercer._estimators.fields import Sizes, State, require
+from mercer._estimators.links import Softmax, Targets
 from mercer._solvers.learnt.blending import log_loss
 from mercer._solvers.learnt.ensemble import PLANS, fit_ensemble
 from mercer._solvers.learnt.intervals import Ratios, fit_intervals, with_predictions
@@ -154,8 +155,9 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         ndarray of shape (n_queries, n_classes)
             A column for each of `classes_`.
         """
-        encoded = self._encoded(X)
-        chances: Floats = softmax(self._predictor(encoded, thread_count(self.n_jobs)), axis=1)
+        encoded = self._function_rows(X)
+        scores = self._predictor(encoded, thread_count(self.n_jobs))
+        chances = self._link().predict_proba(scores)
         if self._copies is not None:
             # Each copy is one vote for its label, and the model has one more.
             rows, places = self._copies.find(encoded)
@@ -167,6 +169,9 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         """Return the most probable class of each row of the raw table X."""
         places = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[places])
+
+    def _link(self) -> Softmax:
+        return Softmax(self.classes_)
 
     @staticmethod
     def _check_saved(state: State, sizes: Sizes) -> None:
@@ -244,8 +249,8 @@ class AutoRegressor(RegressorMixin, AutoModel):
 
     def predict(self, X: MatrixLike) -> Floats:
         """Return the expected target of each row of the raw table X."""
-        encoded = self._encoded(X)
-        values = self._in_units(self._predictor(encoded, thread_count(self.n_jobs)))[:, 0]
+        encoded = self._function_rows(X)
+        values = self._link().predict(self._predictor(encoded, thread_count(self.n_jobs)))
         return self._with_copies(encoded, values)
 
     def predict_interval(self, X: MatrixLike, level: float = 0.9) -> Floats:
@@ -264,17 +269,17 @@ class AutoRegressor(RegressorMixin, AutoModel):
             The lower and the upper end. The interval always holds the result of `predict`.
         """
         check_level("level", level)
-        encoded, threads = self._encoded(X), thread_count(self.n_jobs)
+        encoded, threads = self._function_rows(X), thread_count(self.n_jobs)
         scores = self._predictor(encoded, threads)
         rows = with_predictions(encoded, scores, self._ratios.edges)
         sizes = self._ratios.sizes(self._error_roots(rows, threads))
-        low, high = self._in_units(scores + sizes * self._ratios.ends(level)).T
-        middle = self._with_copies(encoded, self._in_units(scores)[:, 0])
+        low, high = self._link().columns(scores + sizes * self._ratios.ends(level)).T
+        middle = self._with_copies(encoded, self._link().predict(scores))
         return np.column_stack([np.minimum(low, middle), np.maximum(high, middle)])
 
-    def _in_units(self, scores: Floats) -> Floats:
-        values = self._coding.decode(scores)
-        return np.maximum(values, 0) if self._is_never_negative else values
+    def _link(self) -> Targets:
+        floor = 0.0 if self._is_never_negative else -math.inf
+        return Targets(scale=self._coding.scale, offset=float(self._coding.mean[0]), floor=floor)
 
     def _with_copies(self, encoded: Values, values: Floats) -> Floats:
         if self._copies is not None:
