@@ -158,7 +158,8 @@ def run_section(section: str, options: argparse.Namespace) -> Iterator[Table]:
         every = [*workloads.SUITE, "a9a-hard", "fashion"] if real else [*workloads.GENERATED]
         return conditions.compare_resources(options.workloads or every, stopwatch)
     if section == "latency":
-        return conditions.compare_latency((20, 128, 784), 500 if real else 50)
+        shapes = (200, 20), (2000, 20), (2000, 128), (2000, 784)
+        return conditions.compare_latency(shapes, 500 if real else 50)
     if section == "rates":
         return conditions.compare_rates(7680 if real else 2048, (128, 256, 784), stopwatch)
     if section == "sweep":

@@ -16,7 +16,6 @@ from bench.workloads import CACHE_MB, SVM_WORKLOADS, generate_classes
 from mercer import Gram
 from mercer.kernels import RBF
 
-SUPPORT_VECTORS = 2000
 TURNS = 5
 
 
@@ -50,28 +49,29 @@ def compare_resources(names: Iterable[str], stopwatch: Stopwatch) -> Iterator[Ta
     yield table
 
 
-def time_one_row(features: int, calls: int) -> list[float]:
+def time_one_row(centres: int, features: int, calls: int) -> list[float]:
     """The libraries take turns. With so small a C, every training row is a support vector."""
-    data = generate_classes(2 * SUPPORT_VECTORS, features, 2)
-    rows = np.concatenate([np.flatnonzero(data.y == k)[: SUPPORT_VECTORS // 2] for k in (0, 1)])
+    data = generate_classes(2 * centres, features, 2)
+    rows = np.concatenate([np.flatnonzero(data.y == k)[: centres // 2] for k in (0, 1)])
     timers = []
     for library in ("mercer", "scikit-learn"):
         model = machine_of(library, Problem(False, {"C": 1e-3})).fit(data.X[rows], data.y[rows])
-        assert len(model.support_) == SUPPORT_VECTORS
+        assert len(model.support_) == centres
         names = {"model": model, "row": data.X_test[:1]}
         timers.append(timeit.Timer("model.predict(row)", globals=names))
     turns = [[timer.timeit(calls) / calls for timer in timers] for _ in range(TURNS)]
     return [statistics.median(times) for times in zip(*turns, strict=True)]
 
 
-def compare_latency(widths: Iterable[int], calls: int) -> Iterator[Table]:
+def compare_latency(shapes: Iterable[tuple[int, int]], calls: int) -> Iterator[Table]:
     table = Table(
-        f"Predicting one row with {SUPPORT_VECTORS:,} support vectors",
-        {"features": ">8", "µs": ">7.0f", "scikit-learn µs": ">15.0f", "ratio": ">6.1f"},
+        "Predicting one row",
+        {"support vectors": ">15,", "features": ">8"}
+        | {"µs": ">7.0f", "scikit-learn µs": ">15.0f", "ratio": ">6.1f"},
     )
-    for features in widths:
-        ours, theirs = in_own_process(time_one_row, features, calls)
-        table.add(features, 1e6 * ours, 1e6 * theirs, theirs / ours)
+    for centres, features in shapes:
+        ours, theirs = in_own_process(time_one_row, centres, features, calls)
+        table.add(centres, features, 1e6 * ours, 1e6 * theirs, theirs / ours)
     yield table
 
 

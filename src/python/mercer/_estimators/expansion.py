@@ -107,6 +107,8 @@ class Expansion:
             values += self.intercept
             return convert(values)
 
+        if X.shape[0] == 1:  # Planning the batches would take as long as this row.
+            return np.asarray(evaluate(slice(1), X))
         program = self.kernel._program()
         workspace = self.linear.workspace if self.linear else 0
         workspace += program.workspace(X.shape[1]) if program else 0

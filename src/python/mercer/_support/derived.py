@@ -1,6 +1,7 @@
 """A cache for a value that is made from fitted attributes."""
 
 from collections.abc import Callable
+from operator import is_
 from typing import Generic, Self, TypeVar
 
 Value = TypeVar("Value")
@@ -25,9 +26,7 @@ class Derived(Generic[Value]):
     def known(self, inputs: tuple[object, ...]) -> Value | None:
         """Return the value if it was made from these same objects, or else None."""
         entry = self._entry
-        if entry is None or any(old is not new for old, new in zip(entry[0], inputs, strict=True)):
-            return None
-        return entry[1]
+        return entry[1] if entry is not None and all(map(is_, entry[0], inputs)) else None
 
     def __reduce__(self) -> tuple[type[Self], tuple[()]]:
         return type(self), ()

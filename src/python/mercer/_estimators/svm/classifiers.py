@@ -14,7 +14,6 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from mercer._engine.dual import DualProblem, DualProblems, DualSolutions
-from mercer._engine.threads import thread_count
 from mercer._estimators.base import all_or_nothing
 from mercer._estimators.classes import find_classes
 from mercer._estimators.fields import (
@@ -170,7 +169,7 @@ class Classifier(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
         slopes, offsets = self.probA_, self.probB_
         if np.shape(slopes) != np.shape(offsets) or len(slopes) not in (0, len(self.intercept_)):
             raise ValueError("probA_ and probB_ must have one value for each pair of classes.")
-        parts = len(self.classes_), slopes, offsets, self.break_ties, thread_count(self.n_jobs)
+        parts = len(self.classes_), slopes, offsets, self.break_ties, self.n_jobs
         order = self._label_order
         pairs = OneVsOne(*parts) if order is None else LibsvmOneVsOne(*parts, order)
         votes = not (self._wants_probabilities() and len(slopes)) or self._always_votes

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from mercer._engine import loops
 from mercer._estimators.svm.one_vs_one import OneVsOne, pair_numbers
 from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, as_dense, check_rows
 from mercer.kernels import Kernel
@@ -47,7 +46,7 @@ class LibsvmOneVsOne(OneVsOne):
             return super().probabilities(decisions)
         pairs, signs = reordered_pairs(self.order)
         decisions, offsets = decisions.take(pairs, axis=1) * signs, self.offsets[pairs] * signs
-        found = loops.couple(decisions, self.slopes[pairs], offsets, self.class_count, self.threads)
+        found = self._couple(decisions, self.slopes[pairs], offsets)
         return found.take(np.argsort(self.order), axis=1)
 
 

@@ -10,6 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from mercer._engine import loops
+from mercer._engine.threads import thread_count
 from mercer._estimators.links import Labels
 from mercer._support.arrays import Floats, Indices, read_only
 from mercer._support.memory import require_room
@@ -26,7 +27,7 @@ class OneVsOne:
     slopes: Floats
     offsets: Floats
     break_ties: bool
-    threads: int
+    n_jobs: int | None
 
     def scores(self, decisions: Floats) -> Floats:
         """Return each class's votes, plus a fraction that orders the tied classes."""
@@ -46,7 +47,10 @@ class OneVsOne:
 
     def probabilities(self, decisions: Floats) -> Floats:
         slopes = -self.slopes if self.class_count == 2 else self.slopes
-        return loops.couple(decisions, slopes, self.offsets, self.class_count, self.threads)
+        return self._couple(decisions, slopes, self.offsets)
+
+    def _couple(self, decisions: Floats, slopes: Floats, offsets: Floats) -> Floats:
+        return loops.couple(decisions, slopes, offsets, self.class_count, thread_count(self.n_jobs))
 
 
 @dataclass
