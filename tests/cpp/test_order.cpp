@@ -24,7 +24,7 @@ TEST_CASE("a partition puts each point in one of its compact blocks") {
   const Job job(2, [] {});
   const std::vector<Index> all = all_indices(kCount);
   Coordinates cube(kCount, 3);
-  std::mt19937 random(0);
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): a test must repeat
   std::generate_n(cube.of(0), 3 * kCount,
                   [&] { return std::uniform_real_distribution<float>()(random); });
   const Tree tree = spatial_tree(cube, kCount, 128, job);
