@@ -34,7 +34,9 @@ from samples import thinned
 pytestmark = pytest.mark.every_isa
 
 EXPORTED = [getattr(kernels, name) for name in kernels.__all__]
-LEAVES = [kind() for kind in EXPORTED if issubclass(kind, LeafKernel)]
+LEAVES = [
+    kind() for kind in EXPORTED if issubclass(kind, LeafKernel) and kind._row_kind == "vectors"
+]
 
 MIX = [[0.5, -1], [0.25, 0.75], [0, 0.5]]
 WARP = Warp(knots=[[-1, 0.1, 2], [0.5], [-3, 0.3]], values=[[-2, 0, 0.5], [1], [0, 1]])
@@ -172,7 +174,9 @@ def test_every_kernel_class_is_exported():
     concrete = {
         kind
         for kind in descendants(LeafKernel)
-        if kind.__module__.startswith("mercer.") and kind._leaf is not LeafKernel._leaf
+        if kind.__module__.startswith("mercer.")
+        and kind._leaf is not LeafKernel._leaf
+        and kind._row_kind == "vectors"
     }
     assert concrete == {type(kernel) for kernel in LEAVES}
 

@@ -10,8 +10,8 @@ from scipy import sparse
 from mercer._engine.gram import Against, Gram
 from mercer._engine.native import core, native_input
 from mercer._engine.program import Leaf, Space, Steps, leaves_of
-from mercer._engine.transforms import Chain, TransformedRows, only_selects
-from mercer._support.arrays import Floats, Indices, Rows, is_sparse, read_only, take_rows
+from mercer._engine.transforms import Chain, Learnt, TransformedRows, only_selects
+from mercer._support.arrays import Floats, Indices, Rows, is_sparse, read_only, row_width, take_rows
 
 
 def column_moments(X: Rows, rows: Indices, weights: Floats) -> tuple[Indices, Floats, Floats]:
@@ -51,7 +51,9 @@ class Program:
         )
         self._non_negative = {leaf.space for leaf in leaves if leaf.metric == "chi2"}
         # If the kernel is a sum of dot products, each term is (space, is centred, factor).
-        self._constant, self.linear_terms = self._native.linear_form() or (0.0, [])
+        # Features that are learnt from the centres, as substrings are, cannot describe other rows.
+        learns = any(each.learns for space in spaces for each in space.transforms)
+        self._constant, self.linear_terms = (not learns and self._native.linear_form()) or (0.0, [])
         self.is_linear = bool(self.linear_terms) and all(t[2] >= 0 for t in self.linear_terms)
         self.only_selects = all(only_selects(space.transforms) for space in spaces)
         self._origin: list[core.Points] = []
@@ -72,15 +74,18 @@ class Program:
         threads: int,
         rows: Indices | None = None,
         anchors: Sequence[core.Points] = (),
+        learnt: Learnt | None = None,
     ) -> list[core.Points]:
         """Return the rows in each space. With `anchors`, they can be compared with those points."""
         anchors, points = self._origin or anchors, []
         if rows is not None and not self.only_selects and 2 * len(rows) < X.shape[0]:
             X, rows = take_rows(X, rows), None
-        transformed = TransformedRows(X, threads)
+        transformed = TransformedRows(X, threads, learnt)
         for index, space in enumerate(self._spaces):
-            space.require_width(X.shape[1])
+            space.require_width(row_width(X))
             selected = transformed.after(space.transforms)
+            if selected.dtype == object:  # only a constant leaf sees such rows
+                selected = np.zeros((len(selected), 1))
             if space in self._non_negative and X.shape[0] and (lowest := selected.min()) < 0:
                 raise ValueError(f"Negative values in data passed to a chi² kernel: {lowest:g}.")
             points.append(_points(space, selected, rows, anchors[index] if anchors else None))
@@ -91,17 +96,18 @@ class Program:
         return Gram(core.Gram.computed(self._native, points, points), threads)
 
     def against(self, centres: Rows, threads: int = 1) -> Against:
-        anchors = self.points(centres, threads)
+        learnt: Learnt = {}
+        anchors = self.points(centres, threads, learnt=learnt)
 
         def gram(X: Rows, threads: int) -> Gram:
-            points = self.points(X, threads, None, anchors)
+            points = self.points(X, threads, None, anchors, learnt)
             return Gram(core.Gram.computed(self._native, anchors, points), threads)
 
         return gram
 
     def between(self, X: Rows, Y: Rows, threads: int) -> Gram:
-        if X.shape[1] != Y.shape[1]:
-            raise ValueError(f"X has {X.shape[1]} features, but Y has {Y.shape[1]}.")
+        if row_width(X) != row_width(Y):
+            raise ValueError(f"X has {row_width(X)} features, but Y has {row_width(Y)}.")
         # The centres choose the layout, and a sparse side must not be made dense.
         if is_sparse(Y) and not is_sparse(X):
             return self.against(Y, threads)(X, threads).T

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from mercer._engine.native import core, native_input
 from mercer._support.arrays import Floats, Indices, Rows, is_float_table
+from mercer._support.readings import as_text, cell_kinds, columns_of
 
 
 def row_keys(targets: Floats, threads: int) -> Floats:
@@ -23,16 +24,35 @@ def row_keys(targets: Floats, threads: int) -> Floats:
     return keys
 
 
+def comparable_rows(X: Rows | None, rows: Indices) -> Rows | None:
+    """Return a table of floats in which any of these rows are equal if they are in X, or None."""
+    if X is None or is_float_table(X):
+        return X
+    if (kinds := cell_kinds(X)) is None:
+        return None
+    table = np.zeros((len(X), len(kinds)))
+    for at, (kind, cells) in enumerate(zip(kinds, columns_of(X[rows]), strict=True)):
+        if kind == "series":
+            cells = [(len(each), (each + 0).tobytes()) for each in cells]  # −0.0 becomes 0.0
+        elif kind == "strings":
+            cells = list(map(as_text, cells))
+        if kind != "vectors":  # a rank does not depend on the rows' order
+            ranks = {cell: rank for rank, cell in enumerate(sorted(set(cells)))}
+            cells = [ranks[cell] for cell in cells]
+        table[rows, at] = cells
+    return table
+
+
 class MergedRows:
     """The rows of positive weight, sorted by target, and merged where features and target agree.
 
-    If X is None or is not a table of floats, the rows are only sorted. `rows` holds the number of
-    one copy of each merged row, and `weights` holds the total weight of its copies.
+    If X is None, or holds more than floats, strings and series, the rows are only sorted. `rows`
+    holds the number of one copy of each merged row, and `weights` the total weight of its copies.
     """
 
     def __init__(self, X: Rows | None, targets: Floats, weights: Floats, threads: int) -> None:
         rows = np.flatnonzero(weights)
-        if X is None or not is_float_table(X):
+        if (X := comparable_rows(X, rows)) is None:
             self._order = rows[np.argsort(targets[rows], kind="stable")]
             self._starts = np.arange(len(rows))
         else:

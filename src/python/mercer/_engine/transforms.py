@@ -16,12 +16,16 @@ from mercer._engine.native import core, native_input
 from mercer._support.arrays import Floats, Indices, Rows, as_dense, is_sparse, read_only
 from mercer._support.columns import require_columns, take_columns
 from mercer._support.memory import require_room
+from mercer._support.readings import unboxed_columns
 
 
 class Transform:
     """An immutable function of a row. Two are equal if they hold the same numbers."""
 
     _digest: bytes
+
+    # If this is True, the meaning of the outputs depends on the rows. See `_learn`.
+    learns = False
 
     def _freeze(self, **arrays: NDArray[Any]) -> None:
         """Keep these arrays, which nothing else may refer to, as attributes."""
@@ -48,6 +52,10 @@ class Transform:
         """Return the results for checked rows."""
         raise NotImplementedError
 
+    def _learn(self, X: Rows) -> tuple[Rows, "Transform"]:
+        """Return the results, and the transform for other rows that are compared with these."""
+        raise NotImplementedError
+
     def _backward(self, X: Rows, by_outputs: Floats, threads: int) -> Floats:
         """Turn the slopes of a sum by the results for X into its slopes by X."""
         raise NotImplementedError
@@ -55,6 +63,8 @@ class Transform:
 
 # Transforms in the order in which they are applied.
 Chain: TypeAlias = tuple[Transform, ...]
+# What takes the place of a chain's last transform, once that has learnt from some rows.
+Learnt: TypeAlias = dict[Chain, Transform]
 
 
 class Selection(Transform):
@@ -193,15 +203,22 @@ def only_selects(chain: Chain) -> bool:
 
 
 class TransformedRows:
-    """Some rows after any chain. Chains that begin alike share that work."""
+    """Some rows after any chain. Chains that begin alike share that work.
 
-    def __init__(self, X: Rows, threads: int) -> None:
+    Rows that are compared with each other share one `learnt`, which the first of them fill.
+    """
+
+    def __init__(self, X: Rows, threads: int, learnt: Learnt | None = None) -> None:
         self._results: dict[Chain, Rows] = {(): X}
-        self._threads = threads
+        self._threads, self._learnt = threads, {} if learnt is None else learnt
 
     def after(self, chain: Chain) -> Rows:
         if chain not in self._results:
-            self._results[chain] = chain[-1]._apply(self.after(chain[:-1]), self._threads)
+            X, last = self.after(chain[:-1]), self._learnt.get(chain, chain[-1])
+            if last.learns:
+                self._results[chain], self._learnt[chain] = last._learn(X)
+            else:
+                self._results[chain] = unboxed_columns(last._apply(X, self._threads))
         return self._results[chain]
 
     def backward(self, chain: Chain, slopes: Floats) -> Floats:

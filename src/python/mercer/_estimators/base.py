@@ -19,15 +19,18 @@ from mercer._support.arrays import (
     Rows,
     canonical_if_sparse,
     check_rows,
+    column_names,
     is_clean,
     is_clean_target,
     require_known_targets,
     without_padding,
 )
 from mercer._support.memory import out_of_memory
-from mercer._support.objects import holds_objects, object_rows
+from mercer._support.objects import holds_objects
 from mercer._support.raw_columns import naming_raw_columns
+from mercer._support.readings import has_text
 from mercer.kernels import Custom, Kernel
+from mercer.kernels._base import special_rows
 from mercer.kernels._custom import RowByRow, as_kernel
 from mercer.kernels._gamma import Sample
 from mercer.kernels._named import named_kernel, rows_are_features
@@ -93,12 +96,17 @@ class RowEstimator(BaseEstimator):
     def _check_saved(state: State, sizes: Sizes) -> None:
         """Raise a ValueError unless the saved fields, each already checked, agree."""
 
-    def _takes_objects(self) -> bool:
-        """Return whether the kernel can read rows that are not a table of floats."""
+    def _readers(self) -> list[Kernel]:
+        """Return the kernels that read the rows, or none if those must be a table of numbers."""
         raise NotImplementedError
 
+    def _takes_objects(self) -> bool:
+        """Return whether the kernel can read rows that are not a table of floats."""
+        return any(each._takes_objects() for each in self._readers())
+
     def _object_rows(self, X: MatrixLike) -> Rows | None:
-        return object_rows(X, as_objects=self._has_object_rows) if self._takes_objects() else None
+        names = getattr(self, "feature_names_in_", None)
+        return special_rows(self._readers(), X, names, as_objects=self._has_object_rows)
 
     def _check_training(
         self,
@@ -109,10 +117,10 @@ class RowEstimator(BaseEstimator):
         multi_output: bool = False,
     ) -> Any:
         """Return the checked X, and y too if it is given. Record the features of X."""
-        rows = object_rows(X) if self._takes_objects() else None
+        rows = special_rows(self._readers(), X, column_names(X))
         self._has_object_rows = rows is not None and holds_objects(rows)
         has_targets = not (isinstance(y, str) and y == "no_validation")
-        if is_clean(X) and (not has_targets or is_clean_target(y, len(X))):
+        if rows is None and is_clean(X) and (not has_targets or is_clean_target(y, len(X))):
             self.n_features_in_ = X.shape[1]
             self.__dict__.pop("feature_names_in_", None)
             return (X, y) if has_targets else X
@@ -141,6 +149,9 @@ class RowEstimator(BaseEstimator):
         if is_clean(X) and X.shape[1] == width and "feature_names_in_" not in self.__dict__:
             return X
         check_is_fitted(self)
+        # The columns are read by position, so a frame's names are checked first.
+        if "feature_names_in_" in self.__dict__ and column_names(X) is not None and has_text(X):
+            validate_data(self, X, reset=False, skip_check_array=True)
         rows = self._object_rows(X)
         if rows is None:
             with naming_raw_columns(X):
@@ -192,10 +203,10 @@ class KernelEstimator(RowEstimator):
     def _has_kernel(self, name: str) -> bool:
         return isinstance(self.kernel, str) and self.kernel == name
 
-    def _takes_objects(self) -> bool:
+    def _readers(self) -> list[Kernel]:
         if isinstance(kernel := translated(self.kernel), Kernel):
-            return kernel._takes_objects()
-        return callable(self.kernel) and not hasattr(self, "kernel_params")
+            return [kernel]
+        return [Custom(kernel)] if callable(kernel) and not hasattr(self, "kernel_params") else []
 
     def _resolve_kernel(self, sample: Sample) -> Kernel:
         """Return the kernel object that the arguments describe for these training rows."""

@@ -112,7 +112,7 @@ def centre_linear_terms(kernel: Kernel, origin: Rows | None = None) -> Kernel:
 def linear_terms(kernel: Kernel) -> Kernel | None:
     """Return the sum of a native kernel's linear terms, or None if centring would change none."""
     steps = kernel._steps() or []
-    if centred(steps) == list(steps):
+    if centred(steps) == list(steps) or kernel._reads_sequences():  # an origin is a row of numbers
         return None
     terms = [term for term in _terms(steps) if _is_linear(term)]
     return ProgramKernel(_sum_of(terms)) if terms else None

@@ -21,6 +21,7 @@ from mercer._support.arrays import (
     canonical_if_sparse,
     is_sparse,
     read_only,
+    row_width,
 )
 from mercer._support.memory import require_room
 from mercer.kernels import Kernel, Linear
@@ -111,7 +112,7 @@ class Expansion:
             return np.asarray(evaluate(slice(1), X))
         program = self.kernel._program()
         workspace = self.linear.workspace if self.linear else 0
-        workspace += program.workspace(X.shape[1]) if program else 0
+        workspace += program.workspace(row_width(X)) if program else 0
         return np.asarray(map_batches(evaluate, X, count + workspace))
 
     def _sums(self, gram: Gram, float32_limit: float) -> Floats:

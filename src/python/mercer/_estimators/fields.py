@@ -26,6 +26,8 @@ from scipy import sparse
 from mercer._engine.program import Leaf
 from mercer._support.arrays import read_only
 from mercer._support.derived import Derived
+from mercer._support.readings import cell_kinds, columns_of, reads_whole_sequences
+from mercer._support.sequences import check_series
 from mercer.kernels import Kernel
 from mercer.kernels._custom import Precomputed
 
@@ -220,16 +222,41 @@ class FittedKernel(Field):
         require(isinstance(value, Kernel), "it is not a kernel")
         if isinstance(value, Precomputed):
             sizes["stored rows"] = sizes["features"]
+        if "features" not in sizes:
+            require(reads_whole_sequences(value._readings()), "n_features_in_ is missing")
         for step in value._steps() or ():
             if isinstance(step, Leaf):
-                step.space.require_width(sizes["features"])
+                step.space.require_width(sizes.get("features", 1))
+        for kind, columns, *_ in value._readings() if value._reads_sequences() else ():
+            if kind == "strings":
+                sizes[f"strings in {columns[0] % sizes['features'] if columns else 0}"] = 1
 
 
-class Centres(Reals):
-    """The training rows that a model keeps. With a precomputed kernel, the array is empty."""
+class StoredRows(Reals):
+    """Checked rows, which may hold strings and series. A kernel's field must come before it."""
 
     def __init__(self, count: str) -> None:
         super().__init__(count, "features", may_be_sparse=True)
+        self._count = count
+
+    def check(self, value: Any, sizes: Sizes) -> None:
+        texts = {key for key in sizes if key.startswith("strings in ")}
+        if (kinds := cell_kinds(value)) is None:
+            require("features" in sizes and not texts, "it holds no strings or series")
+            return super().check(value, sizes)
+        Array(self._count, *["features"] * ("features" in sizes)).check(value, sizes)
+        found = {f"strings in {at}" for at, kind in enumerate(kinds) if kind == "strings"}
+        require(found == texts or not len(value), "its strings are not where the kernel reads them")
+        for kind, cells in zip(kinds, columns_of(value), strict=True):
+            if kind == "series":
+                check_series(cells, "it")
+            elif kind == "vectors":
+                self._check_values(cells.astype(np.float64), sizes)
+        return None
+
+
+class Centres(StoredRows):
+    """The training rows that a model keeps. With a precomputed kernel, the array is empty."""
 
     def check(self, value: Any, sizes: Sizes) -> None:
         (Reals(0, 0).check if "stored rows" in sizes else super().check)(value, sizes)
@@ -244,7 +271,7 @@ class Part(Instance):
 
     def check(self, value: Any, sizes: Sizes) -> None:
         super().check(value, sizes)
-        found, expected = getattr(value, "n_features_in_", None), sizes[self._inputs]
+        found, expected = getattr(value, "n_features_in_", None), sizes.get(self._inputs)
         require(found == expected, f"it is fitted on {found} features, not {expected}")
 
 
@@ -322,7 +349,7 @@ class Remembered(Maybe):
 
 
 INPUTS: Fields = {
-    "n_features_in_": Count("features"),
+    "n_features_in_": Sometimes(Count("features")),  # a string or a series has no features
     "feature_names_in_": Sometimes(Names("features")),
 }
 KERNEL: Fields = {**INPUTS, "kernel": FittedKernel(), "packed": CACHE}

@@ -116,6 +116,11 @@ class KernelLearner(RowEstimator):
         self : object
             The fitted learner.
         """
+        if isinstance(self.base, Kernel) and self.base._reads_sequences():
+            raise ValueError(
+                f"KernelLearner transforms rows of numbers, so its base cannot be {self.base!r}. "
+                "A Gaussian process or MKLRegressor learns the weights of such kernels."
+            )
         X, y = self._check_training(X, y)
         recipe, threads = self._recipe(), thread_count(self.n_jobs)
         limit = MAX_COLUMNS if self.method == "rfm" else _MAX_COLUMNS
@@ -141,8 +146,8 @@ class KernelLearner(RowEstimator):
         tags.input_tags.sparse = tags.target_tags.required = True
         return tags
 
-    def _takes_objects(self) -> bool:
-        return False
+    def _readers(self) -> list[Kernel]:
+        return []
 
     def _recipe(self) -> Recipe | FeatureMachine:
         method = check_choice("method", self.method, (*_OBJECTIVES, "rfm"))

@@ -89,9 +89,9 @@ class _MultipleKernels(RowEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _takes_objects(self) -> bool:
+    def _readers(self) -> list[Kernel]:
         given = self.kernels if isinstance(self.kernels, list | tuple) else ()
-        return any(as_kernel(each)._takes_objects() for each in given if callable(each))
+        return [as_kernel(each) if callable(each) else RBF() for each in given]
 
     def _fit(self, svm: Any, X: Rows, y: NDArray[Any], keys: Floats, weights: Floats) -> Self:
         """Fit `svm` and the kernels' weights. `keys` are the targets, or the classes' numbers."""

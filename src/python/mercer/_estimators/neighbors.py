@@ -89,7 +89,7 @@ class _Neighbors(KernelEstimator):
     _saved: ClassVar[fields.Fields] = {
         **fields.KERNEL,
         "n_samples_fit_": fields.Count("rows"),
-        "X": fields.Reals("rows", "features", may_be_sparse=True),
+        "X": fields.StoredRows("rows"),
         "diagonal": fields.Reals("rows"),
         "weights": fields.Reals("rows"),
     }

@@ -35,6 +35,7 @@ from mercer._support.derived import Derived
 from mercer._support.memory import require_room
 from mercer._support.parameters import check_flag, check_integer, check_positive, check_real
 from mercer._support.progress import progress_bar
+from mercer._support.readings import cell_kinds
 from mercer.kernels import Linear
 from mercer.kernels._gamma import Sample
 
@@ -294,7 +295,7 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
             centres = join_rows(self.support_vectors_, centres)
             sums = np.concatenate([[self._updates, self._timed_updates], sums], axis=1)
             support = np.arange(centres.shape[0])
-            if is_float_table(centres):  # a row that comes back is kept once
+            if is_float_table(centres) or cell_kinds(centres):  # a row that comes back is kept once
                 merged = MergedRows(centres, np.zeros(len(support)), np.ones(len(support)), 1)
                 support, sums = merged.rows, merged.totals(sums.mT).mT
                 centres = take_rows(centres, support)

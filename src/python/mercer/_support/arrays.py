@@ -254,10 +254,19 @@ def join_rows(first: Rows, second: Rows) -> Rows:
     return nw.concat([nw.from_native(first), nw.from_native(second)]).to_native()
 
 
+def _row_size(X: Rows) -> int:
+    """Return about how many values a row has. A string or a series counts by its length."""
+    if not (isinstance(X, np.ndarray) and X.dtype == object and X.size):
+        return math.prod(X.shape[1:])
+    some = X[:: len(X) // _MIN_BATCH_ROWS + 1]
+    sizes = (len(x) if isinstance(x, str | bytes) else getattr(x, "size", 1) for x in some.flat)
+    return sum(sizes) // len(some) + 1
+
+
 def batches(X: Rows, outputs: int) -> Iterator[tuple[slice, Rows]]:
     """Yield slices of X and their rows. A batch with its outputs takes tens of megabytes."""
     least = min(_MIN_BATCH_ROWS, 2 * _BATCH_ENTRIES // (outputs + 1) + 1)
-    step = max(_BATCH_ENTRIES // (math.prod(X.shape[1:]) + outputs), least)
+    step = max(_BATCH_ENTRIES // (_row_size(X) + outputs), least)
     for start in range(0, X.shape[0], step):
         rows = slice(start, start + step)
         yield rows, X if step >= X.shape[0] else take_rows(X, rows)

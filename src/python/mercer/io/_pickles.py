@@ -87,8 +87,8 @@ def _set_attributes(estimator: RowEstimator, attributes: State) -> None:
 
 
 def _is_whole_fit(kind: type[RowEstimator], keys: Iterable[str]) -> bool:
-    """Return whether these keys are all that a fit sets. Rows that are objects have no width."""
-    missing = _without(dict(kind._saved), [*keys, "n_features_in_"]).values()
+    """Return whether these keys are all that a fit sets."""
+    missing = _without(dict(kind._saved), keys).values()
     return bool(keys) and all(isinstance(each, Sometimes) or not each.is_saved for each in missing)
 
 

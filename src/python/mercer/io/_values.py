@@ -5,6 +5,7 @@ docs/model-files.md lists those types.
 """
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -13,11 +14,15 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from mercer._estimators.fields import State, require
-from mercer._support.arrays import canonical_if_sparse, is_sparse
+from mercer._support.arrays import canonical_if_sparse, is_sparse, read_only
+from mercer._support.readings import RowKind, cell_kinds, columns_of
 from mercer.io._migrations import migrated
 from mercer.io._serializers import EstimatorSerializer, Serializer
 
 ARRAY_KINDS = "biufUSMm"
+
+_MOST_JSON_TEXT = 100_000  # symbols in one array
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 # The types that a parameter such as `dtype` may name.
 _GENERAL_TYPES: list[type] = [int, float, str, object, np.number, np.integer, np.floating]
@@ -37,10 +42,13 @@ class Encoder:
 
     def encode(self, value: Any, place: str) -> Any:
         """Return the value as JSON data. An error uses `place` to say where the value is."""
-        if isinstance(value, np.bool_ | np.int64 | np.float64 | np.str_):
+        if isinstance(value, np.bool_ | np.int64 | np.float64 | np.str_ | np.bytes_):
             value = value.item()
         if isinstance(value, float) and not math.isfinite(value):
             return {"$": "float", "value": str(value)}
+        # JSON would join two lone surrogates into one symbol.
+        if isinstance(value, bytes) or (type(value) is str and _SURROGATE.search(value)):
+            return {"$": "string", "items": self.encode(np.array([value], object), place)}
         if value is None or type(value) in (bool, int, float, str):
             return value
         if isinstance(value, list | range):
@@ -104,6 +112,9 @@ class Encoder:
         raise TypeError(_refusal(value, place))
 
     def _array(self, array: NDArray[Any], place: str) -> tuple[str, State]:
+        if (kinds := cell_kinds(array)) and not _suits_json(array):
+            columns = list(map(_packed, kinds, columns_of(array)))
+            return "columns", {"shape": array.shape, "columns": columns}
         if array.dtype.kind in "OT":
             return "objects", {"shape": array.shape, "items": array.ravel().tolist()}
         if array.dtype.kind not in ARRAY_KINDS:
@@ -115,6 +126,49 @@ class Encoder:
             self._numbers[id(array)] = len(self.arrays)
             self.arrays.append(array)
         return "array", {"number": self._numbers[id(array)]}
+
+
+def _suits_json(array: NDArray[Any]) -> bool:
+    """Return whether these objects are numbers or a little plain text, as names and labels are."""
+    if not all(isinstance(each, str | float) for each in array.flat):
+        return False
+    texts = [each for each in array.flat if isinstance(each, str)]
+    return sum(map(len, texts)) <= _MOST_JSON_TEXT and not any(map(_SURROGATE.search, texts))
+
+
+def _packed(kind: RowKind, cells: NDArray[Any]) -> State:
+    """Return a column of checked rows as flat arrays."""
+    if kind == "vectors":
+        return {"values": cells.astype(np.float64)}
+    if kind == "series":
+        return {
+            "values": np.concatenate(list(cells)),
+            "sizes": np.fromiter(map(len, cells), np.int64),
+        }
+    parts = [x.encode("utf-8", "surrogatepass") if isinstance(x, str) else x for x in cells]
+    return {
+        "values": np.frombuffer(b"".join(parts), np.uint8),
+        "sizes": np.fromiter(map(len, parts), np.int64),
+        "is_text": np.array([isinstance(each, str) for each in cells]),
+    }
+
+
+def _unpacked(values: NDArray[Any], sizes: Any = None, is_text: Any = None) -> NDArray[Any]:
+    if sizes is None:
+        return values.astype(object)
+    is_whole = sizes.min() >= 0 and sum(sizes.tolist()) == len(values)
+    require(is_whole, "the sizes of its strings or series are wrong")
+    parts = np.split(read_only(values), np.cumsum(sizes)[:-1])
+    if is_text is None:
+        return np.fromiter(parts, object)
+    pairs = zip((each.tobytes() for each in parts), is_text, strict=True)
+    return np.fromiter(
+        (x.decode("utf-8", "surrogatepass") if flag else x for x, flag in pairs), object
+    )
+
+
+def _columns(shape: tuple[int, ...], columns: list[State]) -> NDArray[Any]:
+    return np.column_stack([_unpacked(**each) for each in columns]).reshape(shape)
 
 
 def _refusal(value: Any, place: str) -> str:
@@ -196,6 +250,8 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "type": lambda name: _TYPES[name],
     "scalar": lambda array: array[()],
     "objects": lambda shape, items: np.fromiter(items, object).reshape(shape),
+    "columns": _columns,
+    "string": lambda items: items.item(),
     "csr_array": _csr("csr_array"),
     "csr_matrix": _csr("csr_matrix"),
     "random": _random_state,

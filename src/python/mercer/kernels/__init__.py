@@ -16,6 +16,7 @@ from mercer.kernels._dot_products import Cosine, Linear, Polynomial, Sigmoid
 from mercer.kernels._leaves import Constant
 from mercer.kernels._networks import ArcCosine, NeuralTangent
 from mercer.kernels._powered_exponential import PoweredExponential
+from mercer.kernels._spectrum import Spectrum
 from mercer.kernels._transforms import Transformed, Warp
 
 __all__ = [
@@ -40,6 +41,7 @@ __all__ = [
     "Product",
     "RationalQuadratic",
     "Sigmoid",
+    "Spectrum",
     "Sum",
     "Transformed",
     "Warp",

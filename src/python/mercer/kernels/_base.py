@@ -26,9 +26,9 @@ from mercer._support.arrays import (
     is_single,
     take_rows,
 )
-from mercer._support.objects import holds_objects, is_vector, object_rows
+from mercer._support.objects import holds_objects, is_vector
 from mercer._support.parameters import check_bounds
-from mercer._support.readings import RowKind
+from mercer._support.readings import Reading, RowKind, has_text, read_rows
 from mercer.kernels._blocks import (
     Diagonal,
     Pairs,
@@ -100,8 +100,11 @@ class Kernel:
         Returns
         -------
         ndarray of shape (n, m) or float
-            The matrix, which is float32 if X and Y are. Two 1-D rows give one number.
+            The matrix, which is float32 if X and Y are. Two 1-D rows, or two strings, give one
+            number.
         """
+        if isinstance(X, str | bytes) and isinstance(Y, str | bytes):
+            return float(self([X], [Y])[0, 0])
         if Y is not None and is_vector(X) and is_vector(Y):
             return float(self(np.reshape(X, (1, -1)), np.reshape(Y, (1, -1)))[0, 0])
         gram, dtype = lazy_matrix(self, X, Y, thread_count(None))
@@ -319,11 +322,27 @@ class Kernel:
         return constant_diagonal(self._steps() or []) or 0.0
 
     def _takes_objects(self) -> bool:
-        return any(part._takes_objects() for part in self._parts().values())
+        """Return whether some leaf can read rows that are not numbers."""
+        parts = self._parts().values()
+        return self._row_kind != "vectors" or any(part._takes_objects() for part in parts)
+
+    def _readings(self) -> list[Reading]:
+        """Return what its leaves expect in the rows. Its columns must be given by position."""
+        if parts := self._parts().values():
+            return [reading for part in parts for reading in part._readings()]
+        return [Reading(self._row_kind)]
+
+    def _reads_sequences(self) -> bool:
+        """Return whether some native leaf reads strings or series."""
+        return any(each._row_kind in ("strings", "series") for each in self._walk())
 
     def _check_rows(self, X: MatrixLike, name: str, *, as_objects: bool = False) -> Rows:
-        objects = object_rows(X, name, as_objects=as_objects) if self._takes_objects() else None
-        return check_rows(X, name) if objects is None else objects
+        rows = special_rows([self], X, None, name, as_objects=as_objects)
+        return check_rows(X, name) if rows is None else rows
+
+    def _native_rows(self, X: Rows) -> Rows:
+        """Convert rows that were checked for an expression with a part written in Python."""
+        return self._check_rows(X, "X") if self._reads_sequences() else as_numbers(X)
 
     # These methods evaluate an expression that has a part written in Python. See `_blocks.py`.
 
@@ -349,7 +368,7 @@ class Kernel:
     def _leaf_gram(self, X: Rows, Y: Rows | None = None) -> Gram:
         if self._steps() is None:
             raise TypeError(f"{self!r} has no values. Wrap a function in mercer.kernels.Custom.")
-        return self._between(as_numbers(X), None if Y is None else as_numbers(Y), 1)
+        return self._between(self._native_rows(X), None if Y is None else self._native_rows(Y), 1)
 
     # These methods compute gradients.
 
@@ -454,6 +473,24 @@ class Kernel:
         return program.linear_features(centres)
 
 
+def special_rows(
+    readers: Sequence[Kernel],
+    X: MatrixLike,
+    names: Sequence[Any] | None,
+    name: str = "X",
+    *,
+    as_objects: bool = False,
+) -> Rows | None:
+    """Return X as these kernels read it, or None if it is to be checked as a table of numbers.
+
+    `names` are the names of its columns. `object_rows` describes `as_objects`.
+    """
+    if not (readers and (has_text(X) or any(each._takes_objects() for each in readers))):
+        return None
+    readings = [each for kernel in readers for each in kernel._by_position(names)._readings()]
+    return read_rows(X, readings, name, as_objects=as_objects)
+
+
 def lazy_matrix(
     kernel: Kernel, X: MatrixLike, Y: MatrixLike | None, threads: int
 ) -> tuple[Gram, np.dtype[Any]]:
@@ -466,9 +503,9 @@ def lazy_matrix(
             "The kernel chooses columns by name, so X and Y need the same columns in the same "
             f"order; got {names[0]!r:.200} and {names[-1]!r:.200}."
         )
-    sides = [kernel._check_rows(*side) for side in given]
-    if any(map(holds_objects, sides)):
-        sides = [kernel._check_rows(*side, as_objects=True) for side in given]
+    sides = [numbered._check_rows(*side) for side in given]
+    if len(set(map(holds_objects, sides))) > 1:
+        sides = [numbered._check_rows(*side, as_objects=True) for side in given]
     X, other, *_ = *sides, None
     single = is_single(X) and (other is None or is_single(other))
     return numbered._between(X, other, threads), np.dtype(np.float32 if single else np.float64)

@@ -96,9 +96,8 @@ class Block(NamedTuple):
         return down[:, None], across[None, :]
 
     def native_slopes(self, kernel: Kernel, weights: Floats) -> Floats:
-        return kernel._backward(
-            as_numbers(self.down.X), as_numbers(self.across.X), weights, 1
-        ).theta
+        down, across = (kernel._native_rows(side.X) for side in self)
+        return kernel._backward(down, across, weights, 1).theta
 
     def end_slopes(self, kernel: Kernel, by_down: Floats, by_across: Floats) -> Floats:
         """Return the slopes by log theta, given each pair's slopes by its two `ends`."""
@@ -124,7 +123,7 @@ class Diagonal(NamedTuple):
         return values, values
 
     def native_slopes(self, kernel: Kernel, weights: Floats) -> Floats:
-        return kernel._self_backward(as_numbers(self.side.X), weights, 1)
+        return kernel._self_backward(kernel._native_rows(self.side.X), weights, 1)
 
     def end_slopes(self, kernel: Kernel, by_down: Floats, by_across: Floats) -> Floats:
         return kernel._slopes(Diagonal(self.side), by_down + by_across)

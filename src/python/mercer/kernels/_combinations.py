@@ -21,6 +21,7 @@ from mercer._engine.transforms import Selection
 from mercer._support.arrays import Floats
 from mercer._support.columns import require_columns
 from mercer._support.parameters import check_real
+from mercer._support.readings import Reading
 from mercer.kernels._base import Kernel, Sampler
 from mercer.kernels._blocks import Pairs, ratio
 from mercer.kernels._leaves import Constant
@@ -283,6 +284,9 @@ class OnColumns(Unary):
     def _by_position(self, names: Sequence[Any] | None) -> Self:
         kernel = super()._by_position(names)
         return kernel.with_params(columns=self._numbers(names)) if self._has_names else kernel
+
+    def _readings(self) -> list[Reading]:
+        return [each.on(self._numbers(None)) for each in self.kernel._readings()]
 
     def __repr__(self) -> str:
         return f"{self._operand()}.on({list(self.columns)})"

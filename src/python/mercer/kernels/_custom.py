@@ -38,12 +38,11 @@ class Custom(Kernel):
 
     function: BlockFunction
 
+    _row_kind = "objects"
+
     def __post_init__(self) -> None:
         if not callable(self.function):
             raise ValueError(f"function must be callable; got {self.function!r}.")
-
-    def _takes_objects(self) -> bool:
-        return True
 
     def _block(self, A: Rows, B: Rows) -> ArrayLike:
         return self.function(A, B)

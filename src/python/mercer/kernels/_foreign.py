@@ -19,6 +19,7 @@ from mercer._support.arrays import (
     join_rows,
     take_rows,
 )
+from mercer._support.readings import Reading
 from mercer.kernels._base import Kernel
 from mercer.kernels._blocks import Block, Pairs
 from mercer.kernels._custom import block_diagonal
@@ -81,6 +82,9 @@ class Foreign(Kernel):
 
     def _takes_objects(self) -> bool:
         return not (self.kernel.requires_vector_input or self.is_white)
+
+    def _readings(self) -> list[Reading]:
+        return [] if self.is_white else [Reading("objects" if self._takes_objects() else "vectors")]
 
     def _block(self, A: Rows, B: Rows) -> Any:
         return self.kernel(_plain(A), _plain(B))

@@ -15,6 +15,7 @@ from mercer._engine.gram import LeafSlopes
 from mercer._engine.program import Leaf, Space, Steps
 from mercer._support.arrays import Floats, Rows
 from mercer._support.parameters import check_real
+from mercer._support.readings import Reading
 from mercer.kernels._base import Kernel, Sampler
 from mercer.kernels._blocks import Pairs
 from mercer.kernels._parameters import Limit, Parameter, bounds_at
@@ -146,6 +147,9 @@ class Constant(LeafKernel):
 
     def _leaf(self) -> Leaf:
         return Leaf("none", "power", gamma=0, coef0=self.value)
+
+    def _readings(self) -> list[Reading]:
+        return []
 
     def _frequencies(self, sampler: Sampler, count: int, width: int) -> Floats:
         return np.zeros((count, width))

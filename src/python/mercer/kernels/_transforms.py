@@ -11,6 +11,7 @@ from mercer._engine.program import Steps, after
 from mercer._engine.threads import thread_count
 from mercer._engine.transforms import PiecewiseLinear, Projection
 from mercer._support.arrays import Floats, Indices, MatrixLike, as_dense, check_rows
+from mercer._support.readings import Reading
 from mercer.kernels._base import Sampler
 from mercer.kernels._blocks import Pairs
 from mercer.kernels._combinations import Unary
@@ -167,6 +168,8 @@ class Transformed(Unary):
     def __post_init__(self) -> None:
         super().__post_init__()
         vars(self).update(transform=_as_transform(self.transform))
+        if any(each._row_kind == "strings" for each in self.kernel._walk()):
+            raise ValueError(f"after transforms numbers, but {self.kernel!r} reads strings.")
 
     def __repr__(self) -> str:
         return f"{self._operand()}.after({self.transform!r})"
@@ -194,6 +197,9 @@ class Transformed(Unary):
 
     def _takes_objects(self) -> bool:
         return False
+
+    def _readings(self) -> list[Reading]:
+        return [Reading("vectors")]
 
     def _steps(self) -> Steps | None:
         steps = self.kernel._steps()

@@ -101,7 +101,7 @@ class Nystroem(FeatureMap):
     _saved: ClassVar[fields.Fields] = {
         **FeatureMap._saved,
         **fields.KERNEL,
-        "components_": fields.Reals("outputs", "features", may_be_sparse=True),
+        "components_": fields.StoredRows("outputs"),
         "component_indices_": fields.Maybe(fields.Integers("outputs", below="stored rows")),
         "whitens": fields.FLAG,
         "whitening": fields.Remembered(fields.Reals("outputs", "outputs"), ("components_",)),

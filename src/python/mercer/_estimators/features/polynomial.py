@@ -85,7 +85,7 @@ class ExplicitFeatures(FeatureMap):
 
     def _learn(self, sample: Sample, threads: int) -> int:
         order = check_integer("order", self.order, at_least=0)
-        kernel, width = self._resolve_kernel(sample), sample.X.shape[1]
+        kernel = self._resolve_kernel(sample)
         if isinstance(kernel, Linear):
             kernel = Polynomial(degree=1, coef0=0)
         if not (isinstance(kernel, RBF | Polynomial) and kernel.is_positive_definite):
@@ -93,7 +93,7 @@ class ExplicitFeatures(FeatureMap):
                 f"ExplicitFeatures takes an RBF kernel, or a polynomial one with a whole degree "
                 f"and coef0 ≥ 0; got {kernel!r}. Nystroem takes any kernel."
             )
-        self._decays = isinstance(kernel, RBF)
+        self._decays, width = isinstance(kernel, RBF), sample.X.shape[1]
         top = int(kernel.degree) if isinstance(kernel, Polynomial) else order
         lowest = top if isinstance(kernel, Polynomial) and kernel.coef0 == 0 else 0
         count = monomial_count(width, top, only_top=lowest > 0)

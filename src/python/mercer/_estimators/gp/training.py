@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mercer._engine.duplicates import MergedRows, row_keys
-from mercer._estimators.fields import FLAG, Integers, Maybe, Reals, Record
+from mercer._estimators.fields import FLAG, Integers, Maybe, Reals, Record, StoredRows
 from mercer._solvers.gp.posterior import Observations
 from mercer._solvers.gp.starts import capped_weights
 from mercer._support.arrays import Floats, Indices, Rows, join_rows, read_only, take_rows
@@ -124,7 +124,7 @@ TRAINING = Record(
         "weights": Reals("given rows"),
         "alphas": Maybe(Reals("given rows")),
         "places": Integers("given rows", least=-1, below="rows"),
-        "unweighted": Maybe(Reals("unweighted rows", "features", may_be_sparse=True)),
+        "unweighted": Maybe(StoredRows("unweighted rows")),
         "is_normalised": FLAG,
     },
 )

@@ -23,6 +23,7 @@ from mercer._solvers.regression.design_matrix import (
 )
 from mercer._solvers.regression.outliers import LinearModel
 from mercer._support.arrays import LAZY_FORMAT, Floats, MatrixLike, Rows, is_frame, read_only
+from mercer.kernels import Kernel
 
 DEFAULT_LANDMARKS = 1000
 
@@ -124,9 +125,9 @@ class LowRankModel(RowEstimator):
         is_inherited = self.n_jobs is None and isinstance(own, FeatureMap)
         return thread_count(own.n_jobs if is_inherited else self.n_jobs)
 
-    def _takes_objects(self) -> bool:
+    def _readers(self) -> list[Kernel]:
         features = unfrozen(self.features)
-        return isinstance(features, FeatureMap) and features._takes_objects()
+        return features._readers() if isinstance(features, FeatureMap) else []
 
     def _keeps_frames(self) -> bool:
         """Return whether the map is another library's, which may ask for columns by name."""

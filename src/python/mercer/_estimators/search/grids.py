@@ -158,6 +158,8 @@ def seen_by(kernel: object, sample: Sample) -> Sample:
     """Return some rows as a native kernel sees them, with all of its spaces side by side."""
     if not (isinstance(kernel, Kernel) and (program := kernel._program())) or program.only_selects:
         return sample
+    if kernel._reads_sequences():  # they have no columns to measure
+        return sample
     X, rows, weights = sample.scattered(_SAMPLE_ROWS)
     leaves = [leaf for leaf in leaves_of(kernel._steps()) if leaf.metric not in ("none", "angle")]
     chains = dict.fromkeys(leaf.space.transforms for leaf in leaves)

@@ -14,6 +14,7 @@ import numpy as np
 from mercer._engine.transforms import Chain
 from mercer._solvers.gp.spectrum import Wave, clearest_waves, detrended, span_of
 from mercer._support.arrays import Floats, Rows, as_dense, batches, is_float_table
+from mercer._support.readings import numbers_only
 from mercer.kernels import Kernel, OnColumns, Periodic, Transformed
 from mercer.kernels._parameters import Bounds
 
@@ -72,7 +73,7 @@ class Cycle(NamedTuple):
 def find_cycles(kernel: Kernel, X: Rows, targets: Floats, weights: Floats) -> list[Cycle]:
     """Return the kernel's periods that are learnt, and for which the spectrum has guesses."""
     parts = dict(_periodic_parts(kernel))
-    if not parts or not is_float_table(X):
+    if not parts or not is_float_table(X := numbers_only(X)):
         return []
 
     @functools.cache

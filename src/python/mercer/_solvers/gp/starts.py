@@ -22,6 +22,7 @@ from mercer._support.arrays import (
     is_sparse,
     take_rows,
 )
+from mercer._support.readings import numbers_only
 from mercer.kernels import Constant, Kernel, OnColumns, Polynomial, Product, Sum, Transformed
 from mercer.kernels._gamma import Sample, median_distance
 from mercer.kernels._leaves import LeafKernel
@@ -59,9 +60,10 @@ class RowStatistics(NamedTuple):
     def of(cls, X: Rows, weights: Floats, *, is_stored: bool) -> "RowStatistics":
         sample = Sample(X, np.arange(len(weights)), capped_weights(weights))
         is_wide = is_sparse(X) and X.shape[1] > _MAX_SPARSE_COLUMNS
-        if is_stored or is_wide or not is_float_table(X):
+        if is_stored or is_wide or not is_float_table(X := numbers_only(X)):
             return cls(sample, weights, is_stored=is_stored)
-        rows, _, shares = sample.some(min(_SAMPLE_ROWS, _SAMPLE_ENTRIES // X.shape[1] + 16))
+        count = min(_SAMPLE_ROWS, _SAMPLE_ENTRIES // X.shape[1] + 16)
+        rows, _, shares = sample._replace(X=X).some(count)
         table = as_dense(rows).astype(np.float64)
         return cls(sample, weights, robust_deviation(table, shares), quantile(table, shares, 0.5))
 
@@ -89,7 +91,8 @@ class RowStatistics(NamedTuple):
         if isinstance(kernel, Polynomial) and kernel.degree == 1:  # an intercept may be far larger
             kernel = kernel.with_params(coef0=0)
         program = kernel._program()
-        if level is None or self.spreads is None or not (program and program.only_selects):
+        is_plain = program and program.only_selects and not kernel._reads_sequences()
+        if level is None or self.spreads is None or not is_plain:
             row = take_rows(X, rows[:: len(rows) // 100 + 1])
         else:
             row = np.full((1, len(self.spreads)), level)
@@ -126,10 +129,9 @@ def scaled_starts(
 
     @functools.cache
     def seen(chain: Chain) -> RowStatistics:
-        is_table = is_float_table(data.sample.X)
-        X, _, weights = (
-            functools.reduce(Sample.after, chain, data.sample) if is_table else data.sample
-        )
+        sample = data.sample._replace(X=numbers_only(data.sample.X))
+        is_table = is_float_table(sample.X)
+        X, _, weights = functools.reduce(Sample.after, chain, sample) if is_table else sample
         return RowStatistics.of(X, weights, is_stored=False)
 
     def start(level: float, by: int) -> Kernel:
