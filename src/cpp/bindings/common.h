@@ -55,5 +55,6 @@ void bind_solvers(py::module_& module);
 void bind_linalg(py::module_& module);
 void bind_features(py::module_& module);
 void bind_decisions(py::module_& module);
+void bind_shapley(py::module_& module);
 
 }  // namespace mercer

@@ -19,4 +19,5 @@ PYBIND11_MODULE(mercer_bindings, module) {
   bind_linalg(module);
   bind_features(module);
   bind_decisions(module);
+  bind_shapley(module);
 }

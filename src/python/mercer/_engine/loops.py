@@ -5,4 +5,5 @@ from mercer._engine.native import core
 couple = core.couple
 fit_sigmoid = core.fit_sigmoid
 perceptron_visit = core.perceptron_visit
+shapley_sums = core.shapley_sums
 tally_votes = core.tally_votes

@@ -65,7 +65,7 @@ class Expansion:
         groups: Groups | None = None,
     ) -> None:
         self.kernel, self.centres, self.intercept = kernel, canonical_if_sparse(centres), intercept
-        self.coef = np.ascontiguousarray(coef, dtype=np.float64)
+        self.indices, self.coef = indices, np.ascontiguousarray(coef, dtype=np.float64)
         self.groups = groups or Groups(np.array([len(coef)]), np.arange(coef.shape[1])[None])
         ends, outputs = self.groups
         shapes = (ends[-1], outputs.shape[1]), (outputs.max(initial=-1) + 1,)

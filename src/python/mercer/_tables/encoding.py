@@ -18,12 +18,12 @@ from mercer._support.arrays import Floats, Indices, Rows
 from mercer._support.memory import require_room
 from mercer._support.parameters import Message, ParameterError
 from mercer._tables.categories import Categories
-from mercer._tables.dates import Calendar
+from mercer._tables.dates import PERIODS, Calendar
 from mercer._tables.levels import MISSING, UNSEEN
 from mercer._tables.names import counted
 from mercer._tables.quantities import NUMBER, QUANTITIES, Reading, read_quantities
 from mercer._tables.raw import Column, RawTable, Texts, as_texts
-from mercer._tables.scaling import RANGE_SCALES, soften, unsoften
+from mercer._tables.scaling import RANGE_SCALES, soften, soften_slopes, unsoften
 
 CATEGORY = "category"
 IDENTIFIER, CONSTANT, EMPTY, IGNORED = LEFT_OUT = ("identifier", "constant", "empty", "ignored")
@@ -142,6 +142,31 @@ class Encoding:
                 self._put_centred(out, start + 1, np.array(calendar.waves(values)))
             self._put_quantities(out, np.array([at]), values[None])
         return out.matrix()
+
+    def slopes(self, table: RawTable, places: Indices) -> Floats:
+        """Return the slope of each output by its own column. It is NaN for a category or a gap."""
+        slopes = np.zeros((table.rows, int(self.starts[-1])))
+        for at in self.used.tolist():
+            own = slopes[:, self.starts[at] : self.starts[at + 1]]
+            if self.categories[at]:
+                own[:] = np.nan
+                continue
+            values = read_quantities(table.column(places[at]), self.reading(at), self.names[at])
+            with np.errstate(over="ignore"):
+                scaled = (values - self.offsets[at]) * self.factors[at]
+            own[:, 0] = self.factors[at] * (soften_slopes(scaled) if self.scale == "robust" else 1)
+            if self.scale == "positive":
+                own[scaled < 0, 0] = 0
+            if calendar := self.calendars[at]:
+                waves, size = calendar.waves(values), 0.5 if self.scale in RANGE_SCALES else 1
+                for sine, cycle in zip(range(0, len(waves), 2), calendar.cycles, strict=True):
+                    speed = size * 2 * np.pi / PERIODS[cycle]
+                    own[:, sine + 1], own[:, sine + 2] = (
+                        speed * waves[sine + 1],
+                        -speed * waves[sine],
+                    )
+            own[np.isnan(values)] = np.nan
+        return slopes
 
     def _put_centred(self, out: "_DenseOutput", start: int, columns: Floats) -> None:
         if self.scale in RANGE_SCALES:

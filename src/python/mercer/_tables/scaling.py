@@ -39,6 +39,11 @@ def soften(z: Floats) -> Floats:
     return z
 
 
+def soften_slopes(z: Floats) -> Floats:
+    excess = np.maximum(np.abs(z) - _LINEAR_RANGE, 0)
+    return np.asarray(1 / (1 + excess) / (1 + np.log1p(excess)))
+
+
 def unsoften(values: Floats) -> Floats:
     excess = np.maximum(np.abs(values) - _LINEAR_RANGE, 0)
     return np.asarray(values + np.copysign(np.expm1(np.expm1(excess)) - excess, values))

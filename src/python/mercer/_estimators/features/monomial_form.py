@@ -110,12 +110,23 @@ class ExactFeatures(BasisFunctions):
             linear = self._kernel._linear_features(rows[:1])
             constant = [np.full(len(rows), math.sqrt(linear.constant))] if linear.constant else []
             return np.column_stack([linear.of(rows), *constant])
-        normal, U = self._normal, np.zeros((len(rows), len(self._normal)))
-        U[:, : rows.shape[1]] = (rows - self._offset) * np.sqrt(self._form.gamma)
-        if self._image:
-            U -= np.outer(np.einsum("ij,j->i", U, normal) / abs(normal[self._axis]), normal)
-            U[:, self._axis] += self._image
+        U = self.reflected(rows)
         return np.asarray(self._monomials._features(U, np.dtype(np.float64), threads))
+
+    def reflected(self, X: Rows) -> Floats:
+        """Return the reflection of each row's u."""
+        assert self._form is not None
+        U = np.zeros((X.shape[0], len(self._normal)))
+        U[:, : X.shape[1]] = (as_dense(X) - self._offset) * np.sqrt(self._form.gamma)
+        self.reflect(U)[:, self._axis] += self._image
+        return U
+
+    def reflect(self, U: Floats) -> Floats:
+        """Reflect these vectors in place, and return them."""
+        if self._image:
+            normal = self._normal
+            U -= np.outer(np.einsum("ij,j->i", U, normal) / abs(normal[self._axis]), normal)
+        return U
 
     def unreflected(self, coef: Floats) -> Floats:
         """Return the same polynomials as weights of the outputs of `ExplicitFeatures`."""

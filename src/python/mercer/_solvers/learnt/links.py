@@ -21,6 +21,11 @@ class Curve(NamedTuple):
     def __call__(self, x: Floats) -> Floats:
         return np.asarray(np.interp(x, self.knots, self.values))
 
+    def slopes(self, x: Floats) -> Floats:
+        rises, runs = np.diff(self.values), np.diff(self.knots)
+        pieces = np.pad(rises / np.where(runs > 0, runs, np.inf), 1)
+        return pieces[np.searchsorted(self.knots, x, "right")]
+
 
 def logit_curve(shares: Floats, problem: Problem) -> tuple[Curve, Floats]:
     """Fit logits, curve(shares) + bias, to the leave-one-out predictions of one-hot targets.

@@ -155,12 +155,12 @@ class AutoModel(RowEstimator):
                 f"The table has {encoded.shape[1]:,} columns once it is encoded, and the limit is "
                 f"{_MAX_OUTPUTS:,}. Leave some out, or use an SVM with a fixed kernel."
             )
-        return _narrowed(encoded)
+        return narrowed_rows(encoded)
 
     def _function_rows(self, X: MatrixLike) -> Values:
         check_is_fitted(self)
         self._require_dense(X)
-        return _narrowed(self.encoder_.transform(X))
+        return narrowed_rows(self.encoder_.transform(X))
 
     def _function(self) -> Predictor:
         predictor: Predictor = self._predictor
@@ -174,7 +174,7 @@ class AutoModel(RowEstimator):
             )
 
 
-def _narrowed(encoded: Floats) -> Values:
+def narrowed_rows(encoded: Floats) -> Values:
     """float32 halves the model, which keeps its rows. With no usable column, all rows are equal."""
     if not encoded.shape[1]:
         return np.zeros((len(encoded), 1), np.float32)

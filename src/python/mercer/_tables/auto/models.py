@@ -157,7 +157,9 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         """
         encoded = self._function_rows(X)
         scores = self._predictor(encoded, thread_count(self.n_jobs))
-        chances = self._link().predict_proba(scores)
+        return self._with_copies(encoded, self._link().predict_proba(scores))
+
+    def _with_copies(self, encoded: Values, chances: Floats) -> Floats:
         if self._copies is not None:
             # Each copy is one vote for its label, and the model has one more.
             rows, places = self._copies.find(encoded)

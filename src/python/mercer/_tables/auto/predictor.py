@@ -1,6 +1,6 @@
 """The fitted function of an ensemble of local ridge models, and what a file holds of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Self
@@ -15,7 +15,7 @@ from mercer._solvers.learnt.links import Curve
 from mercer._solvers.learnt.local_ridge import LocalRidge, coordinates
 from mercer._solvers.learnt.partition import Partition
 from mercer._solvers.learnt.problem import Coding
-from mercer._support.arrays import Floats, Values, read_only
+from mercer._support.arrays import Floats, Indices, Values, read_only
 
 # Packing a block's centres takes longer than predicting a few rows, so the latest blocks are kept.
 _KEPT_BLOCKS = 32
@@ -45,14 +45,23 @@ class Predictor:
         return np.asarray(map_batches(scores, X, len(self.bias)))
 
     def _ridge(self, member: int, X: Values, threads: int) -> Floats:
+        values = np.empty((len(X), self.members[member].model.coef.shape[1]))
+        for rows, expansion in self.expansions(member, X, threads):
+            values[rows] = expansion(X[rows], threads)
+        return values
+
+    def expansions(
+        self, member: int, X: Values, threads: int
+    ) -> Iterator[tuple[Indices | slice, Expansion]]:
+        """Yield the rows of X that fall in each of a member's blocks, with its function there."""
         model = self.members[member].model
         if len(model.counts) == 1:
-            return self._expansion(member, 0)(X, threads)
+            yield slice(None), self._expansion(member, 0)
+            return
         blocks = model.partition.blocks_of(coordinates(model.kernel, X, threads))
-        order, values = np.argsort(blocks), np.empty((len(X), model.coef.shape[1]))
+        order = np.argsort(blocks)
         for rows in np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1):
-            values[rows] = self._expansion(member, int(blocks[rows[0]]))(X[rows], threads)
-        return values
+            yield rows, self._expansion(member, int(blocks[rows[0]]))
 
     @cached_property
     def _expansion(self) -> Callable[[int, int], Expansion]:
