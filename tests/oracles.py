@@ -50,6 +50,9 @@ def _row(k, x, Y):
             return np.exp(-2 * (np.sin(angles) / k.length_scale) ** 2)
         case kernels.Cosine():
             return _row(kernels.Linear().normalized(), x, Y)
+        case kernels.Tanimoto():
+            either = (x * x + Y * Y - x * Y).sum(axis=1)
+            return np.divide(Y @ x, either, out=np.ones(len(Y)), where=either > 0)
         case kernels.AdditiveChi2():
             return -((Y - x) ** 2 / np.where(Y + x == 0, 1, Y + x)).sum(axis=1)
         case kernels.Chi2():

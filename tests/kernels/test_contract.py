@@ -24,6 +24,7 @@ from mercer.kernels import (
     PoweredExponential,
     RationalQuadratic,
     Sigmoid,
+    Tanimoto,
     Warp,
 )
 from mercer.kernels._leaves import LeafKernel
@@ -66,6 +67,7 @@ KERNELS = [
     NeuralTangent(depth=2, bias=0.1).normalized().on([0, -1]),
     (RBF(gamma=0.01) + 0.01 * Linear()) ** 3,
     Laplacian(gamma=0.1) ** 0.3,
+    (2 * Tanimoto().on([0, -1]) + Tanimoto() * RBF(gamma=0.1) + Linear()).normalized(),
     (Polynomial(degree=2, coef0=0) + Linear().on([0])).normalized(),
     RBF(gamma=[0.1, 0, 2]).on([0, -1, 0]) + Laplacian(gamma=[1, 0.1]).on([-1, 0]),
     Periodic().on([0]) * Matern(length_scale=[3, 0.5], nu=0.5).on([0, -1]),

@@ -18,6 +18,7 @@ Metric parse_metric(std::string_view name) {
                                 {"squared_l2", Metric::squared_l2},
                                 {"l1", Metric::l1},
                                 {"chi2", Metric::chi2},
+                                {"tanimoto", Metric::tanimoto},
                                 {"angle", Metric::angle}});
 }
 

@@ -14,9 +14,13 @@ struct HeldInput {
   std::shared_ptr<py::object> arrays;
 };
 
-std::variant<const float*, const double*> values_of(const py::array& array) {
+decltype(Input::values) values_of(const py::array& array) {
+  if (py::isinstance<Array<std::uint8_t>>(array)) {
+    return static_cast<const std::uint8_t*>(array.data());
+  }
   if (py::isinstance<Array<float>>(array)) return static_cast<const float*>(array.data());
-  require(py::isinstance<Array<double>>(array), "Values must be C-ordered float32 or float64.");
+  require(py::isinstance<Array<double>>(array),
+          "Values must be C-ordered float32, float64 or uint8.");
   return static_cast<const double*>(array.data());
 }
 

@@ -7,6 +7,7 @@
 #include "gram/differences.h"
 #include "gram/linear.h"
 #include "gram/metrics.h"
+#include "gram/tanimoto.h"
 
 namespace mercer {
 namespace {
@@ -20,7 +21,7 @@ bool suits_float32(double value) {
 }
 
 // Returns one source for each of the program's measures. With `in_place`, a dot product may read
-// the caller's rows without a copy.
+// the caller's rows without a copy, and a Tanimoto coefficient may read them as bits.
 template <class Scalar>
 std::vector<MetricSource<Scalar>> metric_sources(const Program& program, const Side& rows,
                                                  const Side& columns, bool in_place,
@@ -33,7 +34,10 @@ std::vector<MetricSource<Scalar>> metric_sources(const Program& program, const S
     }
     const Points& down = *rows[measure.space];
     const Points& across = *columns[measure.space];
+    const bool counts_bits = in_place && measure.metric == Metric::tanimoto &&
+                             down.view_of_bits<Scalar>(job) && across.view_of_bits<Scalar>(job);
     const auto view_of = [&](const Points& points) -> const View<Scalar>& {
+      if (counts_bits) return *points.view_of_bits<Scalar>(job);
       const bool centred = is_centred(measure.metric);
       return in_place && !centred && !is_distance(measure.metric)
                  ? points.view_in_place<Scalar>(job)
@@ -89,7 +93,8 @@ class ComputedSource final : public Source<Scalar> {
       const Frame& frame = *source.row_points.frame();
       features = std::max(features, source.rows.features);
       is_sparse = is_sparse || frame.sparse;
-      cost += frame.row_length * (frame.sparse ? kSparseCost : 1);
+      cost += source.rows.bit_rows.empty() ? frame.row_length * (frame.sparse ? kSparseCost : 1)
+                                           : bit_count_cost(frame, source.rows.features);
     }
     const Index fitting = kStripBytes / (features * kBytes<Scalar> * kRowWidth<Scalar>);
     const Index widest = ceil_div(kMaxStripPackets / kRowPackets, program_.tile_count());
@@ -179,6 +184,7 @@ template <class Scalar>
 double largest_metric(const MetricSource<Scalar>& source) {
   const double down = source.rows.largest_squared_norm;
   const double across = source.columns.largest_squared_norm;
+  if (source.metric == Metric::tanimoto) return 1;
   if (source.metric == Metric::row_dot) return down;
   if (source.metric == Metric::column_dot) return across;
   if (source.metric == Metric::chi2) {  // at most ‖x‖₁ + ‖z‖₁

@@ -169,11 +169,37 @@ void MetricBackward::DensePoints::add_to(double* lines) const {
 
 void MetricBackward::add(const MetricSource<double>& source, SlopeTile tile, MetricSlopes to,
                          const Job& job) {
+  if (source.metric == Metric::tanimoto) return add_tanimoto(source, tile, to, job);
   if (source.metric != Metric::angle) return add_metric(source, tile, to, job);
   *to.features += from_angles(source, tile);
   if (to.rows == nullptr) return;
   tile.metrics = distances_.data();
   add_metric(source.with_metric(Metric::squared_l2), tile, {nullptr, to.rows, to.columns}, job);
+}
+
+// With q = x·x + z·z, the coefficient T has the slope (1 + T)² / q by x·z, and −T(1 + T) / q by q.
+void MetricBackward::add_tanimoto(const MetricSource<double>& source, SlopeTile tile,
+                                  MetricSlopes to, const Job& job) {
+  const Index stride = stride_of(tile);
+  std::vector<double> across = take<double>(source.columns.squared_norms, tile.columns);
+  across.resize(stride);
+  by_squares_.resize(std::ssize(tile.rows) * stride);
+  for (Index row = 0; row < std::ssize(tile.rows); ++row) {
+    const Doubles down = Doubles::all(source.rows.squared_norms[tile.rows[row]]);
+    for (Index column = 0; column < stride; column += Doubles::kSize) {
+      const Index at = row * stride + column;
+      const Doubles value = Doubles::load(tile.metrics + at);
+      const Doubles more = Doubles::all(1) + value;
+      const Doubles shared = weighted(Doubles::load(tile.slopes + at),
+                                      ratio(more, down + Doubles::load(&across[column])));
+      weighted(shared, more).store(tile.slopes + at);
+      weighted(shared, -value).store(&by_squares_[at]);
+    }
+  }
+  add_metric(source.with_metric(Metric::dot), tile, to, job);
+  tile.slopes = by_squares_.data();
+  add_metric(source.with_metric(Metric::row_dot), tile, to, job);
+  add_metric(source.with_metric(Metric::column_dot), tile, to, job);
 }
 
 // Turns slopes by angles into slopes by the squared distances m, which it keeps. Returns the slope

@@ -47,6 +47,8 @@ class MetricBackward {
     Index stride_ = 0;
   };
 
+  void add_tanimoto(const MetricSource<double>& source, SlopeTile tile, MetricSlopes to,
+                    const Job& job);
   double from_angles(const MetricSource<double>& source, SlopeTile tile);
   void add_metric(const MetricSource<double>& source, SlopeTile tile, MetricSlopes to,
                   const Job& job);
@@ -55,7 +57,8 @@ class MetricBackward {
   template <class Term, bool kByRows>
   void add_by_terms(SlopeTile tile, MetricSlopes to);
 
-  std::vector<double> distances_;  // squared, of a tile of angles
+  std::vector<double> distances_;   // squared, of a tile of angles
+  std::vector<double> by_squares_;  // the slopes by x·x + z·z, of a tile of Tanimoto coefficients
   DensePoints rows_;
   DensePoints columns_;
   DensePoints row_slopes_;

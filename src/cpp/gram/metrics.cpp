@@ -6,6 +6,7 @@
 #include "gram/metrics.h"
 
 #include "gram/strips.h"
+#include "gram/tanimoto.h"
 #include "simd/elementary.h"
 
 namespace mercer {
@@ -294,6 +295,7 @@ std::unique_ptr<MetricReader<Scalar>> MetricSource<Scalar>::reader(TileShape sha
   if (metric == Metric::row_dot || metric == Metric::column_dot) {
     return std::make_unique<SelfDotReader<Scalar>>(*this);
   }
+  if (metric == Metric::tanimoto) return tanimoto_reader(*this, shape);
   if (row_points.frame()->sparse) return strip_reader<Scalar, SparseStrip<Scalar>>(*this, shape);
   return strip_reader<Scalar, DenseStrip<Scalar>>(*this, shape);
 }

@@ -17,6 +17,7 @@ enum class Metric : std::uint8_t {
   squared_l2,   // ‖x − z‖²
   l1,           // ‖x − z‖₁
   chi2,         // Σ (x − z)² / (x + z), of values that are not negative
+  tanimoto,     // x·z / (x·x + z·z − x·z), or 1 for two rows of zeros
   angle,        // the angle between rows of length 1, divided by π
 };
 

@@ -1,5 +1,5 @@
-// The caller's rows, borrowed and never written: C-ordered dense or canonical CSR, in float32 or
-// float64. The same numbers give the same results in any of these forms.
+// The caller's rows, borrowed and never written: C-ordered dense or canonical CSR, in float32,
+// float64 or bytes. The same numbers give the same results in any of these forms.
 #pragma once
 
 #include <algorithm>
@@ -15,7 +15,7 @@ using FeatureIndex = std::int32_t;
 struct Input {
   Index rows = 0;
   Index features = 0;
-  std::variant<const float*, const double*> values;
+  std::variant<const float*, const double*, const std::uint8_t*> values;
   const Index* row_starts = nullptr;  // CSR only
   const FeatureIndex* feature_indices = nullptr;
 

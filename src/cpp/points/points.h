@@ -9,6 +9,7 @@
 #include <memory>
 #include <tuple>
 
+#include "base/bit_word.h"
 #include "base/buffer.h"
 #include "base/threads.h"
 #include "points/frame.h"
@@ -23,6 +24,10 @@ struct View {
   std::vector<const Scalar*> in_place;  // if not empty, the start of each dense point
   std::vector<Index> row_starts;        // sparse frames only
   Buffer<FeatureIndex> feature_indices;
+
+  // A view of bits has only these and the squared norms. A row lists its words that are not zero.
+  Buffer<BitWord> words;
+  std::vector<std::span<const BitWord>> bit_rows;
 
   // These are summed in the micro-kernels' order, so that a point's distance to itself is exactly
   // zero.
@@ -82,6 +87,10 @@ class Points {
   template <class Scalar>
   const View<Scalar>& view_in_place(const Job& job) const;
 
+  // Returns the points packed as bits, or null unless they are zeros and ones, and not too wide.
+  template <class Scalar>
+  const View<Scalar>* view_of_bits(const Job& job) const;
+
  private:
   // A slot has no lock, because a lock that is held during a fork stays locked in the child.
   template <class Scalar>
@@ -97,7 +106,7 @@ class Points {
     }
   };
   template <class Scalar>
-  using Views = std::array<Slot<Scalar>, 3>;  // plain, centred and in place
+  using Views = std::array<Slot<Scalar>, 4>;  // plain, centred, of bits and in place
 
   Input input_;
   std::vector<Index> rows_;

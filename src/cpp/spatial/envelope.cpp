@@ -44,7 +44,9 @@ Leaf bounding_leaf(Leaf leaf, const ComputedGram& gram, const Job& job) {
   }
   const Metric metric = leaf.measure.metric;
   double largest = is_distance(metric) ? kInfinity : 0;
-  if (!is_distance(metric) && metric != Metric::none) {
+  if (metric == Metric::tanimoto) {
+    largest = 1;  // `metrics` would unpack rows of bits
+  } else if (!is_distance(metric) && metric != Metric::none) {
     largest = largest_metric(gram.metrics(job)[gram.program().measure_index(leaf.measure)]);
   }
   return {{Metric::none}, &find_profile("power"), {.coef0 = leaf.bounds(largest).magnitude}};

@@ -50,6 +50,7 @@ class Program:
             [(*s[:5], spaces.index(s.space)) if isinstance(s, Leaf) else s for s in steps]
         )
         self._non_negative = {leaf.space for leaf in leaves if leaf.metric == "chi2"}
+        self.reads_fingerprints = any(leaf.metric == "tanimoto" for leaf in leaves)
         # If the kernel is a sum of dot products, each term is (space, is centred, factor).
         # Features that are learnt from the centres, as substrings are, cannot describe other rows.
         learns = any(each.learns for space in spaces for each in space.transforms)

@@ -52,8 +52,18 @@ else:
 
 def native_input(X: Rows) -> core.Input:
     if is_sparse(X):
-        return core.Input.csr(_in_c_order(X.data), X.indices, X.indptr, X.shape[1])
-    return core.Input.dense(_in_c_order(X))
+        return core.Input.csr(_readable(X.data), X.indices, X.indptr, X.shape[1])
+    return core.Input.dense(_readable(X))
+
+
+def _readable(values: Rows) -> Rows:
+    """Return the values in a form that native code reads. Integers become bytes if they fit."""
+    if values.dtype.kind == "b":
+        values = values.view(np.uint8)
+    elif values.dtype.kind in "iu" and values.dtype != np.uint8:
+        fits = values.min(initial=0) >= 0 and values.max(initial=0) <= np.iinfo(np.uint8).max
+        values = values.astype(np.uint8 if fits else np.float64, order="C")
+    return _in_c_order(values)
 
 
 def _in_c_order(X: Rows) -> Rows:

@@ -73,13 +73,14 @@ def centred(steps: Steps) -> Steps:
 
 def diagonal_steps(steps: Steps, dot: str) -> Steps:
     """Return the program of k(x, x) for "row_dot", or of k(z, z) for "column_dot"."""
-    # A point's distance from itself is zero.
-    return [
-        step._replace(metric=dot if step.metric.endswith("dot") else "none")
-        if isinstance(step, Leaf)
-        else step
-        for step in steps
-    ]
+
+    def with_itself(leaf: Leaf) -> Leaf:
+        if leaf.metric == "tanimoto":  # the metric is 1, and its profile is affine
+            return leaf._replace(metric="none", coef0=leaf.gamma + leaf.coef0)
+        # A point's distance from itself is zero.
+        return leaf._replace(metric=dot if leaf.metric.endswith("dot") else "none")
+
+    return [with_itself(step) if isinstance(step, Leaf) else step for step in steps]
 
 
 def normalized(steps: Steps) -> Steps:

@@ -17,6 +17,7 @@ from mercer.kernels._leaves import Constant
 from mercer.kernels._networks import ArcCosine, NeuralTangent
 from mercer.kernels._powered_exponential import PoweredExponential
 from mercer.kernels._spectrum import Spectrum
+from mercer.kernels._tanimoto import Tanimoto
 from mercer.kernels._transforms import Transformed, Warp
 
 __all__ = [
@@ -43,6 +44,7 @@ __all__ = [
     "Sigmoid",
     "Spectrum",
     "Sum",
+    "Tanimoto",
     "Transformed",
     "Warp",
 ]
