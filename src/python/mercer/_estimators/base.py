@@ -144,7 +144,12 @@ class RowEstimator(BaseEstimator):
         self.__dict__.update({name: vars(other)[name] for name in learnt})
         return self
 
-    def _check_queries(self, X: MatrixLike, form: Form = ROW_FORMAT) -> Rows:
+    def _query_format(self) -> Form:
+        """Return the format in which the fitted kernel takes new rows."""
+        kernel = vars(self).get("_kernel", vars(self).get("kernel_"))
+        return kernel._query_format() if isinstance(kernel, Kernel) else ROW_FORMAT
+
+    def _check_queries(self, X: MatrixLike, form: Form | None = None) -> Rows:
         width = self.__dict__.get("n_features_in_")
         if is_clean(X) and X.shape[1] == width and "feature_names_in_" not in self.__dict__:
             return X
@@ -154,6 +159,7 @@ class RowEstimator(BaseEstimator):
             validate_data(self, X, reset=False, skip_check_array=True)
         rows = self._object_rows(X)
         if rows is None:
+            form = form or self._query_format()
             with naming_raw_columns(X):
                 return validate_data(self, canonical_if_sparse(X), reset=False, **form)
         validate_data(self, X if len(rows.shape) == 2 else rows, reset=False, skip_check_array=True)
@@ -167,10 +173,10 @@ class RowEstimator(BaseEstimator):
         """Return the kernel with the training columns' numbers in place of their names."""
         return kernel._by_position(getattr(self, "feature_names_in_", None))
 
-    def _as_rows(self, X: MatrixLike) -> Rows:
+    def _as_rows(self, X: MatrixLike, form: Form = ROW_FORMAT) -> Rows:
         """Convert a batch of an input that was checked in `LAZY_FORMAT`, and return it."""
         rows = self._object_rows(X)
-        return check_rows(X, "X") if rows is None else rows
+        return check_rows(X, "X", form) if rows is None else rows
 
 
 class KernelEstimator(RowEstimator):

@@ -1,7 +1,7 @@
 """Checks and conversions of the caller's arrays, which never change the originals."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias, TypeGuard
 
 import narwhals.stable.v2 as nw
@@ -24,10 +24,13 @@ Sparse: TypeAlias = "sparse.csr_array | sparse.csr_matrix"
 Frame: TypeAlias = Any
 # Checked rows. A native kernel gets finite float32 or float64 values, in a C-ordered array or a
 # sparse one, or else the objects that `readings.py` describes. A kernel that is written in Python
-# may also get any other array, or a frame.
+# may also get any other array, or a frame. One
+# that reads fingerprints may get integers or booleans, except as training rows.
 Rows: TypeAlias = NDArray[Any] | sparse.csr_array | Frame
 
 ROW_FORMAT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "order": "C"}
+# This format leaves integers as they are, because fingerprints are 8 times as large in float64.
+FINGERPRINT_FORMAT = ROW_FORMAT | {"dtype": [np.float64, np.float32, *map(np.dtype, "?bBhHiIlLqQ")]}
 # This format is for rows that are read a batch at a time. They may be a memory map, which must not
 # be copied.
 LAZY_FORMAT = {"accept_sparse": "csr", "dtype": "numeric"}
@@ -134,11 +137,11 @@ def require_known_targets(y: Any) -> None:
             raise ValueError(f"Input y contains NaN: the target at position {place} is missing.")
 
 
-def check_rows(X: MatrixLike, name: str) -> Rows:
+def check_rows(X: MatrixLike, name: str, form: Mapping[str, object] = ROW_FORMAT) -> Rows:
     if is_clean(X):
         return X
     with naming_raw_columns(X, name):
-        return check_array(canonical_if_sparse(X), input_name=name, **ROW_FORMAT)
+        return check_array(canonical_if_sparse(X), input_name=name, **form)
 
 
 def check_targets(y: ArrayLike) -> Floats:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -16,11 +16,14 @@ from mercer._engine.program import Steps, diagonal_steps, normalized
 from mercer._engine.runtimes import blas_limit
 from mercer._engine.threads import thread_count
 from mercer._support.arrays import (
+    FINGERPRINT_FORMAT,
+    ROW_FORMAT,
     Floats,
     Indices,
     MatrixLike,
     Rows,
     Values,
+    batches,
     check_rows,
     column_names,
     is_single,
@@ -336,9 +339,21 @@ class Kernel:
         """Return whether some native leaf reads strings or series."""
         return any(each._row_kind in ("strings", "series") for each in self._walk())
 
-    def _check_rows(self, X: MatrixLike, name: str, *, as_objects: bool = False) -> Rows:
+    def _query_format(self) -> Mapping[str, object]:
+        """Return the format for rows that are only compared with others, and are not fitted."""
+        program = self._program()
+        return FINGERPRINT_FORMAT if program and program.reads_fingerprints else ROW_FORMAT
+
+    def _check_rows(
+        self,
+        X: MatrixLike,
+        name: str,
+        form: Mapping[str, object] = ROW_FORMAT,
+        *,
+        as_objects: bool = False,
+    ) -> Rows:
         rows = special_rows([self], X, None, name, as_objects=as_objects)
-        return check_rows(X, name) if rows is None else rows
+        return check_rows(X, name, form) if rows is None else rows
 
     def _native_rows(self, X: Rows) -> Rows:
         """Convert rows that were checked for an expression with a part written in Python."""
@@ -451,8 +466,10 @@ class Kernel:
 
     def _self_values(self, X: Rows, threads: int) -> Floats:
         """Return k(x, x) for each training row."""
-        if self._program():
-            return self._gram(X, threads).diagonal()
+        if program := self._program():
+            # Counts are converted to float64 when they are packed, so a batch at a time.
+            parts = (part for _, part in batches(X, 1)) if program.reads_fingerprints else [X]
+            return np.concatenate([self._gram(part, threads).diagonal() for part in parts])
         with blas_limit(threads, is_needed=False):
             return values_of(self, Diagonal(Side.of(X)))
 
@@ -503,7 +520,7 @@ def lazy_matrix(
             "The kernel chooses columns by name, so X and Y need the same columns in the same "
             f"order; got {names[0]!r:.200} and {names[-1]!r:.200}."
         )
-    sides = [numbered._check_rows(*side) for side in given]
+    sides = [numbered._check_rows(*side, numbered._query_format()) for side in given]
     if len(set(map(holds_objects, sides))) > 1:
         sides = [numbered._check_rows(*side, as_objects=True) for side in given]
     X, other, *_ = *sides, None

@@ -110,7 +110,7 @@ class LandmarkBasis(TransformerBasis):
             )
             return against
 
-        return self._packed.get((), pack)(nystroem._as_rows(X), threads)
+        return self._packed.get((), pack)(nystroem._as_rows(X, nystroem._query_format()), threads)
 
     def _similarities(self, X: Rows, threads: int) -> Floats:
         return np.asarray(self._gram(X, threads).T.to_array(), np.float64)
