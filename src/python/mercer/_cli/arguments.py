@@ -14,6 +14,11 @@ MODELS = (
     *("ridge", "logistic", "quantile", "gp", "auto"),
 )
 # The parameters of each kernel.
+STRING_KERNELS = {
+    "spectrum": ("length", "mismatches", "alphabet", "reverse_complement"),
+    "subsequence": ("length", "decay"),
+    "weighted-degree": ("degree",),
+}
 KERNELS = {
     "rbf": ("gamma",),
     "linear": (),
@@ -22,7 +27,9 @@ KERNELS = {
     "laplacian": ("gamma",),
     "cosine": (),
     "chi2": ("gamma",),
+    **STRING_KERNELS,
 }
+KERNEL_FLAGS = tuple(dict.fromkeys(name for names in KERNELS.values() for name in names))
 
 
 class _Parser(argparse.ArgumentParser):
@@ -132,7 +139,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--kernel", choices=KERNELS, help="default: rbf")
     add("--C", type=_POSITIVE, help="the cost of an error; default: 1")
     add("--gamma", type=_gamma, help="a number, scale (the default), median or auto")
-    add("--degree", type=_whole(1), help="of poly; default: 3")
+    add("--degree", type=_whole(1), help="of poly (3) and weighted-degree (8)")
     add("--coef0", type=_REAL, help="of poly and sigmoid")
     add("--epsilon", type=_NON_NEGATIVE, help="the error that svr ignores, in the target's units")
     add("--nu", type=_SHARE, help="of nu-svc, nu-svr and one-class; default: 0.5")
@@ -140,6 +147,15 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--quantile", type=_quantiles, help="of quantile, such as 0.05,0.5,0.95; default: 0.5")
     add("--class-weight", choices=("balanced",), help="give each class the same total weight")
     add("--probability", **_SWITCH, help="fit what predict --proba needs")
+
+    about = f"For --kernel {', '.join(STRING_KERNELS)}, which read one column."
+    add = parser.add_argument_group("strings", about).add_argument
+    add("--text", metavar="COLUMN", help="default: the only column of text")
+    add("--length", type=_whole(1), help="of the substrings or subsequences; default: 3")
+    add("--decay", type=_SHARE, help="of subsequence, for each gap; default: 0.5")
+    add("--mismatches", type=_whole(0), metavar="M", help="of spectrum; it needs --alphabet")
+    add("--alphabet", metavar="SYMBOLS", help="of spectrum, such as ACGT")
+    add("--reverse-complement", **_SWITCH, help="of spectrum: count both strands of DNA")
 
     add = parser.add_argument_group("cross-validation").add_argument
     add("--tune", **_SWITCH, help="search for the parameters that no flag fixes")

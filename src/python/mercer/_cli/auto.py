@@ -3,6 +3,7 @@
 import sys
 from argparse import Namespace
 
+from mercer._cli.arguments import KERNEL_FLAGS
 from mercer._cli.data import warn_if_given
 from mercer._cli.training_set import CLASSIFICATION, TrainingSet
 from mercer._tables.auto.models import AutoClassifier, AutoRegressor
@@ -13,7 +14,7 @@ from mercer._tables.table_encoder import TableEncoder
 from mercer.io._reader.errors import FileError
 
 _REFUSED = {
-    "learns its own kernels": ("kernel", "gamma", "degree", "coef0"),
+    "learns its own kernels": ("kernel", *KERNEL_FLAGS, "text"),
     "has no parameter to set or tune": ("C", "epsilon", "nu", "alpha", "quantile", "tune"),
     "chooses its solver by the number of rows and by --max-time": ("landmarks", "exact"),
     "estimates its loss without folds": ("cv", "group", "scoring"),

@@ -41,6 +41,7 @@ def read_data(
     expects_libsvm: bool = False,
     least_columns: int = 1,
     keeps_apostrophes: bool = False,
+    has_strings: bool = False,
 ) -> Data:
     """Read the file that the options name. `names` are column names that a header may hold."""
     if options.data == "-":
@@ -57,7 +58,11 @@ def read_data(
         return read_libsvm(source)
     flags = {name: getattr(options, name) for name in _LAYOUT_FLAGS}
     layout = ReadOptions(
-        **flags, names=names, least_columns=least_columns, keeps_apostrophes=keeps_apostrophes
+        **flags,
+        names=names,
+        least_columns=least_columns,
+        keeps_apostrophes=keeps_apostrophes,
+        has_strings=has_strings,
     )
     warn_if_given(options, ["first_index"], "on a table")
     warn_if_given(options, needless_options(source, layout), "on this kind of file")

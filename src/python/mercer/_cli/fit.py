@@ -8,6 +8,7 @@ from typing import Any
 
 from sklearn.base import clone
 
+from mercer._cli.arguments import STRING_KERNELS
 from mercer._cli.auto import check_flags, train_auto
 from mercer._cli.data import describe_data, read_data
 from mercer._cli.model_spec import ModelSpec, make_spec
@@ -52,7 +53,11 @@ def run(options: Namespace) -> None:
     check_flags(options)
     options.kernel = options.kernel or "rbf"
     require_writable(options.output, options.data)
-    data = read_data(options, [options.target] if options.target else [])
+    data = read_data(
+        options,
+        [options.target] if options.target else [],
+        has_strings=options.kernel in STRING_KERNELS,
+    )
     training = read_training_set(data, options)
 
     start = time.perf_counter()
@@ -113,7 +118,7 @@ def _train(
             spec = replace(spec, fixed=fixed)
         if not (options.tune or options.cv):
             return spec.estimator().fit(X, y)
-        if options.tune and not spec.free():
+        if options.tune and not (spec.free() or spec.free_for_strings()):
             warnings.warn("--tune has nothing to choose: flags fix every parameter.", stacklevel=2)
         found = search(spec, options, training, X, y, model)
         return found.estimator

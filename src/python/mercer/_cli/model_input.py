@@ -14,14 +14,19 @@ from sklearn.utils import get_tags
 from mercer._cli.data import Data, day_order, read_data
 from mercer._cli.libsvm_text import SparseFile
 from mercer._cli.report import layout_of, task_of
+from mercer._cli.strings import read_strings
 from mercer._cli.threads import set_threads
 from mercer._cli.training_set import CLASSIFICATION
+from mercer._estimators.base import RowEstimator
+from mercer._model import inner_estimator
+from mercer._support.readings import Reading, reads_whole_sequences
 from mercer._tables.dates import has_order, parse_date
 from mercer._tables.encoding import LEFT_OUT, Encoding
 from mercer._tables.levels import NAN_WORDS
 from mercer._tables.names import FileLayout, counted
 from mercer._tables.quantities import NUMBER, find_order
 from mercer._tables.sparse_encoder import SparseEncoder, is_mostly_zero, with_width
+from mercer._tables.string_encoder import StringEncoder
 from mercer._tables.table_encoder import TableEncoder
 from mercer.io import read_libsvm_model
 from mercer.io._model_files import load
@@ -77,26 +82,42 @@ def open_predictor(options: Namespace) -> Any:
 
 def read_input(model: Any, options: Namespace) -> ModelInput:
     encoder = getattr(model, "encoder_", None)
-    names = [*getattr(model, "feature_names_in_", [])]
+    names, readings = [*getattr(model, "feature_names_in_", [])], _readings_of(model)
     data = read_data(
         options,
         names if getattr(layout_of(model), "named", True) else [],
         expects_libsvm=isinstance(encoder, SparseEncoder) or is_libsvm_model(options.model),
         least_columns=getattr(model, "n_features_in_", 1),
         keeps_apostrophes=_knows_quoted_text(model),
+        has_strings=any(each.kind == "strings" for each in readings),
     )
     if isinstance(data, SparseFile):
-        if names:
+        if names or any(each.kind == "strings" for each in readings):
             problem = "it is LIBSVM text, but the model takes a table's columns."
             raise FileError(data.name, f"{problem} If it is a table, pass --format csv.")
         return ModelInput(model, data, _sparse_rows(model, data, options), [], [])
     if is_libsvm_model(options.model):
         raise FileError(data.name, "it is a table, but a LIBSVM model takes LIBSVM text.")
+    if isinstance(encoder, StringEncoder):
+        names = _names_in(encoder._layout, data)
+        [at] = data.match([encoder.name], names)
+        return ModelInput(model, data, read_strings(data, at, readings), names, [at])
     encoder = model[0] if isinstance(model, Pipeline) else encoder
     if isinstance(encoder, TableEncoder) and (encoder._layout or (names and data.named)):
         layout = encoder._layout or FileLayout(names, names)
         return _with_encoder(model, encoder._encoding, layout, data, day_order(options))
-    return _without_encoder(model, names, data, getattr(options, "target", None))
+    return _without_encoder(model, names, data, getattr(options, "target", None), readings)
+
+
+def _readings_of(model: Any) -> list[Reading]:
+    """Return what the kernels expect in the file's columns, if they get those as they are."""
+    if isinstance(model, Pipeline):
+        return _readings_of(model[0])
+    if (parts := inner_estimator(model)) is not None:
+        is_plain = all(isinstance(step, StringEncoder) for step in parts[0])
+        return _readings_of(parts[1]) if is_plain else []
+    kernels = model._readers() if isinstance(model, RowEstimator) else []
+    return [each for kernel in kernels for each in model._by_position(kernel)._readings()]
 
 
 def _knows_quoted_text(model: Any) -> bool:
@@ -138,15 +159,21 @@ def _kernel_values(model: Any, data: SparseFile, first_index: int | None) -> Any
     return X[:, first_index : first_index + width]
 
 
-def _with_encoder(
-    model: Any, encoding: Encoding, layout: FileLayout, table: Table, dayfirst: bool | None
-) -> ModelInput:
+def _names_in(layout: FileLayout, table: Table) -> list[str]:
+    """Return the names that the table's columns had in the training file."""
     try:
         names = [*layout.names_for(table.names if table.named else None, len(table.names))]
     except ValueError as error:
         raise FileError(table.name, str(error), int(table.lines[0])) from None
     if layout.named and not table.named:
         warnings.warn(f"{table.name} has no header, so its columns go by position.", stacklevel=2)
+    return names
+
+
+def _with_encoder(
+    model: Any, encoding: Encoding, layout: FileLayout, table: Table, dayfirst: bool | None
+) -> ModelInput:
+    names = _names_in(layout, table)
     used = table.match([encoding.names[at] for at in encoding.used], names)
     values: dict[str, Any] = dict.fromkeys(encoding.names, np.nan)
     unexpected = 0
@@ -185,19 +212,26 @@ def _with_year_first(cells: Any, dayfirst: bool | None) -> Any:
     return cells.map({text: str(date or text) for text, date in dates.items()})
 
 
-def _without_encoder(model: Any, names: list[str], table: Table, target: str | None) -> ModelInput:
+def _without_encoder(
+    model: Any, names: list[str], table: Table, target: str | None, readings: list[Reading]
+) -> ModelInput:
     """Return the input for a model that does not say which columns hold numbers."""
     if names and table.named:
         used = table.match(names, table.names)
     else:
         excluded = None if target is None else table.choose_one("--target", target)
         used = [at for at in range(len(table.names)) if at != excluded]
-        width = getattr(model, "n_features_in_", len(used))
+        width = getattr(
+            model, "n_features_in_", 1 if reads_whole_sequences(readings) else len(used)
+        )
         if not width <= len(used) <= width + (target is None):
             problem = f"the model takes {width:,} columns by position, with any target after them"
             raise FileError(table.name, f"{problem}, but there are {len(table.names):,}.")
         used = used[:width]
-    if isinstance(model, Pipeline) or isinstance(getattr(model, "regressor_", None), Pipeline):
+    if any(each.kind == "strings" or each.columns for each in readings):
+        cells = {at: _as_kernels_read(table, used, at, readings) for at in used}
+        frame = pd.DataFrame(cells)
+    elif isinstance(model, Pipeline) or isinstance(getattr(model, "regressor_", None), Pipeline):
         frame = pd.DataFrame({at: _as_pandas_reads(table, at) for at in used})
     else:
         frame = pd.DataFrame({at: table.numbers(at) for at in used})
@@ -205,6 +239,16 @@ def _without_encoder(model: Any, names: list[str], table: Table, target: str | N
             table.require_complete(at, frame[at].to_numpy(), "Fill it in.")
     X = frame.set_axis(names, axis=1) if names else frame.to_numpy()
     return ModelInput(model, table, X, table.names, used)
+
+
+def _as_kernels_read(table: Table, used: list[int], at: int, readings: list[Reading]) -> Any:
+    """Return one of the `used` columns as strings, as numbers, or as zeros if it is not read."""
+    own = [x for x in readings if x.columns is None or at in (used[each] for each in x.columns)]
+    if any(each.kind == "strings" for each in own):
+        return read_strings(table, at, own)
+    numbers = table.numbers(at) if own else np.zeros(len(table))
+    table.require_complete(at, numbers, "Fill it in.")
+    return numbers
 
 
 def _as_pandas_reads(table: Table, at: int) -> Any:

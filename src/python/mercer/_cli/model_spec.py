@@ -6,8 +6,9 @@ from argparse import Namespace
 from dataclasses import dataclass
 from typing import Any
 
-from mercer._cli.arguments import KERNELS
+from mercer._cli.arguments import KERNEL_FLAGS, KERNELS, STRING_KERNELS
 from mercer._cli.data import warn_if_given
+from mercer._cli.strings import string_kernel, tunable
 from mercer._cli.training_set import CLASSIFICATION, REGRESSION
 from mercer._estimators.features.nystroem import Nystroem
 from mercer._estimators.gp.classifier import GPClassifier
@@ -36,7 +37,6 @@ _PARAMETERS = {
 _SVMS = {"svc": SVC, "nu-svc": NuSVC, "svr": SVR, "nu-svr": NuSVR, "one-class": OneClassSVM}
 _LOW_RANK_CLASSIFIERS = {"svc": LowRankSVC, "logistic": LowRankLogisticRegression}
 _MODEL_FLAGS = ("C", "epsilon", "nu", "alpha", "quantile")
-_KERNEL_FLAGS = ("gamma", "degree", "coef0")
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,13 @@ class ModelSpec:
     threads: int | None
 
     def free(self) -> list[str]:
-        """Return the parameters that a search may choose."""
-        names = {*_PARAMETERS[self.model], *KERNELS[self.kernel]} - {"degree", "coef0", "quantile"}
+        """Return the parameters that a search on a grid may choose."""
+        names = {*_PARAMETERS[self.model], *{"gamma"} & {*KERNELS[self.kernel]}} - {"quantile"}
         return sorted(names - self.fixed.keys())
+
+    def free_for_strings(self) -> list[str]:
+        """Return the parameters of a string kernel that a search may choose."""
+        return tunable([x for x in STRING_KERNELS.get(self.kernel, ()) if x not in self.fixed])
 
     def run_arguments(self, *, show_progress: bool) -> dict[str, Any]:
         return {"n_jobs": self.threads, "verbose": show_progress and sys.stderr.isatty()}
@@ -69,7 +73,10 @@ class ModelSpec:
     def kernel_arguments(self, **chosen: Any) -> dict[str, Any]:
         values = {"gamma": "scale", **self.fixed, **chosen}
         given = {name: values[name] for name in KERNELS[self.kernel] if name in values}
-        return {"kernel": self.kernel, **given}
+        if self.kernel not in STRING_KERNELS:
+            return {"kernel": self.kernel, **given}
+        kernel = string_kernel(self.kernel, given)
+        return {"kernel": 1.0 * kernel if self.model == "gp" else kernel}  # it learns the factor
 
     def features(self, **chosen: Any) -> Nystroem:
         return Nystroem(
@@ -123,7 +130,8 @@ def make_spec(options: Namespace, task: str) -> ModelSpec:
         raise ValueError(f"{problem} --model logistic always has probabilities.")
     used = {*_PARAMETERS[model], *KERNELS[options.kernel]}
     warn_if_given(options, [x for x in _MODEL_FLAGS if x not in used], f"on --model {model}")
-    unused = [name for name in _KERNEL_FLAGS if name not in used]
+    unused = [name for name in KERNEL_FLAGS if name not in used]
+    unused += [] if options.kernel in STRING_KERNELS else ["text"]
     warn_if_given(options, unused, f"on --kernel {options.kernel}")
     if task != CLASSIFICATION:
         warn_if_given(options, ["class_weight"], f"on {task}")

@@ -14,6 +14,7 @@ from mercer._tables.encoding import IDENTIFIER, LEFT_OUT
 from mercer._tables.models import TableModel
 from mercer._tables.names import FileLayout, listed, shortened
 from mercer._tables.sparse_encoder import SparseEncoder
+from mercer._tables.string_encoder import StringEncoder
 from mercer._tables.summary import describe_columns
 from mercer._tables.table_encoder import TableEncoder
 from mercer.kernels import Kernel
@@ -84,7 +85,12 @@ def describe_model(model: Any) -> dict[str, str]:
     return report | _describe_estimator(inner, unit)
 
 
-def _describe_encoder(encoder: TableEncoder | SparseEncoder) -> dict[str, str]:
+def _describe_encoder(encoder: TableEncoder | SparseEncoder | StringEncoder) -> dict[str, str]:
+    if isinstance(encoder, StringEncoder):
+        others = [name for name in encoder.header if name not in (encoder.name, encoder.target)]
+        return {"strings": f"column {encoder.name!r}"} | (
+            {"ignored": listed(others)} if others else {}
+        )
     count = encoder.n_features_in_
     if isinstance(encoder, SparseEncoder):
         storage = ", kept sparse" if encoder.offsets_ is None else ""

@@ -10,13 +10,16 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.linalg import norm
 
-from mercer._cli.data import NO_LABEL, Data, day_order, find_targets
+from mercer._cli.arguments import STRING_KERNELS
+from mercer._cli.data import NO_LABEL, Data, day_order, find_targets, warn_if_given
 from mercer._cli.libsvm_text import SparseFile
+from mercer._cli.strings import find_strings, read_strings, readings_of
 from mercer._tables.dates import is_date
 from mercer._tables.identifiers import are_times
 from mercer._tables.levels import ZERO_PADDED, find_levels, places
 from mercer._tables.names import FileLayout, listed, name_key
 from mercer._tables.sparse_encoder import SparseEncoder, is_mostly_zero
+from mercer._tables.string_encoder import StringEncoder
 from mercer._tables.table_encoder import TableEncoder
 from mercer.io._reader.errors import FileError
 from mercer.io._reader.table import Table
@@ -31,7 +34,7 @@ _FEW_VALUES = 20
 
 
 class TrainingSet(NamedTuple):
-    encoder: TableEncoder | SparseEncoder
+    encoder: TableEncoder | SparseEncoder | StringEncoder
     X: Any
     task: str
     y: Any = None
@@ -42,6 +45,9 @@ class TrainingSet(NamedTuple):
 def read_training_set(data: Data, options: Namespace) -> TrainingSet:
     if len(data) < 2:
         raise FileError(data.name, "it has one row, which is too few to learn from.")
+    if isinstance(data, SparseFile) and options.kernel in STRING_KERNELS:
+        problem = "it is LIBSVM text, which has no strings. If it is a table, pass --format csv."
+        raise FileError(data.name, problem)
     if isinstance(data, SparseFile):
         return _from_libsvm(data, options)
     return _from_table(data, options)
@@ -88,7 +94,9 @@ def _from_table(table: Table, options: Namespace) -> TrainingSet:
     categorical = table.choose("--categorical", options.categorical or [])
     group = None if options.group is None else table.choose_one("--group", options.group)
     numeric = table.choose("--numeric", options.numeric or [])
-    chosen = [*ignored, *categorical, *numeric]
+    has_strings = options.kernel in STRING_KERNELS
+    text = table.choose("--text", [options.text] if has_strings and options.text else [])
+    chosen = [*ignored, *categorical, *numeric, *text]
     unused = {*ignored, group, *(at for at in table.unnamed if _is_padding(table, at, chosen))}
     columns = [at for at in range(len(table.names)) if at not in unused]
     target = None
@@ -97,22 +105,34 @@ def _from_table(table: Table, options: Namespace) -> TrainingSet:
         if target in ignored:
             raise table.error("it is the --target, so it cannot be in --ignore.", target)
     elif options.model != "one-class" and columns:
-        target = columns[-1]
-    if not (features := [at for at in columns if at != target]):
+        target = next((at for at in reversed(columns) if at not in text), None)
+    has_target = target is not None or options.model == "one-class"
+    if not ((features := [at for at in columns if at != target]) and has_target):
         problem = "it has no column to learn from. If its lines do have several cells, name the"
         raise FileError(table.name, f"{problem} --separator.")
+    if has_strings:
+        features = [find_strings(table, features, options.text)]
     table.match([table.names[at] for at in (*features, target) if at is not None], table.names)
     if target is not None and options.model != "one-class":
         table = _with_targets(table, target, target in categorical)
 
     kinds = dict.fromkeys(numeric, "numeric") | dict.fromkeys(categorical, "categorical")
-    values = {table.names[at]: _read_feature(table, at, kinds.get(at)) for at in features}
+    encoded = [] if has_strings else features
+    values = {table.names[at]: _read_feature(table, at, kinds.get(at)) for at in encoded}
     task, y = OUTLIER_DETECTION, None
     if target is not None and options.model != "one-class":
         task, y = _read_target(table, target, options, target in categorical)
+    target_name, groups = None if target is None else table.names[target], None
+    if group is not None:
+        table.require_complete(group, cells := table.text(group), "Each row needs its --group.")
+        groups = places(find_levels(cells), cells)
+    if has_strings:
+        warn_if_given(options, ["numeric", "missing", "dayfirst"], "on a column of strings")
+        reader = StringEncoder(table.names[features[0]], table.names, target_name, table.named)
+        strings = read_strings(table, features[0], readings_of(options))
+        return TrainingSet(reader, strings, task, y, groups)
     missing, used = options.missing or "fill", [at for at in features if not table.is_blank(at)]
     filled = sum(table.check_missing(at, values[table.names[at]], missing) for at in used)
-    target_name = None if target is None else table.names[target]
     encoder = TableEncoder(
         categorical=[table.names[at] for at in features if at in categorical],
         numeric=[table.names[at] for at in features if at in numeric],
@@ -120,10 +140,6 @@ def _from_table(table: Table, options: Namespace) -> TrainingSet:
         missing=missing,
         scale=_scale(options),
     )._for_file(FileLayout(list(values), table.names, target_name, table.named))
-    groups = None
-    if group is not None:
-        table.require_complete(group, cells := table.text(group), "Each row needs its --group.")
-        groups = places(find_levels(cells), cells)
     return TrainingSet(encoder, pd.DataFrame(values), task, y, groups, filled)
 
 

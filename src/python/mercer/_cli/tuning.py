@@ -3,7 +3,7 @@
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +11,10 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import get_scorer, get_scorer_names
 
+from mercer._cli.arguments import STRING_KERNELS
 from mercer._cli.folds import EncodedFolds, Splits, make_splits
 from mercer._cli.model_spec import ModelSpec
+from mercer._cli.strings import best_parameters
 from mercer._cli.training_set import CLASSIFICATION, TrainingSet
 from mercer._engine.scales import robust_deviation
 from mercer._estimators.low_rank.ridge_search import LowRankRidgeCV
@@ -70,11 +72,17 @@ def search(
     scoring = _check_scoring(options.scoring, spec, y, splits, model)
     # The searches compute the default scores faster than a scorer would.
     scorer = scoring if scoring in ("accuracy", "r2") else _make_scorer(scoring, model)
-    if options.tune and spec.model in ("svc", "svr") and not spec.landmarks:
-        best, score = _search_svm(spec, X, y, folds, scorer)
-    else:
-        axes = _axes(spec, X, y) if options.tune else {}
-        best, score = _search_grid(spec, axes, X, y, folds, scorer)
+
+    def with_kernel(chosen: dict[str, float]) -> tuple[Any, float]:
+        own = replace(spec, fixed=spec.fixed | chosen)
+        if options.tune and spec.model in ("svc", "svr") and not spec.landmarks:
+            return _search_svm(own, X, y, folds, scorer)
+        return _search_grid(own, _axes(own, X, y) if options.tune else {}, X, y, folds, scorer)
+
+    with warnings.catch_warnings(action="ignore"):  # The last search repeats those that matter.
+        names = spec.free_for_strings() if options.tune else []
+        chosen = best_parameters(names, lambda each: with_kernel(each)[1])
+    best, score = with_kernel(chosen)
     return Search(best, scoring, score, f"{len(folds)} folds")
 
 
@@ -96,6 +104,8 @@ def _check_scoring(name: str | None, spec: ModelSpec, y: Any, folds: Splits, mod
     # Try the scorer on a few rows first, so that it cannot fail only after a long search.
     rows = np.unique(y, return_index=True)[1][: None if spec.task == CLASSIFICATION else 20]
     X, targets = np.arange(1.0, 2 * len(rows) + 1)[:, None], np.repeat(y[rows], 2)
+    if spec.kernel in STRING_KERNELS:
+        spec = replace(spec, kernel="rbf")
     try:
         with warnings.catch_warnings(action="ignore"):
             _make_scorer(name, model)(
@@ -133,7 +143,7 @@ def _search_svm(
 
 
 def _axes(spec: ModelSpec, X: Rows, y: Any) -> dict[str, grids.Axis]:
-    sample = Sample.unweighted(check_rows(X, "X"))
+    sample = Sample.unweighted(X if spec.kernel in STRING_KERNELS else check_rows(X, "X"))
     machine = SVC(**spec.kernel_arguments())
     axes = {"nu": _NUS} if "nu" in spec.free() else {}
     if "gamma" in spec.free():

@@ -146,7 +146,11 @@ def _checked(items: NDArray[Any], readings: Sequence[Reading], name: str) -> Obj
         plain = (str.__str__(x) if isinstance(x, str) else bytes(memoryview(x)) for x in strings)
         strings = np.fromiter(plain, object)
     for alphabet in dict.fromkeys(each.alphabet for each in readings if each.alphabet):
-        _require_alphabet(strings, alphabet, name)
+        if stray := first_stray(strings, alphabet):
+            raise ValueError(
+                f"Row {stray[0]} of {name} holds {stray[1]!r}, which is not in the kernel's "
+                f"alphabet {alphabet!r:.80}."
+            )
     return strings
 
 
@@ -155,14 +159,11 @@ def as_text(string: str | bytes) -> str:
     return string.decode("latin-1") if isinstance(string, bytes) else string
 
 
-def _require_alphabet(strings: Objects, alphabet: str, name: str) -> None:
+def first_stray(strings: Objects, alphabet: str) -> tuple[int, str] | None:
+    """Return the first row that has a symbol outside the alphabet, and that symbol."""
     removal = dict.fromkeys(map(ord, alphabet))
-    for row, string in enumerate(strings):
-        if others := as_text(string).translate(removal):
-            raise ValueError(
-                f"Row {row} of {name} holds {others[0]!r}, which is not in the kernel's alphabet "
-                f"{alphabet!r:.80}."
-            )
+    others = (as_text(string).translate(removal) for string in strings)
+    return next(((row, found[0]) for row, found in enumerate(others) if found), None)
 
 
 def _table(X: MatrixLike, readings: Sequence[Reading], name: str) -> Rows | None:

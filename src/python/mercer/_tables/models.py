@@ -157,7 +157,8 @@ class SignClassifier(AgainstRest, BaseEstimator):
         self.classes_, factors, labels, _ = find_classes(np.asarray(y), None, self.class_weight)
         signs = signs_against_rest(labels, len(factors))
         self.regressor_ = clone(self.regressor).fit(X, signs, factors[labels])
-        self.n_features_in_ = self.regressor_.n_features_in_
+        if hasattr(self.regressor_, "n_features_in_"):  # strings have none
+            self.n_features_in_ = self.regressor_.n_features_in_
         return self
 
     def _values(self, X: MatrixLike) -> Floats:

@@ -23,6 +23,7 @@ from mercer._tables.names import FileLayout
 from mercer._tables.quantities import DATE, TIME
 from mercer._tables.scaling import SCALES
 from mercer._tables.sparse_encoder import SparseEncoder
+from mercer._tables.string_encoder import StringEncoder
 from mercer._tables.table_encoder import TableEncoder
 from mercer.io._serializers import EstimatorSerializer
 
@@ -39,7 +40,9 @@ class _Encoder(fields.Instance):
     def check(self, value: Any, sizes: Sizes) -> None:
         super().check(value, sizes)
         require(hasattr(value, "n_features_in_"), "it is not fitted")
-        sizes["raw"], sizes["encoded"] = value.n_features_in_, value._width
+        sizes["raw"] = value.n_features_in_
+        if value._width is not None:
+            sizes["encoded"] = value._width
 
 
 class _Estimator(fields.Part):
@@ -117,7 +120,7 @@ _SPARSE: Fields = {
     ),
 }
 _MODEL: Fields = {
-    "encoder_": _Encoder(TableEncoder, SparseEncoder),
+    "encoder_": _Encoder(TableEncoder, SparseEncoder, StringEncoder),
     "estimator_": _Estimator(BaseEstimator, "encoded"),
 }
 _CLASSIFIER: Fields = {
@@ -126,7 +129,7 @@ _CLASSIFIER: Fields = {
     "classes_": fields.Rebuilt(lambda model: level_values(model.labels_)),
 }
 _SIGNS: Fields = {
-    "n_features_in_": fields.Count("features"),
+    "n_features_in_": fields.INPUTS["n_features_in_"],
     "classes_": fields.Array("classes"),
     "regressor_": fields.Part(BaseEstimator),
 }
@@ -184,6 +187,7 @@ def _check_unit(fitted: State, sizes: Sizes) -> None:
 TABLE_MODELS: list[EstimatorSerializer] = [
     _EncoderSerializer(TableEncoder, _TABLE, _check_columns),
     EstimatorSerializer(SparseEncoder, _SPARSE, _check_scaling),
+    EstimatorSerializer(StringEncoder, {"n_features_in_": fields.Count(1)}),
     EstimatorSerializer(TableClassifier, _CLASSIFIER, _check_labels),
     EstimatorSerializer(
         TableRegressor, {**_MODEL, "offset_": fields.NUMBER, "unit_": fields.NUMBER}, _check_unit

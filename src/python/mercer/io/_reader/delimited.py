@@ -39,7 +39,15 @@ def read_delimited(source: Source, options: ReadOptions) -> Table:
     if header:
         require_fit(head, header)
     data = _without_footer(source.data, options.footer or 0)
-    rows = find_rows(data, head, above, separator, quote, trusts_quotes=bool(options.quote))
+    rows = find_rows(
+        data,
+        head,
+        above,
+        separator,
+        quote,
+        trusts_quotes=bool(options.quote),
+        keeps_empty=options.has_strings and head.width == 1,
+    )
     sample = [record.cells for record in records if record.line > above and head.fits(record)]
     columns = [Counter(cells) for cells in zip_longest(*sample, [""] * head.width, fillvalue="")]
     parser = Parser(rows, head.width, separator, quote)
@@ -73,7 +81,10 @@ def _without_footer(data: bytes, count: int) -> bytes:
 def _find_dialect(source: Source, options: ReadOptions, above: int, size: int) -> tuple[str, str]:
     stripped = (line.strip(" ") for line in islice(source.lines(), above, None))
     lines = [*islice((x for x in stripped if x.strip(" \t,;|") and x[0] != "#"), size)] or [","]
-    separator, quote = find_dialect(lines, options.separator)
+    is_alone = options.has_strings and [lines[0].strip('"')] == [*options.names]
+    separator, quote = find_dialect(
+        lines, options.separator or (_NO_SEPARATOR if is_alone else None)
+    )
     quote = options.quote or ("double" if options.keeps_apostrophes else quote)
     is_open = not options.separator and options.decimal != "." and options.least_columns == 1
     if is_open and separator == "," and may_be_decimal_commas(lines):

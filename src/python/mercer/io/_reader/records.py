@@ -21,6 +21,7 @@ class ReadOptions(NamedTuple):
     names: Collection[str] = ()  # These are names that the header may hold.
     least_columns: int = 1
     keeps_apostrophes: bool = False  # If so, single quotes are a part of the text.
+    has_strings: bool = False  # If so, a table's only column may hold spaces and empty cells.
 
 
 class Record(NamedTuple):

@@ -34,9 +34,19 @@ class Rows(NamedTuple):
 
 
 def find_rows(
-    data: bytes, head: Head, above: int, separator: str, quote: str, *, trusts_quotes: bool
+    data: bytes,
+    head: Head,
+    above: int,
+    separator: str,
+    quote: str,
+    *,
+    trusts_quotes: bool,
+    keeps_empty: bool = False,
 ) -> Rows:
-    """Return the rows that follow the first `above` lines."""
+    """Return the rows that follow the first `above` lines.
+
+    With `keeps_empty`, a line of two quotes is a row, and a blank line gets a warning.
+    """
     starts, irregular = _scan(data, head.width, separator, quote)
     is_row = np.arange(len(starts) - 1) >= above
     suspects = np.flatnonzero(is_row & irregular)
@@ -51,11 +61,11 @@ def find_rows(
         done = min(at + reader.line_num - before, len(is_row))
         record = Record(at + 1, done, cells)
         is_row[at + 1 : done] = False
-        if not any(cells) or (len(cells) != head.width and record.is_comment()):
+        is_blank = not (any(cells) or data[starts[at] : starts[done]].strip(b" \n"))
+        is_empty = not any(cells) and (is_blank or not keeps_empty)
+        if is_empty or (len(cells) != head.width and record.is_comment()):
             is_row[at], replacement = False, b""
-            empty += [at + 1] * (
-                not any(cells) and bool(data[starts[at] : starts[done]].strip(b" \n"))
-            )
+            empty += [at + 1] * (is_empty and (keeps_empty or not is_blank))
         else:
             require_fit(head, record)
             if cells[-1].endswith(_END):
