@@ -30,6 +30,11 @@ def use(model, method, count, queries):
     return lambda: call(X)
 
 
+def of_samples(test, count):
+    X = rows(count, 3)[0]
+    return lambda: test(X, X[::-1])
+
+
 def of_gram(read, count):
     gram = m.Gram(RBF(), rows(count, 100)[0])
     return lambda: read(gram)
@@ -75,4 +80,6 @@ LONG_WORK = {
     "SVC.predict": lambda: use(m.SVC(C=0.01), "predict", 10_000, 500_000),
     "neighbours": lambda: use(m.KernelNeighborsClassifier(), "predict", 100_000, 100_000),
     "Gram @ v": lambda: of_gram(lambda gram: gram @ np.ones(100_000), 100_000),
+    "mmd_test": lambda: of_samples(m.stats.mmd_test, 100_000),
+    "hsic_test": lambda: of_samples(m.stats.hsic_test, 100_000),
 }

@@ -190,3 +190,16 @@ def ridge(K, y, alpha, weights=None, intercept=False):
     system = np.block([[system, np.ones((count, 1))], [np.ones((1, count)), np.zeros((1, 1))]])
     solution = np.linalg.solve(system, np.concatenate([y, np.zeros_like(y[:1])]))
     return solution[:-1], solution[-1]
+
+
+def squared_mmd(K, m):
+    """The unbiased estimate of Gretton et al. (2012). The first m rows are one sample."""
+    within = (block[~np.eye(len(block), dtype=bool)].mean() for block in (K[:m, :m], K[m:, m:]))
+    return sum(within) - 2 * K[:m, m:].mean()
+
+
+def hsic(K, L):
+    """The unbiased estimate of Song et al. (2012)."""
+    n, (K, L) = len(K), (each - np.diag(each.diagonal()) for each in (K, L))
+    total = np.sum(K * L) + K.sum() * L.sum() / (n - 1) / (n - 2)
+    return (total - 2 * K.sum(axis=0) @ L.sum(axis=0) / (n - 2)) / n / (n - 3)

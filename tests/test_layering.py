@@ -16,7 +16,7 @@ CPP_LAYERS = [
 ]
 PYTHON_LAYERS = [
     *("_support", "_engine", "kernels", "testing", "_solvers", "_estimators", "_tables"),
-    *("_model", "inspect", "io", "plot", "dask", "_cli", "__init__", "__main__"),
+    *("_model", "inspect", "io", "stats", "plot", "dask", "_cli", "__init__", "__main__"),
 ]
 # Within `_estimators`, the families build on each other in this order.
 ESTIMATOR_LAYERS = [

@@ -6,6 +6,7 @@
 #include "reductions/backward.h"
 #include "reductions/nearest.h"
 #include "reductions/product.h"
+#include "reductions/shifted_products.h"
 #include "reductions/store.h"
 
 namespace mercer {
@@ -146,6 +147,30 @@ py::tuple lowest(const Submatrix& matrix, const Array<double>& offsets, double f
   return py::make_tuple(scores, rows);
 }
 
+using GramsWithOffsets = std::vector<std::pair<Submatrix, Array<double>>>;
+
+// Returns the products, and for each side its row sums and its sums of squares. All are flat.
+py::tuple products_by_shift(const std::array<GramsWithOffsets, 2>& given, Index shifts,
+                            const py::function& progress, int threads) {
+  const ShiftedProducts result = without_gil(threads, [&](const Job& job) {
+    std::vector<std::unique_ptr<Source<double>>> sources;
+    std::array<std::vector<OffsetPowers>, 2> sides;
+    for (const int side : {0, 1}) {
+      for (const auto& [matrix, offsets] : given[side]) {
+        sources.push_back(matrix.gram->float64_source(job));
+        sides[side].push_back({{*sources.back(), matrix.rows, matrix.columns}, as_span(offsets)});
+      }
+    }
+    const auto report = [&](double share) { with_gil([&] { progress(share); }); };
+    return shifted_products(sides, shifts, report, job);
+  });
+  const auto arrays = [](const OffDiagonalSums& sums) {
+    return py::make_tuple(as_array<double>(sums.rows), as_array<double>(sums.squares));
+  };
+  return py::make_tuple(as_array<double>(result.products), arrays(result.sums[0]),
+                        arrays(result.sums[1]));
+}
+
 // `steps`, `values` and the result have a line for each function.
 Array<double> count_steps(const Array<double>& block, const Array<double>& steps,
                           const Array<double>& values, const Array<double>& weights, double bias) {
@@ -183,6 +208,7 @@ void bind_reductions(py::module_& module) {
              py::arg("threads"));
   module.def("backward", &gradients);
   module.def("lowest", &lowest);
+  module.def("shifted_products", &products_by_shift);
   module.def("perceptron_visit", &count_steps);
   module.def("float32_entry_cost", &float32_entry_cost);
   module.def("waves", &waves, py::arg("gram"), py::arg("phases"), py::kw_only(), py::arg("scale"),

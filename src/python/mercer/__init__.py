@@ -3,7 +3,7 @@
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
-from mercer import inspect, io, kernels, testing
+from mercer import inspect, io, kernels, stats, testing
 from mercer._engine.info import VERSION as _VERSION
 from mercer._engine.info import build_info
 from mercer._estimators.features.fourier import RandomFourierFeatures, RBFSampler
@@ -80,6 +80,7 @@ __all__ = [
     "kernels",
     "load",
     "save",
+    "stats",
     "testing",
 ]
 

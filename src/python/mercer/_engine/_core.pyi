@@ -111,6 +111,13 @@ def kernel_bound(near: Gram, /) -> float: ...
 def lowest(
     gram: Gram, offsets: _Floats, factor: float, count: int, threads: int, /
 ) -> tuple[_Floats, _Indices]: ...
+def shifted_products(
+    sides: Sequence[Sequence[tuple[Gram, _Floats]]],
+    shifts: int,
+    progress: Callable[[float], None],
+    threads: int,
+    /,
+) -> tuple[_Floats, tuple[_Floats, _Floats], tuple[_Floats, _Floats]]: ...
 def perceptron_visit(
     block: _Values, steps: _Floats, values: _Floats, weights: _Floats, bias: float, /
 ) -> _Floats: ...
