@@ -62,6 +62,7 @@ SECTIONS = (
     "auto-checks",
     "auto-large",
     "cluster",
+    "explain",
 )
 PEERS = (
     "numpy",
@@ -75,6 +76,7 @@ PEERS = (
     "torch",
     "gpytorch",
     "gpboost",
+    "shap",
 )
 
 
@@ -124,6 +126,7 @@ def parse_arguments() -> argparse.Namespace:
         "cube",
         "scaling",
         "cluster",
+        "explain",
     }
     reads_files |= bool({"covtype", "covtype-ridge"} & set(options.only))
     reads_files |= not set(options.workloads or ()) <= set(workloads.GENERATED | workloads.SMALL)
@@ -203,6 +206,10 @@ def run_section(section: str, options: argparse.Namespace) -> Iterator[Table]:
         from bench import cluster  # only this section needs Dask
 
         return cluster.measure_cluster(cluster.FULL if real else cluster.QUICK, stopwatch)
+    if section == "explain":
+        from bench import explain  # only this section needs SHAP
+
+        return explain.compare_attributions(*(2000, 100, 5) if real else (200, 20, 2), stopwatch)
     if section == "probability":
         names = ("magic", "ijcnn1", "shuttle", "letter") if real else ("small",)
         return family.compare_probabilities(names, stopwatch)

@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 import mercer as m
 from explained import classes_of, method_of, numbers, shapley_values, table
 from mercer import kernels as k
-from mercer.inspect import _product_values, attributions, gradients
+from mercer.inspect import _product_values, attributions, gradients, influential_rows
 
 X, Y = numbers(45, 4)
 X = np.abs(X)
@@ -227,6 +227,27 @@ def test_an_auto_model_that_looks_up_copies(kind):
     model = kind(random_state=0).fit(frame, y if kind is m.AutoRegressor else y > np.median(y))
     assert model._copies is not None
     check(model, "exact-enumeration", frame[:2], frame[5:8])
+
+
+def test_fingerprints_are_mixed_as_bits():
+    bits = X > 0.7
+    check(m.SVR(kernel=k.Tanimoto()).fit(bits, Y), "exact-enumeration", bits[:3], bits[3:8])
+
+
+def test_a_column_of_strings_is_one_player():
+    words = ["".join("abc"[int(x)] for x in np.minimum(2 * row, 2)) for row in X]
+    frame = pd.DataFrame({"word": words, "a": X[:, 0], "b": X[:, 1]})
+    model = m.SVR(kernel=k.Spectrum(length=2).on("word") * k.RBF().on(["a", "b"])).fit(frame, Y)
+    check(model, "exact-enumeration", frame[:3], frame[3:8])
+    with pytest.raises(TypeError, match="reads strings or series, which have no gradient"):
+        gradients(model, frame)
+    model = m.SVR(kernel=k.Spectrum(length=2)).fit(frame[["word"]], Y)
+    check(model, "exact-enumeration", frame[["word"]][:3], frame[["word"]][3:8])
+    with pytest.raises(ValueError, match="whole strings or series, influential_rows explains"):
+        attributions(model.fit(words, Y), words, words)
+    found = influential_rows(model, words[:1], count=1)
+    terms = k.Spectrum(length=2)(words[:1], words)[0, model.support_] * model.dual_coef_[0]
+    assert abs(found.contributions[0, 0]) == pytest.approx(abs(terms).max())
 
 
 def test_the_result_behaves_like_an_array():

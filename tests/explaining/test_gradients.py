@@ -126,7 +126,7 @@ def test_a_clipped_column_has_no_slope():
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 def test_sparse_rows(kernel):
-    rows = X * (X > 0.7)
+    rows = np.insert(X * (X > 0.7), [1, 1], 0, axis=1)
     model = make_pipeline(pre.MaxAbsScaler(), m.SVR(kernel=kernel)).fit(sparse.csr_array(rows), Y)
     expected = differences(model.predict, rows[:4])
     assert_allclose(gradients(model, sparse.csr_array(rows[:4])), expected, atol=1e-7)

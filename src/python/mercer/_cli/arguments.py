@@ -90,6 +90,7 @@ def make_parser() -> argparse.ArgumentParser:
     _add_fit(command("fit", "train a model on a table or a LIBSVM file"))
     _add_predict(command("predict", "write a model's prediction for each row"))
     _add_score(command("score", "compare a model's predictions with a file's targets"))
+    _add_explain(command("explain", "split each row's prediction over its columns"))
     _add_model(command("info", "describe a model"))
     command("demo", "fit each kind of model on handwritten digits")
     return parser
@@ -166,8 +167,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     _add_data(parser, "TRAIN")
 
 
-def _add_predict(parser: argparse.ArgumentParser) -> None:
-    _add_model(parser)
+def _add_table_output(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "-o",
@@ -176,14 +176,33 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help=".csv, .tsv, .parquet or .xlsx; default: standard output",
     )
-    add("--proba", **_SWITCH, help="add the probability of each class")
-    add("--interval", type=_LEVEL, metavar="LEVEL", help="add a prediction interval, such as 0.9")
     add("--keep", **_COLUMNS, help="copy these from the data")
     add(
         "--escape",
         choices=("formulas", "all", "none"),
         help="which text of a CSV file to protect from a spreadsheet; default: formulas",
     )
+
+
+def _add_predict(parser: argparse.ArgumentParser) -> None:
+    _add_model(parser)
+    _add_table_output(parser)
+    add = parser.add_argument
+    add("--proba", **_SWITCH, help="add the probability of each class")
+    add("--interval", type=_LEVEL, metavar="LEVEL", help="add a prediction interval, such as 0.9")
+    _add_data(parser, "DATA")
+
+
+def _add_explain(parser: argparse.ArgumentParser) -> None:
+    _add_model(parser)
+    _add_table_output(parser)
+    add = parser.add_argument
+    add("--proba", **_SWITCH, help="explain the probabilities, and not the decision values")
+    add("--gradients", **_SWITCH, help="write the derivatives, and not the parts")
+    add("--background", metavar="FILE", help="the rows to compare with; default: those of DATA")
+    add("--background-rows", type=_whole(1), metavar="N", help="how many to draw; default: 100")
+    add("--permutations", type=_whole(1), metavar="N", help="if they are sampled; default: 256")
+    add("--seed", type=_whole(0), help="of the background and the permutations; default: 0")
     _add_data(parser, "DATA")
 
 

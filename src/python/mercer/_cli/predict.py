@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from mercer._cli.data import describe_data, warn_if_given
+from mercer._cli.data import Data, describe_data, warn_if_given
 from mercer._cli.model_input import open_predictor, read_input
 from mercer._cli.output import require_writable
 from mercer._cli.report import labels_of, print_report, quantiles_of, task_of
@@ -29,11 +29,7 @@ def run(options: Namespace) -> None:
         problem = "--interval needs a regressor fitted with --model auto, gp or quantile."
         raise FileError(options.model, problem)
     inputs = read_input(model, options)
-    data, columns = inputs.data, []
-    if isinstance(data, Table):
-        for at in data.choose("--keep", options.keep or []):
-            values = data.exact_column(at) if is_typed(options.output) else None
-            columns.append(Column(data.names[at], values, data.text(at)))
+    data, columns = inputs.data, kept_columns(inputs.data, options)
     names = [f"probability_{label}" for label in labels_of(model)] if options.proba else []
     require_room(
         options.output, len(data), len(columns) + 1 + len(names) + 2 * bool(options.interval)
@@ -63,6 +59,16 @@ def run(options: Namespace) -> None:
     if options.output != "-":
         written = f"{options.output}: {counted(len(data), 'prediction')}"
         print_report({"read": describe_data(data), "wrote": written})
+
+
+def kept_columns(data: Data, options: Namespace) -> list[Column]:
+    if not isinstance(data, Table):
+        return []
+    is_exact = is_typed(options.output)
+    return [
+        Column(data.names[at], data.exact_column(at) if is_exact else None, data.text(at))
+        for at in data.choose("--keep", options.keep or [])
+    ]
 
 
 def _last_step(model: Any) -> Any:

@@ -222,7 +222,7 @@ def _game(
         checked = response.checked(inputs_of(steps[count:], others)[-1])
     except ValueError as error:
         raise ValueError(f"The model does not take the background. {error}") from error
-    if count == len(steps):
+    if count == len(steps) and len(checked.shape) == 2:  # A series may have joined its columns.
         own = response.checked(own)
         sources = sources if steps else np.arange(own.shape[1])
         # An Auto model that uses no column still has one feature.

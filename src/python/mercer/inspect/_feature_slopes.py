@@ -12,6 +12,7 @@ import numpy as np
 from scipy import fft, sparse
 
 from mercer._engine import linalg
+from mercer._engine.program import Space, leaves_of
 from mercer._engine.transforms import Directions, TransformedRows
 from mercer._estimators.features.base import FeatureMap
 from mercer._estimators.features.fourier import RandomFourierFeatures, RBFSampler
@@ -19,7 +20,8 @@ from mercer._estimators.features.monomial_form import ExactFeatures
 from mercer._estimators.features.nystroem import Nystroem
 from mercer._estimators.features.polynomial import ExplicitFeatures, PolynomialCountSketch
 from mercer._estimators.features.spectra import Unwarped
-from mercer._support.arrays import Floats, Rows, as_dense, batches, check_rows, take_rows
+from mercer._support.arrays import Floats, Rows, as_dense, batches, check_rows, is_sparse, take_rows
+from mercer._support.columns import take_columns
 from mercer.kernels import Kernel, Linear
 
 _FLOAT64 = np.dtype(np.float64)
@@ -27,7 +29,7 @@ _FLOAT64 = np.dtype(np.float64)
 
 def require_gradient(kernel: Kernel) -> None:
     remedy = "Use attributions or influential_rows."
-    if any(part._row_kind != "vectors" for part in kernel._walk()):
+    if kernel._reads_sequences():
         raise TypeError(f"{kernel!r} reads strings or series, which have no gradient. {remedy}")
     if kernel._program() is None:
         raise TypeError(f"{kernel!r} is written in Python, so its gradient is not known. {remedy}")
@@ -38,13 +40,19 @@ def kernel_backward(
 ) -> Floats:
     """Return the gradient of Σ weights[n, i] · k(centres[n], X[i]) by X."""
     require_gradient(kernel)
-    X, slopes = check_rows(X, "X"), np.zeros(X.shape)
+    X, total, columns = check_rows(X, "X"), np.zeros(X.shape), np.arange(X.shape[1])
+    is_plain = all(leaf.space == Space() for leaf in leaves_of(kernel._steps()))
+    if is_plain and is_sparse(X) and is_sparse(centres):  # An empty column then has no slope.
+        columns = np.unique(np.concatenate([X.indices, centres.indices, [0]]))
+        X, centres = take_columns(X, columns), take_columns(centres, columns)
+    slopes = np.zeros(X.shape)
     # The sweep also gives the slopes by the centres, which are dense. So it gets a few at a time.
     for _, some in batches(np.flatnonzero(weights.any(axis=1)), X.shape[1] + X.shape[0]):
         found = kernel._backward(take_rows(centres, some), X, weights[some], threads, by_rows=True)
         assert found.columns is not None
         slopes += found.columns
-    return slopes
+    total[:, columns] = slopes
+    return total
 
 
 def map_backward(features: FeatureMap, X: Rows, slopes: Floats, threads: int) -> Floats:

@@ -98,28 +98,32 @@ class _Decay:
         )
         spread = self._rows.max(axis=0) != self._rows.min(axis=0)
         self.varies = np.ravel(as_dense(spread)) > 0
-        self._scales = np.broadcast_to(leaf.space.scales or 1.0, len(self.owners))
+        scales = np.broadcast_to(leaf.space.scales or 1.0, len(self.owners))
+        self._rates = leaf.gamma * scales ** (2 if leaf.metric == "squared_l2" else 1)
 
     def constant_features(self, centres: slice) -> Indices:
         """Return the features that are equal in all rows, unless they are 0 in the centres too."""
         sizes = abs(join_rows(self._rows[:1], self._centres[centres])).max(axis=0)
         return np.flatnonzero(~self.varies & (np.ravel(as_dense(sizes)) > 0))
 
-    def exponents(self, rows: slice, centres: slice, features: Indices) -> Floats:
-        """Return gamma times the metric's terms, by feature, row and centre."""
+    def logarithms(
+        self, rows: slice, centres: slice, features: Indices, places: Indices, count: int
+    ) -> Floats:
+        """Return log-factors by place, row and centre. Each feature adds to one of the places."""
         x, z = (
-            np.asarray(as_dense(each[:, features]), np.float64).T
+            np.asarray(as_dense(each[:, features]).T, np.float64, order="C")
             for each in (self._rows[rows], self._centres[centres])
         )
         terms = x[:, :, None] - z[:, None]
-        terms *= self._scales[features, None, None]
-        with np.errstate(over="ignore"):
-            if self._leaf.metric == "chi2":
-                sums = x[:, :, None] + z[:, None]
-                terms *= terms / np.where(sums > 0, sums, 1)
-            else:
-                (np.abs if self._leaf.metric == "l1" else np.square)(terms, out=terms)
-        return np.asarray(self._leaf.gamma * np.minimum(terms, 1e300, out=terms))
+        if self._leaf.metric == "chi2":
+            sums = x[:, :, None] + z[:, None]
+            terms *= terms / np.where(sums > 0, sums, 1)
+        else:
+            (np.abs if self._leaf.metric == "l1" else np.square)(terms, out=terms)
+        entries = -self._rates[features], (places, np.arange(len(features)))
+        size, shape = math.prod(terms.shape[1:]), (count, len(features))
+        totals = sparse.csr_array(entries, shape) @ terms.reshape(len(features), size)
+        return np.reshape(totals, (count, *terms.shape[1:]))
 
 
 class _Product:
@@ -158,41 +162,38 @@ class _Product:
                 B, spread = self._factors(others, centres)
                 for rows in _slices(0, count, step):
                     A, own_spread = self._factors(rows, centres)
-                    rule = roots_sh_legendre(_node_count(len(self._players), spread + own_spread))
-                    sums = loops.shapley_sums(A, B, *rule, self._threads).reshape(-1, len(weights))
+                    t, w = roots_sh_legendre(_node_count(len(self._players), spread + own_spread))
+                    sums = loops.shapley_sums(A, B, t, w, self._threads).reshape(-1, len(weights))
                     values = linalg.matmul(sums, weights, self._threads)
                     total[rows, self._players] += values.reshape(*A.shape[:2], -1)
             progress(centres.stop / coef.shape[0])
 
     def _constants(self, centres: slice) -> Floats:
         """Return the product over the features that are equal in all rows."""
-        parts = (x.exponents(slice(1), centres, x.constant_features(centres)) for x in self._decays)
-        zeros = np.zeros(centres.stop - centres.start)
-        return np.asarray(np.exp(-sum((part.sum(axis=(0, 1)) for part in parts), zeros)))
+        total = np.zeros(centres.stop - centres.start)
+        for decay in self._decays:
+            features = decay.constant_features(centres)
+            total += decay.logarithms(slice(1), centres, features, 0 * features, 1)[0, 0]
+        return np.exp(total)
 
     def _factors(self, rows: slice, centres: slice) -> tuple[Floats, float]:
         """Return the factors by row, player and centre, and a bound on −Σ log(factor)."""
-        shape = rows.stop - rows.start, centres.stop - centres.start
-        exponents = np.zeros((len(self._players), math.prod(shape)))
+        factors = np.zeros(
+            (rows.stop - rows.start, len(self._players), centres.stop - centres.start)
+        )
         for decay in self._decays:
             features = np.flatnonzero(decay.varies)
-            places = (
-                np.searchsorted(self._players, decay.owners[features]),
-                np.arange(len(features)),
-            )
-            owners = sparse.csr_array(
-                (np.ones(len(features)), places), (len(exponents), len(features))
-            )
-            terms = decay.exponents(rows, centres, features)
-            exponents += owners @ terms.reshape(len(features), exponents.shape[1])
-        spread = math.inf if self._singles else float(exponents.sum(axis=0).max())
-        with np.errstate(under="ignore"):
-            factors = np.exp(-exponents).reshape(-1, *shape)
+            places = np.searchsorted(self._players, decay.owners[features])
+            factors += decay.logarithms(
+                rows, centres, features, places, len(self._players)
+            ).swapaxes(0, 1)
+        spread = math.inf if self._singles else -float(factors.sum(axis=1).min())
+        np.exp(factors, out=factors)
         for player, kernel in self._singles:
             sides = take_rows(self._centres, centres), take_rows(self._rows, rows)
             gram = kernel._between(*sides, self._threads)
-            factors[np.searchsorted(self._players, player)] *= gram.to_array().T
-        return np.ascontiguousarray(factors.transpose(1, 0, 2)), spread
+            factors[:, np.searchsorted(self._players, player)] *= gram.to_array().T
+        return factors, spread
 
 
 def _slices(start: int, stop: int, step: int) -> Iterator[slice]:

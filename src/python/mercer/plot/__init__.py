@@ -10,6 +10,7 @@ except ImportError as error:
 from mercer.plot._boundary import decision_boundary
 from mercer.plot._calibration import calibration
 from mercer.plot._curve import regression_curve
+from mercer.plot._explanations import column_effect, importances, influential_rows, waterfall
 from mercer.plot._matrices import approximation_error, kernel_matrix, spectrum
 from mercer.plot._search import search_map
 from mercer.plot._warps import warps
@@ -17,10 +18,14 @@ from mercer.plot._warps import warps
 __all__ = [
     "approximation_error",
     "calibration",
+    "column_effect",
     "decision_boundary",
+    "importances",
+    "influential_rows",
     "kernel_matrix",
     "regression_curve",
     "search_map",
     "spectrum",
     "warps",
+    "waterfall",
 ]

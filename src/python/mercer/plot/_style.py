@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from matplotlib import pyplot
+from matplotlib import dates, pyplot
 from matplotlib.axes import Axes
 
 from mercer._support.arrays import Floats
@@ -35,6 +35,12 @@ def dot_area(count: int) -> float:
 def ring(ax: Axes, x: Floats, y: Floats, area: float) -> None:
     style: dict[str, Any] = {"facecolors": "none", "edgecolors": LINE_COLOUR, "linewidths": 0.6}
     ax.scatter(x, y, s=3.5 * area, label="support vectors", zorder=3, **style)
+
+
+def label_dates(ax: Axes) -> None:
+    locator = dates.AutoDateLocator(minticks=3, maxticks=6)  # type: ignore[no-untyped-call]
+    formatter = dates.ConciseDateFormatter(locator)  # type: ignore[no-untyped-call]
+    ax.xaxis.set(major_locator=locator, major_formatter=formatter)
 
 
 def size_in_points(ax: Axes) -> tuple[float, float]:

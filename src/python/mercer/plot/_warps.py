@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib import dates, pyplot
+from matplotlib import pyplot
 from matplotlib.axes import Axes
 
 from mercer._engine.program import leaves_of
@@ -189,9 +189,7 @@ def _draw_members(ax: Axes, model: AutoModel, column: _Column) -> None:
     x: Any = model.encoder_._in_units(column.output, encoded)
     if (kind := model.encoder_.kinds_[column.position]) == DATE:
         x = np.round(x * 1000).astype("datetime64[ms]")
-        locator = dates.AutoDateLocator(minticks=3, maxticks=6)  # type: ignore[no-untyped-call]
-        formatter = dates.ConciseDateFormatter(locator)  # type: ignore[no-untyped-call]
-        ax.xaxis.set(major_locator=locator, major_formatter=formatter)
+        _style.label_dates(ax)
     elif kind != NUMBER:
         ax.xaxis.label.set_text(f"{column.name} (seconds)")
 
