@@ -3,7 +3,7 @@
 import numpy as np
 
 import mercer as m
-from mercer.kernels import RBF, Custom
+from mercer.kernels import RBF, Custom, GlobalAlignment, Subsequence
 
 
 def rows(count, features=20):
@@ -82,4 +82,6 @@ LONG_WORK = {
     "Gram @ v": lambda: of_gram(lambda gram: gram @ np.ones(100_000), 100_000),
     "mmd_test": lambda: of_samples(m.stats.mmd_test, 100_000),
     "hsic_test": lambda: of_samples(m.stats.hsic_test, 100_000),
+    "one long series": lambda: lambda: GlobalAlignment()(rows(1, 100_000)[0]),
+    "one long string": lambda: lambda: Subsequence()(["ab" * 50_000]),
 }

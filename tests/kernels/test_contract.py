@@ -1,4 +1,7 @@
-"""What holds for every kernel. The classes are found by their export, so none can be left out."""
+"""What holds for every kernel. The classes are found by their export, so none can be left out.
+
+The kernels on strings and series have their contract in test_sequence_contract.py.
+"""
 
 import io
 import pickle
@@ -176,11 +179,9 @@ def test_every_kernel_class_is_exported():
     concrete = {
         kind
         for kind in descendants(LeafKernel)
-        if kind.__module__.startswith("mercer.")
-        and kind._leaf is not LeafKernel._leaf
-        and kind._row_kind == "vectors"
+        if kind.__module__.startswith("mercer.") and kind._leaf is not LeafKernel._leaf
     }
-    assert concrete == {type(kernel) for kernel in LEAVES}
+    assert concrete == {kind for kind in EXPORTED if issubclass(kind, LeafKernel)}
 
 
 @every_kernel

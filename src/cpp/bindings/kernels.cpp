@@ -19,7 +19,9 @@ Metric parse_metric(std::string_view name) {
                                 {"l1", Metric::l1},
                                 {"chi2", Metric::chi2},
                                 {"tanimoto", Metric::tanimoto},
-                                {"angle", Metric::angle}});
+                                {"angle", Metric::angle},
+                                {"sequence_dot", Metric::sequence_dot},
+                                {"alignment", Metric::alignment}});
 }
 
 Instruction parse(const py::handle& step) {

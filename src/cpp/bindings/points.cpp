@@ -71,6 +71,32 @@ std::shared_ptr<Points> make_points(const HeldInput& held, const std::optional<A
           [arrays = held.arrays](const Points* points) { delete points; }};
 }
 
+// `values` has a row for each point, and a column for each channel.
+std::shared_ptr<Points> sequence_points(const std::tuple<std::string, Index, double>& comparison,
+                                        const Array<double>& values, const Array<Index>& starts,
+                                        const std::optional<Array<Index>>& rows,
+                                        const Points* anchor) {
+  require(values.ndim() == 2, "The points of sequences must be a 2-D array.");
+  const auto& [name, size, scale] = comparison;
+  const auto method = by_name<Method>(name, {{"subsequence", Method::subsequence},
+                                             {"weighted_degree", Method::weighted_degree},
+                                             {"alignment", Method::alignment}});
+  const auto sequences = std::make_shared<Sequences>(
+      Comparison{method, size, scale}, std::vector(values.data(), values.data() + values.size()),
+      std::vector(starts.data(), starts.data() + starts.size()), values.shape(1));
+  require(anchor == nullptr || (anchor->sequences() != nullptr &&
+                                anchor->sequences()->comparison() == sequences->comparison() &&
+                                anchor->sequences()->channels() == sequences->channels()),
+          "Sequences that share a frame need the same comparison and channels.");
+  return std::make_shared<Points>(sequences, selection(rows, sequences->size()),
+                                  anchor != nullptr ? anchor->frame() : nullptr);
+}
+
+Index channels(const Points& points) {
+  require(points.sequences() != nullptr, "Only sequences have channels.");
+  return points.sequences()->channels();
+}
+
 py::tuple centre_entries(const Points& points) {
   std::vector<Index> features;
   std::vector<double> values;
@@ -151,6 +177,8 @@ void bind_points(py::module_& module) {
       .def("warp", &warp);
   py::class_<Points, std::shared_ptr<Points>>(module, "Points", py::module_local())
       .def(py::init(&make_points))
+      .def_static("of_sequences", &sequence_points)
+      .def_property_readonly("channels", &channels)
       .def("centre_entries", &centre_entries)
       .def("coordinates", &coordinates);
 }

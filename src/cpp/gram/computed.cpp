@@ -7,6 +7,7 @@
 #include "gram/differences.h"
 #include "gram/linear.h"
 #include "gram/metrics.h"
+#include "gram/sequence_metrics.h"
 #include "gram/tanimoto.h"
 
 namespace mercer {
@@ -88,6 +89,7 @@ class ComputedSource final : public Source<Scalar> {
   SourceTraits traits() const override {
     Index features = 1;
     bool is_sparse = false;
+    bool is_pairwise = false;
     double cost = kProfileCost * static_cast<double>(program_.leaves().size());
     for (const auto& source : metrics_) {
       const Frame& frame = *source.row_points.frame();
@@ -95,6 +97,10 @@ class ComputedSource final : public Source<Scalar> {
       is_sparse = is_sparse || frame.sparse;
       cost += source.rows.bit_rows.empty() ? frame.row_length * (frame.sparse ? kSparseCost : 1)
                                            : bit_count_cost(frame, source.rows.features);
+      if (compares_sequences(source.metric)) {
+        cost += sequence_cost(source.row_points, source.column_points);
+        is_pairwise = true;
+      }
     }
     const Index fitting = kStripBytes / (features * kBytes<Scalar> * kRowWidth<Scalar>);
     const Index widest = ceil_div(kMaxStripPackets / kRowPackets, program_.tile_count());
@@ -102,12 +108,14 @@ class ComputedSource final : public Source<Scalar> {
         kRowWidth<Scalar> * (is_sparse ? 1 : std::clamp(fitting, Index{1}, widest));
     const Index tile_bytes = kTileBytes / program_.tile_count();
     const Index rows = round_up(ceil_div(tile_bytes, columns * kBytes<Scalar>), kSumGroupRows);
-    return {
-        .tile = {.rows = rows, .columns = columns}, .entry_cost = cost, .magnitude = magnitude_};
+    return {.tile = {.rows = rows, .columns = columns},
+            .entry_cost = cost,
+            .magnitude = magnitude_,
+            .is_pairwise = is_pairwise};
   }
 
-  std::unique_ptr<TileReader<Scalar>> reader(TileShape shape) const override {
-    return std::make_unique<Reader>(*this, shape);
+  std::unique_ptr<TileReader<Scalar>> reader(TileShape shape, const Job& job) const override {
+    return std::make_unique<Reader>(*this, shape, job);
   }
 
   const LinearProduct<Scalar>* linear() const override { return linear_ ? &*linear_ : nullptr; }
@@ -115,14 +123,15 @@ class ComputedSource final : public Source<Scalar> {
  private:
   class Reader final : public TileReader<Scalar> {
    public:
-    Reader(const ComputedSource& source, TileShape shape)
+    Reader(const ComputedSource& source, TileShape shape, const Job& job)
         : program_(source.program_),
           may_overflow_(source.may_overflow()),
           tile_size_(shape.rows * shape.columns),
           tiles_(program_.tile_count() * tile_size_) {
       for (const auto& metric : source.metrics_) {
         const bool is_direct = source.wants_differences(metric) && are_differences_accurate(metric);
-        metrics_.push_back(is_direct ? difference_reader(metric, shape) : metric.reader(shape));
+        metrics_.push_back(is_direct ? difference_reader(metric, shape)
+                                     : metric.reader(shape, job));
       }
     }
 
@@ -190,6 +199,7 @@ double largest_metric(const MetricSource<Scalar>& source) {
   if (source.metric == Metric::chi2) {  // at most ‖x‖₁ + ‖z‖₁
     return 2 * std::sqrt(static_cast<double>(source.rows.features) * std::max(down, across));
   }
+  if (source.metric == Metric::alignment) return kInfinity;
   return is_distance(source.metric) ? kInfinity : std::sqrt(down) * std::sqrt(across);
 }
 
@@ -204,6 +214,12 @@ ComputedGram::ComputedGram(std::shared_ptr<const Program> program, Side rows, Si
   require(!rows_.empty() && rows_.size() == columns_.size(), "Both sides need the same spaces.");
   for (const Measure measure : program_->measures()) {
     require(0 <= measure.space && measure.space < std::ssize(rows_), "A space has no points.");
+    const bool is_self_dot =
+        measure.metric == Metric::row_dot || measure.metric == Metric::column_dot;
+    const Points* points = rows_[measure.space].get();
+    require(is_self_dot || points == nullptr ||
+                compares_sequences(measure.metric) == (points->sequences() != nullptr),
+            "A metric does not suit the rows of its space.");
   }
   for (Index space = 0; space < std::ssize(rows_); ++space) {
     const auto& down = rows_[space];
@@ -217,6 +233,11 @@ ComputedGram::ComputedGram(std::shared_ptr<const Program> program, Side rows, Si
 
 std::shared_ptr<Gram> ComputedGram::transposed() const {
   return std::make_shared<ComputedGram>(program_, columns_, rows_, distances_);
+}
+
+bool ComputedGram::has_sequences() const {
+  return std::ranges::any_of(rows_,
+                             [](const auto& points) { return points->sequences() != nullptr; });
 }
 
 std::vector<MetricSource<double>> ComputedGram::metrics(const Job& job) const {
@@ -233,7 +254,7 @@ std::unique_ptr<Source<double>> ComputedGram::float64_source(const Job& job) con
 }
 
 std::unique_ptr<Source<float>> ComputedGram::float32_source(const Job& job) const {
-  if (program_->needs_float64()) return nullptr;
+  if (program_->needs_float64() || has_sequences()) return nullptr;
   for (const Leaf& leaf : program_->leaves()) {
     const auto [gamma, coef0, degree] = leaf.parameters;
     if (!std::ranges::all_of(std::array{gamma, coef0, degree}, suits_float32)) return nullptr;

@@ -40,6 +40,9 @@ class ComputedGram final : public Gram {
   const Side& row_side() const { return rows_; }
   const Side& column_side() const { return columns_; }
 
+  // Returns whether the rows in some space are strings or series.
+  bool has_sequences() const;
+
   // Returns one source for each of the program's measures.
   std::vector<MetricSource<double>> metrics(const Job& job) const;
 

@@ -33,6 +33,10 @@ struct SourceTraits {
   double entry_cost;             // roughly, in dense multiply-adds
   double magnitude = kInfinity;  // an upper bound on |K|
   bool calls_back = false;       // it calls Python, so only the calling thread may read it
+
+  // Its time goes on single entries and not on packing. So strips may be narrow, which shares the
+  // work evenly and computes little beside a diagonal.
+  bool is_pairwise = false;
 };
 
 template <class Scalar>
@@ -56,7 +60,9 @@ class Source {
  public:
   virtual ~Source() = default;
   virtual SourceTraits traits() const = 0;
-  virtual std::unique_ptr<TileReader<Scalar>> reader(TileShape shape) const = 0;
+
+  // A reader checks `job` if one tile can take long.
+  virtual std::unique_ptr<TileReader<Scalar>> reader(TileShape shape, const Job& job) const = 0;
 
   // Returns null unless the kernel is a sum of dot products and a constant.
   virtual const LinearProduct<Scalar>* linear() const { return nullptr; }

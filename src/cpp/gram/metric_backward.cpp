@@ -5,6 +5,7 @@
 // rows are instead merged pair by pair.
 #include "gram/metric_backward.h"
 
+#include "gram/sequence_metrics.h"
 #include "kernel/arithmetic.h"
 #include "linalg/matrix_product.h"
 #include "simd/block_sizes.h"
@@ -170,6 +171,10 @@ void MetricBackward::DensePoints::add_to(double* lines) const {
 void MetricBackward::add(const MetricSource<double>& source, SlopeTile tile, MetricSlopes to,
                          const Job& job) {
   if (source.metric == Metric::tanimoto) return add_tanimoto(source, tile, to, job);
+  if (source.row_points.sequences() != nullptr) {
+    *to.features += slope_by_scale(source, tile, job);
+    return;
+  }
   if (source.metric != Metric::angle) return add_metric(source, tile, to, job);
   *to.features += from_angles(source, tile);
   if (to.rows == nullptr) return;

@@ -18,7 +18,8 @@ struct SlopeTile {
 // The slopes are added to these arrays, in the coordinates of the views. A null array is skipped.
 //
 // An angle has a single entry in `features`. It is the slope by log(s), where √s scales the last
-// feature before the rows are given length 1.
+// feature before the rows are given length 1. So have sequences, for which it is the slope by the
+// logarithm of their comparison's scale.
 struct MetricSlopes {
   double* features;  // Σ G ⊙ (one feature's term of M), for each feature
   double* rows;      // one line of features for each row of the tile

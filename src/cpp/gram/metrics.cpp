@@ -5,6 +5,7 @@
 // are themselves rounded too coarsely, so the differences come from the caller's rows.
 #include "gram/metrics.h"
 
+#include "gram/sequence_metrics.h"
 #include "gram/strips.h"
 #include "gram/tanimoto.h"
 #include "simd/elementary.h"
@@ -291,11 +292,15 @@ std::unique_ptr<MetricReader<Scalar>> strip_reader(const MetricSource<Scalar>& s
 }  // namespace
 
 template <class Scalar>
-std::unique_ptr<MetricReader<Scalar>> MetricSource<Scalar>::reader(TileShape shape) const {
+std::unique_ptr<MetricReader<Scalar>> MetricSource<Scalar>::reader(TileShape shape,
+                                                                   const Job& job) const {
   if (metric == Metric::row_dot || metric == Metric::column_dot) {
     return std::make_unique<SelfDotReader<Scalar>>(*this);
   }
-  if (metric == Metric::tanimoto) return tanimoto_reader(*this, shape);
+  if (metric == Metric::tanimoto) return tanimoto_reader(*this, shape, job);
+  if constexpr (std::is_same_v<Scalar, double>) {
+    if (row_points.sequences() != nullptr) return sequence_reader(*this, job);
+  }
   if (row_points.frame()->sparse) return strip_reader<Scalar, SparseStrip<Scalar>>(*this, shape);
   return strip_reader<Scalar, DenseStrip<Scalar>>(*this, shape);
 }

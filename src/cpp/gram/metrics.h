@@ -26,7 +26,7 @@ struct MetricSource {
   const View<Scalar>& rows;
   const View<Scalar>& columns;
 
-  std::unique_ptr<MetricReader<Scalar>> reader(TileShape shape) const;
+  std::unique_ptr<MetricReader<Scalar>> reader(TileShape shape, const Job& job) const;
 
   MetricSource with_metric(Metric other) const {
     return {other, sensitivity, row_points, column_points, rows, columns};

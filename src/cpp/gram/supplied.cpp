@@ -60,7 +60,7 @@ class SuppliedGram final : public Gram, public Source<double> {
 
   SourceTraits traits() const override { return traits_; }
 
-  std::unique_ptr<TileReader<double>> reader(TileShape shape) const override {
+  std::unique_ptr<TileReader<double>> reader(TileShape shape, const Job&) const override {
     return std::make_unique<SuppliedReader>(*function_, shape);
   }
 

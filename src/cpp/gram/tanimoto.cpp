@@ -72,11 +72,11 @@ class TanimotoReader final : public MetricReader<Scalar> {
   using P = Packet<Scalar>;
 
  public:
-  TanimotoReader(const MetricSource<Scalar>& source, TileShape shape)
+  TanimotoReader(const MetricSource<Scalar>& source, TileShape shape, const Job& job)
       : source_(source.with_metric(Metric::dot)),
         has_bits_(!source.rows.bit_rows.empty()),
         products_(has_bits_ ? std::make_unique<SharedBitsReader<Scalar>>(source_, shape)
-                            : source_.reader(shape)) {}
+                            : source_.reader(shape, job)) {}
 
   void set_columns(Indices columns) override {
     products_->set_columns(columns);
@@ -148,14 +148,14 @@ class TanimotoReader final : public MetricReader<Scalar> {
 
 template <class Scalar>
 std::unique_ptr<MetricReader<Scalar>> tanimoto_reader(const MetricSource<Scalar>& source,
-                                                      TileShape shape) {
-  return std::make_unique<TanimotoReader<Scalar>>(source, shape);
+                                                      TileShape shape, const Job& job) {
+  return std::make_unique<TanimotoReader<Scalar>>(source, shape, job);
 }
 
-template std::unique_ptr<MetricReader<float>> tanimoto_reader(const MetricSource<float>&,
-                                                              TileShape);
+template std::unique_ptr<MetricReader<float>> tanimoto_reader(const MetricSource<float>&, TileShape,
+                                                              const Job&);
 template std::unique_ptr<MetricReader<double>> tanimoto_reader(const MetricSource<double>&,
-                                                               TileShape);
+                                                               TileShape, const Job&);
 
 double bit_count_cost(const Frame& frame, Index features) {
   const auto words = static_cast<double>(ceil_div(features, BitWord::kBits));

@@ -10,7 +10,7 @@ namespace mercer {
 
 template <class Scalar>
 std::unique_ptr<MetricReader<Scalar>> tanimoto_reader(const MetricSource<Scalar>& source,
-                                                      TileShape shape);
+                                                      TileShape shape, const Job& job);
 
 // Returns roughly what one population count of two rows costs, in dense multiply-adds.
 double bit_count_cost(const Frame& frame, Index features);

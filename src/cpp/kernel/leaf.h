@@ -9,21 +9,27 @@
 namespace mercer {
 
 enum class Metric : std::uint8_t {
-  none,         // 0, for a constant
-  dot,          // x·z
-  centred_dot,  // (x − c)·(z − c), where c is the centre of the points' frame
-  row_dot,      // x·x
-  column_dot,   // z·z
-  squared_l2,   // ‖x − z‖²
-  l1,           // ‖x − z‖₁
-  chi2,         // Σ (x − z)² / (x + z), of values that are not negative
-  tanimoto,     // x·z / (x·x + z·z − x·z), or 1 for two rows of zeros
-  angle,        // the angle between rows of length 1, divided by π
+  none,          // 0, for a constant
+  dot,           // x·z
+  centred_dot,   // (x − c)·(z − c), where c is the centre of the points' frame
+  row_dot,       // x·x
+  column_dot,    // z·z
+  squared_l2,    // ‖x − z‖²
+  l1,            // ‖x − z‖₁
+  chi2,          // Σ (x − z)² / (x + z), of values that are not negative
+  tanimoto,      // x·z / (x·x + z·z − x·z), or 1 for two rows of zeros
+  angle,         // the angle between rows of length 1, divided by π
+  sequence_dot,  // the dot product of two strings, in the feature space of their comparison
+  alignment,     // −log of the normalised global alignment kernel of two series
 };
 
 constexpr bool is_distance(Metric metric) {
   return metric == Metric::squared_l2 || metric == Metric::l1 || metric == Metric::chi2 ||
          metric == Metric::angle;
+}
+
+constexpr bool compares_sequences(Metric metric) {
+  return metric == Metric::sequence_dot || metric == Metric::alignment;
 }
 
 constexpr bool is_centred(Metric metric) {

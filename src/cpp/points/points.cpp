@@ -188,10 +188,21 @@ Points::Points(Input input, std::vector<Index> rows, std::shared_ptr<const Frame
   if (!frame_) frame_ = std::make_shared<Frame>(choose_frame(input_, rows_));
 }
 
+Points::Points(std::shared_ptr<const Sequences> sequences, std::vector<Index> rows,
+               std::shared_ptr<const Frame> frame)
+    : Points({.rows = sequences->size(), .features = 0, .values = {}}, std::move(rows),
+             frame ? std::move(frame) : std::make_shared<Frame>(), {}) {
+  sequences_ = std::move(sequences);
+}
+
 template <class Scalar>
 const View<Scalar>& Points::view(bool centred, const Job& job) const {
   centred = centred && !frame_->centre.empty();
   const auto fill = [&](View<Scalar>& fresh) {
+    if (sequences_) {
+      std::ranges::copy(sequences_->with_themselves(rows_, job), fresh.squared_norms.begin());
+      return;
+    }
     const Centre centre = centred ? Centre(frame_->centre) : Centre();
     if (!frame_->sparse) return fill_dense(fresh, *this, centre, job);
     // A view in the other precision has already counted the non-zeros.

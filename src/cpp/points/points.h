@@ -13,6 +13,7 @@
 #include "base/buffer.h"
 #include "base/threads.h"
 #include "points/frame.h"
+#include "points/sequences.h"
 
 namespace mercer {
 
@@ -72,11 +73,19 @@ class Points {
   // Without a frame, the points choose their own.
   Points(Input input, std::vector<Index> rows, std::shared_ptr<const Frame> frame, Scaling scaling);
 
+  // Sequences have no coordinates. Their views hold only each one's comparison with itself, as its
+  // squared norm.
+  Points(std::shared_ptr<const Sequences> sequences, std::vector<Index> rows,
+         std::shared_ptr<const Frame> frame);
+
   Index size() const { return std::ssize(rows_); }
   const Input& input() const { return input_; }
   Index input_row(Index point) const { return rows_[point]; }
   const std::shared_ptr<const Frame>& frame() const { return frame_; }
   const Scaling& scaling() const { return scaling_; }
+
+  // Returns null if the points are vectors.
+  const Sequences* sequences() const { return sequences_.get(); }
 
   // Returns a view, which is built on first use.
   template <class Scalar>
@@ -112,6 +121,7 @@ class Points {
   std::vector<Index> rows_;
   std::shared_ptr<const Frame> frame_;
   Scaling scaling_;
+  std::shared_ptr<const Sequences> sequences_;
   mutable std::tuple<Views<float>, Views<double>> views_;
 };
 

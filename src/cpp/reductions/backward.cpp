@@ -38,6 +38,7 @@ struct Problem {
   std::vector<MetricSource<double>> metrics;
   const double* weights;
   BackwardOptions options;
+  bool has_sequences;  // their entries are so expensive that even a small matrix needs many tiles
 
   // Returns null for a constant.
   const MetricSource<double>* metric_of(const Leaf& leaf) const {
@@ -46,6 +47,9 @@ struct Problem {
   }
 
   TileShape tile_shape() const {
+    if (has_sequences) {
+      return {.rows = 2 * kSumGroupRows, .columns = kPanelWidth<double>};
+    }
     const bool is_sparse = std::ranges::any_of(
         metrics, [](const auto& metric) { return metric.row_points.frame()->sparse; });
     const Index rows = std::min(
@@ -58,10 +62,10 @@ struct Problem {
 // A worker holds one thread's working memory.
 class Worker {
  public:
-  Worker(const Problem& problem, TileShape shape, Gradients& result)
+  Worker(const Problem& problem, TileShape shape, Gradients& result, const Job& job)
       : problem_(problem), shape_(shape), result_(result), tape_(problem.program) {
     for (const auto& metric : problem.metrics) {
-      readers_.push_back(metric.reader(shape));
+      readers_.push_back(metric.reader(shape, job));
       metric_tiles_.emplace_back(shape.rows * shape.columns);
     }
     const auto& leaves = problem.program.leaves();
@@ -160,8 +164,9 @@ Gradients leaf_zeros(const ComputedGram& gram) {
   Gradients zeros;
   for (const Leaf& leaf : gram.program().leaves()) {
     zeros.parameters.emplace_back();
-    const auto& scales = gram.row_side().at(leaf.measure.space)->scaling().factors;
-    zeros.features.emplace_back(leaf.measure.metric == Metric::angle ? 1 : scales.size());
+    const Points& points = *gram.row_side().at(leaf.measure.space);
+    const bool has_one = leaf.measure.metric == Metric::angle || points.sequences() != nullptr;
+    zeros.features.emplace_back(has_one ? 1 : points.scaling().factors.size());
   }
   return zeros;
 }
@@ -215,7 +220,8 @@ void sweep_cells(const Problem& problem, Gradients& result, const Job& job) {
   std::vector<std::unique_ptr<Worker>> workers(job.threads());
   const Job serial = job.serial();
   const auto add_cell = [&](Index row, Index column, int thread) {
-    if (!workers[thread]) workers[thread] = std::make_unique<Worker>(problem, shape, result);
+    if (!workers[thread])
+      workers[thread] = std::make_unique<Worker>(problem, shape, result, serial);
     workers[thread]->add_cell(down[row], across[column], cells[row * width + column], serial);
   };
   if (!problem.options.by_rows) {
@@ -242,6 +248,8 @@ Gradients backward(const Submatrix& matrix, const double* weights, BackwardOptio
                    const Job& job) {
   const auto* gram = dynamic_cast<const ComputedGram*>(matrix.gram.get());
   require(gram != nullptr, "Only the matrix of a native kernel has a gradient.");
+  require(!(options.by_rows && gram->has_sequences()),
+          "A kernel on strings or series has no gradient by its rows.");
   Gradients result = leaf_zeros(*gram);
   for (const auto& points : gram->row_side()) {
     const Index features = options.by_rows ? points->input().features : 0;
@@ -252,7 +260,8 @@ Gradients backward(const Submatrix& matrix, const double* weights, BackwardOptio
   if (entries == 0) return result;
 
   const double cost = entries * gram->float64_source(job)->traits().entry_cost;
-  const Problem problem = {matrix, gram->program(), gram->metrics(job), weights, options};
+  const Problem problem = {matrix,  gram->program(), gram->metrics(job),
+                           weights, options,         gram->has_sequences()};
   sweep_cells(problem, result, cost < kMinParallelCost ? job.serial() : job);
   for (Index space = 0; space < std::ssize(result.rows); ++space) {
     undo_scaling(*gram->row_side()[space], matrix.rows, result.rows[space], job);

@@ -14,7 +14,8 @@ struct Gradients {
   std::vector<ParameterSlopes> parameters;
 
   // A metric is a sum of one term for each feature. For each leaf whose space has scales, this is
-  // the slope by the logarithm of a factor on each term. For any other leaf it is empty.
+  // the slope by the logarithm of a factor on each term. A leaf on sequences has the slope by the
+  // logarithm of their comparison's scale. For any other leaf it is empty.
   std::vector<std::vector<double>> features;
 
   // For each space, the slopes by its features before any scaling, in C order. There is one line

@@ -34,7 +34,7 @@ class Tabulated final : public Source<Scalar> {
             .magnitude = source_->traits().magnitude};
   }
 
-  std::unique_ptr<TileReader<Scalar>> reader(TileShape shape) const override {
+  std::unique_ptr<TileReader<Scalar>> reader(TileShape shape, const Job&) const override {
     return std::make_unique<Reader>(*this, shape);
   }
 

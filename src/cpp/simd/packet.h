@@ -44,6 +44,7 @@ struct Packet {
 
   // A comparison gives a mask: all bits set in the lanes where it holds.
   friend Packet operator<(Packet a, Packet b) { return {Eigen::internal::pcmp_lt(a.raw, b.raw)}; }
+  friend Packet operator==(Packet a, Packet b) { return {Eigen::internal::pcmp_eq(a.raw, b.raw)}; }
   friend Packet operator&(Packet a, Packet b) { return {Eigen::internal::pand(a.raw, b.raw)}; }
   friend Packet operator|(Packet a, Packet b) { return {Eigen::internal::por(a.raw, b.raw)}; }
   friend Packet select(Packet mask, Packet yes, Packet no) {
@@ -77,6 +78,22 @@ struct Packet {
     return {std::bit_cast<Raw>(std::bit_cast<Words>(raw) << kMantissaBits)};
   }
 
+  // Returns ⌊log₂ x⌋, for a positive normal x.
+  Packet exponent() const {
+    constexpr int kMantissaBits = std::numeric_limits<Scalar>::digits - 1;
+    const Words field = std::bit_cast<Words>(raw) >> kMantissaBits;
+    return Packet{std::bit_cast<Raw>(field | std::bit_cast<Word>(kWholeUnit))} -
+           all(kWholeUnit + kExponentBias);
+  }
+
+  // Returns x · 2ⁿ, for a whole n such that 2ⁿ is a normal number.
+  Packet times_power_of_two(Packet n) const {
+#ifdef __AVX512F__
+    if constexpr (sizeof(Scalar) == 8) return {_mm512_scalef_pd(raw, n.raw)};
+#endif
+    return *this * (n + all(kWholeUnit + kExponentBias)).low_bits_as_exponent();
+  }
+
   // Returns 1 / x to within 2%, for a positive normal x. It is much faster than a division.
   // Negating the bits negates the exponent, and interpolates between the powers of two. One Newton
   // step then improves that guess.
@@ -87,6 +104,10 @@ struct Packet {
   }
 
  private:
+  // The lowest bits of this number plus a small integer are that integer.
+  static constexpr Scalar kWholeUnit = 1 / std::numeric_limits<Scalar>::epsilon();
+  static constexpr Scalar kExponentBias = std::numeric_limits<Scalar>::max_exponent - 1;
+
   using Word = std::conditional_t<sizeof(Scalar) == 4, std::uint32_t, std::uint64_t>;
   using Words [[gnu::vector_size(sizeof(Raw))]] = Word;
 };

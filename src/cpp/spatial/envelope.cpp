@@ -96,7 +96,8 @@ template <Metric kMetric>
 
 std::optional<Envelope> Envelope::of(const ComputedGram& gram, Indices columns, const Job& job) {
   const auto falls = [&](const Leaf& leaf) { return falls_with_distance(leaf, gram); };
-  if (std::ranges::none_of(gram.program().leaves(), falls)) return std::nullopt;
+  if (gram.has_sequences() || std::ranges::none_of(gram.program().leaves(), falls))
+    return std::nullopt;
   std::optional<Program> program = bounding_program(gram, job);
   if (!program) return std::nullopt;
 

@@ -57,8 +57,8 @@ class NearSource final : public Source<Scalar> {
   SourceTraits traits() const override { return plain_->traits(); }
   NearProduct* near() const override { return &product_; }
 
-  std::unique_ptr<TileReader<Scalar>> reader(TileShape shape) const override {
-    return plain_->reader(shape);
+  std::unique_ptr<TileReader<Scalar>> reader(TileShape shape, const Job& job) const override {
+    return plain_->reader(shape, job);
   }
 
  private:

@@ -24,7 +24,7 @@ class CachedSource final : public Source<Scalar> {
 
   SourceTraits traits() const override { return source_.traits(); }
 
-  std::unique_ptr<TileReader<Scalar>> reader(TileShape shape) const override {
+  std::unique_ptr<TileReader<Scalar>> reader(TileShape shape, const Job&) const override {
     return std::make_unique<Reader>(*this, shape);
   }
 
@@ -32,7 +32,7 @@ class CachedSource final : public Source<Scalar> {
   class Reader final : public TileReader<Scalar> {
    public:
     Reader(const CachedSource& source, TileShape shape)
-        : fresh_(source.source_.reader(shape)),
+        : fresh_(source.source_.reader(shape, source.job_)),
           gram_rows_(source.gram_rows_),
           cache_(source.cache_),
           job_(source.job_),

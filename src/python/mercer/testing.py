@@ -11,6 +11,7 @@ from mercer._support.arrays import MatrixLike, column_names, is_sparse, take_row
 from mercer.kernels import Kernel, Transformed
 from mercer.kernels._blocks import Block, BlockFunction, Side, values_of
 from mercer.kernels._custom import as_kernel
+from mercer.kernels._gamma import Sample, with_data_scales
 from mercer.kernels._mercer import check_matrix, default_tolerance
 
 __all__ = ["check_kernel"]
@@ -33,7 +34,8 @@ def check_kernel(
     kernel : Kernel or callable
         A kernel, or a function of two blocks of rows.
     X : array-like, default=None
-        A few dozen typical rows, of any type. By default they are random positive numbers.
+        A few dozen typical rows, of any type. By default they are random positive numbers, or
+        random strings for a kernel on strings.
     positive_definite : bool, default=None
         Whether the kernel must also be positive definite. By default this is required if the kernel
         claims it, or has a part written in Python.
@@ -42,6 +44,7 @@ def check_kernel(
     if positive_definite is None:
         positive_definite = kernel.is_positive_definite or kernel._steps() is None
     rows = kernel._check_rows(_default_rows(kernel) if X is None else X, "X")
+    kernel = with_data_scales(kernel, Sample.unweighted(rows))
 
     def block(down: Any, across: Any) -> Any:
         A, B = (copy.deepcopy(take_rows(rows, chosen)) for chosen in (down, across))
@@ -76,7 +79,13 @@ def check_kernel(
 
 
 def _default_rows(kernel: Kernel) -> MatrixLike:
-    return np.random.default_rng(0).uniform(0.1, 2, (40, _width(kernel) or 4))
+    random, kinds = np.random.default_rng(0), {each.kind for each in kernel._readings()}
+    if kinds == {"strings"} and not _width(kernel):
+        letters = list(
+            next((each.alphabet for each in kernel._readings() if each.alphabet), "ACGT")
+        )
+        return ["".join(random.choice(letters, length)) for length in range(40)]
+    return random.uniform(0.1, 2, (40, _width(kernel) or 4))
 
 
 def _width(kernel: Kernel) -> int:

@@ -46,6 +46,17 @@ class Points:
         unit_rows: bool,
         /,
     ) -> None: ...
+    @staticmethod
+    def of_sequences(
+        comparison: tuple[str, int, float],
+        values: NDArray[Any],
+        starts: _Indices,
+        rows: _Indices | None,
+        anchor: Points | None,
+        /,
+    ) -> Points: ...
+    @property
+    def channels(self) -> int: ...
     def centre_entries(self) -> tuple[_Indices, _Floats]: ...
     def coordinates(self, centred: bool, threads: int, /) -> Any: ...
 

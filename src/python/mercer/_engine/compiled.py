@@ -9,9 +9,10 @@ from scipy import sparse
 
 from mercer._engine.gram import Against, Gram
 from mercer._engine.native import core, native_input
-from mercer._engine.program import Leaf, Space, Steps, leaves_of
+from mercer._engine.program import Comparison, Leaf, Space, Steps, leaves_of
 from mercer._engine.transforms import Chain, Learnt, TransformedRows, only_selects
 from mercer._support.arrays import Floats, Indices, Rows, is_sparse, read_only, row_width, take_rows
+from mercer._support.sequences import check_series, check_strings, pack_series, pack_strings
 
 
 def column_moments(X: Rows, rows: Indices, weights: Floats) -> tuple[Indices, Floats, Floats]:
@@ -64,7 +65,7 @@ class Program:
     def workspace(self, width: int) -> int:
         """Return how many numbers the transforms make of one row, if they do more than select."""
         widths: dict[Chain, int] = {}
-        for chain, _, _ in () if self.only_selects else self._spaces:
+        for chain, *_ in () if self.only_selects else self._spaces:
             for at, transform in enumerate(chain):
                 widths[chain[: at + 1]] = transform._output_width(widths.get(chain[:at], width))
         return sum(widths.values())
@@ -85,7 +86,9 @@ class Program:
         for index, space in enumerate(self._spaces):
             space.require_width(row_width(X))
             selected = transformed.after(space.transforms)
-            if selected.dtype == object:  # only a constant leaf sees such rows
+            if (
+                selected.dtype == object and not space.comparison
+            ):  # only a constant leaf sees such rows
                 selected = np.zeros((len(selected), 1))
             if space in self._non_negative and X.shape[0] and (lowest := selected.min()) < 0:
                 raise ValueError(f"Negative values in data passed to a chi² kernel: {lowest:g}.")
@@ -148,12 +151,40 @@ class Program:
 def _points(
     space: Space, selected: Rows, rows: Indices | None, anchor: core.Points | None
 ) -> core.Points:
+    if space.comparison:
+        return _sequence_points(space.comparison, selected, rows, anchor)
     return core.Points(native_input(selected), rows, anchor, space.scales, space.unit_rows)
+
+
+def _sequence_points(
+    comparison: Comparison, items: Rows, rows: Indices | None, anchor: core.Points | None
+) -> core.Points:
+    method, size, scale = comparison
+    if scale is None:
+        raise ValueError('sigma="scale" cannot be measured here. Give sigma a number.')
+    if method == "alignment":
+        values, starts = pack_series(check_series(items))
+    else:
+        letters, starts = pack_strings(check_strings(items))
+        values = letters[:, None]
+    if anchor is not None and values.shape[1] != anchor.channels:
+        if len(items):
+            raise ValueError(
+                f"Row 0 has {values.shape[1]} channels, but the series that it is compared with "
+                f"have {anchor.channels}. A series has the shape (time, channels)."
+            )
+        values = np.empty((0, anchor.channels))
+    return core.Points.of_sequences((method, size, scale), values, starts, rows, anchor)
 
 
 def constant_diagonal(steps: Steps) -> float | None:
     """Return k(x, x) if the program has only distances, so that it is the same for every x."""
     if any(leaf.metric.endswith("dot") for leaf in leaves_of(steps)):
         return None
-    plain = [step._replace(space=Space()) if isinstance(step, Leaf) else step for step in steps]
+
+    def on_numbers(leaf: Leaf) -> Leaf:
+        # Like a distance, an alignment is zero for equal rows.
+        return leaf._replace(metric="none" if leaf.space.comparison else leaf.metric, space=Space())
+
+    plain = [on_numbers(step) if isinstance(step, Leaf) else step for step in steps]
     return float(Program(plain).gram(np.zeros((1, 1)), 1).diagonal()[0])

@@ -9,12 +9,21 @@ from mercer._engine.transforms import Chain, Transform, prepended
 _MAX_STEPS = 10_000
 
 
+class Comparison(NamedTuple):
+    """A formula for two strings or series, as src/cpp/kernel/sequences/comparison.h defines it."""
+
+    method: str
+    size: int
+    scale: float | None = 1.0  # None until it is chosen from the training rows
+
+
 class Space(NamedTuple):
     """The rows after some transforms, perhaps scaled. Leaves in one space share its distances."""
 
     transforms: Chain = ()
     scales: tuple[float, ...] = ()
     unit_rows: bool = False
+    comparison: Comparison | None = None  # if this is set, the rows are strings or series
 
     def require_width(self, width: int) -> None:
         for transform in self.transforms:

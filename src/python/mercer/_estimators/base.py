@@ -32,7 +32,7 @@ from mercer._support.readings import has_text
 from mercer.kernels import Custom, Kernel
 from mercer.kernels._base import special_rows
 from mercer.kernels._custom import RowByRow, as_kernel
-from mercer.kernels._gamma import Sample
+from mercer.kernels._gamma import Sample, with_data_scales
 from mercer.kernels._named import named_kernel, rows_are_features
 from mercer.kernels._translation import translated
 
@@ -218,7 +218,7 @@ class KernelEstimator(RowEstimator):
         """Return the kernel object that the arguments describe for these training rows."""
         if not callable(self.kernel):
             return self._named_kernel(sample)
-        return as_kernel(self._given_kernel())
+        return with_data_scales(as_kernel(self._given_kernel()), sample)
 
     def _given_kernel(self) -> Kernel:
         """Return the kernel for an object or a function. Any white noise is still in it."""

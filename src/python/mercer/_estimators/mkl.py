@@ -49,7 +49,7 @@ from mercer._support.parameters import check_choice, check_integer, check_positi
 from mercer._support.progress import progress_bar
 from mercer.kernels import RBF, Kernel
 from mercer.kernels._custom import as_kernel
-from mercer.kernels._gamma import Sample, choose_gamma
+from mercer.kernels._gamma import Sample, choose_gamma, with_data_scales
 from mercer.kernels._named import named_kernel
 
 # The default kernels have these multiples of the median rule's gamma.
@@ -146,7 +146,7 @@ class _MultipleKernels(RowEstimator):
         return [
             named_kernel(each, sample, gamma="scale", degree=None, coef0=None)
             if isinstance(each, str)
-            else self._by_position(as_kernel(each))
+            else with_data_scales(self._by_position(as_kernel(each)), sample)
             for each in given
         ]
 

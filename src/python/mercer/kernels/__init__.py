@@ -16,6 +16,7 @@ from mercer.kernels._dot_products import Cosine, Linear, Polynomial, Sigmoid
 from mercer.kernels._leaves import Constant
 from mercer.kernels._networks import ArcCosine, NeuralTangent
 from mercer.kernels._powered_exponential import PoweredExponential
+from mercer.kernels._sequences import GlobalAlignment, Subsequence, WeightedDegree
 from mercer.kernels._spectrum import Spectrum
 from mercer.kernels._tanimoto import Tanimoto
 from mercer.kernels._transforms import Transformed, Warp
@@ -28,6 +29,7 @@ __all__ = [
     "Constant",
     "Cosine",
     "Custom",
+    "GlobalAlignment",
     "Kernel",
     "Laplacian",
     "Linear",
@@ -43,8 +45,10 @@ __all__ = [
     "RationalQuadratic",
     "Sigmoid",
     "Spectrum",
+    "Subsequence",
     "Sum",
     "Tanimoto",
     "Transformed",
     "Warp",
+    "WeightedDegree",
 ]

@@ -41,6 +41,7 @@ from mercer.kernels._blocks import (
     block_slopes,
     values_of,
 )
+from mercer.kernels._gamma import Sample, with_data_scales
 from mercer.kernels._parameters import Limit, Parameter, check_limit
 
 
@@ -524,6 +525,8 @@ def lazy_matrix(
     if len(set(map(holds_objects, sides))) > 1:
         sides = [numbered._check_rows(*side, as_objects=True) for side in given]
     X, other, *_ = *sides, None
+    if numbered._reads_sequences():  # k(test, train) must have the width of k(train)
+        numbered = with_data_scales(numbered, Sample.unweighted(sides[-1]))
     single = is_single(X) and (other is None or is_single(other))
     return numbered._between(X, other, threads), np.dtype(np.float32 if single else np.float64)
 

@@ -1,4 +1,4 @@
-"""The rules that choose gamma from the training rows. A weight counts as that many copies."""
+"""The rules that choose widths from the training rows. A weight counts as that many copies."""
 
 import functools
 import math
@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mercer import kernels  # its classes are defined after this module
 from mercer._engine.compiled import Program, column_moments
 from mercer._engine.program import Leaf
 from mercer._engine.scales import outlying_rows, quantile, without_huge_weights
-from mercer._engine.transforms import Transform
+from mercer._engine.transforms import Chain, Transform, TransformedRows
 from mercer._support.arrays import (
     Floats,
     Indices,
@@ -21,6 +22,7 @@ from mercer._support.arrays import (
     take_rows,
 )
 from mercer._support.parameters import check_choice, check_real
+from mercer._support.sequences import check_series, pack_series
 
 _SAMPLE_ROWS = 1000
 _FEW_ROWS = 24
@@ -118,6 +120,37 @@ def choose_gamma(
     if not 0 < 1 / spread < math.inf:
         raise ValueError(f'The features are too large or small for gamma="{rule}". Scale them.')
     return 1 / spread
+
+
+def with_data_scales(
+    kernel: "kernels.Kernel", sample: Sample, chain: Chain = ()
+) -> "kernels.Kernel":
+    """Return the kernel with a number for each sigma="scale". It sees the rows after `chain`."""
+    if isinstance(kernel, kernels.GlobalAlignment) and kernel.sigma == "scale":
+        rows = TransformedRows(take_rows(sample.X, sample.rows), 1).after(chain)
+        return kernel.with_params(sigma=_alignment_width(check_series(rows), sample.weights))
+    if isinstance(kernel, kernels.OnColumns | kernels.Transformed) and kernel._reads_sequences():
+        chain = (*chain, kernel._transform)
+    parts = kernel._parts()
+    found = {name: with_data_scales(part, sample, chain) for name, part in parts.items()}
+    is_same = all(found[name] is part for name, part in parts.items())
+    return kernel if is_same else kernel.with_params(**found)
+
+
+def _alignment_width(series: Rows, weights: Floats) -> float:
+    """Return the points' deviation times the root of the median length.
+
+    An alignment adds up about that many squared distances, so their sum then has a scale near 1.
+    """
+    weights = without_huge_weights(weights, _MAX_WEIGHT_RATIO)
+    points, starts = pack_series(series)
+    lengths = np.diff(starts)
+    sample = Sample(points, np.arange(len(points)), np.repeat(weights, lengths))
+    with np.errstate(over="ignore", invalid="ignore"):
+        width = np.sqrt(robust_moments(sample)[2].sum() * quantile(1.0 * lengths, weights, 0.5))
+    if not np.isfinite(width) or (width == 0 and np.ptp(points, axis=0).any()):
+        raise ValueError('The series are too large or small for sigma="scale". Scale them.')
+    return float(width) or 1.0
 
 
 def _moments(sample: Sample) -> tuple[Indices, Floats, Floats]:

@@ -18,6 +18,7 @@ from mercer._support.arrays import Floats
 from mercer._support.parameters import check_choice, check_flag, check_integer
 from mercer._support.progress import progress_bar
 from mercer.kernels import Kernel
+from mercer.kernels._gamma import with_data_scales
 from mercer.kernels._translation import split_noise, translated
 
 LBFGS = "fmin_l_bfgs_b"
@@ -71,7 +72,7 @@ class ProcessEstimator(KernelEstimator):
     def _first_kernel(self, data: RowStatistics, size: float, *, is_centred: bool) -> Kernel:
         """Return the kernel to learn from. One that is named gets the amplitude `size`."""
         if callable(self.kernel):
-            return self._given_kernel()
+            return with_data_scales(self._given_kernel(), data.sample)
         named = copy.copy(self)
         named.kernel = "rbf" if self.kernel is None else self.kernel
         kernel = named._resolve_kernel(data.sample)

@@ -41,7 +41,7 @@ def is_polynomial(kernel: Kernel) -> bool:
 
     def is_allowed(step: Leaf | str | float) -> bool:
         if isinstance(step, Leaf):
-            transforms, scales, unit_rows = step.space
+            transforms, scales, unit_rows, _ = step.space
             is_plain = only_selects(transforms) and not (scales or unit_rows)
             is_dot = step.profile == "power" and step.metric in ("dot", "none")
             return is_plain and is_dot and is_allowed(step.degree)

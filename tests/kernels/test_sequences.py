@@ -1,0 +1,270 @@
+"""The kernels on strings and series at their extremes, beside numbers, and on bad input."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import GridSearchCV
+
+import oracles
+from mercer import SVC, GPRegressor, Gram, KernelNeighborsClassifier, KernelRidge
+from mercer._engine.compiled import constant_diagonal
+from mercer._estimators.distances import ranking_metric
+from mercer.kernels import RBF, GlobalAlignment, Linear, Subsequence, WeightedDegree
+from sequence_oracles import alignment_distance, band_weights, by_recursion, gram
+
+pytestmark = pytest.mark.every_isa
+
+
+def waves(rng, lengths, channels=1):
+    """Return noisy waves of random frequencies, and those frequencies."""
+    frequencies = rng.uniform(2, 12, len(lengths))
+    series = [
+        np.sin(np.linspace(0, each, length))[:, None] + rng.normal(0, 0.1, (length, channels))
+        for each, length in zip(frequencies, lengths, strict=True)
+    ]
+    return series, frequencies
+
+
+def words(rng, count, length, letters="ACGT"):
+    return ["".join(rng.choice([*letters], length)) for _ in range(count)]
+
+
+def log_delannoy(n, m):
+    """Return the logarithm of the number of alignments, from exact integers."""
+    total, term = 0, 1
+    for k in range(min(n, m)):
+        total += term
+        term = term * 2 * (n - 1 - k) * (m - 1 - k) // (k + 1) ** 2
+    return math.log(total)
+
+
+def test_the_subsequence_kernel_has_its_published_values():
+    # Lodhi et al. (2002) give k(car, cat) = λ⁴ and k(cat, cat) = 2λ⁴ + λ⁶.
+    kernel = Subsequence(length=2, decay=0.3)
+    assert kernel("car", "cat") == pytest.approx(0.3**4)
+    assert kernel("cat", "cat") == pytest.approx(2 * 0.3**4 + 0.3**6)
+    assert kernel.normalized()("car", "cat") == pytest.approx(1 / (2 + 0.3**2))
+
+
+@pytest.mark.parametrize("length", [3, 32])
+def test_long_strings_without_decay_have_binomial_counts(length):
+    found = Subsequence(length=length, decay=1)("a" * 1500, "a" * 700)
+    assert found == pytest.approx(math.comb(1500, length) * math.comb(700, length), rel=1e-11)
+
+
+def test_a_long_gap_keeps_its_digits():
+    found = Subsequence(length=2, decay=0.9)("a" + "x" * 1500 + "b", "a" + "y" * 900 + "b")
+    assert found == pytest.approx(0.9**2404, rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize("degree", [1, 20, 64, 65, 100])
+def test_weighted_degree_follows_runs_across_words(degree, rng):
+    [base] = words(rng, 1, 200)
+    X = [base[:end] for end in (0, 63, 64, 65, 128, 200)]
+    X += [base[:at] + "N" + base[at + 1 :] for at in (0, 63, 64, 100)]
+    kernel = WeightedDegree(degree=degree)
+    assert_allclose(kernel(X, X[3:]), gram(kernel, X, X[3:]), rtol=1e-12)
+
+
+@pytest.mark.parametrize("kernel", [Subsequence(length=2), WeightedDegree()], ids=repr)
+def test_every_code_point_and_byte_is_a_letter(kernel):
+    plain = ["abca", "bcab", "", "cc"]
+    for letters in ["\0\1\2", "\ud83d\ude00😀", "\U0010ffff\uffffÿ"]:
+        X = [each.translate(str.maketrans("abc", letters)) for each in plain]
+        assert_array_equal(kernel(X), kernel(plain))
+    X = [each.encode().translate(bytes.maketrans(b"abc", b"\0\x80\xff")) for each in plain]
+    assert_array_equal(kernel(X), kernel(plain))
+    assert_array_equal(kernel.normalized()(["", ""]), np.zeros((2, 2)))
+
+
+@pytest.mark.parametrize("band", [None, 0, 7, 60])
+@pytest.mark.parametrize("sigma", [0.003, 0.5, 20])
+def test_alignment_of_long_series_equals_a_recursion_in_logarithms(sigma, band, rng):
+    X, _ = waves(rng, [130, 97, 33, 1], channels=3)
+    kernel = GlobalAlignment(sigma=sigma, band=band)
+    model = KernelNeighborsClassifier(1, kernel=kernel).fit(X[1:], [0, 1, 2])
+    expected = np.array([alignment_distance(kernel, X[0], z, by_recursion) for z in X[1:]])
+    assert_allclose(kernel(X[:1], X[1:])[0], np.exp(-expected), rtol=1e-9, atol=1e-290)
+    # The neighbours keep their order even where every value of the kernel rounds to zero.
+    assert_array_equal(model.kneighbors(X[:1], 3)[1][0], np.argsort(expected))
+
+
+def test_ten_thousand_points_neither_overflow_nor_underflow():
+    # For constant series every alignment weighs 1, and there are about 10⁷⁶⁰⁰ of them.
+    n, m = 10_000, 9_900
+    expected = log_delannoy(n, m) - (log_delannoy(n, n) + log_delannoy(m, m)) / 2
+    found = GlobalAlignment(sigma=1)([np.zeros(n), np.zeros(m)])
+    assert_allclose(found, [[1, math.exp(expected)], [math.exp(expected), 1]], rtol=1e-9)
+
+
+def test_the_best_alignment_may_start_far_below_the_others():
+    # The only alignments that reach the end pass cells that are 10⁻⁵⁰⁰ of the largest in their row.
+    x, z = np.repeat([0.0, 1], [900, 30]), np.repeat([0.0, 1], [30, 900])
+    kernel = GlobalAlignment(sigma=0.01)
+    found = ranking_metric(kernel)._gram(kernel._check_rows([x, z], "X"), 1).to_array()[0, 1]
+    assert found == pytest.approx(alignment_distance(kernel, x, z, by_recursion), rel=1e-12)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_alignment_does_not_depend_on_the_unit(unit, rng):
+    X, _ = waves(rng, [20, 25, 1])
+    found = GlobalAlignment(sigma=3 * unit)([unit * each for each in X])
+    assert_allclose(found, GlobalAlignment(sigma=3)(X), rtol=1e-12)
+    assert_array_equal(GlobalAlignment(sigma=1e-250)([unit * each for each in X]), np.eye(3))
+
+
+@pytest.mark.parametrize("band", [0, 1, 4, 15])
+def test_a_band_stays_definite_and_positive_for_any_lengths(band, rng):
+    # A wide kernel on flat series is the case in which a band with a hard edge fails.
+    X = [rng.normal(0, 0.1, length) for length in [*range(1, 41), *[30] * 30]]
+    K = GlobalAlignment(sigma=5, band=band)(X)
+    assert K.min() > 0
+    assert K.max() == 1
+    assert np.linalg.eigvalsh(K)[0] > -1e-12
+
+
+def test_a_band_matches_only_near_points_and_a_long_one_has_no_effect(rng):
+    steps = np.abs(np.subtract.outer(np.arange(30), np.arange(30)))
+    assert_array_equal(band_weights(30, 30, 4) > 1e-30, steps <= 4)
+    X, _ = waves(rng, [30, 22, 5])
+    for band in 29, 10**12:
+        found = GlobalAlignment(sigma=2, band=band)(X)
+        assert_allclose(found, GlobalAlignment(sigma=2)(X), rtol=1e-12)
+
+
+def test_series_come_in_any_container(rng):
+    cube, kernel = rng.integers(5, size=(6, 9, 2)), GlobalAlignment(sigma=4)
+    expected = kernel([each.astype(float) for each in cube])
+    for X in cube, cube.tolist(), np.asfortranarray(cube), pd.Series(list(cube)):
+        assert_array_equal(kernel(X), expected)
+    table = cube[:, :, 0]
+    expected = kernel(cube[:, :, :1], cube[:, :5, :1])
+    for convert in np.asarray, list, pd.DataFrame:
+        assert_array_equal(kernel(convert(table), convert(table[:, :5])), expected)
+    assert kernel(table[0], table[1, :5]) == expected[0, 1]
+
+
+def test_the_default_width_comes_from_the_training_rows(rng):
+    X, y = waves(rng, rng.integers(20, 40, 31), channels=2)
+    sigma = math.sqrt(np.vstack(X[:21]).var(axis=0).sum() * np.median(list(map(len, X[:21]))))
+    exact = GlobalAlignment(sigma=sigma)
+    assert_allclose(GlobalAlignment()(X[:21]), exact(X[:21]), rtol=1e-11)
+    assert_allclose(GlobalAlignment()(X[21:], X[:21]), exact(X[21:], X[:21]), rtol=1e-11)
+    expected = KernelRidge(kernel=exact).fit(X[:21], y[:21]).predict(X[21:])
+    for unit, offset in (1, 0), (1e-9, 0), (1e9, 1e12):
+        rows = [unit * each + offset for each in X]
+        model = KernelRidge(kernel=GlobalAlignment()).fit(rows[:21], y[:21])
+        assert_allclose(model.predict(rows[21:]), expected, rtol=1e-8)
+        assert model.predict(rows[-1:]) == pytest.approx(expected[-1])
+
+
+def test_the_default_width_ignores_one_wild_value_and_allows_constant_series(rng):
+    X, _ = waves(rng, [30] * 40)
+    clean = GlobalAlignment()(X)
+    X[0][7] = 1e9
+    assert_allclose(GlobalAlignment()(X)[1:, 1:], clean[1:, 1:], atol=0.05)
+    assert_array_equal(GlobalAlignment()(np.ones((2, 3))), np.ones((2, 2)))
+
+
+def test_sequences_mix_with_numbers_in_one_program(rng):
+    series, strings = waves(rng, rng.integers(5, 15, 40))[0], words(rng, 40, 12)
+    numbers = rng.normal(size=(40, 1))
+    frame = pd.DataFrame({"trace": series, "text": strings, "dose": numbers[:, 0]})
+    parts = GlobalAlignment(sigma=2), Subsequence(), RBF(gamma=50)
+    trace, text, dose = (part.on(name) for part, name in zip(parts, frame, strict=True))
+    kernel = (2 * trace * dose + text + Linear().on("dose")).normalized()
+    K = 2 * parts[0](series) * parts[2](numbers) + parts[1](strings) + numbers * numbers.T
+    assert_allclose(kernel(frame), K / np.sqrt(np.outer(K.diagonal(), K.diagonal())), rtol=1e-11)
+    kernel, W = kernel._by_position(list(frame)), rng.normal(size=(40, 40))
+    found = kernel._backward(kernel._check_rows(frame, "X"), None, W, 2).theta
+    assert_allclose(found, oracles.theta_slopes(kernel, lambda k: (W * k(frame)).sum()), rtol=1e-6)
+
+
+def test_a_narrow_factor_on_numbers_skips_nothing_wrongly(rng):
+    X, v = rng.uniform(0, 100, (4500, 3)), rng.normal(size=4500)
+    kernel = RBF(gamma=5).on([0]) * GlobalAlignment(sigma=30).on([1, 2])
+    oracles.assert_close((Gram(kernel, X) @ v)[:50], kernel(X[:50], X) @ v, 1e-12)
+
+
+def test_only_the_alignment_has_a_constant_diagonal():
+    assert constant_diagonal((3 * GlobalAlignment() + 1)._steps()) == 4
+    assert constant_diagonal(Subsequence()._steps()) is None
+    assert constant_diagonal(WeightedDegree()._steps()) is None
+
+
+def test_entries_are_reported_as_expensive_and_never_rounded(rng):
+    X = rng.normal(size=(5, 30)).astype(np.float32)
+    for kernel, rows in (GlobalAlignment(sigma=3), X), (Subsequence(), words(rng, 5, 30)):
+        matrix = kernel._gram(kernel._check_rows(rows, "X"), 1)
+        assert matrix.is_worth_caching()
+        assert_array_equal(matrix.to_array(single=True), matrix.to_array())
+
+
+def test_a_process_learns_sigma_and_decay(rng):
+    cases = [
+        (GlobalAlignment(sigma=2), GlobalAlignment(), waves(rng, rng.integers(12, 16, 90))[0]),
+        (
+            Subsequence(length=2, decay=0.85),
+            Subsequence(length=2, decay=0.3),
+            words(rng, 90, 12, "abcdefgh"),
+        ),
+    ]
+    for true, start, X in cases:
+        y = np.linalg.cholesky(true.normalized()(X) + 1e-4 * np.eye(90)) @ rng.normal(size=90)
+        model = GPRegressor(1.0 * start.normalized()).fit(X, y)
+        assert model.kernel_._theta()[-1] == pytest.approx(true._theta()[0], rel=0.25)
+
+
+def test_a_search_tunes_sigma(rng):
+    X, y = waves(rng, rng.integers(15, 25, 40))
+    search = GridSearchCV(SVC(kernel=GlobalAlignment()), {"kernel__sigma": [1e-3, 3]}, cv=2)
+    assert search.fit(X, y > np.median(y)).best_params_ == {"kernel__sigma": 3}
+    assert search.best_score_ > 0.85
+
+
+@pytest.mark.parametrize(
+    ("kernel", "X", "message"),
+    [
+        (GlobalAlignment(), [[1.0], [1, 2, np.nan]], "Row 1 of X contains NaN at time 2"),
+        (GlobalAlignment(), np.array([[1, 2], [np.inf, 0]]), "Row 1 of X contains infinity"),
+        (GlobalAlignment(), [np.ones((3, 2)), np.ones((3, 3))], "Row 1 of X has 3 channels"),
+        (GlobalAlignment(), [[1.0], []], "Row 1 of X is an empty series"),
+        (GlobalAlignment(), [[1.0], "12"], "Row 1 of X must be a series"),
+        (GlobalAlignment(), [[1.0], [1j]], "Row 1 of X must be a series"),
+        (GlobalAlignment(), [[1.0], np.zeros(100_001)], "Row 1 of X has 100,001 points"),
+        (GlobalAlignment(), [[1e-300], [-1e-300]], "too large or small"),
+        (Subsequence(), ["ab", 3], "Row 1 of X must be a string; got the int 3"),
+        (WeightedDegree(), ["ab", None], "Row 1 of X must be a string"),
+        (Subsequence(), ["ab", "a" * 100_001], "Row 1 of X has 100,001 letters"),
+    ],
+    ids=range(11),
+)
+def test_a_bad_row_is_named(kernel, X, message):
+    with pytest.raises(ValueError, match=message):
+        kernel(X)
+
+
+def test_new_series_need_the_same_channels():
+    model = KernelRidge(kernel=GlobalAlignment()).fit(np.eye(3)[:, :, None], [1, 2, 3])
+    with pytest.raises(ValueError, match=r"Row 0 has 2 channels, but .* have 1"):
+        model.predict(np.ones((1, 3, 2)))
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "values"),
+    [
+        (Subsequence, "length", [0, 33, 2.5]),
+        (Subsequence, "decay", [0, 1.1, np.nan, 1e-60]),
+        (WeightedDegree, "degree", [0, 101, "3"]),
+        (GlobalAlignment, "sigma", [0, -1, np.inf, 1e-310, "auto", None]),
+        (GlobalAlignment, "band", [-1, 0.1]),
+    ],
+    ids=["length", "decay", "degree", "sigma", "band"],
+)
+def test_a_bad_argument_is_named(kind, name, values):
+    for value in values:
+        with pytest.raises(ValueError, match=name):
+            kind(**{name: value})
