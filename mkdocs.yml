@@ -28,6 +28,7 @@ nav:
       - docs/kernelised.md
       - docs/gaussian-processes.md
       - docs/learning.md
+      - docs/explaining.md
       - docs/dask.md
       - docs/command.md
       - docs/model-files.md
