@@ -27,6 +27,7 @@ nav:
       - docs/uncertainty.md
       - docs/kernelised.md
       - docs/gaussian-processes.md
+      - docs/molecules.md
       - docs/learning.md
       - docs/explaining.md
       - docs/dask.md

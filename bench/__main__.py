@@ -57,6 +57,7 @@ SECTIONS = (
     "growth",
     "gradient",
     "updates",
+    "molecules",
     "tables",
     "auto",
     "auto-checks",
@@ -77,6 +78,7 @@ PEERS = (
     "gpytorch",
     "gpboost",
     "shap",
+    "rdkit",
 )
 
 
@@ -194,6 +196,10 @@ def run_section(section: str, options: argparse.Namespace) -> Iterator[Table]:
         from bench import tables  # only this section needs LightGBM
 
         return tables.compare_tables(1_000_000 if real else 50_000, stopwatch)
+    if section == "molecules":
+        from bench import molecules  # only this section needs RDKit
+
+        return molecules.measure_molecules(stopwatch, real=real)
     if section == "auto":
         rows = options.rows or ((3000, 30_000) if real else (3000,))
         return auto.compare_auto(options.tables, rows, options.seed)

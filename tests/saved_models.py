@@ -218,6 +218,7 @@ CASES = {
     "GPRegressor-ridge": (m.GPRegressor(optimize=False, solver="ridge"), "dense", "values"),
     "GPRegressor-vecchia": (m.GPRegressor(optimize=False, solver="vecchia"), "sparse", "columns"),
     "GPRegressor-updated": (m.GPRegressor(optimize=False), "sparse", "columns", updated),
+    "SVR-tanimoto": (m.SVR(kernel=k.Tanimoto()), "sparse", "values"),
     "SVR-transformed": (m.SVR(kernel=TRANSFORMED + NETWORKS), "dense", "values"),
     "RandomFourierFeatures-warped": (
         m.RandomFourierFeatures(TRANSFORMED, n_components=6, random_state=0),

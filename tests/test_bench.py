@@ -10,6 +10,7 @@ from bench import (
     against_numpy,
     auto,
     family,
+    molecules,
     narrow,
     process_race,
     processes,
@@ -63,6 +64,11 @@ def test_the_familys_entrants_agree():
     assert max(row["difference"] for row in table.rows) < 0.01
     [table] = family.compare_probabilities(["small"], stopwatch)
     assert table.rows[0]["log loss"] == pytest.approx(table.rows[0]["sklearn log loss"], rel=0.02)
+
+
+def test_the_tanimoto_matrix_is_rdkits():
+    table = molecules.compare_matrices(100, Stopwatch(budget=0))
+    assert {row["difference"] for row in table.rows} == {0}
 
 
 def test_an_update_gives_the_refitted_model():

@@ -77,6 +77,23 @@ def test_string_kernel(run):
     assert substrings > 95
 
 
+def test_solubility(run):
+    text = run("solubility")
+    assert numbers("R² #", text)[0] > 0.85
+    assert numbers("hold #%", text) == pytest.approx([90], abs=6)
+    assert numbers("are # wide", text)[0] < 1.5  # the noise alone needs 1
+
+
+def test_solubility_of_a_file_ignores_its_unusable_rows(run, tmp_path_factory):
+    rows = [f"{-size / 2},{'C' * size}{end}" for size in range(1, 13) for end in ("", "O", "N")]
+    clean, untidy = (tmp_path_factory.mktemp("data") / "chains.csv" for _ in range(2))
+    clean.write_text("\n".join(["logS,smiles", *rows]), "utf-8")
+    untidy.write_text(" \n".join(["logS,SMILES", "0,C((", ",CC", "0,", *rows]), "utf-8-sig")
+    expected = run("solubility", clean)
+    assert "Read 36 molecules with their logS, and left out 0 rows" in expected
+    assert run("solubility", untidy) == expected.replace("out 0 rows", "out 3 rows")
+
+
 def test_co2_forecast(run, data_folder):
     text = run("co2_forecast", (data_folder / "co2_mm_mlo.txt").resolve())
     assert "NOAA" in text

@@ -70,6 +70,17 @@ def test_more_rows_may_be_bytes(kind):
     assert_same_answers(answers_to(reloaded(ours), QUERIES), answers_to(floats, QUERIES))
 
 
+def test_a_model_is_explained_at_rows_of_bytes():
+    model, rows = fit(mercer.SVR, Tanimoto()), COUNTS[:2]
+    expected = oracles.slopes(lambda A: model.predict(A).sum(), np.float64(rows))
+    assert_close(mercer.inspect.gradients(model, rows), expected, 1e-6)
+    ours, floats = (
+        mercer.inspect.attributions(model, kind(rows), kind(X[:3]), n_permutations=4).values
+        for kind in (np.uint8, np.float64)
+    )
+    assert np.array_equal(ours, floats)
+
+
 @pytest.mark.parametrize("solver", ["cholesky", "ridge", "vecchia"])
 def test_a_process_learns_its_factor_and_noise(solver, rng):
     rows = rng.random((400, 12)) < 0.4

@@ -12,10 +12,10 @@ constexpr Index kBitRowsPerTask = 256;
 
 // Returns up to one word of values as bits. Sets `others` to non-zero if any is neither 0 nor 1.
 template <class Value>
-std::uint32_t bits_of(const Value* values, Index count, std::uint64_t& others) {
+std::uint32_t bits_of(const Value* values, int count, std::uint64_t& others) {
   std::uint32_t bits = 0;
   std::uint32_t nonzeros = 0;
-  for (std::uint32_t at = 0; at < static_cast<std::uint32_t>(count); ++at) {
+  for (int at = 0; at < count; ++at) {
     bits |= static_cast<std::uint32_t>(values[at] == 1) << at;
     nonzeros |= static_cast<std::uint32_t>(values[at] != 0) << at;
   }
@@ -46,9 +46,10 @@ Index pack_dense_bits(const Value* values, Index features, BitWord* words) {
   Index count = 0;
   std::uint64_t others = 0;
   for (Index first = 0; first < features; first += BitWord::kBits) {
-    const std::uint32_t bits = features - first >= BitWord::kBits
-                                   ? whole_word_of(values + first, others)
-                                   : bits_of(values + first, features - first, others);
+    const std::uint32_t bits =
+        features - first >= BitWord::kBits
+            ? whole_word_of(values + first, others)
+            : bits_of(values + first, static_cast<int>(features - first), others);
     words[count] = {bits, static_cast<std::int32_t>(first / BitWord::kBits)};
     count += bits != 0 ? 1 : 0;
   }
