@@ -64,6 +64,8 @@ SECTIONS = (
     "auto-large",
     "cluster",
     "explain",
+    "export",
+    "export-checks",
 )
 PEERS = (
     "numpy",
@@ -79,6 +81,7 @@ PEERS = (
     "gpboost",
     "shap",
     "rdkit",
+    "onnxruntime",
 )
 
 
@@ -129,6 +132,8 @@ def parse_arguments() -> argparse.Namespace:
         "scaling",
         "cluster",
         "explain",
+        "export",
+        "export-checks",
     }
     reads_files |= bool({"covtype", "covtype-ridge"} & set(options.only))
     reads_files |= not set(options.workloads or ()) <= set(workloads.GENERATED | workloads.SMALL)
@@ -216,6 +221,13 @@ def run_section(section: str, options: argparse.Namespace) -> Iterator[Table]:
         from bench import explain  # only this section needs SHAP
 
         return explain.compare_attributions(*(2000, 100, 5) if real else (200, 20, 2), stopwatch)
+    if section in ("export", "export-checks"):
+        from bench import export  # only these sections need ONNX Runtime
+
+        if section == "export":
+            sizes = (10_000, 1_000_000) if real else (300, 10_000)
+            return export.measure_export(*sizes, Stopwatch(stopwatch.budget / 4))
+        return export.check_export(1 if real else 60)
     if section == "probability":
         names = ("magic", "ijcnn1", "shuttle", "letter") if real else ("small",)
         return family.compare_probabilities(names, stopwatch)

@@ -16,7 +16,7 @@ CPP_LAYERS = [
 ]
 PYTHON_LAYERS = [
     *("_support", "_engine", "kernels", "testing", "_solvers", "_estimators", "_tables"),
-    *("_model", "inspect", "io", "stats", "plot", "dask", "_cli", "__init__", "__main__"),
+    *("_model", "inspect", "io", "stats", "_onnx", "plot", "dask", "_cli", "__init__", "__main__"),
 ]
 # Within `_estimators`, the families build on each other in this order.
 ESTIMATOR_LAYERS = [
@@ -68,6 +68,7 @@ def test_python(path):
             assert parts[1] in allowed_for(inner[0], ESTIMATOR_LAYERS), name
         assert layer == "_engine" or not EXTENSION.match(name), name
         assert package not in ("dask", "distributed") or layer == "dask", name
+        assert package != "onnx" or layer == "_onnx", name
         assert package != "matplotlib" or layer == "plot", name
         assert not PEER_SOLVERS.match(name)
         assert package != "sklearn" or not any(part.startswith("_") for part in parts), name

@@ -28,6 +28,7 @@ from mercer._estimators.svm.cv.estimators import SVCCV, SVRCV
 from mercer._estimators.svm.one_class import OneClassSVM
 from mercer._estimators.svm.quantile import KernelQuantileRegressor
 from mercer._estimators.svm.regressors import SVR, NuSVR
+from mercer._onnx import to_onnx
 from mercer._tables.auto.models import AutoClassifier, AutoRegressor
 from mercer._tables.table_encoder import TableEncoder
 from mercer.io._model_files import load, save
@@ -82,6 +83,7 @@ __all__ = [
     "save",
     "stats",
     "testing",
+    "to_onnx",
 ]
 
 _register([globals()[name] for name in __all__])

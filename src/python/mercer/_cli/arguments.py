@@ -91,6 +91,7 @@ def make_parser() -> argparse.ArgumentParser:
     _add_predict(command("predict", "write a model's prediction for each row"))
     _add_score(command("score", "compare a model's predictions with a file's targets"))
     _add_explain(command("explain", "split each row's prediction over its columns"))
+    _add_export(command("export", "write a model as an ONNX file, which runs without Python"))
     _add_model(command("info", "describe a model"))
     command("demo", "fit each kind of model on handwritten digits")
     return parser
@@ -213,3 +214,13 @@ def _add_score(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scoring", action="append", metavar="NAMES", help=more)
     parser.add_argument("--json", **_SWITCH, help="print one JSON object")
     _add_data(parser, "DATA")
+
+
+def _add_export(parser: argparse.ArgumentParser) -> None:
+    _add_model(parser)
+    add = parser.add_argument
+    add("-o", "--output", required=True, metavar="FILE", help="the file to write")
+    add(
+        "--only", action="append", metavar="OUTPUTS", help="such as label; default: all that it has"
+    )
+    add("--interval", type=_LEVEL, metavar="LEVEL", help="of the prediction interval; default: 0.9")

@@ -14,6 +14,7 @@ from mercer.io._reader.errors import FileError, MissingExtraError
 _FLAGS = {
     **{name: f"--{name}" for name in ("C", "gamma", "degree", "coef0", "epsilon", "nu", "alpha")},
     **{name: f"--{name}" for name in ("categorical", "dayfirst", "missing", "quantile")},
+    "level": "--interval",
     **{"kernel": "--kernel", "n_components": "--landmarks", "features": "features (see --scale)"},
 }
 

@@ -9,6 +9,7 @@ import functools
 import itertools
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,7 +23,7 @@ from mercer._estimators.features.monomial_form import as_polynomial
 from mercer._support.arrays import Floats, Indices, Rows, as_dense, is_sparse, read_only, take_rows
 from mercer.kernels import Cosine, Kernel, Linear, Polynomial, Warp
 from mercer.kernels._base import ProgramKernel
-from mercer.kernels._custom import Custom, block_diagonal
+from mercer.kernels._custom import block_diagonal
 
 _SAMPLE_ROWS = 64
 _MAX_DEGREE = 16
@@ -69,18 +70,10 @@ def kernel_around(kernel: Kernel, origin: Rows | None) -> Kernel:
     if kernel._is_linear() or linear_terms(kernel):
         return centre_linear_terms(kernel, origin)
     if polynomial := _as_whole_power(kernel):
-        return _CentredPolynomial(polynomial, origin)
+        return CentredPolynomial(polynomial, origin)
     if (metric := ranking_metric(kernel)) is None:
         raise ValueError(f"The kernel {kernel!r} cannot be taken around a row.")
-
-    def block(A: Rows, B: Rows) -> Floats:
-        to_a, to_b, between = (
-            squared_distances(kernel, _matrix(metric, *sides), 1)
-            for sides in ((origin, A), (origin, B), (A, B))
-        )
-        return np.asarray((to_a.T + to_b - between) / 2)
-
-    return Custom(block)
+    return CentredByDistances(kernel, origin, metric)
 
 
 def along_origin(kernel: Kernel, origin: Rows, X: Rows) -> tuple[Floats, float]:
@@ -165,7 +158,26 @@ def _has_uneven_monomials(kernel: Kernel, sample: Rows) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class _CentredPolynomial(Kernel):
+class CentredByDistances(Kernel):
+    """A centred kernel, from the sides of a triangle in feature space. `metric` ranks its pairs."""
+
+    kernel: Kernel
+    origin: Rows
+    metric: Kernel
+
+    def _diagonal(self, X: Rows) -> ArrayLike:
+        return block_diagonal(self._block, X)
+
+    def _block(self, A: Rows, B: Rows) -> Floats:
+        to_a, to_b, between = (
+            squared_distances(self.kernel, _matrix(self.metric, *sides), 1)
+            for sides in ((self.origin, A), (self.origin, B), (A, B))
+        )
+        return np.asarray((to_a.T + to_b - between) / 2)
+
+
+@dataclass(frozen=True, eq=False)
+class CentredPolynomial(Kernel):
     """A centred polynomial kernel. It is built up one degree at a time, so that nothing cancels."""
 
     kernel: Polynomial
@@ -178,38 +190,52 @@ class _CentredPolynomial(Kernel):
         return block_diagonal(self._block, X)
 
     def _block(self, A: Rows, B: Rows) -> Floats:
-        # γx·z + r = a + p + q + s, where p depends on x − o, q on z − o, and s on both. Each power
-        # splits in the same way, and its part that depends on both is the centred kernel.
         gamma, origin = self.kernel.gamma, self.origin
         linear = centre_linear_terms(Linear(), origin)
         offsets = linear._linear_features(origin).of
-        a = gamma * _matrix(Linear(), origin, None) + self.kernel.coef0
         p, q = (gamma * _matrix(Linear(), origin, offsets(X)) for X in (A, B))
-        p, s = p.T, gamma * _matrix(linear, A, B)
-        base, (constant, of_x, of_z, of_both) = a + p + q + s, (a, p, q, s)
         with np.errstate(all="ignore"):  # the caller reports what is not finite
-            for _ in range(int(self.kernel.degree) - 1):
-                of_both = of_both * base + (constant + of_x + of_z) * s + of_x * q + of_z * p
-                of_x, of_z = of_x * (a + p) + constant * p, of_z * (a + q) + constant * q
-                constant = constant * a
-        return np.asarray(of_both)
+            return np.asarray(self.from_parts(p.T, q, gamma * _matrix(linear, A, B)))
+
+    def from_parts(self, p: Any, q: Any, s: Any) -> Any:
+        """Return the kernel's values. The parts are arrays, or the tensors of an exported model.
+
+        γx·z + r = a + p + q + s, where p depends on x − o, q on z − o, and s on both. Each power
+        splits in the same way, and its part that depends on both is the centred kernel.
+        """
+        a = self.kernel.gamma * _matrix(Linear(), self.origin, None) + self.kernel.coef0
+        base, (constant, of_x, of_z, of_both) = a + p + q + s, (a, p, q, s)
+        for _ in range(int(self.kernel.degree) - 1):
+            of_both = of_both * base + (constant + of_x + of_z) * s + of_x * q + of_z * p
+            of_x, of_z = of_x * (a + p) + constant * p, of_z * (a + q) + constant * q
+            constant = constant * a
+        return of_both
 
     def _linear_features(self, centres: Rows) -> LinearFeatures:
         """Return the map from a row to its monomials minus those of the origin."""
-        kernel, origin = self.kernel, as_dense(self.origin).astype(np.float64)
-        degree, root = int(kernel.degree), math.sqrt(kernel.gamma)
-        start = np.append(root * origin, math.sqrt(kernel.coef0))
-        terms = list(itertools.combinations_with_replacement(range(len(start)), degree))
-        repeats = [math.prod(map(math.factorial, map(term.count, set(term)))) for term in terms]
-        scales = np.sqrt(math.factorial(degree) / np.array(repeats, np.float64))
+        origin, root = as_dense(self.origin).astype(np.float64), math.sqrt(self.kernel.gamma)
 
         def features(X: Rows) -> Floats:
             offsets = np.pad(root * (as_dense(X) - origin), ((0, 0), (0, 1)))
-            changes, at_origin = np.zeros((len(offsets), len(terms))), scales
-            for columns in np.transpose(terms):
-                changes *= (start + offsets)[:, columns]
-                changes += at_origin * offsets[:, columns]
-                at_origin = at_origin * start[columns]
-            return changes
+            return np.asarray(self.monomial_changes(offsets))
 
-        return LinearFeatures(features, 0.0, 3 * len(terms))
+        return LinearFeatures(features, 0.0, 3 * len(self._monomials[1]))
+
+    def monomial_changes(self, offsets: Any) -> Any:
+        """Return that map's values, given √γ·(x − o) and a last column of zeros."""
+        origin = math.sqrt(self.kernel.gamma) * as_dense(self.origin).astype(np.float64)
+        start = np.append(origin, math.sqrt(self.kernel.coef0))
+        changes, (factors, at_origin) = 0.0, self._monomials
+        for columns in factors:
+            own = offsets.take(columns, 1)
+            changes = changes * (own + start[columns]) + at_origin * own
+            at_origin = at_origin * start[columns]
+        return changes
+
+    @functools.cached_property
+    def _monomials(self) -> tuple[Indices, Floats]:
+        """The factors of each monomial, in its column, and the monomials' scales."""
+        degree, width = int(self.kernel.degree), self.origin.shape[1] + 1
+        terms = list(itertools.combinations_with_replacement(range(width), degree))
+        repeats = [math.prod(map(math.factorial, map(term.count, set(term)))) for term in terms]
+        return np.transpose(terms), np.sqrt(math.factorial(degree) / np.array(repeats, np.float64))

@@ -21,7 +21,7 @@ from mercer.kernels._base import ProgramKernel
 # k(x, z) = −‖x − z‖² / 2. Its distances in feature space are the plain Euclidean ones.
 EUCLIDEAN = ProgramKernel([Leaf("squared_l2", "power", gamma=-0.5)])
 
-_ROUNDING = 8 * float(np.finfo(np.float64).eps)
+ROUNDING = 8 * float(np.finfo(np.float64).eps)
 # The sums are computed again once the rows that have left a cluster outweigh its present rows by
 # this factor.
 _MAX_TURNOVER = 1e3
@@ -85,7 +85,7 @@ def distances_to(gram: Gram, diagonal: Floats, rows: Indices) -> Floats:
 
 def without_rounding(squares: Floats, diagonal: Floats) -> Floats:
     """Set to zero, in place, the squared distances that are within the rounding of k(x, x)."""
-    squares[squares <= _ROUNDING * np.abs(diagonal)] = 0
+    squares[squares <= ROUNDING * np.abs(diagonal)] = 0
     return squares
 
 

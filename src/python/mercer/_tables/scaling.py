@@ -14,7 +14,7 @@ SCALES = ("robust", "standard", "minmax", "positive", "none")
 RANGE_SCALES = ("minmax", "positive")
 
 # "robust" is linear within this many deviations of the mean.
-_LINEAR_RANGE = 3.0
+LINEAR_RANGE = 3.0
 # Its mean and deviation count a cell as no further from the median than either multiple of a
 # quantile of the non-zero distances. For a normal variable, these are 5 and 10 deviations.
 _REACHES = {0.9: 3.0, 0.5: 15.0}
@@ -33,19 +33,19 @@ def soften(z: Floats) -> Floats:
 
     Past the linear range it grows as the logarithm of a logarithm, so no float exceeds 10.
     """
-    if (is_far := np.abs(z) > _LINEAR_RANGE).any():
-        excess = np.minimum(np.abs(z[is_far]), np.finfo(np.float64).max) - _LINEAR_RANGE
-        z[is_far] = np.copysign(_LINEAR_RANGE + np.log1p(np.log1p(excess)), z[is_far])
+    if (is_far := np.abs(z) > LINEAR_RANGE).any():
+        excess = np.minimum(np.abs(z[is_far]), np.finfo(np.float64).max) - LINEAR_RANGE
+        z[is_far] = np.copysign(LINEAR_RANGE + np.log1p(np.log1p(excess)), z[is_far])
     return z
 
 
 def soften_slopes(z: Floats) -> Floats:
-    excess = np.maximum(np.abs(z) - _LINEAR_RANGE, 0)
+    excess = np.maximum(np.abs(z) - LINEAR_RANGE, 0)
     return np.asarray(1 / (1 + excess) / (1 + np.log1p(excess)))
 
 
 def unsoften(values: Floats) -> Floats:
-    excess = np.maximum(np.abs(values) - _LINEAR_RANGE, 0)
+    excess = np.maximum(np.abs(values) - LINEAR_RANGE, 0)
     return np.asarray(values + np.copysign(np.expm1(np.expm1(excess)) - excess, values))
 
 

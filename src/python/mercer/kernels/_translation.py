@@ -108,15 +108,15 @@ def without_noise(kernel: Kernel) -> Kernel:
             "Leave it out; in ridge regression, alpha plays its part.",
             stacklevel=2,
         )
-    return _without_white(kernel)
+    return without_white(kernel)
 
 
-def _without_white(kernel: Kernel) -> Kernel:
+def without_white(kernel: Kernel) -> Kernel:
     if not has_noise(kernel):
         return kernel
     if _is_white(kernel):
         return _ZERO
-    parts = {name: _without_white(part) for name, part in kernel._parts().items()}
+    parts = {name: without_white(part) for name, part in kernel._parts().items()}
     return _sum(*parts.values()) if isinstance(kernel, Sum) else kernel.with_params(**parts)
 
 

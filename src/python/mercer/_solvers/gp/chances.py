@@ -16,9 +16,9 @@ from mercer._support.arrays import Floats, Indices, batches
 
 # A logistic variable is a normal one whose deviation is twice a Kolmogorov variable (Andrews and
 # Mallows, 1974). The trapezoidal rule on that deviation's logarithm converges exponentially.
-_DEVIATIONS = np.geomspace(0.4, 12, 32)
-_SHARES = _DEVIATIONS * kstwobign.pdf(_DEVIATIONS / 2)
-_SHARES /= _SHARES.sum()
+DEVIATIONS = np.geomspace(0.4, 12, 32)
+SHARES = DEVIATIONS * kstwobign.pdf(DEVIATIONS / 2)
+SHARES /= SHARES.sum()
 
 _TEMPERATURES = (0.01, 10.0)
 
@@ -31,9 +31,9 @@ def log_chances(means: Floats, variances: Floats, temperature: float = 1) -> Flo
     if means.shape[1] == 1:
         means = np.hstack([-means, means])
     logs = np.empty(means.shape)
-    for span, batch in batches(means, 4 * len(_SHARES) * means.shape[1]):
-        scores = batch[..., None] / np.sqrt(variances[span, :, None] + _DEVIATIONS**2)
-        averaged = logsumexp(log_ndtr(scores), axis=-1, b=_SHARES)
+    for span, batch in batches(means, 4 * len(SHARES) * means.shape[1]):
+        scores = batch[..., None] / np.sqrt(variances[span, :, None] + DEVIATIONS**2)
+        averaged = logsumexp(log_ndtr(scores), axis=-1, b=SHARES)
         logs[span] = log_softmax(averaged / temperature, axis=1)
     return logs
 

@@ -149,7 +149,7 @@ class RidgePosterior(_ConditionedPosterior):
 
     def variances(self, context: Context, X: Rows, prior: Floats) -> Floats:
         variances = np.empty(X.shape[0])
-        for span, pair in self.conditioning.local(context, X, _with_quarter(self.neighbours)):
+        for span, pair in self.conditioning.local(context, X, with_quarter(self.neighbours)):
             variances[span] = self._corrected(*(each.variances for each in pair), prior[span])
         return variances
 
@@ -163,7 +163,7 @@ class RidgePosterior(_ConditionedPosterior):
 
     def _left_out_moments(self, context: Context, data: Observations) -> tuple[Floats, Floats]:
         conditioning, rows = self.conditioning, np.arange(len(self.coef))
-        plain = _left_out_variances(conditioning, context, rows, _with_quarter(self.neighbours))
+        plain = _left_out_variances(conditioning, context, rows, with_quarter(self.neighbours))
         variances, noises = self._corrected(*plain, conditioning.diagonal), conditioning.noises
         return data.targets - self.coef * (variances + noises)[:, None], variances
 
@@ -179,7 +179,7 @@ class RidgePosterior(_ConditionedPosterior):
         return np.asarray(variances[0] * np.exp(gains))
 
 
-def _with_quarter(count: int) -> list[int]:
+def with_quarter(count: int) -> list[int]:
     return [count, count // 4]
 
 
@@ -306,7 +306,7 @@ class VecchiaProcess(NamedTuple):
             return RidgePosterior(conditioning, count, coef, np.zeros(2))
 
         # Entry i of (K + D)⁻¹·eᵢ is 1 / (variance + noise). Its error is quadratic in the residual.
-        plain = _left_out_variances(conditioning, context, probes, _with_quarter(count))
+        plain = _left_out_variances(conditioning, context, probes, with_quarter(count))
         own, order = noises[probes], np.arange(len(probes))
         tol = _tolerance(np.median(np.sqrt(_PROBE_ERROR * own * plain[0]) / (own + plain[0])))
         units, part = np.zeros((len(noises), len(probes))), part_of(self.progress, 0.8, 1)

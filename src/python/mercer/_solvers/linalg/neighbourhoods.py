@@ -40,10 +40,10 @@ def find_neighbourhoods(
 
 def nearest_rows(gram: Gram, diagonal: Floats, count: int) -> Indices:
     """Return each column's nearest rows, the nearest first. `diagonal` has the rows' k(x, x)."""
-    return gram.nearest(_offsets(diagonal), -2, count)[1]
+    return gram.nearest(ranking_offsets(diagonal), -2, count)[1]
 
 
-def _offsets(diagonal: Floats) -> Floats:
+def ranking_offsets(diagonal: Floats) -> Floats:
     """Shift the diagonal to near 0. A narrow kernel's tiny values would be lost beside it."""
     return np.asarray(diagonal - np.median(diagonal[:: len(diagonal) // 1000 + 1]))
 
@@ -52,7 +52,7 @@ class _Distances:
     """Squared distances between rows, less a constant."""
 
     def __init__(self, gram: Gram, diagonal: Floats) -> None:
-        self._gram, self._offsets = gram, _offsets(diagonal)
+        self._gram, self._offsets = gram, ranking_offsets(diagonal)
 
     def nearest(self, centres: Indices, rows: Indices, count: int) -> Indices:
         """Return the places, in `centres`, of those that are nearest to each row."""

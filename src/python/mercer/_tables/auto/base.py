@@ -25,6 +25,7 @@ from mercer._tables.raw import RawTable
 from mercer._tables.table_encoder import Columns, TableEncoder
 
 _MAX_OUTPUTS = 20_000
+LARGEST_CELL = 1e30
 
 
 _COPIES: fields.Fields = {
@@ -178,4 +179,4 @@ def narrowed_rows(encoded: Floats) -> Values:
     """float32 halves the model, which keeps its rows. With no usable column, all rows are equal."""
     if not encoded.shape[1]:
         return np.zeros((len(encoded), 1), np.float32)
-    return np.clip(encoded, -1e30, 1e30, out=np.empty(encoded.shape, np.float32))
+    return np.clip(encoded, -LARGEST_CELL, LARGEST_CELL, out=np.empty(encoded.shape, np.float32))
