@@ -89,6 +89,7 @@ def test_models_that_keep_the_product_form(model):
     check(model.fit(X, Y), "exact-product")
 
 
+@pytest.mark.every_isa
 @pytest.mark.parametrize(("kernel", "method"), [("rbf", "product"), ("poly", "enumeration")])
 def test_ten_columns(kernel, method):
     rows, y = numbers(40, 10)
@@ -122,6 +123,7 @@ def test_blocks_and_threads_change_nothing(monkeypatch):
     assert_allclose(attributions(model, X, X), whole, atol=1e-13)
 
 
+@pytest.mark.every_isa
 @pytest.mark.parametrize("gamma", [0.001, 0.01, 0.1])
 def test_many_columns_need_fewer_nodes(gamma, monkeypatch):
     rows, y = numbers(20, 120)
@@ -248,6 +250,13 @@ def test_a_column_of_strings_is_one_player():
     found = influential_rows(model, words[:1], count=1)
     terms = k.Spectrum(length=2)(words[:1], words)[0, model.support_] * model.dual_coef_[0]
     assert abs(found.contributions[0, 0]) == pytest.approx(abs(terms).max())
+
+
+def test_a_series_across_columns_has_a_part_for_each_step():
+    model = m.SVR(kernel=k.GlobalAlignment()).fit(X, Y)
+    check(model, "exact-enumeration")
+    with pytest.raises(TypeError, match="reads strings or series"):
+        gradients(model, NEW)
 
 
 def test_the_result_behaves_like_an_array():

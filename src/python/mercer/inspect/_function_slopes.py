@@ -8,6 +8,7 @@ from mercer._engine import linalg
 from mercer._engine.compiled import Program
 from mercer._engine.program import Leaf, diagonal_steps
 from mercer._estimators.expansion import Expansion, Function
+from mercer._estimators.features.base import FeatureMap
 from mercer._estimators.features.monomial_form import ExactFeatures
 from mercer._estimators.gp.prediction import PosteriorMean
 from mercer._estimators.low_rank.bases import LandmarkBasis, MonomialBasis, TransformerBasis
@@ -19,6 +20,7 @@ from mercer._tables.auto.predictor import Predictor
 from mercer.inspect._feature_slopes import (
     exact_backward,
     kernel_backward,
+    map_backward,
     require_gradient,
 )
 from mercer.inspect._response import Moments
@@ -53,12 +55,11 @@ def function_backward(function: Function, X: Rows, slopes: Floats, threads: int)
     if isinstance(function, PosteriorMean):
         return _posterior_backward(function, X, slopes, threads)
     assert isinstance(function, BasisExpansion)
-    parts = [
-        _basis_backward(function.basis, batch, linalg.matmul(slopes[rows], coef, threads), threads)
-        for coef in [function.model.coef.T]
-        for rows, batch in batches(X, 8 * function.basis.width)
-    ]
-    return np.vstack(parts)
+    total = np.empty(X.shape)
+    for rows, batch in batches(X, 8 * function.basis.width):
+        by_basis = linalg.matmul(slopes[rows], function.model.coef.T, threads)
+        total[rows] = _basis_backward(function.basis, batch, by_basis, threads)
+    return total
 
 
 def _expansion_backward(function: Expansion, X: Rows, slopes: Floats, threads: int) -> Floats:
@@ -79,9 +80,10 @@ def _basis_backward(basis: Any, X: Rows, slopes: Floats, threads: int) -> Floats
         slopes = slopes if basis._span is None else linalg.matmul(slopes, basis._span.T, threads)
         return exact_backward(basis._exact(), X, slopes, threads)
     assert type(basis) is TransformerBasis
-    steps = flattened([basis._transformer])
-    is_own = hasattr(basis._transformer, "_as_rows")  # Then X has lost its names.
-    return steps_backward(steps, [X, None] if is_own else inputs_of(steps, X), slopes, threads)
+    if isinstance(features := basis._transformer, FeatureMap):
+        return map_backward(features, features._as_rows(X), slopes, threads)
+    steps = flattened([features])
+    return steps_backward(steps, inputs_of(steps, X), slopes, threads)
 
 
 def _predictor_backward(predictor: Predictor, X: Rows, slopes: Floats, threads: int) -> Floats:

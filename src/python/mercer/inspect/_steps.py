@@ -131,13 +131,14 @@ def separable_part(steps: list[Any], X: MatrixLike) -> tuple[int, Indices, Matri
 
     Return the number of those steps, that column for each output, and the outputs.
     """
-    sources = None
-    for count, step in enumerate([*steps, None]):
-        result = None if step is None else step.transform(X)  # This also checks X.
+    count, sources = 0, np.arange(X.shape[1])
+    for step in steps:
+        result = step.transform(X)  # This also checks X.
         if (own := sources_of(step, X)) is None:
-            return count, np.arange(X.shape[1]) if sources is None else sources, X
-        X, sources = as_table(result), own if sources is None else sources[own]
-    raise AssertionError
+            break
+        # A first step may pad sparse rows with more columns than X has.
+        count, sources, X = count + 1, sources[own] if count else own, as_table(result)
+    return count, sources, X
 
 
 def inputs_of(steps: list[Any], X: MatrixLike) -> list[MatrixLike]:
