@@ -81,6 +81,18 @@ def test_a_libsvm_file_keeps_its_indices(cli, rng, tmp_path):
     )
 
 
+def test_a_libsvm_model_takes_features_that_it_has_not_seen(cli, rng, tmp_path):
+    X = rng.normal(size=(30, 2))
+    mercer.io.write_libsvm_model(mercer.SVR().fit(X, X[:, 0]), "lib")
+    (tmp_path / "wide.txt").write_text("0 1:1 5:0.5\n0 2:-1\n")
+    (tmp_path / "narrow.txt").write_text("0 1:0.2\n")
+    table = cli.table("explain lib wide.txt --background narrow.txt")
+    assert list(parts(table)) == ["part_1", "part_2", "part_5"]
+    assert_allclose(table.base, cli.table("predict lib narrow.txt").prediction[0])
+    predicted = cli.table("predict lib wide.txt").prediction
+    assert_allclose(parts(table).sum(axis=1) + table.base, predicted)
+
+
 def test_sampled_values_follow_the_seed(cli, rng):
     pd.DataFrame(rng.normal(size=(12, 13))).add_prefix("c").to_csv("wide.csv", index=False)
     cli("fit wide.csv -o m --kernel poly")

@@ -33,7 +33,7 @@ from mercer.inspect._coalitions import Game, by_enumeration, by_permutations, dr
 from mercer.inspect._function_slopes import function_backward, plain_function
 from mercer.inspect._product_form import terms_of
 from mercer.inspect._product_values import add_values
-from mercer.inspect._response import Response, require_columns
+from mercer.inspect._response import Response
 from mercer.inspect._steps import as_table, flattened, inputs_of, separable_part
 from mercer.kernels import Linear
 
@@ -165,11 +165,10 @@ def attributions(
         It behaves like an array of shape (n_rows, n_columns). That has a last axis too if the
         explained method returns several columns.
     """
-    response, random = Response(model, output), check_random_state(random_state)
+    response = Response(model, output, X=X, background=background)
+    random = check_random_state(random_state)
     check_choice("method", method, ("auto", "exact", "permutation"))
     check_integer("n_permutations", n_permutations, at_least=1)
-    require_columns(response, X, "X")
-    require_columns(response, background, "background")
     X = as_table(X)
     game, sources, sides = _game(response, X, as_table(background))
     width = max(X.shape[1], sources.max(initial=0) + 1)

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from mercer._estimators.expansion import map_batches
-from mercer._support.arrays import Floats, MatrixLike, Rows, take_rows
+from mercer._support.arrays import Floats, MatrixLike, Rows, row_width, take_rows
 from mercer.inspect._function_slopes import function_backward, plain_function
 from mercer.inspect._link_slopes import link_slopes
-from mercer.inspect._response import Response, require_columns
+from mercer.inspect._response import Response
 from mercer.inspect._steps import as_table, flattened, inputs_of, steps_backward
 
 
@@ -34,8 +34,7 @@ def gradients(model: Any, X: MatrixLike, *, output: str = "auto") -> Floats:
     ndarray of shape (n_rows, n_columns) or (n_rows, n_columns, n_targets)
         It has a last axis if the explained method returns several columns.
     """
-    response = Response(model, output)
-    require_columns(response, X, "X")
+    response = Response(model, output, X=X)
     X, steps, threads = as_table(X), flattened(response.steps), response.threads
     function = plain_function(response.function, response.estimator)
 
@@ -51,6 +50,6 @@ def gradients(model: Any, X: MatrixLike, *, output: str = "auto") -> Floats:
     first = response.checked(inputs_of(steps, take_rows(X, slice(1)))[-1])
     values = response.function(first, threads)
     count = response.link(values).shape[1]
-    workspace = 4 * first.shape[1] + count * (X.shape[1] + values.shape[1])
+    workspace = 4 * row_width(first) + count * (X.shape[1] + values.shape[1])
     slopes = np.asarray(map_batches(of_batch, X, workspace))
     return slopes[..., 0] if response.targets(count) is None else slopes

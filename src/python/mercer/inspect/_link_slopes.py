@@ -61,4 +61,4 @@ def _differences(link: Callable[[Floats], Floats], values: Floats) -> Floats:
         # The result jumps where the number of iterations changes. The other side is then smooth.
         smaller = np.where(np.abs(up) < np.abs(down), up, down)
         columns.append(np.where(np.abs(up - down) < 1e-3 * _STEP, (up + down) / 2, smaller))
-    return np.asarray(columns).T / _STEP
+    return np.asarray(np.transpose(columns) / _STEP)

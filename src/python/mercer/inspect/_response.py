@@ -4,19 +4,22 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.utils import get_tags
 
 from mercer._estimators.gp.latent import LatentClassifier
 from mercer._estimators.links import Labels, Link, Quantiles, Targets
+from mercer._estimators.svm.imported import widened
 from mercer._estimators.svm.one_vs_one import Votes
 from mercer._model import model_of
 from mercer._solvers.gp.chances import log_chances
-from mercer._support.arrays import Floats, MatrixLike, Rows
+from mercer._support.arrays import Floats, MatrixLike, Rows, check_rows
 from mercer._support.parameters import check_choice
 from mercer._tables.auto.base import AutoModel, narrowed_rows
 from mercer._tables.auto.models import AutoClassifier
 
 PREDICTION, DECISION, PROBABILITY = "prediction", "decision", "probability"
 _METHODS = {PREDICTION: "predict", DECISION: "decision_function", PROBABILITY: "predict_proba"}
+_WITHOUT_COLUMNS = "influential_rows explains its predictions by the training rows."
 
 
 class Moments(NamedTuple):
@@ -31,13 +34,24 @@ class Moments(NamedTuple):
 class Response:
     """One output of a model: `link(function(rows))`, with a column for each of its `targets`."""
 
-    def __init__(self, model: Any, output: str) -> None:
+    def __init__(self, model: Any, output: str, **tables: MatrixLike) -> None:
+        """The caller's `tables` must have columns, since those are what is explained."""
         self.parts = parts = model_of(model)
         self.estimator, self.threads = parts.estimator, parts.threads
         self.output = _choose_output(model, parts.link, output)
         self.function: Any = parts.function
         if self.output == PROBABILITY and isinstance(self.estimator, LatentClassifier):
             self.function = Moments(self.estimator)
+        if get_tags(self.estimator).input_tags.pairwise:
+            raise ValueError(
+                f"A model with a precomputed kernel has no input columns. {_WITHOUT_COLUMNS}"
+            )
+        widths = [_width(X, name) for name, X in tables.items()]
+        # A model from a LIBSVM file takes rows of any width, and pads them and itself with zeros.
+        self._is_padded = getattr(self.estimator, "_takes_any_width", False) and not parts.steps
+        if self._is_padded:
+            centres = widened(self.estimator.support_vectors_, max(widths))
+            self.function = self.estimator._function_on(centres)
 
     @property
     def steps(self) -> list[Any]:
@@ -49,6 +63,8 @@ class Response:
         """Return the function's rows for the result of the last of `steps`."""
         if isinstance(self.estimator, AutoModel):
             return narrowed_rows(prepared)
+        if self._is_padded:
+            return widened(check_rows(prepared, "X"), self.function.centres.shape[1])
         return self.estimator._function_rows(prepared)
 
     def __call__(self, rows: Rows) -> Floats:
@@ -113,13 +129,11 @@ def _choose_output(model: Any, link: Link, output: str) -> str:
     return output
 
 
-def require_columns(response: Response, X: MatrixLike, name: str) -> None:
-    """Refuse rows that are not described by columns of their own."""
-    remedy = "influential_rows explains its predictions by the training rows."
-    if response.estimator.__sklearn_tags__().input_tags.pairwise:
-        raise ValueError(f"A model with a precomputed kernel has no input columns. {remedy}")
-    if len(shape := np.shape(X) if hasattr(X, "shape") else np.array(X, object).shape) != 2:
+def _width(X: MatrixLike, name: str) -> int:
+    shape = np.shape(X) if hasattr(X, "shape") else np.array(X, object).shape
+    if len(shape) != 2:
         raise ValueError(
             f"{name} must have rows and columns, but its shape is {shape}. Pass one row as a table "
-            f"with one row. If the model reads whole strings or series, {remedy}"
+            f"with one row. If the model reads whole strings or series, {_WITHOUT_COLUMNS}"
         )
+    return int(shape[1])
