@@ -20,6 +20,7 @@ nav:
       - docs/tables.md
       - docs/auto.md
       - docs/kernels.md
+      - docs/strings.md
       - docs/svm.md
       - docs/tuning.md
       - docs/ridge.md

@@ -71,10 +71,9 @@ def test_hidden_directions(run):
     assert numbers("overlap by #%", text)[0] > 98
 
 
-def test_string_kernel(run):
-    letters, substrings = numbers("passes Mercer's test, and scores #%", run("string_kernel"))
-    assert letters < 45
-    assert substrings > 95
+def test_splice_sites(run):
+    anywhere, in_place = numbers("AUC #", run("splice_sites", draws=False))
+    assert 0.5 < anywhere < 0.85 < in_place
 
 
 def test_solubility(run):

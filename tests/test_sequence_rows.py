@@ -331,6 +331,7 @@ def test_an_error_names_the_row_that_is_no_string(bad):
     [
         (SPECTRUM, pl.Series(["a", None]), "Row 1 of X"),
         (SPECTRUM, pa.array(["a", None]), "Row 1 of X"),
+        ("rbf", ["a", "b"], "Use a string kernel"),
         (SPECTRUM, np.ones((2, 3)), "table of shape"),
         (SPECTRUM, FRAME[:2], r"kernel.on\("),
         (SPECTRUM.on("dose"), FRAME[:2], "Row 0 of column 'dose'"),
@@ -341,7 +342,7 @@ def test_an_error_names_the_row_that_is_no_string(bad):
         (SPECTRUM.on(0) + RBF().on(1), [["a", 1], ["b", None]], "column 1 has a gap in row 1"),
         (CASES["frame"][0], FRAME[:2].assign(dose=[1, None]), "'dose' has a gap in row 1"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_an_error_says_what_does_not_suit_the_kernel(kernel, X, message):
     with pytest.raises(ValueError, match=message):

@@ -115,6 +115,8 @@ def test_an_error_names_the_line_or_the_flag(cli, dna):
     assert "alphabet" in cli.error(FIT, "--mismatches 1 --tune")
     assert "--gamma has no effect" in cli.warning(FIT, "--gamma 2")
     assert "Remove --length" in cli.error("fit dna.csv -o m.mercer --model auto --length 2")
+    dna.assign(sequence="").to_csv("dna.csv", index=False)
+    assert "all its strings are empty" in cli.error(FIT)
     Path("dna.csv").write_text("1 1:2\n0 1:3\n")
     assert "has no strings" in cli.error(FIT)
 

@@ -127,6 +127,8 @@ def _from_table(table: Table, options: Namespace) -> TrainingSet:
         table.require_complete(group, cells := table.text(group), "Each row needs its --group.")
         groups = places(find_levels(cells), cells)
     if has_strings:
+        if table.is_blank(features[0]):
+            raise table.error("all its strings are empty. Choose another with --text.", features[0])
         warn_if_given(options, ["numeric", "missing", "dayfirst"], "on a column of strings")
         reader = StringEncoder(table.names[features[0]], table.names, target_name, table.named)
         strings = read_strings(table, features[0], readings_of(options))

@@ -73,6 +73,11 @@ def _first_problem(values: NDArray[Any]) -> tuple[int, Any] | None:
     return None
 
 
+def _is_text(X: Any) -> bool:
+    """Return whether the first row of an array or a list is a string."""
+    return isinstance(next(iter(X), None), str | bytes)
+
+
 @contextmanager
 def naming_raw_columns(X: Any, name: str = "X") -> Iterator[None]:
     """Wrap the conversion of X to numbers, so that a failure names the column that causes it."""
@@ -85,6 +90,11 @@ def naming_raw_columns(X: Any, name: str = "X") -> Iterator[None]:
     except (TypeError, ValueError) as error:
         if "Complex data" in str(error) or "feature names" in str(error).lower():
             raise
+        if not hasattr(X, "columns") and "could not convert string" in str(error) and _is_text(X):
+            raise ValueError(
+                f"{name} holds strings, but the kernel reads numbers: {error!s:.80}. Use a string "
+                "kernel, such as mercer.kernels.Spectrum()."
+            ) from None
         for label, values in _columns(X, with_numbers=True):
             if (problem := _first_problem(values)) is None:
                 continue
