@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 import mercer
 from estimator_list import WITH_ANY_KERNEL, with_kernel
 from mercer import kernels
-from mercer.kernels import RBF, Linear, Spectrum
+from mercer.kernels import RBF, GlobalAlignment, Linear, Spectrum, Subsequence, WeightedDegree
 from saved_models import reloaded, target_name, uses
 
 RNG = np.random.default_rng(0)
@@ -32,6 +32,7 @@ def text(label):
 
 STRINGS = [text(label) for label in LABELS]
 STRINGS[4], STRINGS[-1] = "", STRINGS[-1] + "NNNé"
+SERIES = [RNG.normal([label, -label], 1, (RNG.integers(1, 9), 2)) for label in LABELS]
 FRAME = pd.DataFrame(
     {
         "day": pd.date_range("2020-01-01", periods=len(LABELS)),
@@ -39,19 +40,33 @@ FRAME = pd.DataFrame(
         "text": STRINGS,
         "age": RNG.integers(5, size=len(LABELS)),
         "note": ["unread", None] * (len(LABELS) // 2) + ["odd"],
+        "trace": SERIES,
     }
 )
 NUMBERS = FRAME[["dose", "age"]].to_numpy()
 SPECTRUM = Spectrum(length=2).normalized()
+ALIGNMENT = GlobalAlignment(sigma=5.0)
+GAPPED = Subsequence(length=2).normalized() + 0.1 * WeightedDegree(degree=3)
 
 # Each case is a kernel, its rows, and the parts whose plain matrices add up to its own.
 CASES = {
-    "counts": (0.05 * Spectrum(), STRINGS, None),
     "spectrum": (SPECTRUM, STRINGS, None),
+    "strings": (0.05 * Spectrum() + GAPPED, STRINGS, None),
+    "series": (ALIGNMENT, SERIES, None),
     "frame": (
-        SPECTRUM.on("text") + RBF(gamma=0.3).on(["dose", "age"]) + 0.1 * Linear().on("dose"),
+        SPECTRUM.on("text")
+        + RBF(gamma=0.3).on(["dose", "age"])
+        + 0.1 * Linear().on("dose")
+        + GAPPED.on("text")
+        + ALIGNMENT.on("trace"),
         FRAME,
-        [(SPECTRUM, STRINGS), (RBF(gamma=0.3), NUMBERS), (0.1 * Linear(), NUMBERS[:, :1])],
+        [
+            (SPECTRUM, STRINGS),
+            (RBF(gamma=0.3), NUMBERS),
+            (0.1 * Linear(), NUMBERS[:, :1]),
+            (GAPPED, STRINGS),
+            (ALIGNMENT, SERIES),
+        ],
     ),
 }
 
@@ -159,7 +174,7 @@ OPTIONS = {
 }
 
 
-@pytest.mark.parametrize("case", ["spectrum", "frame"])
+@pytest.mark.parametrize("case", ["spectrum", "series", "frame"])
 @pytest.mark.parametrize("option", OPTIONS)
 def test_other_solvers_and_options_continue_from_a_file(option, case):
     kernel, X, _ = CASES[case]
@@ -226,6 +241,62 @@ def test_the_container_of_strings_changes_nothing(kind, container):
     assert_same(answers(model, STRINGS[COUNT:]), expected)
 
 
+TRACES = RNG.normal(LABELS[:, None, None], 1, (len(LABELS), 6, 1))
+SERIES_CONTAINERS = {
+    "3-D": lambda X: X,
+    "2-D": lambda X: X[:, :, 0],
+    "lists": lambda X: X[:, :, 0].tolist(),
+    "nested lists": lambda X: X.tolist(),
+    "wide frame": lambda X: pd.DataFrame(X[:, :, 0]).add_prefix("t"),
+    "pandas": lambda X: pd.Series(list(X)),
+    "pandas frame": lambda X: pd.DataFrame({"trace": list(X[:, :, 0])}),
+    "polars": lambda X: pl.Series(X[:, :, 0].tolist()),
+    "polars arrays": lambda X: pl.Series(X[:, :, 0]),
+    "polars frame": lambda X: pl.DataFrame({"trace": X.tolist()}),
+    "arrow": lambda X: pa.array(X.tolist()),
+}
+
+
+@pytest.mark.parametrize("container", SERIES_CONTAINERS)
+@pytest.mark.parametrize("kind", [mercer.SVC, mercer.LowRankRidge])
+def test_the_container_of_series_changes_nothing(kind, container):
+    convert, kernel = SERIES_CONTAINERS[container], GlobalAlignment()
+    shorter = TRACES[COUNT:, :4]
+    expected = answers(fit(kind, kernel, list(TRACES[:COUNT])), list(shorter))
+    model = reloaded(fit(kind, kernel, convert(TRACES[:COUNT])))
+    assert_same(answers(model, convert(shorter)), expected)
+
+
+@every_estimator
+def test_the_default_width_comes_from_the_training_rows(kind):
+    kernel = GlobalAlignment().on("trace") + SPECTRUM.on("text")
+    model = fit(kind, kernel, FRAME[:COUNT])
+    alone = answers(reloaded(model), FRAME[COUNT : COUNT + 1])
+    assert_same(alone, {key: x[:1] for key, x in answers(model, FRAME[COUNT:]).items()}, 1e-10)
+
+
+def test_a_series_may_lie_across_columns_beside_text():
+    X = pd.DataFrame(TRACES[:, :, 0]).assign(text=STRINGS).rename(columns=str)
+    kernel = ALIGNMENT.on(slice(6)) + SPECTRUM.on("text")
+    assert_allclose(kernel(X), ALIGNMENT(TRACES) + SPECTRUM(STRINGS))
+
+
+def test_a_model_keeps_its_own_copy_of_the_series():
+    X = TRACES.copy()
+    model = fit(mercer.KernelRidge, ALIGNMENT, X[:COUNT])
+    X[:] = 0
+    assert np.array_equal(np.stack(model.X_fit_), TRACES[:COUNT])
+
+
+def test_an_error_names_the_row_of_a_wrong_series():
+    model = fit(mercer.SVC, ALIGNMENT.on("trace"), FRAME[:COUNT])
+    for wrong in (None, np.full((3, 2), np.nan), np.ones((3, 5)), "text"):
+        with pytest.raises(ValueError, match="Row 2 of column 'trace' of X"):
+            model.predict(FRAME.assign(trace=[*SERIES[:2], wrong, *SERIES[3:]]))
+    with pytest.raises(ValueError, match="channels"):
+        model.predict(FRAME.assign(trace=list(TRACES)))
+
+
 @pytest.mark.parametrize(
     "convert",
     [
@@ -270,8 +341,8 @@ def test_a_file_holds_no_column_that_the_kernel_does_not_read():
     [
         ("spectrum", lambda X: np.ones((len(X), 1)), "holds no strings"),
         ("spectrum", lambda X: X[:, None], "has 2 axes"),
-        ("frame", lambda X: X[:, [0, 2, 1, 3, 4]], "not where the kernel reads them"),
-        ("frame", lambda X: np.where(np.arange(5) == 1, np.nan, X), "NaN"),
+        ("frame", lambda X: X[:, [0, 2, 1, 3, 4, 5]], "not where the kernel reads them"),
+        ("frame", lambda X: np.where(np.arange(6) == 1, np.nan, X), "NaN"),
     ],
 )
 def test_rows_that_do_not_suit_the_kernel_are_not_saved(case, damage, message):

@@ -10,7 +10,7 @@ import pytest
 from sklearn.pipeline import make_pipeline
 
 import mercer
-from mercer.kernels import RBF, Spectrum
+from mercer.kernels import RBF, Spectrum, Subsequence, WeightedDegree
 
 ODD = ["NA", "007", "", "7", "null", "1e3", "True", "a, b", 'say "hi"', "é😀", "nan", "7.0"]
 FIT = "fit dna.csv -o m.mercer --kernel spectrum"
@@ -70,6 +70,21 @@ def test_every_model_takes_strings(cli, dna, flags):
     cli(FIT, "--length 8 --text sequence", flags)
     found = cli.table("predict m.mercer dna.csv").iloc[:, 0]
     assert (is_yes == (found > 0.55 if "value" in flags else found == "yes")).mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("flags", "kernel"),
+    [
+        ("subsequence --length 2 --decay 0.7", Subsequence(length=2, decay=0.7)),
+        ("weighted-degree --degree 3", WeightedDegree(degree=3)),
+    ],
+    ids=["subsequence", "weighted-degree"],
+)
+def test_the_other_kernels_take_their_flags_and_are_tuned(cli, dna, flags, kernel):
+    cli("fit dna.csv -o m.mercer --kernel", flags)
+    assert mercer.load("m.mercer").estimator_.kernel == kernel.normalized()
+    cli("fit dna.csv -o m.mercer --tune --cv 2 --C 10 --kernel", flags.split()[0])
+    assert json.loads(cli("score m.mercer dna.csv --json"))["accuracy"] > 0.9
 
 
 @pytest.mark.parametrize("cells", [ODD, ["007", "7", "07", "70", "", "7.0"]], ids=["odd", "digits"])

@@ -239,6 +239,6 @@ class Vocabulary(Transform):
             # The sums of squares are whole numbers, so their difference is exact.
             rows = np.searchsorted(counts.indptr, places, "right") - 1
             counts.data[places] = 0
-            own, known = self._substrings._apply(X[rows], threads), counts[rows]
+            own, known = self._substrings.counts(X[rows], []), counts[rows]
             counts.data[places] = np.sqrt(own.power(2).sum(axis=1) - known.power(2).sum(axis=1))
         return counts
