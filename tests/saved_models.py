@@ -34,6 +34,7 @@ from mercer._tables.models import (
 )
 from mercer._tables.names import FileLayout
 from mercer._tables.sparse_encoder import SparseEncoder
+from mercer._tables.string_encoder import StringEncoder
 
 FIXTURES = Path(__file__).parent / "io" / "fixtures"
 METHODS = ["predict", "decision_function", "predict_proba", "score_samples", "transform"]
@@ -82,7 +83,22 @@ def raw_table(rows):
     )
 
 
+def strings(rows):
+    """Spell each row in symbols that a file could easily change."""
+    symbols = ["a", "\0", "é", "\ud83d", "\ude00", "😀"]
+    codes = np.digitize(np.hstack([rows, rows[:, ::-1] / 2]), [-1.2, -0.6, 0, 0.6, 1.2])
+    return ["".join(symbols[at] for at in row[: 3 + row[0] % 4]) for row in codes]
+
+
+def with_sequences(rows):
+    series = [np.outer(row[: 2 + (row[0] > 0)], [1, -0.5]) for row in rows]
+    text = pd.Series([each.encode(errors="replace") for each in strings(rows)])
+    return pd.DataFrame({"text": text, "trace": series, "a": rows[:, 0], "note": "unread"})
+
+
 FORMS = {
+    "strings": strings,
+    "sequences": with_sequences,
     "dense": lambda rows: rows,
     "single": lambda rows: rows.astype(np.float32),
     "sparse": lambda rows: sparse.csr_matrix(rows * (rows > -0.5)),
@@ -239,6 +255,26 @@ CASES = {
     "Table-values": (
         m.AutoRegressor(random_state=0, encoder=m.TableEncoder(ignore=["clock"], max_levels=4)),
         *("raw", "values"),
+    ),
+    "NuSVC-strings": (
+        m.NuSVC(
+            nu=0.3, kernel=k.Spectrum(length=1, alphabet="a\0é\ud83d\ude00😀") + k.Subsequence()
+        ),
+        *("strings", "labels"),
+    ),
+    "NuSVR-sequences": (
+        m.NuSVR(
+            kernel=(k.Spectrum(length=2).normalized() + k.WeightedDegree(degree=2)).on("text")
+            + k.GlobalAlignment().on("trace") * k.RBF().on("a")
+        ),
+        *("sequences", "values"),
+    ),
+    "command-strings": (
+        TableClassifier(
+            StringEncoder("text", ["text", "label"], "label"),
+            SignClassifier(m.LowRankRidge(landmarks(kernel=k.Spectrum(length=1)))),
+        ),
+        *("strings", "labels"),
     ),
     "SVR-foreign": (m.SVR(kernel=Matern(nu=3.5)), "dense", "values"),
     "SVC-libsvm": (m.SVC(probability=True), "dense", "two", through_libsvm),
