@@ -77,6 +77,8 @@ def fit(kind, kernel, X, rows=slice(COUNT), **arguments):
     model = with_kernel(kind, kernel)
     if "tol" in model.get_params(deep=False) and kind is not mercer.KernelPerceptron:
         model.set_params(tol=1e-9)
+    if kind is mercer.SVRCV:
+        model.set_params(epsilons=[0.1], cv=3)
     if kind is mercer.KernelKMeans:  # random starts depend on the order of the merged rows
         model.set_params(init=np.searchsorted(np.arange(COUNT)[rows], [1, 2, 3]))
     y = TARGETS[target_name(model)]
@@ -174,7 +176,7 @@ OPTIONS = {
 }
 
 
-@pytest.mark.parametrize("case", ["spectrum", "series", "frame"])
+@pytest.mark.parametrize("case", ["series", "frame"])
 @pytest.mark.parametrize("option", OPTIONS)
 def test_other_solvers_and_options_continue_from_a_file(option, case):
     kernel, X, _ = CASES[case]

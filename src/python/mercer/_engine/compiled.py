@@ -100,6 +100,8 @@ class Program:
         return Gram(core.Gram.computed(self._native, points, points), threads)
 
     def against(self, centres: Rows, threads: int = 1) -> Against:
+        if centres.dtype == object and not len(centres):  # no series can say how many channels fit
+            return lambda X, threads: Gram.of_array(np.empty((0, len(X))), threads)
         learnt: Learnt = {}
         anchors = self.points(centres, threads, learnt=learnt)
 

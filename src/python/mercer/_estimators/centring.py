@@ -43,6 +43,8 @@ def choose_origin(
     if a typical squared distance in feature space is below `near` · k(o, o), or, with
     `for_features`, if its explicit features are more precise than its matrix.
     """
+    if kernel._reads_sequences():
+        return None
     is_linear = kernel._is_linear() and not isinstance(kernel, Cosine)
     if not (is_linear or (near and (_as_whole_power(kernel) or ranking_metric(kernel)))):
         return None
