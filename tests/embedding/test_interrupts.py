@@ -75,7 +75,9 @@ def fit_until(model, rows, y, last_call):
 def test_an_interrupt_at_any_point_changes_nothing(name):
     prototype, form, target, *_ = CASES[name]
     rows, y = FORMS[form](X), None if target == "none" else TARGETS[target][::-1]
-    if form != "precomputed":
+    if form in ("strings", "sequences"):
+        rows = FORMS[form](X * 0.5)
+    elif form != "precomputed":
         rows = rows * 0.5
     model, unfitted = fitted(name), clone(prototype)
     expected, parameters = answers(model, name), set(vars(unfitted))

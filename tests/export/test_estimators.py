@@ -22,6 +22,7 @@ REFUSED = {
     "KernelLearner": "predicts nothing",
     "SVC-precomputed": "does not know its kernel",
     "SVR-foreign": "calls Python code",
+    **dict.fromkeys(["NuSVC-strings", "NuSVR-sequences", "command-strings"], "(?i)string"),
 }
 
 ROWS = np.vstack([QUERIES, X[:6]])

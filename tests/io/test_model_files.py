@@ -82,7 +82,9 @@ def test_nothing_is_lost(name, through):
     for attribute in dir(model):
         if re.fullmatch("[a-zA-Z].*_", attribute):
             value = getattr(model, attribute, None)
-            if isinstance(value, np.ndarray | int | float | str | dict | kernels.Kernel):
+            if isinstance(value, np.ndarray) and value.dtype == object:  # it may hold series
+                np.testing.assert_equal(getattr(loaded, attribute).tolist(), value.tolist())
+            elif isinstance(value, np.ndarray | int | float | str | dict | kernels.Kernel):
                 np.testing.assert_equal(getattr(loaded, attribute), value, attribute)
 
 

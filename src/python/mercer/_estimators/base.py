@@ -98,7 +98,7 @@ class RowEstimator(BaseEstimator):
 
     def _readers(self) -> list[Kernel]:
         """Return the kernels that read the rows, or none if those must be a table of numbers."""
-        raise NotImplementedError
+        return []
 
     def _takes_objects(self) -> bool:
         """Return whether the kernel can read rows that are not a table of floats."""

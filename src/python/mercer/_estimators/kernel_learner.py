@@ -146,9 +146,6 @@ class KernelLearner(RowEstimator):
         tags.input_tags.sparse = tags.target_tags.required = True
         return tags
 
-    def _readers(self) -> list[Kernel]:
-        return []
-
     def _recipe(self) -> Recipe | FeatureMachine:
         method = check_choice("method", self.method, (*_OBJECTIVES, "rfm"))
         flags: dict[str, Any] = {
