@@ -81,6 +81,8 @@ def _single_values(X: MatrixLike, name: str) -> list[Any] | None:
         return None
     else:
         array = np.asarray(X, dtype=object if is_frame(X) else None).ravel()
+        if len(array) != len(X):  # a column of arrays
+            return None
         values = list(array) if holds_times(array) else array.tolist()
     if any(issubclass(kind, list | tuple | np.ndarray) for kind in set(map(type, values))):
         return None
@@ -122,7 +124,8 @@ def kernel_for_second(kernel: Kernels, x: Sample, y: Sample) -> Kernels:
     """Return the kernel that was given for both variables, or None if it can only suit x."""
     if kernel is None:
         return None
-    if _holds_numbers(x):
+    reads_sequences = isinstance(kernel, Kernel) and kernel._reads_sequences()
+    if _holds_numbers(x) and not (reads_sequences and y.values):  # a table may hold series
         return None if y.is_text else kernel
     # Unlike strings, classes have few distinct values.
     has_classes = _label_count([y]) <= 2 * math.sqrt(y.size) < _label_count([x])
@@ -178,7 +181,7 @@ def _gram(samples: Sequence[Sample], given: Any, threads: int) -> Gram:
     names = (each for sample in samples if (each := column_names(sample.rows)) is not None)
     kernel = kernel._by_position(next(names, None))
     parts = [kernel._check_rows(each.rows, each.name) for each in samples]
-    if len(parts) > 1 and any(map(holds_objects, parts)):
+    if len(set(map(holds_objects, parts))) > 1:
         parts = [kernel._check_rows(each.rows, each.name, as_objects=True) for each in samples]
     X = _pooled(parts)
     if isinstance(given, str) and hasattr(kernel, "gamma"):
