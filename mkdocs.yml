@@ -31,6 +31,7 @@ nav:
       - docs/molecules.md
       - docs/learning.md
       - docs/explaining.md
+      - docs/hypothesis-tests.md
       - docs/dask.md
       - docs/command.md
       - docs/model-files.md

@@ -11,7 +11,18 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 import mercer
-from bench import auto, conditions, family, narrow, processes, ridge, sweep, uncertainty, workloads
+from bench import (
+    auto,
+    conditions,
+    family,
+    hypotheses,
+    narrow,
+    processes,
+    ridge,
+    sweep,
+    uncertainty,
+    workloads,
+)
 from bench.against_numpy import compare, gram_cases, model_cases
 from bench.cache import compare_caching
 from bench.contention import compare_contention
@@ -63,6 +74,8 @@ SECTIONS = (
     "auto-checks",
     "auto-large",
     "cluster",
+    "hypotheses",
+    "hypotheses-cost",
     "explain",
     "export",
     "export-checks",
@@ -79,6 +92,7 @@ PEERS = (
     "torch",
     "gpytorch",
     "gpboost",
+    "hyppo",
     "shap",
     "rdkit",
     "onnxruntime",
@@ -131,6 +145,8 @@ def parse_arguments() -> argparse.Namespace:
         "cube",
         "scaling",
         "cluster",
+        "hypotheses",
+        "hypotheses-cost",
         "explain",
         "export",
         "export-checks",
@@ -228,6 +244,10 @@ def run_section(section: str, options: argparse.Namespace) -> Iterator[Table]:
             sizes = (10_000, 1_000_000) if real else (300, 10_000)
             return export.measure_export(*sizes, Stopwatch(stopwatch.budget / 4))
         return export.check_export(1 if real else 60)
+    if section == "hypotheses":
+        return hypotheses.compare_rejections(*(1000, 400) if real else (100, 40))
+    if section == "hypotheses-cost":
+        return hypotheses.compare_cost((250, 2500, 20_000) if real else (100, 1000), stopwatch)
     if section == "probability":
         names = ("magic", "ijcnn1", "shuttle", "letter") if real else ("small",)
         return family.compare_probabilities(names, stopwatch)

@@ -120,6 +120,11 @@ def compare_power(trials: int) -> Iterator[Table]:
     yield table
 
 
+def compare_rejections(null_trials: int, trials: int) -> Iterator[Table]:
+    yield from measure_level(null_trials)
+    yield from compare_power(trials)
+
+
 def numpy_mmd(X: Floats, Y: Floats, *, in_one_product: bool) -> tuple[float, float]:
     """Store the matrix, and multiply it by each permutation's indicator of the first sample."""
     K, m, n = rbf_kernel(np.vstack([X, Y]), gamma=GAMMA), len(X), len(Y)
@@ -152,7 +157,7 @@ def _cost(entrant: str, rows: int, stopwatch: Stopwatch) -> Cost:
 
 
 def compare_cost(sizes: Iterable[int], stopwatch: Stopwatch) -> Iterator[Table]:
-    """The peers run only on the sizes that take them less than about a minute."""
+    """The peers run only on the sizes that take them seconds."""
     table = Table(
         f"The cost of {PERMUTATIONS} permutations, with {FEATURES} columns",
         {"rows": ">6,d", "entrant": "<18", "seconds": ">8.3f", "MB": ">5.0f", "ratio": ">7.1f"},

@@ -10,6 +10,7 @@ from bench import (
     against_numpy,
     auto,
     family,
+    hypotheses,
     molecules,
     narrow,
     process_race,
@@ -69,6 +70,15 @@ def test_the_familys_entrants_agree():
 def test_the_tanimoto_matrix_is_rdkits():
     table = molecules.compare_matrices(100, Stopwatch(budget=0))
     assert {row["difference"] for row in table.rows} == {0}
+
+
+@pytest.mark.parametrize("peer", ["MMD, NumPy loop", "MMD, NumPy product"])
+def test_the_two_sample_entrants_agree(peer):
+    X, Y = np.random.default_rng(0).normal(size=(2, 60, hypotheses.FEATURES))
+    statistic, pvalue = hypotheses.ENTRANTS[peer](X, Y[:50])
+    ours = hypotheses.ENTRANTS["MMD, one width"](X, Y[:50], random_state=0)
+    assert ours.statistic == pytest.approx(statistic, rel=1e-9)
+    assert ours.pvalue == pytest.approx(pvalue, abs=0.07)
 
 
 def test_an_update_gives_the_refitted_model():

@@ -57,8 +57,10 @@ class Permuted(NamedTuple):
         return np.asarray(self.scores.max(axis=(0, 1)))
 
     def pvalue(self) -> float:
-        combined = self.combined()
-        return float(np.mean(combined >= combined[0] - self.tolerances.max()))
+        """Return the share of the draws that, but for rounding, may reach the observed maximum."""
+        least = (self.scores[..., 0] - self.tolerances).max()
+        reaches = self.scores >= (least - self.tolerances)[..., None]
+        return float(reaches.any(axis=(0, 1)).mean())
 
 
 class _Norms(NamedTuple):

@@ -184,10 +184,13 @@ def _gram(samples: Sequence[Sample], given: Any, threads: int) -> Gram:
     if len(set(map(holds_objects, parts))) > 1:
         parts = [kernel._check_rows(each.rows, each.name, as_objects=True) for each in samples]
     X = _pooled(parts)
+    if kernel._reads_sequences() and isinstance(X, np.ndarray):
+        _require_same_channels(parts[0], parts[-1])
     if isinstance(given, str) and hasattr(kernel, "gamma"):
         sample = _gamma.Sample(X, ranked_rows(X), np.ones(X.shape[0]))
         rule = "median" if kernel._gamma_metric else "scale"
         kernel = named_kernel(given, sample, gamma=rule, degree=None, coef0=None)
+    kernel = _gamma.with_data_scales(kernel, _gamma.Sample.unweighted(X))
     # Neither statistic changes when the rows are moved in feature space.
     return centre_linear_terms(kernel)._gram(X, threads)
 
@@ -209,3 +212,12 @@ def _require_same_columns(samples: Sequence[Sample]) -> None:
             f"X and Y need the same columns in the same order; got {first!r:.200} and "
             f"{last!r:.200}."
         )
+
+
+def _require_same_channels(first: Rows, last: Rows) -> None:
+    """Each sample's series already agree with each other, so its first row stands for all."""
+    for one, other in zip(first[:1].flat, last[:1].flat, strict=True):
+        if np.ndim(one) == np.ndim(other) == 2 and one.shape[1] != other.shape[1]:
+            raise ValueError(
+                f"X has series of {one.shape[1]} channels, but those of Y have {other.shape[1]}."
+            )

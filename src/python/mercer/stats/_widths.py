@@ -13,7 +13,7 @@ from mercer._engine.program import Leaf
 from mercer._engine.scales import quantile
 from mercer._engine.shifts import POWER_STEP
 from mercer._solvers.permutations import Powers
-from mercer._support.arrays import Floats, Indices, Rows, Sparse, as_dense, is_sparse
+from mercer._support.arrays import Floats, Indices, Rows, Sparse, is_sparse
 from mercer._support.columns import UsedColumns
 from mercer.kernels import RBF
 from mercer.kernels._base import ProgramKernel
@@ -63,18 +63,21 @@ def in_spreads(X: Rows) -> Rows:
     """Return the rows with each column in units of its spread."""
     with np.errstate(over="ignore"):
         if is_sparse(X):
-            X = UsedColumns(X, always=True).narrow(X) if X.nnz else X[:, :1]
-            X, spreads = X.astype(np.float64), np.ones(X.shape[1])
-            for columns, table in _short_columns(X.tocsc()):
-                spreads[columns] = _middles_and_spreads(table)[1]
-            X.data = np.clip(X.data / spreads[X.indices], -_FARTHEST, _FARTHEST)
-            return X
+            return _sparse_in_spreads(UsedColumns(X, always=True).narrow(X) if X.nnz else X[:, :1])
         scaled, step = np.empty(X.shape), math.ceil(_BATCH_ENTRIES / len(X))
         for first in range(0, X.shape[1], step):
             table = X[:, first : first + step].astype(np.float64, order="F")
             middles, spreads = _middles_and_spreads(table)
             table = np.clip((table - middles) / spreads, -_FARTHEST, _FARTHEST)
             scaled[:, first : first + step] = table
+    return scaled
+
+
+def _sparse_in_spreads(X: Sparse) -> Sparse:
+    scaled, spreads = X.astype(np.float64), np.ones(X.shape[1])
+    for columns, table in _short_columns(scaled.tocsc()):
+        spreads[columns] = _middles_and_spreads(table)[1]
+    scaled.data = np.clip(scaled.data / spreads[scaled.indices], -_FARTHEST, _FARTHEST)
     return scaled
 
 
@@ -96,7 +99,5 @@ def _short_columns(X: Sparse) -> Iterator[tuple[Indices, Floats]]:
         for columns in np.split(alike, range(step, len(alike), step)):
             part = X[:, columns]
             places = np.arange(part.nnz) - np.repeat(part.indptr[:-1], np.diff(part.indptr))
-            yield (
-                columns,
-                as_dense(type(X)((part.data, places, part.indptr), (height, len(columns)))),
-            )
+            short = type(X)((part.data, places, part.indptr), (height, len(columns)))
+            yield columns, short.toarray()
