@@ -25,7 +25,7 @@ from mercer._support.sequences import check_strings, pack_strings
 _BASES, _COMPLEMENTS = "ACGTRYKMBVDHSWN", "TGCAYRMKVBHDSWN"
 
 _MAX_COUNTED = 10**9  # even with both strands, the columns' numbers fit in 32 bits
-_BYTES_PER_COUNTED = 64
+_BYTES_PER_COUNTED = 100  # the peak for long substrings; short ones take about 40
 _LARGEST_KEY = 2**62
 # Keys are numbered through a table, and not by sorting, if it has up to this many entries for each.
 _TABLE_RATIO = 4
