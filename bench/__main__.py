@@ -25,6 +25,7 @@ from bench import (
 )
 from bench.against_numpy import compare, gram_cases, model_cases
 from bench.cache import compare_caching
+from bench.compression import measure_compression
 from bench.contention import compare_contention
 from bench.estimators import Size
 from bench.gradient import compare_gradients
@@ -79,6 +80,8 @@ SECTIONS = (
     "explain",
     "export",
     "export-checks",
+    "compress",
+    "compress-rates",
 )
 PEERS = (
     "numpy",
@@ -113,7 +116,7 @@ def parse_arguments() -> argparse.Namespace:
         "--workloads",
         nargs="+",
         choices=workloads.SVM_WORKLOADS,
-        help="for the svm and resources sections, instead of their usual ones",
+        help="for the svm, resources and compress sections, instead of their usual ones",
     )
     parser.add_argument("--json", type=Path, default=Path("bench-results.json"))
     add = parser.add_argument_group("the auto sections").add_argument
@@ -171,6 +174,12 @@ def run_section(section: str, options: argparse.Namespace) -> Iterator[Table]:
     if section == "svm":
         usual = workloads.SUITE if real else workloads.GENERATED
         return compare_svms(options.workloads or usual, stopwatch)
+    if section == "compress":
+        usual = workloads.SUITE if real else workloads.SMALL
+        return measure_compression(options.workloads or usual, stopwatch, races=False)
+    if section == "compress-rates":
+        raced = ("ijcnn1", "magic", "w7a") if real else workloads.SMALL
+        return measure_compression(options.workloads or raced, stopwatch, races=True)
     if section == "hard":
         return conditions.compare_hard(("a9a-hard", "fashion") if real else ("small",), stopwatch)
     if section == "covtype":

@@ -16,13 +16,14 @@ CPP_LAYERS = [
 ]
 PYTHON_LAYERS = [
     *("_support", "_engine", "kernels", "testing", "_solvers", "_estimators", "_tables"),
-    *("_model", "inspect", "io", "stats", "_onnx", "plot", "dask", "_cli", "__init__", "__main__"),
+    *("_model", "_compress", "inspect", "io", "stats", "_onnx"),
+    *("plot", "dask", "_cli", "__init__", "__main__"),
 ]
 # Within `_estimators`, the families build on each other in this order.
 ESTIMATOR_LAYERS = [
     *("__init__", "fields", "base", "linear_weights", "expansion", "links", "classes"),
     *("distances", "features", "centring", "dual_model", "newton", "search", "svm", "kernel_ridge"),
-    *("low_rank", "logistic", "gp"),
+    *("low_rank", "logistic", "gp", "compressed"),
 ]
 EXTENSION = re.compile(r"mercer\._engine\.(native|_core|_cpu|.*\.core$)")
 PEER_SOLVERS = re.compile(

@@ -4,8 +4,10 @@ from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
 from mercer import inspect, io, kernels, stats, testing
+from mercer._compress import compress
 from mercer._engine.info import VERSION as _VERSION
 from mercer._engine.info import build_info
+from mercer._estimators.compressed import COMPRESSED_MODELS as _COMPRESSED_MODELS
 from mercer._estimators.features.fourier import RandomFourierFeatures, RBFSampler
 from mercer._estimators.features.nystroem import Nystroem
 from mercer._estimators.features.polynomial import ExplicitFeatures, PolynomialCountSketch
@@ -76,6 +78,7 @@ __all__ = [
     "TableEncoder",
     "build_info",
     "check_mercer",
+    "compress",
     "inspect",
     "io",
     "kernels",
@@ -86,7 +89,7 @@ __all__ = [
     "to_onnx",
 ]
 
-_register([globals()[name] for name in __all__])
+_register([*(globals()[name] for name in __all__), *_COMPRESSED_MODELS])
 
 
 def __getattr__(name: str) -> _ModuleType:

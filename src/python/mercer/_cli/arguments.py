@@ -92,6 +92,7 @@ def make_parser() -> argparse.ArgumentParser:
     _add_score(command("score", "compare a model's predictions with a file's targets"))
     _add_explain(command("explain", "split each row's prediction over its columns"))
     _add_export(command("export", "write a model as an ONNX file, which runs without Python"))
+    _add_compress(command("compress", "write a smaller model that predicts nearly the same"))
     _add_model(command("info", "describe a model"))
     command("demo", "fit each kind of model on handwritten digits")
     return parser
@@ -204,6 +205,15 @@ def _add_explain(parser: argparse.ArgumentParser) -> None:
     add("--background-rows", type=_whole(1), metavar="N", help="how many to draw; default: 100")
     add("--permutations", type=_whole(1), metavar="N", help="if they are sampled; default: 256")
     add("--seed", type=_whole(0), help="of the background and the permutations; default: 0")
+    _add_data(parser, "DATA")
+
+
+def _add_compress(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="from fit or mercer.save")
+    add = parser.add_argument
+    add("-o", "--output", required=True, metavar="SMALLER", help="the file to write")
+    add("--centres", "--centers", type=_whole(1), metavar="N", help="with --tolerance, the most")
+    add("--tolerance", type=_LEVEL, help="the largest error; default: 0.02 or 0.05")
     _add_data(parser, "DATA")
 
 

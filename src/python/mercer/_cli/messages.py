@@ -15,6 +15,7 @@ _FLAGS = {
     **{name: f"--{name}" for name in ("C", "gamma", "degree", "coef0", "epsilon", "nu", "alpha")},
     **{name: f"--{name}" for name in ("categorical", "dayfirst", "missing", "quantile")},
     "level": "--interval",
+    **{"n_centres": "--centres", "tolerance": "--tolerance"},
     **{"kernel": "--kernel", "n_components": "--landmarks", "features": "features (see --scale)"},
 }
 

@@ -153,7 +153,10 @@ def _describe_estimator(estimator: Any, unit: float) -> dict[str, str]:
     features = getattr(estimator, "features_", estimator)
     if isinstance(kernel := getattr(features, "kernel_", getattr(features, "_kernel", 0)), Kernel):
         report["kernel"] = _kernel_text(kernel)
-    if hasattr(estimator, "support_"):
+    if hasattr(estimator, "n_centres_"):
+        report["centres"] = f"{estimator.n_centres_:,}"
+        report["error"] = f"{estimator.error_:.2g} from the original, on held-out rows"
+    elif hasattr(estimator, "support_"):
         report["support vectors"] = f"{len(estimator.support_):,}"
     elif hasattr(features, "components_"):
         report["landmarks"] = f"{features.components_.shape[0]:,}"

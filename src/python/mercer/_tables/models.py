@@ -46,6 +46,15 @@ class TableModel(BaseEstimator):
     def feature_names_in_(self) -> NDArray[Any]:
         return np.asarray(self.encoder_.feature_names_in_)
 
+    @property
+    def n_centres_(self) -> int:
+        """Only a model that `compress` made has this and `error_`."""
+        return int(self.estimator_.n_centres_)
+
+    @property
+    def error_(self) -> float:
+        return float(self.estimator_.error_)
+
     def fit(self, X: MatrixLike, y: Any = None) -> Self:
         """Fit clones of the encoder and the estimator: `encoder_` and `estimator_`."""
         return self._fit(X, y, clone(self.estimator).fit)
@@ -78,6 +87,11 @@ class TableModel(BaseEstimator):
         return as_dense(rows)
 
 
+def _estimator_has(method: str) -> Callable[[TableModel], bool]:
+    """A compressed `estimator_` may have other methods than the one that was fitted."""
+    return lambda model: hasattr(getattr(model, "estimator_", model.estimator), method)
+
+
 class TableClassifier(ClassifierMixin, TableModel):
     """`labels_` are the `classes_` as they were typed. `estimator_` predicts their positions."""
 
@@ -85,11 +99,11 @@ class TableClassifier(ClassifierMixin, TableModel):
         codes = self._apply("predict", X)
         return np.asarray(self.classes_[codes])
 
-    @available_if(lambda self: hasattr(self.estimator, "decision_function"))
+    @available_if(_estimator_has("decision_function"))
     def decision_function(self, X: MatrixLike) -> Floats:
         return self._apply("decision_function", X)
 
-    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
+    @available_if(_estimator_has("predict_proba"))
     def predict_proba(self, X: MatrixLike) -> Floats:
         return self._apply("predict_proba", X)
 
@@ -119,7 +133,7 @@ class TableRegressor(RegressorMixin, TableModel):
     def predict(self, X: MatrixLike) -> Floats:
         return self._in_units(self._apply("predict", X))
 
-    @available_if(lambda self: hasattr(self.estimator, "predict_interval"))
+    @available_if(_estimator_has("predict_interval"))
     def predict_interval(self, X: MatrixLike, level: float = 0.9) -> Floats:
         return self._in_units(self._apply("predict_interval", X, level))
 

@@ -16,6 +16,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, OneHotEncoder, StandardScaler
 
 from mercer._estimators import fields
+from mercer._estimators.compressed import CompressedPipeline
 from mercer._estimators.fields import Fields, Sizes, State, require
 from mercer.io import _sklearn_refits as refits
 from mercer.io._serializers import Serializer
@@ -163,7 +164,7 @@ _TARGET: Fields = {
 }
 
 STEPS: list[Serializer] = [
-    _Pipeline(Pipeline),
+    *map(_Pipeline, (Pipeline, CompressedPipeline)),
     *map(_ParametersOnly, (FrozenEstimator, make_column_selector)),
     *(_ParametersOnly(getattr(model_selection, name)) for name in _SPLITTERS),
     *(_ParametersOnly(getattr(kernels, name)) for name in _KERNELS),

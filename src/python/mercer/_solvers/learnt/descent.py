@@ -4,12 +4,12 @@ A random batch holds only long distances, so on its own it would choose too smoo
 each batch is therefore the neighbourhood of one row, which is as dense as the whole table.
 """
 
-import math
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 import numpy as np
 
+from mercer._solvers.adam import Adam
 from mercer._solvers.learnt.family import GROUPS, Family, Learnt, Recipe
 from mercer._solvers.learnt.problem import Problem
 from mercer._solvers.learnt.ramps import Ramps
@@ -43,8 +43,7 @@ def descend(
     size = min(recipe.batch_size, len(problem.X))
     # Over one pass through the rows, the batches' shares of the prior add up to the whole prior.
     prior_share = recipe.caution * size / len(problem.X)
-    means = {name: np.zeros_like(values) for name, values in family.parameters.items()}
-    squares = {name: np.zeros_like(values) for name, values in family.parameters.items()}
+    adams = {name: Adam(_MOMENTUM, _SQUARES_MOMENTUM, _LEAST_SLOPE) for name in family.parameters}
     shuffled = _random_batches(len(problem.X), size, random)
     local = _local_batches(family, problem, size, round(recipe.neighbours * size), random)
     for step in range(1, recipe.steps + 1):
@@ -53,16 +52,13 @@ def descend(
         is_local = done >= _RANDOM_SHARE and recipe.neighbours and size < len(problem.X)
         gradient = family.gradient(problem.take(next(local if is_local else shuffled)))
         # The rate falls in the second half, which averages out the noise of the batches.
-        rate = min(1, 2 * (1 - done)) * math.sqrt(1 - _SQUARES_MOMENTUM**step)
-        rate /= 1 - _MOMENTUM**step
+        schedule = min(1, 2 * (1 - done))
         for name, values in family.parameters.items():
             group = GROUPS[name]
             pull = group.precision * values / (1 + (values / group.tail) ** 2)
             slopes = gradient[name] + prior_share * pull
             square = np.mean(slopes**2) if group.shares_step else slopes**2
-            means[name] += (1 - _MOMENTUM) * (slopes - means[name])
-            squares[name] += (1 - _SQUARES_MOMENTUM) * (square - squares[name])
-            values -= group.rate * rate * means[name] / (np.sqrt(squares[name]) + _LEAST_SLOPE)
+            values -= adams[name].step(slopes, square, group.rate, schedule)
     return family.learnt()
 
 

@@ -1,0 +1,70 @@
+"""The weights of given centres, by ridge regression on the examples."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mercer._engine import linalg
+from mercer._solvers.compression.problem import Centres, Examples, Fit
+from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
+
+# A ridge is a share of the mean variance of the centres' columns.
+_RIDGES = (1.0, 1e-2, 1e-4, 1e-6, 1e-8, 1e-10, 1e-12)
+# A smaller ridge gives larger weights, so it must lower the error by this factor.
+_WORTHWHILE = 0.95
+_SHIFT_ROWS = 128
+_BLOCK_ENTRIES, _LEAST_BLOCK_ROWS = 2**21, 1024
+
+
+def row_blocks(rows: int, columns: int) -> Iterator[slice]:
+    step = max(_BLOCK_ENTRIES // columns, _LEAST_BLOCK_ROWS)
+    return (slice(start, start + step) for start in range(0, rows, step))
+
+
+class LeastSquares:
+    """The normal equations of some centres and an intercept. The weights must add up to 1."""
+
+    def __init__(self, centres: Centres, examples: Examples, threads: int) -> None:
+        X, values, weights = examples
+        self._centres, self._threads = centres, threads
+        self._mean_value = linalg.matmul(weights, values, threads)
+        gram, roots = centres.gram(X, threads), np.sqrt(weights)[:, None]
+        right = np.hstack([roots, (values - self._mean_value) * roots])
+        rows, count = gram.shape
+        shift = gram.subset(np.arange(min(rows, _SHIFT_ROWS)), None).to_array().mean(axis=0)
+        self._matrix, sums = np.zeros((count, count)), np.zeros((count, right.shape[1]))
+        for block in row_blocks(rows, count):
+            A = gram.subset(np.arange(rows)[block], None).to_array()
+            A -= shift  # It is near the mean, so little cancels below.
+            A *= roots[block]
+            linalg.add_product(self._matrix, A.T, A, threads, lower=True)
+            linalg.add_product(sums, A.T, right[block], threads)
+        # The second term is above the rounding errors, even if the columns are constant.
+        self.variance = float(np.mean(self._matrix.diagonal() + (1e-8 * shift) ** 2)) or 1.0
+        linalg.add_product(self._matrix, sums[:, :1], sums[:, :1].T, threads, scale=-1, lower=True)
+        self._mean_column, self._right = shift + sums[:, 0], sums[:, 1:]
+
+    def solve(self, ridge: float) -> Fit:
+        factor = self._matrix.copy()
+        factor[np.diag_indices_from(factor)] += ridge
+        if not linalg.cholesky(factor, self._threads):
+            raise NotPositiveDefiniteError
+        coef = linalg.solve_cholesky(factor, self._right, self._threads)
+        intercept = self._mean_value - linalg.matmul(self._mean_column, coef, self._threads)
+        return Fit(self._centres, coef, intercept)
+
+    def best(self, checks: Examples) -> tuple[Fit, float]:
+        """Return the solution whose ridge suits these other examples, and that ridge."""
+        found: list[tuple[float, Fit, float]] = []
+        for ridge in self.variance * np.array(_RIDGES):
+            try:
+                fit = self.solve(ridge)
+            except NotPositiveDefiniteError:
+                break
+            error = fit.squared_error(checks, self._threads)
+            if found and not error < _WORTHWHILE * found[-1][0]:
+                break
+            found.append((error, fit, ridge))
+        if not found:
+            raise ValueError("The kernel's values overflow on these rows. Scale the features.")
+        return found[-1][1:]
