@@ -21,6 +21,7 @@ nav:
       - docs/auto.md
       - docs/kernels.md
       - docs/strings.md
+      - docs/series.md
       - docs/svm.md
       - docs/tuning.md
       - docs/ridge.md

@@ -70,6 +70,7 @@ SECTIONS = (
     "gradient",
     "updates",
     "molecules",
+    "sequences",
     "tables",
     "auto",
     "auto-checks",
@@ -99,6 +100,8 @@ PEERS = (
     "shap",
     "rdkit",
     "onnxruntime",
+    "tslearn",
+    "strkernels",
 )
 
 
@@ -230,6 +233,10 @@ def run_section(section: str, options: argparse.Namespace) -> Iterator[Table]:
         from bench import molecules  # only this section needs RDKit
 
         return molecules.measure_molecules(stopwatch, real=real)
+    if section == "sequences":
+        from bench import sequences  # only this section needs tslearn and strkernels
+
+        return sequences.compare_sequences(stopwatch, real=real)
     if section == "auto":
         rows = options.rows or ((3000, 30_000) if real else (3000,))
         return auto.compare_auto(options.tables, rows, options.seed)

@@ -93,6 +93,10 @@ def test_solubility_of_a_file_ignores_its_unusable_rows(run, tmp_path_factory):
     assert run("solubility", untidy) == expected.replace("out 0 rows", "out 3 rows")
 
 
+def test_gestures(run):
+    assert numbers("score #% on new ones", run("gestures"))[0] > 90
+
+
 def test_co2_forecast(run, data_folder):
     text = run("co2_forecast", (data_folder / "co2_mm_mlo.txt").resolve())
     assert "NOAA" in text

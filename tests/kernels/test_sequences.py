@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import gammaln, logsumexp
 from sklearn.model_selection import GridSearchCV
 
 import oracles
-from mercer import SVC, GPRegressor, Gram, KernelNeighborsClassifier, KernelRidge
+from mercer import SVC, GPRegressor, KernelNeighborsClassifier, KernelRidge
 from mercer._engine.compiled import constant_diagonal
+from mercer._engine.near import NearGram
 from mercer._estimators.distances import ranking_metric
 from mercer.kernels import RBF, GlobalAlignment, Linear, Subsequence, WeightedDegree
 from sequence_oracles import alignment_distance, band_weights, by_recursion, gram
-
-pytestmark = pytest.mark.every_isa
 
 
 def waves(rng, lengths, channels=1):
@@ -32,13 +32,16 @@ def words(rng, count, length, letters="ACGT"):
     return ["".join(rng.choice([*letters], length)) for _ in range(count)]
 
 
-def log_delannoy(n, m):
-    """Return the logarithm of the number of alignments, from exact integers."""
-    total, term = 0, 1
-    for k in range(min(n, m)):
-        total += term
-        term = term * 2 * (n - 1 - k) * (m - 1 - k) // (k + 1) ** 2
-    return math.log(total)
+def log_of_constant_alignments(n, m, factor):
+    """Return the log of Σ factor^length over all alignments, counted by their diagonal steps."""
+    k = np.arange(min(n, m))
+    counts = gammaln(n + m - 1 - k) - gammaln(k + 1) - gammaln(n - k) - gammaln(m - k)
+    return logsumexp(counts + (n + m - 1 - k) * math.log(factor))
+
+
+def distances(kernel, X):
+    """Return −log k, which has digits even where k rounds to zero."""
+    return ranking_metric(kernel)._gram(kernel._check_rows(X, "X"), 1).to_array()
 
 
 def test_the_subsequence_kernel_has_its_published_values():
@@ -50,17 +53,20 @@ def test_the_subsequence_kernel_has_its_published_values():
 
 
 @pytest.mark.parametrize("length", [3, 32])
+@pytest.mark.every_isa
 def test_long_strings_without_decay_have_binomial_counts(length):
     found = Subsequence(length=length, decay=1)("a" * 1500, "a" * 700)
     assert found == pytest.approx(math.comb(1500, length) * math.comb(700, length), rel=1e-11)
 
 
+@pytest.mark.every_isa
 def test_a_long_gap_keeps_its_digits():
     found = Subsequence(length=2, decay=0.9)("a" + "x" * 1500 + "b", "a" + "y" * 900 + "b")
     assert found == pytest.approx(0.9**2404, rel=1e-9, abs=0)
 
 
 @pytest.mark.parametrize("degree", [1, 20, 64, 65, 100])
+@pytest.mark.every_isa
 def test_weighted_degree_follows_runs_across_words(degree, rng):
     [base] = words(rng, 1, 200)
     X = [base[:end] for end in (0, 63, 64, 65, 128, 200)]
@@ -82,6 +88,7 @@ def test_every_code_point_and_byte_is_a_letter(kernel):
 
 @pytest.mark.parametrize("band", [None, 0, 7, 60])
 @pytest.mark.parametrize("sigma", [0.003, 0.5, 20])
+@pytest.mark.every_isa
 def test_alignment_of_long_series_equals_a_recursion_in_logarithms(sigma, band, rng):
     X, _ = waves(rng, [130, 97, 33, 1], channels=3)
     kernel = GlobalAlignment(sigma=sigma, band=band)
@@ -93,22 +100,37 @@ def test_alignment_of_long_series_equals_a_recursion_in_logarithms(sigma, band, 
 
 
 def test_ten_thousand_points_neither_overflow_nor_underflow():
-    # For constant series every alignment weighs 1, and there are about 10⁷⁶⁰⁰ of them.
-    n, m = 10_000, 9_900
-    expected = log_delannoy(n, m) - (log_delannoy(n, n) + log_delannoy(m, m)) / 2
-    found = GlobalAlignment(sigma=1)([np.zeros(n), np.zeros(m)])
-    assert_allclose(found, [[1, math.exp(expected)], [math.exp(expected), 1]], rtol=1e-9)
+    # There are about 10⁷⁶⁰⁰ alignments. Each weighs 1 for the first two series, and below 10⁻⁹⁰⁰⁰
+    # with the third.
+    lengths, levels = [10_000, 9_900, 9_950], [0, 0, 2]
+    kappa = np.exp(-(np.subtract.outer(levels, levels) ** 2) / 2)
+    logs = np.vectorize(log_of_constant_alignments)(np.c_[lengths], lengths, kappa / (2 - kappa))
+    expected = np.add.outer(logs.diagonal(), logs.diagonal()) / 2 - logs
+    found = distances(GlobalAlignment(sigma=1), list(map(np.full, lengths, levels)))
+    assert_allclose(found, expected, rtol=0, atol=1e-9)
 
 
 def test_the_best_alignment_may_start_far_below_the_others():
     # The only alignments that reach the end pass cells that are 10⁻⁵⁰⁰ of the largest in their row.
     x, z = np.repeat([0.0, 1], [900, 30]), np.repeat([0.0, 1], [30, 900])
     kernel = GlobalAlignment(sigma=0.01)
-    found = ranking_metric(kernel)._gram(kernel._check_rows([x, z], "X"), 1).to_array()[0, 1]
+    found = distances(kernel, [x, z])[0, 1]
     assert found == pytest.approx(alignment_distance(kernel, x, z, by_recursion), rel=1e-12)
 
 
+@pytest.mark.every_isa
+def test_the_two_ways_to_align_agree_and_change_no_other_pair(rng):
+    # From near to far, these pairs leave the range of float64 one after another.
+    X = [rng.normal(offset, 0.1, 40) for offset in np.linspace(0, 8, 23)]
+    kernel = GlobalAlignment(sigma=1)
+    found = distances(kernel, X)[0]
+    expected = [alignment_distance(kernel, X[0], z, by_recursion) for z in X]
+    assert_allclose(found, expected, rtol=1e-12)
+    assert_array_equal(found, [distances(kernel, [z, X[0]])[0, 1] for z in X])
+
+
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
+@pytest.mark.every_isa
 def test_alignment_does_not_depend_on_the_unit(unit, rng):
     X, _ = waves(rng, [20, 25, 1])
     found = GlobalAlignment(sigma=3 * unit)([unit * each for each in X])
@@ -183,10 +205,10 @@ def test_sequences_mix_with_numbers_in_one_program(rng):
     assert_allclose(found, oracles.theta_slopes(kernel, lambda k: (W * k(frame)).sum()), rtol=1e-6)
 
 
-def test_a_narrow_factor_on_numbers_skips_nothing_wrongly(rng):
-    X, v = rng.uniform(0, 100, (4500, 3)), rng.normal(size=4500)
-    kernel = RBF(gamma=5).on([0]) * GlobalAlignment(sigma=30).on([1, 2])
-    oracles.assert_close((Gram(kernel, X) @ v)[:50], kernel(X[:50], X) @ v, 1e-12)
+def test_sequences_have_no_order_in_space(rng):
+    X, narrow = rng.uniform(0, 100, (9000, 3)), RBF(gamma=5).on([0])
+    assert NearGram.of(narrow._gram(X, 1), 1e-8)
+    assert not NearGram.of((narrow * GlobalAlignment(sigma=30).on([1, 2]))._gram(X, 1), 1e-8)
 
 
 def test_only_the_alignment_has_a_constant_diagonal():

@@ -6,7 +6,8 @@
 //   κ = ω · exp(−‖xᵢ − zⱼ‖² / (2σ²)),
 //
 // where ω is 1 unless there is a band. The cells of one row may differ by a factor far beyond the
-// range of float64, so each cell has an exponent of its own. That is much faster than logarithms.
+// range of float64, so `Alignment` gives each cell an exponent of its own. Most pairs do not need
+// that, and `align_in_range` is twice as fast for them.
 #include <optional>
 
 #include "kernel/sequences/band.h"
@@ -14,6 +15,12 @@
 
 namespace mercer {
 namespace {
+
+// The values in `align_in_range` start at the first number, and are never below the second, because
+// subnormal numbers are slow. Above the third, a result is too large for that floor to matter.
+constexpr double kHighestInRange = 0x1p1000;
+constexpr double kLowestInRange = 0x1p-20;
+constexpr double kLeastAccurate = 0x1p100;
 
 // In one step a mantissa changes by a factor between 1/3 and 9. It is brought back to [1, 2) after
 // this many rows and columns, which is exact.
@@ -27,6 +34,69 @@ constexpr double kLowestStep = -0x1p35;
 
 // This exponent stands for zero.
 constexpr double kNoAlignment = -1e30;
+
+// The Gaussians of the distances between the two sides' points.
+struct Gaussians {
+  Gaussians(const SequenceLanes& x, const SequenceLanes& z, double sigma)
+      : down(x.values.data()),
+        across(z.values.data()),
+        channels(x.channels),
+        unit(Doubles::all(std::sqrt(std::numbers::log2e / 2) / sigma)) {}
+
+  Doubles log2(Index row, Index column) const {
+    const Doubles* a = down + row * channels;
+    const Doubles* b = across + column * channels;
+    const auto subtract_square = [&](Index channel, Doubles from) {
+      const Doubles gap = (a[channel] - b[channel]) * unit;
+      return multiply_add(-gap, gap, from);
+    };
+    Doubles power = subtract_square(0, Doubles::zero());
+    for (Index channel = 1; channel < channels; ++channel) power = subtract_square(channel, power);
+    return power;
+  }
+
+  const Doubles* down;
+  const Doubles* across;
+  Index channels;
+  Doubles unit;
+};
+
+// Returns log(M) without a band, or NaN where it is too small for plain float64.
+//
+// The cells hold M[i, j] · c^(i + j). For c = √2 − 1, the three steps weigh c + c + c² = 1, so no
+// cell exceeds the first, and no error grows on its way to the last.
+[[gnu::flatten]] LaneValues align_in_range(double sigma, const SequenceLanes& x,
+                                           const SequenceLanes& z, CellCounter& counter) {
+  constexpr double kStep = std::numbers::sqrt2 - 1;
+  const Gaussians gaussians(x, z, sigma);
+  const Index width = z.longest;
+  std::vector<Doubles> cells(width);
+  LaneValues results = {};
+  for (Index row = 0; row < x.longest; ++row) {
+    Doubles diagonal = Doubles::all(row == 0 ? kHighestInRange : 0);
+    Doubles left = Doubles::zero();
+    Doubles* above = cells.data();
+    for (Index column = 0; column < width; ++column) {
+      const Doubles kappa = exp2_of_negative(gaussians.log2(row, column));
+      const Doubles factor =
+          kappa / multiply_add(Doubles::all(-1 / kStep), kappa, Doubles::all(2 / kStep));
+      const Doubles up = above[column];
+      const Doubles sum = multiply_add(Doubles::all(kStep), diagonal, up + left);
+      left = above[column] = multiply_add(sum, factor, Doubles::all(kLowestInRange));
+      diagonal = up;
+    }
+    for (Index lane = 0; lane < Doubles::kSize; ++lane) {
+      if (x.lengths[lane] != row + 1) continue;
+      const double last = lanes_of(cells[z.lengths[lane] - 1])[lane];
+      const auto steps = static_cast<double>(x.lengths[lane] + z.lengths[lane]);
+      results[lane] = last < kLeastAccurate
+                          ? std::numeric_limits<double>::quiet_NaN()
+                          : std::log(last / kHighestInRange) - steps * std::log(kStep);
+    }
+    counter.add(width * x.channels);
+  }
+  return results;
+}
 
 // The number mantissa · 2^exponent.
 struct Extended {
@@ -55,11 +125,7 @@ class Alignment {
 
  public:
   Alignment(Comparison comparison, const SequenceLanes& x, const SequenceLanes& z)
-      : x_(x),
-        z_(z),
-        // With this factor on the differences, their squares add up to −log₂ of the Gaussian.
-        unit_(Doubles::all(std::sqrt(std::numbers::log2e / 2) / comparison.scale)),
-        cells_(z.longest + 1) {
+      : x_(x), z_(z), gaussians_(x, z, comparison.scale), cells_(z.longest + 1) {
     cells_[0].exponent = Doubles::zero();
     if constexpr (kBanded) windows_ = {{{x, comparison.size}, {z, comparison.size}}};
   }
@@ -104,14 +170,7 @@ class Alignment {
 
   // Returns κ / (2 − κ).
   Cell factor(Index row, Index column) const {
-    const Doubles* a = x_.point(row);
-    const Doubles* b = z_.point(column);
-    Doubles squares = Doubles::zero();
-    for (Index channel = 0; channel < x_.channels; ++channel) {
-      const Doubles gap = (a[channel] - b[channel]) * unit_;
-      squares = multiply_add(gap, gap, squares);
-    }
-    const Doubles power = max(-squares, Doubles::all(kLowestStep));
+    const Doubles power = max(gaussians_.log2(row, column), Doubles::all(kLowestStep));
     Cell cell;
     cell.exponent = rint(power);
     const Doubles rest = power - cell.exponent;
@@ -155,7 +214,7 @@ class Alignment {
 
   const SequenceLanes& x_;
   const SequenceLanes& z_;
-  Doubles unit_;
+  Gaussians gaussians_;
   std::vector<Cell> cells_;  // one row of M, after a column for the empty prefix
   std::array<Cell, kAlignmentRun> factors_;
   std::optional<std::pair<Windows, Windows>> windows_;
@@ -172,8 +231,16 @@ LaneValues align(Comparison comparison, const SequenceLanes& x, const SequenceLa
 
 LaneValues align_series(Comparison comparison, const SequenceLanes& first,
                         const SequenceLanes& second, Wanted wanted, CellCounter& counter) {
-  return wanted == Wanted::slopes ? align<true>(comparison, first, second, counter)
-                                  : align<false>(comparison, first, second, counter);
+  if (wanted == Wanted::slopes) return align<true>(comparison, first, second, counter);
+  if (comparison.size >= 0) return align<false>(comparison, first, second, counter);
+  LaneValues results = align_in_range(comparison.scale, first, second, counter);
+  if (std::ranges::none_of(results, [](double each) { return std::isnan(each); })) return results;
+  // The other lanes keep their results, so that no pair's bits depend on its neighbours.
+  const LaneValues extended = align<false>(comparison, first, second, counter);
+  for (Index lane = 0; lane < Doubles::kSize; ++lane) {
+    if (std::isnan(results[lane])) results[lane] = extended[lane];
+  }
+  return results;
 }
 
 }  // namespace mercer

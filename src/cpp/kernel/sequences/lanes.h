@@ -12,8 +12,6 @@ struct SequenceLanes {
   Index longest = 0;
   Index channels = 1;
   std::vector<Doubles> values;  // of shape (longest, channels)
-
-  const Doubles* point(Index at) const { return values.data() + at * channels; }
 };
 
 using LaneValues = std::array<double, Doubles::kSize>;
