@@ -81,6 +81,23 @@ def test_the_training_rows_explain_all_but_a_constant(kind, classes):
         assert_allclose(found.scores, method_of(model)(NEW), atol=1e-9)
 
 
+@pytest.mark.parametrize(
+    ("kind", "classes"),
+    [(mercer.SVC, 3), (mercer.SVR, 0), (mercer.AutoClassifier, 2), (mercer.AutoRegressor, 0)],
+    ids=["SVC", "SVR", "AutoClassifier", "AutoRegressor"],
+)
+def test_compressed_models(kind, classes):
+    model = mercer.compress(fitted(kind, classes), X, n_centres=6)
+    assert model.n_centres_ == 6
+    for output in outputs_of(model):
+        function = method_of(model, output)
+        found = attributions(model, NEW, X[:5], output=output)
+        assert_allclose(found, shapley_values(function, NEW, X[:5]), atol=1e-9)
+        assert_allclose(gradients(model, NEW, output=output), differences(function, NEW), atol=1e-6)
+    with pytest.raises(TypeError, match="no term for each training row"):
+        influential_rows(model, NEW)
+
+
 @pytest.mark.parametrize("kind", dict.fromkeys(REFUSED), ids=lambda kind: kind.__name__)
 def test_the_others_are_refused(kind):
     model = with_settings(small(kind), {"steps": 1, "max_iter": 100}).fit(X, (Y > 0).astype(int))
