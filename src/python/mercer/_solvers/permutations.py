@@ -148,7 +148,7 @@ def _with_offsets(powers: Powers) -> OffsetPowers:
 
 
 def _exponents(count: int) -> Floats:
-    return float(POWER_STEP) ** np.arange(count)
+    return POWER_STEP ** np.arange(count, dtype=np.float64)
 
 
 def _inverse(values: Floats) -> Floats:
