@@ -225,6 +225,21 @@ def test_entries_are_reported_as_expensive_and_never_rounded(rng):
         assert_array_equal(matrix.to_array(single=True), matrix.to_array())
 
 
+def test_a_matrix_of_sequences_is_stored_for_many_passes_only_if_it_fits(rng):
+    X, rows = rng.normal(size=(10, 4)), np.arange(10)
+
+    def is_stored(kernel, memory):
+        try:
+            kernel._reused_gram(X, 1, rows, memory).backward(np.eye(10))
+        except ValueError:  # a stored matrix has no gradient
+            return True
+        return False
+
+    assert is_stored(GlobalAlignment(sigma=1), 800)
+    assert not is_stored(GlobalAlignment(sigma=1), 799)
+    assert not is_stored(RBF(), 800)
+
+
 def test_a_process_learns_sigma_and_decay(rng):
     cases = [
         (GlobalAlignment(sigma=2), GlobalAlignment(), waves(rng, rng.integers(12, 16, 90))[0]),

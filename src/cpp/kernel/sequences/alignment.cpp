@@ -7,9 +7,7 @@
 //
 // where ω is 1 unless there is a band. The cells of one row may differ by a factor far beyond the
 // range of float64, so `Alignment` gives each cell an exponent of its own. Most pairs do not need
-// that, and `align_in_range` is twice as fast for them.
-#include <optional>
-
+// that, and `align_in_range` is faster for them.
 #include "kernel/sequences/band.h"
 #include "simd/elementary.h"
 
@@ -127,7 +125,7 @@ class Alignment {
   Alignment(Comparison comparison, const SequenceLanes& x, const SequenceLanes& z)
       : x_(x), z_(z), gaussians_(x, z, comparison.scale), cells_(z.longest + 1) {
     cells_[0].exponent = Doubles::zero();
-    if constexpr (kBanded) windows_ = {{{x, comparison.size}, {z, comparison.size}}};
+    if constexpr (kBanded) windows_ = {Windows(x, comparison.size), Windows(z, comparison.size)};
   }
 
   LaneValues run(CellCounter& counter) {
@@ -135,7 +133,7 @@ class Alignment {
     Index end = 0;  // it never falls, so the cells beyond it have never been written
     for (Index row = 0; row < x_.longest; ++row) {
       std::pair<Index, Index> reach = {0, z_.longest};
-      if constexpr (kBanded) reach = windows_->first.reach(row, windows_->second);
+      if constexpr (kBanded) reach = windows_[0].reach(row, windows_[1]);
       end = std::max(end, reach.second);
       advance(row, reach.first, end);
       for (Index lane = 0; lane < Doubles::kSize; ++lane) {
@@ -176,7 +174,7 @@ class Alignment {
     const Doubles rest = power - cell.exponent;
     cell.mantissa = multiply_add(rest, exp2_slope(rest), Doubles::all(1));
     if constexpr (kBanded) {
-      const Doubles weight = windows_->first.weight(row, windows_->second, column);
+      const Doubles weight = windows_[0].weight(row, windows_[1], column);
       const Doubles is_inside = Doubles::zero() < weight;
       cell.mantissa = cell.mantissa * select(is_inside, weight, Doubles::all(1));
       cell.exponent = select(is_inside, cell.exponent, Doubles::all(kNoAlignment));
@@ -217,7 +215,7 @@ class Alignment {
   Gaussians gaussians_;
   std::vector<Cell> cells_;  // one row of M, after a column for the empty prefix
   std::array<Cell, kAlignmentRun> factors_;
-  std::optional<std::pair<Windows, Windows>> windows_;
+  std::vector<Windows> windows_;  // of x and of z, if there is a band
 };
 
 template <bool kSlopes>

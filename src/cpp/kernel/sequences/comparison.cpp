@@ -76,7 +76,7 @@ void fill_lanes(std::span<const PlacedPair> group, Sequence SequencePair::* side
                 SequenceLanes& lanes) {
   std::array<Sequence, Doubles::kSize> sequences;
   for (Index lane = 0; lane < Doubles::kSize; ++lane) {
-    sequences[lane] = group[std::min(lane, std::ssize(group) - 1)].pair.*side;
+    sequences[lane] = group[std::min<Index>(lane, std::ssize(group) - 1)].pair.*side;
     lanes.lengths[lane] = sequences[lane].length;
   }
   lanes.longest = std::ranges::max(lanes.lengths);
@@ -111,7 +111,7 @@ std::vector<double> compare(Comparison comparison, std::span<const SequencePair>
   SequenceLanes first;
   SequenceLanes second;
   for (Index start = 0; start < std::ssize(placed); start += Doubles::kSize) {
-    const Index count = std::min(Doubles::kSize, std::ssize(placed) - start);
+    const Index count = std::min<Index>(Doubles::kSize, std::ssize(placed) - start);
     const auto group = std::span(placed).subspan(start, count);
     fill_lanes(group, &SequencePair::first, -1, first);
     fill_lanes(group, &SequencePair::second, -2, second);

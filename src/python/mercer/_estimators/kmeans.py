@@ -146,7 +146,7 @@ class KernelKMeans(
 
         self._kernel = self._resolve_kernel(Sample(X, merged.rows, merged.weights))
         self._origin = choose_origin(self._kernel, X, merged.rows, near=NEAR)
-        gram = kernel_around(self._kernel, self._origin)._gram(X, threads, merged.rows)
+        gram = kernel_around(self._kernel, self._origin)._reused_gram(X, threads, merged.rows)
         diagonal, best = gram.diagonal(), None
         for start in self._starts(X, merged, gram, diagonal, count):
             means = kmeans.FeatureSpaceMeans(gram, diagonal, merged.weights, start, tol)

@@ -188,7 +188,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         self.X_fit_ = read_only(kept)
 
         with progress_bar(type(self).__name__, self.verbose) as progress:
-            gram = centred._gram(X, thread_count(self.n_jobs), rows)
+            gram = centred._reused_gram(X, thread_count(self.n_jobs), rows, settings.memory / 4)
             problem = Eigenproblem(gram, features, weights[rows], settings)
             found = problem.solve(progress)
         self.n_iter_, self._means = problem.n_iter, np.zeros(X.shape[0])

@@ -44,6 +44,9 @@ from mercer.kernels._blocks import (
 from mercer.kernels._gamma import Sample, with_data_scales
 from mercer.kernels._parameters import Limit, Parameter, check_limit
 
+# An entry between sequences costs thousands of times more to compute than to read.
+_MAX_STORED_BYTES = 200e6
+
 
 class Gradients(NamedTuple):
     """The slopes of Σ W ⊙ k(X, Y) by the logarithm of each entry of theta, by X, and by Y."""
@@ -445,6 +448,12 @@ class Kernel:
             return program.gram(X, threads, rows)
         side = Side.of(X)
         return block_gram(self, side, side, threads).subset(rows, rows)
+
+    def _reused_gram(self, X: Rows, threads: int, rows: Indices, memory: float = np.inf) -> Gram:
+        """Return `_gram` for a solver that makes many passes. It may store up to `memory` bytes."""
+        gram = self._gram(X, threads, rows)
+        is_stored = self._reads_sequences() and 8 * len(rows) ** 2 <= min(memory, _MAX_STORED_BYTES)
+        return Gram.of_array(gram.to_array(), threads) if is_stored else gram
 
     def _between(self, X: Rows, Y: Rows | None, threads: int) -> Gram:
         """Return the matrix k(X, Y), or k(X, X) if Y is None."""
