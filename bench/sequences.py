@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import strkernels
@@ -15,7 +16,7 @@ from bench.table import Table
 from bench.workloads import Split, data_folder
 from mercer import SVC, Gram
 from mercer._engine.threads import thread_count
-from mercer._support.arrays import Floats, MatrixLike
+from mercer._support.arrays import MatrixLike, Values
 from mercer.kernels import GlobalAlignment, Kernel, Subsequence, WeightedDegree
 
 COLUMNS = {
@@ -88,13 +89,14 @@ def compare_strings(count: int, stopwatch: Stopwatch) -> Iterator[Table]:
     weighted_degree = strkernels.WeightedDegreeStringKernel(None, degree=8)
     every_length = Subsequence(length=1) + Subsequence(length=2) + Subsequence(length=3)
     threads = thread_count(None)
-    for peer_kernel, entrants in [
-        (
-            subsequence,
-            {"Subsequence, lengths 1 to 3": every_length, "Subsequence, length 3": Subsequence()},
-        ),
-        (weighted_degree, {"WeightedDegree": 36 * WeightedDegree(degree=8)}),
-    ]:
+    cases: dict[Any, dict[str, Kernel]] = {
+        subsequence: {
+            "Subsequence, lengths 1 to 3": every_length,
+            "Subsequence, length 3": Subsequence(),
+        },
+        weighted_degree: {"WeightedDegree": 36 * WeightedDegree(degree=8)},
+    }
+    for peer_kernel, entrants in cases.items():
         peer_kernel(X[:2], X[:2])  # this loads its OpenMP runtime
         with threadpool_limits(threads, "openmp"):
             theirs, peer = stopwatch(partial(peer_kernel, X, X))
@@ -107,5 +109,5 @@ def compare_strings(count: int, stopwatch: Stopwatch) -> Iterator[Table]:
     yield table
 
 
-def matrix(kernel: Kernel, X: MatrixLike, threads: int) -> Floats:
+def matrix(kernel: Kernel, X: MatrixLike, threads: int) -> Values:
     return Gram(kernel, X, n_jobs=threads).to_array()

@@ -28,11 +28,11 @@ SHAPES = {
 
 def gesture(name: str) -> NDArray[np.float64]:
     """Return an array of shape (time, 2), with 50 to 70 points."""
-    corners = SHAPES[name] + random.normal(0, 0.05, (5, 2))
+    corners = np.array(SHAPES[name]) + random.normal(0, 0.05, (5, 2))
     arrivals = np.cumsum([0, *random.lognormal(0, 0.4, 4)])
     times = np.linspace(0, arrivals[-1], random.integers(50, 71))
     path = np.column_stack([np.interp(times, arrivals, each) for each in corners.T])
-    return path + random.normal(0, 0.03, path.shape)
+    return random.normal(path, 0.03)
 
 
 random = np.random.default_rng(0)
