@@ -20,7 +20,7 @@ from mercer.kernels._base import ProgramKernel
 _SQUARED_DISTANCE = ProgramKernel([Leaf("squared_l2", "power")])
 
 # A runtime's sine of half a turn is not exactly NumPy's, so equal rows may be this far apart.
-_SAME_ROW = 1e-14
+_SAME_ROW = 1e-12
 
 
 def encoded_rows(encoder: TableEncoder, table: Table) -> Tensor:

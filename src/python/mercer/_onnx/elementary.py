@@ -28,6 +28,11 @@ def log1p(u: Tensor) -> Tensor:
     return total.log() + (u.at_most(LARGEST) - (total - 1)) / total
 
 
+def cosine(angle: Tensor) -> Tensor:
+    """Only recent releases of ONNX Runtime have Cos in float64."""
+    return (angle + math.pi / 2).op("Sin")
+
+
 def arcsin(sine: Tensor) -> Tensor:
     """Return an angle of up to π / 4. One Newton step doubles the digits of float32."""
     rough = sine.astype(np.float32).op("Asin").astype(np.float64)

@@ -13,7 +13,7 @@ from mercer._estimators.features.monomial_form import ExactFeatures
 from mercer._estimators.features.nystroem import Nystroem
 from mercer._estimators.features.polynomial import ExplicitFeatures, PolynomialCountSketch
 from mercer._estimators.features.spectra import Unwarped
-from mercer._onnx.elementary import grouped_sums, with_column
+from mercer._onnx.elementary import cosine, grouped_sums, with_column
 from mercer._onnx.graph import Tensor, hstack
 from mercer._onnx.programs import centres_of, kernel_values
 from mercer._onnx.spaces import after, coordinates
@@ -94,7 +94,7 @@ def _sketch(sketch: PolynomialCountSketch, X: Tensor) -> Tensor:
 def _waves(X: Tensor, frequencies: Values, phases: Values, variance: float, width: int) -> Tensor:
     angles = X.dots(frequencies) + phases
     sines = [angles.columns(0, width - len(phases)).op("Sin")] if width > len(phases) else []
-    return hstack([angles.op("Cos"), *sines]) * math.sqrt(2 * variance / width)
+    return hstack([cosine(angles), *sines]) * math.sqrt(2 * variance / width)
 
 
 def _fourier(features: RandomFourierFeatures, X: Tensor) -> Tensor:

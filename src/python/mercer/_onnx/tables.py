@@ -15,7 +15,7 @@ from mercer._onnx.columns import (
     select,
 )
 from mercer._onnx.control import refuse
-from mercer._onnx.elementary import LARGEST, last_at_most, log1p
+from mercer._onnx.elementary import LARGEST, cosine, last_at_most, log1p
 from mercer._onnx.graph import TEXT, ExportError, Tensor, hstack
 from mercer._support.arrays import Floats, Indices, as_dense
 from mercer._tables.categories import Categories
@@ -85,7 +85,7 @@ def _waves(calendar: Calendar, seconds: Tensor) -> Tensor:
     for period in (PERIODS[name] for name in calendar.cycles):
         rest = clock.op("Mod", clock.like(period), fmod=1)
         angles = (rest < 0).choose(rest + period, rest) * (math.tau / period)
-        waves += [angles.op("Sin"), angles.op("Cos")]
+        waves += [angles.op("Sin"), cosine(angles)]
     return seconds.op("IsNaN").choose(0, hstack(waves))
 
 
