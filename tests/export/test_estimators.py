@@ -123,6 +123,14 @@ def test_labels_keep_their_type():
         check_export(m.SVC().fit(X, np.take(labels, TARGETS["two"])), ROWS)
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
+def test_equally_far_neighbours(rng, kernel):
+    """Each distance is exact, so the first of the tied rows must win on any processor."""
+    rows = rng.integers(4, size=(200, 5)) / 4
+    model = m.KernelNeighborsRegressor(kernel=kernel).fit(rows[:100], rng.normal(size=100))
+    check_export(model, rows)
+
+
 def test_weighted_neighbours(rng):
     weights = rng.choice([0, 0.3, 1, 2.5], len(X))
     for kernel in (k.RBF(), k.RBF() + k.Linear()):

@@ -36,6 +36,14 @@ _TERMS: dict[str, tuple[Callable[[Tensor, Tensor], Tensor], int]] = {
 }
 
 
+def _sum_of_terms(metric: str, X: Tensor, Z: Tensor, weights: Floats) -> Tensor:
+    def direct(rows: Tensor) -> Tensor:
+        terms = _TERMS[metric][0](rows.unsqueeze(2), Z.T)
+        return rows.like(weights[None]).op("MatMul", terms).op("Squeeze", [1])
+
+    return direct(X) if X.width <= _FEW_FEATURES else by_rows(direct, X, least_rows=1)
+
+
 @dataclass
 class Pairs:
     """Each row of X with each centre, or with each of those at `places`.
@@ -85,20 +93,27 @@ class Pairs:
 
     def _distance(self, metric: str, space: Space, X: Tensor) -> Tensor:
         """X has gone through the space's transforms."""
-        term, power = _TERMS[metric]
         if self.centres.stays_sparse(space):
             return self._sparse_distance(metric, space, X)
-        Z, weights = self.centres.tensor(space), np.power(space.scales or [1.0] * X.width, power)
+        Z = self.centres.tensor(space)
+        weights = np.power(space.scales or [1.0] * X.width, _TERMS[metric][1])
         if metric == "squared_l2" and X.width > _FEW_FEATURES:
             return self._expanded(space, X, Z, weights)
+        return _sum_of_terms(metric, X, self._chosen(Z), weights)
 
-        lines = self._chosen(Z).T
+    def as_rounded(self, metric: str, space: Space) -> Tensor:
+        """Return a plain distance by the engine's operations, in the engine's order.
 
-        def direct(rows: Tensor) -> Tensor:
-            terms = term(rows.unsqueeze(2), lines)
-            return rows.like(weights[None]).op("MatMul", terms).op("Squeeze", [1])
-
-        return direct(X) if X.width <= _FEW_FEATURES else by_rows(direct, X, least_rows=1)
+        On data with few digits, many neighbours are equally far, and rounding alone ranks them.
+        """
+        if metric not in ("squared_l2", "l1") or self.centres.stays_sparse(space):
+            return METRICS[metric](self, space)
+        centre = self.centres.centre(space)
+        x, z = coordinates(space, self.X, centre), self._coordinates(space, centre)
+        if metric == "l1":
+            return _sum_of_terms(metric, x, z, np.ones(x.width))
+        rows, columns = (each.unsqueeze(1).op("MatMul", each.unsqueeze(2)) for each in (x, z))
+        return (rows.take(0, 2) + columns.take(0, 2).T - 2 * x.dots(z)).at_least(0)
 
     def _expanded(self, space: Space, X: Tensor, Z: Tensor, weights: Floats) -> Tensor:
         centre, scales = self.centres.centre(space), space.scales or 1

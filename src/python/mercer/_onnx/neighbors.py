@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from mercer._engine.program import leaves_of
 from mercer._estimators.neighbors import KernelNeighborsClassifier, KernelNeighborsRegressor
 from mercer._onnx.graph import ExportError, Tensor
 from mercer._onnx.links import Answers, flattened
+from mercer._onnx.metrics import Pairs
 from mercer._onnx.programs import centres_of, kernel_values, self_values, squared_distances
 from mercer._solvers.kmeans import ROUNDING
 from mercer._support.arrays import take_rows
@@ -39,8 +41,11 @@ def _vote(
         index.metric or index.kernel,
     )
     centres = centres_of(X.graph, kernel, take_rows(model._X, index.rows))
-    scores = kernel_values(kernel, X, centres)
-    scores = scores if index.metric else index._offsets - 2 * scores
+    if index.metric:
+        [leaf] = leaves_of(kernel._steps())
+        scores = Pairs(X, centres).as_rounded(leaf.metric, leaf.space) * leaf.gamma
+    else:
+        scores = index._offsets - 2 * kernel_values(kernel, X, centres)
     scores, near = X.graph.node("TopK", scores, [min(count, centres.count)], outputs=2, largest=0)
     rows = near.like(index.rows).take(near)
     weights = X.like(model._weights).take(rows)
