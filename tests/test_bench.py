@@ -9,6 +9,7 @@ import pytest
 from bench import (
     against_numpy,
     auto,
+    export,
     family,
     hypotheses,
     molecules,
@@ -188,3 +189,9 @@ def test_the_cache_saves_entries_and_changes_nothing():
     assert no_hits == 0 < hits
     assert cached + hits == uncached
     assert objective == same_objective
+
+
+def test_the_export_is_compared_with_each_kind_of_model():
+    results = export._agreement(0, 60)
+    assert len(results) > 5
+    assert all(each.error < 1e-6 and not each.labels for each in results)

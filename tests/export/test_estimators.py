@@ -131,6 +131,27 @@ def test_equally_far_neighbours(rng, kernel):
     check_export(model, rows)
 
 
+def test_neighbours_in_clusters_far_apart(rng):
+    rows = rng.normal(size=(200, 5)) + 1e8 * rng.choice([-1, 0, 1], (200, 1))
+    model = m.KernelNeighborsRegressor(weights="distance", kernel="linear")
+    check_export(model.fit(rows[:100], rng.normal(size=100)), rows)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("SVC", "OneClassSVM", "KernelQuantileRegressor", "KernelLogisticRegression"),
+        *("SVR-offset", "GPClassifier", "AutoRegressor", "command-classes", "command-auto"),
+        *("Pipeline-table", "Pipeline-columns"),
+    ],
+)
+def test_compressed_models(name):
+    rows = FORMS[CASES[name][1]](X)
+    compressed = m.compress(saved_models.fitted(name), rows, n_centres=4)
+    assert compressed.n_centres_ == 4
+    check_export(compressed, rows)
+
+
 def test_weighted_neighbours(rng):
     weights = rng.choice([0, 0.3, 1, 2.5], len(X))
     for kernel in (k.RBF(), k.RBF() + k.Linear()):

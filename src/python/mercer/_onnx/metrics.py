@@ -25,6 +25,9 @@ _SAFE_SIZE = 1e3
 # A pair is close if its squared distance is below this share of ‖z‖². The others keep 12 digits.
 _CLOSE = 1e-4
 
+# The engine's own share is this times 4 + √features. See `threshold` in src/cpp/gram/metrics.cpp.
+_ENGINE_CLOSE = 2.0**-53 * (1 / 4e-13 + 4)
+
 # With so few features, it is quicker to take all differences than to look for close pairs.
 _FEW_FEATURES = 3
 
@@ -95,11 +98,10 @@ class Pairs:
         """X has gone through the space's transforms."""
         if self.centres.stays_sparse(space):
             return self._sparse_distance(metric, space, X)
-        Z = self.centres.tensor(space)
-        weights = np.power(space.scales or [1.0] * X.width, _TERMS[metric][1])
         if metric == "squared_l2" and X.width > _FEW_FEATURES:
-            return self._expanded(space, X, Z, weights)
-        return _sum_of_terms(metric, X, self._chosen(Z), weights)
+            return self._expanded(space, X)
+        weights = np.power(space.scales or [1.0] * X.width, _TERMS[metric][1])
+        return _sum_of_terms(metric, X, self._chosen(self.centres.tensor(space)), weights)
 
     def as_rounded(self, metric: str, space: Space) -> Tensor:
         """Return a plain distance by the engine's operations, in the engine's order.
@@ -112,25 +114,31 @@ class Pairs:
         x, z = coordinates(space, self.X, centre), self._coordinates(space, centre)
         if metric == "l1":
             return _sum_of_terms(metric, x, z, np.ones(x.width))
-        rows, columns = (each.unsqueeze(1).op("MatMul", each.unsqueeze(2)) for each in (x, z))
-        return (rows.take(0, 2) + columns.take(0, 2).T - 2 * x.dots(z)).at_least(0)
+        rows, columns = (v.unsqueeze(1).op("MatMul", v.unsqueeze(2)).take(0, 2) for v in (x, z))
+        squares = (rows + columns.T - 2 * x.dots(z)).at_least(0)
+        limits = rows.at_most(columns.T) * (_ENGINE_CLOSE * (4 + math.sqrt(x.width)))
+        return self._repaired(space, after(space.transforms, self.X), squares, limits)
 
-    def _expanded(self, space: Space, X: Tensor, Z: Tensor, weights: Floats) -> Tensor:
-        centre, scales = self.centres.centre(space), space.scales or 1
-        x, z = ((each - centre) * scales for each in (X, Z))
+    def _expanded(self, space: Space, X: Tensor) -> Tensor:
+        centre = self.centres.centre(space)
+        x, z = (X - centre) * (space.scales or 1), self._coordinates(space, centre)
         sizes = (z * z).sum()
         right = hstack([with_column(-2 * z, 1), sizes])
         squares = with_column(hstack([x, (x * x).sum()]), 1).dots(self._chosen(right))
         if self._is_smooth(space):
             return squares
+        return self._repaired(space, X, squares, self._chosen(sizes * _CLOSE).T)
 
-        Z = self._chosen(Z)
+    def _repaired(self, space: Space, X: Tensor, squares: Tensor, limits: Tensor) -> Tensor:
+        """Compute again, from differences, each squared distance that is below its limit."""
+        Z = self._chosen(self.centres.tensor(space))
 
         def direct(pairs: Tensor) -> Tensor:
-            return (X.take(pairs.take(0, 1)) - Z.take(pairs.take(1, 1))) ** 2 @ weights[:, None]
+            gaps = (X.take(pairs.take(0, 1)) - Z.take(pairs.take(1, 1))) * (space.scales or 1)
+            return gaps**2 @ np.ones((X.width, 1))
 
         # NonZero is slow, so it reads only the rows that have a close pair.
-        margins = squares - self._chosen(sizes * _CLOSE).T
+        margins = squares - limits
         rows = (margins.op("ReduceMin", [1], keepdims=0) < 0).argwhere().take(0, 1)
         found = (margins.take(rows) < 0).argwhere()
         pairs = hstack([rows.take(found.take([0], 1)), found.take([1], 1)])
