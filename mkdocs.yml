@@ -32,6 +32,7 @@ nav:
       - docs/molecules.md
       - docs/learning.md
       - docs/explaining.md
+      - docs/onnx.md
       - docs/hypothesis-tests.md
       - docs/dask.md
       - docs/command.md
