@@ -18,7 +18,7 @@ from mercer import kernels
 
 _FEATURES, _TOLERANCE = 20, 1e-6
 _SMALL = {"random_state": 0, "n_components": 20, "n_clusters": 3, "Cs": [1], "gammas": 1}
-_METHODS = {
+METHODS = {
     "label": "predict",
     "prediction": "predict",
     "probabilities": "predict_proba",
@@ -60,7 +60,7 @@ def _session(model: Any, threads: int, outputs: str | None = None) -> Any:
 def _time(name: str, rows: int, stopwatch: Stopwatch) -> tuple[Any, ...]:
     model, size, output = _TIMED[name]
     model = clone(model).set_params(n_jobs=1).fit(*_data(model, size, _FEATURES, 0))
-    session, method = _session(model, 1, output), getattr(model, _METHODS[output])
+    session, method = _session(model, 1, output), getattr(model, METHODS[output])
     X = _data(model, rows, _FEATURES, 1)[0]
     found, exported = stopwatch(lambda: session.run(None, {"X": X})[0])
     expected, own = stopwatch(lambda: method(X))
@@ -122,7 +122,7 @@ def _agreement(offset: float, step: int) -> list[_Agreement]:
             continue
         session, error, rounding, labels = _session(model, 1), 0.0, 0.0, 0
         for output, found in zip(session.get_outputs(), session.run(None, {"X": new}), strict=True):
-            if (method := getattr(model, _METHODS.get(output.name, "none"), None)) is None:
+            if (method := getattr(model, METHODS.get(output.name, "none"), None)) is None:
                 continue
             if output.name == "label":
                 labels = int((found != method(new)).sum())

@@ -9,16 +9,7 @@ from sklearn.base import is_regressor
 from sklearn.pipeline import Pipeline
 
 import mercer
-
-METHODS = {
-    "label": "predict",
-    "prediction": "predict",
-    "probabilities": "predict_proba",
-    "decision": "decision_function",
-    "interval": "predict_interval",
-    "features": "transform",
-    "distances": "transform",
-}
+from bench.export import METHODS
 
 
 def session_of(exported):

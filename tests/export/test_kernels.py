@@ -95,6 +95,13 @@ def test_strings_and_series_are_refused(kernel):
             mercer.to_onnx(model.fit(rows, [0, 0, 1, 1]))
 
 
+def test_a_fingerprint_takes_a_byte_for_each_bit(rng):
+    rows = rng.uniform(size=(50, 1024)) < 0.1
+    model = similarities(k.Tanimoto(), rows)
+    check_export(model, rows.astype(np.float64), 1e-15)
+    assert mercer.to_onnx(model).ByteSize() < 1.1 * rows.size
+
+
 def test_every_kind_of_kernel_is_tried():
     tried = {type(part) for kernel in KERNELS for part in kernel._walk()}
     refused = {type(each) for each in LEAVES if each not in OF_VECTORS}

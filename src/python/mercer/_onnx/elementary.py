@@ -69,7 +69,7 @@ def last_at_most(x: Tensor, knots: Sequence[Floats]) -> Tensor:
     starts, joined = np.cumsum(counts) - counts, x.like(np.concatenate(knots))
     places: Tensor = x.graph.constant(starts)
     while True:
-        halves = counts // 2
+        halves: Indices = counts // 2
         places += (~(joined.take(places + halves) > x)).astype(np.int64) * halves
         if (counts := counts - halves).max() == 1:
             return places

@@ -57,9 +57,12 @@ def coordinates(space: Space, X: Tensor, centre: Floats | float = 0.0) -> Tensor
 
 
 def matrix(graph: Graph, X: Rows) -> Tensor:
-    """Return rows as a float64 constant. The file keeps them float32 or sparse if they are."""
+    """Return rows as a float64 constant. The file holds them in a smaller form if it is exact."""
     if not is_sparse(X):
-        return graph.constant(X).astype(np.float64)
+        with np.errstate(invalid="ignore", over="ignore", under="ignore"):
+            forms = (X.astype(each, copy=False) for each in (np.uint8, np.float32))
+            stored = next((each for each in forms if np.array_equal(each, X)), X)
+        return graph.constant(stored).astype(np.float64)
     if 2 * X.nnz >= (size := math.prod(X.shape)) or not X.nnz:
         return matrix(graph, X.toarray())
     entries, zero = coo_array(X), graph.constant([0.0])
