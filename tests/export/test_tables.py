@@ -139,7 +139,8 @@ def test_scaled_targets(y):
 
 def test_every_step_of_a_model_file_has_a_rule():
     known = {*steps.STEPS, *estimators.ESTIMATORS, TransformedTargetRegressor}
-    assert {each.kind for each in STEPS if hasattr(each.kind, "fit")} <= known
+    for kind in (each.kind for each in STEPS if hasattr(each.kind, "fit")):
+        assert issubclass(kind, tuple(known)), kind
 
 
 @pytest.mark.parametrize(
