@@ -72,7 +72,7 @@ def test_the_training_rows_explain_all_but_a_constant(kind, classes):
         with pytest.raises(TypeError, match="no term for each training row"):
             influential_rows(model, NEW)
         return
-    found = influential_rows(model, NEW, X, count=len(X), target="b" if classes else None)
+    found = influential_rows(model, NEW, count=len(X), target="b" if classes else None)
     assert_allclose(found.rest, found.rest[0], atol=1e-6)
     assert np.ptp(found.scores) > 1e-3
     assert (np.diff(np.abs(found.contributions)) <= 0).all()

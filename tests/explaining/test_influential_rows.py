@@ -1,6 +1,7 @@
 """A training row's contribution is its coefficient times its kernel value."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.compose import TransformedTargetRegressor
@@ -56,21 +57,45 @@ def test_a_row_speaks_for_its_own_class():
         influential_rows(model, NEW, target="a")
 
 
-def test_a_model_that_merges_its_rows_finds_them_again():
-    rows, y = np.vstack([X, X[:9]]), np.append(Y, Y[:9])
+def test_a_model_that_merges_its_rows_tells_equal_rows_apart():
+    rows, y = np.vstack([X[:9], X[:9], X]), np.concatenate([Y[:9], Y[:9], Y])
+    y[20] += 9
     model = m.MKLRegressor().fit(rows, y)
-    found, svm = influential_rows(model, NEW, rows, count=1), model.estimator_
+    found, svm = influential_rows(model, NEW, count=len(y)), model.estimator_
     terms = model.kernel_(NEW, svm.support_vectors_) * svm.dual_coef_
     assert_array_equal(rows[found.rows[:, 0]], svm.support_vectors_[np.abs(terms).argmax(axis=1)])
-    with pytest.raises(ValueError, match="Pass them as training"):
+    assert found.contributions[0][found.rows[0] == 20] > 0
+    del model._positions
+    with pytest.raises(ValueError, match="Fit it again"):
         influential_rows(model, NEW)
-    with pytest.raises(ValueError, match="training lacks"):
-        influential_rows(model, NEW, rows[:20])
+
+
+def test_a_sum_of_string_kernels():
+    words = ["abcab", "bbca", "ccab", "abab", "cbcb", "aacc"]
+    model = m.MKLRegressor([m.kernels.Spectrum(length=n) for n in (1, 2)]).fit(words, Y[:6])
+    svm, terms = model.estimator_, np.zeros((1, 6))
+    places = [words.index(each) for each in svm.support_vectors_]
+    terms[:, places] = model.kernel_(["abc"], words)[:, places] * svm.dual_coef_
+    check(influential_rows(model, ["abc"], count=3), terms)
+
+
+def test_an_auto_model_tells_rows_apart_that_differ_only_in_a_rare_category(tmp_path):
+    random = np.random.default_rng(0)
+    codes, sizes = random.integers(0, 100, 300), random.integers(0, 3, 300)
+    frame = pd.DataFrame({"zip": [f"z{code}" for code in codes], "size": sizes})
+    model = m.AutoRegressor(random_state=0).fit(frame, codes % 7 + 3 * sizes + random.random(300))
+    assert "target" in model.encoder_._roles
+    found = influential_rows(model, frame[:4], count=300)
+    assert_array_equal(np.sort(found.rows), np.tile(np.arange(300), (4, 1)))
+    m.save(model, tmp_path / "m")
+    assert_array_equal(
+        influential_rows(m.load(tmp_path / "m"), frame[:4], count=300).rows, found.rows
+    )
 
 
 def test_an_auto_model_names_the_row_that_pulls_a_prediction():
     frame, y = table(60)
     y[7] += 12
-    found = influential_rows(m.AutoRegressor(random_state=0).fit(frame, y), frame[7:8], frame)
+    found = influential_rows(m.AutoRegressor(random_state=0).fit(frame, y), frame[7:8])
     assert found.rows[0, 0] == 7
     assert found.contributions[0, 0] > 0

@@ -28,7 +28,9 @@ from mercer._estimators.fields import (
     Fields,
     Figures,
     FittedKernel,
+    Integers,
     Part,
+    Sometimes,
 )
 from mercer._estimators.links import Link
 from mercer._estimators.svm.classifiers import SVC
@@ -132,6 +134,7 @@ class _MultipleKernels(RowEstimator):
             else:
                 warn_of_convergence(f"The weights were still changing after {max_iter=} fits.")
         self.estimator_ = svm.set_params(warm_start=False)
+        self._positions = rows[svm.support_]  # of the support vectors, among the caller's rows
         return self
 
     def _resolve_kernels(self, sample: Sample) -> list[Kernel]:
@@ -206,6 +209,7 @@ def _saved_fields(svm: type) -> Fields:
         "weights_": Figures("kernels"),
         "objective_": NUMBER,
         "n_iter_": Count(),
+        "positions": Sometimes(Integers("centres")),
     }
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from mercer._engine.program import Leaf
+from mercer._estimators.compressed import CompressedModel
 from mercer._estimators.dual_model import DualModel
 from mercer._estimators.expansion import Expansion
 from mercer._estimators.links import Labels, Targets
@@ -16,10 +16,8 @@ from mercer._estimators.svm.one_vs_one import Votes
 from mercer._model import Model, model_of
 from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, batches
 from mercer._support.parameters import check_integer
-from mercer._tables.auto.base import AutoModel
 from mercer._tables.auto.predictor import Predictor
 from mercer.inspect._link_slopes import functions_behind, pair_signs
-from mercer.kernels._base import ProgramKernel
 
 
 class InfluentialRows(NamedTuple):
@@ -28,7 +26,8 @@ class InfluentialRows(NamedTuple):
     Attributes
     ----------
     rows : ndarray of int of shape (n_rows, count)
-        The positions of the training rows that weigh most in each row's score, heaviest first.
+        The training rows that weigh most in each row's score, heaviest first. Each is a position
+        among the rows that `fit` was given.
     contributions : ndarray of shape (n_rows, count)
         What each of those adds to the score.
     rest : ndarray of shape (n_rows,)
@@ -49,7 +48,6 @@ class InfluentialRows(NamedTuple):
 def influential_rows(
     model: Any,
     X: MatrixLike,
-    training: MatrixLike | None = None,
     *,
     count: int = 10,
     target: Any = None,
@@ -66,9 +64,6 @@ def influential_rows(
         has no term for each training row.
     X : array-like, sparse matrix, data frame or list
         The rows to explain, as `predict` takes them.
-    training : array-like, sparse matrix or data frame, default=None
-        The rows that the model was fitted on. Only the Auto and MKL models need them, because they
-        do not keep their rows' order.
     count : int, default=10
         The most training rows to return for each row.
     target : label, float or int, default=None
@@ -82,7 +77,7 @@ def influential_rows(
         The training rows' positions and contributions.
     """
     parts, count = model_of(model), check_integer("count", count, at_least=1)
-    function, numbers = _terms_and_numbers(parts, training)
+    function, numbers = _terms_and_numbers(parts)
     rows, found = parts.rows(X), []
     for _, batch in batches(rows, 4 * len(numbers)):
         values = parts.function(batch, parts.threads)
@@ -130,45 +125,40 @@ def _score(parts: Model, values: Floats, target: Any) -> tuple[Floats, Floats, N
     return factors, np.einsum("ij,ij->i", factors, values), names[places]
 
 
-def _terms_and_numbers(parts: Model, training: MatrixLike | None) -> tuple[Any, Indices]:
+def _terms_and_numbers(parts: Model) -> tuple[Any, Indices]:
     """Return a function whose centres are training rows, and those rows' positions."""
     estimator, function = parts.estimator, parts.function
     if isinstance(estimator, DualModel):  # Its own function may be in the primal form.
         coef = estimator.dual_coef_.reshape(len(estimator.dual_coef_), -1)
         numbers, zeros = np.arange(len(coef)), np.zeros(coef.shape[1])
         return Expansion(estimator._kernel, estimator.X_fit_, numbers, coef, zeros), numbers
-    if isinstance(function, Predictor) and isinstance(estimator, AutoModel):
-        # A training row's target means came from other rows, so they differ from a query's.
-        same = np.flatnonzero(
-            np.append(estimator.encoder_._roles, "")[: function.X.shape[1]] != "target"
-        )
-        return function, _positions(function.X[:, same], parts, training, same)
-    if not isinstance(function, Expansion) or hasattr(estimator, "n_centres_"):
+    if isinstance(function, Predictor):
+        return function, _positions(estimator, len(function.X))
+    if isinstance(estimator, CompressedModel):
         raise TypeError(
-            f"This {type(estimator).__name__} has no term for each training row, as an exact model "
-            "has. Use attributions, or explain the exact model."
+            "A compressed model has no term for each training row, because its centres are not "
+            "training rows. Explain the original model, or use attributions."
+        )
+    if not isinstance(function, Expansion):
+        raise TypeError(
+            f"This {type(estimator).__name__} has no term for each training row, because it "
+            "predicts from features or from nearest neighbours. Use attributions."
         )
     numbers = function.indices
     if isinstance(estimator, MKLClassifier | MKLRegressor):  # Its SVM was given merged rows.
-        numbers = _positions(function.centres, parts, training, slice(None))
+        numbers = _positions(estimator, len(numbers))
     if isinstance(estimator, SupportVectorMachine):  # It may have centred its kernel.
         fitted = function.centres, function.indices, function.coef, function.intercept
         function = Expansion(estimator._kernel, *fitted, function.groups)
     return function, numbers
 
 
-def _positions(
-    centres: Rows, parts: Model, training: MatrixLike | None, columns: Indices | slice
-) -> Indices:
-    """Return the first training row that equals each centre."""
-    if training is None:
-        raise ValueError("This model does not keep its rows' order. Pass them as training.")
-    distance = ProgramKernel([Leaf("l1", "power")])
-    gram = distance._between(parts.rows(training)[:, columns], centres, parts.threads)
-    distances, rows = gram.nearest(np.zeros(gram.shape[0]), 1, 1)
-    if (missing := np.count_nonzero(distances > 1e-5 * abs(centres).max())) > 0:
-        raise ValueError(f"training lacks {missing:,} of the rows that the model was fitted on.")
-    return rows[:, 0]
+def _positions(estimator: Any, centres: int) -> Indices:
+    """Return the training row of each centre, for a model that reorders its rows."""
+    positions = getattr(estimator, "_positions", ())
+    if len(positions) < centres:
+        raise ValueError("This model was saved without its training rows' positions. Fit it again.")
+    return np.asarray(positions[:centres], np.int64)
 
 
 def _of_expansion(function: Expansion, X: Rows, factors: Floats, threads: int) -> Floats:

@@ -52,6 +52,7 @@ class AutoModel(RowEstimator):
         "loss_": fields.NUMBER,
         "constant_loss": fields.NUMBER,
         "predictor": fields.Apart(PREDICTOR, features="encoded", scores="scores"),
+        "positions": fields.Sometimes(fields.Integers("fitted rows")),
         "copies": fields.Maybe(fields.Record(Copies, _COPIES)),
         "importances": fields.CACHE,
     }
@@ -94,6 +95,8 @@ class AutoModel(RowEstimator):
     def _check_saved(state: State, sizes: Sizes) -> None:
         width = max(state["encoder_"]._width, 1)
         require(sizes["encoded"] == width, "the encoder does not match the rows")
+        centres = len(state["predictor"]["X"])
+        require(sizes.get("fitted rows", centres) >= centres, "some centres have no position")
         require(sizes.get("copies", 1) > 0, "its list of copies is empty")
 
     def _deadline(self) -> float:
@@ -131,7 +134,8 @@ class AutoModel(RowEstimator):
             weights = merged
         self._importances: Derived[Floats] = Derived()
 
-        order = random.permutation(np.flatnonzero(weights))
+        # The predictor's centres are the first of these rows.
+        self._positions = order = random.permutation(np.flatnonzero(weights))
         sources: Indices = encoder._sources if encoder._width else np.zeros(1, np.int64)
         problem = Problem.of(encoded[order], y[order], classes, weights[order], sources)
         return problem, random.randint(2**31), threads
