@@ -96,10 +96,25 @@ def test_a_libsvm_model_takes_features_that_it_has_not_seen(cli, rng, tmp_path):
 def test_sampled_values_follow_the_seed(cli, rng):
     pd.DataFrame(rng.normal(size=(12, 13))).add_prefix("c").to_csv("wide.csv", index=False)
     cli("fit wide.csv -o m --kernel poly")
-    first, again, other = (cli(f"explain m wide.csv --seed {seed}") for seed in (1, 1, 2))
+    first, again, other = (cli.run(f"explain m wide.csv --seed {x}").out for x in (1, 1, 2))
+    assert "estimates from sampled permutations" in cli.warning("explain m wide.csv")
     assert first == again != other
     assert_allclose(*(parts(pd.read_csv(io.StringIO(x))).sum(axis=1) for x in (first, other)))
     assert "standard errors of up to" in cli("explain m wide.csv -o out.csv --permutations 8")
+
+
+def test_a_kept_column_keeps_its_name(cli, people):
+    people.rename(columns={"city": "class"}).to_csv("named.csv", index=False)
+    cli("fit named.csv -o m --target class")
+    table = cli.table("explain m named.csv --keep class --background-rows 2")
+    assert list(table)[:4] == ["row", "class", "explained_class", "decision"]
+    assert_array_equal(table["class"][::3], people.city)
+
+
+def test_a_model_on_strings_has_no_columns(cli, people):
+    people[["city", "label"]].to_csv("words.csv", index=False)
+    cli("fit words.csv -o m --kernel spectrum")
+    assert "m: it reads each row as one string" in cli.error("explain m words.csv")
 
 
 def test_mistakes(cli, people):

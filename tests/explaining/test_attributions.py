@@ -212,6 +212,14 @@ def test_the_result_has_the_columns_of_the_rows_given():
     assert_allclose(found, np.pad(expected[:, ::-1], ((0, 0), (0, 1))), atol=1e-12)
 
 
+@pytest.mark.parametrize("targets", [Y, np.column_stack([Y, X[:, 0]])], ids=["one", "two"])
+def test_the_parts_of_a_logarithmic_target_are_in_its_own_units(targets):
+    inner = make_pipeline(pre.MinMaxScaler(), m.KernelRidge(kernel="rbf"))
+    logarithmic = TransformedTargetRegressor(inner, func=np.log, inverse_func=np.exp)
+    model = make_pipeline(pre.FunctionTransformer(np.sqrt), logarithmic).fit(X, np.exp(targets))
+    check(model, "exact-enumeration")
+
+
 def test_polars_frames_are_mixed_as_they_are():
     frame = pl.DataFrame(X, schema=list("abcd"))
     product = pre.FunctionTransformer(lambda rows: rows.with_columns(pl.col("a") * pl.col("b")))
@@ -220,6 +228,9 @@ def test_polars_frames_are_mixed_as_they_are():
         lambda rows: model.predict(pl.DataFrame(rows, list("abcd"))), X[:2], X[2:5]
     )
     assert_allclose(attributions(model, frame[:2], frame[2:5]), expected, atol=1e-10)
+    whole = frame[:2].with_columns(pl.col("c").cast(int))
+    found = attributions(model, whole, frame[2:5])
+    assert_allclose(found.sum(axis=1) + found.base_value, model.predict(whole))
 
 
 @pytest.mark.parametrize("kind", [m.AutoRegressor, m.AutoClassifier], ids=["numbers", "classes"])
@@ -282,7 +293,7 @@ def test_a_row_that_is_its_own_background_has_no_parts(kernel):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"X": NEW[0]}, "X must have rows and columns"),
+        ({"X": NEW[0]}, "X must have rows and columns.*Pass one row as a table"),
         ({"X": NEW[:0]}, "0 sample"),
         ({"background": BACKGROUND[:, :2]}, "does not take the background.*2 features"),
         ({"background": BACKGROUND * np.nan}, "does not take the background.*NaN"),

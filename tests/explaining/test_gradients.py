@@ -20,6 +20,7 @@ from mercer import kernels as k
 from mercer._solvers.learnt import ensemble
 from mercer._solvers.learnt.local_ridge import Size
 from mercer.inspect import gradients
+from mercer.inspect._curves import _DERIVATIVES
 from saved_models import EVERY_LEAF, NETWORKS, TRANSFORMED, WARP
 
 X, Y = numbers(50, 3)
@@ -60,6 +61,7 @@ MODELS = {
     "monomial process": m.GPRegressor(k.Polynomial(degree=2), noise=0.1, normalize_y=True),
     "inducing process": m.GPRegressor(n_inducing=10, random_state=0),
     "quantiles": m.KernelQuantileRegressor(quantile=[0.55, 0.45, 0.5]),
+    "centred linear term": m.KernelQuantileRegressor(kernel=k.Linear().on([0, 1]) + k.RBF()),
     "landmarks": on_map(m.Nystroem(n_components=10, random_state=0)),
     "polynomial landmarks": on_map(m.Nystroem(kernel="poly", n_components=30, random_state=0)),
     "waves": on_map(m.RandomFourierFeatures(n_components=21, random_state=0)),
@@ -72,6 +74,15 @@ MODELS = {
     "scalers": after(pre.StandardScaler(), pre.MinMaxScaler(), pre.RobustScaler(), "passthrough"),
     "unscaled": after(pre.StandardScaler(with_std=False), pre.MaxAbsScaler()),
     "components": after(PCA(2, whiten=True)),
+    "kernel components": after(m.KernelPCA(3, kernel="rbf")),
+    "polynomial components": after(m.KernelPCA(3, kernel="poly")),
+    "linear components": after(m.KernelPCA(2)),
+    "box-cox": after(pre.PowerTransformer("box-cox", standardize=False)),
+    "yeo-johnson": after(pre.StandardScaler(), pre.PowerTransformer()),
+    "ranks": after(pre.QuantileTransformer(n_quantiles=9)),
+    "normal ranks": after(pre.QuantileTransformer(n_quantiles=9, output_distribution="normal")),
+    **{x: after(pre.StandardScaler(), pre.Normalizer(x)) for x in ("l1", "l2", "max")},
+    **{x.__name__: after(pre.FunctionTransformer(x)) for x in _DERIVATIVES},
     "selection": after(SelectKBest(f_regression, k=2)),
     "map as a step": after(m.Nystroem(n_components=5, random_state=0)),
     "branches": after(
@@ -86,6 +97,19 @@ MODELS = {
 @pytest.mark.parametrize("name", MODELS)
 def test_models(name):
     check(MODELS[name].fit(X, Y))
+
+
+@pytest.mark.parametrize(
+    "bend",
+    [
+        {"func": np.log1p, "inverse_func": np.expm1},
+        {"transformer": pre.PowerTransformer()},
+        {"transformer": pre.QuantileTransformer(n_quantiles=9, output_distribution="normal")},
+    ],
+    ids=["logarithm", "power", "ranks"],
+)
+def test_targets_that_go_through_a_curve(bend):
+    check(TransformedTargetRegressor(after(pre.StandardScaler()), **bend).fit(X, np.exp(Y)))
 
 
 def test_several_targets_are_the_last_axis():
@@ -187,11 +211,12 @@ def test_memory_does_not_grow_with_rows_times_centres():
     ("model", "message"),
     [
         (ridge(k.Custom(lambda A, B: A @ B.T)), "written in Python"),
-        (after(pre.Normalizer()), "derivative of the step Normalizer"),
+        (after(pre.Binarizer()), "derivative of the step Binarizer"),
+        (TransformedTargetRegressor(m.SVR(), func=np.arcsinh, inverse_func=np.sinh), "targets' F"),
         (m.GPRegressor(solver="vecchia", optimizer=None), "nearest neighbours"),
         (ridge("precomputed"), "precomputed kernel has no input columns"),
     ],
-    ids=["custom", "step", "vecchia", "precomputed"],
+    ids=["custom", "step", "targets", "vecchia", "precomputed"],
 )
 def test_refusals(model, message):
     square = X[:20] @ X[:20].T

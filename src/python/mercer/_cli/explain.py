@@ -1,6 +1,7 @@
 """`mercer explain` writes each column's part of each row's prediction."""
 
 import sys
+import warnings
 from argparse import Namespace
 from typing import Any
 
@@ -36,6 +37,12 @@ def run(options: Namespace) -> None:
     if options.proba and not hasattr(model, "predict_proba"):
         raise FileError(options.model, "--proba needs a classifier fitted with --probability.")
     inputs = read_input(model, options)
+    if len(inputs.X.shape) != 2:
+        raise FileError(
+            options.model,
+            "it reads each row as one string, so there are no columns to explain. In Python, "
+            "mercer.inspect.influential_rows shows the training rows behind a prediction.",
+        )
     output, kept = "probability" if options.proba else "auto", kept_columns(inputs.data, options)
     report = {"read": describe_data(inputs.data)}
     try:
@@ -60,13 +67,11 @@ def run(options: Namespace) -> None:
     columns += [
         Column(f"{prefix}_{names[x]}", parts[:, x].ravel()) for x in np.flatnonzero(is_shown)
     ]
+    before: list[Column] = []
     if values.ndim == 3:
-        columns = [
-            *_line_for_each_target(model, output, kept, len(parts), parts.shape[2]),
-            *columns,
-        ]
-    else:
-        columns = [*kept, *columns]
+        row, *kept, target = _line_for_each_target(model, output, kept, len(parts), parts.shape[2])
+        before, columns = [row], [target, *columns]
+    columns = [*_renamed(before, kept), *kept, *_renamed(columns, kept)]
     require_room(options.output, parts[:, 0].size, len(columns))
     if is_typed(options.output):
         warn_if_given(options, ["escape"], "on a format that keeps text as text")
@@ -104,6 +109,8 @@ def _attributions(
         warn_if_given(options, ["permutations"], "on exact values")
     else:
         report["method"] += f", with standard errors of up to {found.standard_errors.max():.2g}"
+        if options.output == "-":  # There is no report then.
+            warnings.warn(f"The parts are estimates from {report['method']}.", stacklevel=2)
     return found
 
 
@@ -140,6 +147,12 @@ def _line_for_each_target(
         labels = [f"{a} against {b}" for at, a in enumerate(labels) for b in labels[at + 1 :]]
     classes = np.array(labels, object)[places]
     return [*columns, Column("class", classes, classes)]
+
+
+def _renamed(columns: list[Column], kept: list[Column]) -> list[Column]:
+    """The data's own target is often named "class" or "target", as a column here may be."""
+    taken = {each.name for each in kept}
+    return [x._replace(name=f"explained_{x.name}") if x.name in taken else x for x in columns]
 
 
 def _ranking(names: list[str], sizes: Floats) -> str:

@@ -39,7 +39,7 @@ class Game:
     ) -> None:
         self._respond, self._count = respond, X.shape[0]
         self.at_rows, self.at_background = respond(X), respond(background)
-        self._table, self._used = join_rows(X, background), None
+        self._table, self._used = _joined(X, background), None
         if is_sparse(self._table):
             self._used = UsedColumns(self._table, always=True)
             self._table = self._used.narrow(self._table)
@@ -90,6 +90,21 @@ class Game:
         columns = nw.from_native(table, eager_only=True).iter_columns()
         taken = {column.name: column[own] for column, own in zip(columns, picks.T, strict=True)}
         return nw.from_dict(taken, backend=nw.get_native_namespace(table)).to_native()
+
+
+def _joined(X: Rows, background: Rows) -> Rows:
+    """Unlike pandas, polars and Arrow do not join whole numbers and fractions by themselves."""
+    if is_frame(X) and not isinstance(X, pd.DataFrame):
+        frames = [nw.from_native(each, eager_only=True) for each in (X, background)]
+        ours, theirs = (each.schema for each in frames)
+        casts = [
+            nw.col(name).cast(nw.Float64)
+            for name, kind in ours.items()
+            if kind != theirs[name] and (kind.is_numeric() or theirs[name].is_numeric())
+        ]
+        if casts:
+            X, background = (each.with_columns(casts).to_native() for each in frames)
+    return join_rows(X, background)
 
 
 def by_enumeration(game: Game, row: int) -> Floats:

@@ -20,6 +20,7 @@ from mercer._estimators.features.monomial_form import ExactFeatures
 from mercer._estimators.features.nystroem import Nystroem
 from mercer._estimators.features.polynomial import ExplicitFeatures, PolynomialCountSketch
 from mercer._estimators.features.spectra import Unwarped
+from mercer._estimators.pca import KernelPCA
 from mercer._support.arrays import Floats, Rows, as_dense, batches, check_rows, is_sparse, take_rows
 from mercer._support.columns import take_columns
 from mercer.kernels import Kernel, Linear
@@ -75,6 +76,16 @@ def map_backward(features: FeatureMap, X: Rows, slopes: Floats, threads: int) ->
     slopes = _waves_backward(plain.rows(X, threads), *waves, slopes, threads)
     parts = (warped.backward(chain, slopes[:, own]) for chain, own in plain._columns.items())
     return np.asarray(sum(parts))
+
+
+def components_backward(pca: KernelPCA, X: Rows, slopes: Floats, threads: int) -> Floats:
+    function, total = pca._expansion(), np.empty(X.shape)
+    # Each component's coefficients add up to 0, so centring a kernel does not change its slopes.
+    kernel = function.kernel if function.kernel._program() else pca._kernel
+    for rows, batch in batches(X, len(function.coef)):
+        weights = linalg.matmul(function.coef, slopes[rows].T, threads)
+        total[rows] = kernel_backward(kernel, function.centres, batch, weights, threads)
+    return total
 
 
 def _waves_backward(

@@ -111,7 +111,7 @@ def _moments_backward(moments: Moments, X: Rows, slopes: Floats, threads: int) -
             if not isinstance(posterior, ExactPosterior):
                 raise ValueError(
                     f'With solver="{process.solver_}", a probability depends on the row\'s nearest '
-                    'neighbours, and has no gradient. Set output to "decision".'
+                    "neighbours, and has no gradient. Explain the decision values instead."
                 )
             whitened = posterior.factor.solve(np.array(cross, np.float64), threads)
             weights -= 2 * own * posterior.factor.solve(whitened, threads, transposed=True)

@@ -8,6 +8,8 @@ from scipy import sparse
 from mercer._estimators.links import Quantiles, Softmax, Targets
 from mercer._estimators.svm.one_vs_one import Votes
 from mercer._support.arrays import Floats, Indices
+from mercer.inspect._bent_targets import BentTargets
+from mercer.inspect._curves import inverse_slopes
 from mercer.inspect._response import PROBABILITY, Response
 
 # The arguments of the probabilities are of order 1, so this step leaves about nine digits.
@@ -18,7 +20,7 @@ def link_slopes(response: Response, values: Floats) -> Iterator[Floats]:
     """Yield the slopes of each of the output's columns in turn, in the shape of `values`."""
     link, outputs = response.parts.link, np.arange(values.shape[1])
     if isinstance(link, Targets):
-        factors = link.scale * (link.columns(values) > link.floor)
+        factors = _target_slopes(link, values)
         for at, chosen in enumerate(functions_behind(link, values).T):
             yield factors[:, [at]] * (outputs == chosen[:, None])
     elif response.scale is not None:
@@ -39,8 +41,17 @@ def link_slopes(response: Response, values: Floats) -> Iterator[Floats]:
             yield signs[[at]].toarray() / (3 * (np.abs(margin[:, None]) + 1) ** 2)
 
 
+def _target_slopes(link: Targets, values: Floats) -> Floats:
+    if isinstance(link, BentTargets):
+        outer = inverse_slopes(link.transformer, link.inner.columns(values))
+        return outer * _target_slopes(link.inner, values)
+    return link.scale * (link.columns(values) > link.floor)
+
+
 def functions_behind(link: Targets, values: Floats) -> Indices:
     """Return the output of the function that gives each row's each target."""
+    if isinstance(link, BentTargets):
+        return functions_behind(link.inner, values)
     if isinstance(link, Quantiles):
         return np.argsort(values, axis=1)[:, link.quantiles.argsort().argsort()]
     return np.broadcast_to(np.arange(values.shape[1]), values.shape)

@@ -1,6 +1,7 @@
 """The output of a model that is explained, as a function of the rows that its kernel reads."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +11,12 @@ from mercer._estimators.gp.latent import LatentClassifier
 from mercer._estimators.links import Labels, Link, Quantiles, Targets
 from mercer._estimators.svm.imported import widened
 from mercer._estimators.svm.one_vs_one import Votes
-from mercer._model import model_of
 from mercer._solvers.gp.chances import log_chances
 from mercer._support.arrays import Floats, MatrixLike, Rows, check_rows
 from mercer._support.parameters import check_choice
 from mercer._tables.auto.base import AutoModel, narrowed_rows
 from mercer._tables.auto.models import AutoClassifier
+from mercer.inspect._bent_targets import BentTargets, parts_of
 
 PREDICTION, DECISION, PROBABILITY = "prediction", "decision", "probability"
 _METHODS = {PREDICTION: "predict", DECISION: "decision_function", PROBABILITY: "predict_proba"}
@@ -36,7 +37,7 @@ class Response:
 
     def __init__(self, model: Any, output: str, **tables: MatrixLike) -> None:
         """The caller's `tables` must have columns, since those are what is explained."""
-        self.parts = parts = model_of(model)
+        self.parts = parts = parts_of(model)
         self.estimator, self.threads = parts.estimator, parts.threads
         self.output = _choose_output(model, parts.link, output)
         self.function: Any = parts.function
@@ -89,6 +90,8 @@ class Response:
     def scale(self) -> float | None:
         """The factor on the function, if the link only scales and shifts each of its outputs."""
         link = self.parts.link
+        if isinstance(link, BentTargets):
+            return None
         if isinstance(link, Targets):
             is_sorted = isinstance(link, Quantiles) and len(link.quantiles) > 1
             return None if is_sorted or link.floor > -np.inf else link.scale
@@ -131,9 +134,11 @@ def _choose_output(model: Any, link: Link, output: str) -> str:
 
 def _width(X: MatrixLike, name: str) -> int:
     shape = np.shape(X) if hasattr(X, "shape") else np.array(X, object).shape
-    if len(shape) != 2:
-        raise ValueError(
-            f"{name} must have rows and columns, but its shape is {shape}. Pass one row as a table "
-            f"with one row. If the model reads whole strings or series, {_WITHOUT_COLUMNS}"
-        )
-    return int(shape[1])
+    if len(shape) == 2:
+        return int(shape[1])
+    if not shape:
+        raise TypeError(f"{name} must be an array or a data frame; got {X!r:.80}.")
+    problem = f"{name} must have rows and columns, but its shape is {shape}."
+    if all(isinstance(x, str | bytes) or np.ndim(x) for x in islice(X, 100)):
+        raise ValueError(f"{problem} For whole strings or series, {_WITHOUT_COLUMNS}")
+    raise ValueError(f"{problem} Pass one row as a table with one row, such as X[:1].")

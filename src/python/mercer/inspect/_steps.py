@@ -15,6 +15,7 @@ from sklearn.pipeline import Pipeline
 
 from mercer._engine import linalg
 from mercer._estimators.features.base import FeatureMap
+from mercer._estimators.pca import KernelPCA
 from mercer._support.arrays import (
     Floats,
     Indices,
@@ -28,13 +29,13 @@ from mercer._support.columns import take_columns
 from mercer._tables.raw import RawTable
 from mercer._tables.sparse_encoder import SparseEncoder
 from mercer._tables.table_encoder import TableEncoder
-from mercer.inspect._feature_slopes import map_backward
+from mercer.inspect._curves import curve_slopes, is_curve
+from mercer.inspect._feature_slopes import components_backward, map_backward
 
 _SCALERS = (
     *(preprocessing.StandardScaler, preprocessing.RobustScaler),
     *(preprocessing.MinMaxScaler, preprocessing.MaxAbsScaler),
 )
-_CURVES = (preprocessing.PowerTransformer, preprocessing.QuantileTransformer)
 _CODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder, preprocessing.TargetEncoder)
 
 
@@ -68,7 +69,11 @@ def sources_of(step: Any, X: MatrixLike) -> Indices | None:
         return np.asarray(step._places(RawTable(X))[step._sources])
     if isinstance(step, SparseEncoder):
         return np.arange(step.n_features_in_)
-    if type(step) in (*_SCALERS, *_CURVES, preprocessing.OrdinalEncoder) or _is_identity(step):
+    if (
+        type(step) in (*_SCALERS, preprocessing.OrdinalEncoder)
+        or _is_identity(step)
+        or is_curve(step)
+    ):
         return columns
     if isinstance(step, SelectorMixin):
         return np.asarray(step.get_support(indices=True))
@@ -164,6 +169,10 @@ def steps_backward(
 def _backward(step: Any, X: MatrixLike, result: MatrixLike, slopes: Floats, threads: int) -> Floats:
     if isinstance(step, FeatureMap):
         return map_backward(step, step._as_rows(X), slopes, threads)
+    if isinstance(step, KernelPCA):
+        return components_backward(step, step._check_queries(X), slopes, threads)
+    if type(step) is preprocessing.Normalizer:
+        return _normalizer_backward(step.norm, X, slopes)
     if type(step) in (PCA, TruncatedSVD):
         if getattr(step, "whiten", False):
             slopes = slopes / np.maximum(np.sqrt(step.explained_variance_), np.finfo(float).eps)
@@ -185,6 +194,17 @@ def _backward(step: Any, X: MatrixLike, result: MatrixLike, slopes: Floats, thre
     return total[:, : X.shape[1]]
 
 
+def _normalizer_backward(norm: str, X: MatrixLike, slopes: Floats) -> Floats:
+    """The result is x / ‖x‖. A row of zeros has no direction, and gets no slope."""
+    x = np.asarray(as_dense(X), np.float64)
+    sizes = np.linalg.norm(x, {"l1": 1, "l2": 2, "max": np.inf}[norm], axis=1, keepdims=True)
+    sizes[sizes == 0] = np.inf
+    of_size = x / sizes if norm == "l2" else np.sign(x)
+    if norm == "max":
+        of_size *= np.arange(x.shape[1]) == abs(x).argmax(axis=1, keepdims=True)
+    return np.asarray((slopes - of_size * (slopes * x / sizes).sum(axis=1, keepdims=True)) / sizes)
+
+
 def _column_slopes(step: Any, X: MatrixLike, result: MatrixLike) -> Floats | float:
     """Return the slope of each output by its own column."""
     if isinstance(step, TableEncoder):
@@ -195,6 +215,8 @@ def _column_slopes(step: Any, X: MatrixLike, result: MatrixLike) -> Floats | flo
         return np.asarray(factors * (result > 0 if is_cut else 1), np.float64)
     if type(step) in _SCALERS:
         return _scaler_slopes(step, result)
+    if is_curve(step):
+        return curve_slopes(step, X, result)
     if type(step) in _CODERS:
         return np.nan
     if type(step) is SimpleImputer:

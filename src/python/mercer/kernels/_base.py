@@ -568,3 +568,6 @@ class ProgramKernel(Kernel):
 
     def _compile(self) -> Program:
         return Program(self.steps, self.origin)
+
+    def _chain(self, leaves: Iterator[LeafSlopes]) -> Floats:
+        return np.empty(0)  # It has no parameters.
