@@ -114,6 +114,8 @@ def test_targets_that_go_through_a_curve(bend):
 
 def test_several_targets_are_the_last_axis():
     check(ridge("rbf").fit(X, np.column_stack([Y, X[:, 0]])))
+    scaled = TransformedTargetRegressor(ridge("rbf"), transformer=pre.StandardScaler())
+    check(scaled.fit(X, np.column_stack([Y, 9 * X[:, 0]])))
 
 
 def test_pairs_of_classes():

@@ -95,7 +95,7 @@ class Game:
 def _joined(X: Rows, background: Rows) -> Rows:
     """Unlike pandas, polars and Arrow do not join whole numbers and fractions by themselves."""
     if is_frame(X) and not isinstance(X, pd.DataFrame):
-        frames = [nw.from_native(each, eager_only=True) for each in (X, background)]
+        frames: list[Any] = [nw.from_native(each, eager_only=True) for each in (X, background)]
         ours, theirs = (each.schema for each in frames)
         casts = [
             nw.col(name).cast(nw.Float64)

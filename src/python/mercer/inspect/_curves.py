@@ -20,13 +20,9 @@ _DERIVATIVES: dict[np.ufunc, Callable[[Floats], Floats]] = {
 }
 
 
-def _derivative_of(function: Any) -> Callable[[Floats], Floats] | None:
-    return _DERIVATIVES.get(function) if isinstance(function, np.ufunc) else None
-
-
 def is_curve(step: Any) -> bool:
     if type(step) is FunctionTransformer:
-        return _derivative_of(step.func) is not None
+        return isinstance(step.func, np.ufunc) and step.func in _DERIVATIVES
     return type(step) in (PowerTransformer, QuantileTransformer)
 
 
@@ -41,19 +37,6 @@ def curve_slopes(step: Any, X: MatrixLike, result: MatrixLike) -> Floats:
     powers = step.lambdas_ - 1
     slopes = x**powers if step.method == "box-cox" else (1 + abs(x)) ** (np.sign(x) * powers)
     return np.asarray(slopes / step._scaler.scale_ if step.standardize else slopes)
-
-
-def inverse_slopes(transformer: Any, values: Floats) -> Floats:
-    """Return the slopes of the `inverse_transform` of a regressor's targets."""
-    if is_curve(transformer) and type(transformer) is not FunctionTransformer:
-        slopes = curve_slopes(transformer, transformer.inverse_transform(values), values)
-        return 1 / np.where(slopes == 0, np.inf, slopes)  # Beyond the quantiles, both are flat.
-    if (derivative := _derivative_of(getattr(transformer, "inverse_func", None))) is None:
-        raise TypeError(
-            f"The derivative of the targets' {type(transformer).__name__} is not known. Pass the "
-            "model's regressor_, or use attributions."
-        )
-    return derivative(values)
 
 
 def _quantile_slopes(step: Any, x: Floats, result: Floats) -> Floats:

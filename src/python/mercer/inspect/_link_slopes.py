@@ -9,8 +9,8 @@ from mercer._estimators.links import Quantiles, Softmax, Targets
 from mercer._estimators.svm.one_vs_one import Votes
 from mercer._support.arrays import Floats, Indices
 from mercer.inspect._bent_targets import BentTargets
-from mercer.inspect._curves import inverse_slopes
 from mercer.inspect._response import PROBABILITY, Response
+from mercer.inspect._steps import inverse_slopes
 
 # The arguments of the probabilities are of order 1, so this step leaves about nine digits.
 _STEP = 1e-6
@@ -45,7 +45,7 @@ def _target_slopes(link: Targets, values: Floats) -> Floats:
     if isinstance(link, BentTargets):
         outer = inverse_slopes(link.transformer, link.inner.columns(values))
         return outer * _target_slopes(link.inner, values)
-    return link.scale * (link.columns(values) > link.floor)
+    return np.where(link.columns(values) > link.floor, link.scale, 0.0)
 
 
 def functions_behind(link: Targets, values: Floats) -> Indices:

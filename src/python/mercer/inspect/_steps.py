@@ -232,6 +232,17 @@ def _column_slopes(step: Any, X: MatrixLike, result: MatrixLike) -> Floats | flo
     )
 
 
+def inverse_slopes(transformer: Any, values: Floats) -> Floats:
+    """Return the slopes of the `inverse_transform` of a regressor's targets."""
+    if not (is_curve(transformer) or _is_identity(transformer) or type(transformer) in _SCALERS):
+        raise TypeError(
+            f"The derivative of the targets' {type(transformer).__name__} is not known. Pass the "
+            "model's regressor_, or use attributions."
+        )
+    slopes = _column_slopes(transformer, transformer.inverse_transform(values), values)
+    return 1 / np.where(slopes == 0, np.inf, slopes)  # Beyond the quantiles, both ways are flat.
+
+
 def _scaler_slopes(scaler: Any, result: MatrixLike) -> Floats | float:
     if isinstance(scaler, preprocessing.MinMaxScaler):
         factors, (low, high) = scaler.scale_, scaler.feature_range
