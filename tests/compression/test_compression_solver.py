@@ -37,12 +37,17 @@ def test_each_centre_is_the_one_that_lowers_the_error_most():
     assert found.indices.tolist() == expected
 
 
-def test_the_refit_is_weighted_ridge_regression(monkeypatch):
+@pytest.mark.parametrize("kept", [0, 10**6])
+def test_the_refit_is_weighted_ridge_regression(monkeypatch, kept):
+    monkeypatch.setattr("mercer._solvers.compression.refit._MAX_KEPT_ENTRIES", kept)
     monkeypatch.setattr("mercer._solvers.compression.refit._BLOCK_ENTRIES", 1)
     monkeypatch.setattr("mercer._solvers.compression.refit._LEAST_BLOCK_ROWS", 70)
-    fit = LeastSquares(Centres(KERNEL, ROWS, np.arange(40)), EXAMPLES, 1).solve(1e-4)
+    system = LeastSquares(Centres(KERNEL, ROWS, np.arange(40)), EXAMPLES, 1)
+    fit = system.solve(1e-4)
     expected, _ = least_squares(ROWS, 1e-4)
     np.testing.assert_allclose(np.vstack([fit.coef, fit.intercept]), expected, atol=1e-9)
+    errors = KERNEL(X, ROWS) @ expected[:-1] + expected[-1] - EXAMPLES.values
+    np.testing.assert_allclose(system.residuals(fit), errors, atol=1e-9)
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ _LEAST_REAL_SHARE = 0.25  # of the examples' weight
 _CHECKED_SHARE, _MAX_CHECKED_ROWS = 0.1, 4000
 _LEAST_PROJECTIONS, _USUAL_PROJECTIONS, _MAX_PROJECTIONS = 5, 20, 150
 _MAX_PROJECTED_ROWS = 20_000
-_ADAM_SHARE, _LEAST_ADAM_STEPS = 0.9, 1500
+_ADAM_SHARE, _LEAST_ADAM_STEPS, _MAX_ADAM_STEPS = 0.9, 1500, 4500
 # Adam needs small weights at its start, which this ridge gives.
 _ADAM_RIDGE = 1e-2
 
@@ -82,7 +82,8 @@ class Imitation:
         share = 1 - _ADAM_SHARE * (self._focus.is_ranked and steps >= _LEAST_ADAM_STEPS)
         fit = self._projected(start, positions, share * work, random, part_of(progress, 0, share))
         if share < 1:
-            system, steps = LeastSquares(start, some, threads), min(steps, 100 + 12 * count)
+            steps = min(steps, 100 + 12 * count, _MAX_ADAM_STEPS)
+            system = LeastSquares(start, some, threads)
             first, rest = system.solve(_ADAM_RIDGE * system.variance), part_of(progress, share, 1)
             other = descend(
                 positions, first, self._examples, self._focus, steps, random, rest, threads

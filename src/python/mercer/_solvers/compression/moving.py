@@ -44,17 +44,18 @@ def project(
     threads: int,
 ) -> Centres:
     """Minimise the squared error by L-BFGS. Return the centres that did best on `checks`."""
-    X, values, weights = examples
+    X, _, weights = examples
     errors: list[float] = []
     best = positions.centres(np.zeros(positions.size))
 
     def objective(shifts: Floats) -> tuple[float, Floats]:
         nonlocal best
-        fit = LeastSquares(positions.centres(shifts), examples, threads).solve(ridge)
+        system = LeastSquares(positions.centres(shifts), examples, threads)
+        fit = system.solve(ridge)
         errors.append(fit.squared_error(checks, threads))
         best = fit.centres if errors[-1] <= min(errors) else best
         progress(len(errors) / steps)
-        residuals = fit(X, threads) - values
+        residuals = system.residuals(fit)
         by_values = residuals * weights[:, None]
         loss = float(np.sum(by_values * residuals) + ridge * np.sum(fit.coef**2))
         is_stuck = min(errors[-_PATIENCE:]) > _IMPROVEMENT * min(errors[:-_PATIENCE] or [math.inf])

@@ -7,12 +7,13 @@ import numpy as np
 from mercer._engine import linalg
 from mercer._solvers.compression.problem import Centres, Examples, Fit
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
+from mercer._support.arrays import Floats
 
 # A ridge is a share of the mean variance of the centres' columns.
 _RIDGES = (1.0, 1e-2, 1e-4, 1e-6, 1e-8, 1e-10, 1e-12)
 # A smaller ridge gives larger weights, so it must lower the error by this factor.
 _WORTHWHILE = 0.95
-_SHIFT_ROWS = 128
+_SHIFT_ROWS, _MAX_KEPT_ENTRIES = 128, 2**24
 _BLOCK_ENTRIES, _LEAST_BLOCK_ROWS = 2**21, 1024
 
 
@@ -31,6 +32,8 @@ class LeastSquares:
         gram, roots = centres.gram(X, threads), np.sqrt(weights)[:, None]
         right = np.hstack([roots, (values - self._mean_value) * roots])
         rows, count = gram.shape
+        self._examples = examples
+        self._kept: list[Floats] = []
         shift = gram.subset(np.arange(min(rows, _SHIFT_ROWS)), None).to_array().mean(axis=0)
         self._matrix, sums = np.zeros((count, count)), np.zeros((count, right.shape[1]))
         for block in row_blocks(rows, count):
@@ -39,10 +42,12 @@ class LeastSquares:
             A *= roots[block]
             linalg.add_product(self._matrix, A.T, A, threads, lower=True)
             linalg.add_product(sums, A.T, right[block], threads)
+            if rows * count <= _MAX_KEPT_ENTRIES:
+                self._kept.append(A)
         # The second term is above the rounding errors, even if the columns are constant.
         self.variance = float(np.mean(self._matrix.diagonal() + (1e-8 * shift) ** 2)) or 1.0
         linalg.add_product(self._matrix, sums[:, :1], sums[:, :1].T, threads, scale=-1, lower=True)
-        self._mean_column, self._right = shift + sums[:, 0], sums[:, 1:]
+        self._shift, self._mean_column, self._right = shift, shift + sums[:, 0], sums[:, 1:]
 
     def solve(self, ridge: float) -> Fit:
         factor = self._matrix.copy()
@@ -52,6 +57,15 @@ class LeastSquares:
         coef = linalg.solve_cholesky(factor, self._right, self._threads)
         intercept = self._mean_value - linalg.matmul(self._mean_column, coef, self._threads)
         return Fit(self._centres, coef, intercept)
+
+    def residuals(self, fit: Fit) -> Floats:
+        """Return a solution's errors on the examples, from the kept columns if they are few."""
+        (X, values, weights), threads = self._examples, self._threads
+        if not self._kept:
+            return fit(X, threads) - values
+        sums = np.vstack([linalg.matmul(A, fit.coef, threads) for A in self._kept])
+        constant = fit.intercept + linalg.matmul(self._shift, fit.coef, threads)
+        return np.asarray(sums / np.sqrt(weights)[:, None] + constant - values)
 
     def best(self, checks: Examples) -> tuple[Fit, float]:
         """Return the solution whose ridge suits these other examples, and that ridge."""
