@@ -31,6 +31,7 @@ nav:
       - docs/gaussian-processes.md
       - docs/molecules.md
       - docs/learning.md
+      - docs/serving.md
       - docs/explaining.md
       - docs/onnx.md
       - docs/hypothesis-tests.md

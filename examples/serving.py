@@ -1,4 +1,4 @@
-"""A saved model answers requests from several threads of a larger program.
+"""A compressed, saved model answers requests from several threads of a larger program.
 
 The threads share one model, with no lock. `n_jobs=1` keeps each request on the thread that made it.
 The wine data is Forina's, from the UCI repository, and comes with scikit-learn.
@@ -27,7 +27,10 @@ class Service:
 
 
 X, y = load_wine(return_X_y=True)
-trained = make_pipeline(StandardScaler(), mercer.SVC(probability=True)).fit(X, y)
+original = make_pipeline(StandardScaler(), mercer.SVC(probability=True)).fit(X, y)
+trained = mercer.compress(original, X, n_centres=8)
+print(f"{trained.n_centres_} centres replace {len(original[-1].support_)} support vectors.")
+print(f"The error on held-out rows is {trained.error_:.3f}.")
 
 with TemporaryDirectory() as folder:
     path = Path(folder, "wine.mercer")
@@ -39,4 +42,4 @@ with ThreadPoolExecutor(8) as threads:
     answers = list(threads.map(service.answer, X[rows].tolist()))
 
 same = (np.array(answers) == trained.predict_proba(X[rows])).all(axis=1).sum()
-print(f"8 threads answered {len(rows)} requests; {same} match the trained model bit for bit.")
+print(f"8 threads answered {len(rows)} requests; {same} match the unsaved model bit for bit.")

@@ -151,6 +151,10 @@ def with_copies(model, X, y):
     return model.fit(np.tile(rows, (2, 1)), np.tile(np.append(y, y[:2]), 2))
 
 
+def compressed(model, X, y):
+    return m.compress(model.fit(X, y), X, n_centres=3)
+
+
 # The time is over at once, so the fit is quick and always the same.
 HURRIED = {"max_time": 1e-9, "random_state": 0}
 
@@ -289,6 +293,17 @@ CASES = {
         TableRegressor(None, m.AutoRegressor(**HURRIED, encoder=ENCODER), False),
         *("table", "values"),
     ),
+    "Compressed-votes": (m.SVC(probability=True), "frame", "labels", compressed),
+    "Compressed-highest": (m.KernelRidgeClassifier(), "sparse", "two", compressed),
+    "Compressed-softmax": (m.KernelLogisticRegression(), "dense", "two", compressed),
+    "Compressed-quantiles": (
+        m.KernelQuantileRegressor([0.05, 0.95]),
+        "dense",
+        "values",
+        compressed,
+    ),
+    "Compressed-inliers": (m.OneClassSVM(), "dense", "none", compressed),
+    "Compressed-pipeline": (m.AutoRegressor(**HURRIED), "dense", "values", compressed),
     "TableEncoder": (m.TableEncoder(ignore=["c"], max_levels=4), "raw", "labels"),
     "Pipeline-table": (make_pipeline(m.TableEncoder(), m.SVR()), "raw", "values"),
     "Pipeline-columns": (make_pipeline(columns(), m.SVC()), "table", "labels"),
@@ -331,7 +346,9 @@ def default_case(kind):
 # An estimator that has no case above is tested with its defaults.
 CASES |= {kind.__name__: default_case(kind) for kind in ESTIMATORS if kind.__name__ not in CASES}
 
-OWN_CASES = [name for name in CASES if not name.startswith(("Pipeline", "command", "Table"))]
+OWN_CASES = [
+    name for name in CASES if not name.startswith(("Pipeline", "command", "Table", "Compressed"))
+]
 
 
 def fitted(name):

@@ -18,6 +18,7 @@ from sklearn.preprocessing import StandardScaler
 
 import mercer as m
 from mercer import kernels as k
+from onnx_runs import check_export
 from saved_models import as_bytes, reloaded
 
 METHODS = ("predict", "decision_function", "predict_proba", "score_samples", "predict_interval")
@@ -175,6 +176,13 @@ def test_decision_values_keep_their_scale(name):
     assert np.median(np.abs(found - wanted)) < 0.1 * wanted.std()
 
 
+@pytest.mark.parametrize(
+    "name", ["SVC-logits", "SVC-linear-far", "AutoClassifier", "Search", "Target"]
+)
+def test_it_is_exported(name):
+    check_export(compressed(name), case(name)[2])
+
+
 def test_moving_finds_centres_that_are_no_training_rows():
     X = np.random.default_rng(0).normal(size=(800, 4))
     hidden = np.array([[1.0, 1, 0, 0], [-1, -1, -1, 1]])
@@ -223,6 +231,15 @@ def test_it_returns_the_original_if_nothing_smaller_will_do(options, message):
     original, X, _ = case("GP")
     with pytest.warns(UserWarning, match=message):
         assert m.compress(original, X, **options) is original
+
+
+def test_the_search_ends_once_more_centres_do_not_help(monkeypatch):
+    """Each row has a bump of its own, which no other row reveals."""
+    monkeypatch.setattr("mercer._compress._LARGE", 10)
+    X = ROWS[:TRAINED]
+    original = m.KernelRidge(kernel="rbf", gamma=1e5).fit(X, VALUES[:TRAINED])
+    with pytest.warns(UserWarning, match="up to 25 centres"):
+        assert m.compress(original, X) is original
 
 
 def test_the_original_and_the_result_are_independent():

@@ -20,6 +20,7 @@ _HELD_SHARE, _MAX_HELD_ROWS = 0.25, 2000
 
 # A search tries at most this many sizes, each twice the last, and each with less than full effort.
 _SIZES, _SEARCH_EFFORT = 7, 0.25
+_LARGE, _GAIN = 500, 0.9
 
 
 def compress(
@@ -123,6 +124,9 @@ class _Search:
                     return fit
                 smaller = self.fit(between, _SEARCH_EFFORT, part_of(progress, end, 1))
                 return smaller if self._bounds[between] <= tolerance else fit
+            # Large fits are slow, so the search ends once more centres no longer help.
+            if failed >= _LARGE and self.errors[count] > _GAIN * self.errors[failed]:
+                break
             failed = count
         return None
 

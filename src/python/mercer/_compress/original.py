@@ -152,7 +152,7 @@ def _centres_of(estimator: Any, X: Rows) -> tuple[Centres, int, Rows | None]:
     if isinstance(estimator, LowRankModel):
         features, size = unfrozen(estimator.features_), estimator._basis.width
         if isinstance(features, Nystroem):
-            size, indices = features._n_features_out, features.component_indices_
+            size, indices = features._n_features_out, np.asarray(features.component_indices_)
             if not features._kernel._rows_are_features:
                 return Centres(features._kernel, features.components_, indices), size, None
             return among(features._kernel, features.components_), size, None

@@ -219,7 +219,9 @@ class CompressedPipeline(Pipeline):
 
     def fit(self, X: MatrixLike, y: Any = None, **params: Any) -> Any:
         """Refuse before the transformers are fitted again, which would spoil the model."""
-        return (self[-1] if hasattr(self, "n_centres_") else super()).fit(X, y, **params)
+        if hasattr(self, "n_centres_"):
+            return self[-1].fit(X, y, **params)
+        return super().fit(X, y, **params)
 
 
 COMPRESSED_MODELS = (CompressedClassifier, CompressedRegressor, CompressedOutlierDetector)

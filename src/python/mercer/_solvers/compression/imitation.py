@@ -121,7 +121,7 @@ class Imitation:
         return LeastSquares(centres, many, self._threads).best(self._checks)[0]
 
     def _entry_cost(self) -> float:
-        return 5 * self._width + 3 * self._examples.values.shape[1] + _SLOPE_COST
+        return float(5 * self._width + 3 * self._examples.values.shape[1] + _SLOPE_COST)
 
     def _projected(
         self,

@@ -77,7 +77,7 @@ class Positions:
                 X[block], centres.rows, weights, self._threads, by_rows=True
             )
             widths += found.theta
-            moves += found.columns
+            moves += np.asarray(found.columns)
         # What has reached its limit stays there.
         theta = centres.kernel._theta()
         widths *= self._theta_units * (self._least_theta < theta) * (theta < self._most_theta)

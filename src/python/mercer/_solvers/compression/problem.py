@@ -112,7 +112,7 @@ class Fit(NamedTuple):
     intercept: Floats
 
     def __call__(self, X: Rows, threads: int) -> Floats:
-        return self.centres.gram(X, threads).matmul(self.coef) + self.intercept
+        return np.asarray(self.centres.gram(X, threads).matmul(self.coef) + self.intercept)
 
     def squared_error(self, examples: Examples, threads: int) -> float:
         squares = ((self(examples.X, threads) - examples.values) ** 2).sum(axis=1)
