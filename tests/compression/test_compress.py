@@ -194,6 +194,14 @@ def test_moving_finds_centres_that_are_no_training_rows():
     np.testing.assert_allclose(small.centres_[order], hidden, atol=0.1)
 
 
+def test_a_process_with_one_very_long_length_scale():
+    """The linear part of its function has a tiny share of the kernel's variance."""
+    X = np.random.default_rng(0).normal(size=(1200, 3))
+    y = np.sin(X[:, 0]) + X[:, 1]
+    original = m.GPRegressor().fit(X[:200], y[:200])
+    assert distance(original, m.compress(original, X[:200], n_centres=12), X[200:]) < 0.1
+
+
 def test_sparse_centres_stay_sparse():
     centres = compressed("SVC-sparse").centres_
     assert sparse.issparse(centres)

@@ -86,7 +86,7 @@ class Focus(NamedTuple):
 
 
 def _bell(x: Floats) -> Floats:
-    return 1 / (1 + np.minimum(x, 1e30) ** 2) ** 2
+    return np.asarray(1 / (1 + np.minimum(x, 1e30) ** 2) ** 2)
 
 
 class Centres(NamedTuple):

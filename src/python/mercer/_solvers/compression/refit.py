@@ -10,7 +10,7 @@ from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
 from mercer._support.arrays import Floats
 
 # A ridge is a share of the mean variance of the centres' columns.
-_RIDGES = (1.0, 1e-2, 1e-4, 1e-6, 1e-8, 1e-10, 1e-12)
+_RIDGES = (1.0, 1e-2, 1e-4, 1e-6, 1e-8, 1e-10, 1e-12, 1e-14)
 # A smaller ridge gives larger weights, so it must lower the error by this factor.
 _WORTHWHILE = 0.95
 _SHIFT_ROWS, _MAX_KEPT_ENTRIES = 128, 2**24
@@ -75,10 +75,10 @@ class LeastSquares:
                 fit = self.solve(ridge)
             except NotPositiveDefiniteError:
                 break
+            # The error may stay level and then fall again, if the kernel has two scales.
             error = fit.squared_error(checks, self._threads)
-            if found and not error < _WORTHWHILE * found[-1][0]:
-                break
-            found.append((error, fit, ridge))
+            if not found or error < _WORTHWHILE * found[-1][0]:
+                found.append((error, fit, ridge))
         if not found:
             raise ValueError("The kernel's values overflow on these rows. Scale the features.")
         return found[-1][1:]
