@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 import oracles
-from mercer.kernels import RBF, Laplacian, Linear, Polynomial, Sigmoid
+from mercer.kernels import RBF, Chi2, Cosine, Laplacian, Linear, Polynomial, Sigmoid
 from oracles import assert_close
 from samples import blobs, thinned
 
@@ -87,3 +87,19 @@ def test_float32_rows_whose_squares_leave_its_range(scale, rng):
 def test_overflow_names_its_cause(kernel, X, cause):
     with pytest.raises(ValueError, match=cause):
         kernel(X)
+
+
+@every_dtype
+@pytest.mark.parametrize("width", [2**17, 2**30])
+def test_long_rows_that_share_few_features(dtype, tolerance, width, rng):
+    # Many such rows go into an inverted index, and a single one does not.
+    places = np.array([rng.choice(2**17, 8000, replace=False) for _ in range(20)])
+    places[:, 0] = width - 1
+    rows = np.repeat(np.arange(20), 8000)
+    values = rng.random(places.size).astype(dtype)
+    X = sparse.csr_array((values, (rows, places.ravel())), (20, width))
+    narrow = sparse.csr_array((X.data, np.minimum(X.indices, 2**17), X.indptr)).toarray()
+    for kernel in (RBF(gamma=1e-4), Laplacian(gamma=1e-4), Chi2(gamma=1e-4), Cosine()):
+        K = kernel(X, X.copy())
+        assert_close(K[:2], oracles.gram(kernel, narrow[:2], narrow), tolerance)
+        assert np.array_equal(K[:, [7]], kernel(X, X[[7]]))

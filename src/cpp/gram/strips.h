@@ -8,6 +8,7 @@
 #include <bit>
 
 #include "gram/gram.h"
+#include "gram/inverted_index.h"
 #include "points/feature_slots.h"
 #include "points/points.h"
 #include "simd/micro_kernels.h"
@@ -88,6 +89,9 @@ class DenseStrip {
 
 // The columns are scattered into one dense line per feature, so the time for a row is proportional
 // to its non-zeros. `step` must leave a sum unchanged where either value is zero.
+//
+// Long rows that share few features would need many lines that are nearly empty. They go into an
+// inverted index instead, which folds the same terms in the same order.
 template <class Scalar>
 class SparseStrip {
  public:
@@ -100,15 +104,18 @@ class SparseStrip {
     } else {
       for_each_cell([](Scalar& cell, Scalar) { cell = 0; });
     }
-    packed_.assign(columns.begin(), columns.end());
+    packed_.clear();
     width_ = tile_stride<Scalar>(std::ssize(columns));
-    if (compact_) assign_slots(columns);
+    is_indexed_ = compact_ && !assign_slots(columns);
+    if (is_indexed_) return;
+    packed_.assign(columns.begin(), columns.end());
     reserve_lines(compact_ ? slots_.count() + 1 : columns_.features);
     for_each_cell([](Scalar& cell, Scalar value) { cell = value; });
   }
 
   template <class Step, class Finish>
   [[gnu::flatten]] void fold(Indices rows, Step step, Finish finish) {
+    if (is_indexed_) return fold_indexed(rows, step, finish);
     const Scalar* lines = lines_.data();
     const Index width = width_;
     for (Index row = 0; row < std::ssize(rows); ++row) {
@@ -123,11 +130,32 @@ class SparseStrip {
   }
 
  private:
+  // More lines than this become an inverted index, unless one cell in kThinLineRatio is used.
+  static constexpr Index kMaxThinLines = Index{1} << 16;
+  static constexpr Index kThinLineRatio = 8;
+
   struct Row {
     const Scalar* values;
     const FeatureIndex* lines;
     Index count;
   };
+
+  template <class Step, class Finish>
+  [[gnu::noinline, gnu::flatten]] void fold_indexed(Indices rows, Step step, Finish finish) const {
+    using P = Packet<Scalar>;
+    for (Index row = 0; row < std::ssize(rows); ++row) {
+      std::array<Scalar, kRowWidth<Scalar>> sums{};
+      for_each_stored(rows_, rows[row], [&](FeatureIndex feature, Scalar value) {
+        index_.for_each_with(feature, [&](const auto& entry) {
+          Scalar& sum = sums[entry.position];
+          sum = step(P::all(sum), P::all(value), P::all(entry.value)).first();
+        });
+      });
+      for (Index column = 0; column < width_; column += P::kSize) {
+        finish(row, column, P::load(sums.data() + column));
+      }
+    }
+  }
 
   template <class Visit>
   static void for_each_stored(const View<Scalar>& view, Index point, Visit visit) {
@@ -150,14 +178,23 @@ class SparseStrip {
     return view.row_starts[point + 1] - view.row_starts[point];
   }
 
-  void assign_slots(Indices columns) {
+  // Returns false if the columns are better left in the inverted index.
+  bool assign_slots(Indices columns) {
     Index entries = 0;
     for (const Index point : columns) entries += stored_count(columns_, point);
-    slots_.reset(std::min(entries, columns_.features));
+    Index lines = std::min(entries, columns_.features);
+    if (lines > kMaxThinLines) {
+      index_.assign(columns_, columns, entries);
+      lines = index_.distinct_features();
+      if (lines > kMaxThinLines && entries * kThinLineRatio < lines * kRowWidth<Scalar>)
+        return false;
+    }
+    slots_.reset(lines);
     for (const Index point : columns) {
       for_each_stored(columns_, point,
                       [&](FeatureIndex feature, Scalar) { slots_.insert(feature); });
     }
+    return true;
   }
 
   void reserve_lines(Index count) {
@@ -190,6 +227,8 @@ class SparseStrip {
   const View<Scalar>& rows_;
   const View<Scalar>& columns_;
   bool compact_;
+  bool is_indexed_ = false;
+  InvertedIndex<Scalar> index_;
   FeatureSlots slots_;
   Buffer<Scalar> lines_;  // zero except for the packed points
   Index line_count_ = 0;
