@@ -84,6 +84,15 @@ def test_equals_the_oracle(case, rng):
     check_kernel(kernel.normalized(), X + Y)
 
 
+def test_a_few_long_strings_are_compared_with_short_ones(rng):
+    kernel = Spectrum(length=7)
+    X = ["".join(rng.choice([*"ACGT"], 3000)) for _ in range(2)]
+    Y = [X[0][:50] + "N" + X[1][-20:], "NNNNNNNNN", X[1][5:40]]
+    K = oracle(kernel, X + Y, X + Y)
+    assert_array_equal(kernel(X, Y), K[:2, 2:])
+    assert_allclose(kernel.normalized()(X, Y), (K / np.sqrt(np.outer(*[K.diagonal()] * 2)))[:2, 2:])
+
+
 def test_a_row_does_not_depend_on_its_batch_or_the_threads(rng):
     kernel = Spectrum(length=5).normalized()
     X, Y = draw(rng, "ACGT", 600, 30), draw(rng, "ACGTN", 20, 30)

@@ -2,7 +2,7 @@
 
 There are far more possible substrings than a matrix has columns, and a hash would let two of them
 collide. So a `Vocabulary` gives a column to each substring that the centres have. Any other adds
-nothing to a product with a centre, and counts only in its own row's length. One last column
+nothing to a product with a centre, and counts only in its own row's length. One more column
 holds that part of the length.
 """
 
@@ -29,6 +29,9 @@ _BYTES_PER_COUNTED = 100  # the peak for long substrings; short ones take about 
 _LARGEST_KEY = 2**62
 # Keys are numbered through a table, and not by sorting, if it has up to this many entries for each.
 _TABLE_RATIO = 4
+# The engine makes new rows dense if the centres are. Past this width, that would take far more room
+# than the text, so empty columns are added until no centre fills more than one in _PADDING.
+_MAX_DENSE_WIDTH, _PADDING = 4**5 + 1, 4
 
 # Many substrings, as the function from an offset to the symbol that each has there.
 Symbols: TypeAlias = Callable[[int], NDArray[Any]]
@@ -139,14 +142,19 @@ class Substrings(Transform):
     _opposites: Indices  # the place of each letter's complement, or none for a single strand
 
     def _output_width(self, width: int) -> int:
-        return width  # a string stays one cell: its counts take no more room than its text
+        return _MAX_DENSE_WIDTH  # sparse counts take about as much room as their text
 
     def _apply(self, X: Rows, threads: int) -> Rows:
         return self._learn(X)[0]
 
     def _learn(self, X: Rows) -> tuple[Rows, Transform]:
         known: list[Indices] = []
-        return self.counts(X, known), Vocabulary(self, known)
+        counts = self.counts(X, known)
+        if (width := counts.shape[1]) > _MAX_DENSE_WIDTH:
+            padded = _PADDING * int(np.diff(counts.indptr).max())
+            width = max(width, min(padded, np.iinfo(np.int32).max))
+        counts.resize(len(X), width)
+        return counts, Vocabulary(self, known, width)
 
     def counts(self, X: Rows, known: list[Indices]) -> Sparse:
         """Return the counts. The last column has the total of those that `known` lacks."""
@@ -226,11 +234,12 @@ def _counted(columns: Indices, known: int, ends: Indices) -> Sparse:
 class Vocabulary(Transform):
     """The counts of new strings, in the columns that `Substrings` gave to the centres."""
 
-    def __init__(self, substrings: Substrings, known: list[Indices]) -> None:
-        vars(self).update(_substrings=substrings, _known=known)
+    def __init__(self, substrings: Substrings, known: list[Indices], width: int) -> None:
+        vars(self).update(_substrings=substrings, _known=known, _width=width)
 
     _substrings: Substrings
     _known: list[Indices]
+    _width: int
 
     def _apply(self, X: Rows, threads: int) -> Rows:
         counts = self._substrings.counts(X, self._known)
@@ -241,4 +250,5 @@ class Vocabulary(Transform):
             counts.data[places] = 0
             own, known = self._substrings.counts(X[rows], []), counts[rows]
             counts.data[places] = np.sqrt(own.power(2).sum(axis=1) - known.power(2).sum(axis=1))
+        counts.resize(len(X), self._width)
         return counts
