@@ -222,6 +222,7 @@ CONTAINERS = {
     "bytes": lambda X: [each.encode("latin-1") for each in X],
     "bytes array": lambda X: np.array([each.encode("latin-1") for each in X]),
     "one column": lambda X: np.array(X)[:, None],
+    "nested lists": lambda X: [[each] for each in X],
     "pandas": lambda X: pd.Series(X, index=range(len(X), 0, -1)),
     "categories": lambda X: pd.Series(X, dtype="category"),
     "index": pd.Index,
@@ -414,8 +415,11 @@ def test_an_error_names_the_row_that_is_no_string(bad):
         (SPECTRUM.on(0), ["a", "b"], "must be a table"),
         (SPECTRUM.on(0) + RBF().on(1), [["a", 1], ["b", None]], "column 1 has a gap in row 1"),
         (CASES["frame"][0], FRAME[:2].assign(dose=[1, None]), "'dose' has a gap in row 1"),
+        ("rbf", [[1, 2], [3]], "use mercer.kernels.GlobalAlignment"),
+        (kernels.Tanimoto(), pd.Series(list(np.eye(2))), "np.stack"),
+        (kernels.Tanimoto().on("trace"), FRAME[:2], "'trace' of X holds an array in row 0.*stack"),
     ],
-    ids=range(12),
+    ids=range(15),
 )
 def test_an_error_says_what_does_not_suit_the_kernel(kernel, X, message):
     with pytest.raises(ValueError, match=message):

@@ -12,6 +12,10 @@ from numpy.typing import NDArray
 
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 _REMEDY = "Encode the table with mercer.TableEncoder, as in make_pipeline(TableEncoder(), model)."
+_ARRAY_REMEDY = (
+    "This kernel needs a column for each number, as np.stack makes of arrays of one length. For "
+    "time series, use mercer.kernels.GlobalAlignment()."
+)
 
 
 def holds_times(values: Any) -> bool:
@@ -95,6 +99,7 @@ def naming_raw_columns(X: Any, name: str = "X") -> Iterator[None]:
                 f"{name} holds strings, but the kernel reads numbers: {error!s:.80}. Use a string "
                 "kernel, such as mercer.kernels.Spectrum()."
             ) from None
+        is_nested = "setting an array element with a sequence" in str(error)
         for label, values in _columns(X, with_numbers=True):
             if (problem := _first_problem(values)) is None:
                 continue
@@ -106,8 +111,13 @@ def naming_raw_columns(X: Any, name: str = "X") -> Iterator[None]:
                     f"Column {label} of {name} holds text in row {row}: could not convert string "
                     f"to float: {value!r:.60}."
                 )
+            elif is_nested:
+                found = f"Column {label} of {name} holds an array in row {row}."
+                raise ValueError(f"{found} {_ARRAY_REMEDY}") from None
             else:
                 found = f"Column {label} of {name} holds {value!r:.60} in row {row}: {error}."
                 raise type(error)(f"{found} {_REMEDY}") from None
             raise ValueError(f"{found} {_REMEDY}") from None
+        if is_nested:
+            raise ValueError(f"{name} is not a table of numbers: {error} {_ARRAY_REMEDY}") from None
         raise

@@ -120,6 +120,8 @@ def _items(X: MatrixLike, kind: RowKind, name: str) -> NDArray[Any]:
     """Return an array with a string or a series in each row. It may be a table's only column."""
     if column_names(X) is None:
         X = _as_objects(X, name)
+        if kind == "strings" and all(isinstance(row, list | tuple) and len(row) == 1 for row in X):
+            X = _as_table(X, name)
     if len(X.shape) != 2:
         return np.asarray(X)
     if X.shape[1] == 1 and not _holds_numbers(column := _column(X, 0, name)):
