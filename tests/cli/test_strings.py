@@ -10,7 +10,7 @@ import pytest
 from sklearn.pipeline import make_pipeline
 
 import mercer
-from mercer.kernels import RBF, Spectrum, Subsequence, WeightedDegree
+from mercer.kernels import RBF, GlobalAlignment, Spectrum, Subsequence, WeightedDegree
 
 ODD = ["NA", "007", "", "7", "null", "1e3", "True", "a, b", 'say "hi"', "é😀", "nan", "7.0"]
 FIT = "fit dna.csv -o m.mercer --kernel spectrum"
@@ -148,3 +148,23 @@ def test_a_model_from_python_reads_its_columns(cli, form):
     mercer.save(model.fit(X, frame.dose), "m.mercer")
     (frame if form == "frame" else frame[["text", "dose"]]).to_csv("t.csv", index=False)
     np.testing.assert_allclose(cli.table("predict m.mercer t.csv").prediction, model.predict(X))
+
+
+def test_a_model_without_names_warns_if_the_strings_may_be_in_another_column(cli, dna):
+    mercer.save(mercer.SVC(kernel=Spectrum()).fit(dna.sequence, dna.label), "m.mercer")
+    assert len(cli.table("predict m.mercer dna.csv")) == len(dna)
+    dna[["label", "sequence"]].to_csv("dna.csv", index=False)
+    assert "reads the strings in 'label'" in cli.warning("predict m.mercer dna.csv")
+
+
+def test_a_model_of_series_reads_each_row_as_one(cli, rng):
+    X, y = pd.DataFrame(rng.normal(size=(12, 5))).add_prefix("t"), rng.normal(size=12)
+    model = mercer.KernelRidge(kernel=GlobalAlignment()).fit(X, y)
+    mercer.save(model, "m.mercer")
+    X.to_csv("t.csv", index=False)
+    assert "up to 't4' is a point" in cli.warning("predict m.mercer t.csv -o out.csv")
+    np.testing.assert_allclose(pd.read_csv("out.csv").prediction, model.predict(X))
+    for flags, frame in [("", X.assign(y=y)), ("--target y", X.assign(y=y)[["y", *X]])]:
+        frame.to_csv("t.csv", index=False)
+        found = json.loads(cli("score m.mercer t.csv --json", flags))["r2"]
+        assert found == pytest.approx(model.score(X, y))

@@ -27,6 +27,7 @@ KERNELS = {
     "laplacian": ("gamma",),
     "cosine": (),
     "chi2": ("gamma",),
+    "tanimoto": (),
     **STRING_KERNELS,
 }
 KERNEL_FLAGS = tuple(dict.fromkeys(name for names in KERNELS.values() for name in names))

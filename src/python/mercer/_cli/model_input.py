@@ -106,7 +106,7 @@ def read_input(model: Any, options: Namespace) -> ModelInput:
     if isinstance(encoder, TableEncoder) and (encoder._layout or (names and data.named)):
         layout = encoder._layout or FileLayout(names, names)
         return _with_encoder(model, encoder._encoding, layout, data, day_order(options))
-    return _without_encoder(model, names, data, getattr(options, "target", None), readings)
+    return _without_encoder(model, names, data, options, readings)
 
 
 def _readings_of(model: Any) -> list[Reading]:
@@ -213,17 +213,18 @@ def _with_year_first(cells: Any, dayfirst: bool | None) -> Any:
 
 
 def _without_encoder(
-    model: Any, names: list[str], table: Table, target: str | None, readings: list[Reading]
+    model: Any, names: list[str], table: Table, options: Namespace, readings: list[Reading]
 ) -> ModelInput:
     """Return the input for a model that does not say which columns hold numbers."""
+    target = getattr(options, "target", None)
     if names and table.named:
         used = table.match(names, table.names)
     else:
         excluded = None if target is None else table.choose_one("--target", target)
         used = [at for at in range(len(table.names)) if at != excluded]
-        width = getattr(
-            model, "n_features_in_", 1 if reads_whole_sequences(readings) else len(used)
-        )
+        width = getattr(model, "n_features_in_", len(used))
+        if reads_whole_sequences(readings):
+            width = _sequence_width(table, used, readings[0], options)
         if not width <= len(used) <= width + (target is None):
             problem = f"the model takes {width:,} columns by position, with any target after them"
             raise FileError(table.name, f"{problem}, but there are {len(table.names):,}.")
@@ -239,6 +240,23 @@ def _without_encoder(
             table.require_complete(at, frame[at].to_numpy(), "Fill it in.")
     X = frame.set_axis(names, axis=1) if names else frame.to_numpy()
     return ModelInput(model, table, X, table.names, used)
+
+
+def _sequence_width(table: Table, used: list[int], reading: Reading, options: Namespace) -> int:
+    """Return how many of these columns hold a row's string or series. Warn if that is in doubt."""
+    names = [table.names[at] for at in used]
+    if reading.kind == "series" and options.command == "score":
+        return max(len(used) - (options.target is None), 1)
+    if reading.kind == "series":
+        problem = f"A series may have any length, so every column up to {names[-1]!r} is a point."
+        warnings.warn(f"{problem} Remove any that is not, such as a target.", stacklevel=2)
+        return len(used)
+    if len(used) == 2 and options.command != "score" and not table.holds_numbers(used[1]):
+        first, second = (table.text(at).str.len().sum() for at in used)
+        if second > first:
+            problem = f"The model has no column names, so it reads the strings in {names[0]!r}."
+            warnings.warn(f"{problem} If they are in {names[1]!r}, put it first.", stacklevel=2)
+    return 1
 
 
 def _as_kernels_read(table: Table, used: list[int], at: int, readings: list[Reading]) -> Any:

@@ -22,6 +22,7 @@ from mercer._estimators.svm.one_class import OneClassSVM
 from mercer._estimators.svm.quantile import KernelQuantileRegressor
 from mercer._estimators.svm.regressors import SVR, NuSVR
 from mercer._tables.models import SignClassifier
+from mercer.kernels import Tanimoto
 
 _PARAMETERS = {
     "svc": ("C",),
@@ -73,9 +74,9 @@ class ModelSpec:
     def kernel_arguments(self, **chosen: Any) -> dict[str, Any]:
         values = {"gamma": "scale", **self.fixed, **chosen}
         given = {name: values[name] for name in KERNELS[self.kernel] if name in values}
-        if self.kernel not in STRING_KERNELS:
+        if self.kernel not in (*STRING_KERNELS, "tanimoto"):
             return {"kernel": self.kernel, **given}
-        kernel = string_kernel(self.kernel, given)
+        kernel = Tanimoto() if self.kernel == "tanimoto" else string_kernel(self.kernel, given)
         return {"kernel": 1.0 * kernel if self.model == "gp" else kernel}  # it learns the factor
 
     def features(self, **chosen: Any) -> Nystroem:

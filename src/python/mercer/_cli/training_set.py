@@ -31,6 +31,7 @@ _TASKS = {
     **dict.fromkeys(("svr", "nu-svr", "quantile"), REGRESSION),
 }
 _FEW_VALUES = 20
+_FEWEST_BITS = 32
 
 
 class TrainingSet(NamedTuple):
@@ -63,6 +64,8 @@ def _scale(options: Namespace, X: Any = None) -> str:
         return "positive"  # This kernel takes no negative values, even from new rows.
     if options.scale:
         return str(options.scale)
+    if options.kernel == "tanimoto":
+        return "none"  # It compares bits and counts as they are.
     if is_dense:
         # Shorter tails suit a distance. They would bend the lines of a linear model.
         return "robust" if X is None and options.kernel in ("rbf", "laplacian") else "standard"
@@ -118,6 +121,8 @@ def _from_table(table: Table, options: Namespace) -> TrainingSet:
 
     kinds = dict.fromkeys(numeric, "numeric") | dict.fromkeys(categorical, "categorical")
     encoded = [] if has_strings else features
+    if options.kernel == "tanimoto":
+        _require_fingerprints(table, features)
     values = {table.names[at]: _read_feature(table, at, kinds.get(at)) for at in encoded}
     task, y = OUTLIER_DETECTION, None
     if target is not None and options.model != "one-class":
@@ -143,6 +148,17 @@ def _from_table(table: Table, options: Namespace) -> TrainingSet:
         scale=_scale(options),
     )._for_file(FileLayout(list(values), table.names, target_name, table.named))
     return TrainingSet(encoder, pd.DataFrame(values), task, y, groups, filled)
+
+
+def _require_fingerprints(table: Table, features: list[int]) -> None:
+    """Refuse SMILES and strings of bits, which would pass for categories or numbers."""
+    remedy = "--kernel tanimoto needs a column of numbers for each bit of a fingerprint."
+    # A table with a column for each bit is wide, and need not be searched.
+    for at in features if len(features) < _FEWEST_BITS else ():
+        if table.text(at).str.fullmatch(f"[01]{{{_FEWEST_BITS},}}").all():
+            raise table.error(f"it holds strings of bits, but {remedy}", at)
+        if name_key(table.names[at]).endswith("smiles"):
+            raise table.error(f"mercer does not read molecules, and {remedy}", at)
 
 
 def _is_padding(table: Table, at: int, chosen: list[int]) -> bool:
