@@ -7,14 +7,23 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import gammaln, logsumexp
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold
 
 import oracles
-from mercer import SVC, GPRegressor, KernelNeighborsClassifier, KernelRidge
+from mercer import (
+    SVC,
+    SVCCV,
+    SVR,
+    SVRCV,
+    GPRegressor,
+    KernelNeighborsClassifier,
+    KernelRidge,
+    KernelRidgeCV,
+)
 from mercer._engine.compiled import constant_diagonal
 from mercer._engine.near import NearGram
 from mercer._estimators.distances import ranking_metric
-from mercer.kernels import RBF, GlobalAlignment, Linear, Subsequence, WeightedDegree
+from mercer.kernels import RBF, Custom, GlobalAlignment, Linear, Subsequence, WeightedDegree
 from sequence_oracles import alignment_distance, band_weights, by_recursion, gram
 
 
@@ -191,6 +200,22 @@ def test_the_default_width_ignores_one_wild_value_and_allows_constant_series(rng
     assert_array_equal(GlobalAlignment()(np.ones((2, 3))), np.ones((2, 2)))
 
 
+def test_the_default_width_counts_the_rare_peaks_of_every_series(rng):
+    X = rng.normal(0, 0.003, (30, 100))
+    X[np.arange(30), rng.integers(100, size=30)] += 1
+    assert_allclose(GlobalAlignment()(X), GlobalAlignment(sigma=10 * X.std())(X), rtol=1e-10)
+
+
+def test_the_default_width_is_not_measured_on_a_part_of_the_matrix(rng):
+    X, kernel = rng.normal(size=(6, 5)), 2 * GlobalAlignment()
+    with pytest.raises(ValueError, match="each pair of series a width"):
+        kernel(X[0], X[1])
+    with pytest.raises(ValueError, match="each block of a kernel function a width"):
+        SVC(kernel=lambda A, B: kernel(A, B) ** 2).fit(X, np.arange(6) % 2)
+    given = 2 * GlobalAlignment(sigma=X.std() * 5**0.5)
+    assert_allclose(Custom(given.__call__)(X), kernel(X))
+
+
 def test_sequences_mix_with_numbers_in_one_program(rng):
     series, strings = waves(rng, rng.integers(5, 15, 40))[0], words(rng, 40, 12)
     numbers = rng.normal(size=(40, 1))
@@ -262,12 +287,43 @@ def test_a_search_tunes_sigma(rng):
     assert search.best_score_ > 0.85
 
 
+@pytest.mark.filterwarnings("ignore:The best point is on the edge")
+@pytest.mark.parametrize("max_time", [None, 1e4], ids=["stored", "lazy"])
+@pytest.mark.parametrize(("search", "machine"), [(SVCCV, SVC), (SVRCV, SVR)], ids=["SVC", "SVR"])
+def test_a_search_over_an_svm_scores_each_width_as_a_plain_search(search, machine, max_time, rng):
+    X, y = waves(rng, rng.integers(15, 25, 30))
+    X, y = X + X[:3], np.r_[y, y[:3]]
+    y, own = (y > 7, {}) if machine is SVC else (y, {"epsilons": [0.1]})
+    kernel, Cs, cv = GlobalAlignment(), [1, 9], KFold(3)
+    found = search(
+        kernel=kernel, Cs=Cs, gammas=[2, 1 / 8], cv=cv, tol=1e-8, max_time=max_time, **own
+    )
+    grid = {"C": Cs, "kernel__sigma": [0.5, 2]}
+    plain = GridSearchCV(machine(kernel=kernel, tol=1e-8), grid, cv=cv).fit(X, y)
+    for key in "param_C", "param_kernel__sigma", "mean_test_score":
+        assert_allclose(found.fit(X, y).cv_results_[key], plain.cv_results_[key], atol=1e-5)
+    assert_allclose(1.0 * found.predict(X), 1.0 * plain.predict(X), atol=1e-5)
+
+
+def test_a_count_of_gammas_tunes_only_a_width_that_is_not_given(rng):
+    # The classes differ by a small step, beside large offsets that set the default width.
+    y = np.arange(60) % 2
+    X = rng.normal(0, 0.01, (60, 10)) + 0.2 * y[:, None] + 5 * (np.arange(60) % 3)[:, None]
+    for search in SVCCV(Cs=[1]), KernelRidgeCV([1], gammas=5):
+        search.set_params(kernel=GlobalAlignment()).fit(X, y)
+        sigma = search.best_params_["kernel__sigma"]
+        assert search.best_estimator_.kernel == GlobalAlignment(sigma=sigma)
+        assert sigma < X.std() * 10**0.5 / 1.9
+    assert SVCCV(Cs=[1], kernel=GlobalAlignment(sigma=9)).fit(X, y).best_params_ == {"C": 1}
+
+
 @pytest.mark.parametrize(
     ("kernel", "X", "message"),
     [
         (GlobalAlignment(), [[1.0], [1, 2, np.nan]], "Row 1 of X contains NaN at time 2"),
         (GlobalAlignment(), np.array([[1, 2], [np.inf, 0]]), "Row 1 of X contains infinity"),
         (GlobalAlignment(), [np.ones((3, 2)), np.ones((3, 3))], "Row 1 of X has 3 channels"),
+        (GlobalAlignment(), [[1.0], np.ma.masked_equal([1, 9], 9)], "Row 1 of X contains NaN"),
         (GlobalAlignment(), [[1.0], []], "Row 1 of X is an empty series"),
         (GlobalAlignment(), [[1.0], "12"], "Row 1 of X must be a series"),
         (GlobalAlignment(), [[1.0], [1j]], "Row 1 of X must be a series"),
@@ -277,7 +333,7 @@ def test_a_search_tunes_sigma(rng):
         (WeightedDegree(), ["ab", None], "Row 1 of X must be a string"),
         (Subsequence(), ["ab", "a" * 100_001], "Row 1 of X has 100,001 letters"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_bad_row_is_named(kernel, X, message):
     with pytest.raises(ValueError, match=message):

@@ -192,7 +192,7 @@ class KernelLogisticRegression(_Logistic, DualModel):
         progress: Progress,
     ) -> DualFunction:
         gram, functions = (
-            self._kernel._gram(X, thread_count(self.n_jobs), rows),
+            self._kernel._reused_gram(X, thread_count(self.n_jobs), rows, memory / 4),
             len(signs.positives),
         )
         problem = GramProblem(gram, logistic, signs.labels[rows], weights[rows], functions)

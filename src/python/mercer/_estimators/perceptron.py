@@ -277,7 +277,8 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
         else:
             last = self._function_of(self._updates, self._bias * self._updates.sum(axis=0))
             values = last(X, threads)[visits.rows]
-        gram = kernel_around(self._kernel, self._origin)._gram(X, threads, visits.rows)
+        kernel = kernel_around(self._kernel, self._origin)
+        gram = (kernel._reused_gram if is_first else kernel._gram)(X, threads, visits.rows)
         # One full step along a far outlier would outweigh all the other steps.
         sizes = np.abs(gram.diagonal()) + self._bias
         if (is_outlier := outlying_rows(sizes)).any():

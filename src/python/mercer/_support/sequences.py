@@ -94,9 +94,9 @@ def _checked(item: Any, label: str) -> Floats:
 
 
 def _numbers(item: Any) -> Floats | None:
-    """Return the item as floats, in which None is NaN. Text, dates and complex numbers fail."""
+    """Return the item as floats, with NaN for None or a masked value. Only real numbers pass."""
     try:
-        array = np.asarray(item)
+        array = np.asarray(np.where(item.mask, None, item) if np.ma.is_masked(item) else item)
         is_text = array.dtype == object and any(isinstance(x, str | bytes) for x in array.flat)
         return None if is_text or array.dtype.kind not in "biufO" else np.asarray(array, np.float64)
     except (TypeError, ValueError, OverflowError):

@@ -33,6 +33,7 @@ from mercer._support.objects import holds_objects, is_vector
 from mercer._support.parameters import check_bounds
 from mercer._support.readings import Reading, RowKind, has_text, read_rows
 from mercer.kernels._blocks import (
+    IS_IN_BLOCK,
     Diagonal,
     Pairs,
     Side,
@@ -41,7 +42,7 @@ from mercer.kernels._blocks import (
     block_slopes,
     values_of,
 )
-from mercer.kernels._gamma import Sample, with_data_scales
+from mercer.kernels._gamma import Sample, require_given_sigma, with_data_scales
 from mercer.kernels._parameters import Limit, Parameter, check_limit
 
 # An entry between sequences costs thousands of times more to compute than to read.
@@ -113,6 +114,7 @@ class Kernel:
         if isinstance(X, str | bytes) and isinstance(Y, str | bytes):
             return float(self([X], [Y])[0, 0])
         if Y is not None and is_vector(X) and is_vector(Y):
+            require_given_sigma(self, "pair of series")
             return float(self(np.reshape(X, (1, -1)), np.reshape(Y, (1, -1)))[0, 0])
         gram, dtype = lazy_matrix(self, X, Y, thread_count(None))
         return narrowed(gram.to_array(single=dtype == np.float32), dtype)
@@ -452,8 +454,11 @@ class Kernel:
     def _reused_gram(self, X: Rows, threads: int, rows: Indices, memory: float = np.inf) -> Gram:
         """Return `_gram` for a solver that makes many passes. It may store up to `memory` bytes."""
         gram = self._gram(X, threads, rows)
-        is_stored = self._reads_sequences() and 8 * len(rows) ** 2 <= min(memory, _MAX_STORED_BYTES)
+        is_stored = self._is_worth_storing(len(rows), memory)
         return Gram.of_array(gram.to_array(), threads) if is_stored else gram
+
+    def _is_worth_storing(self, rows: int, memory: float = np.inf) -> bool:
+        return self._reads_sequences() and 8 * rows**2 <= min(memory, _MAX_STORED_BYTES)
 
     def _between(self, X: Rows, Y: Rows | None, threads: int) -> Gram:
         """Return the matrix k(X, Y), or k(X, X) if Y is None."""
@@ -535,6 +540,8 @@ def lazy_matrix(
         sides = [numbered._check_rows(*side, as_objects=True) for side in given]
     X, other, *_ = *sides, None
     if numbered._reads_sequences():  # k(test, train) must have the width of k(train)
+        if IS_IN_BLOCK.get():
+            require_given_sigma(numbered, "block of a kernel function")
         numbered = with_data_scales(numbered, Sample.unweighted(sides[-1]))
     single = is_single(X) and (other is None or is_single(other))
     return numbered._between(X, other, threads), np.dtype(np.float32 if single else np.float64)

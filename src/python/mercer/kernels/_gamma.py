@@ -122,11 +122,25 @@ def choose_gamma(
     return 1 / spread
 
 
+def measures_sigma(kernel: object) -> bool:
+    """Return whether this is a leaf whose sigma is still to be measured on some rows."""
+    return isinstance(kernel, kernels.GlobalAlignment) and kernel.sigma == "scale"
+
+
+def require_given_sigma(kernel: "kernels.Kernel", part: str) -> None:
+    """Refuse to measure sigma on a part of a matrix, because the parts would not fit together."""
+    if any(map(measures_sigma, kernel._walk())):
+        raise ValueError(
+            f'sigma="scale" would give each {part} a width of its own. Give sigma a number, or '
+            "pass the kernel itself to one of mercer's estimators."
+        )
+
+
 def with_data_scales(
     kernel: "kernels.Kernel", sample: Sample, chain: Chain = ()
 ) -> "kernels.Kernel":
     """Return the kernel with a number for each sigma="scale". It sees the rows after `chain`."""
-    if isinstance(kernel, kernels.GlobalAlignment) and kernel.sigma == "scale":
+    if measures_sigma(kernel):
         rows = TransformedRows(take_rows(sample.X, sample.rows), 1).after(chain)
         return kernel.with_params(sigma=_alignment_width(check_series(rows), sample.weights))
     if isinstance(kernel, kernels.OnColumns | kernels.Transformed) and kernel._reads_sequences():
@@ -141,13 +155,26 @@ def _alignment_width(series: Rows, weights: Floats) -> float:
     """Return the points' deviation times the root of the median length.
 
     An alignment adds up about that many squared distances, so their sum then has a scale near 1.
+    Only whole series can be outliers, because the rare peaks of every series are its signal.
     """
     weights = without_huge_weights(weights, _MAX_WEIGHT_RATIO)
     points, starts = pack_series(series)
     lengths = np.diff(starts)
-    sample = Sample(points, np.arange(len(points)), np.repeat(weights, lengths))
+
+    def each_mean(values: Floats) -> Floats:
+        return np.asarray(np.add.reduceat(values, starts[:-1]) / lengths[:, None])
+
+    def variance_of(shares: Floats) -> float:
+        of_points = np.repeat(shares, lengths)
+        kept = np.flatnonzero(of_points)
+        return float(_moments(Sample(points, kept, of_points[kept]))[2].sum())
+
     with np.errstate(over="ignore", invalid="ignore"):
-        width = np.sqrt(robust_moments(sample)[2].sum() * quantile(1.0 * lengths, weights, 0.5))
+        squares = each_mean((points - quantile(each_mean(points), weights, 0.5)) ** 2).sum(axis=1)
+        variance, bulk = map(variance_of, (weights, weights * ~outlying_rows(squares, weights)))
+        if bulk > 0 and not variance <= _OUTLIER_RATIO * bulk:
+            variance = bulk
+        width = np.sqrt(variance * quantile(1.0 * lengths, weights, 0.5))
     if not np.isfinite(width) or (width == 0 and np.ptp(points, axis=0).any()):
         raise ValueError('The series are too large or small for sigma="scale". Scale them.')
     return float(width) or 1.0

@@ -124,12 +124,14 @@ class GlobalAlignment(Correlation):
     sigma : float or "scale", default="scale"
         The width, in the unit of the series' values. "scale" is the points' standard deviation
         times the square root of the median length. An estimator measures those on its training
-        rows. A direct call measures them on Y, or on X if there is no Y. A Gaussian process learns
-        the width.
+        rows. A direct call measures them on Y, or on X if there is no Y, so pass the training rows
+        as Y. A single pair needs a number. `SVCCV` tunes the width, and a Gaussian process learns
+        it.
     band : int, default=None
-        If given, only points that are at most this many steps apart are matched, and nearer ones
-        weigh more. Series of different lengths are compared by the share of their time that has
-        passed. A band that is as long as the series has no effect.
+        If given, only points that are at most this many steps apart are matched. Unlike in a
+        Sakoe-Chiba band, nearer ones weigh far more, which keeps the kernel positive definite. So
+        it forgives much smaller shifts than its width. Series of different lengths are compared by
+        the share of their time that has passed. A band that is as long as the series has no effect.
     """
 
     sigma: float | Literal["scale"] = "scale"

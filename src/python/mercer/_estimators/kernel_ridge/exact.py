@@ -91,7 +91,8 @@ class _Ridge(DualModel):
         is_tall = len(rows) >= max(_MANY_ROWS, _ROWS_PER_FEATURE * count)
         if not (has_features and is_tall and settings.solver == "auto"):
             with suppress(LostDigitsError):
-                gram, strict = kernel._gram(X, threads, rows), bool(has_features)
+                spare = settings.memory / 4 if settings.solver == "cg" else 0
+                gram, strict = kernel._reused_gram(X, threads, rows, spare), bool(has_features)
                 coef, bias, solver = solve_ridge(gram, problem, settings, show, strict=strict)
                 return DualFunction(coef, bias), solver
         X = take_rows(X, rows)

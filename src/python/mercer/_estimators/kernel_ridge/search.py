@@ -59,6 +59,7 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
         The gamma of a named kernel, if `gammas` is not given.
     gammas : int or array-like, default=None
         The values to try instead of `gamma`, or how many. A count gets a range that suits the data.
+        For `GlobalAlignment` they set sigma, with gamma = 1 / (2 · sigma²).
     degree : float, default=3
         The degree of "poly".
     coef0 : float, default=1
@@ -149,8 +150,8 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
         place = grids.GammaPlace.of(kernel)
         self.gamma_ = place.owner.get_params(deep=False).get("gamma")
         self.best_params_: dict[str, Any] = {"alpha": self.alpha_}
-        if self.gamma_ is not None:
-            self.best_params_[place.argument(self)] = self.gamma_
+        if self.gamma_ is not None or place.is_sigma:
+            self.best_params_[place.argument(self)] = kernel.get_params()[place.key]
         shares = merged.weights / merged.weights.sum()
         squares = np.einsum("i,ij,ij->", shares, residuals, residuals)
         self.best_score_ = -float(squares) / targets.shape[1]

@@ -24,8 +24,8 @@ from mercer._estimators.centring import choose_origin, kernel_around
 from mercer._support.arrays import Floats, is_frame, is_sparse
 from mercer._support.memory import require_room
 from mercer._support.parameters import check_integer, check_positive
-from mercer.kernels import Kernel, OnColumns, Polynomial, Transformed
-from mercer.kernels._gamma import Sample, median_distance, robust_moments
+from mercer.kernels import GlobalAlignment, Kernel, OnColumns, Polynomial, Transformed
+from mercer.kernels._gamma import Sample, measures_sigma, median_distance, robust_moments
 from mercer.kernels._named import gamma_for, has_gamma
 
 # The values of each parameter. Points are in the order of scikit-learn's `ParameterGrid`.
@@ -132,7 +132,10 @@ def rounded(values: Any) -> list[float]:
 
 
 class GammaPlace(NamedTuple):
-    """Where a kernel keeps its gamma, which may be within `on` and `after`."""
+    """Where a kernel keeps its gamma, which may be within `on` and `after`.
+
+    `GlobalAlignment` keeps it as sigma, where gamma = 1 / (2 · sigma²).
+    """
 
     key: str  # as `get_params` names it
     owner: Kernel
@@ -141,9 +144,17 @@ class GammaPlace(NamedTuple):
     @classmethod
     def of(cls, kernel: Kernel) -> "GammaPlace":
         if not isinstance(kernel, OnColumns | Transformed):
-            return cls("gamma", kernel, ())
+            return cls("sigma" if isinstance(kernel, GlobalAlignment) else "gamma", kernel, ())
         key, owner, transforms = cls.of(kernel.kernel)
         return cls(f"kernel__{key}", owner, (kernel._transform, *transforms))
+
+    @property
+    def is_sigma(self) -> bool:
+        return self.key.endswith("sigma")
+
+    def value(self, gamma: float) -> float:
+        """Return the parameter's value at this gamma."""
+        return (2 * gamma) ** -0.5 if self.is_sigma else gamma
 
     def argument(self, estimator: KernelEstimator) -> str:
         """Return its name in the estimator's `set_params`."""
@@ -151,7 +162,8 @@ class GammaPlace(NamedTuple):
 
 
 def with_gamma(kernel: Kernel, gamma: float) -> Kernel:
-    return kernel.with_params(**{GammaPlace.of(kernel).key: gamma})
+    place = GammaPlace.of(kernel)
+    return kernel.with_params(**{place.key: place.value(gamma)})
 
 
 def seen_by(kernel: object, sample: Sample) -> Sample:
@@ -177,7 +189,11 @@ def gamma_axis(
     # With a number for gamma, a named kernel skips its rule, which would cost a pass over the data.
     fixed = {"gamma": 1.0} if has_gamma(estimator.kernel) else {}
     kernel = copy.copy(estimator).set_params(**fixed)._resolve_kernel(sample)
-    _, owner, transforms = GammaPlace.of(kernel)
+    _, owner, transforms = place = GammaPlace.of(kernel)
+    written = estimator.kernel
+    is_measured = isinstance(written, Kernel) and measures_sigma(GammaPlace.of(written).owner)
+    if isinstance(owner, GlobalAlignment) and (is_measured or not is_count):
+        return kernel, _alignment_gammas(given, float(owner.sigma))
     is_tuned = hasattr(owner, "gamma") and (is_named or not is_count)
     if not (is_tuned or is_named or is_count):
         raise ValueError(f"gammas has no effect on {estimator.kernel!r}, which has no gamma.")
@@ -189,14 +205,20 @@ def gamma_axis(
     if is_tuned:
         return kernel, gammas
     if not (is_count and given == default):
-        reason = (
-            "keeps its own unless gammas lists values" if hasattr(owner, "gamma") else "has none"
-        )
+        has_own = place.is_sigma or hasattr(owner, "gamma")
+        reason = "keeps its own unless gammas lists values" if has_own else "has none"
         warnings.warn(
             f"gammas={given!r} has no effect on the kernel {estimator.kernel!r}, which {reason}.",
             stacklevel=2,
         )
     return kernel, None
+
+
+def _alignment_gammas(given: Any, sigma: float) -> Axis:
+    """Return the listed gammas, or a count of them from an eighth to eight times this sigma."""
+    centre = 0.5 / sigma / sigma
+    check = partial(check_positive, "gamma")
+    return axis("gammas", given, lambda: (centre / 64, centre * 64), check)
 
 
 def _gamma_range(kernel: Kernel, sample: Sample) -> tuple[float, float]:

@@ -33,10 +33,13 @@ from mercer._estimators.svm.cv.space import SearchSpace
 from mercer._estimators.svm.training_set import TrainingGram, TrainingSet
 from mercer._support.arrays import Floats, Rows
 from mercer._support.progress import Progress, ignore_progress, part_of
+from mercer.kernels._custom import Precomputed
 
 _TASKS_PER_THREAD = 16
 # Each stage of a fold has a solution as long as the rows, so many folds are not solved at once.
 _FOLDS_AT_ONCE = 16
+# The other axes of a grid set the kernel.
+_SOLVER_AXES = ("C", "epsilon")
 
 
 @dataclass
@@ -89,7 +92,7 @@ class CrossValidation:
         # Where entries are expensive the folds share a cache, and threads work within one fit.
         # Where they are cheap, the threads take whole folds, of several kernels at once.
         gram = data.gram(self.space.kernel, self.machine._problems(data)[0]).gram
-        axes = [values for name, values in grid.items() if name not in ("C", "epsilon")]
+        axes = [values for name, values in grid.items() if name not in _SOLVER_AXES]
         # A larger gamma takes longer, and the longest tasks should start first.
         kernels, folds = sorted(product(*axes), reverse=True), range(len(self.folds))
         whole = _Work(grid, kernels, folds, gram.is_worth_caching(), settings, abandons)
@@ -114,6 +117,44 @@ class CrossValidation:
         return self._score(data, work._replace(settings=settings), ignore_progress)
 
     def _score(self, data: TrainingSet, work: _Work, progress: Progress) -> Outcome:
+        if not self._stores_matrices(data, work):
+            return self._score_on_rows(data, work, progress)
+        total, count = Outcome(), len(work.kernels)
+        for at, values in enumerate(work.kernels):
+            shown = part_of(progress, at / count, (at + 1) / count)
+            total.add(self._score_on_matrix(data, work, values, shown))
+        return total
+
+    def _stores_matrices(self, data: TrainingSet, work: _Work) -> bool:
+        """Return whether to compute each matrix once. Otherwise every score computes a part of it.
+
+        A scoring function must get the real rows, a time limit cannot stop a matrix half way, and
+        rows far from zero need a centred kernel.
+        """
+        return (
+            work.shares_cache
+            and self.space.kernel._is_worth_storing(len(self.y))
+            and not callable(self.scoring)
+            and work.settings.seconds == math.inf
+            and data.gram(self.space.kernel, self.machine._problems(data)[0]).origin is None
+        )
+
+    def _score_on_matrix(
+        self, data: TrainingSet, work: _Work, values: Point, progress: Progress
+    ) -> Outcome:
+        """Score the kernel that has these values, as a search on its precomputed matrix."""
+        axes = {name: axis for name, axis in self.space.axes.items() if name in _SOLVER_AXES}
+        kernel = self.space.kernel_at((*(axis.middle for axis in axes.values()), *values))
+        K = kernel._gram(data.X, data.threads).to_array()
+        machine = copy.copy(self.machine)
+        machine.kernel = "precomputed"
+        stored = machine._training_set(*machine._check_training(K, self.y), self.weights)
+        cv = replace(self, machine=machine, space=SearchSpace(axes, Precomputed(), None, []), X=K)
+        outcome = cv._score_on_rows(stored, work._replace(kernels=[()]), progress)
+        scores = {((*at, *values), fold): score for (at, fold), score in outcome.scores.items()}
+        return replace(outcome, scores=scores)
+
+    def _score_on_rows(self, data: TrainingSet, work: _Work, progress: Progress) -> Outcome:
         scorer = FoldScorer(self.machine, self.scoring, self.X, self.y, self.score_weights)
         outcome, problems = Outcome(), self.machine._problems(data)
         chunks = _chunks(work.folds, _FOLDS_AT_ONCE)

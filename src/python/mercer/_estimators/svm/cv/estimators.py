@@ -162,7 +162,8 @@ class SVCCV(ClassifierMixin, ClassifierOptions, _Search):
         The values of gamma to try, or a count, as for `Cs`. A list may hold "scale" and "median".
         A kernel object keeps its own gamma unless this is a list. With a count and the kernel "rbf"
         or "laplacian", each point is also tried with a gamma for each column, if the columns'
-        scales are very different.
+        scales are very different. For `GlobalAlignment`, gamma stands for 1 / (2 · sigma²), and a
+        count tunes sigma if that is "scale".
     cv : int, splitter or list of splits, default=None
         How to split the rows. None means 5 folds.
     scoring : str or callable, default=None

@@ -52,6 +52,8 @@ class SearchSpace:
     def params(self, point: Point) -> dict[str, Any]:
         """Return the point as arguments of `SVC` or `SVR`."""
         params: dict[str, Any] = dict(zip(self.axes, point, strict=True))
+        if "gamma" in params and (place := grids.GammaPlace.of(self.kernel)).is_sigma:
+            params[self._nested_gamma] = place.value(params.pop("gamma"))
         if params.pop(_PER_COLUMN, 0):
             gammas = grids.rounded(params.pop("gamma") * self.column_factors)
             params["kernel"] = self.kernel.with_params(gamma=gammas)
@@ -59,9 +61,10 @@ class SearchSpace:
 
     def kernel_at(self, point: Point) -> Kernel:
         params = self.params(point)
-        gamma = params.get("gamma", params.get(self._nested_gamma))
+        value = params.get("gamma", params.get(self._nested_gamma))
         kernel: Kernel = params.get("kernel", self.kernel)
-        return kernel if gamma is None else grids.with_gamma(kernel, gamma)
+        key = grids.GammaPlace.of(kernel).key
+        return kernel if value is None else kernel.with_params(**{key: value})
 
     def machine_at(self, machine: Any, point: Point) -> Any:
         """Return a copy of the machine with the point's parameters. `set_params` is too slow."""
@@ -84,6 +87,8 @@ class SearchSpace:
                 untuned, suited = 0.1, _target_unit(data) / 10
             elif name == _PER_COLUMN:
                 untuned = suited = 0
+            elif grids.GammaPlace.of(self.kernel).is_sigma:
+                untuned = suited = axis.middle
             else:
                 _, owner, transforms = grids.GammaPlace.of(self.kernel)
                 sample = reduce(Sample.after, transforms, data.sample)
@@ -104,7 +109,8 @@ def search_space(
         check = partial(check_real, "epsilon", at_least=0)
         axes["epsilon"] = grids.axis("epsilons", epsilons, lambda: (unit / 50, unit / 2), check)
     if gamma_axis:
-        axes[grids.GammaPlace.of(kernel).argument(machine)] = gamma_axis
+        place = grids.GammaPlace.of(kernel)
+        axes["gamma" if place.is_sigma else place.argument(machine)] = gamma_axis
         kernel = grids.with_gamma(kernel, gamma_axis.middle)
         factors = _column_factors(kernel, data.sample) if gamma_axis.is_automatic else None
     if factors is not None:
