@@ -4,15 +4,12 @@
 
 #include "base/buffer.h"
 #include "linalg/fourier.h"
-#include "reductions/store.h"
+#include "reductions/parallelogram.h"
 
 namespace mercer {
 namespace {
 
-// A band of diagonals is read as rectangles of a few rows. These sizes fill whole tiles.
-constexpr Index kBandDiagonals = 64;
-constexpr Index kRectangleRows = 30;
-constexpr Index kRectangleColumns = kRectangleRows + kBandDiagonals - 1;
+constexpr Index kBandDiagonals = Parallelogram::kDiagonals;
 
 // A longer transform wastes less on the overlap of its runs, but leaves the cache.
 constexpr Index kLongestTransform = 4096;
@@ -48,14 +45,18 @@ class BandReader {
 
   // `is_weighted` says that this side carries the diagonals' weights into the products.
   BandReader(std::span<const OffsetPowers> side, const FourierTransform& transform,
-             bool is_weighted)
+             bool is_weighted, const Job& job)
       : side_(side),
         transform_(transform),
         is_weighted_(is_weighted),
         size_(std::ssize(side[0].block.rows)),
         // The extra term keeps the sequences out of one cache set.
         stride_((transform.length() + 1) * kTermSize) {
-    for (const OffsetPowers& each : side) matrices_ += std::ssize(each.offsets) / size_;
+    pieces_.reserve(side.size());
+    for (const OffsetPowers& each : side) {
+      matrices_ += std::ssize(each.offsets) / size_;
+      pieces_.emplace_back(each.block.source, job);
+    }
     terms_ = Buffer<double>(matrices_ * kBandDiagonals / kTermSize * stride_);
   }
 
@@ -84,24 +85,25 @@ class BandReader {
   // Reads and transforms `rows` rows from `top`. The first `counted` of them go into the sums.
   void read_run(Index top, Index rows, Index counted, const Job& job) {
     Index matrix = 0;
-    for (const OffsetPowers& powers : side_) {
-      for (Index done = 0; done < rows; done += kRectangleRows) {
-        const Rectangle rectangle = {top + done, std::min(kRectangleRows, rows - done), done,
-                                     counted - done};
-        read_rectangle(powers, matrix, rectangle, job);
+    const Index distinct = std::min(rows, size_);  // later rows repeat the first ones
+    for (Index at = 0; at < std::ssize(side_); ++at) {
+      for (Index done = 0; done < distinct; done += Parallelogram::kRows) {
+        const Index height = std::min(Parallelogram::kRows, distinct - done);
+        read_piece(side_[at], pieces_[at], matrix, {top + done, height, done, counted - done}, job);
       }
-      matrix += std::ssize(powers.offsets) / size_;
+      matrix += std::ssize(side_[at].offsets) / size_;
     }
     for (Index index = 0; index < matrices_ * groups_; ++index) {
       job.check();
       double* terms = sequence(0, index);
+      std::copy_n(terms, (rows - distinct) * kTermSize, terms + distinct * kTermSize);
       std::fill(terms + rows * kTermSize, terms + transform_.length() * kTermSize, 0.0);
       transform_.forward(terms);
     }
   }
 
  private:
-  struct Rectangle {
+  struct Extent {
     Index top;
     Index rows;
     Index first_term;
@@ -117,18 +119,17 @@ class BandReader {
     }
   }
 
-  void read_rectangle(const OffsetPowers& powers, Index first_matrix, Rectangle rectangle,
-                      const Job& job) {
-    const Index top = rectangle.top;
+  void read_piece(const OffsetPowers& powers, Parallelogram& piece, Index first_matrix,
+                  Extent extent, const Job& job) {
+    const Index top = extent.top;
     const Index left = top + first_diagonal_;
-    const Index height = rectangle.rows;
+    const Index height = extent.rows;
     const Index width = height + groups_ * kTermSize - 1;
-    std::array<Index, kRectangleRows> rows;
-    std::array<Index, kRectangleColumns> columns;
+    std::array<Index, Parallelogram::kRows> rows;
+    std::array<Index, Parallelogram::kColumns> columns;
     for_each_wrapped(top, height, [&](Index at, Index i) { rows[at] = powers.block.rows[i]; });
     for_each_wrapped(left, width, [&](Index at, Index j) { columns[at] = powers.block.rows[j]; });
-    store<double>({powers.block.source, Indices(rows).first(height), Indices(columns).first(width)},
-                  Part::all, values_.data(), kValuesStride, job);
+    piece.read(Indices(rows).first(height), Indices(columns).first(width), job);
 
     for (Index power = 0; power < std::ssize(powers.offsets) / size_; ++power) {
       const Index matrix = first_matrix + power;
@@ -136,29 +137,29 @@ class BandReader {
       Margins taken;
       for_each_wrapped(top, height, [&](Index at, Index i) { taken.rows[at] = offsets[i]; });
       for_each_wrapped(left, width, [&](Index at, Index j) { taken.columns[at] = offsets[j]; });
-      const Margins added = add_terms(matrix, rectangle, taken, power > 0);
+      const Margins added = add_terms(piece, matrix, extent, taken, power > 0);
       double* sums = &sums_.rows[matrix * size_];
       for_each_wrapped(top, height, [&](Index at, Index i) { sums[i] += added.rows[at]; });
       for_each_wrapped(left, width, [&](Index at, Index j) { sums[j] += added.columns[at]; });
     }
   }
 
-  // A number for each row and each column of a rectangle.
+  // A number for each row and each column of a piece.
   struct Margins {
-    std::array<double, kRectangleRows> rows{};
-    std::array<double, kRectangleColumns> columns{};
+    std::array<double, Parallelogram::kRows> rows{};
+    std::array<double, Parallelogram::kColumns> columns{};
   };
 
-  // Copies the band's part of the rectangle to the sequences, and returns its sums.
-  [[gnu::flatten]] Margins add_terms(Index matrix, Rectangle rectangle, const Margins& offsets,
-                                     bool takes_next_power) {
+  // Copies the piece to the sequences, and returns its sums.
+  [[gnu::flatten]] Margins add_terms(Parallelogram& piece, Index matrix, Extent extent,
+                                     const Margins& offsets, bool takes_next_power) {
     Margins sums;
     P squares = P::zero();
     const Index diagonals = groups_ * kTermSize;
     const Index stride = stride_;
-    double* terms = sequence(matrix, 0) + rectangle.first_term * kTermSize;
-    for (Index row = 0; row < rectangle.rows; ++row, terms += kTermSize) {
-      double* values = &values_[row * kValuesStride + row];
+    double* terms = sequence(matrix, 0) + extent.first_term * kTermSize;
+    for (Index row = 0; row < extent.rows; ++row, terms += kTermSize) {
+      double* values = piece.row(row);
       const P row_offset = P::all(offsets.rows[row]);
       P row_sum = P::zero();
       P row_squares = P::zero();
@@ -171,7 +172,7 @@ class BandReader {
         }
         value = value - row_offset - P::load(&offsets.columns[row + at]);
         (value * P::load(&factors_[at])).store(terms + at / kTermSize * stride + at % kTermSize);
-        if (row >= rectangle.counted_rows) continue;
+        if (row >= extent.counted_rows) continue;
         const P weighted = value * P::load(&weights_[at]);
         row_sum = row_sum + weighted;
         row_squares = multiply_add(weighted, value, row_squares);
@@ -184,9 +185,6 @@ class BandReader {
     return sums;
   }
 
-  // With this stride, the band starts on a packet's boundary in every row.
-  static constexpr Index kValuesStride = round_up(kRectangleColumns + 1, P::kSize) - 1;
-
   std::span<const OffsetPowers> side_;
   const FourierTransform& transform_;
   bool is_weighted_;
@@ -197,7 +195,7 @@ class BandReader {
   Index groups_ = 0;
   std::array<double, kBandDiagonals> weights_{};
   std::array<double, kBandDiagonals> factors_{};
-  Buffer<double> values_{kRectangleRows * kValuesStride};
+  std::vector<Parallelogram> pieces_;  // one for each of the side's sources
   Buffer<double> terms_;
   OffDiagonalSums sums_;
 };
@@ -206,9 +204,9 @@ class BandReader {
 class BandCorrelation {
  public:
   BandCorrelation(const std::array<std::vector<OffsetPowers>, 2>& sides,
-                  const FourierTransform& transform)
-      : left_(sides[0], transform, true),
-        right_(sides[1], transform, false),
+                  const FourierTransform& transform, const Job& job)
+      : left_(sides[0], transform, true, job),
+        right_(sides[1], transform, false, job),
         size_(std::ssize(sides[0][0].block.rows)),
         length_(transform.length()) {}
 
@@ -307,7 +305,7 @@ ShiftedProducts shifted_products(const std::array<std::vector<OffsetPowers>, 2>&
   std::vector<BandCorrelation> tasks;
   const Index at_once = std::min({Index{team.threads()}, bands, kMaxBandsAtOnce});
   tasks.reserve(at_once);
-  for (Index task = 0; task < at_once; ++task) tasks.emplace_back(sides, transform);
+  for (Index task = 0; task < at_once; ++task) tasks.emplace_back(sides, transform, alone);
 
   ShiftedProducts result;
   std::vector<std::complex<double>> spectra;

@@ -13,6 +13,8 @@ from mercer._support.progress import Progress
 
 # Each of a Gram's powers is the one before it to this exponent.
 POWER_STEP = 4
+# With fewer entries in all the matrices, a second thread's fresh memory costs more than it saves.
+_MIN_THREADED_ENTRIES = 10**6
 
 
 class OffsetPowers(NamedTuple):
@@ -38,6 +40,8 @@ def shifted_products(
     The products have an axis for the left matrices A, the right matrices B, and the shifts t.
     """
     sides = [[(gram.native, offsets) for gram, offsets in side] for side in (left, right)]
-    products, *sums = core.shifted_products(sides, shifts, progress, left[0].gram.threads)
+    entries = sum(offsets.size * gram.shape[0] for gram, offsets in (*left, *right))
+    threads = left[0].gram.threads if entries >= _MIN_THREADED_ENTRIES else 1
+    products, *sums = core.shifted_products(sides, shifts, progress, threads)
     first, second = (OffDiagonalSums(rows.reshape(len(each), -1), each) for rows, each in sums)
     return products.reshape(len(first.rows), len(second.rows), shifts), first, second
