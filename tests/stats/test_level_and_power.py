@@ -1,9 +1,12 @@
 """How often the tests reject. `python -m bench --only hypotheses` measures this at full size."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 from scipy import stats
 
+from mercer.kernels import RBF
 from mercer.stats import hsic_test, mmd_test
 
 DRAWS = {
@@ -60,3 +63,19 @@ def test_an_outlier_hides_nothing(far):
     X[0], X[1] = far, -far
     assert mmd_test(X, Y + 0.1, random_state=0).pvalue < 0.002
     assert hsic_test(X, X + Y, random_state=0).pvalue < 0.002
+
+
+@pytest.mark.parametrize("permutations", [3, 9], ids=["one-round", "two-rounds"])
+def test_the_level_is_exact_on_a_few_sorted_rows(permutations):
+    """Each way to split 7 fixed rows into 2 and 5 is equally likely under the null hypothesis."""
+    rows, random, kernel = np.arange(7) ** 1.5, np.random.default_rng(0), RBF(gamma=0.1)
+    splits = [(rows[at], np.delete(rows, at)) for at in map(list, combinations(range(7), 2))]
+    results = [mmd_test(*each, kernel, permutations, random_state=random) for each in splits * 40]
+    # A draw may repeat the observed split. With such ties broken at random, all ranks are alike.
+    ranks = []
+    for result in results:
+        gaps = result.null_distribution - result.statistic
+        above, tied = np.sum(gaps > 1e-9), np.sum(abs(gaps) <= 1e-9)
+        assert result.pvalue == (1 + above + tied) / (1 + permutations)
+        ranks.append(above + random.integers(tied + 1))
+    assert stats.chisquare(np.bincount(ranks, minlength=permutations + 1)).pvalue > 0.01

@@ -28,7 +28,19 @@ def hollow(matrix):
 @pytest.mark.every_isa
 @pytest.mark.parametrize(
     ("size", "shifts"),
-    [(2, 1), (4, 4), (5, 5), (31, 7), (32, 32), (127, 1), (128, 20), (130, 3), (259, 60)],
+    [
+        (2, 1),
+        (4, 4),
+        (5, 5),
+        (31, 7),
+        (32, 32),
+        (127, 1),
+        (128, 20),
+        (130, 3),
+        (259, 60),
+        (200, 200),
+        (450, 9),
+    ],
 )
 def test_every_shifted_product(size, shifts):
     X, Y, offsets = normal(size, 2), normal(size, 3, seed=1), normal(5, size, seed=2)
@@ -117,6 +129,29 @@ def test_ties_count_on_many_rows():
     X, Y = np.repeat([0.1, 0.7], 1000), np.repeat([0.1, 0.7], 1500)
     for kernel in (None, KERNEL, "linear"):
         assert mmd_test(X, Y, kernel, random_state=0).pvalue == 1
+
+
+@pytest.mark.parametrize("gamma", [1e-14, 1e-15, 1e-16, 1e-17])
+def test_a_kernel_of_few_digits_hides_no_other(gamma):
+    X, Y = normal(200, 2), normal(200, 2, seed=1) + 3
+    assert mmd_test(X, Y, [RBF(gamma=gamma), KERNEL], random_state=0).pvalue == 0.001
+
+
+def test_equal_rows_tie_under_a_kernel_of_few_digits():
+    X, Y = np.repeat([0.1, 0.7, 0.9], 20), np.repeat([0.1, 0.7, 0.9], 30)
+    for gamma in (1e-10, 1e-12, 1e-13):
+        result = mmd_test(X, Y, RBF(gamma=gamma), random_state=0)
+        is_tied = np.isclose(result.null_distribution, result.statistic, rtol=1e-9, atol=0)
+        reach = is_tied | (result.null_distribution > result.statistic)
+        assert is_tied.any()
+        assert result.pvalue >= (1 + reach.sum()) / 1000
+
+
+@pytest.mark.parametrize(("m", "n"), [(15, 15), (5, 500), (500, 5), (10, 100), (500, 500)])
+def test_clearly_different_samples_get_the_least_p_value(m, n):
+    for seed in range(3):
+        assert mmd_test(normal(m), normal(n) + 10, random_state=seed).pvalue == 0.001
+        assert mmd_test(np.zeros(m), np.ones(n), random_state=seed).pvalue == 0.001
 
 
 @pytest.mark.parametrize("count", [1, 2, 49, 50, 999])

@@ -32,6 +32,9 @@ _EPSILON = float(np.finfo(np.float64).eps)
 _ROUNDING = 64 * _EPSILON
 # Scores that are this close always count as tied. It covers the rounding of the rows themselves.
 _LEAST_TOLERANCE = 1e-9
+# Equal rows give equal entries, however coarse. So the entries' rounding may tie scores only within
+# this share. Otherwise one kernel of few digits would tie all the draws, and hide the others.
+_MAX_ENTRY_ERROR = 1e-3
 
 
 class Powers(NamedTuple):
@@ -120,9 +123,11 @@ def _in_deviations(products: Floats, size: int, left: _Norms, right: _Norms) -> 
     deviations = np.outer(left.centred, right.centred) * math.sqrt(2 / (size * (size - 3)))
     scores = products * _inverse(deviations)[..., None]
     # The entries' errors are permuted along with them, so they change a score only in proportion.
-    by_entries = np.add.outer(left.entry_ratio, right.entry_ratio) * (1 + np.abs(scores[..., 0]))
-    by_sums = size * np.outer(left.sum_ratio, right.sum_ratio)
-    tolerances = _LEAST_TOLERANCE + _ROUNDING * (by_entries + by_sums)
+    share = np.minimum(
+        _ROUNDING * np.add.outer(left.entry_ratio, right.entry_ratio), _MAX_ENTRY_ERROR
+    )
+    by_sums = _ROUNDING * size * np.outer(left.sum_ratio, right.sum_ratio)
+    tolerances = _LEAST_TOLERANCE + share * (1 + np.abs(scores[..., 0])) + by_sums
     return Permuted(scores, tolerances, deviations, np.square(right.centred))
 
 
@@ -142,9 +147,13 @@ def _with_offsets(powers: Powers) -> OffsetPowers:
     if size <= _MAX_STORED_ROWS and gram.is_worth_caching():
         gram = Gram.of_array(gram.to_array(), gram.threads)
     columns = np.arange(0, size, math.ceil(size / _OFFSET_COLUMNS))
-    middles = np.median(gram.subset(None, columns).to_array(), axis=1)
-    middles = middles ** _exponents(powers.terms)[:, None]
-    return OffsetPowers(gram, middles - np.median(middles, axis=1, keepdims=True) / 2)
+    middles = _middles(gram.subset(None, columns).to_array()).T ** _exponents(powers.terms)[:, None]
+    return OffsetPowers(gram, middles - _middles(middles) / 2)
+
+
+def _middles(rows: Floats) -> Floats:
+    """Return a column of the rows' upper medians. `np.median` would be slow in a small test."""
+    return np.sort(rows)[:, rows.shape[1] // 2, None]
 
 
 def _exponents(count: int) -> Floats:
