@@ -190,6 +190,7 @@ def with_value(A, value):
 
 
 WORDS = [f"word {number}" for number in range(40)]
+MIXED = pd.DataFrame({"a": X[:, 0], "b": LABELS})
 BAD = {
     "nan": (X, with_value(Y, np.nan), {}, "Input Y contains NaN"),
     "nan-vector": (with_value(X[:, 0], np.nan), Y[:, 0], {}, "X contains NaN: row 5"),
@@ -205,7 +206,9 @@ BAD = {
     "dates": (np.arange(40).astype("M8[ns]"), Y[:, 0], {}, "dates or durations"),
     "words": (WORDS, [each + "s" for each in WORDS], {}, "no default kernel.*Spectrum"),
     "series": ([[0.0] * n for n in range(1, 41)], Y, {}, "no default kernel.*GlobalAlignment"),
-    "text-column": (pd.DataFrame({"a": X[:, 0], "b": LABELS}), Y, {}, "'b' of X holds text"),
+    "cube": (np.ones((40, 5, 2)), Y, {}, "no default kernel.*GlobalAlignment"),
+    "channels": ([np.ones((3, 2)), np.ones((3, 1))] * 20, Y, {}, "no default kernel"),
+    "text-column": (MIXED, Y, {"kernel": "rbf"}, "'b' of X holds text.*TableEncoder"),
     "name": (X, Y, {"kernel": "gauss"}, "kernel must be one of .*'rbf'"),
     "no-kernels": (X, Y, {"kernel": []}, "list of kernels must not be empty"),
     "delta": (X, Y, {"kernel": "delta"}, "one label in each row of X"),
@@ -240,7 +243,7 @@ def test_samples_that_do_not_match():
 
 def test_an_exception_in_a_function_comes_through():
     def failing(A, B):
-        if len(A) <= 64 < len(B):  # only the pass over the diagonals asks for such a block
+        if len(B) == 32:  # only the pass over the diagonals asks for such a block
             raise LookupError("mine")
         return rbf_block(A, B)
 

@@ -54,6 +54,11 @@ def _cells(row: Any) -> Any:
     return list(row) if isinstance(row, np.ndarray) and row.ndim else row
 
 
+def has_numeric_types(frame: Any) -> bool:
+    """Return whether each column of a frame has a type of numbers or of flags."""
+    return next(_columns(frame, with_numbers=False), None) is None
+
+
 def time_column(X: Any) -> str | None:
     """Return the label of the first column of dates or durations, if the table has one."""
     return next((name for name, x in _columns(X, with_numbers=False) if holds_times(x)), None)

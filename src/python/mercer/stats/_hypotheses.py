@@ -83,9 +83,9 @@ def mmd_test(
         The second sample, with the same columns.
     kernel : Kernel, str, callable or list of them, default=None
         By default, the test scales each column and combines RBF kernels of several widths, or it
-        compares class labels. A name, such as "rbf", gives one kernel with `gamma="median"`.
-        "delta" is 1 for equal labels and 0 for others. A function takes two blocks of rows. The
-        kernels of a list are combined in one test.
+        compares class labels. It first encodes a data frame's text, dates and gaps. A name, such as
+        "rbf", gives one kernel with `gamma="median"`. "delta" is 1 for equal labels and 0 for
+        others. A function takes two blocks of rows. The kernels of a list are combined in one test.
     n_permutations : int, default=999
         The number of random permutations. The least p-value is 1 / (1 + n_permutations).
     random_state : int, Generator or RandomState, default=None

@@ -25,10 +25,12 @@ from mercer._support.arrays import (
 from mercer._support.objects import holds_objects, object_rows
 from mercer._support.parameters import check_choice
 from mercer._support.raw_columns import holds_times
+from mercer._tables.raw import RawTable
 from mercer.kernels import Kernel, Laplacian, _gamma
 from mercer.kernels._blocks import BlockFunction
 from mercer.kernels._custom import as_kernel
 from mercer.kernels._named import NAMED_KERNELS, named_kernel
+from mercer.stats._raw_tables import encoded, is_raw_table
 from mercer.stats._widths import default_kernels, ranked_rows
 
 OneKernel: TypeAlias = Kernel | BlockFunction | str
@@ -72,7 +74,10 @@ class Sample(NamedTuple):
 
 
 def _single_values(X: MatrixLike, name: str) -> list[Any] | None:
-    """Return the values of a sample of one column, after refusing any gap. Otherwise, None."""
+    """Return the values of a sample of one column with no gap, or else None.
+
+    Only a data frame may have gaps.
+    """
     if isinstance(X, list | tuple):
         values = list(X)
         if all(isinstance(row, list) and len(row) == 1 and isinstance(row[0], str) for row in X):
@@ -89,6 +94,8 @@ def _single_values(X: MatrixLike, name: str) -> list[Any] | None:
     for row, value in enumerate(values):
         is_nan = isinstance(value, float | np.floating) and math.isnan(value)
         if is_nan or value is None or type(value).__name__ == "NAType":
+            if column_names(X) is not None:
+                return None
             raise ValueError(f"Input {name} contains NaN: row {row} is missing.")
     return values
 
@@ -153,11 +160,17 @@ def matrices(samples: Sequence[Sample], kernels: Kernels, threads: int) -> list[
 def _default_matrices(samples: Sequence[Sample], threads: int) -> Powers:
     if _label_count(samples) <= _MAX_DISTINCT_SHARE * sum(each.size for each in samples):
         return Powers(_gram(samples, "delta", threads))
+    is_one_text = all(each.is_text for each in samples)
+    if not is_one_text and any(is_raw_table(each.rows, each.name) for each in samples):
+        tables = [RawTable(each.rows) for each in samples]
+        _require_same_width((tables[0].width,), (tables[-1].width,))
+        label = " and ".join(each.name for each in samples)
+        return default_kernels(encoded(tables, label), threads)
     if samples[0].is_text != samples[-1].is_text:
         plain, text = sorted(samples, key=lambda each: each.is_text)
         raise ValueError(f"{text.name} holds text or categories, but {plain.name} does not.")
     for sample in samples:
-        if sample.is_text or _is_ragged(sample):
+        if sample.is_text or _holds_series(sample):
             raise ValueError(
                 f"{sample.name} holds neither a table of numbers nor labels that repeat, so it has "
                 "no default kernel. Pass one, such as Spectrum() for strings, GlobalAlignment() "
@@ -166,9 +179,12 @@ def _default_matrices(samples: Sequence[Sample], threads: int) -> Powers:
     return default_kernels(_pooled([check_rows(each.rows, each.name) for each in samples]), threads)
 
 
-def _is_ragged(sample: Sample) -> bool:
+def _holds_series(sample: Sample) -> bool:
+    """Return whether the rows differ in length, or have several channels."""
     objects = None if sample.values else object_rows(sample.rows, sample.name)
-    return objects is not None and holds_objects(objects) and len(set(map(np.shape, objects))) > 1
+    if objects is None or not holds_objects(objects):
+        return objects is not None and np.ndim(objects) > 2
+    return len(set(map(np.shape, objects))) > 1
 
 
 def _gram(samples: Sequence[Sample], given: Any, threads: int) -> Gram:
@@ -196,13 +212,16 @@ def _gram(samples: Sequence[Sample], given: Any, threads: int) -> Gram:
 
 
 def _pooled(parts: Sequence[Rows]) -> Rows:
-    first, last = parts[0].shape[1:], parts[-1].shape[1:]
+    _require_same_width(parts[0].shape[1:], parts[-1].shape[1:])
+    return functools.reduce(join_rows, parts)
+
+
+def _require_same_width(first: tuple[int, ...], last: tuple[int, ...]) -> None:
     if first != last:
         widths = ["×".join(map(str, shape)) or "1" for shape in (first, last)]
         raise ValueError(
             f"X and Y need the same columns, but X has {widths[0]} features and Y has {widths[1]}."
         )
-    return functools.reduce(join_rows, parts)
 
 
 def _require_same_columns(samples: Sequence[Sample]) -> None:
