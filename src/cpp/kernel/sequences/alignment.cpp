@@ -63,19 +63,29 @@ struct Gaussians {
 //
 // The cells hold M[i, j] · c^(i + j). For c = √2 − 1, the three steps weigh c + c + c² = 1, so no
 // cell exceeds the first, and no error grows on its way to the last.
+template <bool kOneChannel>
 [[gnu::flatten]] LaneValues align_in_range(double sigma, const SequenceLanes& x,
                                            const SequenceLanes& z, CellCounter& counter) {
   constexpr double kStep = std::numbers::sqrt2 - 1;
-  const Gaussians gaussians(x, z, sigma);
+  Gaussians gaussians(x, z, sigma);
+  if constexpr (kOneChannel) gaussians.channels = 1;  // so the loop over the channels is dropped
   const Index width = z.longest;
   std::vector<Doubles> cells(width);
+  // Each κ is computed a row before it is used, so that the division does not wait for it.
+  std::vector<Doubles> kappas(width);
+  const auto kappa_at = [&](Index row, Index column) {
+    return exp2_of_negative(gaussians.log2(row, column));
+  };
+  for (Index column = 0; column < width; ++column) kappas[column] = kappa_at(0, column);
   LaneValues results = {};
   for (Index row = 0; row < x.longest; ++row) {
     Doubles diagonal = Doubles::all(row == 0 ? kHighestInRange : 0);
     Doubles left = Doubles::zero();
     Doubles* above = cells.data();
+    Doubles* ahead = kappas.data();
+    const Index next_row = std::min(row + 1, x.longest - 1);
     for (Index column = 0; column < width; ++column) {
-      const Doubles kappa = exp2_of_negative(gaussians.log2(row, column));
+      const Doubles kappa = std::exchange(ahead[column], kappa_at(next_row, column));
       const Doubles factor =
           kappa / multiply_add(Doubles::all(-1 / kStep), kappa, Doubles::all(2 / kStep));
       const Doubles up = above[column];
@@ -231,7 +241,8 @@ LaneValues align_series(Comparison comparison, const SequenceLanes& first,
                         const SequenceLanes& second, Wanted wanted, CellCounter& counter) {
   if (wanted == Wanted::slopes) return align<true>(comparison, first, second, counter);
   if (comparison.size >= 0) return align<false>(comparison, first, second, counter);
-  LaneValues results = align_in_range(comparison.scale, first, second, counter);
+  const auto in_range = first.channels == 1 ? align_in_range<true> : align_in_range<false>;
+  LaneValues results = in_range(comparison.scale, first, second, counter);
   if (std::ranges::none_of(results, [](double each) { return std::isnan(each); })) return results;
   // The other lanes keep their results, so that no pair's bits depend on its neighbours.
   const LaneValues extended = align<false>(comparison, first, second, counter);
