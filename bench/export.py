@@ -116,6 +116,7 @@ def _agreement(offset: float, step: int) -> list[_Agreement]:
     for model in list(_models())[::step]:
         X, y = _data(model, 80, 5, 0)
         new = np.vstack([X[:20], _data(model, 40, 5, 1)[0]]) + offset
+        nudged = np.nextafter(new, np.resize([0, np.inf], new.shape[1]))  # It turns each row too.
         try:
             model.fit(X + offset, y)
         except ValueError:  # The estimator does not take this kernel, or it overflows.
@@ -128,7 +129,7 @@ def _agreement(offset: float, step: int) -> list[_Agreement]:
                 labels = int((found != method(new)).sum())
             else:
                 error = max(error, _difference(found, method(new)))
-                rounding = max(rounding, _difference(method(np.nextafter(new, 0)), method(new)))
+                rounding = max(rounding, _difference(method(nudged), method(new)))
         results.append(_Agreement(" ".join(repr(model).split()), error, rounding, labels))
     return results
 

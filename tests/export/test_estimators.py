@@ -202,3 +202,24 @@ def test_no_number_is_rounded_to_float32(scale):
     model.fit(X, scale * TARGETS["values"])
     found = run(session_of(m.to_onnx(model)), ROWS)
     assert_same(found, expected_outputs(model, ROWS), 1e-12)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("kernel", [k.ArcCosine(), k.Tanimoto()], ids=repr)
+@pytest.mark.parametrize("kind", [x for x in WITH_ANY_KERNEL if not x.__name__.startswith("GP")])
+def test_sums_that_cancel_far_from_the_origin(kind, kernel):
+    """The kernel's values share 12 digits, so only the engine's order of operations agrees."""
+    model = with_kernel(kind, kernel)
+    check_export(model.fit(X + 1e6, target_for(model)), ROWS + 1e6)
+
+
+def test_the_mean_of_a_process_whose_sum_cancels():
+    model = m.GPRegressor(k.ArcCosine(), optimize=False, noise=1).fit(X + 1e6, TARGETS["values"])
+    found = run(session_of(m.to_onnx(model, outputs="prediction")), ROWS + 1e6)
+    assert_same(found, {"prediction": model.predict(ROWS + 1e6)})
+
+
+def test_clusters_that_are_all_equally_near():
+    model = m.KernelKMeans(3, kernel=k.Constant(), random_state=0).fit(np.tile(X, (3, 1))[:80])
+    found = run(session_of(m.to_onnx(model, outputs="label")), ROWS)
+    assert_same(found, {"label": model.predict(ROWS)})

@@ -76,6 +76,28 @@ def test_usual_spellings_of_flags_and_codes(rng):
     check_export(encoder, pd.DataFrame(new))
 
 
+def test_categories_with_the_spaces_that_they_had_in_training():
+    """A file with ", " between its cells gives pandas such texts."""
+    train = pd.DataFrame({"job": [" Private", " State gov", "Caf\u00e9   ", " ?"] * 9})
+    session = check_export(encoder := m.TableEncoder().fit(train), train)
+    for cells in (["Private", "  State gov ", "Cafe\u0301", "new", " ", None], [" ", ""]):
+        new = pd.DataFrame({"job": cells})
+        assert_same(run(session, new), {"features": encoder.transform(new)})
+
+
+def test_the_file_says_what_each_input_holds(rng):
+    frame = people(rng, 50)[["label", "constant", "seen", "age"]].rename(columns={"age": "label_"})
+    exported = m.to_onnx(m.TableEncoder().fit(frame))
+    inputs = [(each.name, each.doc_string) for each in exported.graph.input]
+    assert inputs == [("label__", ""), ("seen", "seconds since 1970 in UTC"), ("label_", "")]
+    assert json.loads(exported.metadata_props[0].value) == ["label", "seen", "label_"]
+
+
+def test_the_file_lists_the_quantiles():
+    exported = m.to_onnx(make_pipeline(m.KernelQuantileRegressor([0.8, 0.3])).fit(X, VALUES))
+    assert [(x.key, x.value) for x in exported.metadata_props] == [("quantiles", "[0.8, 0.3]")]
+
+
 def test_an_array_is_one_input_unless_it_has_text(rng):
     numbers = np.column_stack([X, rng.integers(3, size=len(X))])
     numbers[::5, [0, 3]] = np.nan

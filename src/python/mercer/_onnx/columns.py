@@ -75,6 +75,15 @@ class Lookup(NamedTuple):
         )
 
 
+def trimmed(texts: Tensor) -> Tensor:
+    """Remove the spaces around each text. If all are blank, the split has no column."""
+    words = texts.graph.node(
+        "StringSplit", texts, outputs=2, maxsplit=0, shapes=[(None, 1), (None,)]
+    )
+    blanks = texts.for_each_row(texts.graph.constant([[""]], TEXT))
+    return hstack([words[0], blanks]).take(0, 1)
+
+
 def text_codes(vector: Tensor, codes: Iterable[tuple[str, int]], unknown: int) -> Tensor:
     keys, values = zip(*codes, strict=True)
     return vector.op("LabelEncoder", keys_strings=keys, values_int64s=values, default_int64=unknown)

@@ -1,7 +1,7 @@
 """Functions that ONNX lacks, or that ONNX Runtime has only in float32."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
@@ -86,20 +86,32 @@ def interpolate(x: Tensor, knots: Sequence[Floats], values: Sequence[Floats]) ->
     return low + (x - left) / gap.at_least(TINY) * rise
 
 
+def sum_in_order(terms: Tensor) -> Tensor:
+    """Do as `terms.sum()` does, but add from first to last, as the engine does."""
+    return terms.op("CumSum", 1).op("Slice", [-1], [terms.shape[1] or 0], [1])
+
+
+def squared_lengths(X: Tensor) -> Tensor:
+    """Return x·x as one column. A matrix product rounds it as the engine does."""
+    return X.unsqueeze(1).op("MatMul", X.unsqueeze(2)).take(0, 2)
+
+
 def unit_rows(X: Tensor) -> Tensor:
     """Scale each row to length 1. Dividing by its largest value first keeps the squares finite."""
     X = ratio(X, abs(X).max())
-    return X * ratio(X.like(1), (X * X).sum().sqrt())
+    return X * ratio(X.like(1), sum_in_order(X * X).sqrt())
 
 
 def with_column(X: Tensor, value: float) -> Tensor:
     return hstack([X, X.for_each_row(float(value))])
 
 
-def grouped_sums(terms: Tensor, groups: Indices, count: int) -> Tensor:
+def grouped_sums(
+    terms: Tensor, groups: Indices, count: int, total: Callable[[Tensor], Tensor] = Tensor.sum
+) -> Tensor:
     """Return `count` columns. Column g is the sum of the columns of `terms` whose group is g."""
     order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups, minlength=count)
     ranks = np.arange(len(groups)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     table = np.full((max(sizes.max(), 1), count), len(groups))
     table[ranks, groups[order]] = order
-    return with_column(terms, 0).take(table, 1).sum().op("Squeeze", [1])
+    return total(with_column(terms, 0).take(table, 1)).op("Squeeze", [1])

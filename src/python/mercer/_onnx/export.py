@@ -21,12 +21,16 @@ from mercer._onnx.estimators import answers_of
 from mercer._onnx.graph import TEXT, ExportError, Graph, Tensor, hstack
 from mercer._onnx.links import DEFAULT_LEVEL, Answers
 from mercer._support.parameters import Message
+from mercer._tables.quantities import DATE, DURATION, TIME
 from mercer._tables.table_encoder import TableEncoder
 
 OUTPUTS = (
     *("label", "probabilities", "decision", "prediction", "std", "interval"),
     *("features", "distances"),
 )
+
+# An input's type does not show these, so its doc_string does.
+_UNITS = {DATE: "seconds since 1970 in UTC", TIME: "seconds since midnight", DURATION: "seconds"}
 
 
 def export(model: Any, outputs: Sequence[str] | None, level: float | None) -> onnx.ModelProto:
@@ -64,6 +68,7 @@ class _Exporter:
             )
         self._width = int(first_step.n_features_in_)
         self._names = [*map(str, getattr(first_step, "feature_names_in_", []))]
+        self._kinds = first_step._fitted().kinds if isinstance(first_step, TableEncoder) else []
         self._inputs: dict[int, Tensor] = {}
 
     def model(
@@ -97,10 +102,16 @@ class _Exporter:
         elif level is not None:
             problem = "has no effect, because the graph has no interval."
             warnings.warn(Message(problem, "level", level), stacklevel=4)
-        if self._names and not self._by_column:
-            properties["columns"] = json.dumps(self._names)
+        places = sorted(self._inputs) if self._by_column else range(self._width)
+        if self._names:
+            properties["columns"] = json.dumps([self._names[at] for at in places])
+        if (quantiles := getattr(_steps(model)[-1], "quantiles_", None)) is not None:
+            properties["quantiles"] = json.dumps(np.ravel(quantiles).tolist())
 
         proto = self._graph.model(results)
+        if self._by_column and self._kinds:
+            for each, at in zip(proto.graph.input, places, strict=True):
+                each.doc_string = _UNITS.get(self._kinds[at], "")
         proto.producer_name, proto.producer_version = "mercer", VERSION
         onnx.helper.set_model_props(proto, properties)
         return proto
@@ -113,7 +124,9 @@ class _Exporter:
     def _column(self, take: Take, at: int, dtype: np.dtype[Any]) -> Tensor:
         if at not in self._inputs:
             name = self._names[at] if self._names else f"x{at}"
-            self._inputs[at] = self._graph.input(name, dtype, (None,), OUTPUTS)
+            # An input that has to be renamed must not take the name of another column.
+            reserved = [*OUTPUTS, *self._names] if name in OUTPUTS else OUTPUTS
+            self._inputs[at] = self._graph.input(name, dtype, (None,), reserved)
         return take(self._inputs[at])
 
 
@@ -150,5 +163,7 @@ def describe_tensors(tensors: Iterable[onnx.ValueInfoProto]) -> str:
         kind = each.type.tensor_type
         shape = ", ".join(size.dim_param or str(size.dim_value) for size in kind.shape.dim)
         dtype = onnx.TensorProto.DataType.Name(kind.elem_type).lower()
-        lines.append(f"{each.name}: {dtype} [{shape}]")
+        lines.append(
+            f"{each.name}: {dtype} [{shape}]" + (each.doc_string and f", {each.doc_string}")
+        )
     return "\n".join(lines)

@@ -81,14 +81,13 @@ def _sketch(sketch: PolynomialCountSketch, X: Tensor) -> Tensor:
     U, width = X * math.sqrt(sketch._gamma), sketch._n_features_out
     U = with_column(U, math.sqrt(sketch._coef0)) if sketch._coef0 else U
     product, *others = (
-        grouped_sums(U * signs, places, width).unsqueeze(2).op("DFT", axis=1)
+        grouped_sums(U * signs, places, width).unsqueeze(2).op("DFT")
         for signs, places in zip(sketch.bitHash_, sketch.indexHash_, strict=True)
     )
     for other in others:  # The last axis has the real and the imaginary part.
-        product = product * other.take([0], 2) + product.take([1, 0], 2) * [-1, 1] * other.take(
-            [1], 2
-        )
-    return product.op("DFT", axis=1, inverse=1).take(0, 2)
+        real, imaginary = other.take([0], 2), other.take([1], 2)
+        product = product * real + product.take([1, 0], 2) * [-1, 1] * imaginary
+    return product.op("DFT", inverse=1).take(0, 2)
 
 
 def _waves(X: Tensor, frequencies: Values, phases: Values, variance: float, width: int) -> Tensor:

@@ -12,21 +12,19 @@ from mercer._estimators.gp.prediction import PosteriorMean
 from mercer._estimators.low_rank.bases import LandmarkBasis, MonomialBasis, TransformerBasis
 from mercer._onnx.columns import Table, as_matrix
 from mercer._onnx.control import by_rows, repeat, require_finite
-from mercer._onnx.elementary import grouped_sums, interpolate
-from mercer._onnx.features import exact_features, linear_features, similarities
+from mercer._onnx.elementary import interpolate
+from mercer._onnx.features import exact_features, linear_features
 from mercer._onnx.graph import Tensor, hstack
+from mercer._onnx.kernel_sums import kernel_sums
 from mercer._onnx.posteriors import posterior_mean
-from mercer._onnx.programs import centres_of, kernel_values
+from mercer._onnx.programs import kernel_values, require_exportable
 from mercer._onnx.rules import rule_for
-from mercer._onnx.spaces import Centres, after, matrix
+from mercer._onnx.spaces import Centres, after
 from mercer._onnx.sparse_sums import sums_over_entries
 from mercer._solvers.learnt.local_ridge import LocalRidge
 from mercer._solvers.regression.design_matrix import BasisExpansion
 from mercer._support.arrays import Floats, is_sparse, take_rows
 from mercer._tables.auto.predictor import Predictor
-
-# Up to this many outputs, one product with all centres is quicker than one for each group.
-_FEW_OUTPUTS = 16
 
 # Equal rows may lie exactly on a threshold between blocks. Within this share of the sum's terms, a
 # projection counts as equal to it.
@@ -48,22 +46,15 @@ def _expansion(f: Expansion, X: Tensor) -> Tensor:
         else:
             sums = features @ weights
         return sums + np.asarray(linear._constants) + f.intercept
-    centres, (ends, outputs) = centres_of(X.graph, f.kernel, f.centres), f.groups
-    if not f.coef.size:
-        return X.for_each_row(f.intercept)
-    K = kernel_values(f.kernel, X, centres)
-    if len(f.intercept) <= _FEW_OUTPUTS or len(ends) == 1:
-        return K.dots(matrix(X.graph, f.coef_by_output())) + f.intercept
-    starts = np.append(0, ends[:-1])
-    runs = zip(starts[starts < ends], ends[starts < ends], strict=True)
-    terms = hstack([K.columns(start, end) @ f.coef[start:end] for start, end in runs])
-    return grouped_sums(terms, outputs[starts < ends].ravel(), len(f.intercept)) + f.intercept
+    return kernel_sums(f, X)
 
 
 def _landmarks(basis: LandmarkBasis, coef: Floats, X: Tensor) -> Tensor:
     nystroem = basis._transformer
-    landmarks = take_rows(nystroem.components_, basis._kept)
-    return similarities(nystroem._kernel, landmarks, X) @ basis._of_landmarks(coef, 1)
+    require_exportable(nystroem._kernel)
+    landmarks = take_rows(nystroem.components_, basis._kept), basis._kept
+    weights = basis._of_landmarks(coef, 1), np.zeros(coef.shape[1])
+    return kernel_sums(Expansion(nystroem._kernel, *landmarks, *weights), X)
 
 
 def _monomials(basis: MonomialBasis, coef: Floats, X: Tensor) -> Tensor:

@@ -24,8 +24,8 @@ Shape: TypeAlias = tuple[int | None, ...]  # None is a length that depends on th
 Operand: TypeAlias = "Tensor | ArrayLike"
 
 TEXT = np.dtype(object)
-_OPSETS = {"": 18, "ai.onnx.ml": 2}
-_IR_VERSION = 8
+_OPSETS = {"": 20, "ai.onnx.ml": 2}
+_IR_VERSION = 9
 
 # Protobuf cannot write a message of 2 GiB. The rest is left for the nodes.
 MAX_BYTES = 2_100_000_000

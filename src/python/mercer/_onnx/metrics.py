@@ -13,7 +13,7 @@ import numpy as np
 
 from mercer._engine.program import Space
 from mercer._onnx.control import by_rows, refuse
-from mercer._onnx.elementary import TINY, arcsin, ratio, with_column
+from mercer._onnx.elementary import TINY, arcsin, ratio, squared_lengths, with_column
 from mercer._onnx.graph import Tensor, hstack
 from mercer._onnx.spaces import Centres, after, coordinates
 from mercer._onnx.sparse_sums import sums_over_entries
@@ -70,12 +70,12 @@ class Pairs:
         return X.dots(self._chosen(self._coordinates(space, centre)))
 
     def row_dot(self, space: Space, centre: Floats | float = 0.0) -> Tensor:
-        return (coordinates(space, self.X, centre) ** 2).sum()
+        return squared_lengths(coordinates(space, self.X, centre))
 
     def column_dot(self, space: Space, centre: Floats | float = 0.0) -> Tensor:
         if self.centres.stays_sparse(space):
             return self.X.like(self.centres.sparse(space, centre).power(2).sum(axis=1)[None])
-        return self._chosen((self._coordinates(space, centre) ** 2).sum()).T
+        return self._chosen(squared_lengths(self._coordinates(space, centre))).T
 
     def tanimoto(self, space: Space) -> Tensor:
         squares, dot = self.row_dot(space) + self.column_dot(space), self.dot(space)
@@ -114,7 +114,7 @@ class Pairs:
         x, z = coordinates(space, self.X, centre), self._coordinates(space, centre)
         if metric == "l1":
             return _sum_of_terms(metric, x, z, np.ones(x.width))
-        rows, columns = (v.unsqueeze(1).op("MatMul", v.unsqueeze(2)).take(0, 2) for v in (x, z))
+        rows, columns = squared_lengths(x), squared_lengths(z)
         squares = (rows + columns.T - 2 * x.dots(z)).at_least(0)
         limits = rows.at_most(columns.T) * (_ENGINE_CLOSE * (4 + math.sqrt(x.width)))
         return self._repaired(space, after(space.transforms, self.X), squares, limits)

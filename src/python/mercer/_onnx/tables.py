@@ -1,6 +1,7 @@
 """The encoders of tables and of LIBSVM's files. `_tables/encoding.py` describes the outputs."""
 
 import math
+import unicodedata
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from mercer._onnx.columns import (
     as_matrix,
     columns_of,
     select,
+    trimmed,
 )
 from mercer._onnx.control import refuse
 from mercer._onnx.elementary import LARGEST, cosine, last_at_most, log1p
@@ -63,9 +65,8 @@ def _quantities(encoding: Encoding, block: Indices, X: Tensor) -> Tensor:
     X, is_gap = refuse(X, abs(X) > LARGEST, "The table has an infinity."), X.op("IsNaN")
     if not encoding.takes_gaps:
         X = refuse(X, is_gap, _NO_GAPS)
-    z = (is_gap.choose(encoding.fills[block], X) - encoding.offsets[block]) * encoding.factors[
-        block
-    ]
+    filled = is_gap.choose(encoding.fills[block], X)
+    z = (filled - encoding.offsets[block]) * encoding.factors[block]
     if encoding.scale == "robust":
         excess = (abs(z) - LINEAR_RANGE).at_least(0)
         return (excess > 0).choose(z.op("Sign") * (log1p(log1p(excess)) + LINEAR_RANGE), z)
@@ -109,7 +110,7 @@ def _categories(encoding: Encoding, categories: Categories, column: Column) -> T
     lookup, vector = _lookup(categories.index), column(TEXT)
     if vector.dtype != TEXT and {*lookup.numbers.values()} != {*range(len(categories.levels))}:
         raise NeedsTextError("A column of categories holds text, but gets numbers.")
-    codes = lookup.codes(vector)
+    codes = lookup.codes(trimmed(vector) if vector.dtype == TEXT else vector)
     if not encoding.takes_gaps:
         codes = refuse(codes, codes.equals(MISSING), _NO_GAPS)
     slots = codes.like(categories.slots).take(codes).unsqueeze(1)
@@ -125,7 +126,8 @@ def _lookup(index: LevelIndex) -> Lookup:
     numbers = {each for each in numbers if abs(each) <= 2**53 or isinstance(each, float)}
     flags = [spell(each) for each in FLAGS for spell in (str.lower, str.title, str.upper)]
     whole = [str(float(each)).removesuffix(".0") for each in numbers]
-    spellings = [*index.levels, *map(plain, index.levels), *flags, *whole, ""]
+    decomposed = (unicodedata.normalize("NFD", each) for each in index.levels)
+    spellings = [*index.levels, *map(plain, index.levels), *decomposed, *flags, *whole, ""]
     texts = sorted({*spellings, *(str(float(each)) for each in numbers)})
     *found, of_nan = index.codes(Texts(np.append(np.arange(len(texts)), -1), texts)).tolist()
     codes = {text: code for text, code in zip(texts, found, strict=True) if code != UNSEEN}
