@@ -55,8 +55,8 @@ def _in_the_engines_order(f: Expansion, K: Tensor) -> Tensor:
     places = cuts[:-1, None] + np.arange(np.diff(cuts).max())
     is_own = places < cuts[1:, None]
     places = np.where(is_own, places, 0)
-    runs = K.T.take(places).op("Transpose", perm=[0, 2, 1])
-    sums = runs.op("MatMul", K.like(f.coef[places] * is_own[..., None]))
+    # A Transpose must not feed the MatMul: ONNX Runtime 1.22 would fuse them, in float32 only.
+    weights = K.like((f.coef[places] * is_own[..., None]).transpose(0, 2, 1))
+    terms = weights.op("MatMul", K.T.take(places)).op("Flatten", axis=2).T
     fed = outputs[np.searchsorted(ends, cuts[:-1], "right")].ravel()
-    terms = sums.op("Transpose", perm=[1, 0, 2]).op("Flatten", shapes=[(None, len(fed))])
     return grouped_sums(terms, fed, len(f.intercept), sum_in_order)
