@@ -6,6 +6,7 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
@@ -15,9 +16,14 @@ option(MERCER_UNITY "Compile the core in three large units, as pip does" OFF)
 option(MERCER_WERROR "Treat warnings as errors" OFF)
 option(MERCER_SANITIZE "Check the code with AddressSanitizer and UBSan" OFF)
 option(MERCER_TESTS "Also build the C++ tests, which need doctest" OFF)
+option(MERCER_EXTENSION "Build the Python extension, and not only the core" ON)
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
-find_package(pybind11 CONFIG REQUIRED)
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang|IntelLLVM")
+  message(FATAL_ERROR "mercer needs GCC or Clang, for their vector types. On Windows, add Visual "
+                      "Studio's component \"C++ Clang tools for Windows\".")
+endif()
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
 find_package(Threads REQUIRED)
 
 # The cmeel-eigen wheel keeps Eigen's headers in a prefix of its own, beside the Python packages.
@@ -34,6 +40,10 @@ set(flags_avx2 -mavx2 -mfma)
 set(flags_avx512 -mavx2 -mfma -mavx512f -mavx512dq)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")  # GCC 12 warns about its own AVX-512 header
   list(APPEND flags_avx512 -Wno-uninitialized -Wno-maybe-uninitialized)
+  if(MINGW)  # it spills wide registers to a stack that it has not aligned (GCC bug 54412)
+    list(APPEND flags_avx2 -Wa,-muse-unaligned-vector-move)
+    list(APPEND flags_avx512 -Wa,-muse-unaligned-vector-move)
+  endif()
 endif()
 
 if(MERCER_VARIANTS AND NOT MERCER_VARIANTS STREQUAL "all")
@@ -70,8 +80,14 @@ file(CONFIGURE OUTPUT include/profile_headers.h CONTENT "${profile_includes}")
 include_directories("${PROJECT_BINARY_DIR}/include")
 
 # Without contraction, a kernel value has the same bits on every code path.
-add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${MERCER_WERROR}>:-Werror>
-                    -ffp-contract=off -fno-math-errno -fvisibility-inlines-hidden)
+set(flags -Wall -Wextra -Wshadow -ffp-contract=off -fno-math-errno)
+if(MSVC)  # clang-cl gives these names other meanings
+  list(TRANSFORM flags PREPEND /clang:)
+elseif(MINGW)
+  add_compile_options(-Wa,-mbig-obj)
+  add_link_options(-static)  # Python does not look for MinGW's libraries on the PATH
+endif()
+add_compile_options(${flags} $<$<BOOL:${MERCER_WERROR}>:-Werror>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")  # GCC takes the files of a unit for headers
   add_compile_options(-Wno-subobject-linkage)
 endif()
@@ -86,22 +102,6 @@ endif()
 
 file(GLOB base_sources CONFIGURE_DEPENDS src/cpp/base/*.cpp)
 add_library(base OBJECT ${base_sources})
-
-# As one unit, the bindings instantiate pybind11 only once. They only pass arguments on, so a low
-# level of optimisation is enough.
-file(GLOB binding_sources CONFIGURE_DEPENDS src/cpp/bindings/*.cpp)
-list(FILTER binding_sources EXCLUDE REGEX "/(cpu|variant)\\.cpp$")
-add_library(bindings OBJECT ${binding_sources})
-set_target_properties(bindings PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-target_link_libraries(bindings PRIVATE pybind11::module)
-target_compile_definitions(bindings PRIVATE
-  MERCER_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
-target_compile_options(bindings PRIVATE
-  $<IF:$<BOOL:${MERCER_SANITIZE}>,-O0,$<$<CONFIG:Release>:-O1>>)
-
-# NO_EXTRAS turns off link-time optimisation, which doubles the build and gains nothing here.
-pybind11_add_module(_cpu NO_EXTRAS src/cpp/bindings/cpu.cpp)
-install(TARGETS _cpu DESTINATION mercer/_engine)
 
 # --- The core, which is compiled for each instruction set ---
 
@@ -128,17 +128,45 @@ foreach(variant IN LISTS variants)
   set_target_properties(${core} PROPERTIES UNITY_BUILD ${MERCER_UNITY} UNITY_BUILD_MODE GROUP)
   target_include_directories(${core} SYSTEM PUBLIC "${eigen_headers}")
   target_compile_definitions(${core} PUBLIC
-    EIGEN_DONT_PARALLELIZE EIGEN_MPL2_ONLY EIGEN_FAST_MATH=0)
+    EIGEN_DONT_PARALLELIZE EIGEN_MPL2_ONLY EIGEN_FAST_MATH=0
+    EIGEN_STACK_ALLOCATION_LIMIT=16384)  # the caller's thread has only 128 KB with musl
   target_compile_options(${core} PUBLIC ${flags_${variant}})
-
-  # The core comes first, because the linker keeps the first copy of an inline function.
-  pybind11_add_module(_${core} NO_EXTRAS src/cpp/bindings/variant.cpp)
-  target_link_libraries(_${core} PRIVATE ${core} base bindings)
-  target_compile_definitions(_${core} PRIVATE MERCER_ENTRY_POINT=PyInit__${core})
-  install(TARGETS _${core} DESTINATION mercer/_engine)
 endforeach()
 
 if(MERCER_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
 endif()
+
+# --- The Python extension ---
+
+if(NOT MERCER_EXTENSION)
+  return()
+endif()
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 CONFIG REQUIRED)
+
+# As one unit, the bindings instantiate pybind11 only once. They only pass arguments on, so a low
+# level of optimisation is enough.
+file(GLOB binding_sources CONFIGURE_DEPENDS src/cpp/bindings/*.cpp)
+list(FILTER binding_sources EXCLUDE REGEX "/(cpu|variant)\\.cpp$")
+add_library(bindings OBJECT ${binding_sources})
+set_target_properties(bindings PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_link_libraries(bindings PRIVATE pybind11::module)
+target_compile_definitions(bindings PRIVATE
+  MERCER_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
+target_compile_options(bindings PRIVATE
+  $<IF:$<BOOL:${MERCER_SANITIZE}>,-O0,$<$<CONFIG:Release>:-O1>>)
+
+# NO_EXTRAS turns off link-time optimisation, which doubles the build and gains nothing here.
+pybind11_add_module(_cpu NO_EXTRAS src/cpp/bindings/cpu.cpp)
+install(TARGETS _cpu DESTINATION mercer/_engine)
+
+foreach(variant IN LISTS variants)
+  set(core core_${variant})
+  # The core comes first, because the linker keeps the first copy of an inline function.
+  pybind11_add_module(_${core} NO_EXTRAS src/cpp/bindings/variant.cpp)
+  target_link_libraries(_${core} PRIVATE ${core} base bindings)
+  target_compile_definitions(_${core} PRIVATE MERCER_ENTRY_POINT=PyInit__${core})
+  install(TARGETS _${core} DESTINATION mercer/_engine)
+endforeach()

@@ -1,6 +1,8 @@
 // Parallel loops, their cancellation, and the thread pool behind them.
+#ifndef _WIN32
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <algorithm>
 #include <atomic>
@@ -133,6 +135,7 @@ TEST_CASE("the caller polls while it waits for a helper, and a poll can stop the
   CHECK(Clock::now() < deadline);
 }
 
+#ifndef _WIN32
 TEST_CASE("a forked child and its parent both have threads") {
   REQUIRE(uses_every_thread(job_with(3)));
   const pid_t child = fork();
@@ -142,6 +145,7 @@ TEST_CASE("a forked child and its parent both have threads") {
   CHECK(status == 0);
   CHECK(uses_every_thread(job_with(3)));
 }
+#endif
 
 }  // namespace
 }  // namespace mercer

@@ -1,53 +1,16 @@
 #include "base/thread_pool.h"
 
-#include <pthread.h>
-#include <sched.h>
-#include <sys/mman.h>
-
 #include <cstddef>
 #include <exception>
 #include <memory>
 #include <mutex>
 #include <thread>
+#include <utility>
+
+#include "base/system_thread.h"
 
 namespace mercer {
 namespace {
-
-// The size is explicit because the platform's default can be as little as 128 KB, or as much as
-// `ulimit -s`.
-constexpr std::size_t kStackBytes = std::size_t{4} << 20;
-
-// A new thread may have to map this much for its first allocations.
-constexpr std::size_t kStartBytes = std::size_t{4} << 20;
-
-bool has_address_space(std::size_t bytes) {
-  void* trial = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  return trial != MAP_FAILED && munmap(trial, bytes) == 0;
-}
-
-#ifdef __linux__
-class Affinity {
- public:
-  // Returns the calling thread's CPUs, and the given ones.
-  static Affinity current(const std::vector<int>& more = {}) {
-    Affinity affinity;
-    if (sched_getaffinity(0, sizeof(cpu_set_t), &affinity.cpus_) != 0) return {};
-    for (const int cpu : more) CPU_SET(cpu, &affinity.cpus_);
-    return affinity;
-  }
-  bool operator==(const Affinity& other) const { return CPU_EQUAL(&cpus_, &other.cpus_); }
-  void apply(pthread_t thread) const { pthread_setaffinity_np(thread, sizeof(cpus_), &cpus_); }
-
- private:
-  cpu_set_t cpus_{};
-};
-#else
-struct Affinity {
-  static Affinity current(const std::vector<int>& = {}) { return {}; }
-  bool operator==(const Affinity&) const = default;
-  void apply(pthread_t) const {}
-};
-#endif
 
 using Routine = std::shared_ptr<const std::function<void(int)>>;
 
@@ -58,13 +21,8 @@ class Worker {
   // Returns null if the system has no room for another thread.
   static std::unique_ptr<Worker> start() {
     auto worker = std::make_unique<Worker>();
-    if (!has_address_space(kStackBytes + kStartBytes)) return nullptr;
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, kStackBytes);
-    const int error = pthread_create(&worker->thread_, &attributes, &Worker::run, worker.get());
-    pthread_attr_destroy(&attributes);
-    if (error != 0) return nullptr;
+    worker->thread_ = SystemThread::start([self = worker.get()] { self->serve(); });
+    if (!worker->thread_) return nullptr;
     // Wait until the worker has allocated its memory. Otherwise this thread could use up the
     // address space first.
     worker->is_ready_.wait(0);
@@ -72,7 +30,7 @@ class Worker {
   }
 
   void assign(Routine routine, int number, const Affinity& affinity) {
-    if (affinity != affinity_) (affinity_ = affinity).apply(thread_);
+    if (affinity != affinity_) thread_->set_affinity(affinity_ = affinity);
     {
       const std::scoped_lock lock(mutex_);
       routine_ = std::move(routine);
@@ -84,15 +42,10 @@ class Worker {
   void stop() {
     is_stopped_ = true;
     wake();
-    pthread_join(thread_, nullptr);
+    thread_->join();
   }
 
  private:
-  static void* run(void* self) {
-    static_cast<Worker*>(self)->serve();
-    return nullptr;
-  }
-
   void serve() {
     allocate_thread_storage();
     is_ready_ = 1;
@@ -112,8 +65,8 @@ class Worker {
     assignments_.notify_one();
   }
 
-  pthread_t thread_{};
-  Affinity affinity_ = Affinity::current();
+  std::unique_ptr<SystemThread> thread_;
+  Affinity affinity_ = current_affinity();
   std::mutex mutex_;  // guards routine_ and number_
   Routine routine_;
   int number_ = 0;
@@ -128,7 +81,7 @@ struct Pool {
   std::mutex mutex;
   std::vector<Worker*> idle;
   std::size_t started = 0;
-  std::vector<int> extra_cpus;
+  Affinity extra_cpus;
 };
 
 // A forked child has only the thread that forked. So the idle workers end first, and each process
@@ -146,12 +99,12 @@ void stop_idle_workers(Pool& pool) {
 // The pool is never destroyed, because a daemon thread may still be at work when the process exits.
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization): it allocates only a few bytes
 Pool* const the_pool = [] {
-  pthread_atfork(
+  at_fork(
       [] {
         the_pool->mutex.lock();
         stop_idle_workers(*the_pool);
       },
-      [] { the_pool->mutex.unlock(); }, [] { the_pool->mutex.unlock(); });
+      [] { the_pool->mutex.unlock(); });
   return new Pool;
 }();
 
@@ -176,7 +129,8 @@ Helpers::Helpers(int count, const std::function<void(int)>& routine) {
     pool.idle.push_back(worker.release());
     ++pool.started;
   }
-  const Affinity affinity = Affinity::current(pool.extra_cpus);
+  Affinity affinity = current_affinity();
+  if (affinity.any()) affinity |= pool.extra_cpus;  // no CPU means that they are not known
   for (int number = 0; number < count && !pool.idle.empty(); ++number) {
     workers_.push_back(pool.idle.back());
     pool.idle.pop_back();
@@ -191,7 +145,10 @@ Helpers::~Helpers() {
 
 void allow_cpus(const std::vector<int>& cpus) {
   const std::scoped_lock lock(the_pool->mutex);
-  the_pool->extra_cpus = cpus;
+  Affinity& extra = the_pool->extra_cpus.reset();
+  for (const int cpu : cpus) {
+    if (std::cmp_less(cpu, extra.size())) extra.set(cpu);
+  }
 }
 
 void allocate_thread_storage() {

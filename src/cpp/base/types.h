@@ -1,6 +1,7 @@
 // The index type, and the small helpers that every folder uses.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <numeric>
@@ -12,7 +13,9 @@
 
 namespace mercer {
 
-using Index = std::int64_t;
+// This is also the type of std::ssize and of NumPy's shapes. On macOS, std::int64_t is another one.
+using Index = std::ptrdiff_t;
+static_assert(sizeof(Index) == 8, "mercer needs a 64-bit platform.");
 using Indices = std::span<const Index>;
 
 enum class Precision : std::uint8_t { automatic, float32, float64 };

@@ -10,7 +10,12 @@
 
 namespace mercer {
 
-inline constexpr bool kHas32Registers = sizeof(Packet<float>) == 64;
+// NEON has as many registers as AVX-512, so it has room for as many accumulators.
+#if defined(__AVX512F__) || defined(__aarch64__)
+inline constexpr bool kHas32Registers = true;
+#else
+inline constexpr bool kHas32Registers = false;
+#endif
 
 inline constexpr Index kRegisterRows = 6;
 inline constexpr Index kPanelPackets = kHas32Registers ? 4 : 2;
