@@ -1,7 +1,7 @@
 # Builds one test program for each variant, from the objects that its extension uses.
 
 # doctest is one header. A copy of it lets a cross-compiler do without this system's other headers.
-find_file(doctest_header doctest/doctest.h REQUIRED)
+find_file(doctest_header doctest/doctest.h PATHS /usr/include REQUIRED)
 file(COPY "${doctest_header}" DESTINATION include/doctest)
 include_directories(SYSTEM "${CMAKE_CURRENT_BINARY_DIR}/include")
 
