@@ -25,7 +25,7 @@ class Worker {
     if (!worker->thread_) return nullptr;
     // Wait until the worker has allocated its memory. Otherwise this thread could use up the
     // address space first.
-    worker->is_ready_.wait(0);
+    worker->starts_.wait_for_change(0);
     return worker;
   }
 
@@ -36,22 +36,21 @@ class Worker {
       routine_ = std::move(routine);
       number_ = number;
     }
-    wake();
+    assignments_.advance();
   }
 
   void stop() {
     is_stopped_ = true;
-    wake();
+    assignments_.advance();
     thread_->join();
   }
 
  private:
   void serve() {
     allocate_thread_storage();
-    is_ready_ = 1;
-    is_ready_.notify_one();
+    starts_.advance();
     for (int seen = 0; !is_stopped_;) {
-      seen = wait_for_change(assignments_, seen);
+      seen = assignments_.wait_for_change(seen);
       std::unique_lock lock(mutex_);
       const Routine routine = std::move(routine_);
       const int number = number_;
@@ -60,18 +59,13 @@ class Worker {
     }
   }
 
-  void wake() {
-    ++assignments_;
-    assignments_.notify_one();
-  }
-
   std::unique_ptr<SystemThread> thread_;
   Affinity affinity_ = current_affinity();
   std::mutex mutex_;  // guards routine_ and number_
   Routine routine_;
   int number_ = 0;
-  std::atomic<int> assignments_ = 0;
-  std::atomic<int> is_ready_ = 0;  // a wait on an int needs no state that the process shares
+  EventCount assignments_;
+  EventCount starts_;
   std::atomic<bool> is_stopped_ = false;
 };
 
@@ -110,11 +104,23 @@ Pool* const the_pool = [] {
 
 }  // namespace
 
-int wait_for_change(const std::atomic<int>& counter, int seen) {
+void EventCount::advance() {
+  ++count_;
+  // A sleeper is counted before it reads `count_`, and holds the mutex until it sleeps.
+  if (sleepers_ == 0) return;
+  const std::scoped_lock lock(mutex_);
+  changed_.notify_all();
+}
+
+int EventCount::wait_for_change(int seen) {
   const auto end = std::chrono::steady_clock::now() + kYieldTime;
-  while (counter == seen && std::chrono::steady_clock::now() < end) std::this_thread::yield();
-  counter.wait(seen);
-  return counter;
+  while (count_ == seen && std::chrono::steady_clock::now() < end) std::this_thread::yield();
+  if (count_ != seen) return count_;
+  std::unique_lock lock(mutex_);
+  ++sleepers_;
+  changed_.wait(lock, [&] { return count_ != seen; });
+  --sleepers_;
+  return count_;
 }
 
 Helpers::Helpers(int count, const std::function<void(int)>& routine) {

@@ -7,7 +7,9 @@
 
 #include <atomic>
 #include <chrono>
+#include <condition_variable>
 #include <functional>
+#include <mutex>
 #include <vector>
 
 namespace mercer {
@@ -15,8 +17,22 @@ namespace mercer {
 // A thread that waits for work yields for this long, and then sleeps.
 inline constexpr auto kYieldTime = std::chrono::milliseconds(3);
 
-// Waits until the counter is no longer `seen`, and returns it.
-int wait_for_change(const std::atomic<int>& counter, int seen);
+// A count of events that threads can wait for. Outside Linux, std::atomic::wait shares its state
+// between objects, and libstdc++ then loses wake-ups.
+class EventCount {
+ public:
+  int count() const { return count_; }
+  void advance();
+
+  // Waits until the count is no longer `seen`, and returns it.
+  int wait_for_change(int seen);
+
+ private:
+  std::atomic<int> count_ = 0;
+  std::atomic<int> sleepers_ = 0;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+};
 
 class Worker;
 

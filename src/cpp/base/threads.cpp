@@ -54,7 +54,7 @@ class Job::Team {
   // Returns when every thread has left `work`. Meanwhile it polls, so that Ctrl-C is noticed.
   void share(const Work& work, const std::function<void()>& poll) {
     work_ = &work;
-    announce();
+    announcements_.advance();
     work(0);
     work_ = nullptr;
     for (const auto start = Clock::now(); joined_ > 0;) {
@@ -65,8 +65,9 @@ class Job::Team {
   // The job's caller passes `poll`, because it must notice Ctrl-C while it waits.
   void serve(int thread, const std::function<void()>& poll = {}) {
     for (int seen = 0; !is_dismissed_;) {
-      for (const auto start = Clock::now(); poll && announcements_ == seen;) pause(start, poll);
-      seen = wait_for_change(announcements_, seen);
+      for (const auto start = Clock::now(); poll && announcements_.count() == seen;)
+        pause(start, poll);
+      seen = announcements_.wait_for_change(seen);
       // A thread increments `joined_` before it reads `work_`. So thread 0 waits for every thread
       // that has seen its work.
       ++joined_;
@@ -77,7 +78,7 @@ class Job::Team {
 
   void dismiss() {
     is_dismissed_ = true;
-    announce();
+    announcements_.advance();
   }
 
  private:
@@ -87,13 +88,8 @@ class Job::Team {
                                       : std::this_thread::sleep_for(kSpinTime);
   }
 
-  void announce() {
-    ++announcements_;
-    announcements_.notify_all();
-  }
-
   std::atomic<const Work*> work_ = nullptr;
-  std::atomic<int> announcements_ = 0;
+  EventCount announcements_;
   std::atomic<int> joined_ = 0;
   std::atomic<bool> is_dismissed_ = false;
 };

@@ -3,12 +3,12 @@
 #include <cstring>
 
 #include "base/buffer.h"
+#include "kernel/arithmetic.h"
 #include "simd/micro_kernels.h"
 
 namespace mercer {
 namespace {
 
-using P = Packet<double>;
 constexpr Index kWidth = kPanelWidth<double>;
 
 // Rows are packed kDepth at a time, and each task packs kTaskRows of them.
@@ -66,7 +66,7 @@ class PackedRows {
     std::array<std::array<double, kWidth>, kRegisterRows> tile;
     fold_dense<kRegisterRows, kPanelPackets, kRegisterRows>(
         rows.data(), depth, &panels_[left * kDepth], AddProduct{},
-        [&](Index row, Index column, P values) { values.store(&tile[row][column]); });
+        [&](Index row, Index column, Doubles values) { values.store(&tile[row][column]); });
     for (Index row = top; row < std::min(top + kRegisterRows, width_); ++row) {
       double* line = sums + row * width_ + left;
       const Index count = std::min(kWidth, row + 1 - left);
@@ -91,7 +91,7 @@ class PackedRows {
         rows[row] = block + std::min(top + row, count - 1) * width + first;
       }
       fold_dense<kRegisterRows>(rows.data(), std::min(kDepth, end - first), panel + first * kWidth,
-                                AddProduct{}, [&](Index row, Index column, P values) {
+                                AddProduct{}, [&](Index row, Index column, Doubles values) {
                                   add_widened(values, &tile[top + row][column]);
                                 });
     }

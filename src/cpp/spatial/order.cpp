@@ -184,9 +184,9 @@ Coordinates::Coordinates(Index points, Index axes)
 }
 
 Coordinates Coordinates::subset(Indices points, const Job& job) const {
-  constexpr Index kPointsPerTask = 4096;
+  constexpr Index kPointsPerShare = 4096;
   Coordinates chosen(std::ssize(points), axes_);
-  job.for_each(std::ssize(points), kPointsPerTask,
+  job.for_each(std::ssize(points), kPointsPerShare,
                [&](Index at) { copy_values(of(points[at]), axes_, chosen.of(at)); });
   return chosen;
 }

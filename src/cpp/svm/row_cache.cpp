@@ -150,8 +150,8 @@ void RowCache<Scalar>::swap(const Swaps& swaps, const Job& job) {
   }
   const std::vector<Index> cached(queue_.begin(), queue_.end());
   std::vector<Index> lengths(cached.size());
-  constexpr Index kRowsPerTask = 32;
-  job.for_each(std::ssize(cached), kRowsPerTask, [&](Index index) {
+  constexpr Index kSwappedRowsPerTask = 32;
+  job.for_each(std::ssize(cached), kSwappedRowsPerTask, [&](Index index) {
     const Row& row = rows_[cached[index]];
     Index valid = row.length;
     for (const auto& [low, high] : swaps) {
