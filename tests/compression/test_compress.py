@@ -15,9 +15,11 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import _safe_indexing
 
 import mercer as m
 from mercer import kernels as k
+from mercer._compress.held_out import split
 from onnx_runs import check_export
 from saved_models import as_bytes, reloaded
 
@@ -202,6 +204,14 @@ def test_a_process_with_one_very_long_length_scale():
     assert distance(original, m.compress(original, X[:200], n_centres=12), X[200:]) < 0.1
 
 
+def test_fingerprints_compress_as_well_as_the_same_floats():
+    X = np.random.default_rng(0).random((300, 64)) < 0.2
+    original = m.SVC(kernel=k.Tanimoto()).fit(X, X[:, :8].sum(axis=1) > 1)
+    small, twin = (m.compress(original, rows, n_centres=10) for rows in (X, X.astype(float)))
+    assert distance(twin, small, X) == 0
+    assert distance(original, small, X) < 0.1
+
+
 def test_sparse_centres_stay_sparse():
     centres = compressed("SVC-sparse").centres_
     assert sparse.issparse(centres)
@@ -217,6 +227,44 @@ def test_a_tolerance_holds_on_new_rows_with_few_centres(name, tolerance, most):
     assert small.error_ <= (tolerance or 0.02)
     assert distance(original, small, new) < 1.5 * (tolerance or 0.02)
     assert small.n_centres_ <= most
+
+
+@pytest.mark.parametrize("name", ["GP", "SVC-sparse", "SVC-bits", "SVC-strings"])
+def test_copies_of_a_row_are_not_both_fitted_and_held_out(name):
+    """Otherwise 30 centres would seem exact, since they can reproduce 30 different rows."""
+    original, X, new = case(name)
+    rows = np.tile(np.arange(30), 20)
+    once = m.compress(original, _safe_indexing(X, rows[:30]), n_centres=30)
+    often = m.compress(original, _safe_indexing(X, rows), n_centres=30)
+    assert often.error_ == pytest.approx(once.error_)
+    assert distance(once, often, new) < 1e-6
+
+
+def test_a_row_that_makes_up_much_of_the_input_is_fitted():
+    for common in range(40):
+        used, held = split(ROWS[[*range(40), *[common] * 60]], 1)
+        assert (sorted(used.counts), list(held.counts)) == ([1] * 29 + [61], [1] * 10)
+
+
+@pytest.mark.parametrize("name", ["SVC-far", "SVC-strings"])
+def test_a_few_unchanged_labels_do_not_prove_a_tiny_tolerance(name):
+    original, X, _ = case(name)
+    with pytest.warns(UserWarning, match="surely within"):
+        assert m.compress(original, X[:40], tolerance=1e-4) is original
+
+
+def test_a_tolerance_that_was_met_on_few_rows_holds_on_new_ones():
+    original, X, new = case("SVC-far")
+    smaller = [m.compress(original, X[at : at + 60], tolerance=0.03) for at in range(0, 360, 60)]
+    assert np.mean([distance(original, each, new) for each in smaller]) < 0.03
+
+
+def test_the_error_counts_the_labels_that_tied_votes_give():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(400, 4))
+    original = m.SVC(C=10).fit(X[:100], random.integers(8, size=100))
+    small, held = m.compress(original, X[100:], n_centres=10), X[100:][split(X[100:], 1)[1].rows]
+    assert small.error_ == pytest.approx(distance(original, small, held))
 
 
 def test_the_default_tolerance_keeps_a_rare_class():

@@ -3,20 +3,18 @@
 import math
 import warnings
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
-import numpy as np
-
+from mercer._compress.held_out import LEAST_ROWS, split
 from mercer._compress.original import Original
-from mercer._compress.wrappers import rewrapped
+from mercer._compress.outputs import Answers
+from mercer._compress.wrappers import rewrapped, with_width_of
 from mercer._engine.threads import limit_blas
 from mercer._solvers.compression.problem import Fit
-from mercer._support.arrays import MatrixLike, take_rows
+from mercer._support.arrays import MatrixLike
 from mercer._support.parameters import Message, check_integer, check_level
 from mercer._support.progress import Progress, part_of, progress_bar
-
-_LEAST_ROWS = 20
-_HELD_SHARE, _MAX_HELD_ROWS = 0.25, 2000
 
 # A search tries at most this many sizes, each twice the last, and each with less than full effort.
 _SIZES, _SEARCH_EFFORT = 7, 0.25
@@ -42,7 +40,8 @@ def compress(
         pipeline or a search that ends in one.
     X : array-like, sparse matrix or data frame
         At least 20 rows like those to be predicted, as `model.predict` takes them. The training
-        rows will do. A quarter of them, up to 2,000, are held out to measure the error.
+        rows will do. A quarter of the different rows, up to 2,000, are held out to measure
+        the error.
     n_centres : int, default=None
         The number of centres. With `tolerance`, it is the most that may be used.
     tolerance : float, default=None
@@ -70,9 +69,9 @@ def compress(
         n_centres = check_integer("n_centres", n_centres, at_least=1)
     if tolerance is not None:
         tolerance = check_level("tolerance", tolerance)
-    original = Original(model, X)
-    if (count := original.rows.shape[0]) < _LEAST_ROWS:
-        raise ValueError(f"compress needs at least {_LEAST_ROWS} rows, but it got {count}.")
+    original = Original(with_width_of(X, model), X)
+    if (count := original.rows.shape[0]) < LEAST_ROWS:
+        raise ValueError(f"compress needs at least {LEAST_ROWS} rows, but it got {count}.")
     size = original.size
     if size < 2 or (tolerance is None and n_centres is not None and n_centres >= size):
         problem = f"The model has only {size:,} centre{'s' * (size != 1)}, so it stays as it is."
@@ -84,7 +83,7 @@ def compress(
         if tolerance is None and n_centres is not None:
             fit = search.fit(n_centres, 1, progress)
         else:
-            tolerance = tolerance or original.default_tolerance()
+            tolerance = tolerance or max(original.default_tolerance(), search.tests.resolution)
             most = size // 2 if n_centres is None else min(n_centres, size - 1)
             if (found := search.smallest(most, tolerance, progress)) is None:
                 warnings.warn(search.failure(tolerance), stacklevel=2)
@@ -97,9 +96,8 @@ class _Search:
     """Fits of several sizes. `errors` holds each one's distance from the original."""
 
     def __init__(self, original: Original) -> None:
-        order = np.random.default_rng(0).permutation(original.rows.shape[0])
-        held, used = np.split(order, [min(int(_HELD_SHARE * len(order)), _MAX_HELD_ROWS)])
-        self._original, self._held = original, take_rows(original.rows, held)
+        used, self._held = split(original.rows, original.threads)
+        self._original, self._answers = original, original.answers(self._held)
         self._imitation = original.imitation(used)
         self._available = self._imitation.candidate_count
         self.errors: dict[int, float] = {}
@@ -108,22 +106,33 @@ class _Search:
     def fit(self, count: int, effort: float, progress: Progress) -> Fit:
         count = min(count, self._available)
         fit = self._imitation.fit(count, effort, progress)
-        self.errors[count], uncertainty = self._original.distance(fit, self._held)
-        # Otherwise the search would stop at the first size that was lucky on these rows.
-        self._bounds[count] = self.errors[count] + uncertainty
+        self.errors[count], self._bounds[count] = self._original.distance(fit, self._answers)
         return fit
+
+    def _is_within(self, fit: Fit, tolerance: float) -> bool:
+        """The error alone would stop the search at the first size that was lucky on these rows."""
+        count = len(fit.coef)
+        if self._bounds[count] <= tolerance:
+            bound = max(self._original.distance(fit, self.tests)[1], self.tests.resolution)
+            self._bounds[count] = max(self._bounds[count], bound)
+        return self._bounds[count] <= tolerance
+
+    @cached_property
+    def tests(self) -> Answers:
+        """The rows that confirm a tolerance."""
+        return self._original.answers_near(self._held) or self._answers
 
     def smallest(self, most: int, tolerance: float, progress: Progress) -> Fit | None:
         """Return a fit within the tolerance, with not many more centres than that needs."""
         failed = 0
         for count, start, end in _sizes(min(most, self._available)):
             fit = self.fit(count, _SEARCH_EFFORT, part_of(progress, start, end))
-            if self._bounds[count] <= tolerance:
+            if self._is_within(fit, tolerance):
                 between = round(math.sqrt(failed * count))
                 if not failed < between < count:
                     return fit
                 smaller = self.fit(between, _SEARCH_EFFORT, part_of(progress, end, 1))
-                return smaller if self._bounds[between] <= tolerance else fit
+                return smaller if self._is_within(smaller, tolerance) else fit
             # Large fits are slow, so the search ends once more centres no longer help.
             if failed >= _LARGE and self.errors[count] > _GAIN * self.errors[failed]:
                 break
@@ -136,7 +145,8 @@ class _Search:
         problem = (
             f"No model of up to {max(self.errors):,} centres is surely within a tolerance of "
             f"{tolerance:.2g}, so the original stays as it is, with {self._original.size:,}. The "
-            f"nearest has {best:,} centres and an error of {error:.2g} ± {bound - error:.1g}."
+            f"nearest has {best:,} centres and an error of {error:.2g} ± {bound - error:.1g}, on "
+            f"{len(self._held.rows):,} held-out rows."
         )
         return Message(problem, tolerance="raise {}", n_centres="give {} alone")
 

@@ -7,7 +7,8 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from mercer._compress.outputs import deviations, outputs_of
+from mercer._compress.held_out import MAX_HELD_ROWS, Part, distinct
+from mercer._compress.outputs import Answers, deviations, outputs_of
 from mercer._compress.wrappers import within_table_model
 from mercer._estimators.centring import kernel_around
 from mercer._estimators.compressed import (
@@ -26,8 +27,10 @@ from mercer._estimators.links import Labels, Targets
 from mercer._estimators.low_rank.base import LowRankModel, unfrozen
 from mercer._model import Model, model_of
 from mercer._solvers.compression.imitation import Imitation
+from mercer._solvers.compression.positions import can_move
 from mercer._solvers.compression.problem import Centres, Examples, Fit
-from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, is_frame, take_rows
+from mercer._solvers.compression.synthetic import synthetic_rows
+from mercer._support.arrays import Floats, MatrixLike, Rows, as_dense, is_frame, take_rows
 from mercer._tables.auto.base import AutoModel
 from mercer.kernels import Kernel
 from mercer.kernels._gamma import Sample
@@ -44,7 +47,7 @@ class Original:
 
     def __init__(self, model: Any, X: MatrixLike) -> None:
         parts = model_of(model)
-        self.estimator, self._threads = parts.estimator, parts.threads
+        self.estimator, self.threads = parts.estimator, parts.threads
         self.rows = parts.rows(X)
         if (count := self.rows.shape[0]) > _MAX_ROWS:
             self.rows = take_rows(
@@ -66,25 +69,43 @@ class Original:
         rarer = 1 - counts.max() / counts.sum()
         return float(min(_LABEL_TOLERANCE, _SHARE_OF_RARER_LABELS * rarer or 1))
 
-    def imitation(self, used: Indices) -> Imitation:
+    def imitation(self, used: Part) -> Imitation:
         """Return the solver for these of the rows. It sees values of about unit size."""
         (offset, unit), origin = self._scaling, self._origin
-        values = (self._values[used] - offset) / unit
-        focus = self._outputs.focus(self._values[used])
+        values = (self._values[used.rows] - offset) / unit
+        focus = self._outputs.focus(self._values[used.rows])
         focus = focus._replace(width=focus.width / float(unit[0]))
+        weights = focus.weights(values) * used.counts / used.counts.mean()
         return Imitation(
             lambda X: (self._outputs.function(X) - offset) / unit,
             self._centres._replace(kernel=kernel_around(self._centres.kernel, origin)),
-            Examples(take_rows(self.rows, used), values, focus.weights(values)),
+            Examples(take_rows(self.rows, used.rows), values, weights),
             focus,
             row_cost=self._row_cost(),
             may_move=origin is None,
-            threads=self._threads,
+            threads=self.threads,
         )
 
-    def distance(self, fit: Fit, X: Rows) -> tuple[float, float]:
-        found = self._in_units(fit)(X, self._threads)
-        return self._outputs.distance(found, self._outputs.function(X))
+    def answers(self, held: Part) -> Answers:
+        return self._outputs.answers(take_rows(self.rows, held.rows), held.counts)
+
+    def answers_near(self, held: Part) -> Answers | None:
+        """Return the answers on made-up rows, if the held-out ones are too few to rely on."""
+        kernel, count = self._centres.kernel, MAX_HELD_ROWS
+        if len(held.rows) >= count or not can_move(kernel, self.rows):
+            return None
+        rows, counts = distinct(self.rows, self.threads)
+        # Half lie around the other rows, since a few held-out rows miss whole regions.
+        chances = np.bincount(held.rows, held.counts, self.rows.shape[0])[rows]
+        chances += counts * held.counts.sum() / counts.sum()
+        X, random = as_dense(take_rows(self.rows, rows)), np.random.default_rng(1)
+        made = synthetic_rows(
+            kernel, X.astype(np.float64), chances, count, len(X), random, self.threads
+        )
+        return self._outputs.answers(made, np.ones(count))
+
+    def distance(self, fit: Fit, wanted: Answers) -> tuple[float, float]:
+        return self._outputs.distance(self._in_units(fit)(wanted.X, self.threads), wanted)
 
     def compressed(self, fit: Fit, error: float) -> CompressedModel:
         link = copy.deepcopy(self._outputs.link)

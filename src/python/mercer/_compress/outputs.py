@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mercer._estimators.compressed import has_probabilities
 from mercer._estimators.expansion import map_batches
@@ -24,11 +25,26 @@ _LOGIT_WIDTH = 2.5
 _LEAST_LOG_PROBABILITY = -30.0
 
 
+class Answers(NamedTuple):
+    """Some rows, their shares of the weight, and what the original gives for them."""
+
+    X: Rows
+    shares: Floats
+    values: Floats
+    labels: NDArray[Any] | None
+
+    @property
+    def resolution(self) -> float:
+        """The share of labels that may well change elsewhere, even if none changes here."""
+        return 0.0 if self.labels is None else float(np.sum(self.shares**2))
+
+
 class Outputs(NamedTuple):
     """A function of checked rows, and the link that turns it into the original's answers."""
 
     function: Callable[[Rows], Floats]
     link: Link
+    labels: Callable[[Rows], NDArray[Any]] | None = None  # if the link only comes close to them
 
     def focus(self, values: Floats) -> Focus:
         """Return which errors matter, for rows on which the function has these values."""
@@ -42,19 +58,26 @@ class Outputs(NamedTuple):
             return focus._replace(width=_LOGIT_WIDTH / float(np.abs(link.pairs.slopes).mean()))
         return focus._replace(width=float(np.median(focus.gaps(values))) / 2 or 1.0)
 
-    def distance(self, found: Floats, wanted: Floats) -> tuple[float, float]:
-        """Return `error_` for these two sets of values, and its standard error."""
+    def answers(self, X: Rows, counts: Floats) -> Answers:
+        values = self.function(X)
+        if isinstance(self.link, Targets):
+            return Answers(X, counts / counts.sum(), values, None)
+        labels = self.link.predict(values) if self.labels is None else self.labels(X)
+        return Answers(X, counts / counts.sum(), values, labels)
+
+    def distance(self, found: Floats, wanted: Answers) -> tuple[float, float]:
+        """Return `error_` for these values, and that plus its standard error."""
         link: Any = self.link
         if isinstance(link, Targets):
-            found, wanted = link.columns(found), link.columns(wanted)
-            squares = ((found - wanted) / deviations(wanted)) ** 2
-            mean, error = max(map(_mean_and_error, squares.T))
-            return math.sqrt(mean), math.sqrt(mean + error) - math.sqrt(mean)
-        changes = [link.predict(found) != link.predict(wanted)]
+            targets = link.columns(wanted.values)
+            squares = ((link.columns(found) - targets) / deviations(targets)) ** 2
+            mean, bound = np.sqrt(_largest_mean(squares.T, wanted.shares))
+            return float(mean), float(bound)
+        changes = [link.predict(found) != wanted.labels]
         if has_probabilities(link):
-            moved = np.abs(link.predict_proba(found) - link.predict_proba(wanted))
+            moved = np.abs(link.predict_proba(found) - link.predict_proba(wanted.values))
             changes.append(moved.sum(axis=1) / 2)
-        return max(map(_mean_and_error, changes))
+        return _largest_mean(np.array(changes, np.float64), wanted.shares)
 
 
 def deviations(values: Floats) -> Floats:
@@ -65,14 +88,17 @@ def deviations(values: Floats) -> Floats:
     return np.asarray(sizes * np.where(shares > 1e-14, shares, 1))
 
 
-def _mean_and_error(values: Floats) -> tuple[float, float]:
-    return float(values.mean()), float(values.std() / math.sqrt(len(values)))
+def _largest_mean(values: Floats, shares: Floats) -> tuple[float, float]:
+    """Return the largest weighted mean of any row, without and with its standard error."""
+    means = (values * shares).sum(axis=1)
+    errors = np.linalg.norm((values - means[:, None]) * shares, axis=1)
+    return float(means.max()), float((means + errors).max())
 
 
 def outputs_of(model: Model) -> Outputs:
     estimator, link, threads = model.estimator, model.link, model.threads
 
-    def converted(convert: Callable[[Floats], Floats], width: int) -> Callable[[Rows], Floats]:
+    def converted(convert: Callable[[Floats], Any], width: int) -> Callable[[Rows], Any]:
         return lambda X: map_batches(
             lambda _, part: convert(model.function(part, threads)), X, width
         )
@@ -91,10 +117,11 @@ def outputs_of(model: Model) -> Outputs:
         pairs = OneVsOne(count, pairs.slopes[kept], pairs.offsets[kept], pairs.break_ties, threads)
         link = replace(link, pairs=pairs)
         if count > _MAX_CLASSES_BY_PAIR and not link.is_by_pair:
+            labels = converted(model.link.predict, count**2)
             if not has_probabilities(link):
-                return Outputs(converted(_least_leads, count**2), Highest(link.classes))
+                return Outputs(converted(_least_leads, count**2), Highest(link.classes), labels)
             by_pairs = converted(lambda values: _log_odds(pairs.probabilities(values)), count**2)
-            return Outputs(by_pairs, Softmax(link.classes))
+            return Outputs(by_pairs, Softmax(link.classes), labels)
     return Outputs(lambda X: model.function(X, threads), link)
 
 

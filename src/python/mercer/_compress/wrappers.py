@@ -6,9 +6,23 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 
 from mercer._estimators.compressed import CompressedModel, CompressedPipeline
+from mercer._estimators.svm.imported import match_widths
 from mercer._model import inner_estimator
+from mercer._support.arrays import MatrixLike
 from mercer._tables.auto.base import AutoModel
 from mercer._tables.models import TableModel
+
+
+def with_width_of(X: MatrixLike, model: Any) -> Any:
+    """Return the model, or a wider copy if it is from a LIBSVM file that leaves out columns."""
+    if not getattr(model, "_takes_any_width", False):
+        return model
+    X, centres = match_widths(X, model._kernel, model.support_vectors_, model.n_features_in_)
+    if centres is None:
+        return model
+    wider = copy.deepcopy(model)
+    wider.support_vectors_, wider.n_features_in_ = centres, X.shape[1]
+    return wider
 
 
 def within_table_model(model: Any) -> Any:

@@ -32,18 +32,20 @@ def can_move(kernel: Kernel, X: Rows) -> bool:
         return False
     if _needs_positive_rows(kernel) and not program.only_selects:
         return False
-    return is_float_table(X) and (X.shape[1] <= _MAX_SPARSE_WIDTH or _density(X) > _SPARSE_DENSITY)
+    is_table = is_float_table(X) or (X.ndim == 2 and X.dtype.kind in "biu")  # such as fingerprints
+    return is_table and (X.shape[1] <= _MAX_SPARSE_WIDTH or _density(X) > _SPARSE_DENSITY)
 
 
 class Positions:
-    """Maps a vector of shifts to centres. Zero gives `start`."""
+    """Maps a vector of shifts to centres. Zero gives `start`. The last column may be held."""
 
-    def __init__(self, start: Centres, X: Floats, threads: int) -> None:
+    def __init__(self, start: Centres, X: Floats, threads: int, holds_last: bool = False) -> None:
         self._start, self._threads = start, threads
         kernel, rows = start.kernel, start.rows
         # A column's unit is how far rows are from their nearest centre in it.
         _, nearest = start.gram(X, threads).T.nearest(kernel._self_values(rows, threads), -2, 1)
         self._units = np.sqrt(np.mean((X - rows[nearest[:, 0]]) ** 2, axis=0))
+        self._units[-1] *= not holds_last
         program = kernel._program()
         if program and program.only_selects and _density(X) <= _SPARSE_DENSITY:
             self._units = (rows != 0) * self._units / np.sqrt(_density(X) or 1)

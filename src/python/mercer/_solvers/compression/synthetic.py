@@ -31,7 +31,7 @@ def synthetic_rows(
     ranks = min(_NEIGHBOURS + 1, len(others))  # The first is usually the row itself.
     gram = kernel._between(others, X[distinct], threads)
     nearest = gram.nearest(kernel._self_values(others, threads), -2, ranks)[1]
-    partners = nearest[places, random.integers(1, ranks, count)]
+    partners = nearest[places, random.integers(ranks > 1, ranks, count)]
     low, high = X.min(axis=0), X.max(axis=0)
     is_flag = ((low == X) | (high == X)).all(axis=0)
     made = X[seeds]
