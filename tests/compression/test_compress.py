@@ -196,6 +196,21 @@ def test_moving_finds_centres_that_are_no_training_rows():
     np.testing.assert_allclose(small.centres_[order], hidden, atol=0.1)
 
 
+def test_a_subspace_helps_wide_rows_when_work_is_short(monkeypatch):
+    monkeypatch.setattr("mercer._solvers.compression.imitation._MOVING_WORK", 0)
+    monkeypatch.setattr("mercer._solvers.compression.imitation._PASSES", 6)
+    random = np.random.default_rng(0)
+    hidden = random.normal(size=(1200, 4))
+    X = hidden @ random.normal(size=(4, 600)) + 0.1 * random.normal(size=(1200, 600))
+    original = m.SVR().fit(X[:700], np.sin(hidden[:700]).sum(axis=1))
+    small = m.compress(original, X[:700], n_centres=8)
+    alone = m.compress(reloaded(original).set_params(n_jobs=1), X[:700], n_centres=8)
+    np.testing.assert_array_equal(small.centres_, alone.centres_)
+    monkeypatch.setattr("mercer._solvers.compression.subspace._MAX_WIDTH", 0)
+    plain = m.compress(original, X[:700], n_centres=8)
+    assert distance(original, small, X[700:]) < distance(original, plain, X[700:])
+
+
 def test_a_process_with_one_very_long_length_scale():
     """The linear part of its function has a tiny share of the kernel's variance."""
     X = np.random.default_rng(0).normal(size=(1200, 3))

@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 
 from mercer import kernels as k
 from mercer._solvers.compression.greedy import choose_centres
 from mercer._solvers.compression.positions import Positions
 from mercer._solvers.compression.problem import Centres, Examples, Focus
 from mercer._solvers.compression.refit import LeastSquares
+from mercer._solvers.compression.subspace import principal_subspace
 from mercer._solvers.compression.synthetic import synthetic_rows
 
 RANDOM = np.random.default_rng(0)
@@ -69,6 +71,31 @@ def test_the_slopes_by_the_shifts_match_differences(kernel):
     expected = [(loss(shifts + step) - loss(shifts - step)) / 2e-6 for step in steps]
     found = positions.slopes(positions.centres(shifts), X, by_values, coef)
     np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5)
+
+
+def wide_rows(count):
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(count, 5)) @ random.normal(size=(5, 300))
+    return 1e3 + rows + 0.3 * random.normal(size=rows.shape)
+
+
+def test_centres_in_a_subspace_keep_their_distances_from_all_rows():
+    rows, kernel = wide_rows(400), k.RBF(gamma=1e-3)
+    subspace = principal_subspace(kernel, rows[:300], 1)
+    reduced, centres = subspace.reduce(rows), subspace.reduce(rows[:7])
+    centres[:, -1] = 0
+    positions = Positions(Centres(kernel, centres, np.arange(7)), reduced, 1, holds_last=True)
+    moved = positions.centres(np.ones(positions.size)).rows
+    assert reduced.shape == (400, 129)
+    np.testing.assert_allclose(cdist(reduced, moved), cdist(rows, subspace.restore(moved)))
+
+
+def test_a_subspace_needs_a_kernel_of_distances_and_correlated_dense_columns():
+    rows, noise = wide_rows(50), np.random.default_rng(0).normal(size=(3000, 256))
+    for kernel in k.Laplacian(), k.Polynomial(), k.RBF().on([0, 1]):
+        assert principal_subspace(kernel, rows, 1) is None
+    assert principal_subspace(KERNEL, noise, 1) is None
+    assert principal_subspace(KERNEL, rows * (np.arange(300) < 20), 1) is None
 
 
 def test_a_sample_has_the_asked_size_and_unbiased_weights():

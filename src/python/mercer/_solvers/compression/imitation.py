@@ -15,6 +15,7 @@ from mercer._solvers.compression.moving import BATCH_ROWS, descend, project
 from mercer._solvers.compression.positions import Positions, can_move
 from mercer._solvers.compression.problem import Centres, Examples, Fit, Focus
 from mercer._solvers.compression.refit import LeastSquares
+from mercer._solvers.compression.subspace import principal_subspace
 from mercer._solvers.compression.synthetic import synthetic_rows
 from mercer._support.arrays import Floats, Rows, as_dense, is_sparse
 from mercer._support.progress import Progress, part_of
@@ -30,7 +31,7 @@ _SYNTHETIC_FACTOR, _MAX_SYNTHETIC_ROWS, _MAX_SYNTHETIC_ENTRIES = 12, 200_000, 2*
 _LEAST_REAL_SHARE = 0.25  # of the examples' weight
 _CHECKED_SHARE, _MAX_CHECKED_ROWS = 0.1, 4000
 _LEAST_PROJECTIONS, _USUAL_PROJECTIONS, _MAX_PROJECTIONS = 5, 20, 150
-_MAX_PROJECTED_ROWS = 20_000
+_MAX_PROJECTED_ROWS, _SUBSPACE_SHARE = 20_000, 0.55
 _ADAM_SHARE, _LEAST_ADAM_STEPS, _MAX_ADAM_STEPS = 0.9, 1500, 4500
 # Adam needs small weights at its start, which this ridge gives.
 _ADAM_RIDGE = 1e-2
@@ -75,15 +76,18 @@ class Imitation:
         if not self._moves:
             return self._refit(centres, random)
         start = centres._replace(rows=as_dense(centres.rows).astype(np.float64))
-        positions, work = Positions(start, some.X, threads), effort * self._work
+        work = effort * self._work
         # Least squares is best for a smooth function, and Adam for many sharp boundaries, if the
         # work allows it enough steps.
         steps = int(_ADAM_SHARE * work / (BATCH_ROWS * count * self._entry_cost()))
         share = 1 - _ADAM_SHARE * (self._focus.is_ranked and steps >= _LEAST_ADAM_STEPS)
-        fit = self._projected(start, positions, share * work, random, part_of(progress, 0, share))
+        fit = self._projected(start, some.X, share * work, random, part_of(progress, 0, share))
         if share < 1:
             steps = min(steps, 100 + 12 * count, _MAX_ADAM_STEPS)
-            system = LeastSquares(start, some, threads)
+            system, positions = (
+                LeastSquares(start, some, threads),
+                Positions(start, some.X, threads),
+            )
             first, rest = system.solve(_ADAM_RIDGE * system.variance), part_of(progress, share, 1)
             other = descend(
                 positions, first, self._examples, self._focus, steps, random, rest, threads
@@ -120,26 +124,56 @@ class Imitation:
         many = self._examples.sample(max(_PREPARING_WORK / 2 / cost, 10 * count), random)
         return LeastSquares(centres, many, self._threads).best(self._checks)[0]
 
-    def _entry_cost(self) -> float:
-        return float(5 * self._width + 3 * self._examples.values.shape[1] + _SLOPE_COST)
+    def _entry_cost(self, narrowing: float = 1) -> float:
+        return float(5 * narrowing * self._width + 3 * self._checks.values.shape[1] + _SLOPE_COST)
 
     def _projected(
         self,
         start: Centres,
-        positions: Positions,
+        X: Floats,
         work: float,
         random: np.random.Generator,
         progress: Progress,
     ) -> Fit:
-        count, threads = len(start.indices), self._threads
-        row_cost = count * (count / 2 + self._entry_cost())
+        """Move the centres by variable projection. If that is costly, begin in a subspace."""
+        count, threads, share = len(start.indices), self._threads, 0.0
+        usual = _USUAL_PROJECTIONS * _MAX_PROJECTED_ROWS * count * (count / 2 + self._entry_cost())
+        subspace = principal_subspace(start.kernel, X, threads) if work < usual else None
+        if subspace is not None:
+            share, inside = _SUBSPACE_SHARE, start._replace(rows=subspace.reduce(start.rows))
+            inside.rows[:, -1] = 0
+            positions = Positions(inside, subspace.reduce(X), threads, holds_last=True)
+            first = part_of(progress, 0, share)
+            moved = self._moved(positions, subspace.reduce, share * work, random, first)
+            moved = moved._replace(rows=subspace.restore(moved.rows))
+            # The function may depend most on directions in which the rows vary little.
+            start = min(start, moved, key=lambda each: self._squared_error(each, random))
+        positions, rest = Positions(start, X, threads), part_of(progress, share, 1)
+        moved = self._moved(positions, np.asarray, (1 - share) * work, random, rest)
+        return self._refit(moved, random)
+
+    def _moved(
+        self,
+        positions: Positions,
+        reduce: Callable[[Floats], Floats],
+        work: float,
+        random: np.random.Generator,
+        progress: Progress,
+    ) -> Centres:
+        start, threads = positions.start, self._threads
+        count, width = start.rows.shape
+        row_cost = count * (count / 2 + self._entry_cost(width / self._checks.X.shape[1]))
         most = max(min(work / row_cost / _USUAL_PROJECTIONS, _MAX_PROJECTED_ROWS), 10 * count)
         some = self._examples.sample(min(max(4 * positions.size, 2000), most), random)
         steps = min(int(work / row_cost / len(some.weights)), _MAX_PROJECTIONS)
-        if steps >= _LEAST_PROJECTIONS:
-            ridge = LeastSquares(start, some, threads).best(self._checks)[1]
-            start = project(positions, some, self._checks, ridge, steps, progress, threads)
-        return self._refit(start, random)
+        if steps < _LEAST_PROJECTIONS:
+            return start
+        some, checks = (each._replace(X=reduce(each.X)) for each in (some, self._checks))
+        ridge = LeastSquares(start, some, threads).best(checks)[1]
+        return project(positions, some, checks, ridge, steps, progress, threads)
+
+    def _squared_error(self, centres: Centres, random: np.random.Generator) -> float:
+        return self._refit(centres, random).squared_error(self._checks, self._threads)
 
     def _ranking_error(self, fit: Fit) -> float:
         return self._focus.ranking_error(fit(self._checks.X, self._threads), self._checks)

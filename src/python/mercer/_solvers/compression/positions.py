@@ -22,6 +22,10 @@ def _density(X: Rows) -> float:
     return float((X.nnz if is_sparse(X) else np.count_nonzero(X)) / (X.shape[0] * X.shape[1]))
 
 
+def keeps_zeros(X: Rows) -> bool:
+    return _density(X) <= _SPARSE_DENSITY
+
+
 def _needs_positive_rows(kernel: Kernel) -> bool:
     return any(leaf.metric == "chi2" for leaf in leaves_of(kernel._steps()))
 
@@ -33,21 +37,21 @@ def can_move(kernel: Kernel, X: Rows) -> bool:
     if _needs_positive_rows(kernel) and not program.only_selects:
         return False
     is_table = is_float_table(X) or (X.ndim == 2 and X.dtype.kind in "biu")  # such as fingerprints
-    return is_table and (X.shape[1] <= _MAX_SPARSE_WIDTH or _density(X) > _SPARSE_DENSITY)
+    return is_table and (X.shape[1] <= _MAX_SPARSE_WIDTH or not keeps_zeros(X))
 
 
 class Positions:
     """Maps a vector of shifts to centres. Zero gives `start`. The last column may be held."""
 
     def __init__(self, start: Centres, X: Floats, threads: int, holds_last: bool = False) -> None:
-        self._start, self._threads = start, threads
+        self.start, self._threads = start, threads
         kernel, rows = start.kernel, start.rows
         # A column's unit is how far rows are from their nearest centre in it.
         _, nearest = start.gram(X, threads).T.nearest(kernel._self_values(rows, threads), -2, 1)
         self._units = np.sqrt(np.mean((X - rows[nearest[:, 0]]) ** 2, axis=0))
         self._units[-1] *= not holds_last
         program = kernel._program()
-        if program and program.only_selects and _density(X) <= _SPARSE_DENSITY:
+        if program and program.only_selects and keeps_zeros(X):
             self._units = (rows != 0) * self._units / np.sqrt(_density(X) or 1)
         self._floor = np.where(_needs_positive_rows(kernel) & (rows.min(axis=0) >= 0), 0, -np.inf)
         parameters = kernel._parameters()
@@ -60,10 +64,10 @@ class Positions:
     def split(self, vector: Floats) -> tuple[Floats, Floats]:
         """Return views of the vector's part for the widths, and of its part for the centres."""
         count = len(self._theta)
-        return vector[:count], vector[count:].reshape(self._start.rows.shape)
+        return vector[:count], vector[count:].reshape(self.start.rows.shape)
 
     def centres(self, shifts: Floats) -> Centres:
-        (kernel, rows, indices), (widths, moves) = self._start, self.split(shifts)
+        (kernel, rows, indices), (widths, moves) = self.start, self.split(shifts)
         if widths.any():
             theta = self._theta * np.exp(np.clip(widths * self._theta_units, -100, 100))
             kernel = kernel._with_theta(np.clip(theta, self._least_theta, self._most_theta))
