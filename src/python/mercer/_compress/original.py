@@ -96,8 +96,8 @@ class Original:
             return None
         rows, counts = distinct(self.rows, self.threads)
         # Half lie around the other rows, since a few held-out rows miss whole regions.
-        chances = np.bincount(held.rows, held.counts, self.rows.shape[0])[rows]
-        chances += counts * held.counts.sum() / counts.sum()
+        own = np.bincount(held.rows, held.counts, self.rows.shape[0])[rows]
+        chances = counts * held.counts.sum() / counts.sum() + own
         X, random = as_dense(take_rows(self.rows, rows)), np.random.default_rng(1)
         made = synthetic_rows(
             kernel, X.astype(np.float64), chances, count, len(X), random, self.threads

@@ -35,7 +35,8 @@ class Subspace(NamedTuple):
 
     def restore(self, centres: Floats) -> Floats:
         """Return these reduced centres in the rows' own columns."""
-        return self.mean + linalg.matmul(centres[:, :-1], self.directions.T, self.threads)
+        offsets = linalg.matmul(centres[:, :-1], self.directions.T, self.threads)
+        return np.asarray(self.mean + offsets)
 
 
 def principal_subspace(kernel: Kernel, X: Floats, threads: int) -> Subspace | None:
