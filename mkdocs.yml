@@ -20,6 +20,7 @@ nav:
       - docs/tables.md
       - docs/auto.md
       - docs/kernels.md
+      - docs/molecules.md
       - docs/strings.md
       - docs/series.md
       - docs/svm.md
@@ -29,12 +30,11 @@ nav:
       - docs/uncertainty.md
       - docs/kernelised.md
       - docs/gaussian-processes.md
-      - docs/molecules.md
       - docs/learning.md
-      - docs/serving.md
-      - docs/explaining.md
-      - docs/onnx.md
       - docs/hypothesis-tests.md
+      - docs/serving.md
+      - docs/onnx.md
+      - docs/explaining.md
       - docs/dask.md
       - docs/command.md
       - docs/model-files.md
