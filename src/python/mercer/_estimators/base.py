@@ -30,9 +30,9 @@ from mercer._support.objects import holds_objects
 from mercer._support.raw_columns import naming_raw_columns
 from mercer._support.readings import has_text
 from mercer.kernels import Custom, Kernel
-from mercer.kernels._base import special_rows
 from mercer.kernels._custom import RowByRow, as_kernel
 from mercer.kernels._gamma import Sample, with_data_scales
+from mercer.kernels._inputs import special_rows
 from mercer.kernels._named import named_kernel, rows_are_features
 from mercer.kernels._translation import translated
 

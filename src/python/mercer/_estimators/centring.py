@@ -22,8 +22,8 @@ from mercer._estimators.distances import ranking_metric, squared_distances
 from mercer._estimators.features.monomial_form import as_polynomial
 from mercer._support.arrays import Floats, Indices, Rows, as_dense, is_sparse, read_only, take_rows
 from mercer.kernels import Cosine, Kernel, Linear, Polynomial, Warp
-from mercer.kernels._base import ProgramKernel
 from mercer.kernels._custom import block_diagonal
+from mercer.kernels._programs import ProgramKernel
 
 _SAMPLE_ROWS = 64
 _MAX_DEGREE = 16

@@ -12,7 +12,7 @@ from mercer._engine.compiled import Program, constant_diagonal
 from mercer._engine.program import Leaf, Space
 from mercer._support.arrays import Floats, Values
 from mercer.kernels import Kernel
-from mercer.kernels._base import ProgramKernel
+from mercer.kernels._programs import ProgramKernel
 
 # A squared distance below this share of k(x, x) loses over half of its digits in that formula.
 NEAR = 1e-8

@@ -15,7 +15,7 @@ from mercer._tables.auto.base import LARGEST_CELL
 from mercer._tables.auto.copies import Copies
 from mercer._tables.auto.models import AutoClassifier, AutoRegressor
 from mercer._tables.table_encoder import TableEncoder
-from mercer.kernels._base import ProgramKernel
+from mercer.kernels._programs import ProgramKernel
 
 _SQUARED_DISTANCE = ProgramKernel([Leaf("squared_l2", "power")])
 

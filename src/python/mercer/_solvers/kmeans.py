@@ -16,7 +16,7 @@ from mercer._engine.gram import Gram
 from mercer._engine.linalg import matmul
 from mercer._engine.program import Leaf
 from mercer._support.arrays import Floats, Indices, Rows, is_sparse
-from mercer.kernels._base import ProgramKernel
+from mercer.kernels._programs import ProgramKernel
 
 # k(x, z) = −‖x − z‖² / 2. Its distances in feature space are the plain Euclidean ones.
 EUCLIDEAN = ProgramKernel([Leaf("squared_l2", "power", gamma=-0.5)])

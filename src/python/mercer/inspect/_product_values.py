@@ -17,7 +17,7 @@ from mercer._estimators.expansion import Expansion
 from mercer._support.arrays import Floats, Indices, Rows, as_dense, is_sparse, join_rows, take_rows
 from mercer._support.progress import Progress, part_of
 from mercer.inspect._product_form import Term, follow
-from mercer.kernels._base import ProgramKernel
+from mercer.kernels._programs import ProgramKernel
 
 # One array of factors has about this many entries, unless that leaves it too few centres.
 _BLOCK_ENTRIES, _CENTRES = 2**20, (16, 256)

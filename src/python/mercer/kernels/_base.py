@@ -22,18 +22,14 @@ from mercer._support.arrays import (
     Indices,
     MatrixLike,
     Rows,
-    Values,
     batches,
     check_rows,
-    column_names,
-    is_single,
     take_rows,
 )
-from mercer._support.objects import holds_objects, is_vector
+from mercer._support.objects import is_vector
 from mercer._support.parameters import check_bounds
-from mercer._support.readings import Reading, RowKind, has_text, read_rows
+from mercer._support.readings import Reading, RowKind
 from mercer.kernels._blocks import (
-    IS_IN_BLOCK,
     Diagonal,
     Pairs,
     Side,
@@ -42,7 +38,8 @@ from mercer.kernels._blocks import (
     block_slopes,
     values_of,
 )
-from mercer.kernels._gamma import Sample, require_given_sigma, with_data_scales
+from mercer.kernels._gamma import require_given_sigma
+from mercer.kernels._inputs import lazy_matrix, narrowed, special_rows
 from mercer.kernels._parameters import Limit, Parameter, check_limit
 
 # An entry between sequences costs thousands of times more to compute than to read.
@@ -503,78 +500,3 @@ class Kernel:
         program = self._program()
         assert program is not None
         return program.linear_features(centres)
-
-
-def special_rows(
-    readers: Sequence[Kernel],
-    X: MatrixLike,
-    names: Sequence[Any] | None,
-    name: str = "X",
-    *,
-    as_objects: bool = False,
-) -> Rows | None:
-    """Return X as these kernels read it, or None if it is to be checked as a table of numbers.
-
-    `names` are the names of its columns. `object_rows` describes `as_objects`.
-    """
-    if not (readers and (has_text(X) or any(each._takes_objects() for each in readers))):
-        return None
-    readings = [each for kernel in readers for each in kernel._by_position(names)._readings()]
-    return read_rows(X, readings, name, as_objects=as_objects)
-
-
-def lazy_matrix(
-    kernel: Kernel, X: MatrixLike, Y: MatrixLike | None, threads: int
-) -> tuple[Gram, np.dtype[Any]]:
-    """Return k(X, Y) for unchecked input, and its dtype, which is float32 if both sides are."""
-    given = [(X, "X")] if Y is None or Y is X else [(X, "X"), (Y, "Y")]
-    names = [each for side, _ in given if (each := column_names(side)) is not None]
-    numbered = kernel._by_position(names[0] if names else None)
-    if numbered is not kernel and names[0] != names[-1]:
-        raise ValueError(
-            "The kernel chooses columns by name, so X and Y need the same columns in the same "
-            f"order; got {names[0]!r:.200} and {names[-1]!r:.200}."
-        )
-    sides = [numbered._check_rows(*side, numbered._query_format()) for side in given]
-    if len(set(map(holds_objects, sides))) > 1:
-        sides = [numbered._check_rows(*side, as_objects=True) for side in given]
-    X, other, *_ = *sides, None
-    if numbered._reads_sequences():  # k(test, train) must have the width of k(train)
-        if IS_IN_BLOCK.get():
-            require_given_sigma(numbered, "block of a kernel function")
-        numbered = with_data_scales(numbered, Sample.unweighted(sides[-1]))
-    single = is_single(X) and (other is None or is_single(other))
-    return numbered._between(X, other, threads), np.dtype(np.float32 if single else np.float64)
-
-
-def narrowed(values: Values, dtype: np.dtype[Any]) -> Values:
-    """Convert values to the input's dtype. They may have been computed in float64."""
-    if values.dtype == dtype:
-        return values
-    try:
-        with np.errstate(over="raise", under="ignore"):
-            return values.astype(dtype)
-    except FloatingPointError:
-        raise ValueError(
-            "The kernel overflows float32 on this data. Pass float64, or scale the features."
-        ) from None
-
-
-@dataclass(frozen=True, eq=False)
-class ProgramKernel(Kernel):
-    """A kernel for internal use that is given by its program, such as a plain distance.
-
-    Its centred dot products are taken around `origin`, if that row is given.
-    """
-
-    steps: Steps
-    origin: Rows | None = None
-
-    def _steps(self) -> Steps:
-        return self.steps
-
-    def _compile(self) -> Program:
-        return Program(self.steps, self.origin)
-
-    def _chain(self, leaves: Iterator[LeafSlopes]) -> Floats:
-        return np.empty(0)  # It has no parameters.

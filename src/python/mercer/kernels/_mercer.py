@@ -8,9 +8,10 @@ from mercer._engine import linalg
 from mercer._engine.threads import thread_count
 from mercer._support.arrays import MatrixLike, Values, column_names
 from mercer._support.parameters import check_integer, check_real
-from mercer.kernels._base import Kernel, lazy_matrix
+from mercer.kernels._base import Kernel
 from mercer.kernels._blocks import BlockFunction
 from mercer.kernels._custom import as_kernel
+from mercer.kernels._inputs import lazy_matrix
 
 
 @dataclass(frozen=True, repr=False)

@@ -11,9 +11,10 @@ from sklearn.utils import check_array
 from mercer._engine import gram
 from mercer._engine.threads import thread_count
 from mercer._support.arrays import Indices, MatrixLike, Values
-from mercer.kernels._base import Kernel, lazy_matrix, narrowed
+from mercer.kernels._base import Kernel
 from mercer.kernels._blocks import BlockFunction
 from mercer.kernels._custom import as_kernel
+from mercer.kernels._inputs import lazy_matrix, narrowed
 
 
 class Gram(LinearOperator):

@@ -16,7 +16,7 @@ from mercer._solvers.permutations import Powers
 from mercer._support.arrays import Floats, Indices, Rows, Sparse, is_sparse
 from mercer._support.columns import UsedColumns
 from mercer.kernels import RBF
-from mercer.kernels._base import ProgramKernel
+from mercer.kernels._programs import ProgramKernel
 
 _SAMPLE_ROWS = 400
 _BATCH_ENTRIES = 2**19

@@ -32,8 +32,8 @@ from mercer._estimators.fields import (
 from mercer._support.arrays import Floats, Rows, Values, read_only
 from mercer._support.memory import require_room
 from mercer._support.parameters import check_choice, check_integer
-from mercer.kernels._base import narrowed
 from mercer.kernels._gamma import Sample, choose_gamma
+from mercer.kernels._inputs import narrowed
 
 # Native code measures angles in turns, where one turn is 2π.
 _TURNS = Leaf("dot", "power", gamma=1 / math.tau)

@@ -32,7 +32,7 @@ from mercer._support.derived import Derived
 from mercer._support.memory import require_room
 from mercer._support.objects import is_vector
 from mercer._support.parameters import Message, check_choice, check_flag, check_integer
-from mercer.kernels._base import narrowed
+from mercer.kernels._inputs import narrowed
 
 _DEFAULT_COUNT = 100
 
