@@ -58,9 +58,9 @@ def native_input(X: Rows) -> core.Input:
 
 def _readable(values: Rows) -> Rows:
     """Return the values in a form that native code reads. Integers become bytes if they fit."""
-    if values.dtype.kind == "b":
+    if (kind := values.dtype.kind) == "b":
         values = values.view(np.uint8)
-    elif values.dtype.kind in "iu" and values.dtype != np.uint8:
+    elif kind in "iu" and values.dtype != np.uint8:
         fits = values.min(initial=0) >= 0 and values.max(initial=0) <= np.iinfo(np.uint8).max
         values = values.astype(np.uint8 if fits else np.float64, order="C")
     return _in_c_order(values)

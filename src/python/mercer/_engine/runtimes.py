@@ -45,8 +45,11 @@ def openmp_limit() -> float:
     """Return the limit that `OMP_NUM_THREADS` or threadpoolctl has set for this thread."""
     # A runtime finds only one CPU if another runtime has already bound the thread to it. Its
     # default of one thread is then not a limit that the user has set.
-    limits = ((each.omp_get_max_threads(), cpus) for each, cpus in openmp_runtimes())
-    return min((limit for limit, cpus in limits if limit < cpus), default=math.inf)
+    lowest = math.inf
+    for runtime, cpus in openmp_runtimes():
+        if (limit := runtime.omp_get_max_threads()) < cpus:
+            lowest = min(lowest, limit)
+    return lowest
 
 
 def openmp_places() -> set[int]:

@@ -19,6 +19,7 @@ from mercer._support.arrays import (
     as_dense,
     batches,
     canonical_if_sparse,
+    has_finite_sum,
     is_sparse,
     read_only,
     row_width,
@@ -103,7 +104,7 @@ class Expansion:
                 values = self.linear(batch, threads)
             else:
                 values = self._sums(self._against(batch, threads), float32_limit)
-            if not math.isfinite(values.sum()):
+            if not has_finite_sum(values):
                 raise ValueError("The prediction overflows. Scale the features.")
             values += self.intercept
             return convert(values)

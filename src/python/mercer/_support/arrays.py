@@ -35,13 +35,15 @@ FINGERPRINT_FORMAT = ROW_FORMAT | {"dtype": [np.float64, np.float32, *map(np.dty
 # be copied.
 LAZY_FORMAT = {"accept_sparse": "csr", "dtype": "numeric"}
 
+_FLOAT_TYPES = np.dtype(np.float64), np.dtype(np.float32)
+_FEW_VALUES = 128  # Python adds up this many before NumPy would have begun.
 _BATCH_ENTRIES = 2**22
 _MIN_BATCH_ROWS = 256
 _LONGEST_PADDED_TEXT = 64
 
 
 def is_sparse(X: object) -> TypeGuard[Sparse]:
-    return bool(sparse.issparse(X))
+    return type(X) is not np.ndarray and bool(sparse.issparse(X))
 
 
 def _verified(X: MatrixLike) -> MatrixLike:
@@ -88,6 +90,13 @@ def is_clean(X: MatrixLike) -> bool:
     """Return whether X needs no conversion. This is far quicker than scikit-learn's check."""
     if type(X) is not np.ndarray or not (is_float_table(X) and X.flags.c_contiguous and X.size):
         return False
+    return has_finite_sum(X)
+
+
+def has_finite_sum(X: Values) -> bool:
+    """Return whether a matrix has no NaN or infinity, and its sum does not overflow."""
+    if X.size <= _FEW_VALUES:
+        return math.isfinite(sum(X.ravel().tolist()))
     return math.isfinite(np.einsum("ij->", X))  # unlike `sum`, it does not warn of an overflow
 
 
@@ -209,12 +218,12 @@ def read_only(array: Rows) -> Rows:
 
 
 def is_float_table(X: Rows) -> bool:
-    return not is_frame(X) and X.ndim == 2 and X.dtype in (np.float32, np.float64)
+    return not is_frame(X) and X.ndim == 2 and X.dtype in _FLOAT_TYPES
 
 
 def is_single(X: Rows) -> bool:
     """Return whether X is a table of float32 (single-precision) values."""
-    return is_float_table(X) and X.dtype == np.float32
+    return is_float_table(X) and X.dtype.itemsize == 4
 
 
 def row_width(X: Rows) -> int:

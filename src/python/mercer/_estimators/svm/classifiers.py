@@ -166,8 +166,8 @@ class Classifier(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
             check_is_fitted(self, "classes_")
         if len(self.classes_) != len(self.n_support_):
             raise ValueError("The fitted attributes do not agree: n_support_ is not by class.")
-        slopes, offsets = self.probA_, self.probB_
-        if np.shape(slopes) != np.shape(offsets) or len(slopes) not in (0, len(self.intercept_)):
+        slopes, offsets = np.asarray(self.probA_), np.asarray(self.probB_)
+        if slopes.shape != offsets.shape or len(slopes) not in (0, len(self.intercept_)):
             raise ValueError("probA_ and probB_ must have one value for each pair of classes.")
         parts = len(self.classes_), slopes, offsets, self.break_ties, self.n_jobs
         order = self._label_order

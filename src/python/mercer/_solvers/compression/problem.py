@@ -115,5 +115,12 @@ class Fit(NamedTuple):
         return np.asarray(self.centres.gram(X, threads).matmul(self.coef) + self.intercept)
 
     def squared_error(self, examples: Examples, threads: int) -> float:
-        squares = ((self(examples.X, threads) - examples.values) ** 2).sum(axis=1)
-        return float(np.average(squares, weights=examples.weights))
+        return squared_errors([self], examples, threads)[0]
+
+
+def squared_errors(fits: list[Fit], examples: Examples, threads: int) -> list[float]:
+    """Return the error of each fit. They have the same centres, so they share one pass."""
+    centres, coefs, intercepts = zip(*fits, strict=True)
+    values = Fit(centres[0], np.hstack(coefs), np.concatenate(intercepts))(examples.X, threads)
+    squares = (((part - examples.values) ** 2).sum(axis=1) for part in np.hsplit(values, len(fits)))
+    return [float(np.average(each, weights=examples.weights)) for each in squares]

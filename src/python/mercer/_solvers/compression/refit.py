@@ -1,11 +1,12 @@
 """The weights of given centres, by ridge regression on the examples."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
 from mercer._engine import linalg
-from mercer._solvers.compression.problem import Centres, Examples, Fit
+from mercer._solvers.compression.problem import Centres, Examples, Fit, squared_errors
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
 from mercer._support.arrays import Floats
 
@@ -69,16 +70,15 @@ class LeastSquares:
 
     def best(self, checks: Examples) -> tuple[Fit, float]:
         """Return the solution whose ridge suits these other examples, and that ridge."""
-        found: list[tuple[float, Fit, float]] = []
-        for ridge in self.variance * np.array(_RIDGES):
-            try:
-                fit = self.solve(ridge)
-            except NotPositiveDefiniteError:
-                break
-            # The error may stay level and then fall again, if the kernel has two scales.
-            error = fit.squared_error(checks, self._threads)
-            if not found or error < _WORTHWHILE * found[-1][0]:
-                found.append((error, fit, ridge))
-        if not found:
+        ridges, fits = self.variance * np.array(_RIDGES), []
+        with suppress(NotPositiveDefiniteError):
+            for ridge in ridges:
+                fits.append(self.solve(ridge))
+        if not fits:
             raise ValueError("The kernel's values overflow on these rows. Scale the features.")
-        return found[-1][1:]
+        errors, chosen = squared_errors(fits, checks, self._threads), 0
+        # The error may stay level and then fall again, if the kernel has two scales.
+        for at, error in enumerate(errors):
+            if error < _WORTHWHILE * errors[chosen]:
+                chosen = at
+        return fits[chosen], float(ridges[chosen])
