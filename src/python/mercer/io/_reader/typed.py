@@ -4,6 +4,7 @@ import io
 import warnings
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -110,14 +111,15 @@ def read_workbook(source: Source, options: ReadOptions) -> Table:
 
 def _choose_sheet(name: str, book: Any, wanted: str | int | None, calamine: Any) -> Any:
     names = [x.name for x in book.sheets_metadata if x.typ == calamine.SheetTypeEnum.WorkSheet]
+    open_sheet = partial(book.get_sheet_by_name, load_merged_cells=False)
     if wanted is not None:
         found = find_name(wanted, names) if isinstance(wanted, str) else []
         if not found and str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
             found = [int(wanted) - 1]
         if not found:
             raise FileError(name, f"there is no sheet {wanted!r}. The sheets are {listed(names)}.")
-        return book.get_sheet_by_name(names[found[0]])
-    sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height]
+        return open_sheet(names[found[0]])
+    sheets = [sheet for sheet in map(open_sheet, names) if sheet.height]
     if not sheets:
         raise FileError(name, "it is empty.")
     # A sheet of notes has one column, or only a line or two.
