@@ -191,7 +191,7 @@ def gamma_axis(
     kernel = copy.copy(estimator).set_params(**fixed)._resolve_kernel(sample)
     _, owner, transforms = place = GammaPlace.of(kernel)
     written = estimator.kernel
-    is_measured = isinstance(written, Kernel) and measures_sigma(GammaPlace.of(written).owner)
+    is_measured = isinstance(written, Kernel) and any(map(measures_sigma, written._walk()))
     if isinstance(owner, GlobalAlignment) and (is_measured or not is_count):
         return kernel, _alignment_gammas(given, float(owner.sigma))
     is_tuned = hasattr(owner, "gamma") and (is_named or not is_count)
