@@ -20,7 +20,7 @@ from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
 from mercer._solvers.linalg.pivoted import randomly_pivoted_cholesky
 from mercer._solvers.newton.losses import Coupling
 from mercer._solvers.regression.system import Approximation
-from mercer._support.arrays import Floats
+from mercer._support.arrays import Floats, batches
 from mercer._support.memory import require_memory
 from mercer._support.progress import ignore_progress
 
@@ -113,7 +113,7 @@ class CoupledSystem:
         rest = np.maximum(self.diagonal - np.einsum("ij,ij->i", F, F), 0)
         shifts = _Shifts(1 / (ridge + rest[:, None]), self._intercept)
         if self._intercept:  # It acts as one more column, without a penalty.
-            F = np.column_stack([F, np.ones(len(F))])
+            F = _with_ones(F)
         penalty = np.tile(np.arange(F.shape[1]) < rank, functions)
         inner = _factor(shifts, F, penalty, threads)
 
@@ -143,6 +143,14 @@ class _Shifts(Coupling):
         return self.centred(V - self.intercept(V))
 
 
+def _with_ones(F: Floats) -> Floats:
+    """Return F with one more column. It is copied in batches, so that Ctrl-C is heard."""
+    wider = np.empty((len(F), F.shape[1] + 1))
+    for rows, part in batches(F, 1):
+        wider[rows, :-1], wider[rows, -1] = part, 1
+    return wider
+
+
 def _factor(coupling: Coupling, F: Floats, penalty: Floats, threads: int) -> Floats:
     """Return the Cholesky factor of diag(penalty) + Σ Hᵢ ⊗ FᵢᵀFᵢ, for the rows' matrices Hᵢ."""
     width, order = F.shape[1], len(penalty)
@@ -156,7 +164,8 @@ def _factor(coupling: Coupling, F: Floats, penalty: Floats, threads: int) -> Flo
     for function, weights in enumerate(coupling.diagonal().T):
         own = slice(function * width, (function + 1) * width)
         matrix[own, own] = 0
-        linalg.add_product(matrix[own, own], F.T * weights, F, threads, lower=True)
+        for rows, part in batches(F, 1):
+            linalg.add_product(matrix[own, own], part.T * weights[rows], part, threads, lower=True)
     np.fill_diagonal(matrix, matrix.diagonal() * (1 + _JITTER) + penalty)
     if not linalg.cholesky(matrix, threads):
         raise NotPositiveDefiniteError
