@@ -122,7 +122,10 @@ def test_the_race_of_processes_runs_without_its_peers(monkeypatch, capsys, tmp_p
 
 
 def test_the_scalable_deviations_are_compared_with_the_exact_ones():
-    [table] = processes.compare_deviations(processes.GENERATED_SETS, 300, 10)
+    # These waves are too short for the few directions that Lanczos keeps.
+    [table] = processes.compare_deviations(
+        {"waves": lambda: processes.noisy_waves(300, 2, 15)}, 300, 10
+    )
     ratios = {row["method"]: row["median ratio"] for row in table.rows}
     assert ratios.pop("Lanczos") > 1.1
     assert list(ratios.values()) == pytest.approx([1] * 4, abs=1e-3)  # they all see every row

@@ -210,8 +210,8 @@ ARRAY_CHANGES = [
     lambda a: a.T,
     lambda a: a[None],
     lambda a: np.concatenate([a, a]),
-    lambda a: np.full_like(a, 10**6),
-    lambda a: np.full_like(a, -1),
+    lambda a: np.full(a.shape, 10**6).astype(a.dtype),
+    lambda a: np.full(a.shape, -1).astype(a.dtype),
     lambda a: np.zeros(a.shape, np.int8),
 ]
 OTHER_VALUES = [None, True, -1, 0, 1, 10**18, 1e308, "x", [], {}, {"$": "array", "number": 0}]
