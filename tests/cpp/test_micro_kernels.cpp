@@ -91,7 +91,10 @@ TEST_CASE_TEMPLATE("each lane is added to its own total in float64", Scalar, flo
 TEST_CASE_TEMPLATE("the elementary functions are right to a few roundoffs", Scalar, float, double) {
   using P = Packet<Scalar>;
   using Long = long double;
-  constexpr Long kTurn = 2 * std::numbers::pi_v<Long>;
+  // libc++'s π has only a double's digits, so the whole turns go first.
+  static constexpr auto angle = [](Long turns) {
+    return 2 * std::numbers::pi_v<Long> * (turns - std::rint(turns));
+  };
   constexpr double kRelative = 1e-300;
   CHECK(worst_error<Scalar>(
             -90, 0, kRelative, [](P x) { return exp2_of_negative(x); },
@@ -104,10 +107,10 @@ TEST_CASE_TEMPLATE("the elementary functions are right to a few roundoffs", Scal
             [](Long x) { return std::log1p(x); }) < 8);
   CHECK(worst_error<Scalar>(
             -7, 7, 1, [](P x) { return cos_sin_of_turns(x).cos; },
-            [](Long x) { return std::cos(kTurn * x); }) < 16);
+            [](Long x) { return std::cos(angle(x)); }) < 16);
   CHECK(worst_error<Scalar>(
             -7, 7, 1, [](P x) { return cos_sin_of_turns(x).sin; },
-            [](Long x) { return std::sin(kTurn * x); }) < 16);
+            [](Long x) { return std::sin(angle(x)); }) < 16);
   CHECK(exp2_of_negative(P::all(-2000)).first() == 0);
 }
 
