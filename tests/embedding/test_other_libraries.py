@@ -97,3 +97,17 @@ def test_under_any_cap_every_estimator_finishes_or_raises_memory_error(n_jobs):
         ])
     """)
     assert lines == "[]"
+
+
+def test_no_python_thread_starts_with_little_memory():
+    """Python would wait for ever on one that ran out of memory as it started."""
+    names = output_of("""
+        import math, resource, threading
+        from mercer._solvers.learnt.schedule import side_by_side
+        size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        tasks = [lambda pace: threading.current_thread().name[:6]] * 2
+        for megabytes in (20, 2000):
+            resource.setrlimit(resource.RLIMIT_AS, (size + megabytes * 2**20, -1))
+            print(*side_by_side(tasks, math.inf, lambda share: None, 2), end=" ")
+    """)
+    assert names.split() == ["MainTh", "MainTh", "mercer", "mercer"]

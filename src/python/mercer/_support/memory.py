@@ -40,15 +40,21 @@ def is_address_space_capped() -> bool:
     return _process_limit() < math.inf
 
 
-def require_address_space(count: int, what: str) -> None:
-    """Raise `MemoryError` unless this many bytes can be mapped now."""
+def has_address_space(count: int) -> bool:
+    """Return whether this many bytes can be mapped now."""
     try:
         mmap.mmap(-1, count, access=mmap.ACCESS_COPY).close()
     except OSError:
+        return False
+    return True
+
+
+def require_address_space(count: int, what: str) -> None:
+    if not has_address_space(count):
         raise MemoryError(
             f"{what} needs {_size(count)} of free address space, and this process, which may use "
             f"{_size(memory_limit())}, has less. Raise its limit."
-        ) from None
+        )
 
 
 def memory_budget(max_memory: float | None) -> float:

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from mercer._solvers.learnt.descent import Pace
 from mercer._solvers.learnt.local_ridge import Size
+from mercer._support.memory import has_address_space
 from mercer._support.progress import Progress
 
 # Up to this many rows, an exact solve costs little more than one with landmarks and blocks.
@@ -21,6 +22,9 @@ _FEWEST_BLOCK_ROWS = 350
 # adds some. Each row has an overhead too.
 _ENTRY_COST, _COLUMN_COST, _ROW_COST = 250, 8, 100_000
 
+# Python waits for ever on a thread that runs out of memory as it starts. This leaves room for a
+# thread's stack and for its own heap.
+_THREAD_BYTES = 2**27
 
 Result = TypeVar("Result")
 
@@ -62,7 +66,7 @@ def side_by_side(
     with ThreadPoolExecutor(threads, "mercer") as pool:
         try:
             results: Iterator[Result] = map(run, range(len(tasks)))
-            if min(threads, len(tasks)) > 1:
+            if (count := min(threads, len(tasks))) > 1 and has_address_space(count * _THREAD_BYTES):
                 with suppress(RuntimeError):  # Where no thread can start, this one goes on alone.
                     results = pool.map(run, range(len(tasks)))
             return list(results)
