@@ -97,14 +97,19 @@ class DualModel(KernelEstimator):
         is_as_fitted = self._fitted[0] is self.X_fit_ and self._fitted[1] is self.dual_coef_
         return self._primal_coef if is_as_fitted else None
 
+    def _dual_function(self) -> Expansion:
+        """Return the fitted function with a term for each training row."""
+        coef = self.dual_coef_.reshape(len(self.dual_coef_), -1)
+        rows, intercept = np.arange(len(coef)), np.atleast_1d(self.intercept_)
+        return Expansion(self._kernel, self.X_fit_, rows, coef, intercept)
+
     def _function(self) -> Expansion | BasisExpansion:
         """Return the fitted function."""
 
         def make() -> Expansion | BasisExpansion:
             kernel, intercept = self._kernel, np.atleast_1d(self.intercept_)
             if (weights := self._primal_weights()) is None:
-                coef = self.dual_coef_.reshape(len(self.dual_coef_), -1)
-                return Expansion(kernel, self.X_fit_, np.arange(len(coef)), coef, intercept)
+                return self._dual_function()
             # At a small alpha, the weights would lose their digits on the way through the dual.
             if not isinstance(kernel, Linear):
                 features = ExactFeatures(kernel, cast(Floats, self._primal_offset))

@@ -46,10 +46,15 @@ class Quantiles(Targets):
 
     quantiles: Floats
 
+    @property
+    def ranks(self) -> Indices:
+        """Each quantile's place among a row's sorted values."""
+        return self.quantiles.argsort().argsort()
+
     def columns(self, values: Floats) -> Floats:
         if np.shape(self.quantiles) != values.shape[1:]:
             raise ValueError(f"quantiles_ does not match the model's {values.shape[1]} functions.")
-        return super().columns(np.sort(values, axis=1)[:, self.quantiles.argsort().argsort()])
+        return super().columns(np.sort(values, axis=1)[:, self.ranks])
 
     def predict_interval(self, values: Floats, level: float = 0.9) -> Floats:
         return self.columns(values)[:, self.ends(level)]

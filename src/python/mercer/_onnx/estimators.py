@@ -11,7 +11,6 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._estimators.expansion import Expansion
 from mercer._estimators.gp.latent import LatentClassifier
 from mercer._estimators.gp.prediction import FittedProcess
 from mercer._estimators.kernel_learner import KernelLearner
@@ -84,10 +83,9 @@ def _as_given_by(wrapper: Any, inner: Answers) -> Answers:
 
 def _process_means(model: FittedProcess, X: Tensor) -> Tensor:
     """`predict` scales the sums. To scale each coefficient would round them differently."""
-    if (coef := model._posterior.coef) is None:
+    if model._posterior.coef is None:
         return function_values(model._function(), X)
-    f = Expansion(model.kernel_, model._centres, model._rows, coef, np.zeros(coef.shape[1]))
-    return function_values(f, X) * model._scale + model._offset
+    return function_values(model._standardised_mean(), X) * model._scale + model._offset
 
 
 def _process(model: FittedProcess, table: Table, level: float | None) -> Answers:

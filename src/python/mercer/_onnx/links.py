@@ -48,7 +48,7 @@ def _targets(link: Targets, values: Tensor, level: float | None) -> Answers:
 
 def _quantiles(link: Quantiles, values: Tensor, level: float | None) -> Answers:
     ordered = values.graph.node("TopK", values, [values.width], outputs=2, largest=0)[0]
-    columns = in_units(link, ordered.take(link.quantiles.argsort().argsort(), 1))
+    columns = in_units(link, ordered.take(link.ranks, 1))
     outputs: Outputs = {"prediction": lambda: flattened(columns, link.is_flat)}
     try:
         ends = link.ends(level or DEFAULT_LEVEL)

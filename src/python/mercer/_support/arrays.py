@@ -24,8 +24,8 @@ Sparse: TypeAlias = "sparse.csr_array | sparse.csr_matrix"
 Frame: TypeAlias = Any
 # Checked rows. A native kernel gets finite float32 or float64 values, in a C-ordered array or a
 # sparse one, or else the objects that `readings.py` describes. A kernel that is written in Python
-# may also get any other array, or a frame. One
-# that reads fingerprints may get integers or booleans, except as training rows.
+# may also get any other array, or a frame. One that reads fingerprints may get integers or
+# booleans, except as training rows.
 Rows: TypeAlias = NDArray[Any] | sparse.csr_array | Frame
 
 ROW_FORMAT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "order": "C"}

@@ -129,9 +129,7 @@ def _terms_and_numbers(parts: Model) -> tuple[Any, Indices]:
     """Return a function whose centres are training rows, and those rows' positions."""
     estimator, function = parts.estimator, parts.function
     if isinstance(estimator, DualModel):  # Its own function may be in the primal form.
-        coef = estimator.dual_coef_.reshape(len(estimator.dual_coef_), -1)
-        numbers, zeros = np.arange(len(coef)), np.zeros(coef.shape[1])
-        return Expansion(estimator._kernel, estimator.X_fit_, numbers, coef, zeros), numbers
+        function = estimator._dual_function()
     if isinstance(function, Predictor):
         return function, _positions(estimator, len(function.X))
     if isinstance(estimator, CompressedModel):

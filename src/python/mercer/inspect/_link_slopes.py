@@ -53,7 +53,7 @@ def functions_behind(link: Targets, values: Floats) -> Indices:
     if isinstance(link, BentTargets):
         return functions_behind(link.inner, values)
     if isinstance(link, Quantiles):
-        return np.argsort(values, axis=1)[:, link.quantiles.argsort().argsort()]
+        return np.argsort(values, axis=1)[:, link.ranks]
     return np.broadcast_to(np.arange(values.shape[1]), values.shape)
 
 

@@ -197,15 +197,17 @@ class FittedProcess(ProcessEstimator):
     def _shaped(self, values: Floats) -> Floats:
         return values[..., 0] if self._is_flat else values
 
+    def _standardised_mean(self) -> Expansion:
+        """Return the mean of a posterior that is a sum over its centres."""
+        coef = self._posterior.coef
+        assert coef is not None
+        return Expansion(self.kernel_, self._centres, self._rows, coef, np.zeros(coef.shape[1]))
+
     def _context(self) -> Context:
-        kernel, centres, coef = self.kernel_, (self._centres, self._rows), self._posterior.coef
+        kernel, centres = self.kernel_, (self._centres, self._rows)
 
         def against() -> Against:
             return self._packed.get((kernel,), lambda: kernel._against(*centres))
-
-        def expansion() -> Expansion:
-            assert coef is not None
-            return Expansion(kernel, *centres, coef, np.zeros(coef.shape[1]))
 
         # The default costs more to look up than a small prediction, and never limits a batch.
         budget = np.inf if self.max_memory is None else memory_budget(self.max_memory)
@@ -214,7 +216,7 @@ class FittedProcess(ProcessEstimator):
             self.noise_,
             self._centres,
             against,
-            lambda X, threads: self._mean.get((kernel,), expansion)(X, threads),
+            lambda X, threads: self._mean.get((kernel,), self._standardised_mean)(X, threads),
             thread_count(self.n_jobs),
             budget,
         )
