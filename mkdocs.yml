@@ -5,7 +5,7 @@ use_directory_urls: false
 
 # The hook gives the site the layout of the repository, so the paths below start at its root.
 hooks: [docs/hooks.py]
-watch: [README.md, ARCHITECTURE.md, CHANGELOG.md, examples, src/python]
+watch: [README.md, CONTRIBUTING.md, ARCHITECTURE.md, CHANGELOG.md, examples, src/python]
 
 nav:
   - Home: README.md
@@ -45,6 +45,7 @@ nav:
       - docs/performance.md
       - docs/installing.md
       - CHANGELOG.md
+      - CONTRIBUTING.md
       - ARCHITECTURE.md
 
 validation:

@@ -19,7 +19,7 @@ SOURCE_LINK = re.compile(r"\]\(([\w./-]+)(?<!\.md)(?<!\.png)\)")
 def on_files(files: Files, config: MkDocsConfig) -> Files:
     """Return the theme's files, the manual, and a page for each source file that it links to."""
     theme = [file for file in files if file.src_dir != config.docs_dir]
-    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
     assets = [path for path in ROOT.glob("docs/**/*") if path.suffix in (".png", ".js", ".css")]
     manual = [
         File(_uri(path), str(ROOT), config.site_dir, config.use_directory_urls)

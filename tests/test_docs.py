@@ -3,12 +3,14 @@
 `mkdocs build --strict` checks the links again as the site has them, and parses the docstrings.
 """
 
+import io
 import json
 import os
 import pkgutil
 import re
 import subprocess
 import sys
+from contextlib import redirect_stdout
 from importlib import import_module
 from pathlib import Path
 
@@ -17,14 +19,17 @@ import pytest
 import mercer
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
 PUBLIC_MODULES = ["mercer"] + [
     f"mercer.{module.name}"
     for module in pkgutil.iter_modules(mercer.__path__)
     if not module.name.startswith("_")
 ]
-every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+every_page = pytest.mark.parametrize(
+    "page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix().removeprefix("docs/")
+)
 
 
 def run_shell(commands):
@@ -35,17 +40,34 @@ def run_shell(commands):
     return result.stdout + result.stderr
 
 
+def run_python(code, names):
+    with redirect_stdout(io.StringIO()) as output:
+        exec(code, names)
+    return output.getvalue()
+
+
+def assert_shows(shown, printed):
+    """The words are equal. On another CPU, a number may be off by 2% or by 1 in its last place."""
+    assert NUMBER.sub("0", shown).split() == NUMBER.sub("0", printed).split(), printed
+    for ours, theirs in zip(NUMBER.findall(shown), NUMBER.findall(printed), strict=True):
+        decimals = len(ours.partition(".")[2])
+        last_place = 1.5 * 10**-decimals if decimals else 0
+        assert float(theirs) == pytest.approx(float(ours), rel=0.02, abs=last_place), printed
+
+
 @every_page
 def test_code_blocks_run(page, tmp_path, monkeypatch):
-    """A `text` block must be part of what the shell block before it prints."""
+    """A `text` block is all that the Python before it prints, or a part of what the shell does."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    names, printed = {}, ""
+    names, printed, printer = {}, "", None
     for language, code in BLOCK.findall(page.read_text(encoding="utf-8")):
         if language == "python":
-            exec(code, names)
+            printed, printer = run_python(code, names), language
         elif language == "sh":
-            printed = run_shell(code)
+            printed, printer = run_shell(code), language
+        elif language == "text" and printer == "python":
+            assert_shows(code, printed)
         elif language == "text":
             assert code in printed
         elif language == "json":
