@@ -21,7 +21,8 @@ PYTHON_LAYERS = [
 ]
 # Within `_estimators`, the families build on each other in this order.
 ESTIMATOR_LAYERS = [
-    *("__init__", "fields", "base", "linear_weights", "expansion", "links", "classes"),
+    *("__init__", "fields", "tasks", "summary", "base"),
+    *("linear_weights", "expansion", "links", "classes"),
     *("distances", "features", "centring", "dual_model", "newton", "search", "svm", "kernel_ridge"),
     *("low_rank", "logistic", "gp", "compressed"),
 ]

@@ -5,7 +5,8 @@ from argparse import Namespace
 
 from mercer._cli.arguments import KERNEL_FLAGS
 from mercer._cli.data import warn_if_given
-from mercer._cli.training_set import CLASSIFICATION, TrainingSet
+from mercer._cli.training_set import TrainingSet
+from mercer._estimators.tasks import CLASSIFICATION
 from mercer._tables.auto.models import AutoClassifier, AutoRegressor
 from mercer._tables.models import TableClassifier, TableModel, TableRegressor
 from mercer._tables.names import FileLayout

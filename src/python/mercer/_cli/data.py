@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mercer._cli.libsvm_text import SparseFile, is_libsvm, read_libsvm
+from mercer._support.wording import counted
 from mercer._tables.levels import NAN_WORDS
-from mercer._tables.names import counted
 from mercer.io._reader.errors import FileError
 from mercer.io._reader.formats import format_of, needless_options, open_table
 from mercer.io._reader.records import ReadOptions

@@ -11,12 +11,12 @@ from mercer._cli.data import describe_data, warn_if_given
 from mercer._cli.model_input import ModelInput, is_libsvm_model, open_predictor, read_input
 from mercer._cli.output import require_writable
 from mercer._cli.predict import kept_columns
-from mercer._cli.report import labels_of, print_report, quantiles_of, task_of
-from mercer._cli.training_set import CLASSIFICATION
+from mercer._cli.report import print_report, quantiles_of
 from mercer._cli.writers import Column, is_typed, require_room, write_columns
+from mercer._estimators.tasks import CLASSIFICATION, labels_of, task_of
 from mercer._model import model_of
 from mercer._support.arrays import Floats, column_names, take_rows
-from mercer._tables.names import counted, shortened
+from mercer._support.wording import counted, shortened
 from mercer.inspect import Attributions, attributions, gradients
 from mercer.io._reader.errors import FileError
 from mercer.io._reader.table import Table

@@ -15,17 +15,12 @@ from mercer._cli.model_spec import ModelSpec, make_spec
 from mercer._cli.output import require_writable
 from mercer._cli.report import describe_model, print_report
 from mercer._cli.threads import set_threads
-from mercer._cli.training_set import (
-    CLASSIFICATION,
-    OUTLIER_DETECTION,
-    REGRESSION,
-    TrainingSet,
-    read_training_set,
-)
+from mercer._cli.training_set import TrainingSet, read_training_set
 from mercer._cli.tuning import Search, search
+from mercer._estimators.tasks import CLASSIFICATION, OUTLIER_DETECTION, REGRESSION
 from mercer._support.arrays import Rows
+from mercer._support.wording import counted
 from mercer._tables.models import TableClassifier, TableModel, TableOutlierDetector, TableRegressor
-from mercer._tables.names import counted
 from mercer.io._model_files import save
 from mercer.io._reader.errors import FileError
 

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn import model_selection
 
 from mercer._support.arrays import Indices, Rows, join_rows, take_rows
-from mercer._tables.names import counted, listed
+from mercer._support.wording import counted, listed
 
 Splits: TypeAlias = list[tuple[Indices, Indices]]
 

@@ -13,17 +13,18 @@ from sklearn.utils import get_tags
 
 from mercer._cli.data import Data, day_order, read_data
 from mercer._cli.libsvm_text import SparseFile
-from mercer._cli.report import layout_of, task_of
+from mercer._cli.report import layout_of
 from mercer._cli.strings import read_strings
 from mercer._cli.threads import set_threads
-from mercer._cli.training_set import CLASSIFICATION
 from mercer._estimators.base import RowEstimator
+from mercer._estimators.tasks import CLASSIFICATION, task_of
 from mercer._model import inner_estimator
 from mercer._support.readings import Reading, reads_whole_sequences
+from mercer._support.wording import counted
 from mercer._tables.dates import has_order, parse_date
 from mercer._tables.encoding import LEFT_OUT, Encoding
 from mercer._tables.levels import NAN_WORDS
-from mercer._tables.names import FileLayout, counted
+from mercer._tables.names import FileLayout
 from mercer._tables.quantities import NUMBER, find_order
 from mercer._tables.sparse_encoder import SparseEncoder, is_mostly_zero, with_width
 from mercer._tables.string_encoder import StringEncoder

@@ -9,7 +9,6 @@ from typing import Any
 from mercer._cli.arguments import KERNEL_FLAGS, KERNELS, STRING_KERNELS
 from mercer._cli.data import warn_if_given
 from mercer._cli.strings import string_kernel, tunable
-from mercer._cli.training_set import CLASSIFICATION, REGRESSION
 from mercer._estimators.features.nystroem import Nystroem
 from mercer._estimators.gp.classifier import GPClassifier
 from mercer._estimators.gp.regressor import GPRegressor
@@ -21,6 +20,7 @@ from mercer._estimators.svm.classifiers import SVC, NuSVC
 from mercer._estimators.svm.one_class import OneClassSVM
 from mercer._estimators.svm.quantile import KernelQuantileRegressor
 from mercer._estimators.svm.regressors import SVR, NuSVR
+from mercer._estimators.tasks import CLASSIFICATION, REGRESSION
 from mercer._tables.models import SignClassifier
 from mercer.kernels import Tanimoto
 

@@ -10,10 +10,10 @@ from sklearn.pipeline import Pipeline
 from mercer._cli.data import Data, describe_data, warn_if_given
 from mercer._cli.model_input import open_predictor, read_input
 from mercer._cli.output import require_writable
-from mercer._cli.report import labels_of, print_report, quantiles_of, task_of
-from mercer._cli.training_set import CLASSIFICATION
+from mercer._cli.report import print_report, quantiles_of
 from mercer._cli.writers import CONVERTED, Column, is_typed, require_room, write_columns
-from mercer._tables.names import counted, listed
+from mercer._estimators.tasks import CLASSIFICATION, labels_of, task_of
+from mercer._support.wording import counted, listed
 from mercer.io._reader.errors import FileError
 from mercer.io._reader.table import Table
 

@@ -4,15 +4,21 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 from sklearn.pipeline import Pipeline
 
-from mercer._cli.training_set import CLASSIFICATION, OUTLIER_DETECTION, REGRESSION
 from mercer._estimators.gp.regressor import GPRegressor
+from mercer._estimators.tasks import (
+    CLASSIFICATION,
+    OUTLIER_DETECTION,
+    REGRESSION,
+    labels_of,
+    task_of,
+)
+from mercer._support.wording import listed, shortened
 from mercer._tables.auto.base import AutoModel
 from mercer._tables.encoding import IDENTIFIER, LEFT_OUT
 from mercer._tables.models import TableModel
-from mercer._tables.names import FileLayout, listed, shortened
+from mercer._tables.names import FileLayout
 from mercer._tables.sparse_encoder import SparseEncoder
 from mercer._tables.string_encoder import StringEncoder
 from mercer._tables.summary import describe_columns
@@ -28,25 +34,6 @@ def print_report(report: Mapping[str, str]) -> None:
     width = max(map(len, report)) + 2
     for name, text in report.items():
         print(f"{name:<{width}}" + text.replace("\n", "\n" + " " * width))
-
-
-def task_of(model: Any) -> str | None:
-    if not (hasattr(model, "predict") and hasattr(model, "__sklearn_tags__")):
-        return None
-    kinds = {
-        CLASSIFICATION: is_classifier,
-        REGRESSION: is_regressor,
-        OUTLIER_DETECTION: is_outlier_detector,
-    }
-    return next((task for task, is_kind in kinds.items() if is_kind(model)), None)
-
-
-def labels_of(model: Any) -> list[str]:
-    """Return a classifier's `classes_` as text."""
-    if isinstance(model, TableModel):
-        return list(model.labels_)
-    labels = model.classes_.tolist()
-    return [str(x).removesuffix(".0") if isinstance(x, float) else str(x) for x in labels]
 
 
 def quantiles_of(model: Any) -> list[float]:

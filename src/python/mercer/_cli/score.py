@@ -13,12 +13,19 @@ from sklearn.metrics import mean_pinball_loss
 from mercer._cli.data import NO_LABEL, describe_data, find_targets
 from mercer._cli.libsvm_text import SparseFile
 from mercer._cli.model_input import ModelInput, open_predictor, read_input
-from mercer._cli.report import labels_of, layout_of, print_report, quantiles_of, task_of
+from mercer._cli.report import layout_of, print_report, quantiles_of
 from mercer._cli.scorers import Answers, class_answers, named_score, rank_scores, scorer_names
-from mercer._cli.training_set import CLASSIFICATION, OUTLIER_DETECTION, REGRESSION
+from mercer._estimators.tasks import (
+    CLASSIFICATION,
+    OUTLIER_DETECTION,
+    REGRESSION,
+    labels_of,
+    task_of,
+)
 from mercer._support.arrays import Floats, Indices
+from mercer._support.wording import counted, listed
 from mercer._tables.levels import UNSEEN, find_levels, places
-from mercer._tables.names import counted, find_name, listed
+from mercer._tables.names import find_name
 from mercer.io._reader.errors import FileError
 from mercer.io._reader.numbers import looks_numeric
 from mercer.io._reader.table import Table

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from mercer._support.arrays import Floats, Indices
-from mercer._tables.names import listed
+from mercer._support.wording import listed
 
 _USUAL_SCORERS = ["f1_macro", "neg_mean_absolute_error"]
 

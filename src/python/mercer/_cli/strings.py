@@ -10,7 +10,7 @@ from mercer import kernels
 from mercer._cli.arguments import STRING_KERNELS
 from mercer._support.arrays import Rows
 from mercer._support.readings import Reading, first_stray
-from mercer._tables.names import listed
+from mercer._support.wording import listed
 from mercer.io._reader.errors import FileError
 from mercer.io._reader.table import Table
 from mercer.kernels import Kernel

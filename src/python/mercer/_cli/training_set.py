@@ -14,17 +14,17 @@ from mercer._cli.arguments import STRING_KERNELS
 from mercer._cli.data import NO_LABEL, Data, day_order, find_targets, warn_if_given
 from mercer._cli.libsvm_text import SparseFile
 from mercer._cli.strings import find_strings, read_strings, readings_of
+from mercer._estimators.tasks import CLASSIFICATION, OUTLIER_DETECTION, REGRESSION
+from mercer._support.wording import listed
 from mercer._tables.dates import is_date
 from mercer._tables.identifiers import are_times
 from mercer._tables.levels import ZERO_PADDED, find_levels, places
-from mercer._tables.names import FileLayout, listed, name_key
+from mercer._tables.names import FileLayout, name_key
 from mercer._tables.sparse_encoder import SparseEncoder, is_mostly_zero
 from mercer._tables.string_encoder import StringEncoder
 from mercer._tables.table_encoder import TableEncoder
 from mercer.io._reader.errors import FileError
 from mercer.io._reader.table import Table
-
-CLASSIFICATION, REGRESSION, OUTLIER_DETECTION = "classification", "regression", "outlier detection"
 
 _TASKS = {
     **dict.fromkeys(("svc", "nu-svc", "logistic"), CLASSIFICATION),

@@ -15,7 +15,7 @@ from mercer._cli.arguments import STRING_KERNELS
 from mercer._cli.folds import EncodedFolds, Splits, make_splits
 from mercer._cli.model_spec import ModelSpec
 from mercer._cli.strings import best_parameters
-from mercer._cli.training_set import CLASSIFICATION, TrainingSet
+from mercer._cli.training_set import TrainingSet
 from mercer._engine.scales import robust_deviation
 from mercer._estimators.low_rank.ridge_search import LowRankRidgeCV
 from mercer._estimators.search import grids
@@ -23,6 +23,7 @@ from mercer._estimators.search.adaptive_grid import AdaptiveGrid, Point
 from mercer._estimators.svm.classifiers import SVC
 from mercer._estimators.svm.cv.estimators import SVCCV, SVRCV
 from mercer._estimators.svm.cv.separate_folds import search_separate_folds
+from mercer._estimators.tasks import CLASSIFICATION
 from mercer._support.arrays import Floats, Rows, check_rows
 from mercer._support.progress import progress_bar
 from mercer._tables.models import TableRegressor

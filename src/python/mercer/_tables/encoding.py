@@ -17,10 +17,10 @@ from scipy import sparse
 from mercer._support.arrays import Floats, Indices, Rows
 from mercer._support.memory import require_room
 from mercer._support.parameters import Message, ParameterError
+from mercer._support.wording import counted
 from mercer._tables.categories import Categories
 from mercer._tables.dates import PERIODS, Calendar
 from mercer._tables.levels import MISSING, UNSEEN
-from mercer._tables.names import counted
 from mercer._tables.quantities import NUMBER, QUANTITIES, Reading, read_quantities
 from mercer._tables.raw import Column, RawTable, Texts, as_texts
 from mercer._tables.scaling import RANGE_SCALES, soften, soften_slopes, unsoften

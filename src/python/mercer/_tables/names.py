@@ -1,11 +1,10 @@
-"""Find columns by name, and list names and counts in messages."""
+"""Find columns by name."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from mercer._support.wording import listed
 from mercer._tables.levels import plain
-
-_MOST_LISTED, _LONGEST_SHOWN = 8, 60
 
 
 class FileLayout(NamedTuple):
@@ -56,18 +55,3 @@ def match_names(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
     if repeated := [name for name in wanted if len(found[name]) > 1]:
         raise ValueError(f"More than one column is named {listed(repeated)}. Rename the others.")
     return [found[name][0] for name in wanted]
-
-
-def shortened(text: str) -> str:
-    """Return the text in quotes, without its end if it is long."""
-    return repr(text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}...")
-
-
-def listed(names: Sequence[str]) -> str:
-    shown = ", ".join(map(shortened, names[:_MOST_LISTED]))
-    more = len(names) - _MOST_LISTED
-    return f"{shown} and {more:,} more" if more > 0 else shown
-
-
-def counted(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

@@ -10,10 +10,10 @@ import numpy as np
 
 from mercer._support.arrays import Floats
 from mercer._support.parameters import Message, ParameterError
+from mercer._support.wording import shortened
 from mercer._tables import dates
 from mercer._tables.dates import Calendar
 from mercer._tables.levels import FLAGS, MISSING_WORDS, ZERO_PADDED, plain
-from mercer._tables.names import shortened
 from mercer._tables.raw import Column, Instants, Texts, as_texts
 
 NUMBER, DATE, TIME, DURATION = QUANTITIES = ("number", "date", "time", "duration")

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mercer._support.arrays import Floats, MatrixLike, Rows, check_rows
 from mercer._support.columns import UsedColumns
-from mercer._tables.names import counted
+from mercer._support.wording import counted
 from mercer._tables.scaling import dense_scaling, sparse_factors
 
 # Below this share of non-zeros, a matrix is kept sparse.

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from mercer._support.wording import counted
 from mercer._tables.categories import Categories
 from mercer._tables.encoding import CONSTANT, EMPTY, IDENTIFIER, IGNORED, Encoding
 from mercer._tables.levels import MISSING
-from mercer._tables.names import counted
 from mercer._tables.quantities import DATE, DURATION, NUMBER, TIME
 
 _ACTIONS = {

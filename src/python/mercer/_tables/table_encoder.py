@@ -24,10 +24,11 @@ from mercer._support.arrays import (
     take_rows,
 )
 from mercer._support.parameters import check_choice, check_flag, check_integer
+from mercer._support.wording import counted, listed
 from mercer._tables.encoding import CATEGORY, IGNORED, Encoding
 from mercer._tables.learning import Learner
 from mercer._tables.levels import find_levels
-from mercer._tables.names import FileLayout, counted, listed, match_names
+from mercer._tables.names import FileLayout, match_names
 from mercer._tables.quantities import NUMBER
 from mercer._tables.raw import RawTable, Texts
 from mercer._tables.scaling import SCALES

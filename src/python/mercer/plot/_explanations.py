@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from mercer._support.arrays import Floats, as_dense, is_frame
 from mercer._support.parameters import check_integer
-from mercer._tables.names import counted, listed
+from mercer._support.wording import counted, listed
 from mercer.inspect import Attributions, InfluentialRows
 from mercer.plot import _style
 

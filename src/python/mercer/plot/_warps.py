@@ -12,8 +12,8 @@ from mercer._engine.program import leaves_of
 from mercer._engine.transforms import Selection
 from mercer._support.arrays import Floats
 from mercer._support.parameters import check_integer
+from mercer._support.wording import listed
 from mercer._tables.auto.base import AutoModel
-from mercer._tables.names import listed
 from mercer._tables.quantities import DATE, NUMBER
 from mercer.kernels import Kernel, Warp
 from mercer.plot import _style

@@ -33,9 +33,9 @@ from mercer._support.arrays import (
 from mercer._support.memory import require_room
 from mercer._support.parameters import check_level
 from mercer._support.progress import part_of, progress_bar
+from mercer._support.wording import counted
 from mercer._tables.auto.base import AutoModel
 from mercer._tables.auto.predictor import CODING, PREDICTOR, Predictor
-from mercer._tables.names import counted
 
 _MAX_CLASSES = 1000
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mercer._tables.names import counted
+from mercer._support.wording import counted
 from mercer.io._reader.cells import Cells
 from mercer.io._reader.errors import FileError, quoted
 from mercer.io._reader.records import Record

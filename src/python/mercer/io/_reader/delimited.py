@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice, zip_longest
 
-from mercer._tables.names import counted
+from mercer._support.wording import counted
 from mercer.io._reader.dialect import find_dialect, may_be_decimal_commas
 from mercer.io._reader.errors import FileError, quoted
 from mercer.io._reader.header import Head

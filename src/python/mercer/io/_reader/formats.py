@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from mercer._support.files import PathLike
-from mercer._tables.names import counted
+from mercer._support.wording import counted
 from mercer.io._reader.arff import is_arff, read_arff
 from mercer.io._reader.delimited import read_delimited
 from mercer.io._reader.errors import FileError

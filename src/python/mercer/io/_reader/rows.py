@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mercer._support.arrays import Indices
-from mercer._tables.names import counted
+from mercer._support.wording import counted
 from mercer.io._reader.errors import FileError
 from mercer.io._reader.header import Head
 from mercer.io._reader.records import QUOTES, Record, read_cells

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
-from mercer._tables.names import listed
+from mercer._support.wording import listed
 from mercer.io._reader.errors import FileError
 
 # A compressed file may unpack to this many times its size, and always to this many bytes.

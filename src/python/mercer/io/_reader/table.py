@@ -11,7 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mercer._support.arrays import Floats, Indices
-from mercer._tables.names import counted, find_name, listed, match_names
+from mercer._support.wording import counted, listed
+from mercer._tables.names import find_name, match_names
 from mercer.io._reader.cells import Cells
 from mercer.io._reader.errors import FileError, quoted
 from mercer.io._reader.numbers import are_numbers, find_decimal_mark, is_missing, looks_numeric

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mercer._tables.names import counted, find_name, listed
+from mercer._support.wording import counted, listed
+from mercer._tables.names import find_name
 from mercer.io._reader.cells import Cells, as_text
 from mercer.io._reader.delimited import describe_head
 from mercer.io._reader.errors import FileError, import_extra

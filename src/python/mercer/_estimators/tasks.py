@@ -1,0 +1,26 @@
+"""What any model predicts: its task, and the names of its classes."""
+
+from typing import Any
+
+from sklearn.base import is_classifier, is_outlier_detector, is_regressor
+
+CLASSIFICATION, REGRESSION, OUTLIER_DETECTION = "classification", "regression", "outlier detection"
+
+
+def task_of(model: Any) -> str | None:
+    if not (hasattr(model, "predict") and hasattr(model, "__sklearn_tags__")):
+        return None
+    kinds = {
+        CLASSIFICATION: is_classifier,
+        REGRESSION: is_regressor,
+        OUTLIER_DETECTION: is_outlier_detector,
+    }
+    return next((task for task, is_kind in kinds.items() if is_kind(model)), None)
+
+
+def labels_of(model: Any) -> list[str]:
+    """Return a classifier's `classes_` as text."""
+    if hasattr(model, "labels_"):  # The command's models keep them as they were typed.
+        return list(model.labels_)
+    labels = model.classes_.tolist()
+    return [str(x).removesuffix(".0") if isinstance(x, float) else str(x) for x in labels]
