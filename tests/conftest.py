@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 from pathlib import Path
 
@@ -16,6 +17,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# Windows and macOS start processes in this way. The tests of forks call `os.fork` themselves.
+multiprocessing.set_start_method("spawn", force=True)
 
 
 def pytest_xdist_auto_num_workers(config):
@@ -56,8 +60,27 @@ def data_folder():
 
 
 @pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Skip a test that needs one of the libraries that come late to a new Python."""
+    try:
+        return (yield)
+    except ModuleNotFoundError as error:
+        if error.name in ("onnxruntime", "polars", "rdkit"):
+            pytest.skip(str(error))
+        raise
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return failed_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    report = yield
+    return failed_if_skipped((yield))
+
+
+def failed_if_skipped(report):
     if report.skipped and os.environ.get("MERCER_NO_SKIPS"):
         report.outcome = "failed"
         report.longrepr = f"MERCER_NO_SKIPS is set, and this test skipped: {report.longrepr}"

@@ -2,14 +2,16 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
+import pytest
 from scipy import sparse
 from sklearn.base import is_regressor
 from sklearn.pipeline import Pipeline
 
 import mercer
-from bench.export import METHODS
+
+onnxruntime = pytest.importorskip("onnxruntime")
+METHODS = pytest.importorskip("bench.export").METHODS
 
 
 def session_of(exported):

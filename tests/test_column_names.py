@@ -6,7 +6,6 @@ import pickle
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from sklearn.model_selection import cross_val_score
@@ -19,6 +18,8 @@ from mercer import SVC, SVCCV, SVR, Gram, RandomFourierFeatures, check_mercer
 from mercer.kernels import RBF, Custom, Laplacian, Linear, Warp
 from mercer.testing import check_kernel
 from saved_models import ESTIMATORS, TAKE_RAW_TABLES, X
+
+pl = pytest.importorskip("polars")
 
 NAMES = ["age", "income", *(f"x{at}" for at in range(2, X.shape[1]))]
 COLUMNS = dict(zip(NAMES, X.T, strict=True))

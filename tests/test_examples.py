@@ -77,6 +77,7 @@ def test_splice_sites(run):
 
 
 def test_solubility(run):
+    pytest.importorskip("rdkit")
     text = run("solubility")
     assert numbers("R² #", text)[0] > 0.85
     assert numbers("hold #%", text) == pytest.approx([90], abs=6)
@@ -84,6 +85,7 @@ def test_solubility(run):
 
 
 def test_solubility_of_a_file_ignores_its_unusable_rows(run, tmp_path_factory):
+    pytest.importorskip("rdkit")
     rows = [f"{-size / 2},{'C' * size}{end}" for size in range(1, 13) for end in ("", "O", "N")]
     clean, untidy = (tmp_path_factory.mktemp("data") / "chains.csv" for _ in range(2))
     clean.write_text("\n".join(["logS,smiles", *rows]), "utf-8")

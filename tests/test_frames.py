@@ -7,7 +7,6 @@ import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -24,6 +23,8 @@ from estimator_list import ESTIMATORS, small, target_for
 from mercer.kernels import RBF, Custom, Linear
 from saved_models import TARGETS, fitted, reloaded, table, uses
 from saved_models import X as ROWS
+
+pl = pytest.importorskip("polars")
 
 matplotlib.use("Agg")
 

@@ -3,7 +3,6 @@ from dataclasses import replace
 import matplotlib
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
@@ -13,6 +12,8 @@ import mercer
 from explained import classes_of, table
 from mercer import plot
 from mercer.inspect import attributions, influential_rows
+
+pl = pytest.importorskip("polars")
 
 matplotlib.use("Agg")
 

@@ -5,7 +5,6 @@ import pickle
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
@@ -18,6 +17,8 @@ from estimator_list import WITH_ANY_KERNEL, with_kernel
 from mercer import kernels
 from mercer.kernels import RBF, GlobalAlignment, Linear, Spectrum, Subsequence, WeightedDegree
 from saved_models import reloaded, target_name, uses
+
+pl = pytest.importorskip("polars")
 
 RNG = np.random.default_rng(0)
 COUNT, NEW = 36, 7

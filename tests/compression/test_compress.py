@@ -20,7 +20,6 @@ from sklearn.utils import _safe_indexing
 import mercer as m
 from mercer import kernels as k
 from mercer._compress.held_out import split
-from onnx_runs import check_export
 from saved_models import as_bytes, reloaded
 
 METHODS = ("predict", "decision_function", "predict_proba", "score_samples", "predict_interval")
@@ -182,7 +181,7 @@ def test_decision_values_keep_their_scale(name):
     "name", ["SVC-logits", "SVC-linear-far", "AutoClassifier", "Search", "Target"]
 )
 def test_it_is_exported(name):
-    check_export(compressed(name), case(name)[2])
+    pytest.importorskip("onnx_runs").check_export(compressed(name), case(name)[2])
 
 
 def test_moving_finds_centres_that_are_no_training_rows():

@@ -4,7 +4,6 @@ import pickle
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -19,6 +18,8 @@ import mercer as m
 from explained import classes_of, method_of, numbers, shapley_values, table
 from mercer import kernels as k
 from mercer.inspect import _product_values, attributions, gradients, influential_rows
+
+pl = pytest.importorskip("polars")
 
 X, Y = numbers(45, 4)
 X = np.abs(X)

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 import sklearn
@@ -12,6 +11,8 @@ from scipy import sparse
 from mercer import AutoClassifier, AutoRegressor, TableEncoder
 from samples import wave
 from saved_models import answers_to, reloaded
+
+pl = pytest.importorskip("polars")
 
 pytestmark = pytest.mark.usefixtures("few_steps")
 each_model = pytest.mark.parametrize("kind", [AutoClassifier, AutoRegressor])

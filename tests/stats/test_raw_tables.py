@@ -2,11 +2,12 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 
 from mercer.stats import hsic_test, mmd_test
+
+pl = pytest.importorskip("polars")
 
 RANDOM = np.random.default_rng(0)
 TABLE = pd.DataFrame(

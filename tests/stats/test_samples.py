@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from scipy import sparse
@@ -13,6 +12,8 @@ from mercer.kernels import RBF, Laplacian, Linear
 from mercer.stats import hsic_test, mmd_test
 from oracles import hsic, squared_mmd
 from samples import rbf_block, thinned
+
+pl = pytest.importorskip("polars")
 
 X, Y = np.random.default_rng(0).normal(size=(2, 40, 3))
 POOLED = np.vstack([X, Y])

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 
 from mercer.kernels import RBF, GlobalAlignment, Spectrum, Subsequence, Tanimoto, WeightedDegree
 from mercer.stats import hsic_test, mmd_test
 from oracles import hsic, squared_mmd
+
+pl = pytest.importorskip("polars")
 
 RANDOM = np.random.default_rng(0)
 STRINGS = ["".join(RANDOM.choice(list("ACGT"), RANDOM.integers(30))) for _ in range(50)]

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -19,6 +18,8 @@ from sklearn.utils import estimator_checks
 
 from mercer import SVC, SVR, TableEncoder
 from saved_models import reloaded
+
+pl = pytest.importorskip("polars")
 
 LIBRARIES = {
     "polars": pl.from_pandas,

@@ -21,14 +21,11 @@ PyObject* instruction_sets(PyObject*, PyObject*) {
 PyMODINIT_FUNC PyInit__cpu() {  // NOLINT: Python chooses this name
   static std::array<PyMethodDef, 2> methods = {
       {{"instruction_sets", instruction_sets, METH_NOARGS, nullptr}, {}}};
-  static PyModuleDef definition = {PyModuleDef_HEAD_INIT,
-                                   "_cpu",
-                                   nullptr,
-                                   0,
-                                   methods.data(),
-                                   nullptr,
-                                   nullptr,
-                                   nullptr,
-                                   nullptr};
+  static std::array<PyModuleDef_Slot, 2> slots = {};
+#ifdef Py_GIL_DISABLED
+  slots[0] = {Py_mod_gil, Py_MOD_GIL_NOT_USED};
+#endif
+  static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_cpu",  nullptr, 0,      methods.data(),
+                                   slots.data(),          nullptr, nullptr, nullptr};
   return PyModuleDef_Init(&definition);
 }

@@ -3,7 +3,8 @@
 #include "bindings/common.h"
 #include "simd/width.h"
 
-PYBIND11_MODULE(mercer_bindings, module) {
+// The module needs no GIL, because the objects that Python's threads can share are immutable.
+PYBIND11_MODULE(mercer_bindings, module, pybind11::mod_gil_not_used()) {
   using namespace mercer;
   module.attr("simd_width") = simd_width();
   module.attr("compiler") = MERCER_COMPILER;

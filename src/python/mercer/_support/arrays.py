@@ -18,8 +18,8 @@ Values: TypeAlias = NDArray[np.floating[Any]]
 
 # Anything two-dimensional that a caller may pass: an array, a list, a data frame, a sparse matrix.
 MatrixLike: TypeAlias = Any
-# Sparse rows, in CSR form with sorted and distinct indices.
-Sparse: TypeAlias = "sparse.csr_array | sparse.csr_matrix"
+# Sparse rows, in CSR form with sorted and distinct indices. A caller's `csr_matrix` stays one.
+Sparse: TypeAlias = sparse.csr_array
 # A pandas, polars or PyArrow table. Its type is `Any` because those libraries are optional.
 Frame: TypeAlias = Any
 # Checked rows. A native kernel gets finite float32 or float64 values, in a C-ordered array or a

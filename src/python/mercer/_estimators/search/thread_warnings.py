@@ -1,5 +1,6 @@
 """Collect the warnings of each thread separately, so that a task can return its own."""
 
+import sys
 import threading
 import warnings
 from collections.abc import Iterator
@@ -12,8 +13,8 @@ Warned: TypeAlias = list[tuple[type[Warning], str]]
 class _Recorder:
     """A list of warnings for each thread that is recording.
 
-    `catch_warnings` acts on the whole process. So the first thread to start enters it, and the last
-    to finish leaves it.
+    `catch_warnings` usually acts on the whole process. So the first thread to start enters it, and
+    the last to finish leaves it.
     """
 
     def __init__(self) -> None:
@@ -49,4 +50,14 @@ class _Recorder:
         warnings.showwarning = show  # type: ignore[assignment]
 
 
-recording_warnings = _Recorder().recording
+@contextmanager
+def _recording_in_context() -> Iterator[Warned]:
+    """Do the same where `catch_warnings` acts on one thread, as in free-threaded Python."""
+    warned: Warned = []
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        yield warned
+    warned.extend((each.category, str(each.message)) for each in caught)
+
+
+_IS_PER_THREAD = getattr(sys.flags, "context_aware_warnings", False)
+recording_warnings = _recording_in_context if _IS_PER_THREAD else _Recorder().recording
