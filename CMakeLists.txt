@@ -12,6 +12,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # docs/installing.md describes these options.
 set(MERCER_VARIANTS "" CACHE STRING "Instruction sets: a list, 'all', or empty for this machine")
+set(MERCER_EIGEN "" CACHE PATH "The folder of Eigen 3.4's headers, or empty for those from pip")
 option(MERCER_UNITY "Compile the core in three large units, as pip does" OFF)
 option(MERCER_WERROR "Treat warnings as errors" OFF)
 option(MERCER_SANITIZE "Check the code with AddressSanitizer and UBSan" OFF)
@@ -27,11 +28,13 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
 find_package(Threads REQUIRED)
 
 # The cmeel-eigen wheel keeps Eigen's headers in a prefix of its own, beside the Python packages.
-execute_process(
-  COMMAND "${Python_EXECUTABLE}" -c
-          "from importlib.metadata import distribution as d; print(d('cmeel-eigen').locate_file(''))"
-  OUTPUT_VARIABLE eigen_site OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-set(eigen_headers "${eigen_site}/cmeel.prefix/include/eigen3")
+if(NOT MERCER_EIGEN)
+  execute_process(
+    COMMAND "${Python_EXECUTABLE}" -c
+            "import importlib.metadata as m; print(m.distribution('cmeel-eigen').locate_file(''))"
+    OUTPUT_VARIABLE eigen_site OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  set(MERCER_EIGEN "${eigen_site}/cmeel.prefix/include/eigen3")
+endif()
 
 # --- Which instruction sets to build ---
 
@@ -126,7 +129,7 @@ foreach(variant IN LISTS variants)
   set(core core_${variant})
   add_library(${core} OBJECT ${core_sources})
   set_target_properties(${core} PROPERTIES UNITY_BUILD ${MERCER_UNITY} UNITY_BUILD_MODE GROUP)
-  target_include_directories(${core} SYSTEM PUBLIC "${eigen_headers}")
+  target_include_directories(${core} SYSTEM PUBLIC "${MERCER_EIGEN}")
   target_compile_definitions(${core} PUBLIC
     EIGEN_DONT_PARALLELIZE EIGEN_MPL2_ONLY EIGEN_FAST_MATH=0
     EIGEN_STACK_ALLOCATION_LIMIT=16384)  # the caller's thread has only 128 KB with musl

@@ -46,7 +46,7 @@ class Shape:
             y = np.sin(X[:, 0]) + X[:, 1] * y + random.normal(0, 0.2, len(y))
         if self.density < 1:  # as with words, a class makes some features likelier
             topical = np.arange(self.features) % 50 == y[:, None]
-            X = sparse.csr_matrix(
+            X = sparse.csr_array(
                 abs(X) * (random.random(X.shape) < self.density * (1 + 3 * topical))
             )
         return Split(X[: self.rows], y[: self.rows], X[self.rows :], y[self.rows :])

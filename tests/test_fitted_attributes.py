@@ -93,3 +93,19 @@ def test_selectors_keep_the_features_with_the_largest_weights(kind, form):
     assert_array_equal(chosen.get_support(indices=True), [np.abs(weights).sum(axis=0).argmax()])
     kept = RFE(model, n_features_to_select=2).fit(rows, y).support_
     assert_array_equal(np.flatnonzero(~kept), [(weights**2).sum(axis=0).argmin()])
+
+
+@pytest.mark.parametrize(
+    "kind", [each for each in ESTIMATORS if each not in TAKE_RAW_TABLES], ids=lambda k: k.__name__
+)
+def test_sparse_arrays_never_become_scipys_deprecated_matrices(kind, monkeypatch):
+    made = []
+    for name in ("bsr", "coo", "csc", "csr", "dia", "dok", "lil"):
+        monkeypatch.setattr(
+            getattr(sparse, f"{name}_matrix"), "__init__", lambda self, *_, **__: made.append(self)
+        )
+    rows, model = sparse.csr_array(THINNED), small(kind)
+    model = reloaded(model.fit(rows, target_for(model)))
+    for method in {"predict", "transform"} & set(dir(model)):
+        getattr(model, method)(rows)
+    assert made == []

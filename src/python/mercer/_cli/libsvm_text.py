@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
 from mercer.io._reader.errors import FileError, quoted
@@ -90,7 +91,7 @@ def _parse(rows: Sequence[str], prefix: str) -> Any:
         X, y = load_svmlight_file(stream, zero_based=True)
     except (ValueError, OverflowError):
         return None
-    return X if np.isfinite(X.data).all() and np.isfinite(y).all() else None
+    return sparse.csr_array(X) if np.isfinite(X.data).all() and np.isfinite(y).all() else None
 
 
 def _first_bad_row(rows: Sequence[str], prefix: str) -> int:
