@@ -16,6 +16,7 @@ from mercer import (
     SVR,
     SVRCV,
     GPRegressor,
+    Gram,
     KernelNeighborsClassifier,
     KernelRidge,
     KernelRidgeCV,
@@ -183,7 +184,6 @@ def test_the_default_width_comes_from_the_training_rows(rng):
     sigma = math.sqrt(np.vstack(X[:21]).var(axis=0).sum() * np.median(list(map(len, X[:21]))))
     exact = GlobalAlignment(sigma=sigma)
     assert_allclose(GlobalAlignment()(X[:21]), exact(X[:21]), rtol=1e-11)
-    assert_allclose(GlobalAlignment()(X[21:], X[:21]), exact(X[21:], X[:21]), rtol=1e-11)
     expected = KernelRidge(kernel=exact).fit(X[:21], y[:21]).predict(X[21:])
     for unit, offset in (1, 0), (1e-9, 0), (1e9, 1e12):
         rows = [unit * each + offset for each in X]
@@ -206,14 +206,23 @@ def test_the_default_width_counts_the_rare_peaks_of_every_series(rng):
     assert_allclose(GlobalAlignment()(X), GlobalAlignment(sigma=10 * X.std())(X), rtol=1e-10)
 
 
-def test_the_default_width_is_not_measured_on_a_part_of_the_matrix(rng):
+def test_the_default_width_is_refused_if_the_two_sides_disagree(rng):
     X, kernel = rng.normal(size=(6, 5)), 2 * GlobalAlignment()
-    with pytest.raises(ValueError, match="each pair of series a width"):
-        kernel(X[0], X[1])
-    with pytest.raises(ValueError, match="each block of a kernel function a width"):
-        SVC(kernel=lambda A, B: kernel(A, B) ** 2).fit(X, np.arange(6) % 2)
-    given = 2 * GlobalAlignment(sigma=X.std() * 5**0.5)
-    assert_allclose(Custom(given.__call__)(X), kernel(X))
+    assert_array_equal(kernel(X, X.copy()), kernel(X))
+    model = KernelRidge(kernel=Custom(kernel.__call__))
+    for call in [
+        lambda: kernel(X[4:], X[:4]),
+        lambda: kernel(X[0], X[1]),
+        lambda: Gram(kernel, X[:4], X[4:]),
+        lambda: model.fit(X[:4], X[:4, 0]).predict(X[4:]),
+    ]:
+        with pytest.raises(ValueError, match="Give sigma a number"):
+            call()
+    # These series have 4 points, with a deviation of 1 in X and of 3 in Y.
+    with pytest.raises(ValueError, match=r"sigma=2\.0.* on X, but .*sigma=6\.0.* on Y"):
+        kernel([[1, -1, 1, -1]], [[3, -3, 3, -3]])
+    with pytest.raises(ValueError, match="Row 0 has 2 channels"):
+        kernel([[1, 2]], [np.eye(2)])
 
 
 def test_sequences_mix_with_numbers_in_one_program(rng):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
@@ -38,7 +38,6 @@ from mercer.kernels._blocks import (
     block_slopes,
     values_of,
 )
-from mercer.kernels._gamma import require_given_sigma
 from mercer.kernels._inputs import lazy_matrix, narrowed, special_rows
 from mercer.kernels._parameters import Limit, Parameter, check_limit
 
@@ -111,7 +110,6 @@ class Kernel:
         if isinstance(X, str | bytes) and isinstance(Y, str | bytes):
             return float(self([X], [Y])[0, 0])
         if Y is not None and is_vector(X) and is_vector(Y):
-            require_given_sigma(self, "pair of series")
             return float(self(np.reshape(X, (1, -1)), np.reshape(Y, (1, -1)))[0, 0])
         gram, dtype = lazy_matrix(self, X, Y, thread_count(None))
         return narrowed(gram.to_array(single=dtype == np.float32), dtype)
@@ -281,11 +279,15 @@ class Kernel:
         for part in self._parts().values():
             yield from part._walk()
 
+    def _map_parts(self, change: Callable[[Kernel], Kernel]) -> Self:
+        """Return this kernel with each part changed. It is the same object if no part changes."""
+        parts = self._parts()
+        found = {name: change(part) for name, part in parts.items()}
+        return self if all(found[key] is parts[key] for key in parts) else self.with_params(**found)
+
     def _by_position(self, names: Sequence[Any] | None) -> Self:
         """Return this kernel with numbers in place of the names of columns, which are `names`."""
-        parts = self._parts()
-        found = {key: part._by_position(self._inner_names(names)) for key, part in parts.items()}
-        return self if all(found[key] is parts[key] for key in parts) else self.with_params(**found)
+        return self._map_parts(lambda part: part._by_position(self._inner_names(names)))
 
     def _inner_names(self, names: Sequence[Any] | None) -> Sequence[Any] | None:
         """Return the names of the columns that its parts see."""

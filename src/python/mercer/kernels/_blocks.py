@@ -7,7 +7,6 @@ itself. A set of rows remembers its k(x, x), which normalised kernels need.
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
@@ -33,9 +32,6 @@ BlockFunction: TypeAlias = Callable[[Rows, Rows], ArrayLike]
 # scikit-learn's kernels return one block of slopes for each parameter, all at once. So the blocks
 # must be small.
 _GRADIENT_BLOCK_ROWS = 192
-
-# This is true while a kernel function runs. Any kernel that it calls sees only a block of the rows.
-IS_IN_BLOCK = ContextVar("is_in_block", default=False)
 
 
 def as_numbers(X: Rows) -> Rows:
@@ -176,11 +172,7 @@ def block_slopes(
 
 
 def evaluate_block(function: BlockFunction, A: Rows, B: Rows) -> Floats:
-    token = IS_IN_BLOCK.set(True)
-    try:
-        block = np.asarray(as_dense(function(A, B)))
-    finally:
-        IS_IN_BLOCK.reset(token)
+    block = np.asarray(as_dense(function(A, B)))
     expected = (A.shape[0], B.shape[0])
     if block.shape != expected:
         raise ValueError(

@@ -75,8 +75,7 @@ class _Composite(Kernel):
 
     def _with_theta(self, theta: Iterable[float]) -> Self:
         theta = iter(theta)
-        parts = {name: part._with_theta(theta) for name, part in self._parts().items()}
-        return self.with_params(**parts)
+        return self._map_parts(lambda part: part._with_theta(theta))
 
     def _chain(self, leaves: Iterator[LeafSlopes]) -> Floats:
         return np.concatenate([part._chain(leaves) for part in self._parts().values()])

@@ -127,28 +127,18 @@ def measures_sigma(kernel: object) -> bool:
     return isinstance(kernel, kernels.GlobalAlignment) and kernel.sigma == "scale"
 
 
-def require_given_sigma(kernel: "kernels.Kernel", part: str) -> None:
-    """Refuse to measure sigma on a part of a matrix, because the parts would not fit together."""
-    if any(map(measures_sigma, kernel._walk())):
-        raise ValueError(
-            f'sigma="scale" would give each {part} a width of its own. Give sigma a number, or '
-            "pass the kernel itself to one of mercer's estimators."
-        )
-
-
 def with_data_scales(
     kernel: "kernels.Kernel", sample: Sample, chain: Chain = ()
 ) -> "kernels.Kernel":
     """Return the kernel with a number for each sigma="scale". It sees the rows after `chain`."""
+    if not kernel._reads_sequences():
+        return kernel
     if measures_sigma(kernel):
         rows = TransformedRows(take_rows(sample.X, sample.rows), 1).after(chain)
         return kernel.with_params(sigma=_alignment_width(check_series(rows), sample.weights))
-    if isinstance(kernel, kernels.OnColumns | kernels.Transformed) and kernel._reads_sequences():
+    if isinstance(kernel, kernels.OnColumns | kernels.Transformed):
         chain = (*chain, kernel._transform)
-    parts = kernel._parts()
-    found = {name: with_data_scales(part, sample, chain) for name, part in parts.items()}
-    is_same = all(found[name] is part for name, part in parts.items())
-    return kernel if is_same else kernel.with_params(**found)
+    return kernel._map_parts(lambda part: with_data_scales(part, sample, chain))
 
 
 def _alignment_width(series: Rows, weights: Floats) -> float:

@@ -8,19 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mercer._engine.gram import Gram
-from mercer._support.arrays import (
-    MatrixLike,
-    Rows,
-    Values,
-    column_names,
-    is_single,
-)
+from mercer._support.arrays import MatrixLike, Rows, Values, column_names, is_single
 from mercer._support.objects import holds_objects
 from mercer._support.readings import has_text, read_rows
-from mercer.kernels._blocks import (
-    IS_IN_BLOCK,
-)
-from mercer.kernels._gamma import Sample, require_given_sigma, with_data_scales
+from mercer.kernels._gamma import Sample, with_data_scales
 
 if TYPE_CHECKING:
     from mercer.kernels._base import Kernel
@@ -59,13 +50,16 @@ def lazy_matrix(
     sides = [numbered._check_rows(*side, numbered._query_format()) for side in given]
     if len(set(map(holds_objects, sides))) > 1:
         sides = [numbered._check_rows(*side, as_objects=True) for side in given]
-    X, other, *_ = *sides, None
-    if numbered._reads_sequences():  # k(test, train) must have the width of k(train)
-        if IS_IN_BLOCK.get():
-            require_given_sigma(numbered, "block of a kernel function")
-        numbered = with_data_scales(numbered, Sample.unweighted(sides[-1]))
-    single = is_single(X) and (other is None or is_single(other))
-    return numbered._between(X, other, threads), np.dtype(np.float32 if single else np.float64)
+    measured = [with_data_scales(numbered, Sample.unweighted(side)) for side in sides]
+    gram = measured[0]._between(sides[0], sides[1] if len(sides) > 1 else None, threads)
+    if measured[0] != measured[-1]:
+        # Either side may hold the training rows, and a guess would silently give another kernel.
+        raise ValueError(
+            'Give sigma a number to compare two sets of series. With sigma="scale", the kernel is '
+            f"{measured[0]!r:.300} on X, but {measured[-1]!r:.300} on Y. Use the one that belongs "
+            "to the training rows for all of your matrices."
+        )
+    return gram, np.dtype(np.float32 if all(map(is_single, sides)) else np.float64)
 
 
 def narrowed(values: Values, dtype: np.dtype[Any]) -> Values:

@@ -124,9 +124,8 @@ class GlobalAlignment(Correlation):
     sigma : float or "scale", default="scale"
         The width, in the unit of the series' values. "scale" is the points' standard deviation
         times the square root of the median length. An estimator measures those on its training
-        rows. A direct call measures them on Y, or on X if there is no Y, so pass the training rows
-        as Y. A single pair needs a number. `SVCCV` tunes the width, and a Gaussian process learns
-        it.
+        rows, and `kernel(X)` on X. To compare two sets of series yourself, give a number. `SVCCV`
+        tunes the width, and a Gaussian process learns it.
     band : int, default=None
         If given, only points that are at most this many steps apart are matched. Unlike in a
         Sakoe-Chiba band, nearer ones weigh far more, which keeps the kernel positive definite. So

@@ -82,12 +82,12 @@ def _is_white(kernel: Kernel) -> bool:
 
 
 def has_noise(kernel: Kernel) -> bool:
-    return _is_white(kernel) or any(map(has_noise, kernel._parts().values()))
+    return any(map(_is_white, kernel._walk()))
 
 
 def may_have_noise(kernel: Kernel) -> bool:
     """Say whether a part is scikit-learn's, since any of those may add noise to its diagonal."""
-    return isinstance(kernel, Foreign) or any(map(may_have_noise, kernel._parts().values()))
+    return any(isinstance(each, Foreign) for each in kernel._walk())
 
 
 def split_noise(kernel: Kernel) -> tuple[Kernel, list[Any]]:
@@ -116,8 +116,9 @@ def without_white(kernel: Kernel) -> Kernel:
         return kernel
     if _is_white(kernel):
         return _ZERO
-    parts = {name: without_white(part) for name, part in kernel._parts().items()}
-    return _sum(*parts.values()) if isinstance(kernel, Sum) else kernel.with_params(**parts)
+    if isinstance(kernel, Sum):
+        return _sum(without_white(kernel.k1), without_white(kernel.k2))
+    return kernel._map_parts(without_white)
 
 
 def _sum(first: Kernel, second: Kernel) -> Kernel:
