@@ -89,7 +89,7 @@ def _models() -> Iterator[Any]:
     """Yield each estimator as it is by default, and with each kernel of vectors."""
     kinds = map(vars(kernels).__getitem__, kernels.__all__)
     leaves = [kind() for kind in kinds if hasattr(kind, "_leaf") and kind._row_kind == "vectors"]
-    for kind in map(vars(mercer).__getitem__, mercer.__all__):
+    for kind in (getattr(mercer, name) for name in mercer.__all__):
         if not (hasattr(kind, "predict") or hasattr(kind, "transform")):
             continue
         known = kind().get_params()

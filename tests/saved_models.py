@@ -322,7 +322,7 @@ CASES = {
 
 ESTIMATORS = [
     kind
-    for kind in map(vars(m).get, m.__all__)
+    for kind in (getattr(m, name) for name in m.__all__)
     if isinstance(kind, type) and issubclass(kind, RowEstimator)
 ]
 

@@ -19,7 +19,7 @@ from sklearn.preprocessing import (
 
 import mercer as m
 from mercer._onnx import estimators, steps
-from mercer._tables.scaling import SCALES
+from mercer._tables.scale_names import SCALES
 from mercer.io._sklearn_steps import STEPS
 from onnx_runs import assert_same, check_export, feed, run, session_of
 from saved_models import TARGETS, VALUES, X, table

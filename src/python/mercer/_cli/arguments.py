@@ -5,8 +5,8 @@ import math
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from mercer._engine.info import VERSION
-from mercer._tables.scaling import SCALES
+from mercer._support.version import VERSION
+from mercer._tables.scale_names import SCALES
 from mercer.io._reader.records import QUOTES, SEPARATOR_WORDS
 
 MODELS = (

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from mercer._support.parameters import Message
 from mercer.io._reader.errors import FileError, MissingExtraError
 
 # The flag for each parameter of the library. A remedy that needs any other parameter is left out.
@@ -21,8 +20,9 @@ _FLAGS = {
 
 
 def _one_line(problem: Exception) -> str:
-    message = problem.args[0] if problem.args else None
-    text = message.with_flags(_FLAGS) if isinstance(message, Message) else str(problem)
+    message: Any = problem.args[0] if problem.args else None
+    # To name the class `Message` would load NumPy, for which `--help` should not wait.
+    text = message.with_flags(_FLAGS) if hasattr(message, "with_flags") else str(problem)
     return " ".join(text.split())
 
 

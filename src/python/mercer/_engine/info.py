@@ -1,12 +1,11 @@
-"""The version of mercer, and a description of its build."""
+"""A description of mercer's build."""
 
 from typing import TypedDict
 
 from mercer._engine.native import ISA, core
 from mercer._engine.runtimes import openmp_runtimes
 from mercer._engine.threads import thread_count
-
-VERSION = "0.1.0"
+from mercer._support.version import VERSION
 
 
 class BuildInfo(TypedDict):

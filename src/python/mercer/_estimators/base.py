@@ -27,6 +27,7 @@ from mercer._support.arrays import (
 )
 from mercer._support.memory import out_of_memory
 from mercer._support.objects import holds_objects
+from mercer._support.pickling import Versioned, pickles
 from mercer._support.raw_columns import naming_raw_columns
 from mercer._support.readings import has_text
 from mercer.kernels import Custom, Kernel
@@ -76,7 +77,7 @@ def all_or_nothing(
     return guarded
 
 
-class RowEstimator(BaseEstimator):
+class RowEstimator(Versioned, BaseEstimator):
     """The base of every estimator. It checks the rows for fitting and for prediction."""
 
     n_features_in_: int
@@ -91,6 +92,9 @@ class RowEstimator(BaseEstimator):
         twin = object.__new__(type(self))
         twin.__dict__ = dict(vars(self))
         return twin
+
+    def __setstate__(self, state: State) -> None:
+        pickles().set_attributes(self, state)
 
     @staticmethod
     def _check_saved(state: State, sizes: Sizes) -> None:

@@ -13,7 +13,6 @@ from sklearn.compose import ColumnTransformer
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._engine.info import VERSION
 from mercer._model import inner_estimator
 from mercer._onnx.columns import NUMBERS, NeedsTextError, Table
 from mercer._onnx.control import Take, in_chunks, refuse
@@ -21,6 +20,7 @@ from mercer._onnx.estimators import answers_of
 from mercer._onnx.graph import TEXT, ExportError, Graph, Tensor, hstack
 from mercer._onnx.links import DEFAULT_LEVEL, Answers
 from mercer._support.parameters import Message
+from mercer._support.version import VERSION
 from mercer._tables.quantities import DATE, DURATION, TIME
 from mercer._tables.table_encoder import TableEncoder
 

@@ -25,6 +25,7 @@ from mercer._estimators.classes import (
 )
 from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, as_dense, check_targets
 from mercer._support.memory import require_room
+from mercer._support.pickling import Versioned
 from mercer._tables.auto.base import AutoModel
 from mercer._tables.levels import find_levels, level_values, places
 from mercer._tables.scaling import dense_scaling
@@ -32,7 +33,7 @@ from mercer._tables.table_encoder import TableEncoder
 
 
 @dataclass(eq=False, repr=False)
-class TableModel(BaseEstimator):
+class TableModel(Versioned, BaseEstimator):
     """If `encoder` is None, the estimator takes the raw table, and `encoder_` is its own."""
 
     encoder: Any
@@ -161,7 +162,7 @@ class TableOutlierDetector(OutlierMixin, TableModel):
 
 
 @dataclass(eq=False, repr=False)
-class SignClassifier(AgainstRest, BaseEstimator):
+class SignClassifier(AgainstRest, Versioned, BaseEstimator):
     """A classifier that fits a regressor to targets of ±1, for each class against the rest."""
 
     regressor: Any

@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from mercer._engine.scales import outlying_rows, quantile, robust_deviation
 from mercer._support.arrays import Floats, Indices
 from mercer._support.parameters import check_choice
+from mercer._tables.scale_names import SCALES
 
-# "positive" is "minmax" with 0 for all that is below the range, as the chi2 kernel needs.
-SCALES = ("robust", "standard", "minmax", "positive", "none")
 RANGE_SCALES = ("minmax", "positive")
 
 # "robust" is linear within this many deviations of the mean.

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mercer._support.arrays import Floats, MatrixLike, Rows, check_rows
 from mercer._support.columns import UsedColumns
+from mercer._support.pickling import Versioned
 from mercer._support.wording import counted
 from mercer._tables.scaling import dense_scaling, sparse_factors
 
@@ -19,7 +20,7 @@ _FILE_DENSITY = 0.5
 
 
 @dataclass(eq=False, repr=False)
-class SparseEncoder(TransformerMixin, BaseEstimator):
+class SparseEncoder(TransformerMixin, Versioned, BaseEstimator):
     """Scales the features of a LIBSVM file, and takes a matrix of any width.
 
     Absent features are zero, and those past the training file's last are ignored with a warning.

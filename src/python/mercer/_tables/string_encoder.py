@@ -7,12 +7,13 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 
 from mercer._support.arrays import MatrixLike, Rows, column_names, frame_columns
+from mercer._support.pickling import Versioned
 from mercer._support.readings import Reading, read_rows
 from mercer._tables.names import FileLayout, match_names
 
 
 @dataclass(eq=False, repr=False)
-class StringEncoder(TransformerMixin, BaseEstimator):
+class StringEncoder(TransformerMixin, Versioned, BaseEstimator):
     """Returns the strings of the column `name`, or its input if that is already a list of them.
 
     The other arguments describe the training file, as in `FileLayout`.

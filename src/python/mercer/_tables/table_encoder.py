@@ -24,6 +24,7 @@ from mercer._support.arrays import (
     take_rows,
 )
 from mercer._support.parameters import check_choice, check_flag, check_integer
+from mercer._support.pickling import Versioned
 from mercer._support.wording import counted, listed
 from mercer._tables.encoding import CATEGORY, IGNORED, Encoding
 from mercer._tables.learning import Learner
@@ -31,7 +32,7 @@ from mercer._tables.levels import find_levels
 from mercer._tables.names import FileLayout, match_names
 from mercer._tables.quantities import NUMBER
 from mercer._tables.raw import RawTable, Texts
-from mercer._tables.scaling import SCALES
+from mercer._tables.scale_names import SCALES
 from mercer._tables.summary import describe_column
 from mercer._tables.target_means import target_columns
 
@@ -39,7 +40,7 @@ Columns: TypeAlias = str | int | Sequence[str | int] | None
 
 
 @dataclass(eq=False, repr=False)
-class TableEncoder(TransformerMixin, BaseEstimator):
+class TableEncoder(TransformerMixin, Versioned, BaseEstimator):
     """Turn a table of numbers, categories, text, dates and gaps into a matrix for a kernel.
 
     It takes a pandas, polars or Arrow frame, or an array, and decides from each column's values how

@@ -3,45 +3,44 @@
 A file, or a pickle of one of mercer's own classes, holds a versioned state: `migrated` converts it.
 
 The release of format 1 pickled a user's subclass differently, as its raw attributes and with no
-version. Such a pickle names private classes. `define_old_classes` lets those names resolve, and
+version. Such a pickle names private classes. Placeholders let those names resolve, and
 `split_old_attributes` turns the attributes into a state of format 1.
 """
 
 import sys
 from collections.abc import Callable, Collection
-from importlib import import_module
 from types import ModuleType
-from typing import Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from mercer._estimators.features.polynomial import ExplicitFeatures
 from mercer._estimators.fields import State
-from mercer._estimators.gp.regressor import GPRegressor
-from mercer._estimators.low_rank.ridge import LowRankRidge
-from mercer._estimators.neighbors import KernelNeighborsClassifier, KernelNeighborsRegressor
-from mercer._estimators.pca import KernelPCA
-from mercer._estimators.perceptron import KernelPerceptron
-from mercer._estimators.svm.classifiers import SVC, NuSVC
-from mercer._tables.table_encoder import TableEncoder
+from mercer._support.pickling import Placeholder
+
+_OLD_POSTERIOR = ("coef", "factor", "root", "monomials")
 
 
 def migrated(kind: type, state: State, version: int) -> State:
     """Return an object's state in the present format."""
-    if version < 3 and kind is TableEncoder:
+    if version < 3 and _is_a(kind, "TableEncoder"):
         return _public_encoder(state["params"], state["fitted"])
     for later, table in ((2, _FORMAT_2), (4, _FORMAT_4)):
         for classes, changes in table.items():
-            if version < later and state.get("fitted") and issubclass(kind, classes):
+            if version < later and state.get("fitted") and _is_a(kind, *classes):
                 fitted = state["fitted"] | changes(state["fitted"], state["params"])
                 gone = dropped_keys(kind) if later == 4 else ()
                 state = state | {"fitted": {k: v for k, v in fitted.items() if k not in gone}}
     return state
 
 
+def _is_a(kind: type, *names: str) -> bool:
+    """Return whether the class derives from one of these of mercer's, without importing them."""
+    return any(x.__name__ in names and x.__module__.startswith("mercer.") for x in kind.__mro__)
+
+
 def dropped_keys(kind: type) -> tuple[str, ...]:
     """Return the keys of the fitted state that only older formats have."""
-    return ("coef", "factor", "root", "monomials") if issubclass(kind, GPRegressor) else ()
+    return _OLD_POSTERIOR if _is_a(kind, "GPRegressor") else ()
 
 
 def _public_encoder(params: State, fitted: State) -> State:
@@ -109,7 +108,7 @@ def _split_sums(fitted: State, params: State) -> State:
 
 def _posterior(fitted: State, params: State) -> State:
     """Gather a Gaussian process's arrays. An exact one has the form of one on inducing rows."""
-    coef, factor, root, monomials = (fitted[key] for key in dropped_keys(GPRegressor))
+    coef, factor, root, monomials = (fitted[key] for key in _OLD_POSTERIOR)
     if monomials is None:
         posterior = {"inducing": {"coef": coef, "factor": factor, "root": root}}
     else:
@@ -118,33 +117,29 @@ def _posterior(fitted: State, params: State) -> State:
 
 
 # The entries that a format adds or replaces, made from the fitted state and the parameters.
-_Changes: TypeAlias = dict[type | tuple[type, ...], Callable[[State, State], State]]
+_Changes: TypeAlias = dict[tuple[str, ...], Callable[[State, State], State]]
 _FORMAT_2: _Changes = {
-    (KernelNeighborsClassifier, KernelNeighborsRegressor): lambda fitted, params: {
+    ("KernelNeighborsClassifier", "KernelNeighborsRegressor"): lambda fitted, params: {
         "weights": np.ones(len(fitted["diagonal"]))
     },
-    KernelPerceptron: lambda fitted, params: {
+    ("KernelPerceptron",): lambda fitted, params: {
         "bias": float(params["fit_intercept"]),
         "origin": None,
     },
-    KernelPCA: lambda fitted, params: {
+    ("KernelPCA",): lambda fitted, params: {
         "weights": np.ones(len(fitted["means"])),
         "coef": None,
         "offsets": None,
     },
-    ExplicitFeatures: lambda fitted, params: {"origin": 0.0},
-    (SVC, NuSVC): lambda fitted, params: {"always_votes": len(fitted["probA_"]) > 0},
-    GPRegressor: lambda fitted, params: {"factor": None, "monomials": None},
-    LowRankRidge: _split_sums,
+    ("ExplicitFeatures",): lambda fitted, params: {"origin": 0.0},
+    ("SVC", "NuSVC"): lambda fitted, params: {"always_votes": len(fitted["probA_"]) > 0},
+    ("GPRegressor",): lambda fitted, params: {"factor": None, "monomials": None},
+    ("LowRankRidge",): _split_sums,
 }
-_FORMAT_4: _Changes = {GPRegressor: _posterior}
+_FORMAT_4: _Changes = {("GPRegressor",): _posterior}
 
-_OLD_CLASSES = {
-    "mercer._base": ["Derived"],
-    "mercer._estimators.low_rank.bases": ["MapBasis", "LandmarkBasis"],
-    "mercer._estimators.low_rank.ridge": ["_Unsolved"],
-    "mercer._solvers.moments": ["Moments", "LinearModel"],
-}
+_OLD_MODULES = {"mercer._base": ["Derived"], "mercer._solvers.moments": ["Moments", "LinearModel"]}
+_OLD_CLASSES = ("Moments", "LinearModel", "MapBasis", "LandmarkBasis", "_Unsolved")
 _TUPLE_KEYS = {
     "LinearModel": ("coef", "intercept"),
     "_Unsolved": ("moments", "alphas", "intercept", "standardize"),
@@ -156,22 +151,11 @@ _CHOICES = {
 }
 
 
-class _Placeholder(tuple[Any, ...]):
-    """Receives the items of a pickled named tuple, or the attributes of any other object."""
-
-    def __new__(cls, *items: Any) -> Self:
-        return super().__new__(cls, items)
-
-
-def define_old_classes() -> None:
-    """Give a placeholder to each old private name that no longer exists."""
-    for name, classes in _OLD_CLASSES.items():
-        try:
-            module = import_module(name)
-        except ModuleNotFoundError:
-            module = sys.modules[name] = ModuleType(name)
-        for kind in classes:
-            vars(module).setdefault(kind, type(kind, (_Placeholder,), {}))
+def define_old_modules() -> None:
+    """Give a module of placeholders to each old private module that no longer exists."""
+    for name, classes in _OLD_MODULES.items():
+        module = sys.modules[name] = ModuleType(name)
+        vars(module).update({kind: type(kind, (Placeholder,), {}) for kind in classes})
 
 
 def _old_state(name: str, value: Any) -> Any:
@@ -179,7 +163,7 @@ def _old_state(name: str, value: Any) -> Any:
     kind = type(value).__name__
     if kind == "Derived":  # A cache was always pickled empty.
         return None
-    if not any(kind in classes for classes in _OLD_CLASSES.values()):
+    if kind not in _OLD_CLASSES:
         return value
     parts = dict(zip(_TUPLE_KEYS[kind], value, strict=True)) if kind in _TUPLE_KEYS else vars(value)
     state = {

@@ -6,26 +6,18 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from mercer._engine.info import VERSION
 from mercer._estimators.fields import require
 from mercer._support.files import PathLike, replacing
 from mercer._support.memory import require_room
+from mercer._support.version import VERSION
 from mercer.io._archive import SIGNATURE, Archive, write_archive
-from mercer.io._format import FORMAT, OWN_CLASSES, require_known_format
-from mercer.io._serializers import Serializer
+from mercer.io._format import FORMAT, require_known_format
 from mercer.io._values import Encoder, decode
 
 _OTHER_FORMATS = {
     b"svm_type": " It is a LIBSVM model: use mercer.io.read_libsvm_model.",
     b"\x80": " It looks like a pickle, which only pickle.load opens.",
 }
-
-
-def _serializers() -> list[Serializer]:
-    # Import them late, because these parts of scikit-learn would slow every import of mercer.
-    from mercer.io._sklearn_steps import STEPS
-
-    return [*OWN_CLASSES.values(), *STEPS]
 
 
 def save(model: Any, path: PathLike | BinaryIO) -> None:
@@ -52,7 +44,7 @@ def save(model: Any, path: PathLike | BinaryIO) -> None:
     """
     if not hasattr(model, "get_params"):
         raise TypeError(f"save takes an estimator or a kernel, then a path; got {model!r:.80}.")
-    encoder = Encoder({serializer.kind: serializer for serializer in _serializers()})
+    encoder = Encoder()
     try:
         encoded = encoder.encode(model, "the model")
     except RecursionError:
@@ -99,8 +91,7 @@ def load(path: PathLike | BinaryIO) -> Any:
             require(type(version) is int and version >= 1, "its format is not a number from 1")
         require_known_format(version, name)
         with _as_damage(name):
-            serializers = {serializer.tag: serializer for serializer in _serializers()}
-            model = decode(document["model"], serializers, archive.array, version)
+            model = decode(document["model"], archive.array, version)
             require(hasattr(model, "get_params"), "it holds no model")
     return model
 

@@ -12,29 +12,45 @@ from typing import Any
 
 from mercer._estimators.base import RowEstimator
 from mercer._estimators.fields import Sometimes, State, attribute_names, read_fields, write_fields
-from mercer._tables.table_encoder import TableEncoder
-from mercer.io._format import FORMAT, OWN_CLASSES, require_known_format
-from mercer.io._migrations import define_old_classes, dropped_keys, migrated, split_old_attributes
-from mercer.io._serializers import EstimatorSerializer
+from mercer.io._format import FORMAT, require_known_format, serializer_named, serializer_of
+from mercer.io._migrations import define_old_modules, dropped_keys, migrated, split_old_attributes
+from mercer.io._serializers import EstimatorSerializer, Serializer
+
+define_old_modules()
+
+
+def reduce(value: Any) -> tuple[Any, ...]:
+    """Return what pickle stores of a `Versioned` object, which may be of a user's subclass."""
+    kind = type(value)
+    own = next(each for each in kind.__mro__ if each.__module__.startswith("mercer."))
+    if kind is own and (serializer := serializer_of(kind)):
+        return _reduce_own(value, serializer)
+    if isinstance(value, RowEstimator):
+        return _reduce_subclass(value, own)
+    if own.__name__ == "TableEncoder":
+        return _reduce_encoder_subclass(value, own)
+    return _reduce_as_usual(kind, value.__getstate__())
+
+
+def _reduce_as_usual(kind: type, attributes: object) -> tuple[Any, ...]:
+    return copyreg.__newobj__, (kind,), attributes  # type: ignore[attr-defined]
 
 
 def restore(name: str, version: int, state: State, others: State) -> Any:
     """Return the pickled object of one of mercer's own classes."""
     require_known_format(version, f"This pickled {name}")
-    serializer = OWN_CLASSES[name]
+    serializer = serializer_named(name)
     value = serializer.rebuild(migrated(serializer.kind, state, version))
     vars(value).update(others)
     return value
 
 
-def _reduce(value: Any) -> tuple[Any, ...]:
-    name = type(value).__name__
-    serializer, others = OWN_CLASSES[name], {}
-    state = serializer.describe(value)
+def _reduce_own(value: Any, serializer: Serializer) -> tuple[Any, ...]:
+    state, others = serializer.describe(value), {}
     if isinstance(serializer, EstimatorSerializer):
         saved = [*state["params"], *attribute_names(serializer.fields).values()]
         others = _without(vars(value), [*saved, *(f"_{key}" for key in state)])
-    return restore, (name, FORMAT, state, others)
+    return restore, (serializer.tag, FORMAT, state, others)
 
 
 def restore_subclass(kind: type[RowEstimator], version: int, state: State) -> RowEstimator:
@@ -46,14 +62,13 @@ def restore_subclass(kind: type[RowEstimator], version: int, state: State) -> Ro
     return estimator
 
 
-def _reduce_subclass(estimator: RowEstimator) -> tuple[Any, ...]:
+def _reduce_subclass(estimator: RowEstimator, base: type) -> tuple[Any, ...]:
     """Put the fitted state in its saved form, and leave the rest to the usual protocol."""
     kind, attributes = type(estimator), estimator.__getstate__()
     names = attribute_names(kind._saved)
     present = [key for key, name in names.items() if name in vars(estimator)]
     if not (isinstance(attributes, dict) and _is_whole_fit(kind, present)):
-        return copyreg.__newobj__, (kind,), attributes  # type: ignore[attr-defined]
-    base = next(each for each in kind.__mro__ if each.__module__.startswith("mercer."))
+        return _reduce_as_usual(kind, attributes)
     params = {
         key: attributes[key] for key in inspect.signature(base).parameters & attributes.keys()
     }
@@ -61,20 +76,20 @@ def _reduce_subclass(estimator: RowEstimator) -> tuple[Any, ...]:
     return restore_subclass, (kind, FORMAT, state), _without(attributes, names.values())
 
 
-def restore_encoder_subclass(kind: type[TableEncoder], version: int, state: State) -> TableEncoder:
+def restore_encoder_subclass(kind: Any, version: int, state: State) -> Any:
     encoder = object.__new__(kind)
-    encoder.__dict__.update(vars(restore(TableEncoder.__name__, version, state, {})))
+    encoder.__dict__.update(vars(restore("TableEncoder", version, state, {})))
     return encoder
 
 
-def _reduce_encoder_subclass(encoder: TableEncoder) -> tuple[Any, ...]:
-    base: Any = TableEncoder()
-    base.__dict__.update(encoder.__getstate__())
-    _, (_, version, state, others) = _reduce(base)
+def _reduce_encoder_subclass(encoder: Any, base: type) -> tuple[Any, ...]:
+    plain = base()
+    plain.__dict__.update(encoder.__getstate__())
+    _, (_, version, state, others) = reduce(plain)
     return restore_encoder_subclass, (type(encoder), version, state), others
 
 
-def _set_attributes(estimator: RowEstimator, attributes: State) -> None:
+def set_attributes(estimator: RowEstimator, attributes: State) -> None:
     """Set a subclass's pickled attributes. If a whole fit is among them, it is from format 1."""
     kind = type(estimator)
     with suppress(KeyError):  # The subclass has set only some fitted attributes, by its own code.
@@ -95,17 +110,3 @@ def _is_whole_fit(kind: type[RowEstimator], keys: Iterable[str]) -> bool:
 def _without(attributes: State, names: Iterable[str]) -> State:
     left_out = set(names)
     return {name: value for name, value in attributes.items() if name not in left_out}
-
-
-def register(exported: Iterable[object]) -> None:
-    """Let the estimators among the package's exports be saved, and make pickles versioned."""
-    for kind in exported:
-        if isinstance(kind, type) and issubclass(kind, RowEstimator):
-            OWN_CLASSES[kind.__name__] = EstimatorSerializer(kind, kind._saved, kind._check_saved)
-    for serializer in OWN_CLASSES.values():
-        copyreg.pickle(serializer.kind, _reduce)
-    # copyreg matches exact classes only, so these methods serve users' subclasses.
-    RowEstimator.__reduce__ = _reduce_subclass  # type: ignore[method-assign, assignment]
-    RowEstimator.__setstate__ = _set_attributes
-    TableEncoder.__reduce__ = _reduce_encoder_subclass  # type: ignore[method-assign, assignment]
-    define_old_classes()

@@ -21,7 +21,7 @@ from mercer._tables.models import (
 )
 from mercer._tables.names import FileLayout
 from mercer._tables.quantities import DATE, TIME
-from mercer._tables.scaling import SCALES
+from mercer._tables.scale_names import SCALES
 from mercer._tables.sparse_encoder import SparseEncoder
 from mercer._tables.string_encoder import StringEncoder
 from mercer._tables.table_encoder import TableEncoder

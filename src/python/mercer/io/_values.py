@@ -16,6 +16,7 @@ from scipy import sparse
 from mercer._estimators.fields import State, require
 from mercer._support.arrays import canonical_if_sparse, is_sparse, read_only
 from mercer._support.readings import RowKind, cell_kinds, columns_of
+from mercer.io._format import serializer_named, serializer_of
 from mercer.io._migrations import migrated
 from mercer.io._serializers import EstimatorSerializer, Serializer
 
@@ -35,8 +36,7 @@ _TYPES = {
 class Encoder:
     """Converts values to JSON, and collects their arrays in `arrays`."""
 
-    def __init__(self, serializers: Mapping[type, Serializer]) -> None:
-        self._serializers = serializers
+    def __init__(self) -> None:
         self.arrays: list[NDArray[Any]] = []
         self._numbers: dict[int, int] = {}
 
@@ -57,7 +57,7 @@ class Encoder:
             if all(isinstance(key, str) and key != "$" for key in value):
                 return self._entries(value, place)
             return {"$": "dict", "items": self.encode(list(map(list, value.items())), place)}
-        if serializer := self._serializers.get(type(value)):
+        if serializer := serializer_of(type(value)):
             return self._object(serializer, value)
         tag, content = self._tagged(value, place)
         return {"$": tag, **self._entries(content, place, named=False)}
@@ -189,32 +189,27 @@ def _refusal(value: Any, place: str) -> str:
     )
 
 
-def decode(
-    document: Any,
-    serializers: Mapping[str, Serializer],
-    array: Callable[[int], NDArray[Any]],
-    version: int,
-) -> Any:
+def decode(document: Any, array: Callable[[int], NDArray[Any]], version: int) -> Any:
     """Return the value of this JSON data. `array` reads an array by its number."""
     if isinstance(document, list):
-        return [decode(item, serializers, array, version) for item in document]
+        return [decode(item, array, version) for item in document]
     if not isinstance(document, dict):
         return document
-    content = {key: decode(item, serializers, array, version) for key, item in document.items()}
+    content = {key: decode(item, array, version) for key, item in document.items()}
     if "$" not in content:
         return content
     if (tag := content.pop("$")) == "array":
         return array(content["number"])
     if tag in _BUILDERS:
         return _BUILDERS[tag](**content)
-    require(tag in serializers, f"it holds a {tag!r}, which this version of mercer does not know")
+    serializer = serializer_named(tag)
     output = content.pop("output", None)
-    content = migrated(serializers[tag].kind, content, version)
+    content = migrated(serializer.kind, content, version)
     try:
-        serializers[tag].check(content)
+        serializer.check(content)
     except ValueError as problem:
         raise ValueError(f"its {tag} is inconsistent: {problem}") from None
-    value = serializers[tag].rebuild(content)
+    value = serializer.rebuild(content)
     return value if output is None else value.set_output(transform=output)
 
 

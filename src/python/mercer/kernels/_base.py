@@ -28,6 +28,7 @@ from mercer._support.arrays import (
 )
 from mercer._support.objects import is_vector
 from mercer._support.parameters import check_bounds
+from mercer._support.pickling import Versioned
 from mercer._support.readings import Reading, RowKind
 from mercer.kernels._blocks import (
     Diagonal,
@@ -64,7 +65,7 @@ class Sampler(Protocol):
 
 
 @dataclass(frozen=True)
-class Kernel:
+class Kernel(Versioned):
     """A function k(x, z) of two rows. Sums, products and powers of kernels are kernels too."""
 
     # This makes `np.float64(2) * kernel` call `__rmul__`.

@@ -18,6 +18,7 @@ from mercer._support.arrays import (
     is_sparse,
     take_rows,
 )
+from mercer._support.pickling import Versioned
 from mercer.kernels._base import Kernel
 from mercer.kernels._blocks import BlockFunction, evaluate_block
 
@@ -117,7 +118,7 @@ def as_kernel(kernel: Kernel | BlockFunction | str) -> Kernel:
 
 
 @dataclass(frozen=True)
-class RowByRow:
+class RowByRow(Versioned):
     """A block function made of a function of two single rows."""
 
     function: Callable[..., Any]

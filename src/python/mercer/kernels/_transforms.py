@@ -11,13 +11,14 @@ from mercer._engine.program import Steps, after
 from mercer._engine.threads import thread_count
 from mercer._engine.transforms import PiecewiseLinear, Projection
 from mercer._support.arrays import Floats, Indices, MatrixLike, as_dense, check_rows
+from mercer._support.pickling import Versioned
 from mercer._support.readings import Reading
 from mercer.kernels._base import Sampler
 from mercer.kernels._blocks import Pairs
 from mercer.kernels._combinations import Unary
 
 
-class Warp(PiecewiseLinear):
+class Warp(Versioned, PiecewiseLinear):
     """A monotone, piecewise linear function of each column, for `Kernel.after`.
 
     It is linear between a column's knots, and constant beyond the first and the last. A column with

@@ -22,6 +22,7 @@ from mercer._solvers.linalg.pivoted import PivotedCholesky, lengths_of
 from mercer._solvers.regression.design_matrix import BasisFunctions, require_room_for_sums
 from mercer._support.arrays import Floats, Indices, Rows, as_dense, batches, take_rows
 from mercer._support.derived import Derived
+from mercer._support.pickling import Placeholder
 
 _FLOAT64 = np.dtype(np.float64)
 
@@ -228,3 +229,7 @@ def basis_of(transformer: Any, X: Rows, threads: int, *, as_mapped: bool) -> Tra
     if has_products and not as_mapped and (offset := column_offsets(X)).any():
         return MonomialBasis(transformer, offset)
     return TransformerBasis(transformer, X)
+
+
+class MapBasis(Placeholder):
+    """The pickles of format 1 name this class. `io/_migrations.py` converts it."""

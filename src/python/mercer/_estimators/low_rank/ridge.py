@@ -38,6 +38,7 @@ from mercer._support.parameters import (
     check_integer,
     check_positive,
 )
+from mercer._support.pickling import Placeholder
 from mercer._support.progress import Progress, progress_bar
 
 SOLVERS = ("auto", "cholesky", "cg")
@@ -336,3 +337,7 @@ class LowRankRidge(LowRankRegressor):
             ).solve()
 
         return self._solved.get((), solve)
+
+
+class _Unsolved(Placeholder):
+    """The pickles of format 1 name this class. `io/_migrations.py` converts it."""

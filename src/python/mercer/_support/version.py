@@ -1,0 +1,3 @@
+"""The version of mercer."""
+
+VERSION = "0.1.0"
