@@ -14,31 +14,39 @@ nav:
       - docs/choosing.md
       - docs/scikit-learn.md
       - docs/libsvm.md
+  - Tutorials:
+      - docs/tutorials/raw-table.md
+      - docs/tutorials/large-svm.md
+      - docs/tutorials/uncertainty.md
+      - docs/tutorials/molecules.md
+      - docs/tutorials/serving.md
       - docs/examples.md
-  - Guide:
-      - docs/reading.md
-      - docs/tables.md
+  - Tables:
       - docs/auto.md
+      - docs/tables.md
+      - docs/reading.md
+      - docs/command.md
+  - Kernels:
       - docs/kernels.md
-      - docs/molecules.md
       - docs/strings.md
       - docs/series.md
+      - docs/learning.md
+      - docs/large.md
+  - Models:
       - docs/svm.md
       - docs/tuning.md
       - docs/ridge.md
-      - docs/large.md
+      - docs/gaussian-processes.md
       - docs/uncertainty.md
       - docs/kernelised.md
-      - docs/gaussian-processes.md
-      - docs/learning.md
       - docs/hypothesis-tests.md
-      - docs/serving.md
+  - In production:
+      - docs/model-files.md
+      - docs/compression.md
       - docs/onnx.md
       - docs/explaining.md
-      - docs/dask.md
-      - docs/command.md
-      - docs/model-files.md
       - docs/embedding.md
+      - docs/dask.md
   - Reference:
       - docs/api.md
       - docs/mathematics.md
