@@ -95,7 +95,7 @@ def make_parser() -> argparse.ArgumentParser:
     _add_export(command("export", "write a model as an ONNX file, which runs without Python"))
     _add_compress(command("compress", "write a smaller model that predicts nearly the same"))
     _add_model(command("info", "describe a model"))
-    command("demo", "fit each kind of model on handwritten digits")
+    command("demo", "fit a raw table, and compare with boosted trees")
     return parser
 
 
