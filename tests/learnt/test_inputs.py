@@ -38,7 +38,7 @@ def test_a_few_rows(rows, columns):
     assert (np.diff(regressor.predict_interval(queries)) > 0).all()
     classifier = reloaded(fit(AutoClassifier, queries[:rows], np.arange(rows) % 2))
     assert classifier.predict_proba(queries).sum(axis=1) == pytest.approx(1)
-    assert f"on {rows} rows" in classifier.summary()
+    assert f" rows {rows} " in " ".join(classifier.summary().split())
 
 
 @pytest.mark.parametrize(

@@ -51,10 +51,11 @@ def test_a_raw_table_with_irrelevant_columns(rng):
     assert min(shares["colour"], shares["size"]) > 0.35
     assert shares.filter(like="noise").sum() < 0.02
     assert shares["row"] == 0
-    lines = model.summary().splitlines()
-    assert lines[0] == "AutoRegressor on 500 rows and 15 columns"
-    first = lines.index("Importance  Column") + 1
-    assert {line.split()[1] for line in lines[first : first + 2]} == {"colour", "size"}
+    head, columns = model.summary().split("\nimportance")
+    assert head.split()[:4] == ["task", "regression", "rows", "500"]
+    names = [line.split()[1] for line in columns.splitlines()]
+    assert set(names[:2]) == {"colour", "size"}
+    assert sorted(names) == sorted(X.columns)
 
 
 def test_importances_are_the_shares_of_the_variance(rng):

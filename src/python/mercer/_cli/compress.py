@@ -12,7 +12,7 @@ from sklearn.utils import get_tags
 from mercer._cli.data import describe_data
 from mercer._cli.model_input import is_libsvm_model, open_predictor, read_input
 from mercer._cli.output import require_writable
-from mercer._cli.report import describe_model, print_report
+from mercer._cli.report import model_report, print_report
 from mercer._cli.threads import set_threads
 from mercer._compress import compress
 from mercer._compress.wrappers import with_width_of
@@ -41,7 +41,7 @@ def run(options: Namespace) -> None:
     seconds = time.perf_counter() - start
     set_threads(smaller, threads=None)
     save(smaller, options.output)
-    report = {"read": describe_data(inputs.data), **describe_model(smaller)}
+    report = {"read": describe_data(inputs.data), **model_report(smaller)}
     report["time"] = f"{seconds:.2f} s"
     report["wrote"] = options.output
     if (written := Path(options.output)).is_file():

@@ -13,7 +13,7 @@ from mercer._cli.auto import check_flags, train_auto
 from mercer._cli.data import describe_data, read_data
 from mercer._cli.model_spec import ModelSpec, make_spec
 from mercer._cli.output import require_writable
-from mercer._cli.report import describe_model, print_report
+from mercer._cli.report import model_report, print_report
 from mercer._cli.threads import set_threads
 from mercer._cli.training_set import TrainingSet, read_training_set
 from mercer._cli.tuning import Search, search
@@ -70,7 +70,7 @@ def run(options: Namespace) -> None:
     report = {"read": describe_data(data)}
     if training.filled:
         report["filled"] = counted(training.filled, "missing value")
-    report |= describe_model(model)
+    report |= model_report(model)
     if options.model in (None, "ridge", "gp", "auto") and not options.task:
         is_settled = training.task == CLASSIFICATION and model.classes_.dtype.kind in "Ob"
         remedy = "see --task" if options.model in ("gp", "auto") else _OTHER_TASK[training.task]

@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeAlias, TypeVar
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from mercer._engine.threads import limit_blas
 from mercer._estimators.fields import Fields, Sizes, State, attribute_names
+from mercer._estimators.summary import Summarised
 from mercer._support.arrays import (
     ROW_FORMAT,
     MatrixLike,
@@ -77,7 +77,7 @@ def all_or_nothing(
     return guarded
 
 
-class RowEstimator(Versioned, BaseEstimator):
+class RowEstimator(Versioned, Summarised):
     """The base of every estimator. It checks the rows for fitting and for prediction."""
 
     n_features_in_: int

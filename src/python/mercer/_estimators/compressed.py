@@ -18,6 +18,7 @@ from mercer._estimators.centring import kernel_around
 from mercer._estimators.expansion import Expansion
 from mercer._estimators.fields import Sizes, State, require
 from mercer._estimators.links import Highest, Inliers, Link, Quantiles, Softmax, Targets
+from mercer._estimators.summary import Summarised
 from mercer._estimators.svm.one_vs_one import OneVsOne, Votes
 from mercer._solvers.compression.problem import Fit
 from mercer._support.arrays import Floats, MatrixLike, Rows, read_only
@@ -206,7 +207,7 @@ class CompressedOutlierDetector(OutlierMixin, CompressedModel):
         require(sizes["outputs"] == 1, "it has more than one output")
 
 
-class CompressedPipeline(Pipeline):
+class CompressedPipeline(Summarised, Pipeline):
     """A pipeline that ends in a compressed model. Pickles name this class, so it must not move."""
 
     @property

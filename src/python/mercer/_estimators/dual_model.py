@@ -13,6 +13,7 @@ from mercer._estimators import fields
 from mercer._estimators.base import KernelEstimator
 from mercer._estimators.expansion import Expansion, Groups
 from mercer._estimators.features.monomial_form import ExactFeatures, feature_count
+from mercer._estimators.summary import Facts
 from mercer._solvers.regression.design_matrix import BasisExpansion
 from mercer._solvers.regression.outliers import LinearModel
 from mercer._support.arrays import (
@@ -74,6 +75,10 @@ class DualModel(KernelEstimator):
         require_room(shape, 8, "coef_", "Use dual_coef_ and X_fit_, which stay sparse.")
         weights = as_dense(cast(Expansion, self._function()).weights)
         return np.asarray(weights[0] if self.dual_coef_.ndim == 1 else weights)
+
+    def _fit_facts(self, unit: float) -> Facts:
+        rows = f"{len(self.dual_coef_):,}"
+        return super()._fit_facts(unit) | {"rows": rows, "support vectors": f"{rows} (every row)"}
 
     def _keep(self, X: Rows, rows: Indices, function: DualFunction, *, is_flat: bool) -> None:
         """Set the attributes. The function may leave out all but these rows, which have weight."""

@@ -355,6 +355,8 @@ INPUTS: Fields = {
 KERNEL: Fields = {**INPUTS, "kernel": FittedKernel(), "packed": CACHE}
 CLASSES: Fields = {"classes_": Array("classes")}
 ORIGIN = Maybe(Reals(1, "features", may_be_sparse=True))
+# Whether the `n_iter_` iterations were enough. Older files do not say.
+CONVERGED: Fields = {"converged": Sometimes(FLAG)}
 TABLE = Instance(dict)
 
 

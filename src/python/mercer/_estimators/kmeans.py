@@ -19,6 +19,7 @@ from mercer._estimators.base import KernelEstimator, KernelLike, RandomStateLike
 from mercer._estimators.centring import choose_origin, kernel_around
 from mercer._estimators.distances import NEAR
 from mercer._estimators.expansion import Expansion, Groups
+from mercer._estimators.summary import Facts
 from mercer._solvers import kmeans
 from mercer._support.arrays import (
     Floats,
@@ -34,6 +35,7 @@ from mercer._support.memory import require_room
 from mercer._support.objects import is_vector
 from mercer._support.parameters import check_choice, check_integer, check_real
 from mercer._support.progress import progress_bar
+from mercer._support.wording import listed
 from mercer.kernels._gamma import Sample
 
 _AUTO_STARTS = 10
@@ -109,6 +111,7 @@ class KernelKMeans(
         "labels_": fields.Integers("training rows", below="outputs"),
         "inertia_": fields.NUMBER,
         "n_iter_": fields.Count(),
+        **fields.CONVERGED,
     }
 
     @all_or_nothing
@@ -165,6 +168,7 @@ class KernelKMeans(
         self._centres = read_only(self._kernel._centres(X, self._rows))
         self._packed: Derived[Expansion] = Derived()
         self.labels_, self.n_iter_ = np.empty(size, np.int32), best.n_iter
+        self._converged = best.n_iter < max_iter or np.array_equal(best.labels, best.members)
         merged.to_copies(best.labels, self.labels_)
         if len(unused := np.flatnonzero(weights == 0)):
             self.labels_[unused] = self._nearest(take_rows(X, unused))
@@ -213,6 +217,11 @@ class KernelKMeans(
         weights, own = check_weights(sample_weight, X.shape[0]), self._self_values(X, diagonal)
         nearest = self._expansion()(X, threads, convert=lambda values: values.min(axis=1))
         return -float((weights * kmeans.without_rounding(nearest + own, own)).sum())
+
+    def _fit_facts(self, unit: float) -> Facts:
+        sizes = np.bincount(self.labels_, minlength=len(self._sizes))
+        clusters = f"{len(sizes):,}, with {listed(sizes.tolist(), '{:,}'.format)} rows"
+        return super()._fit_facts(unit) | {"rows": f"{len(self.labels_):,}", "clusters": clusters}
 
     def _starts(
         self, X: Rows, merged: MergedRows, gram: Gram, diagonal: Floats, count: int

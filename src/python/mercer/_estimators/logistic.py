@@ -123,6 +123,7 @@ class KernelLogisticRegression(_Logistic, DualModel):
         **DualModel._saved,
         **fields.CLASSES,
         "n_iter_": fields.Count(),
+        **fields.CONVERGED,
     }
 
     @staticmethod

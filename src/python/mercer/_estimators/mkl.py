@@ -22,6 +22,7 @@ from mercer._estimators.classes import ClassWeight, find_classes
 from mercer._estimators.expansion import Expansion
 from mercer._estimators.fields import (
     CLASSES,
+    CONVERGED,
     INPUTS,
     NUMBER,
     Count,
@@ -33,6 +34,7 @@ from mercer._estimators.fields import (
     Sometimes,
 )
 from mercer._estimators.links import Link
+from mercer._estimators.summary import Facts
 from mercer._estimators.svm.classifiers import SVC
 from mercer._estimators.svm.one_vs_one import require_few_classes
 from mercer._estimators.svm.options import warn_of_convergence
@@ -80,6 +82,10 @@ class _MultipleKernels(RowEstimator):
         X = self._check_queries(X)
         return np.asarray(self.estimator_.predict(X))
 
+    def _fit_facts(self, unit: float) -> Facts:
+        support = f"{len(self.estimator_.support_):,}"
+        return super()._fit_facts(unit) | {"support vectors": support}
+
     def _function(self) -> Expansion:
         return cast(Expansion, self.estimator_._function())
 
@@ -119,6 +125,7 @@ class _MultipleKernels(RowEstimator):
         mix = np.full(len(kernels), len(kernels) ** (-1 / p if method == "lp" else -1.0))
         if method == "align":
             mix = _aligned(kernels, scales, X, keys, weights, is_classifier(self), threads)
+        is_settled = True
         with progress_bar(type(self).__name__, self.verbose) as progress:
             for self.n_iter_ in range(1, max_iter + 1):
                 self.weights_, self.kernel_ = mix, _weighted_sum(kernels, mix, scales)
@@ -132,7 +139,9 @@ class _MultipleKernels(RowEstimator):
                     break
                 progress(math.log(gap / abs(self.objective_)) / math.log(tol / 2))
             else:
+                is_settled = False
                 warn_of_convergence(f"The weights were still changing after {max_iter=} fits.")
+        self._converged = is_settled and not svm.fit_status_
         self.estimator_ = svm.set_params(warm_start=False)
         self._positions = rows[svm.support_]  # of the support vectors, among the caller's rows
         return self
@@ -209,6 +218,7 @@ def _saved_fields(svm: type) -> Fields:
         "weights_": Figures("kernels"),
         "objective_": NUMBER,
         "n_iter_": Count(),
+        **CONVERGED,
         "positions": Sometimes(Integers("centres")),
     }
 

@@ -29,7 +29,8 @@ class NewtonClassifier(AgainstRest):
     def _record(self, outcomes: Sequence[Outcome]) -> None:
         """Set `n_iter_`, and warn unless every solve converged."""
         self.n_iter_ = max(each.n_iter for each in outcomes)
-        if not all(each.converged for each in outcomes):
+        self._converged = all(each.converged for each in outcomes)
+        if not self._converged:
             remedies = {"max_iter": "raise {}"} if self.n_iter_ == self.max_iter else {}
             problem = f"Newton's method stopped after {self.n_iter_} steps."
             message = Message(problem, **remedies, C="lower {}")

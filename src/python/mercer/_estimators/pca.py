@@ -21,6 +21,7 @@ from mercer._estimators.centring import choose_origin, kernel_around
 from mercer._estimators.distances import NEAR
 from mercer._estimators.expansion import Expansion
 from mercer._estimators.kernel_ridge.exact import KernelRidge
+from mercer._estimators.summary import Facts
 from mercer._solvers.pca.eigenproblem import Components, Eigenproblem
 from mercer._solvers.pca.factors import EPSILON, RESOLVED
 from mercer._solvers.pca.settings import Settings, choose_method
@@ -226,6 +227,9 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     @property
     def _n_features_out(self) -> int:
         return len(self.eigenvalues_)
+
+    def _fit_facts(self, unit: float) -> Facts:
+        return super()._fit_facts(unit) | {"rows": f"{len(self.eigenvectors_):,}"}
 
     def _settings(self, X: Rows, size: int, rank: int, wanted: int) -> Settings:
         """Check the solver's parameters and choose its method, or refuse a fit that is too big."""

@@ -18,6 +18,7 @@ from mercer._estimators.base import KernelEstimator, KernelLike, RandomStateLike
 from mercer._estimators.centring import choose_origin, kernel_around
 from mercer._estimators.classes import AgainstRest, find_classes, signs_against_rest
 from mercer._estimators.expansion import Expansion
+from mercer._estimators.summary import Facts
 from mercer._solvers.perceptron import Perceptron, Visits
 from mercer._support.arrays import (
     Floats,
@@ -126,6 +127,7 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
         "intercept_": fields.Reals("targets"),
         "support_vectors_": fields.Centres("rows"),
         "n_iter_": fields.Count(),
+        **fields.CONVERGED,
         "support": fields.Integers("rows", below="stored rows"),
         "updates": fields.Reals("rows", "targets"),
         "delays": fields.Reals("rows", "targets").at("_timed_updates"),
@@ -154,11 +156,12 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
                 if share == 0 or stale >= patience:
                     break
                 progress(self.n_iter_ / max_iter)
+        self._converged = bool(share == 0 or stale >= patience)
         if tol is None:  # the remaining epochs would change nothing but the average
             solver.time = max_iter * float(visits.weights.sum())
         elif share == 0 and self.average:
             solver.extend_time()
-        elif share > 0 and stale < patience:
+        elif not self._converged:
             message = f"It was still improving after max_iter={max_iter} epochs."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self._keep(X, visits, solver, is_first=True)
@@ -202,6 +205,7 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
         if unknown := np.setdiff1d(y, self.classes_).tolist():
             raise ValueError(f"y has the labels {unknown}, which are not among the classes.")
         weights = check_weights(sample_weight, X.shape[0], may_be_zero=not is_first)
+        self.__dict__.pop("_converged", None)  # A stream has no end to reach.
         self.n_iter_ += 1
         if not weights.any():
             return self
@@ -238,6 +242,9 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
     def _function_of(self, coef: Floats, intercept: Floats) -> Expansion:
         kernel = kernel_around(self._kernel, self._origin)
         return Expansion(kernel, self.support_vectors_, self._support, coef, intercept)
+
+    def _fit_facts(self, unit: float) -> Facts:
+        return super()._fit_facts(unit) | {"support vectors": f"{len(self._support):,}"}
 
     def _visits(self, X: Rows, labels: Indices, weights: Floats) -> Visits:
         rows = np.flatnonzero(weights)

@@ -23,6 +23,7 @@ from mercer._estimators.classes import (
     find_classes,
     signs_against_rest,
 )
+from mercer._estimators.summary import Facts, Summarised, fit_facts
 from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, as_dense, check_targets
 from mercer._support.memory import require_room
 from mercer._support.pickling import Versioned
@@ -33,7 +34,7 @@ from mercer._tables.table_encoder import TableEncoder
 
 
 @dataclass(eq=False, repr=False)
-class TableModel(Versioned, BaseEstimator):
+class TableModel(Versioned, Summarised):
     """If `encoder` is None, the estimator takes the raw table, and `encoder_` is its own."""
 
     encoder: Any
@@ -71,6 +72,16 @@ class TableModel(Versioned, BaseEstimator):
             self.encoder_.target_type = "classes" if is_classifier(self) else "numbers"
         self.estimator_ = train(self._as_taken(self.encoder_.fit_transform(X, targets)), targets)
         return self
+
+    def _input_facts(self) -> Facts:
+        layout, facts = getattr(self.encoder_, "_layout", None), {}
+        if layout and not isinstance(self, TableOutlierDetector):
+            facts["target"] = f"column {layout.target!r}"
+        reader = self.estimator_ if isinstance(self.estimator_, AutoModel) else self.encoder_
+        return facts | reader._input_facts()
+
+    def _fit_facts(self, unit: float) -> Facts:
+        return fit_facts(self.estimator_, unit * getattr(self, "unit_", 1))
 
     def _learn_targets(self, y: Any) -> Any:
         """Learn how to encode the target, and return the values that the estimator must predict."""

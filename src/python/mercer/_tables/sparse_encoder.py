@@ -6,9 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.base import TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
+from mercer._estimators.summary import Facts, Summarised
 from mercer._support.arrays import Floats, MatrixLike, Rows, check_rows
 from mercer._support.columns import UsedColumns
 from mercer._support.pickling import Versioned
@@ -20,7 +21,7 @@ _FILE_DENSITY = 0.5
 
 
 @dataclass(eq=False, repr=False)
-class SparseEncoder(TransformerMixin, Versioned, BaseEstimator):
+class SparseEncoder(TransformerMixin, Versioned, Summarised):
     """Scales the features of a LIBSVM file, and takes a matrix of any width.
 
     Absent features are zero, and those past the training file's last are ignored with a warning.
@@ -35,6 +36,11 @@ class SparseEncoder(TransformerMixin, Versioned, BaseEstimator):
     @property
     def _width(self) -> int:
         return self.n_features_in_
+
+    def _input_facts(self) -> Facts:
+        storage = ", kept sparse" if self.offsets_ is None else ""
+        features = f"{self.n_features_in_:,}, counted from {self.first_index}"
+        return {"features": features, "scaling": self.scale + storage}
 
     def fit(self, X: MatrixLike, y: object = None) -> Self:
         X = sparse.csr_array(check_rows(X, "X"), dtype=np.float64)

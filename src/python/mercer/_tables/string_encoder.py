@@ -4,16 +4,18 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.base import TransformerMixin, clone
 
+from mercer._estimators.summary import Facts, Summarised
 from mercer._support.arrays import MatrixLike, Rows, column_names, frame_columns
 from mercer._support.pickling import Versioned
 from mercer._support.readings import Reading, read_rows
+from mercer._support.wording import listed
 from mercer._tables.names import FileLayout, match_names
 
 
 @dataclass(eq=False, repr=False)
-class StringEncoder(TransformerMixin, Versioned, BaseEstimator):
+class StringEncoder(TransformerMixin, Versioned, Summarised):
     """Returns the strings of the column `name`, or its input if that is already a list of them.
 
     The other arguments describe the training file, as in `FileLayout`.
@@ -37,6 +39,12 @@ class StringEncoder(TransformerMixin, Versioned, BaseEstimator):
     def fit(self, X: MatrixLike, y: object = None) -> Self:
         self.n_features_in_ = 1
         return self
+
+    def _input_facts(self) -> Facts:
+        others = [name for name in self.header if name not in (self.name, self.target)]
+        return {"strings": f"column {self.name!r}"} | (
+            {"ignored": listed(others)} if others else {}
+        )
 
     def _for_fold(self) -> Any:
         return clone(self)

@@ -1,12 +1,17 @@
-"""Say in words what an encoding does to each column."""
+"""Say in words what an encoding does to each column, for summaries and reports."""
 
 import numpy as np
 
-from mercer._support.wording import counted
+from mercer._estimators.summary import Facts
+from mercer._support.wording import counted, listed, shortened
 from mercer._tables.categories import Categories
-from mercer._tables.encoding import CONSTANT, EMPTY, IDENTIFIER, IGNORED, Encoding
+from mercer._tables.encoding import CONSTANT, EMPTY, IDENTIFIER, IGNORED, LEFT_OUT, Encoding
 from mercer._tables.levels import MISSING
+from mercer._tables.names import FileLayout
 from mercer._tables.quantities import DATE, DURATION, NUMBER, TIME
+
+# A summary has a line for each of this many columns, or for each of this many groups of them.
+MOST_COLUMNS, _MOST_GROUPS = 100, 50
 
 _ACTIONS = {
     NUMBER: "number",
@@ -33,7 +38,33 @@ def describe_column(encoding: Encoding, at: int) -> str:
     return text
 
 
-def describe_columns(encoding: Encoding) -> dict[tuple[str, str], list[str]]:
+def column_name(encoding: Encoding, at: int) -> str:
+    """Return the column's name, in quotes only if it is long or would break a line."""
+    name = encoding.names[at]
+    return name if name and shortened(name)[1:-1] == name else shortened(name)
+
+
+def encoding_facts(encoding: Encoding, layout: FileLayout | None) -> Facts:
+    """Describe together the columns that are treated alike. The command's models have a layout."""
+    used = [encoding.names[at] for at in encoding.used]
+    facts = {"features": f"{len(used):,}: {listed(used)}"}
+    groups: dict[str, list[str]] = {"encoded": [], "left out": []}
+    for (kind, action), names in _grouped_columns(encoding).items():
+        line = f"{listed(names)}: {action.removeprefix('left out, ')}"
+        if kind == IDENTIFIER and layout:
+            line += " (see --numeric and --categorical)"
+        groups["left out" if kind in LEFT_OUT else "encoded"].append(line)
+    for title, lines in groups.items():
+        if (more := len(lines) - _MOST_GROUPS) > 0:
+            lines[_MOST_GROUPS:] = [f"and {counted(more, 'more group')} of columns"]
+        facts |= {title: "\n".join(lines)} if lines else {}
+    known = {*encoding.names, layout and layout.target}
+    if layout and (ignored := [name for name in layout.header if name not in known]):
+        facts["ignored"] = listed(ignored)
+    return facts | {"scaling": encoding.scale}
+
+
+def _grouped_columns(encoding: Encoding) -> dict[tuple[str, str], list[str]]:
     """Return the names of the columns, grouped by their kind and by what is done to them."""
     groups: dict[tuple[str, str], list[str]] = {}
     for at, (name, kind) in enumerate(zip(encoding.names, encoding.kinds, strict=True)):

@@ -9,11 +9,12 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.base import TransformerMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from mercer._estimators.classes import TARGET_TYPES
+from mercer._estimators.summary import Facts, Summarised
 from mercer._support.arrays import (
     Floats,
     Indices,
@@ -25,6 +26,7 @@ from mercer._support.arrays import (
 )
 from mercer._support.parameters import check_choice, check_flag, check_integer
 from mercer._support.pickling import Versioned
+from mercer._support.summary import Summary
 from mercer._support.wording import counted, listed
 from mercer._tables.encoding import CATEGORY, IGNORED, Encoding
 from mercer._tables.learning import Learner
@@ -33,14 +35,14 @@ from mercer._tables.names import FileLayout, match_names
 from mercer._tables.quantities import NUMBER
 from mercer._tables.raw import RawTable, Texts
 from mercer._tables.scale_names import SCALES
-from mercer._tables.summary import describe_column
+from mercer._tables.summary import MOST_COLUMNS, column_name, describe_column, encoding_facts
 from mercer._tables.target_means import target_columns
 
 Columns: TypeAlias = str | int | Sequence[str | int] | None
 
 
 @dataclass(eq=False, repr=False)
-class TableEncoder(TransformerMixin, Versioned, BaseEstimator):
+class TableEncoder(TransformerMixin, Versioned, Summarised):
     """Turn a table of numbers, categories, text, dates and gaps into a matrix for a kernel.
 
     It takes a pandas, polars or Arrow frame, or an array, and decides from each column's values how
@@ -165,17 +167,21 @@ class TableEncoder(TransformerMixin, Versioned, BaseEstimator):
                 found[output] = None
         return np.array(list(found), object)
 
-    def summary(self) -> str:
-        """Return a line for each column, which says what was done to it."""
-        return "\n".join(self._descriptions())
+    def summary(self) -> Summary:
+        """Return a line for each column, which says what was done to it.
 
-    def _descriptions(self) -> list[str]:
+        With over 100 columns, those that are treated alike share a line.
+        """
         encoding = self._fitted()
-        width = min(max(map(len, encoding.names)), 30)
-        return [
-            f"{name:<{width}}  {describe_column(encoding, at)}"
-            for at, name in enumerate(encoding.names)
-        ]
+        if self.n_features_in_ > MOST_COLUMNS:
+            return Summary._of(self._input_facts().items())
+        columns = range(self.n_features_in_)
+        return Summary._of(
+            (column_name(encoding, x), describe_column(encoding, x)) for x in columns
+        )
+
+    def _input_facts(self) -> Facts:
+        return encoding_facts(self._encoding, self._layout)
 
     @property
     def kinds_(self) -> NDArray[Any]:

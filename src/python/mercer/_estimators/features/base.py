@@ -9,6 +9,7 @@ from sklearn.utils import Tags, get_tags
 from mercer._engine.threads import limit_blas, thread_count
 from mercer._estimators.base import KernelEstimator, all_or_nothing
 from mercer._estimators.fields import INPUTS, Count, Fields
+from mercer._estimators.summary import Facts, arguments_text
 from mercer._support import arrays
 from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, Values, is_single, take_rows
 from mercer._support.memory import require_room
@@ -91,6 +92,12 @@ class FeatureMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstima
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+    def _fit_facts(self, unit: float) -> Facts:
+        facts = super()._fit_facts(unit)
+        # Some maps keep only their frequencies or monomials, so the arguments have to do.
+        given = arguments_text({"kernel": self.kernel} | self._kernel_arguments())
+        return facts | {"kernel": facts.get("kernel", given.removeprefix("kernel="))}
 
     def _fit(self, X: MatrixLike, weights: Floats | None, n_jobs: int | None = None) -> Self:
         # A map reads few of the rows, so they are converted only as it asks for them.

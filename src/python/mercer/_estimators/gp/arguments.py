@@ -11,6 +11,7 @@ from sklearn.gaussian_process.kernels import Kernel as TheirKernel
 
 from mercer._estimators.base import KernelEstimator
 from mercer._estimators.gp import setup
+from mercer._estimators.summary import Facts
 from mercer._solvers.gp.batches import BatchLearner
 from mercer._solvers.gp.learning import Learner, Optimizer, Starts
 from mercer._solvers.gp.starts import RowStatistics
@@ -82,6 +83,12 @@ class ProcessEstimator(KernelEstimator):
             return kernel
         return setup.with_amplitude(kernel, data, size, is_centred=is_centred)
 
+    def _fit_facts(self, unit: float) -> Facts:
+        facts = super()._fit_facts(unit)
+        if hasattr(self, "_is_likeliest"):
+            facts["learning"] = "converged" if self._is_likeliest else "stopped before it converged"
+        return facts
+
     def _likeliest(
         self, learner: Learner | BatchLearner, starts: Starts, random: np.random.RandomState
     ) -> tuple[Kernel, float]:
@@ -90,7 +97,9 @@ class ProcessEstimator(KernelEstimator):
             learner = learner._replace(optimizer=self.optimizer)
         restarts = max(self.n_restarts, self.n_restarts_optimizer)
         with progress_bar(type(self).__name__, self.verbose) as progress:
-            return learner.best(starts, restarts, random, progress)[:2]
+            best = learner.best(starts, restarts, random, progress)
+        self._is_likeliest = bool(best.converged)
+        return best.kernel, best.noise
 
     def _at_theta(
         self, theta: ArrayLike, noise: float | None

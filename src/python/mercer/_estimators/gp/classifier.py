@@ -24,6 +24,7 @@ from mercer._estimators.gp import setup
 from mercer._estimators.gp.arguments import LBFGS
 from mercer._estimators.gp.latent import SOLVERS, LatentClassifier, bytes_per_function
 from mercer._estimators.gp.training import FEW_DISAGREE
+from mercer._estimators.summary import Facts
 from mercer._solvers.gp.batches import FEW_ROWS, BatchLearner
 from mercer._solvers.gp.chances import fit_temperature, left_out, log_chances
 from mercer._solvers.gp.laplace import LaplaceProcess, constant_likelihood
@@ -254,6 +255,9 @@ class GPClassifier(LatentClassifier):
         except NotPositiveDefiniteError:
             value, slopes = -np.inf, np.zeros(len(kernel._parameters()) + 1)
         return (value / count, chained(slopes) / count) if eval_gradient else value / count
+
+    def _fit_facts(self, unit: float) -> Facts:
+        return super()._fit_facts(unit) | {"rows": f"{len(self._labels):,}"}
 
     def _check_options(self) -> None:
         self._check_learning()

@@ -13,6 +13,7 @@ from mercer._estimators.gp.observed import ObservedProcess, informative
 from mercer._estimators.gp.setup import DEFAULT_NOISE, FEW_MONOMIALS, NoiseArguments, TargetSizes
 from mercer._estimators.gp.solvers import Plan, Planner
 from mercer._estimators.gp.training import Scaling
+from mercer._estimators.summary import Facts
 from mercer._solvers.gp.batches import BatchLearner
 from mercer._solvers.gp.evidence import ExactProcess, SparseProcess
 from mercer._solvers.gp.learning import Learner, within_bounds
@@ -25,6 +26,7 @@ from mercer._support.arrays import Indices
 from mercer._support.derived import Derived
 from mercer._support.memory import memory_budget
 from mercer._support.progress import progress_bar
+from mercer._support.wording import listed_numbers
 from mercer.kernels import Kernel
 from mercer.kernels._parameters import Bounds
 from mercer.kernels._translation import may_have_noise, split_noise
@@ -40,6 +42,16 @@ class LearningProcess(ObservedProcess):
     solver: str
     n_inducing: int | None
     random_state: RandomStateLike
+
+    def _fit_facts(self, unit: float) -> Facts:
+        deviations = listed_numbers(self.noise_**0.5 * self._scale * unit)
+        noise = f"{self.noise_:.4g}, a standard deviation of {deviations} in the target's units"
+        facts = super()._fit_facts(unit) | {"noise": noise}
+        if self._training is not None:
+            return facts | {"rows": f"{len(self._training.weights):,}"}
+        if self.solver_ == "inducing":
+            facts["inducing rows"] = f"{len(self._rows):,}"
+        return facts
 
     def _learn_and_solve(
         self, data: Observations, scaling: Scaling, noise: NoiseArguments

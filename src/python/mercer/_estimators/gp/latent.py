@@ -59,6 +59,7 @@ class LatentClassifier(ClassifierMixin, ProcessEstimator):
         "kernel_": fields.FittedKernel(),
         "n_classes_": fields.Count("classes"),
         "solver_": fields.TEXT,
+        "is_likeliest": fields.Sometimes(fields.FLAG),
         "temperature_": fields.NUMBER,
         "log_marginal_likelihood_value_": fields.NUMBER,
         "rows": fields.Integers("rows", below="stored rows"),

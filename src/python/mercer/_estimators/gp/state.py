@@ -17,6 +17,7 @@ from mercer._estimators.fields import (
     Reals,
     Record,
     Sizes,
+    Sometimes,
     State,
     require,
 )
@@ -72,6 +73,7 @@ FIELDS: Fields = {
     "kernel_": FittedKernel(),
     "noise_": NUMBER,
     "log_marginal_likelihood_value_": NUMBER,
+    "is_likeliest": Sometimes(FLAG),
     "rows": Integers("rows", below="stored rows"),
     "centres": Centres("rows"),
     "posterior": _POSTERIOR,

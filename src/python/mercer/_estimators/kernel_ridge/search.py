@@ -108,6 +108,7 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
     verbose: bool | int = False
     n_jobs: int | None = None
 
+    _default_score = "neg_mean_squared_error"
     _saved: ClassVar[fields.Fields] = {
         **fields.INPUTS,
         "best_estimator_": fields.Part(KernelRidge),

@@ -16,6 +16,7 @@ from mercer._estimators.features.base import FeatureMap
 from mercer._estimators.features.nystroem import Nystroem
 from mercer._estimators.features.polynomial import ExplicitFeatures
 from mercer._estimators.low_rank import bases
+from mercer._estimators.summary import Facts, fit_facts
 from mercer._solvers.regression.design_matrix import (
     BasisExpansion,
     DesignMatrix,
@@ -111,6 +112,11 @@ class LowRankModel(RowEstimator):
         if isinstance(self.features, FeatureMap):
             tags.input_tags.pairwise = get_tags(self.features).input_tags.pairwise
         return tags
+
+    def _fit_facts(self, unit: float) -> Facts:
+        facts, features = super()._fit_facts(unit), fit_facts(self.features_, unit)
+        names = {"model": facts.pop("model"), "feature map": features.pop("model")}
+        return names | features | facts
 
     def _model(self) -> LinearModel:
         return self._linear

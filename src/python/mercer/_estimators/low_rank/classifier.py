@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from mercer._estimators.base import all_or_nothing
 from mercer._estimators.classes import ClassWeight, find_classes, positive_classes
-from mercer._estimators.fields import CLASSES, Count, Fields
+from mercer._estimators.fields import CLASSES, CONVERGED, Count, Fields
 from mercer._estimators.low_rank.base import LINEAR, LowRankModel
 from mercer._estimators.newton import NewtonClassifier
 from mercer._solvers.newton.examples import Examples, LabelledRows, Signs
@@ -37,6 +37,7 @@ class LowRankClassifier(NewtonClassifier, LowRankModel):
         **CLASSES,
         "functions": LINEAR.at("_linear"),
         "n_iter_": Count(),
+        **CONVERGED,
     }
 
     @all_or_nothing

@@ -140,6 +140,7 @@ class LowRankRidgeCV(Splitting, LowRankRegressor):
     verbose: bool | int = False
     n_jobs: int | None = None
 
+    _default_score = "neg_mean_squared_error"
     _saved: ClassVar[Fields] = {
         **LowRankModel._saved,
         "is_flat": FLAG,

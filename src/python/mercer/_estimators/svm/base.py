@@ -34,6 +34,7 @@ from mercer._estimators.fields import (
     Sizes,
     Sometimes,
 )
+from mercer._estimators.summary import Facts, convergence
 from mercer._estimators.svm.imported import match_widths
 from mercer._estimators.svm.one_vs_one import pairs_of_each_class
 from mercer._estimators.svm.options import PRECISIONS, SolverOptions
@@ -109,6 +110,13 @@ class SupportVectorMachine(SolverOptions):
         if not isinstance(self._kernel, Linear):
             raise AttributeError("coef_ is only available when using a linear kernel.")
         return self._function().weights
+
+    def _fit_facts(self, unit: float) -> Facts:
+        facts = super()._fit_facts(unit)
+        if math.isnan(self._fitted_cost):  # A LIBSVM file says nothing of the fit.
+            return facts | {"model": type(self).__name__}
+        converged = convergence(not self.fit_status_, self.n_iter_)
+        return facts | {"rows": f"{self.shape_fit_[0]:,}", "converged": converged}
 
     def _cost(self) -> float:
         """Return C, which is 1 for an estimator that has none."""

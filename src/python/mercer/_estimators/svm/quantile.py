@@ -88,6 +88,7 @@ class KernelQuantileRegressor(RegressorMixin, SolverOptions):
         "intercept_": fields.Reals("quantiles"),
         "kkt_gap_": fields.Figures("quantiles"),
         "n_iter_": fields.Count(),
+        **fields.CONVERGED,
         "origin": fields.ORIGIN,
     }
 
@@ -144,6 +145,7 @@ class KernelQuantileRegressor(RegressorMixin, SolverOptions):
         self.intercept_ = read_only(solutions.field("intercept") - self._at_origin())
         self.kkt_gap_, self.n_iter_ = solutions.field("gap"), int(solutions.field("steps").max())
         self._packed: Derived[Expansion] = Derived()
+        self._converged = not solutions.unconverged()
         self._warn_if_stopped(solutions.unconverged(), "The solver")
         return self
 

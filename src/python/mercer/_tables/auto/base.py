@@ -14,17 +14,21 @@ from mercer._engine.threads import thread_count
 from mercer._estimators import fields
 from mercer._estimators.base import RandomStateLike, RowEstimator
 from mercer._estimators.fields import Sizes, State, require
+from mercer._estimators.summary import Facts, describe_model
 from mercer._solvers.learnt.problem import Problem
 from mercer._support.arrays import Floats, Indices, MatrixLike, Values, is_sparse
 from mercer._support.derived import Derived
 from mercer._support.parameters import check_positive
+from mercer._support.summary import Summary
 from mercer._tables.auto.copies import Copies, copies_of, merged_weights
 from mercer._tables.auto.importances import importances
 from mercer._tables.auto.predictor import PREDICTOR, Predictor
 from mercer._tables.raw import RawTable
+from mercer._tables.summary import MOST_COLUMNS, column_name, describe_column
 from mercer._tables.table_encoder import Columns, TableEncoder
 
 _MAX_OUTPUTS = 20_000
+_MOST_RANKED = 1000
 LARGEST_CELL = 1e30
 
 
@@ -67,24 +71,40 @@ class AutoModel(RowEstimator):
             lambda: importances(self._predictor, encoder._sources, self.n_features_in_, threads),
         )
 
-    def summary(self) -> str:
-        """Return a report of the loss, the kernels, and each column's importance and encoding."""
-        shares, members = self.feature_importances_, self._predictor.members
-        columns = self.encoder_._descriptions()
-        total = sum(member.weight for member in members)
-        lines = [
-            f"{type(self).__name__} on {self._n_rows:,} rows and {len(shares):,} columns",
-            f"Expected {self._loss_name} on new rows: {self.loss_:.4g} "
-            f"({self._constant_loss:.4g} for a constant)",
-            "",
-            "Weight  Kernel",
-            *(f"{each.weight / total:6.0%}  {each.describe()}" for each in members),
-            *([] if members else ["  None predicts better than a constant."]),
-            "",
-            "Importance  Column",
-            *(f"{shares[at]:10.1%}  {columns[at]}" for at in np.argsort(-shares, kind="stable")),
-        ]
-        return "\n".join(lines)
+    def summary(self) -> Summary:
+        """Return a report of the loss, the kernels, and each column's importance and encoding.
+
+        It lists the 100 most important columns. With over 1,000 columns it leaves out their
+        importances, which would take long.
+        """
+        check_is_fitted(self)
+        facts, encoding = describe_model(self), self.encoder_._encoding
+        if self.n_features_in_ <= _MOST_RANKED:
+            shares = self.feature_importances_
+            order = np.argsort(-shares, kind="stable")[:MOST_COLUMNS]
+            columns = Summary._of(
+                (f"{shares[at]:6.1%}  {column_name(encoding, at)}", describe_column(encoding, at))
+                for at in order
+            )
+            facts["importance"] = columns
+            if len(order) == len(shares):
+                facts = {key: x for key, x in facts.items() if key not in ("encoded", "left out")}
+        return Summary._of(facts.items())
+
+    def _input_facts(self) -> Facts:
+        return self.encoder_._input_facts()
+
+    def _fit_facts(self, unit: float) -> Facts:
+        members = self._predictor.members
+        total = sum(each.weight for each in members)
+        kernels = [f"{each.weight / total:6.1%}  {each.describe()}" for each in members]
+        return {
+            "rows": f"{self._n_rows:,}",
+            "model": type(self).__name__,
+            "kernels": "\n".join(kernels) or "none predicts better than a constant",
+            "expected": f"{self._loss_name} {unit * self.loss_:.4g} on new rows, "
+            f"against {unit * self._constant_loss:.4g} for a constant",
+        }
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

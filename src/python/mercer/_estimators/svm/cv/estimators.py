@@ -191,6 +191,7 @@ class SVCCV(ClassifierMixin, ClassifierOptions, _Search):
     """
 
     _saved: ClassVar[Fields] = _saved_fields(SVC)
+    _default_score = "accuracy"
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -231,3 +232,4 @@ class SVRCV(RegressorMixin, _Search):
     epsilons: int | ArrayLike = 3
 
     _saved: ClassVar[Fields] = _saved_fields(SVR)
+    _default_score = "r2"
