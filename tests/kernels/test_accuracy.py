@@ -5,7 +5,9 @@ import pytest
 from scipy import sparse
 
 import oracles
+from mercer._engine.program import Leaf, Space
 from mercer.kernels import RBF, Chi2, Cosine, Laplacian, Linear, Polynomial, Sigmoid
+from mercer.kernels._programs import ProgramKernel
 from oracles import assert_close
 from samples import blobs, thinned
 
@@ -103,3 +105,15 @@ def test_long_rows_that_share_few_features(dtype, tolerance, width, rng):
         K = kernel(X, X.copy())
         assert_close(K[:2], oracles.gram(kernel, narrow[:2], narrow), tolerance)
         assert np.array_equal(K[:, [7]], kernel(X, X[[7]]))
+
+
+def test_scales_multiply_the_chi2_distance_of_close_rows(rng):
+    X, scales = 1 + 1e-5 * rng.random((5, 3)), (2.0, 3.0, 50.0)
+    distance = ProgramKernel([Leaf("chi2", "power", space=Space(scales=scales))])
+    assert_close(distance(X), (X[:, None] - X) ** 2 / (X[:, None] + X) @ scales, 1e-12)
+
+
+@pytest.mark.parametrize("metric", ["squared_l2", "tanimoto"])
+def test_only_a_dot_product_scales_its_rows_to_length_one(metric):
+    with pytest.raises(ValueError, match="Only a dot product"):
+        ProgramKernel([Leaf(metric, "power", space=Space(unit_rows=True))])(np.eye(2))

@@ -220,6 +220,10 @@ ComputedGram::ComputedGram(std::shared_ptr<const Program> program, Side rows, Si
     require(is_self_dot || points == nullptr ||
                 compares_sequences(measure.metric) == (points->sequences() != nullptr),
             "A metric does not suit the rows of its space.");
+    // Close pairs are computed again from the caller's rows, which have not been given length 1.
+    require(points == nullptr || !points->scaling().unit_rows ||
+                !(is_distance(measure.metric) || measure.metric == Metric::tanimoto),
+            "Only a dot product can scale its rows to length 1.");
   }
   for (Index space = 0; space < std::ssize(rows_); ++space) {
     const auto& down = rows_[space];

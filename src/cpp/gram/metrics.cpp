@@ -37,7 +37,7 @@ struct AddHarmonicMean {
 
 double distance_term(Metric metric, double a, double b, double scale) {
   const double gap = (a - b) * scale;
-  if (metric == Metric::chi2) return gap == 0 ? 0 : gap * (gap / (a + b));
+  if (metric == Metric::chi2) return gap == 0 ? 0 : gap * ((a - b) / (a + b));
   return metric == Metric::l1 ? std::abs(gap) : gap * gap;
 }
 

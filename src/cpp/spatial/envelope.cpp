@@ -20,17 +20,17 @@ constexpr double kMaxCoordinate = 1e17;
 constexpr float kWidening = 4 * kRoundoff<float>;
 constexpr float kShortening = 4 * kMaxAxes * kRoundoff<float>;
 
-bool falls_with_distance(const Leaf& leaf, const ComputedGram& gram) {
-  const auto [metric, space] = leaf.measure;
+bool falls_with_distance(const Leaf& leaf) {
+  const Metric metric = leaf.measure.metric;
   return leaf.bounds().falls && is_distance(metric) && metric != Metric::angle &&
-         leaf.parameters.gamma > 0 && !gram.row_side()[space]->scaling().unit_rows;
+         leaf.parameters.gamma > 0;
 }
 
 // Returns the largest gamma of the leaves that fall with this measure.
 double steepest(Measure measure, const ComputedGram& gram) {
   double gamma = 0;
   for (const Leaf& leaf : gram.program().leaves()) {
-    if (leaf.measure == measure && falls_with_distance(leaf, gram)) {
+    if (leaf.measure == measure && falls_with_distance(leaf)) {
       gamma = std::max(gamma, leaf.parameters.gamma);
     }
   }
@@ -38,7 +38,7 @@ double steepest(Measure measure, const ComputedGram& gram) {
 }
 
 Leaf bounding_leaf(Leaf leaf, const ComputedGram& gram, const Job& job) {
-  if (falls_with_distance(leaf, gram)) {
+  if (falls_with_distance(leaf)) {
     leaf.parameters.gamma /= steepest(leaf.measure, gram);
     return leaf;
   }
@@ -95,8 +95,7 @@ template <Metric kMetric>
 }  // namespace
 
 std::optional<Envelope> Envelope::of(const ComputedGram& gram, Indices columns, const Job& job) {
-  const auto falls = [&](const Leaf& leaf) { return falls_with_distance(leaf, gram); };
-  if (gram.has_sequences() || std::ranges::none_of(gram.program().leaves(), falls))
+  if (gram.has_sequences() || std::ranges::none_of(gram.program().leaves(), falls_with_distance))
     return std::nullopt;
   std::optional<Program> program = bounding_program(gram, job);
   if (!program) return std::nullopt;
