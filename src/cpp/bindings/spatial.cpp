@@ -1,7 +1,7 @@
 // Binds the near Grams, whose products skip what is negligible.
 #include "bindings/common.h"
 #include "spatial/near_gram.h"
-#include "spatial/saving.h"
+#include "spatial/useful_envelope.h"
 
 namespace mercer {
 namespace {

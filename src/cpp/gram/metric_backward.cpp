@@ -208,8 +208,8 @@ void MetricBackward::add_tanimoto(const MetricSource<double>& source, SlopeTile 
 }
 
 // Turns slopes by angles into slopes by the squared distances m, which it keeps. Returns the slope
-// by log(s). For the last features u and v, m changes with it at the rate (u − v)² − m(u² + v²)
-// / 2.
+// by log(s). If u and v are the rows' last features, the slope of m by log(s) is
+// (u − v)² − m(u² + v²) / 2.
 double MetricBackward::from_angles(const MetricSource<double>& source, SlopeTile tile) {
   const auto last_feature = [](const Points& points, Index point) {
     return points.input().at(points.input_row(point), points.input().features - 1);

@@ -10,8 +10,7 @@ constexpr double kBitWordCost = 2;
 
 // If both squared norms are below this, their terms may have underflowed.
 template <class Scalar>
-constexpr Scalar kFaintSquares =
-    static_cast<Scalar>(std::is_same_v<Scalar, float> ? 1e-25 : 1e-280);
+constexpr Scalar kTinySquares = static_cast<Scalar>(std::is_same_v<Scalar, float> ? 1e-25 : 1e-280);
 
 // This reads x·z from views of bits. Its strip has a line for each word, with a lane for each
 // column.
@@ -81,10 +80,10 @@ class TanimotoReader final : public MetricReader<Scalar> {
   void set_columns(Indices columns) override {
     products_->set_columns(columns);
     squares_ = take<Scalar>(source_.columns.squared_norms, columns);
-    faint_columns_.clear();
+    tiny_columns_.clear();
     for (Index column = 0; column < std::ssize(columns); ++column) {
-      if (squares_[column] >= kFaintSquares<Scalar>) continue;
-      faint_columns_.push_back({column, faint(source_.column_points, columns[column])});
+      if (squares_[column] >= kTinySquares<Scalar>) continue;
+      tiny_columns_.push_back({column, tiny_point(source_.column_points, columns[column])});
     }
     squares_.resize(tile_stride<Scalar>(std::ssize(columns)), 1);
   }
@@ -98,9 +97,9 @@ class TanimotoReader final : public MetricReader<Scalar> {
       for (Index at = 0; at < stride; at += P::kSize) {
         tanimoto_of(P::load(tile + at), P::all(down) + P::load(across + at)).store(tile + at);
       }
-      if (down < kFaintSquares<Scalar> && !faint_columns_.empty()) {
-        const FaintPoint point = faint(source_.row_points, row);
-        for (const auto& [column, other] : faint_columns_) {
+      if (down < kTinySquares<Scalar> && !tiny_columns_.empty()) {
+        const TinyPoint point = tiny_point(source_.row_points, row);
+        for (const auto& [column, other] : tiny_columns_) {
           tile[column] = static_cast<Scalar>(rescaled(point, other));
         }
       }
@@ -110,17 +109,17 @@ class TanimotoReader final : public MetricReader<Scalar> {
 
  private:
   // A point that is empty, or whose values are too small to be squared.
-  struct FaintPoint {
+  struct TinyPoint {
     Index point;
     double largest;
   };
 
-  FaintPoint faint(const Points& points, Index point) const {
+  TinyPoint tiny_point(const Points& points, Index point) const {
     return {point, has_bits_ ? 0 : largest_value(points, point)};
   }
 
   // A common factor does not change the coefficient, so the largest value is made 1.
-  double rescaled(FaintPoint down, FaintPoint across) const {
+  double rescaled(TinyPoint down, TinyPoint across) const {
     if (down.largest == 0 || across.largest == 0) return down.largest == across.largest ? 1 : 0;
     const Points& a = source_.row_points;
     const Points& b = source_.column_points;
@@ -141,7 +140,7 @@ class TanimotoReader final : public MetricReader<Scalar> {
   bool has_bits_;
   std::unique_ptr<MetricReader<Scalar>> products_;
   std::vector<Scalar> squares_;  // of the columns
-  std::vector<std::pair<Index, FaintPoint>> faint_columns_;
+  std::vector<std::pair<Index, TinyPoint>> tiny_columns_;
 };
 
 }  // namespace

@@ -74,6 +74,7 @@ Sigmoid fit_sigmoid(std::span<const double> decisions, std::span<const double> s
     const Eigen::Vector2d direction = loss.newton_step();
     const double expected_decrease = -loss.gradient.dot(direction);
     if (!(expected_decrease > 1e-12 * loss.value)) break;
+    const Eigen::Vector2d start = at;
     for (int halvings = 0; halvings < 30; ++halvings) {
       const double length = std::ldexp(1.0, -halvings);
       const Loss trial(at + length * direction, f, targets, weights);
@@ -82,6 +83,7 @@ Sigmoid fit_sigmoid(std::span<const double> decisions, std::span<const double> s
       loss = trial;
       break;
     }
+    if (at == start) break;  // the next line search would fail in the same way
   }
   return {.slope = at[0] / deviation, .offset = at[1] - at[0] * mean / deviation};
 }

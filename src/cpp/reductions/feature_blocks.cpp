@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "kernel/arithmetic.h"
+#include "linalg/matrix_product.h"
 #include "simd/micro_kernels.h"
 
 namespace mercer {
@@ -100,17 +101,13 @@ class PackedRows {
     copy_values(tile[row].data(), end - left, block + row * width + left);
 }
 
-Job suited(const Job& job, Index rows, Index width) {
-  return static_cast<double>(rows * width * width) < 8 * kMinParallelCost ? job.serial() : job;
-}
-
 }  // namespace
 
 void add_outer_products(const ScaledRows& rows, double sign, double* sums, const Job& job) {
   const Index count = std::ssize(rows.scales);
   const Index width = std::ssize(rows.origin);
   PackedRows packed(width);
-  suited(job, count, width).with_team([&](const Job& team) {
+  suited_to(static_cast<double>(count * width * width), job).with_team([&](const Job& team) {
     for (Index first = 0; first < count; first += kDepth) {
       const Index depth = std::min(kDepth, count - first);
       team.parallel_for(ceil_div(depth, kTaskRows), [&](Index task, int) {
@@ -127,7 +124,7 @@ void multiply_by_upper(double* block, Index rows, const double* upper, Index wid
   const Index panel_count = ceil_div(width, kWidth);
   const auto start_of = [](Index panel) { return panel * (panel + 1) / 2 * kWidth * kWidth; };
   Buffer<double> panels(start_of(panel_count));
-  suited(job, rows, width).with_team([&](const Job& team) {
+  suited_to(static_cast<double>(rows * width * width), job).with_team([&](const Job& team) {
     team.parallel_for(panel_count, [&](Index panel, int) {
       const Index left = panel * kWidth;
       const Index end = std::min(left + kWidth, width);

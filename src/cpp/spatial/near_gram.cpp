@@ -6,7 +6,8 @@
 namespace mercer {
 namespace {
 
-// A block of columns takes as long when it is part empty, so the last few cuts are worth choosing.
+// A partly empty block of columns takes as long as a full one. So a group with fewer columns than
+// this is cut afresh into full blocks, instead of along the tree's cuts.
 constexpr Index kLeastFollowedColumns = 8 * kBlockSize;
 
 struct NearParts {

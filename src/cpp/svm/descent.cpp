@@ -94,8 +94,7 @@ void Descent<Scalar>::forget_errors() {
   }
   gradient_error_ = largest_error_ = 0;
   // A linear kernel's fresh gradient has almost no error, so only the later moves add any.
-  const bool has_bounds = std::ranges::max(variables_.upper) < kInfinity;
-  if (source_.linear() != nullptr && has_bounds) squared_moves_ = 0;
+  if (source_.linear() != nullptr && variables_.has_bounds()) squared_moves_ = 0;
 }
 
 template <class Scalar>
@@ -252,7 +251,7 @@ void Descent<Scalar>::restore() {
 
 template <class Scalar>
 Stop Descent<Scalar>::run(double tolerance) {
-  const bool has_bounds = std::ranges::max(variables_.upper) < kInfinity;
+  const bool has_bounds = variables_.has_bounds();
   double largest_linear = 0;
   for (const double linear : variables_.linear) {
     largest_linear = std::max(largest_linear, std::abs(linear));
@@ -267,8 +266,8 @@ Stop Descent<Scalar>::run(double tolerance) {
     if (const auto stop = reason_to_stop(extremes.gap(), target)) {
       if (active_.is_whole()) return *stop;
       restore();
-      shrinks =
-          shrinks && !is_noise_bound_;  // or the same few variables would follow the noise again
+      // Otherwise the same few variables would follow the noise again.
+      if (is_noise_bound_) shrinks = false;
       stalled_ = false;
       continue;
     }

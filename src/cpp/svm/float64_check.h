@@ -37,7 +37,7 @@ class Float64Check {
     if (refine_extremes_only(margin, allowed_gap)) return;
     do {
       margin = std::max(margin, 2 * kObservedErrorSafety * largest_error_);
-      const Extremes extremes = variables_.extremes(variables_.size());
+      const Extremes extremes = variables_.extremes();
       recompute(
           [&](Index at) { return variables_.slack(at, extremes) <= margin + extremes.gap(); });
     } while (kObservedErrorSafety * largest_error_ > margin);
@@ -77,7 +77,7 @@ class Float64Check {
     Index seen = 0;
     recompute([&](Index at) { return variables_.beta[at] != 0 && seen++ % stride == 0; });
     while (true) {
-      const Extremes ends = variables_.extremes(variables_.size());
+      const Extremes ends = variables_.extremes();
       const double room = (allowed_gap - ends.gap()) / 2;
       if (room < 0) return false;
       const double margin = std::max(error - room, kEndErrorSafety * largest_error_);

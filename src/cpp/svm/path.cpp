@@ -92,6 +92,7 @@ class PathSolver {
 
  private:
   const Sources& sources() const { return skipping_.sources(); }
+  double gap_unit() { return state_.gap_unit(variables_.extremes()); }
 
   void start_descent(bool is_single) {
     single_.reset();
@@ -114,7 +115,7 @@ class PathSolver {
   // The error is in the gap's unit.
   void allow_skipping(double error) {
     if (!skipping_.has_started()) return;
-    skipped_ = error * state_.gap_unit(variables_.extremes(variables_.size()));
+    skipped_ = error * gap_unit();
     skipping_.allow(skipped_);
   }
 
@@ -241,7 +242,7 @@ class PathSolver {
   Stop descend_exactly(const Stage& stage) {
     Stop stop = run(stage.tolerance);
     if (stop == Stop::unbounded || stage.scores_only) return stop;
-    const double unit = state_.gap_unit(variables_.extremes(variables_.size()));
+    const double unit = gap_unit();
     const bool is_exact = exact_->largest_error() <= kNegligibleError * stage.tolerance * unit;
     if (is_exact && !skipping_.has_started()) return stop;
 
@@ -267,7 +268,7 @@ class PathSolver {
       const bool at_limit = stop == Stop::step_limit || stop == Stop::time_limit;
       if (at_limit && !is_within(stage.tolerance)) return stop;
       Float64Check check(*sources().exact, state_);
-      const double unit = state_.gap_unit(variables_.extremes(variables_.size()));
+      const double unit = gap_unit();
       if (skipping_.has_started()) {
         check.recompute_all();
       } else {
@@ -287,7 +288,7 @@ class PathSolver {
   double proven_gap(Extremes extremes) const { return extremes.gap() + 4 * skipped_; }
 
   bool is_within(double tolerance) {
-    const Extremes extremes = variables_.extremes(variables_.size());
+    const Extremes extremes = variables_.extremes();
     return proven_gap(extremes) <= tolerance * state_.gap_unit(extremes);
   }
 
@@ -296,16 +297,16 @@ class PathSolver {
   void snap_to_limits(double tolerance) {
     const std::vector<double> snapped = snapped_to_limits(variables_);
     if (snapped == variables_.beta) return;
-    const Extremes before = variables_.extremes(variables_.size());
+    const Extremes before = variables_.extremes();
     const double allowed = std::max(before.gap(), tolerance * state_.gap_unit(before));
     const Variables unsnapped = variables_;
     move_to(snapped);
-    if (variables_.extremes(variables_.size()).gap() > allowed) variables_ = unsnapped;
+    if (variables_.extremes().gap() > allowed) variables_ = unsnapped;
   }
 
   DualSolution solution(const Stage& stage, Stop stop) {
     snap_to_limits(stage.tolerance);
-    const Extremes extremes = variables_.extremes(variables_.size());
+    const Extremes extremes = variables_.extremes();
     require_no_overflow(variables_.objective());
     state_.effort.entries_computed += skipping_.take_entries();
     // Large weights make the scores so large that their last digits exceed the tolerance.

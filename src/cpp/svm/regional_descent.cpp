@@ -295,7 +295,7 @@ template <class Scalar>
 bool descend_by_regions(const Submatrix& near, const Source<Scalar>& source,
                         const DualProblem& problem, SolverState& state, double tolerance) {
   Variables& variables = state.variables;
-  const Extremes extremes = variables.extremes(variables.size());
+  const Extremes extremes = variables.extremes();
   if (extremes.gap() <= tolerance * state.gap_unit(extremes)) return false;
 
   std::vector<Index> order(variables.size());

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "spatial/near_gram.h"
-#include "spatial/saving.h"
+#include "spatial/useful_envelope.h"
 #include "svm/path.h"
 #include "svm/variables.h"
 

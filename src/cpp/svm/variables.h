@@ -3,8 +3,7 @@
 //
 // With g = Kβ + p, a variable's `rise` is the slope of the objective as it grows (+∞ if it cannot),
 // and its `fall` is the slope as it shrinks (−∞ if it cannot). β is optimal when no fall exceeds
-// any rise. Without a fixed sum, a variable can also move alone, as if against a partner of slope
-// 0.
+// any rise. Without a fixed sum, a variable can also move alone, as if its partner's slope were 0.
 //
 // With a fixed norm, pairs form only among variables of one sign, which are called a side. ε is
 // then set so that the slopes of both sides lie around one threshold, and the same test of
@@ -39,6 +38,7 @@ struct Variables {
   Variables(const DualProblem& problem, Indices matrix_rows);
 
   Index size() const { return std::ssize(beta); }
+  bool has_bounds() const { return std::ranges::max(upper) < kInfinity; }
   Index side_count() const { return has_norm ? 2 : 1; }
   Index side(Index at) const { return has_norm && lower[at] < 0 ? 1 : 0; }
   double rise(Index at) const { return gradient[at] + rise_offset[at]; }
@@ -63,9 +63,9 @@ struct Variables {
   // Sets ε. It must also be called after the bounds have changed.
   void set_epsilon(double value);
 
-  // Returns the extreme slopes among the first `count` positions. With a fixed norm, it first sets
-  // ε.
+  // Returns the extreme slopes of the first `count` positions. With a fixed norm, it also sets ε.
   Extremes extremes(Index count);
+  Extremes extremes() { return extremes(size()); }
 
   void swap(const Swaps& swaps);
 

@@ -15,13 +15,14 @@ constexpr Index kGreedyRounds = 6;
 // The violators are counted among one position in this many.
 constexpr Index kCountedStep = 8;
 
-// Works as std::nth_element does. Its branches cannot be predicted, so this has none in its passes.
-void put_lowest_first(std::span<Candidate> candidates, Index count) {
+// This does the work of std::nth_element, but without its unpredictable branches.
+void put_lowest_first(std::span<ScoredPosition> candidates, Index count) {
   while (0 < count && count < std::ssize(candidates)) {
     const double pivot = candidates[candidates.size() / 2].score;
-    Index split = move_to_front(candidates, [=](Candidate each) { return each.score < pivot; });
+    Index split =
+        move_to_front(candidates, [=](ScoredPosition each) { return each.score < pivot; });
     if (split == 0) {  // the pivot is the lowest, so it and its equals are set apart
-      split = move_to_front(candidates, [=](Candidate each) { return each.score <= pivot; });
+      split = move_to_front(candidates, [=](ScoredPosition each) { return each.score <= pivot; });
       if (split >= count) return;
     }
     candidates = split >= count ? candidates.first(split) : candidates.subspan(split);
@@ -39,14 +40,14 @@ void WorkingSet::add(Index position) {
 // It takes one pass, with a cut-off that tightens whenever the candidates reach twice the count.
 void WorkingSet::find_lowest(const Variables& variables, Index active, Index step, Index end,
                              Index count) {
-  std::vector<Candidate>& candidates = candidates_[end];
+  std::vector<ScoredPosition>& candidates = candidates_[end];
   candidates.clear();
   if (count == 0) return;
   double cutoff = kInfinity;
   const auto keep_lowest = [&] {
     put_lowest_first(candidates, count);
     candidates.resize(count);
-    cutoff = std::ranges::max(candidates, {}, &Candidate::score).score;
+    cutoff = std::ranges::max(candidates, {}, &ScoredPosition::score).score;
   };
   const double sign = end == 0 ? 1 : -1;
   const double* gradient = variables.gradient.data();

@@ -5,7 +5,7 @@
 
 namespace mercer {
 
-struct Candidate {
+struct ScoredPosition {
   double score;
   Index position;
 };
@@ -39,7 +39,7 @@ class WorkingSet {
   std::vector<Index> positions_;
   std::vector<Index> last_ids_;
   std::vector<std::uint8_t> chosen_;
-  std::array<std::vector<Candidate>, 2> candidates_;
+  std::array<std::vector<ScoredPosition>, 2> candidates_;
 };
 
 }  // namespace mercer

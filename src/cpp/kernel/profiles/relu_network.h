@@ -1,6 +1,6 @@
-// The two profiles of an infinitely wide ReLU network with `degree` hidden layers, on rows of
-// length
-// 1. The metric is their angle θ / π, and gamma must be 1. From S = T = cos θ, each layer takes
+// The two profiles of an infinitely wide ReLU network with `degree` hidden layers. The rows have
+// length 1, the metric is their angle θ / π, and gamma must be 1. From S = T = cos θ, each layer
+// takes
 //
 //   S ← (sin θ + (π − θ) cos θ) / π,   T ← S + T · (π − θ) / π,   θ ← arccos S.
 //

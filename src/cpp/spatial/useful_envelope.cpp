@@ -1,4 +1,4 @@
-#include "spatial/saving.h"
+#include "spatial/useful_envelope.h"
 
 #include "spatial/blocks.h"
 
