@@ -121,6 +121,7 @@ def test_a_periodic_kernel_is_definite_on_one_column_only(rng):
         (lambda: RBF().on([2]).on([0, 1]), "column 2, but there are 2"),
         (lambda: RBF().on(["age"]), "column numbers"),
         (lambda: RBF().on(slice(1, None)), "slice with an end"),
+        (lambda: RBF().on(slice("age", "debt")), "numeric slice"),
         (lambda: RBF() ** -1, "exponent must be"),
         (lambda: Linear() ** 0.5, "root of a negative"),
         (lambda: Sigmoid(coef0=-9).normalized(), "root of a negative"),

@@ -1,7 +1,8 @@
 """Kernels: immutable values that add, multiply and evaluate natively."""
 
 from mercer.kernels._base import Kernel
-from mercer.kernels._combinations import Normalized, OnColumns, Power, Product, Sum
+from mercer.kernels._columns import OnColumns
+from mercer.kernels._combinations import Normalized, Power, Product, Sum
 from mercer.kernels._custom import Custom
 from mercer.kernels._distances import (
     RBF,

@@ -25,7 +25,7 @@ from mercer._support.arrays import (
 )
 
 if TYPE_CHECKING:
-    from mercer.kernels._base import Kernel
+    from mercer.kernels._evaluation import Evaluator
 
 BlockFunction: TypeAlias = Callable[[Rows, Rows], ArrayLike]
 
@@ -72,7 +72,7 @@ class Side(NamedTuple):
             self.sets[chain] = last._apply(X if isinstance(last, Selection) else as_numbers(X), 1)
         return self.sets[chain]
 
-    def diagonal(self, leaf: Kernel) -> Floats:
+    def diagonal(self, leaf: Evaluator) -> Floats:
         key = id(leaf), self.transforms  # the expression outlives its sides
         if (known := self.known.get(key)) is None:
             known = self.known[key] = np.full(self.set_size, np.nan)
@@ -87,19 +87,19 @@ class Block(NamedTuple):
     down: Side
     across: Side
 
-    def leaf(self, kernel: Kernel) -> Floats:
+    def leaf(self, kernel: Evaluator) -> Floats:
         return evaluate_block(kernel._block, self.down.X, self.across.X)
 
-    def ends(self, kernel: Kernel) -> tuple[Floats, Floats]:
+    def ends(self, kernel: Evaluator) -> tuple[Floats, Floats]:
         """Return k(x, x) and k(z, z), in shapes that broadcast against the values."""
         down, across = (kernel._values(Diagonal(side)) for side in self)
         return down[:, None], across[None, :]
 
-    def native_slopes(self, kernel: Kernel, weights: Floats) -> Floats:
+    def native_slopes(self, kernel: Evaluator, weights: Floats) -> Floats:
         down, across = (kernel._native_rows(side.X) for side in self)
         return kernel._backward(down, across, weights, 1).theta
 
-    def end_slopes(self, kernel: Kernel, by_down: Floats, by_across: Floats) -> Floats:
+    def end_slopes(self, kernel: Evaluator, by_down: Floats, by_across: Floats) -> Floats:
         """Return the slopes by log theta, given each pair's slopes by its two `ends`."""
         down = kernel._slopes(Diagonal(self.down), by_down.sum(axis=1))
         return down + kernel._slopes(Diagonal(self.across), by_across.sum(axis=0))
@@ -114,18 +114,18 @@ class Diagonal(NamedTuple):
     side: Side
     with_noise: bool = False
 
-    def leaf(self, kernel: Kernel) -> Floats:
+    def leaf(self, kernel: Evaluator) -> Floats:
         values = self.side.diagonal(kernel)
         return kernel._with_noise(self.side.X, values) if self.with_noise else values
 
-    def ends(self, kernel: Kernel) -> tuple[Floats, Floats]:
+    def ends(self, kernel: Evaluator) -> tuple[Floats, Floats]:
         values = kernel._values(Diagonal(self.side))
         return values, values
 
-    def native_slopes(self, kernel: Kernel, weights: Floats) -> Floats:
+    def native_slopes(self, kernel: Evaluator, weights: Floats) -> Floats:
         return kernel._self_backward(kernel._native_rows(self.side.X), weights, 1)
 
-    def end_slopes(self, kernel: Kernel, by_down: Floats, by_across: Floats) -> Floats:
+    def end_slopes(self, kernel: Evaluator, by_down: Floats, by_across: Floats) -> Floats:
         return kernel._slopes(Diagonal(self.side), by_down + by_across)
 
     def after(self, transform: Transform) -> Diagonal:
@@ -135,7 +135,7 @@ class Diagonal(NamedTuple):
 Pairs: TypeAlias = Block | Diagonal
 
 
-def values_of(kernel: Kernel, pairs: Pairs) -> Floats:
+def values_of(kernel: Evaluator, pairs: Pairs) -> Floats:
     values = kernel._values(pairs)
     if not np.isfinite(values).all():
         raise ValueError("The kernel function returned NaN or infinity.")
@@ -148,7 +148,7 @@ def ratio(above: Floats, below: Floats) -> Floats:
     return np.divide(above, below, out=np.zeros(above.shape), where=below != 0)
 
 
-def block_gram(kernel: Kernel, down: Side, across: Side, threads: int) -> Gram:
+def block_gram(kernel: Evaluator, down: Side, across: Side, threads: int) -> Gram:
     def block(rows: Indices, columns: Indices) -> Floats:
         return values_of(kernel, Block(down.take(rows), across.take(columns)))
 
@@ -156,7 +156,7 @@ def block_gram(kernel: Kernel, down: Side, across: Side, threads: int) -> Gram:
 
 
 def block_slopes(
-    kernel: Kernel, X: Rows, Y: Rows | None, weights: Floats, *, lower_only: bool
+    kernel: Evaluator, X: Rows, Y: Rows | None, weights: Floats, *, lower_only: bool
 ) -> Floats:
     """Return the slopes of Σ weights ⊙ k(X, Y) by the logarithms of theta."""
     slopes, step = np.zeros(len(kernel._parameters())), _GRADIENT_BLOCK_ROWS

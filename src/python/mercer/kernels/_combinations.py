@@ -1,15 +1,13 @@
-"""The kernels that are made of other kernels: sums, products, powers, columns and normalisation.
+"""The kernels that are made of other kernels: sums, products, powers and normalisation.
 
 Each states its formula twice. `_steps` gives the native program. `_values` and `_slopes` work on
 NumPy blocks, for an expression that has a part written in Python.
 """
 
-import difflib
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,11 +15,9 @@ import numpy as np
 from mercer._engine.compiled import constant_diagonal
 from mercer._engine.gram import LeafSlopes
 from mercer._engine.program import Steps, after, leaves_of
-from mercer._engine.transforms import Selection
+from mercer._engine.transforms import Transform
 from mercer._support.arrays import Floats
-from mercer._support.columns import require_columns
 from mercer._support.parameters import check_real
-from mercer._support.readings import Reading
 from mercer.kernels._base import Kernel, Sampler
 from mercer.kernels._blocks import Pairs, ratio
 from mercer.kernels._leaves import Constant
@@ -30,7 +26,6 @@ from mercer.kernels._parameters import Parameter
 # Python's recursion limit has to leave room for printing, copying and saving an expression.
 _MAX_DEPTH = 64
 _MAX_PARTS = 10_000
-_MAX_LISTED = 20  # the names of columns in an error
 
 
 def _translated(operand: object) -> Any:
@@ -198,6 +193,27 @@ class Unary(_Composite):
         return f"({self.kernel!r})" if needs_brackets else repr(self.kernel)
 
 
+class AfterTransform(Unary):
+    """A kernel that sees the rows after a transform, which may be a choice of columns."""
+
+    @property
+    def _transform(self) -> Transform:
+        raise NotImplementedError
+
+    def _steps(self) -> Steps | None:
+        steps = self.kernel._steps()
+        return None if steps is None else after(steps, self._transform)
+
+    def _normalized_steps(self) -> Steps | None:
+        return self.with_params(kernel=self.kernel.normalized())._steps()
+
+    def _values(self, pairs: Pairs) -> Floats:
+        return self.kernel._values(pairs.after(self._transform))
+
+    def _slopes(self, pairs: Pairs, weights: Floats) -> Floats:
+        return self.kernel._slopes(pairs.after(self._transform), weights)
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Power(Unary):
     """The kernel kernel(x, z) ** exponent, which the operator `**` returns.
@@ -240,112 +256,6 @@ class Power(Unary):
     def _frequencies(self, sampler: Sampler, count: int, width: int) -> Floats:
         draws = (sampler.draw(self.kernel, count, width) for _ in range(int(self.exponent)))
         return sum(draws, np.zeros((count, width)))
-
-
-@dataclass(frozen=True, kw_only=True, repr=False)
-class OnColumns(Unary):
-    """The kernel kernel(x[columns], z[columns]), which `Kernel.on` returns.
-
-    Parameters
-    ----------
-    kernel : Kernel
-        The kernel that sees only these columns.
-    columns : sequence of int or str, mask or slice
-        The columns. A slice must have an end. Names need rows that are a data frame.
-    """
-
-    columns: tuple[int | str, ...]
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        vars(self).update(columns=_as_columns(self.columns))
-
-    @property
-    def _transform(self) -> Selection:
-        return Selection(self._numbers(None))
-
-    @property
-    def _has_names(self) -> bool:
-        return str in map(type, self.columns)
-
-    def _numbers(self, names: Sequence[Any] | None) -> list[int]:
-        places: dict[Any, list[int]] = {}
-        for at, name in enumerate(() if names is None or not self._has_names else names):
-            places.setdefault(name, []).append(at)
-        return [_place_of(each, places) if isinstance(each, str) else each for each in self.columns]
-
-    def _inner_names(self, names: Sequence[Any] | None) -> Sequence[Any] | None:
-        if names is None:
-            return None
-        require_columns(numbers := self._numbers(names), len(names))
-        return [names[at] for at in numbers]
-
-    def _by_position(self, names: Sequence[Any] | None) -> Self:
-        kernel = super()._by_position(names)
-        return kernel.with_params(columns=self._numbers(names)) if self._has_names else kernel
-
-    def _readings(self) -> list[Reading]:
-        return [each.on(self._numbers(None)) for each in self.kernel._readings()]
-
-    def __repr__(self) -> str:
-        return f"{self._operand()}.on({list(self.columns)})"
-
-    def _is_definite_on(self, width: int | None) -> bool:
-        return self.kernel._is_definite_on(len(self.columns))
-
-    def _steps(self) -> Steps | None:
-        steps = self.kernel._steps()
-        return None if steps is None or self._has_names else after(steps, self._transform)
-
-    def _normalized_steps(self) -> Steps | None:
-        return self.kernel.normalized().on(self.columns)._steps()
-
-    def _values(self, pairs: Pairs) -> Floats:
-        return self.kernel._values(pairs.after(self._transform))
-
-    def _slopes(self, pairs: Pairs, weights: Floats) -> Floats:
-        return self.kernel._slopes(pairs.after(self._transform), weights)
-
-    def _frequencies(self, sampler: Sampler, count: int, width: int) -> Floats:
-        own = sampler.draw(self.kernel, count, self._transform._output_width(width))
-        return self._transform._backward(np.empty((count, width)), own, 1)
-
-
-def _place_of(name: str, places: dict[Any, list[int]]) -> int:
-    if len(found := places.get(name, [])) == 1:
-        return found[0]
-    if found:
-        problem = f"{len(found)} of the columns that it gets have that name."
-    elif any(isinstance(each, str) for each in places):
-        near = difflib.get_close_matches(name, list(map(str, places)), 1)
-        known = ", ".join(map(repr, islice(places, _MAX_LISTED)))
-        known += ", ..." if len(places) > _MAX_LISTED else ""
-        problem = f"it gets only {known}." + (f" Did you mean {near[0]!r}?" if near else "")
-    else:
-        problem = (
-            "the columns that it gets have no names. Pass a data frame, or use column numbers. In "
-            'a pipeline, call set_output(transform="pandas"). A matrix in `after` drops the names.'
-        )
-    raise ValueError(f"The kernel is on column {name!r}, but {problem}")
-
-
-def _as_columns(columns: Any) -> tuple[int | str, ...]:
-    items: Any = [] if isinstance(columns, slice) else np.atleast_1d(np.asarray(columns, object))
-    if any(isinstance(each, str) for each in items) and all(
-        isinstance(each, str | Integral) and not isinstance(each, bool) for each in items
-    ):
-        return tuple(str(each) if isinstance(each, str) else int(each) for each in items)
-    if isinstance(columns, slice) and min(columns.start or 0, columns.stop or -1) >= 0:
-        columns = range(columns.stop)[columns]
-    numbers = np.atleast_1d(columns)
-    if numbers.ndim == 1 and numbers.dtype == bool:
-        numbers = np.flatnonzero(numbers)
-    if numbers.ndim != 1 or numbers.size == 0 or numbers.dtype.kind not in "iu":
-        raise ValueError(
-            f"columns must be column numbers or names, a mask or a slice with an end; "
-            f"got {columns!r}."
-        )
-    return tuple(numbers.tolist())
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -8,10 +8,7 @@ import numpy as np
 from mercer._engine.compiled import Program
 from mercer._engine.gram import LeafSlopes
 from mercer._engine.program import Steps
-from mercer._support.arrays import (
-    Floats,
-    Rows,
-)
+from mercer._support.arrays import Floats, Rows
 from mercer.kernels._base import Kernel
 
 

@@ -7,15 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mercer._engine.program import Steps, after
 from mercer._engine.threads import thread_count
 from mercer._engine.transforms import PiecewiseLinear, Projection
 from mercer._support.arrays import Floats, Indices, MatrixLike, as_dense, check_rows
 from mercer._support.pickling import Versioned
 from mercer._support.readings import Reading
 from mercer.kernels._base import Sampler
-from mercer.kernels._blocks import Pairs
-from mercer.kernels._combinations import Unary
+from mercer.kernels._combinations import AfterTransform
 
 
 class Warp(Versioned, PiecewiseLinear):
@@ -152,7 +150,7 @@ def _as_transform(transform: Any) -> Warp | Projection:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Transformed(Unary):
+class Transformed(AfterTransform):
     """The kernel kernel(f(x), f(z)), which `Kernel.after` returns.
 
     Parameters
@@ -201,19 +199,6 @@ class Transformed(Unary):
 
     def _readings(self) -> list[Reading]:
         return [Reading("vectors")]
-
-    def _steps(self) -> Steps | None:
-        steps = self.kernel._steps()
-        return None if steps is None else after(steps, self.transform)
-
-    def _normalized_steps(self) -> Steps | None:
-        return self.kernel.normalized().after(self.transform)._steps()
-
-    def _values(self, pairs: Pairs) -> Floats:
-        return self.kernel._values(pairs.after(self.transform))
-
-    def _slopes(self, pairs: Pairs, weights: Floats) -> Floats:
-        return self.kernel._slopes(pairs.after(self.transform), weights)
 
     def _frequencies(self, sampler: Sampler, count: int, width: int) -> Floats:
         # ω·(x @ matrix) is (matrix @ ω)·x, which is also the chain rule for slopes.
