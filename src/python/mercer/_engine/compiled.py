@@ -50,7 +50,7 @@ class Program:
         self._native = core.Program(
             [(*s[:5], spaces.index(s.space)) if isinstance(s, Leaf) else s for s in steps]
         )
-        self._non_negative = {leaf.space for leaf in leaves if leaf.metric == "chi2"}
+        self._non_negative = {spaces.index(leaf.space) for leaf in leaves if leaf.metric == "chi2"}
         self.reads_fingerprints = any(leaf.metric == "tanimoto" for leaf in leaves)
         # If the kernel is a sum of dot products, each term is (space, is centred, factor).
         # Features that are learnt from the centres, as substrings are, cannot describe other rows.
@@ -58,8 +58,7 @@ class Program:
         self._constant, self.linear_terms = (not learns and self._native.linear_form()) or (0.0, [])
         self.is_linear = bool(self.linear_terms) and all(t[2] >= 0 for t in self.linear_terms)
         self.only_selects = all(only_selects(space.transforms) for space in spaces)
-        self._is_plain = spaces == [Space()] and not self._non_negative
-        self._origin: list[core.Points] = []
+        self._origin: list[core.Points] = []  # `points` reads this
         if origin is not None:
             self._origin = self.points(origin, 1)
 
@@ -81,18 +80,16 @@ class Program:
     ) -> list[core.Points]:
         """Return the rows in each space. With `anchors`, they can be compared with those points."""
         anchors, points = self._origin or anchors, []
-        if anchors and self._is_plain and type(X) is np.ndarray and X.dtype.kind == "f":
-            # One prediction would spend a fifth of its time on the steps below.
-            return [core.Points(native_input(X), rows, anchors[0], (), False)]
         if rows is not None and not self.only_selects and 2 * len(rows) < X.shape[0]:
             X, rows = take_rows(X, rows), None
         transformed = TransformedRows(X, threads, learnt)
         for index, space in enumerate(self._spaces):
-            space.require_width(row_width(X))
+            if space.scales:  # the transforms check their own widths
+                space.require_width(row_width(X))
             selected = transformed.after(space.transforms)
             if selected.dtype.hasobject and not space.comparison:  # a constant leaf's rows
                 selected = np.zeros((len(selected), 1))
-            if space in self._non_negative and X.shape[0] and (lowest := selected.min()) < 0:
+            if index in self._non_negative and X.shape[0] and (lowest := selected.min()) < 0:
                 raise ValueError(f"Negative values in data passed to a chi² kernel: {lowest:g}.")
             points.append(_points(space, selected, rows, anchors[index] if anchors else None))
         return points

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from mercer._engine.native import core, native_input
 from mercer._support.arrays import Floats, Indices, Rows, is_float_table
-from mercer._support.readings import as_text, cell_kinds, columns_of
+from mercer._support.readings import cell_kinds, columns_of
+from mercer._support.sequences import as_text
 
 
 def row_keys(targets: Floats, threads: int) -> Floats:

@@ -122,6 +122,11 @@ class _Windows(NamedTuple):
 class Substrings(Transform):
     """The counts of the substrings of one length. `kernels.Spectrum` describes the arguments."""
 
+    length: int
+    mismatches: int
+    _letters: Indices  # the alphabet's code points in order, or none if any symbol is allowed
+    _opposites: Indices  # the place of each letter's complement, or none for a single strand
+
     learns = True
 
     def __init__(
@@ -135,11 +140,6 @@ class Substrings(Transform):
             _opposites=np.array([letters.index(pairs[x]) for x in letters if pairs], np.int64),
         )
         vars(self).update(length=length, mismatches=mismatches)
-
-    length: int
-    mismatches: int
-    _letters: Indices  # the alphabet's code points in order, or none if any symbol is allowed
-    _opposites: Indices  # the place of each letter's complement, or none for a single strand
 
     def _output_width(self, width: int) -> int:
         return _MAX_DENSE_WIDTH  # sparse counts take about as much room as their text
@@ -199,10 +199,8 @@ class Substrings(Transform):
             possible = min(len(self._letters) ** self.length, _LARGEST_KEY)
             variants = variant_count(self.length, self.mismatches, len(self._letters))
             stored = int(np.minimum(sizes * variants, possible).sum())
-            count, remedy = (
-                max(count, min(count, possible) * variants, stored),
-                f"{remedy}, or fewer mismatches",
-            )
+            count = max(count, min(count, possible) * variants, stored)
+            remedy += ", or fewer mismatches"
         what = f"{count:,} substrings" + " and variants" * bool(self.mismatches)
         if count > _MAX_COUNTED:
             raise ValueError(
@@ -234,12 +232,12 @@ def _counted(columns: Indices, known: int, ends: Indices) -> Sparse:
 class Vocabulary(Transform):
     """The counts of new strings, in the columns that `Substrings` gave to the centres."""
 
-    def __init__(self, substrings: Substrings, known: list[Indices], width: int) -> None:
-        vars(self).update(_substrings=substrings, _known=known, _width=width)
-
     _substrings: Substrings
     _known: list[Indices]
     _width: int
+
+    def __init__(self, substrings: Substrings, known: list[Indices], width: int) -> None:
+        vars(self).update(_substrings=substrings, _known=known, _width=width)
 
     def _apply(self, X: Rows, threads: int) -> Rows:
         counts = self._substrings.counts(X, self._known)

@@ -13,7 +13,15 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from scipy import sparse
 
 from mercer._engine.native import core, native_input
-from mercer._support.arrays import Floats, Indices, Rows, as_dense, is_sparse, read_only
+from mercer._support.arrays import (
+    Floats,
+    Indices,
+    Rows,
+    as_dense,
+    has_finite_sum,
+    is_sparse,
+    read_only,
+)
 from mercer._support.columns import require_columns, take_columns
 from mercer._support.memory import require_room
 from mercer._support.readings import unboxed_columns
@@ -115,7 +123,7 @@ class Projection(Transform):
         _require_room((X.shape[0], self._output_width(X.shape[1])))
         # The last bits of a blocked matrix product would depend on the shape of the batch.
         result = native_input(X).project(self.matrix, threads)
-        if not (math.isfinite(np.einsum("ij->", result)) or np.isfinite(result).all()):
+        if not (has_finite_sum(result) or np.isfinite(result).all()):
             raise ValueError("The rows times the kernel's matrix overflow. Scale the features.")
         return result
 

@@ -119,9 +119,10 @@ def check_alphas(alpha: Any, target_count: int) -> NDArray[np.float64]:
     return np.resize(alphas, target_count)
 
 
-def check_integer(name: str, value: object, *, at_least: int) -> int:
-    if not isinstance(value, Integral) or int(value) < at_least:
-        raise _refusal(name, f"an integer of at least {at_least}", value)
+def check_integer(name: str, value: object, *, at_least: int, at_most: float = math.inf) -> int:
+    if not isinstance(value, Integral) or not at_least <= int(value) <= at_most:
+        limit = f" and at most {at_most:,}" if at_most < math.inf else ""
+        raise _refusal(name, f"an integer of at least {at_least}{limit}", value)
     return int(value)
 
 

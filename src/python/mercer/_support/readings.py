@@ -25,7 +25,8 @@ from mercer._support.arrays import (
 )
 from mercer._support.columns import require_columns
 from mercer._support.objects import object_rows
-from mercer._support.sequences import MAX_LENGTH, check_series, check_strings
+from mercer._support.raw_columns import has_numeric_types
+from mercer._support.sequences import MAX_LENGTH, as_text, check_series, check_strings
 
 # A kernel that is written in Python reads "objects", which may be anything.
 RowKind: TypeAlias = Literal["vectors", "strings", "series", "objects"]
@@ -83,12 +84,7 @@ def has_text(X: MatrixLike) -> bool:
     """Return whether X is a table that may hold more than numbers."""
     if isinstance(X, np.ndarray):
         return X.ndim == 2 and X.dtype.kind in "OUST"
-    if column_names(X) is None:
-        return False
-    if hasattr(X, "iloc"):
-        return any(dtype.kind not in "biufc" for dtype in X.dtypes)
-    dtypes = nw.from_native(X, eager_only=True).schema.dtypes()
-    return not all(dtype.is_numeric() or dtype == nw.Boolean for dtype in dtypes)
+    return column_names(X) is not None and not has_numeric_types(X)
 
 
 def _as_objects(X: MatrixLike, name: str) -> NDArray[Any]:
@@ -154,11 +150,6 @@ def _checked(items: NDArray[Any], readings: Sequence[Reading], name: str) -> Obj
                 f"alphabet {alphabet!r:.80}."
             )
     return strings
-
-
-def as_text(string: str | bytes) -> str:
-    """Return the symbols that a kernel sees. A byte counts as that code point."""
-    return string.decode("latin-1") if isinstance(string, bytes) else string
 
 
 def first_stray(strings: Objects, alphabet: str) -> tuple[int, str] | None:

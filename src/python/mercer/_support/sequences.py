@@ -1,6 +1,6 @@
 """Checks of rows that are strings or time series, and their flat form for native code."""
 
-from collections.abc import Iterable
+from collections.abc import Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,9 +48,14 @@ def check_series(items: Rows, name: str = "X") -> Rows:
     if is_sparse(items):
         raise ValueError(f"{name} must hold series, but it is a sparse matrix. Use toarray().")
     rows = items if isinstance(items, np.ndarray) else _objects(items)
-    if rows.dtype == object and rows.shape[1:] == (1,) and any(map(_is_sized, rows[:, 0])):
+    if (
+        rows.dtype == object
+        and rows.shape[1:] == (1,)
+        and any(isinstance(x, Sized) for x in rows.flat)
+    ):
         rows = rows[:, 0]
-    series = _one_each(_checked(item, f"Row {row} of {name}") for row, item in enumerate(rows))
+    checked = (_checked(item, f"Row {row} of {name}") for row, item in enumerate(rows))
+    series = np.fromiter(checked, object)
     for row, each in enumerate(series):
         if each.shape[1] != series[0].shape[1]:
             raise ValueError(
@@ -60,9 +65,14 @@ def check_series(items: Rows, name: str = "X") -> Rows:
     return series
 
 
+def as_text(string: str | bytes) -> str:
+    """Return the symbols that a kernel sees. A byte counts as that code point."""
+    return string.decode("latin-1") if isinstance(string, bytes) else string
+
+
 def pack_strings(strings: Rows) -> Packed:
-    """Return the code points of checked strings, as uint32. A byte counts as that code point."""
-    text = "".join(each if isinstance(each, str) else each.decode("latin-1") for each in strings)
+    """Return the code points of checked strings, as uint32."""
+    text = "".join(map(as_text, strings))
     return Packed(np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4"), _starts(strings))
 
 
@@ -104,15 +114,8 @@ def _numbers(item: Any) -> Floats | None:
 
 
 def _objects(items: Any) -> Rows:
-    return _one_each(items) if isinstance(items, list | tuple) else np.asarray(items, object)
-
-
-def _one_each(items: Iterable[Any]) -> Rows:
-    return np.fromiter(items, object)
-
-
-def _is_sized(item: object) -> bool:
-    return hasattr(item, "__len__")
+    is_listed = isinstance(items, list | tuple)
+    return np.fromiter(items, object) if is_listed else np.asarray(items, object)
 
 
 def _described(item: Any) -> str:

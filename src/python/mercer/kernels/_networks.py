@@ -28,8 +28,7 @@ class _ReluNetwork(LeafKernel):
     _learnt: ClassVar = {"bias": {"coef0": 1}}
 
     def __post_init__(self) -> None:
-        if check_integer("depth", self.depth, at_least=1) > _MAX_DEPTH:
-            raise ValueError(f"depth must be at most {_MAX_DEPTH:,}; got {self.depth!r}.")
+        check_integer("depth", self.depth, at_least=1, at_most=_MAX_DEPTH)
         check_real("bias", self.bias, at_least=0)
 
     def _is_definite_on(self, width: int | None) -> bool:

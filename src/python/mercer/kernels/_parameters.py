@@ -42,6 +42,14 @@ def bounds_at(limit: Any, feature: int | None) -> Bounds | None:
     return low, high
 
 
+def confined(limits: dict[str, Limit], name: str, usual: Bounds, valid: Bounds) -> dict[str, Limit]:
+    """Keep the bounds of one number within its `valid` range. If it has none, it gets `usual`."""
+    if (bounds := bounds_at(limits.get(name, usual), None)) is None:
+        return limits
+    low, high = (min(max(end, valid[0]), valid[1]) for end in bounds)
+    return limits | {name: (low, high)}
+
+
 def usable_bounds(pair: Any, value: float) -> Bounds:
     """Make scikit-learn's bounds finite and positive. There, 0 or infinity means no bound."""
     low, high = map(float, pair)

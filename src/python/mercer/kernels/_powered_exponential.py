@@ -11,7 +11,7 @@ from mercer._support.arrays import Floats
 from mercer._support.parameters import Scales, check_positive, check_scales
 from mercer.kernels._base import Sampler
 from mercer.kernels._leaves import Correlation, with_scales
-from mercer.kernels._parameters import Limit, bounds_at
+from mercer.kernels._parameters import Limit, confined
 
 # Below this exponent the kernel is nearly a constant plus noise, so learning stops there.
 _LEAST_LEARNT_EXPONENT = 0.1
@@ -54,10 +54,7 @@ class PoweredExponential(Correlation):
 
     def _limits_by_name(self) -> dict[str, Limit]:
         usual = min(self.exponent, _LEAST_LEARNT_EXPONENT), 2.0
-        limits = {"exponent": usual} | super()._limits_by_name()
-        if bounds := bounds_at(limits["exponent"], None):
-            limits["exponent"] = min(bounds[0], 2.0), min(bounds[1], 2.0)
-        return limits
+        return confined(super()._limits_by_name(), "exponent", usual, (0.0, 2.0))
 
     def _frequencies(self, sampler: Sampler, count: int, width: int) -> Floats:
         # The frequencies are normal, with a variance from a positive stable distribution. Kanter's

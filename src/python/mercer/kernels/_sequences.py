@@ -12,7 +12,7 @@ from mercer._support.arrays import Floats
 from mercer._support.parameters import check_choice, check_fraction, check_integer, check_positive
 from mercer._support.sequences import MAX_LENGTH
 from mercer.kernels._leaves import Correlation, LeafKernel
-from mercer.kernels._parameters import Limit, bounds_at
+from mercer.kernels._parameters import Limit, confined
 
 # The counts of longer subsequences could overflow.
 _MAX_SUBSEQUENCE_LENGTH = 32
@@ -49,7 +49,7 @@ class Subsequence(LeafKernel):
     _learnt: ClassVar = {"decay": {}}
 
     def __post_init__(self) -> None:
-        _check_count("length", self.length, _MAX_SUBSEQUENCE_LENGTH)
+        check_integer("length", self.length, at_least=1, at_most=_MAX_SUBSEQUENCE_LENGTH)
         if check_fraction("decay", self.decay) ** (2 * self.length) < _TINY:
             raise ValueError(
                 f"decay={self.decay!r} is too small for length={self.length}: every value would "
@@ -66,12 +66,9 @@ class Subsequence(LeafKernel):
         return Leaf("sequence_dot", "power", gamma=decay ** (2 * length), space=space)
 
     def _limits_by_name(self) -> dict[str, Limit]:
-        limits = {"decay": (min(self.decay, _LEAST_LEARNT_DECAY), 1.0)} | super()._limits_by_name()
-        if bounds := bounds_at(limits["decay"], None):
-            least = (2 * _TINY) ** (0.5 / self.length)
-            low, high = (min(max(each, least), 1.0) for each in bounds)
-            limits["decay"] = low, high
-        return limits
+        usual = min(self.decay, _LEAST_LEARNT_DECAY), 1.0
+        valid = (2 * _TINY) ** (0.5 / self.length), 1.0
+        return confined(super()._limits_by_name(), "decay", usual, valid)
 
     def _chain(self, leaves: Iterator[LeafSlopes]) -> Floats:
         slopes = next(leaves)
@@ -98,7 +95,7 @@ class WeightedDegree(LeafKernel):
     _row_kind = "strings"
 
     def __post_init__(self) -> None:
-        _check_count("degree", self.degree, _MAX_DEGREE)
+        check_integer("degree", self.degree, at_least=1, at_most=_MAX_DEGREE)
 
     def _is_definite_on(self, width: int | None) -> bool:
         return True
@@ -159,8 +156,3 @@ class GlobalAlignment(Correlation):
 
     def _chain(self, leaves: Iterator[LeafSlopes]) -> Floats:
         return np.full(len(self._parameters()), next(leaves).features[0])
-
-
-def _check_count(name: str, value: object, limit: int) -> None:
-    if check_integer(name, value, at_least=1) > limit:
-        raise ValueError(f"{name} must be at most {limit}; got {value!r}.")

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from mercer._engine.program import Leaf, Space, Steps
 from mercer._engine.substrings import Substrings, complements, variant_count
 from mercer._support.parameters import check_flag, check_integer
-from mercer._support.readings import Reading, as_text
+from mercer._support.readings import Reading
+from mercer._support.sequences import as_text
 from mercer.kernels._leaves import LeafKernel
 
 _MAX_LENGTH = 100
@@ -49,8 +50,7 @@ class Spectrum(LeafKernel):
     _row_kind = "strings"
 
     def __post_init__(self) -> None:
-        if (length := check_integer("length", self.length, at_least=1)) > _MAX_LENGTH:
-            raise ValueError(f"length must be at most {_MAX_LENGTH}; got {length}.")
+        length = check_integer("length", self.length, at_least=1, at_most=_MAX_LENGTH)
         if (mismatches := check_integer("mismatches", self.mismatches, at_least=0)) >= length:
             raise ValueError(f"mismatches must be less than length={length}; got {mismatches}.")
         check_flag("reverse_complement", self.reverse_complement)
