@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
 
+import sequence_oracles
 from mercer import kernels
 
 
@@ -12,8 +13,9 @@ def dense(X):
 
 
 def gram(kernel, X, Y=None):
-    X = dense(X)
-    Y = X if Y is None else dense(Y)
+    Y = X if Y is None else Y
+    if not kernel._reads_sequences():
+        X, Y = dense(X), dense(Y)
     return np.array([_row(kernel, x, Y) for x in X]).reshape(len(X), len(Y))
 
 
@@ -66,10 +68,14 @@ def _row(k, x, Y):
         case kernels.Transformed():
             return _row(k.kernel, transformed(k.transform, x[None])[0], transformed(k.transform, Y))
         case kernels.Normalized():
-            own, *others = (_row(k.kernel, y, y[None]).item() for y in (x, *Y))
+            own, *others = (_with_itself(k.kernel, y) for y in (x, *Y))
             lengths = np.sqrt(own * np.array(others))
             return _row(k.kernel, x, Y) / np.where(lengths == 0, np.inf, lengths)
-    raise TypeError(f"No oracle for {k!r}")
+    return np.array([sequence_oracles.value(k, x, z) for z in Y], float)
+
+
+def _with_itself(k, x):
+    return _row(k, x, [x] if isinstance(x, str | bytes) else np.asarray(x)[None]).item()
 
 
 def _network_row(k, x, Y):

@@ -9,24 +9,9 @@ import numpy as np
 from mercer import kernels
 
 
-def gram(kernel, X, Y=None):
-    Y = X if Y is None else Y
-    return np.array([[value(kernel, x, z) for z in Y] for x in X])
-
-
 def value(k, x, z):
+    """Return a leaf's value. oracles.py has the algebra."""
     match k:
-        case kernels.Sum():
-            return value(k.k1, x, z) + value(k.k2, x, z)
-        case kernels.Product():
-            return value(k.k1, x, z) * value(k.k2, x, z)
-        case kernels.Power():
-            return value(k.kernel, x, z) ** k.exponent
-        case kernels.Constant():
-            return k.value
-        case kernels.Normalized():
-            size = np.sqrt(value(k.kernel, x, x) * value(k.kernel, z, z))
-            return value(k.kernel, x, z) / size if size else 0.0
         case kernels.Spectrum(mismatches=0, reverse_complement=False):
             return _dot(*(Counter(_substrings(each, k.length)) for each in (x, z)))
         case kernels.Subsequence():

@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mercer
 import oracles
-import sequence_oracles
 from mercer import Gram, kernels
 from mercer.kernels import GlobalAlignment, Spectrum, Subsequence, WeightedDegree
 from mercer.kernels._leaves import LeafKernel
@@ -49,10 +48,10 @@ def draw(kernel, rng, count, longest=None):
 @every_kernel
 def test_equals_the_oracle(kernel, rng):
     X, Y = draw(kernel, rng, 13), draw(kernel, rng, 11)
-    expected = sequence_oracles.gram(kernel, X, Y)
+    expected = oracles.gram(kernel, X, Y)
     assert expected.any()
     assert_allclose(kernel(X, Y), expected, rtol=1e-12)
-    assert_allclose(kernel(Y[:5]), sequence_oracles.gram(kernel, Y[:5]), rtol=1e-12)
+    assert_allclose(kernel(Y[:5]), oracles.gram(kernel, Y[:5]), rtol=1e-12)
 
 
 @every_kernel
@@ -89,7 +88,7 @@ def test_is_positive_definite(kernel, rng):
 @every_kernel
 def test_its_gradient_is_the_oracles_slope(kernel, rng):
     X, Y, W = draw(kernel, rng, 6), draw(kernel, rng, 4), rng.normal(size=(6, 4))
-    expected = oracles.theta_slopes(kernel, lambda k: (W * sequence_oracles.gram(k, X, Y)).sum())
+    expected = oracles.theta_slopes(kernel, lambda k: (W * oracles.gram(k, X, Y)).sum())
     found = kernel._backward(*(kernel._check_rows(each, "X") for each in (X, Y)), W, 1).theta
     assert_allclose(found, expected, rtol=1e-6, atol=1e-9)
 

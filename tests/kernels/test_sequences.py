@@ -25,7 +25,7 @@ from mercer._engine.compiled import constant_diagonal
 from mercer._engine.near import NearGram
 from mercer._estimators.distances import ranking_metric
 from mercer.kernels import RBF, Custom, GlobalAlignment, Linear, Subsequence, WeightedDegree
-from sequence_oracles import alignment_distance, band_weights, by_recursion, gram
+from sequence_oracles import alignment_distance, band_weights, by_recursion
 
 
 def waves(rng, lengths, channels=1):
@@ -82,7 +82,7 @@ def test_weighted_degree_follows_runs_across_words(degree, rng):
     X = [base[:end] for end in (0, 63, 64, 65, 128, 200)]
     X += [base[:at] + "N" + base[at + 1 :] for at in (0, 63, 64, 100)]
     kernel = WeightedDegree(degree=degree)
-    assert_allclose(kernel(X, X[3:]), gram(kernel, X, X[3:]), rtol=1e-12)
+    assert_allclose(kernel(X, X[3:]), oracles.gram(kernel, X, X[3:]), rtol=1e-12)
 
 
 @pytest.mark.parametrize("kernel", [Subsequence(length=2), WeightedDegree()], ids=repr)
