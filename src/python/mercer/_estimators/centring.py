@@ -20,6 +20,7 @@ from mercer._engine.compiled import LinearFeatures, Program
 from mercer._engine.program import Leaf, Steps, centred, leaves_of
 from mercer._estimators.distances import ranking_metric, squared_distances
 from mercer._estimators.features.monomial_form import as_polynomial
+from mercer._estimators.features.monomials import factor_table, factorials
 from mercer._support.arrays import Floats, Indices, Rows, as_dense, is_sparse, read_only, take_rows
 from mercer.kernels import Cosine, Kernel, Linear, Polynomial, Warp
 from mercer.kernels._custom import block_diagonal
@@ -238,6 +239,5 @@ class CentredPolynomial(Kernel):
     def _monomials(self) -> tuple[Indices, Floats]:
         """The factors of each monomial, in its column, and the monomials' scales."""
         degree, width = int(self.kernel.degree), self.origin.shape[1] + 1
-        terms = list(itertools.combinations_with_replacement(range(width), degree))
-        repeats = [math.prod(map(math.factorial, map(term.count, set(term)))) for term in terms]
-        return np.transpose(terms), np.sqrt(math.factorial(degree) / np.array(repeats, np.float64))
+        table = factor_table(width, degree)
+        return table.T, np.sqrt(math.factorial(degree) / factorials(table))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from mercer._estimators.centring import CentredPolynomial
 from mercer._estimators.features.fourier import RandomFourierFeatures, RBFSampler
 from mercer._estimators.features.monomial_form import ExactFeatures
+from mercer._estimators.features.monomials import factor_table, factorials
 from mercer._estimators.features.nystroem import Nystroem
 from mercer._estimators.features.polynomial import ExplicitFeatures, PolynomialCountSketch
 from mercer._estimators.features.spectra import Unwarped
@@ -65,13 +65,9 @@ def _explicit(features: ExplicitFeatures, X: Tensor) -> Tensor:
     X.graph.require_room(8 * (top + 1) * features._n_features_out, "the table of its monomials")
     U, tables, weights = (X - features._origin) * features._scales, [], []
     for degree in range(features._lowest, top + 1):
-        table = np.array([*combinations_with_replacement(range(1, X.width + 1), degree)], np.int64)
-        weight, power = np.full(len(table), math.sqrt(features._weights[degree])), 1
-        for at in range(1, degree):  # Each monomial is divided by √k! for each of its powers k.
-            power = 1 + power * (table[:, at] == table[:, at - 1])
-            weight /= np.sqrt(power)
-        tables.append(np.pad(table, ((0, 0), (0, max(top, 1) - degree))))
-        weights.append(weight)
+        table = factor_table(X.width, degree)
+        tables.append(np.pad(table + 1, ((0, 0), (0, max(top, 1) - degree))))
+        weights.append(math.sqrt(features._weights[degree]) / np.sqrt(factorials(table)))
     values = monomials(U, np.vstack(tables)) * np.concatenate(weights)
     return values * ((U * U).sum() * -0.5).exp() if features._decays else values
 

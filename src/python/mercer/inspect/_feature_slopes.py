@@ -5,8 +5,6 @@ slopes by the row's own columns.
 """
 
 import math
-from collections import Counter
-from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy import fft, sparse
@@ -17,6 +15,7 @@ from mercer._engine.transforms import Directions, TransformedRows
 from mercer._estimators.features.base import FeatureMap
 from mercer._estimators.features.fourier import RandomFourierFeatures, RBFSampler
 from mercer._estimators.features.monomial_form import ExactFeatures
+from mercer._estimators.features.monomials import derivatives
 from mercer._estimators.features.nystroem import Nystroem
 from mercer._estimators.features.polynomial import ExplicitFeatures, PolynomialCountSketch
 from mercer._estimators.features.spectra import Unwarped
@@ -101,9 +100,8 @@ def _waves_backward(
 
 
 def _monomials_backward(own: ExplicitFeatures, X: Rows, slopes: Floats, threads: int) -> Floats:
-    """The slope of uᵅ / √α! by uⱼ is √αⱼ times the like term with one factor uⱼ less."""
     U = (as_dense(X).astype(np.float64) - own._origin) * own._scales
-    axes, total, start = range(U.shape[1]), np.zeros(U.shape), 0
+    total, start = np.zeros(U.shape), 0
     runs: dict[int, list[Floats]] = {}
     for degree, run in own._monomials(U):
         runs.setdefault(degree, []).append(run)
@@ -116,15 +114,8 @@ def _monomials_backward(own: ExplicitFeatures, X: Rows, slopes: Floats, threads:
         if not degree:
             continue
         lower = np.hstack(runs[degree - 1])
-        places = {x: at for at, x in enumerate(combinations_with_replacement(axes, degree - 1))}
-        entries = [
-            (column, places[term[: (at := term.index(axis))] + term[at + 1 :]], axis, power)
-            for column, term in enumerate(combinations_with_replacement(axes, degree))
-            for axis, power in Counter(term).items()
-        ]
-        columns, parents, by_axis, powers = np.transpose(entries)
-        shape = len(entries), U.shape[1]
-        to_axes = sparse.csr_array((np.sqrt(powers), (np.arange(len(entries)), by_axis)), shape)
+        columns, features, parents, scales = derivatives(U.shape[1], degree)
+        to_axes = sparse.csr_array((scales, (np.arange(len(scales)), features)))
         total += (by_terms[:, columns] * lower[:, parents]) @ to_axes
     return np.asarray(total * own._scales)
 

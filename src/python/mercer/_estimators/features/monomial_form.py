@@ -6,13 +6,12 @@ monomial has a scale of its own.
 """
 
 import math
-from collections import Counter
-from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy import sparse
 
 from mercer._estimators.features import polynomial
+from mercer._estimators.features.monomials import derivatives, factor_table
 from mercer._solvers.regression.design_matrix import BasisFunctions
 from mercer._support.arrays import Floats, Rows, as_dense
 from mercer.kernels import Constant, Kernel, Linear, Polynomial, Power, Product, Sum
@@ -135,8 +134,8 @@ class ExactFeatures(BasisFunctions):
         if self._image:
             coef = _reflected(coef, normal / math.hypot(*normal), degree)
         # Those outputs rise in their degree in x, which does not count the factors √coef0.
-        terms = combinations_with_replacement(range(len(normal)), degree)
-        return coef[np.argsort([-term.count(len(self._offset)) for term in terms], kind="stable")]
+        constants = (factor_table(len(normal), degree) == len(self._offset)).sum(axis=1)
+        return coef[np.argsort(-constants, kind="stable")]
 
 
 def _reflected(coef: Floats, normal: Floats, degree: int, order: int = 1) -> Floats:
@@ -147,12 +146,7 @@ def _reflected(coef: Floats, normal: Floats, degree: int, order: int = 1) -> Flo
     """
     if degree == 0:
         return coef
-    axes = range(len(normal))
-    lower = {term: at for at, term in enumerate(combinations_with_replacement(axes, degree - 1))}
-    derivative = sparse.lil_array((len(lower), len(coef)))
-    for column, term in enumerate(combinations_with_replacement(axes, degree)):
-        for axis, power in Counter(term).items():
-            at = term.index(axis)
-            derivative[lower[term[:at] + term[at + 1 :]], column] = normal[axis] * math.sqrt(power)
+    monomials, features, parents, scales = derivatives(len(normal), degree)
+    derivative = sparse.csr_array((normal[features] * scales, (parents, monomials)))
     rest = _reflected(derivative @ coef, normal, degree - 1, order + 1)
     return np.asarray(coef - 2 / order * (derivative.T @ rest))
