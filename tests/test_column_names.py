@@ -61,8 +61,10 @@ def test_direct_calls(frame_of):
     assert np.array_equal(NAMED.normalized()(frame), NUMBERED.normalized()(X))
     assert check_mercer(NAMED, frame).tol == check_mercer(NUMBERED, X).tol
     check_kernel(NAMED, frame)
-    with pytest.raises(ValueError, match="same columns in the same order"):
-        NAMED(frame, FRAME[NAMES[::-1]])
+    for kernel in NAMED, NUMBERED, RBF():
+        with pytest.raises(ValueError, match="same columns in the same order"):
+            kernel(frame, FRAME[NAMES[::-1]])
+    assert np.array_equal(NUMBERED(frame, FRAME.add_prefix("new_")), expected)
 
 
 def test_any_sequence_of_names_is_the_same_kernel():

@@ -10,7 +10,7 @@ from sklearn import svm
 
 import oracles
 from mercer import SVC, SVCCV, SVR, Gram, KernelRidge, Nystroem, OneClassSVM, check_mercer
-from mercer.kernels import RBF, Custom, Linear, Sigmoid
+from mercer.kernels import RBF, Custom, Linear, Sigmoid, Spectrum
 from mercer.testing import check_kernel
 from oracles import assert_close
 from samples import CountingRBF, blobs, rbf_block
@@ -155,3 +155,9 @@ def test_check_kernel_accepts_sound_kernels(words):
     check_kernel(lambda A, B: [[a["x"] @ b["x"] for b in B] for a in A], records)
     check_kernel(Custom(shared_pairs), words[0])
     check_kernel(not_a_kernel, positive_definite=False)
+    check_kernel(Spectrum() + Custom(shared_pairs))
+
+
+def test_check_kernel_asks_for_a_table_that_it_cannot_make_up():
+    with pytest.raises(ValueError, match="pass some rows as X"):
+        check_kernel(Spectrum().on(0) + RBF().on(1))

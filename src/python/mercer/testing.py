@@ -80,7 +80,9 @@ def check_kernel(
 
 def _default_rows(kernel: Kernel) -> MatrixLike:
     random, kinds = np.random.default_rng(0), {each.kind for each in kernel._readings()}
-    if kinds == {"strings"} and not _width(kernel):
+    if "strings" in kinds:
+        if kinds - {"strings", "objects"} or _width(kernel):
+            raise ValueError("This kernel reads a table with strings, so pass some rows as X.")
         letters = list(
             next((each.alphabet for each in kernel._readings() if each.alphabet), "ACGT")
         )

@@ -215,7 +215,8 @@ class Periodic(Correlation):
 
     def _leaf(self) -> Leaf:
         depth = check_real("1 / length_scale²", 2 / self.length_scale / self.length_scale)
-        return with_scales(Leaf("squared_l2", "periodic", coef0=depth), 1 / self.periodicity)
+        leaf = Leaf("squared_l2", "periodic", coef0=depth)
+        return with_scales(leaf, 1 / self.periodicity, "1 / periodicity²")
 
     @classmethod
     def _like_sklearn(cls, kernel: Any) -> Self | None:

@@ -42,10 +42,10 @@ def lazy_matrix(
     given = [(X, "X")] if Y is None or Y is X else [(X, "X"), (Y, "Y")]
     names = [each for side, _ in given if (each := column_names(side)) is not None]
     numbered = kernel._by_position(names[0] if names else None)
-    if numbered is not kernel and names[0] != names[-1]:
+    if names and names[0] != names[-1] and (numbered is not kernel or _are_reordered(*names)):
         raise ValueError(
-            "The kernel chooses columns by name, so X and Y need the same columns in the same "
-            f"order; got {names[0]!r:.200} and {names[-1]!r:.200}."
+            "X and Y need the same columns in the same order; got "
+            f"{names[0]!r:.200} and {names[-1]!r:.200}."
         )
     sides = [numbered._check_rows(*side, numbered._query_format()) for side in given]
     if len(set(map(holds_objects, sides))) > 1:
@@ -60,6 +60,11 @@ def lazy_matrix(
             "to the training rows for all of your matrices."
         )
     return gram, np.dtype(np.float32 if all(map(is_single, sides)) else np.float64)
+
+
+def _are_reordered(first: Sequence[Any], second: Sequence[Any]) -> bool:
+    """Return whether two different lists hold the same names. Numbers do not count as names."""
+    return all(isinstance(name, str) for name in first) and set(first) == set(second)
 
 
 def narrowed(values: Values, dtype: np.dtype[Any]) -> Values:
