@@ -224,6 +224,7 @@ class Power(Unary):
         The base.
     exponent : float
         The power, which is at least 0. Only a whole one is sure to keep a kernel positive definite.
+        Below 0.04 it is inexact where the base has rounded to 0, so scale an RBF's gamma instead.
     """
 
     exponent: float
