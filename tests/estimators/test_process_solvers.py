@@ -90,6 +90,20 @@ def test_vecchias_deviation_is_the_error_of_its_own_mean(monkeypatch):
     assert np.mean(((mean - f[1000:]) / deviation) ** 2) == pytest.approx(1, abs=0.12)
 
 
+@pytest.mark.parametrize("scale", [1, 3])
+def test_vecchias_intervals_cover_smooth_functions_without_noise(scale, monkeypatch):
+    """With so few landmarks and neighbours, these rows stand for a table twenty times as large."""
+    monkeypatch.setattr(vecchia, "_NEIGHBOURS", (32,))
+    monkeypatch.setattr(conditioning, "_RANK", 50)
+    monkeypatch.setattr(conditioning, "_BLOCK_ROWS", 15)
+    random = np.random.default_rng(0)
+    X = random.random((1400, 8))
+    f = np.linalg.cholesky(rbf(X, X, scale) + 1e-12 * np.eye(1400)) @ random.normal(size=(1400, 40))
+    model = fixed("vecchia", scale, 1e-10).fit(X[:1200], f[:1200])
+    low, high = np.moveaxis(model.predict_interval(X[1200:]), -1, 0)
+    assert np.mean((low < f[1200:]) & (f[1200:] < high)) == pytest.approx(0.9, abs=0.03)
+
+
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_the_likelihood_is_exact_if_all_rows_are_neighbours(solver):
     X, y = waves(180)
