@@ -42,8 +42,8 @@ def test_each_centre_is_the_one_that_lowers_the_error_most():
 @pytest.mark.parametrize("kept", [0, 10**6])
 def test_the_refit_is_weighted_ridge_regression(monkeypatch, kept):
     monkeypatch.setattr("mercer._solvers.compression.refit._MAX_KEPT_ENTRIES", kept)
-    monkeypatch.setattr("mercer._solvers.compression.refit._BLOCK_ENTRIES", 1)
-    monkeypatch.setattr("mercer._solvers.compression.refit._LEAST_BLOCK_ROWS", 70)
+    monkeypatch.setattr("mercer._solvers.regression.design_matrix.BLOCK_ENTRIES", 1)
+    monkeypatch.setattr("mercer._solvers.regression.design_matrix._MIN_BLOCK_ROWS", 70)
     system = LeastSquares(Centres(KERNEL, ROWS, np.arange(40)), EXAMPLES, 1)
     fit = system.solve(1e-4)
     expected, _ = least_squares(ROWS, 1e-4)

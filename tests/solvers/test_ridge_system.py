@@ -94,17 +94,15 @@ def test_one_system_serves_changing_weights(solver, intercept, steps, rng):
     X, y = wave(600, 3)
     K, targets, weights = rbf_matrix(X, X, 1), y[:, None] + 5, rng.uniform(0.5, 2, 600)
     settings = RidgeSettings(solver, 1e-10, 8e5 if solver == "cg" else 1e8)
-    system, solution = (
-        RidgeSystem(RBF(gamma=1)._gram(X, 2), 0.1, settings, intercept=intercept),
-        None,
-    )
+    system, start = RidgeSystem(RBF(gamma=1)._gram(X, 2), 0.1, settings, intercept=intercept), None
     for change in (0, 1, 1e-7):
         weights = weights * (1 + change * rng.random(600))
-        solution = system.solve(targets, weights, solution)
+        solution = system.approximate(targets, weights[:, None], start, 1e-11)
         coef, bias = oracles.ridge(K, targets[:, 0], 0.1, weights, intercept)
-        assert solution.solver == solver
         assert_close(solution.coef[:, 0], coef, 1e-8)
         assert solution.intercept[0] == pytest.approx(bias, abs=1e-8)
+        start = solution.coef
+    assert len(steps) == (3 if solver == "cg" else 0)
     if solver == "cg":
         assert steps[2] < steps[0] / 2
 

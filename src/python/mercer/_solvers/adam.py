@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from mercer._support.arrays import Floats
 
@@ -17,16 +16,14 @@ class Adam:
         self._mean: Floats = np.zeros(())
         self._square: Floats = np.zeros(())
 
-    def step(self, slopes: Floats, squares: ArrayLike, size: float, schedule: float) -> Floats:
+    def step(self, slopes: Floats, squares: Floats | float, size: float, schedule: float) -> Floats:
         """Return what to subtract, which is about `size` · `schedule` for a steady slope.
 
         Entries that should share one step size pass the mean of their `squares`.
         """
         self._count += 1
         self._mean = self._mean + (1 - self._momentum) * (slopes - self._mean)
-        self._square = self._square + (1 - self._squares_momentum) * np.subtract(
-            squares, self._square
-        )
+        self._square = self._square + (1 - self._squares_momentum) * (squares - self._square)
         rate = schedule * math.sqrt(1 - self._squares_momentum**self._count)
         rate /= 1 - self._momentum**self._count
         return size * rate * self._mean / (np.sqrt(self._square) + self._least_slope)

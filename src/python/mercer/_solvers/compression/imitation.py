@@ -20,25 +20,28 @@ from mercer._solvers.compression.synthetic import synthetic_rows
 from mercer._support.arrays import Floats, Rows, as_dense, is_sparse
 from mercer._support.progress import Progress, part_of
 
-# One core takes about 20 s for the first. The second limits each step of the preparation.
+# Moving the centres gets about 20 s of one core. Each step of the preparation has its own limit.
 _MOVING_WORK, _PREPARING_WORK = 6e11, 1e11
-# A costly model gets more: this many times the work of predicting its rows, up to a limit.
+# An expensive model gets more work: this many times that of predicting its rows, up to a limit.
 _PASSES, _MAX_WORK = 8, 4e12
 # What a kernel value costs beyond its metric: alone, and with its slopes and its copies.
 _VALUE_COST, _SLOPE_COST = 30, 250
 
+# Each real row gets this many synthetic ones, within limits on their number and their size.
 _SYNTHETIC_FACTOR, _MAX_SYNTHETIC_ROWS, _MAX_SYNTHETIC_ENTRIES = 12, 200_000, 2**24
 _LEAST_REAL_SHARE = 0.25  # of the examples' weight
 _CHECKED_SHARE, _MAX_CHECKED_ROWS = 0.1, 4000
+# A projection is one step of variable projection. With too few of them, the centres stay in place.
 _LEAST_PROJECTIONS, _USUAL_PROJECTIONS, _MAX_PROJECTIONS = 5, 20, 150
 _MAX_PROJECTED_ROWS, _SUBSPACE_SHARE = 20_000, 0.55
+# Where Adam is used, it gets this share of the work.
 _ADAM_SHARE, _LEAST_ADAM_STEPS, _MAX_ADAM_STEPS = 0.9, 1500, 4500
 # Adam needs small weights at its start, which this ridge gives.
 _ADAM_RIDGE = 1e-2
 
 
 class Imitation:
-    """Fits of any size to one function. `row_cost` is the kernel values that it needs for a row."""
+    """Makes fits of any size to one function, which needs `row_cost` kernel values for a row."""
 
     def __init__(
         self,
@@ -63,10 +66,7 @@ class Imitation:
             examples = self._with_synthetic_rows(function, real, row_cost, random)
         order = random.permutation(len(examples.weights))
         checked = min(int(_CHECKED_SHARE * len(order)) + 1, _MAX_CHECKED_ROWS)
-        self._checks, self._examples = (
-            examples.take(order[:checked]),
-            examples.take(order[checked:]),
-        )
+        self._checks, self._examples = map(examples.take, np.split(order, [checked]))
 
     def fit(self, count: int, effort: float, progress: Progress) -> Fit:
         """Return a fit with `count` centres. `effort` scales the work of moving them."""
@@ -84,19 +84,16 @@ class Imitation:
         fit = self._projected(start, some.X, share * work, random, part_of(progress, 0, share))
         if share < 1:
             steps = min(steps, 100 + 12 * count, _MAX_ADAM_STEPS)
-            system, positions = (
-                LeastSquares(start, some, threads),
-                Positions(start, some.X, threads),
-            )
+            system = LeastSquares(start, some, threads)
+            positions = Positions(start, some.X, threads)
             first, rest = system.solve(_ADAM_RIDGE * system.variance), part_of(progress, share, 1)
             other = descend(
                 positions, first, self._examples, self._focus, steps, random, rest, threads
             )
             fit = min(fit, other, key=self._ranking_error)
         if is_sparse(centres.rows):
-            return fit._replace(
-                centres=fit.centres._replace(rows=sparse.csr_array(fit.centres.rows))
-            )
+            moved = fit.centres._replace(rows=sparse.csr_array(fit.centres.rows))
+            return fit._replace(centres=moved)
         return fit
 
     def _with_synthetic_rows(

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from mercer._engine import linalg
-from mercer._engine.runtimes import blas_limit
+from mercer._engine.threads import serial_blas
 from mercer._solvers.adam import Adam
 from mercer._solvers.compression.positions import Positions
 from mercer._solvers.compression.problem import Centres, Examples, Fit, Focus
@@ -31,7 +31,7 @@ _SHIFT_STEP, _WEIGHT_STEP = 0.06, 0.1
 
 
 class _Finished(Exception):
-    """It ends SciPy's search between two of its iterations."""
+    """The objective raises this to end SciPy's search early."""
 
 
 def project(
@@ -64,7 +64,7 @@ def project(
         # The weights are optimal, so their own change adds nothing to the slopes.
         return math.log(loss) / 2, positions.slopes(fit.centres, X, by_values, fit.coef) / loss
 
-    with blas_limit(1, is_needed=True), suppress(_Finished, NotPositiveDefiniteError):
+    with serial_blas(), suppress(_Finished, NotPositiveDefiniteError):
         minimize(objective, np.zeros(positions.size), jac=True, method="L-BFGS-B")
     return best
 

@@ -5,7 +5,7 @@ import numpy as np
 from mercer._engine import linalg
 from mercer._engine.program import leaves_of
 from mercer._solvers.compression.problem import Centres
-from mercer._solvers.compression.refit import row_blocks
+from mercer._solvers.regression.design_matrix import row_blocks
 from mercer._support.arrays import Floats, Rows, is_float_table, is_sparse
 from mercer.kernels import Kernel
 

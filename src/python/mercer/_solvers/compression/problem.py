@@ -79,9 +79,8 @@ class Focus(NamedTuple):
     def ranking_error(self, found: Floats, examples: Examples) -> float:
         """Return how much the rankings differ, as the cross-entropy of their softmaxes."""
         sharpness = 1 if self.are_logits else 8 / self.width
-        terms = softmax(sharpness * examples.values, axis=1) * log_softmax(
-            sharpness * found, axis=1
-        )
+        wanted = softmax(sharpness * examples.values, axis=1)
+        terms = wanted * log_softmax(sharpness * found, axis=1)
         return -float(np.average(terms.sum(axis=1), weights=examples.weights))
 
 

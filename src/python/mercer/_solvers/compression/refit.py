@@ -1,13 +1,13 @@
 """The weights of given centres, by ridge regression on the examples."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
 
 from mercer._engine import linalg
 from mercer._solvers.compression.problem import Centres, Examples, Fit, squared_errors
-from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
+from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError, factorise
+from mercer._solvers.regression.design_matrix import row_blocks
 from mercer._support.arrays import Floats
 
 # A ridge is a share of the mean variance of the centres' columns.
@@ -15,12 +15,6 @@ _RIDGES = (1.0, 1e-2, 1e-4, 1e-6, 1e-8, 1e-10, 1e-12, 1e-14)
 # A smaller ridge gives larger weights, so it must lower the error by this factor.
 _WORTHWHILE = 0.95
 _SHIFT_ROWS, _MAX_KEPT_ENTRIES = 128, 2**24
-_BLOCK_ENTRIES, _LEAST_BLOCK_ROWS = 2**21, 1024
-
-
-def row_blocks(rows: int, columns: int) -> Iterator[slice]:
-    step = max(_BLOCK_ENTRIES // columns, _LEAST_BLOCK_ROWS)
-    return (slice(start, start + step) for start in range(0, rows, step))
 
 
 class LeastSquares:
@@ -51,10 +45,7 @@ class LeastSquares:
         self._shift, self._mean_column, self._right = shift, shift + sums[:, 0], sums[:, 1:]
 
     def solve(self, ridge: float) -> Fit:
-        factor = self._matrix.copy()
-        factor[np.diag_indices_from(factor)] += ridge
-        if not linalg.cholesky(factor, self._threads):
-            raise NotPositiveDefiniteError
+        factor = factorise(self._matrix.copy(), ridge, self._threads)
         coef = linalg.solve_cholesky(factor, self._right, self._threads)
         intercept = self._mean_value - linalg.matmul(self._mean_column, coef, self._threads)
         return Fit(self._centres, coef, intercept)

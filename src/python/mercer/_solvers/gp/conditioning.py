@@ -20,10 +20,10 @@ from scipy import sparse
 from mercer._engine import linalg
 from mercer._engine.gram import Gram
 from mercer._engine.inverse_factor import InverseFactor, Neighbourhood
-from mercer._solvers.gp.evidence import LOG_TAU, clear_upper
+from mercer._solvers.gp.evidence import LOG_TAU
 from mercer._solvers.gp.posterior import Context
 from mercer._solvers.linalg import nystroem
-from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
+from mercer._solvers.linalg.cholesky import clear_upper, factorise, mirror_lower
 from mercer._solvers.linalg.neighbourhoods import find_neighbourhoods, nearest_rows
 from mercer._support.arrays import Floats, Indices, Rows, Values, is_sparse, join_rows, take_rows
 from mercer._support.progress import Progress, ignore_progress, part_of
@@ -69,7 +69,7 @@ class Fit(NamedTuple):
 
 
 class Conditioning(NamedTuple):
-    """All that does not depend on the targets."""
+    """The part of the approximation that does not depend on the targets."""
 
     landmarks: Indices
     root: Values  # the Cholesky factor of their matrix
@@ -87,7 +87,7 @@ class Conditioning(NamedTuple):
         budget: float,
         progress: Progress,
     ) -> tuple[Self, Fit]:
-        """Return it with what does depend on the targets, from one pass over the rows."""
+        """Return the conditioning and its fit to the targets, from one pass over the rows."""
         (count, outputs), threads = targets.shape, gram.threads
         rank = min(_RANK, int((budget / 160) ** 0.5), count // 4 + 1)
         if rank < nystroem.LEAST_COVERAGE * nystroem.effective_rank(gram, diagonal):
@@ -111,9 +111,7 @@ class Conditioning(NamedTuple):
             misfit += np.einsum("ij,ij->", white, white)
             spread -= 2 * np.log(B.diagonal(), dtype=np.float64).sum()
             progress(0.2 + 0.8 * (done := done + len(own)) / count)
-        if not linalg.cholesky(P, threads):
-            raise NotPositiveDefiniteError
-        beta = linalg.solve_cholesky(P, right, threads)
+        beta = linalg.solve_cholesky(factorise(P, 0, threads), right, threads)
         misfit = max(misfit - float(np.einsum("ij,ij->", right, beta)), 0)
         spread += 2 * np.log(P.diagonal()).sum()
         fit = Fit(beta, -float(misfit + outputs * spread) / 2, misfit / targets.size)
@@ -176,9 +174,7 @@ class Conditioning(NamedTuple):
         V = linalg.solve_lower(self.precision, local.features.T.copy(), threads)
         linalg.add_product(total, local.features, local.features.T, threads, -1, lower=True)
         linalg.add_product(total, V.T, V, threads, lower=True)
-        for row in range(size):
-            total[row, row:] = total[row:, row]
-        return total
+        return mirror_lower(total)
 
     def _nearest(self, context: Context, X: Rows, count: int, selves: Indices | None) -> Indices:
         if not count:

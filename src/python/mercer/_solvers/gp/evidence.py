@@ -22,7 +22,12 @@ from mercer._solvers.gp.posterior import (
     Solution,
     small_batches,
 )
-from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
+from mercer._solvers.linalg.cholesky import (
+    NotPositiveDefiniteError,
+    clear_upper,
+    factorise,
+    mirror_lower,
+)
 from mercer._solvers.linalg.pivoted import PivotedCholesky
 from mercer._support.arrays import Floats, Indices, Rows, take_rows
 from mercer._support.memory import require_memory
@@ -34,10 +39,11 @@ _INVERSE_COLUMNS = 256
 _REFIT = "Raise it, or call fit on all the rows."
 
 
-def clear_upper(matrix: Floats) -> Floats:
-    for row in range(len(matrix)):
-        matrix[row, row + 1 :] = 0
-    return matrix
+class _Factorised(NamedTuple):
+    factor: Floats  # the Cholesky factor of K + D, in a lower triangle
+    coef: Floats
+    noises: RowNoise
+    likelihood: float
 
 
 class ExactProcess(NamedTuple):
@@ -55,7 +61,7 @@ class ExactProcess(NamedTuple):
         return cls(data.X, data.targets, threads, data.weights, known=data.known)
 
     def likelihood(self, kernel: Kernel, noise: float) -> float:
-        return self._factorise(kernel, noise)[-1]
+        return self._factorise(kernel, noise).likelihood
 
     def evidence(self, kernel: Kernel, noise: float) -> tuple[float, Floats]:
         W, coef, noises, value = self._factorise(kernel, noise)
@@ -76,7 +82,7 @@ class ExactProcess(NamedTuple):
         solution = posterior.solution(value, noises.wanted)
         return solution._replace(misfit=misfit, likeliest_factor=misfit)
 
-    def _factorise(self, kernel: Kernel, noise: float) -> tuple[Floats, Floats, RowNoise, float]:
+    def _factorise(self, kernel: Kernel, noise: float) -> _Factorised:
         count, gram = len(self.targets), kernel._gram(self.X, self.threads)
         given = np.full(count, noise) / self.weights
         own = (own_noise(kernel, self.X) + self.known) / self.weights
@@ -84,15 +90,12 @@ class ExactProcess(NamedTuple):
         def attempt(jitter: float) -> tuple[Floats, RowNoise]:
             K = gram.to_array(lower_only=True)
             noises = RowNoise.of(given, own, K.diagonal(), max(jitter, self.least_share))
-            np.fill_diagonal(K, K.diagonal() + noises.variances)
-            if not linalg.cholesky(K, self.threads):
-                raise NotPositiveDefiniteError
-            return K, noises
+            return factorise(K, noises.variances, self.threads), noises
 
         L, noises = with_least_jitter(count, attempt)
         whitened = linalg.solve_lower(L, self.targets.copy(), self.threads)
         coef, value = _coefficients(GrowingFactor.of(L), whitened, self.threads)
-        return L, coef, noises, value
+        return _Factorised(L, coef, noises, value)
 
 
 def _coefficients(factor: GrowingFactor, whitened: Floats, threads: int) -> tuple[Floats, float]:
@@ -238,9 +241,8 @@ class SparseProcess(NamedTuple):
 
     def solve(self, kernel: Kernel, noise: float) -> Solution:
         rows, L, _, S, precision, mean, _, bound = self._whiten(kernel, noise)
-        values, vectors = linalg.eigh(
-            linalg.solve_cholesky(precision, S, self.threads), self.threads
-        )
+        gain = linalg.solve_cholesky(precision, S, self.threads)
+        values, vectors = linalg.eigh(gain, self.threads)
         root = (vectors * np.sqrt(np.clip(values, 0, 1))).T
         coef = linalg.solve_lower(L, mean, self.threads, transposed=True)
         return Solution(InducingPosterior(coef, L, root), rows, bound)
@@ -279,10 +281,7 @@ class SparseProcess(NamedTuple):
                 V /= deviations
                 linalg.add_product(S, V, V.T, threads, lower=True)
                 linalg.add_product(right, V, self.targets[span] / deviations[:, None], threads)
-            S += np.tril(clear_upper(S), -1).T
-            precision = S + np.eye(len(S))
-            if not linalg.cholesky(precision, threads):
-                raise NotPositiveDefiniteError
+            precision = factorise(mirror_lower(S).copy(), 1, threads)
             mean = linalg.solve_cholesky(precision, right, threads)
             np.maximum(unexplained, 0, out=unexplained)
             misfit = np.einsum("ij,ij,i->", self.targets, self.targets, 1 / D)

@@ -18,11 +18,11 @@ from scipy.special import expit, xlogy
 from mercer._engine import linalg
 from mercer._engine.gram import Gram
 from mercer._solvers.gp.conditioning import Conditioning
-from mercer._solvers.gp.evidence import LOG_TAU, ExactPosterior, clear_upper
+from mercer._solvers.gp.evidence import LOG_TAU, ExactPosterior
 from mercer._solvers.gp.factor import GrowingFactor
 from mercer._solvers.gp.posterior import Posterior
 from mercer._solvers.gp.vecchia import VecchiaPosterior
-from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
+from mercer._solvers.linalg.cholesky import clear_upper, factorise
 from mercer._solvers.newton.loop import NewtonSettings
 from mercer._solvers.newton.losses import logistic
 from mercer._solvers.newton.on_gram import GramProblem, GramSolution, solve_on_gram
@@ -36,7 +36,7 @@ _LEARNING_STEPS = 100
 
 # A row's noise is at most this large, so that its square is finite. The row then has no effect.
 _MOST_NOISE = 1e100
-# It has next to none at this multiple of k(x, x), which float32 can still hold.
+# A row has almost no effect once its noise is this multiple of k(x, x). float32 can still hold it.
 _IDLE_NOISE = 1e12
 
 _NEIGHBOURS = 128
@@ -48,7 +48,7 @@ class Mode(NamedTuple):
     solution: GramSolution
     noises: Floats  # D
     log_posterior: float  # −½cᵀKc − Σ w·loss
-    slopes: Floats  # of that, by f. They are nearly 0.
+    slopes: Floats  # the slopes of `log_posterior` by f, which are nearly 0
 
     @property
     def coef(self) -> Floats:
@@ -79,11 +79,8 @@ class Spread(NamedTuple):
 
 def _factorise(gram: Gram, noises: Floats) -> tuple[Floats, float]:
     """Return the Cholesky factor of K + D in a lower triangle, and `Spread.information`."""
-    K = gram.to_array(lower_only=True)
-    np.fill_diagonal(K, K.diagonal() + noises)
-    if not linalg.cholesky(K, gram.threads):
-        raise NotPositiveDefiniteError
-    return K, float(np.log(K.diagonal() / np.sqrt(noises)).sum())
+    L = factorise(gram.to_array(lower_only=True), noises, gram.threads)
+    return L, float(np.log(L.diagonal() / np.sqrt(noises)).sum())
 
 
 class LaplaceProcess:

@@ -117,9 +117,8 @@ class Posterior:
         return self.mean(context, X), self.variances(context, X, prior)
 
     def covariance(self, context: Context, X: Rows) -> Floats:
-        return self._add_products(
-            context, X, context.kernel._gram(X, context.threads).to_array(), -1
-        )
+        prior = context.kernel._gram(X, context.threads).to_array()
+        return self._add_products(context, X, prior, -1)
 
     @property
     def workspace(self) -> int:

@@ -180,6 +180,7 @@ class RidgePosterior(_ConditionedPosterior):
 
 
 def with_quarter(count: int) -> list[int]:
+    """Return the two numbers of neighbours whose variances `RidgePosterior` compares."""
     return [count, count // 4]
 
 
@@ -199,7 +200,7 @@ def _left_out(conditioning: Conditioning, local: Local, rows: Indices) -> tuple[
 def _left_out_variances(
     conditioning: Conditioning, context: Context, rows: Indices, counts: list[int]
 ) -> Floats:
-    """Return a line of variances for each number of neighbours."""
+    """Return the rows' leave-one-out variances, once for each number of neighbours."""
     variances, X = np.empty((len(counts), len(rows))), take_rows(context.centres, rows)
     for span, each in conditioning.local(context, X, counts, rows):
         variances[:, span] = [_left_out(conditioning, local, rows[span])[0] for local in each]
@@ -230,7 +231,8 @@ class VecchiaProcess(NamedTuple):
     progress: Progress = ignore_progress
 
     def likelihood(self, kernel: Kernel, noise: float) -> float:
-        return self._condition(kernel, noise, kernel._gram(self.data.X, self.threads))[-1].evidence
+        _, _, fit = self._condition(kernel, noise, kernel._gram(self.data.X, self.threads))
+        return fit.evidence
 
     def evidence(self, kernel: Kernel, noise: float) -> tuple[float, Floats]:
         raise ValueError('The gradient of the likelihood needs solver="cholesky".')
@@ -258,7 +260,8 @@ class VecchiaProcess(NamedTuple):
         if (noises > wanted).any():
             errors = posterior.mean(context, take_rows(X, probes)) - targets[probes]
             shift = np.abs(errors).max(axis=1) * (1 - wanted / noises)[probes]
-        return Solution(posterior, rows, fit.evidence, float(np.median(shift)), *[fit.misfit] * 2)
+        usual = float(np.median(shift))
+        return Solution(posterior, rows, fit.evidence, usual, fit.misfit, fit.misfit)
 
     def _condition(
         self, kernel: Kernel, noise: float, gram: Gram

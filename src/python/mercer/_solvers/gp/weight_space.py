@@ -9,7 +9,7 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import product
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -118,6 +118,16 @@ def monomial_values(X: Rows, monomials: Indices) -> Floats:
     return values
 
 
+class _Weights(NamedTuple):
+    """The posterior of the monomials' weights, in units in which their prior variance is 1."""
+
+    factor: Floats  # L, where L·Lᵀ is the precision
+    inverse: Floats  # L⁻ᵀ
+    mean: Floats
+    misfit: float
+    likelihood: float
+
+
 class MonomialProcess:
     """The process in monomials. With Q·R = √weights·φ(X), it keeps R, Qᵀy and ‖y − Q·Qᵀy‖²."""
 
@@ -156,11 +166,11 @@ class MonomialProcess:
         self._log_weights = np.log(weights).sum()
 
     def likelihood(self, kernel: Kernel, noise: float) -> float:
-        return self._solve(self._variances(kernel), noise)[-1]
+        return self._solve(self._variances(kernel), noise).likelihood
 
     def evidence(self, kernel: Kernel, noise: float) -> tuple[float, Floats]:
         variances, outputs = self._variances(kernel), self._Z.shape[1]
-        inverse, _, mean, misfit, value = self._solve(variances, noise)
+        _, inverse, mean, misfit, value = self._solve(variances, noise)
         # These are the slopes by each log c. Scaling all c and the noise alike scales the whole
         # covariance, which gives the slope by the noise.
         by_term = (np.square(mean).sum(axis=1) + outputs * (np.square(inverse).sum(axis=1) - 1)) / 2
@@ -169,16 +179,15 @@ class MonomialProcess:
             up, down = (
                 self._variances(kernel._with_theta(theta * np.exp(s))) for s in (step, -step)
             )
-            shares = np.log(np.divide(up, down, out=np.ones(len(up)), where=down > 0)) / (
-                2 * _LOG_STEP
-            )
+            ratios = np.divide(up, down, out=np.ones(len(up)), where=down > 0)
+            shares = np.log(ratios) / (2 * _LOG_STEP)
             slopes.append((by_term * shares).sum())
         overall = (misfit - outputs * self._count) / 2
         return value, np.array([*slopes, overall - by_term.sum()])
 
     def solve(self, kernel: Kernel, noise: float) -> Solution:
         variances = np.maximum(self._variances(kernel), np.finfo(np.float64).tiny)
-        _, factor, mean, _, value = self._solve(variances, noise)
+        factor, _, mean, _, value = self._solve(variances, noise)
         roots = np.sqrt(variances)[:, None]
         posterior = MonomialPosterior(self._table, mean * roots, factor / roots)
         return Solution(posterior, np.empty(0, np.int64), value)
@@ -187,13 +196,7 @@ class MonomialProcess:
         terms = _expanded(kernel, self._width)
         return np.array([terms.get(each, 0.0) for each in self._monomials])
 
-    def _solve(
-        self, variances: Floats, noise: float
-    ) -> tuple[Floats, Floats, Floats, float, float]:
-        """Return L⁻ᵀ, L, the mean, the misfit and the log likelihood.
-
-        L·Lᵀ and the mean are the posterior precision and mean of weights with unit prior variance.
-        """
+    def _solve(self, variances: Floats, noise: float) -> _Weights:
         size, outputs = len(variances), self._Z.shape[1]
         A = np.vstack([self._R * np.sqrt(variances / noise), np.eye(size)])
         B = np.vstack([self._Z / math.sqrt(noise), np.zeros((size, outputs))])
@@ -202,7 +205,7 @@ class MonomialProcess:
         misfit = rest + self._rest / noise
         spread = self._count * (LOG_TAU + math.log(noise)) - self._log_weights
         spread += 2 * np.log(np.abs(R.diagonal())).sum()
-        return Q[-size:], R.T, mean, misfit, -float(misfit + outputs * spread) / 2
+        return _Weights(R.T, Q[-size:], mean, misfit, -float(misfit + outputs * spread) / 2)
 
 
 @dataclass(eq=False)

@@ -15,8 +15,8 @@ from mercer._solvers.learnt.problem import Problem
 from mercer._solvers.learnt.ramps import Ramps
 from mercer._support.arrays import Indices
 
-# It is told the share of the work that is done. It returns that share, or a larger one to make the
-# work end sooner.
+# A pace is told the share of the work that is done. It returns that share, or a larger one to make
+# the work end sooner.
 Pace: TypeAlias = Callable[[float], float]
 
 # Neighbours mean little until the columns have rough scales, which takes this share of the steps.
@@ -39,6 +39,7 @@ def learning_rows(rows: int, width: int) -> int:
 def descend(
     recipe: Recipe, problem: Problem, ramps: Ramps, random: np.random.Generator, pace: Pace
 ) -> Learnt:
+    """Return the kernel of the recipe's family at which Adam's steps end."""
     family = Family(recipe, ramps, problem.sources)
     size = min(recipe.batch_size, len(problem.X))
     # Over one pass through the rows, the batches' shares of the prior add up to the whole prior.
@@ -57,7 +58,7 @@ def descend(
             group = GROUPS[name]
             pull = group.precision * values / (1 + (values / group.tail) ** 2)
             slopes = gradient[name] + prior_share * pull
-            square = np.mean(slopes**2) if group.shares_step else slopes**2
+            square = float(np.mean(slopes**2)) if group.shares_step else slopes**2
             values -= adams[name].step(slopes, square, group.rate, schedule)
     return family.learnt()
 

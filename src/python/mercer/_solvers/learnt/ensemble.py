@@ -42,9 +42,11 @@ _MAX_LINEAR_COLUMNS = 400
 
 
 class Plan(NamedTuple):
+    """One way to learn a member's kernel."""
+
     name: str
     recipe: Recipe | FeatureMachine | None  # None stands for the linear kernel.
-    unskews: bool = False
+    unskews: bool = False  # It learns from targets that are moved towards a normal distribution.
     is_plain: bool = False  # It learns so few numbers that it has no optimism.
     max_columns: float = math.inf
 
@@ -110,7 +112,10 @@ def fit_ensemble(
     progress: Progress,
     threads: int,
 ) -> Ensemble:
-    """`deadline` is a value of `time.monotonic`. However early it is, one member is fitted."""
+    """Return the blend of the plans' models.
+
+    `deadline` is a value of `time.monotonic`. However early it is, one member is fitted.
+    """
     rows, width = problem.X.shape
     plans = [plan for plan in plans if width <= plan.max_columns]
     fit, candidates, needed = _Fit(problem, seed, deadline, threads), list[_Candidate](), 0.0

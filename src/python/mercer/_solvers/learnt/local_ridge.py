@@ -21,7 +21,7 @@ from mercer._engine.transforms import TransformedRows
 from mercer._solvers.learnt.family import Learnt
 from mercer._solvers.learnt.partition import Partition, partition
 from mercer._solvers.learnt.problem import Problem
-from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError, inverse_diagonal
+from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError, factorise, inverse_diagonal
 from mercer._support.arrays import Floats, Indices, Values, batches
 from mercer._support.progress import Progress
 from mercer.kernels import Kernel
@@ -99,8 +99,9 @@ class _System:
         self._learnt, self._problem, self._single, self._threads = learnt, problem, single, threads
         self._dtype: type[np.floating[Any]] = np.float32 if single else np.float64
         self._landmarks = problem.X[:landmarks]
+        among = np.tril(self._kernel_matrix(self._landmarks))
         # A little noise on the landmarks keeps F accurate. What it takes from F·Fᵀ goes to D.
-        self._root = self._factor(np.tril(self._kernel_matrix(self._landmarks)), learnt.noise / 4)
+        self._root = factorise(among, learnt.noise / 4, threads)
 
     def solve(
         self, blocks: list[Indices], checked: int, keeps_factors: bool, progress: Progress
@@ -119,7 +120,7 @@ class _System:
             S += part
             right += linalg.matmul(G.T, whitened, threads)
             progress(first_pass * (at + 1) / len(blocks))
-        u = linalg.solve_cholesky(self._factor(S, 1), right, threads)
+        u = linalg.solve_cholesky(factorise(S, 1, threads), right, threads)
         S_root = S.astype(self._dtype)
 
         coefs, landmark_coefs, left_out = [], [], self._problem.take(slice(checked)).targets()
@@ -146,7 +147,7 @@ class _System:
             F = linalg.solve_lower(self._root, values, threads).T
             linalg.add_product(D, F, F.T, threads, -1, lower=True)
         # However heavy a row is, its noise must stay above the rounding errors.
-        L = self._factor(D, self._learnt.noise / np.minimum(block.weights, 100))
+        L = factorise(D, self._learnt.noise / np.minimum(block.weights, 100), threads)
         Y = block.targets().astype(self._dtype)
         return L, linalg.solve_lower(L, F, threads), linalg.solve_lower(L, Y, threads)
 
@@ -154,21 +155,14 @@ class _System:
         """Return the diagonal of D⁻¹ − D⁻¹·F·S⁻¹·Fᵀ·D⁻¹. It overwrites L and G."""
         linalg.solve_lower(L, G, self._threads, transposed=True)
         linalg.solve_lower(S_root, G.T, self._threads)
-        diagonal = inverse_diagonal(L, self._threads) - np.einsum(
-            "ij,ij->i", G, G, dtype=np.float64
-        )
+        diagonal = inverse_diagonal(L, self._threads)
+        diagonal -= np.einsum("ij,ij->i", G, G, dtype=np.float64)
         if not (diagonal > 0).all():
             raise NotPositiveDefiniteError
-        return np.asarray(diagonal)
+        return diagonal
 
     def _kernel_matrix(self, X: Values) -> Values:
         if not len(X):
             return np.empty((0, 0), self._dtype)
         gram = self._learnt.kernel._gram(X, self._threads)
         return gram.to_array(single=self._single, lower_only=True).astype(self._dtype, copy=False)
-
-    def _factor(self, matrix: Values, ridge: Floats | float) -> Values:
-        np.fill_diagonal(matrix, matrix.diagonal() + ridge)
-        if not linalg.cholesky(matrix, self._threads):
-            raise NotPositiveDefiniteError
-        return matrix

@@ -55,9 +55,8 @@ def leave_one_out(inverse: Floats, coef: Floats, batch: Problem, sharpness: floa
         if coding.classes == 2:
             by_errors = np.diff(by_errors)
     else:
-        by_errors = (
-            weights * errors / (np.sum(weights * errors**2) / weights.sum() + _LEAST_VARIANCE)
-        )
+        variance = np.sum(weights * errors**2) / weights.sum() + _LEAST_VARIANCE
+        by_errors = weights * errors / variance
     # dα is −A·dC·α, and dA is −A·dC·A.
     A = np.where(np.tri(len(inverse), dtype=bool), inverse, inverse.T)
     by_coef = linalg.matmul(A, by_errors / diagonal, 1)

@@ -1,13 +1,13 @@
-"""The Cholesky factor of a positive definite system, with a check that it is accurate.
+"""Cholesky factors of positive definite systems, and the lower triangles that hold them.
 
-The factorisation itself is the native `linalg.cholesky`. This file only decides how the factor is
-stored: as strips of rows that end at the diagonal, which take about half the memory of a square
-matrix. A matrix that is already in memory is a single strip.
+`factorise` works in place on a square matrix. `Cholesky` also checks that its factor is accurate,
+and stores it as strips of rows that end at the diagonal, which take about half the memory. A matrix
+that is already in memory is a single strip. Both call the native `linalg.cholesky`.
 """
 
 import math
 from itertools import pairwise
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -18,9 +18,33 @@ from mercer._support.progress import Progress
 
 _STRIP_ROWS, _SUMMED_ROWS = 2048, 256
 
+Matrix = TypeVar("Matrix", bound=Values)
+
 
 class NotPositiveDefiniteError(ArithmeticError):
     """The matrix is indefinite, or singular to the precision of the factor."""
+
+
+def factorise(matrix: Matrix, ridge: Floats | float, threads: int) -> Matrix:
+    """Replace the lower triangle by the factor of matrix + diag(ridge), and return the matrix."""
+    np.fill_diagonal(matrix, matrix.diagonal() + ridge)
+    if not linalg.cholesky(matrix, threads):
+        raise NotPositiveDefiniteError
+    return matrix
+
+
+def clear_upper(matrix: Floats) -> Floats:
+    """Set the entries above the diagonal to zero, in place."""
+    for row in range(len(matrix)):
+        matrix[row, row + 1 :] = 0
+    return matrix
+
+
+def mirror_lower(matrix: Floats) -> Floats:
+    """Copy the lower triangle to the upper one, in place."""
+    for row in range(len(matrix)):
+        matrix[row, row:] = matrix[row:, row]
+    return matrix
 
 
 def factor_entries(size: int) -> float:

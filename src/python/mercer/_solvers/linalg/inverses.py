@@ -13,6 +13,7 @@ from scipy.linalg import LinAlgWarning
 
 from mercer._engine import linalg
 from mercer._solvers.linalg.cg import Operator
+from mercer._solvers.linalg.cholesky import mirror_lower
 from mercer._solvers.linalg.pivoted import PivotedCholesky
 from mercer._support.arrays import Floats, Indices
 
@@ -51,13 +52,6 @@ def group_alphas(alphas: Floats) -> tuple[Floats, list[Indices]]:
     return distinct, np.split(order, starts[1:])
 
 
-def _mirrored(matrix: Floats) -> Floats:
-    """Copy the lower triangle to the upper one, in place."""
-    for row in range(len(matrix)):
-        matrix[row, row:] = matrix[row:, row]
-    return matrix
-
-
 def pseudo_inverse(matrix: Floats, lengths: Floats, threads: int) -> Operator:
     """Return the pseudo-inverse of a semidefinite matrix. This overwrites the matrix.
 
@@ -65,9 +59,8 @@ def pseudo_inverse(matrix: Floats, lengths: Floats, threads: int) -> Operator:
     the solution. `matrix` is a lower triangle, and `lengths` scale it to about a unit diagonal.
     """
     size = len(matrix)
-    factor, order, lengths = PivotedCholesky.of(
-        _mirrored(matrix), 4 * size * _EPS, threads, lengths
-    )
+    floor = 4 * size * _EPS
+    factor, order, lengths = PivotedCholesky.of(mirror_lower(matrix), floor, threads, lengths)
     rank, lengths = factor.shape[1], lengths[:, None]
     null = np.zeros((size, size - rank))
     np.negative(factor[rank:].T, out=null[:rank])
@@ -106,7 +99,7 @@ def spectral_inverses(
     if not (is_worthwhile and (divide := _root_divider(penalty, threads))):
         yield from [None] * len(alphas)
         return
-    values, vectors = linalg.eigh(divide(divide(_mirrored(make()), False).T, False), threads)
+    values, vectors = linalg.eigh(divide(divide(mirror_lower(make()), False).T, False), threads)
     vectors = divide(vectors, True)
 
     def apply(alpha: float, right: Floats) -> Floats:

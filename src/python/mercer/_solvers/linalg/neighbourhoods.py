@@ -70,14 +70,10 @@ class _Index:
     def __init__(self, distances: _Distances, shuffled: Indices) -> None:
         rows, self._distances = np.arange(len(shuffled)), distances
         self._centres = shuffled[: min(len(rows) // _ROWS_PER_CELL + 1, _MAX_CELLS)]
-        self._nearby = distances.nearest(
-            self._centres, rows, min(_CELLS_PER_ROW, len(self._centres))
-        )
-        self._cells = _grouped(rows, self._nearby[:, 0], len(self._centres))
-        self._is_added, self._counts = (
-            np.zeros(len(rows), bool),
-            np.zeros(len(self._centres), np.int64),
-        )
+        cells = len(self._centres)
+        self._nearby = distances.nearest(self._centres, rows, min(_CELLS_PER_ROW, cells))
+        self._cells = _grouped(rows, self._nearby[:, 0], cells)
+        self._is_added, self._counts = np.zeros(len(rows), bool), np.zeros(cells, np.int64)
 
     def add(self, rows: Indices) -> None:
         self._is_added[rows] = True

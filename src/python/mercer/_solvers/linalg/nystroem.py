@@ -10,7 +10,7 @@ import numpy as np
 
 from mercer._engine import linalg
 from mercer._engine.gram import Gram
-from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
+from mercer._solvers.linalg.cholesky import factorise
 from mercer._solvers.linalg.pivoted import lengths_of, randomly_pivoted_cholesky
 from mercer._support.arrays import Floats, Indices, Values
 
@@ -57,10 +57,8 @@ def landmark_root(gram: Gram, landmarks: Indices, dtype: np.dtype[Any]) -> Value
     """Return L, for an F of this type."""
     L = gram.subset(landmarks, landmarks).to_array(lower_only=True)
     # This keeps F·Fᵀ below K in spite of rounding.
-    np.fill_diagonal(L, L.diagonal() * (1 + 100 * float(np.finfo(dtype).eps)))
-    if not linalg.cholesky(L, gram.threads):
-        raise NotPositiveDefiniteError
-    return np.tril(L).astype(dtype, copy=False)
+    jitter = 100 * float(np.finfo(dtype).eps) * L.diagonal()
+    return np.tril(factorise(L, jitter, gram.threads)).astype(dtype, copy=False)
 
 
 def whitened(to_landmarks: Gram, L: Values) -> Values:

@@ -127,9 +127,8 @@ class Preconditioners:
             rank = 0
         lists = _LIST_BYTES / itemsize
         fitting = (room / 3 if rank else room) - lists
-        if (
-            width := int(min(_WIDTH_PER_ROOT * math.sqrt(rows), _MAX_WIDTH, fitting))
-        ) < _LEAST_WIDTH:
+        width = int(min(_WIDTH_PER_ROOT * math.sqrt(rows), _MAX_WIDTH, fitting))
+        if width < _LEAST_WIDTH:
             width = 0
         else:
             room -= width + lists

@@ -16,7 +16,7 @@ import numpy as np
 from mercer._engine import linalg
 from mercer._engine.gram import Gram
 from mercer._solvers.linalg.cg import LinearSystem, Operator, conjugate_gradients, plain_norms
-from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
+from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError, factorise
 from mercer._solvers.linalg.pivoted import randomly_pivoted_cholesky
 from mercer._solvers.newton.losses import Coupling
 from mercer._solvers.regression.system import Approximation
@@ -166,7 +166,4 @@ def _factor(coupling: Coupling, F: Floats, penalty: Floats, threads: int) -> Flo
         matrix[own, own] = 0
         for rows, part in batches(F, 1):
             linalg.add_product(matrix[own, own], part.T * weights[rows], part, threads, lower=True)
-    np.fill_diagonal(matrix, matrix.diagonal() * (1 + _JITTER) + penalty)
-    if not linalg.cholesky(matrix, threads):
-        raise NotPositiveDefiniteError
-    return matrix
+    return factorise(matrix, _JITTER * matrix.diagonal() + penalty, threads)

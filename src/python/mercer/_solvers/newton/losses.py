@@ -86,9 +86,9 @@ def log_probabilities(values: Floats) -> Floats:
     if values.shape[1] == 1:
         return np.asarray(log_expit(np.hstack([-values, values])))
     shifted = values - values.max(axis=1, keepdims=True)
-    return np.asarray(
-        shifted - np.log1p(_sum_without(np.exp(shifted), values.argmax(axis=1)[:, None]))
-    )
+    # SciPy's log_softmax takes the logarithm of 1 + others, which loses a tiny sum.
+    others = _sum_without(np.exp(shifted), values.argmax(axis=1)[:, None])
+    return np.asarray(shifted - np.log1p(others))
 
 
 def _sum_without(V: Floats, columns: Indices) -> Floats:

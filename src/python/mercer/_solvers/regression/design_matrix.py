@@ -31,6 +31,12 @@ class Targets(Protocol):
     def __getitem__(self, rows: Indices, /) -> Floats: ...
 
 
+def row_blocks(rows: int, columns: int) -> Iterator[slice]:
+    """Yield the blocks in which to sum over the rows of a matrix of this shape."""
+    step = max(BLOCK_ENTRIES // columns, _MIN_BLOCK_ROWS)
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
 def origin_rows(weights: Floats, count: int = ORIGIN_ROWS) -> Indices:
     """Return up to `count` evenly spaced rows that have weight."""
     rows = np.flatnonzero(weights)
@@ -112,11 +118,10 @@ class DesignMatrix(NamedTuple):
         """Add the rows that have weight, or take them away, and return the same statistics."""
         used = np.flatnonzero(weights)
         row_entries = self.basis.width + math.prod(self.X.shape[1:]) + len(statistics.squares)
-        step = max(BLOCK_ENTRIES // row_entries, _MIN_BLOCK_ROWS)
-        for start in range(0, len(used), step):
-            rows = used[start : start + step]
+        for block in row_blocks(len(used), row_entries):
+            rows = used[block]
             statistics.add(self.rows(rows), targets[rows], weights[rows], self.threads, sign)
-            progress(min((start + step) / len(used), 1))
+            progress(block.stop / len(used))
         return statistics
 
 

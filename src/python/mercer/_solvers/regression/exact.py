@@ -85,7 +85,7 @@ def solve_ridge(
             direct = solver_from(known, len(weights), intercept=intercept)
             return fill(lambda centred, _: RidgeSolution(*direct(centred), "cholesky"))
         with suppress(NotPositiveDefiniteError):
-            return fill(lambda centred, part: system.solve(centred, weights, progress=part))
+            return fill(lambda centred, part: system.solve(centred, weights, part))
         if strict:
             raise LostDigitsError
         warn_of_least_squares("K + alpha·I", alpha)

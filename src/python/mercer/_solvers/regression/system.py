@@ -163,20 +163,12 @@ class RidgeSystem:
         spare = min([memory / 2, *(memory - each for each in factors if each <= memory)])
         self.group_size = min(max(int(spare / (8 * size * _CG_VECTORS)), 1), _MAX_GROUP, columns)
 
-    def solve(
-        self,
-        targets: Floats,
-        weights: Floats,
-        start: RidgeSolution | None = None,
-        progress: Progress = ignore_progress,
-    ) -> RidgeSolution:
+    def solve(self, targets: Floats, weights: Floats, progress: Progress) -> RidgeSolution:
         """Minimise Σ wᵢ(yᵢ − f(xᵢ))² + α‖f‖² for each column of targets, with positive weights.
 
-        `start` is a solution of this system for similar targets and weights. If the system is
-        singular or indefinite, raise `NotPositiveDefiniteError`.
+        If the system is singular or indefinite, raise `NotPositiveDefiniteError`.
         """
-        guess = None if start is None else start.coef
-        found, solver = self._solve(targets, weights, guess, None, progress)
+        found, solver = self._solve(targets, weights, None, None, progress)
         return RidgeSolution(found.coef, found.intercept, solver)
 
     def approximate(
