@@ -178,9 +178,28 @@ def test_rows_of_only_separators():
         assert cells(read("a,b\n1,x\n,\n2,y\n")) == [[1, "x"], [2, "y"]]
 
 
-@pytest.mark.parametrize("rule", ["---,---", ",-"])
+@pytest.mark.parametrize("rule", ["---,---", ",-", ":--,--:"])
 def test_dashes_below_the_header_are_no_row(rule):
     assert cells(read(f"a,b\n{rule}\nx,1\ny,2\n")) == [["x", 1], ["y", 2]]
+
+
+@pytest.mark.parametrize("table", ["dna\nACGT\nGGA\n", "x\n1\n2\n", "a,b\nx,1\ny,2\n"])
+@pytest.mark.parametrize("above", ["", "Here it is:\n\n"])
+def test_markdown_fences_are_no_rows(table, above):
+    header = above.count("\n") + 2 if above else None
+    pd.testing.assert_frame_equal(read(f"{above}```csv\n{table}```\n", header=header), read(table))
+    assert cells(read("code\nx\n```\n")) == [["x"], ["```"]]
+
+
+@pytest.mark.parametrize("footer", [2, 3, 4, 9])
+def test_a_footer_that_takes_every_row(footer):
+    with pytest.raises(ValueError, match="no rows"):
+        read("Title\na,b\n1,2\n3,4\n", footer=footer)
+
+
+def test_a_power_is_no_digit():
+    with pytest.raises(ValueError, match=r"line 2, .*'10²' is not a number"):
+        read("a,b\n10²,x\n1,y\n2,x\n3,y\n")
 
 
 def test_a_first_row_with_gaps_is_no_title():

@@ -283,8 +283,25 @@ def test_amounts_as_text():
     expected = column([950, 1200.5, -3, 1e6])
     assert_array_equal(column(["$950", "$1,200.50", "-$3", "$1,000,000"]), expected)
     assert_array_equal(column(["95000%", "120050 %", "-300%", "1,000,000"]), expected)
-    with pytest.raises(ValueError, match=r"'x'.*decimal commas"):
-        column([f"{value},5" for value in range(30)])
+    assert_array_equal(column(["9.5e2 €", "1\u202f200.5", "−3e0", "1'000'000"]), expected)
+
+
+@pytest.mark.parametrize(
+    ("cells", "problem"),
+    [
+        ([f"{at},5" for at in range(30)], "decimal commas"),
+        ([f"{at % 9},{at + 100}" for at in range(90)], "decimal commas"),
+        ([f"0,{at + 100}" for at in range(30)], "decimal commas"),
+        ([f"1 {at + 100},50 €" for at in range(30)], "decimal commas"),
+        ([f"{at},5%" for at in range(30)], "decimal commas"),
+        ([f"{at}" if at % 5 else f"{at},5" for at in range(30)], "decimal commas"),
+        ([f"{at}.5" if at % 5 else f"({at}.5)" for at in range(30)], "unusual form"),
+    ],
+    ids=["plain", "like thousands", "below 1", "currency", "percent", "few", "brackets"],
+)
+def test_unreadable_numbers_are_neither_gaps_nor_categories(cells, problem):
+    with pytest.raises(ValueError, match=f"'x'.*{problem}"):
+        column(cells)
 
 
 GOOD = pd.DataFrame({"a": [1.5, 2, 4], "b": ["x", "y", "x"]})

@@ -26,8 +26,8 @@ from mercer._support.arrays import Floats, Indices
 from mercer._support.wording import counted, listed
 from mercer._tables.levels import UNSEEN, find_levels, places
 from mercer._tables.names import find_name
+from mercer._tables.numbers import looks_numeric
 from mercer.io._reader.errors import FileError
-from mercer.io._reader.numbers import looks_numeric
 from mercer.io._reader.table import Table
 
 _LARGEST_PRINTED_MATRIX, _PRINTED_CONFUSIONS = 30, 10

@@ -18,8 +18,8 @@ import pandas as pd
 from mercer._support.files import is_stream, replacing
 from mercer._support.wording import listed
 from mercer._tables.levels import ZERO_PADDED
+from mercer._tables.numbers import looks_numeric
 from mercer.io._reader.errors import FileError, import_extra, quoted
-from mercer.io._reader.numbers import looks_numeric
 from mercer.io._reader.source import import_zstd
 
 _COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {

@@ -14,22 +14,21 @@ from mercer._support.wording import shortened
 from mercer._tables import dates
 from mercer._tables.dates import Calendar
 from mercer._tables.levels import FLAGS, MISSING_WORDS, ZERO_PADDED, plain
+from mercer._tables.numbers import find_decimal_mark, looks_numeric, with_point
 from mercer._tables.raw import Column, Instants, Texts, as_texts
 
 NUMBER, DATE, TIME, DURATION = QUANTITIES = ("number", "date", "time", "duration")
 
 _GAPS = MISSING_WORDS | {"nat"}
 _PADDED_CODE = re.compile(rf"\s*{ZERO_PADDED.pattern}\d*\s*")
-_AMOUNT = re.compile(
-    r"(?P<sign>[+-]?[$€£¥]? ?|[$€£¥] ?-)"
-    r"(?P<digits>(?:[1-9]\d{0,2}(?:[, '’]\d{3})+|\d+)(?:\.\d+)?) ?(?P<unit>[%$€£¥]?)"
-)
-_DECIMAL_COMMA = re.compile(r"\s*[+-]?[\d.]+,(\d\d?|\d{4,})\s*")
+_UNITS = re.compile(r"^([+−-]?)[$€£¥]? ?| ?[%$€£¥]$")
 _SAMPLE_TEXTS = 100
 # A column with some words among its quantities holds categories, unless it has more distinct
 # quantities than this. So 2, 3, 4 and "more" are categories.
 _FEW_VALUES = 10
 _FEW_DATES = 20
+# Up to this many distinct numbers in an unreadable form are typing mistakes, and count as words.
+_FEW_MISTAKES = 3
 
 
 class Reading(NamedTuple):
@@ -40,14 +39,16 @@ class Reading(NamedTuple):
     has_words: bool = False
 
 
+def _without_units(text: str) -> str:
+    return _UNITS.sub(r"\1", plain(text))
+
+
 def _parse_number(text: str) -> float:
     try:
         return math.nan if "_" in text else float(text)
     except ValueError:
-        if not (found := _AMOUNT.fullmatch(plain(text).replace("−", "-"))):
-            return math.nan
-    size = float(re.sub(r"[^\d.]", "", found["digits"])) / (100 if found["unit"] == "%" else 1)
-    return -size if "-" in found["sign"] else size
+        value = float(with_point(_without_units(text), ".") or "nan")
+        return value / 100 if "%" in text else value
 
 
 def _parse_number_or_flag(text: str) -> float:
@@ -110,6 +111,14 @@ def _ambiguous(name: str, text: str) -> ParameterError:
     )
 
 
+def _unreadable(name: str, text: str) -> ValueError:
+    form = "with decimal commas" if _has_decimal_comma(text) else "in an unusual form"
+    return ValueError(
+        f"Column {name!r} seems to hold numbers {form}, as text such as {shortened(text)}. "
+        "Convert them to numbers, or list the column as categorical."
+    )
+
+
 def find_quantities(
     column: Column, name: str, dayfirst: bool | None
 ) -> tuple[Reading, Floats] | None:
@@ -124,15 +133,14 @@ def find_quantities(
     # Files and databases may store any repeated text as categories, and so also dates.
     if column.is_categorical and (kind != DATE or len(column.texts) <= _FEW_DATES):
         return None
-    if _has_decimal_commas(column.texts):
-        raise ValueError(
-            f"Column {name!r} seems to hold numbers with decimal commas, as text. Convert them to "
-            "numbers, or list the column as categorical."
-        )
+    # A few texts with commas may be lists of answers, such as 1,3.
+    sample = _sample(column.texts)
+    if len(commas := [*filter(_has_decimal_comma, sample)]) > max(len(sample) / 2, 2 * _FEW_VALUES):
+        raise _unreadable(name, commas[0])
     if kind == DATE and dayfirst is None and dates.may_start_with_year(column.texts):
         problem = (
             f"In column {name!r}, the year may come first, as in "
-            f"{shortened(_sample(column.texts)[0])}. If it does, write it with four digits."
+            f"{shortened(sample[0])}. If it does, write it with four digits."
         )
         raise ParameterError(Message(problem, dayfirst="if it comes last, set {} to True or False"))
     if kind is None or (kind == NUMBER and any(map(_PADDED_CODE.fullmatch, column.texts))):
@@ -153,6 +161,10 @@ def find_quantities(
     known = values[~np.isnan(values)]
     if len(np.unique(known)) <= max(_FEW_VALUES, len(words)):
         return None
+    # As gaps, all the negative amounts in brackets, or all the fractions, would be lost.
+    unread = [column.texts[code] for code in words if kind == NUMBER]
+    if len(unread := [x for x in unread if looks_numeric(_without_units(x))]) > _FEW_MISTAKES:
+        raise _unreadable(name, unread[0])
     warnings.warn(
         f"Column {name!r} holds {kind}s, so any other text in it, such as "
         f"{shortened(column.texts[words[0]])}, is taken as a missing value.",
@@ -169,10 +181,8 @@ def _sample(texts: list[str]) -> list[str]:
     return [text for text in texts[:: len(texts) // _SAMPLE_TEXTS + 1] if not _is_gap(text)]
 
 
-def _has_decimal_commas(texts: list[str]) -> bool:
-    """Return whether many texts are like 12,5. A few may be lists of answers, such as 1,3."""
-    sample = _sample(texts)
-    return len([*filter(_DECIMAL_COMMA.fullmatch, sample)]) > max(len(sample) / 2, 2 * _FEW_VALUES)
+def _has_decimal_comma(text: str) -> bool:
+    return "," in text and find_decimal_mark([_without_units(text)]) == ","
 
 
 def _likely_kind(texts: list[str]) -> str | None:

@@ -27,10 +27,8 @@ _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 # The types that a parameter such as `dtype` may name.
 _GENERAL_TYPES: list[type] = [int, float, str, object, np.number, np.integer, np.floating]
-_TYPES = {
-    kind.__name__: kind
-    for kind in (*_GENERAL_TYPES, *(np.dtype(code).type for code in "?bhilBHILefd"))
-}
+_SIZED_TYPES = ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
+_TYPES = {x.__name__: x for x in (*_GENERAL_TYPES, *(np.dtype(x).type for x in _SIZED_TYPES))}
 
 
 class Encoder:
@@ -74,9 +72,8 @@ class Encoder:
         encoded = {"$": name, **self._entries(state, name)}
         try:
             serializer.check(state)
-            if not isinstance(
-                serializer, EstimatorSerializer
-            ):  # Only a trial shows that a step will load.
+            # Only a trial shows that a step will load.
+            if not isinstance(serializer, EstimatorSerializer):
                 serializer.rebuild(state)
         except ValueError as problem:
             raise ValueError(

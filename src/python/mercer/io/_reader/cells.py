@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mercer.io._reader.numbers import NUMBER, is_missing, tidy
+from mercer._tables.numbers import is_missing, with_point
 
-_TO_POINT = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
 _RUNS, _RUN = 40, 50  # A sample is this many runs of this many cells.
 
 
@@ -94,7 +93,6 @@ class Cells:
 
     def numbers(self, mark: str) -> NDArray[Any]:
         """Return the column as read with this decimal mark. Any other cell becomes NaN."""
-        matches, table = NUMBER[mark].fullmatch, _TO_POINT[mark]
-        texts = [x.translate(table) if matches(x) else "" for x in map(tidy, self.distinct)]
+        texts = [with_point(cell, mark) for cell in self.distinct]
         values = pd.to_numeric(np.array(texts, object), errors="coerce")
         return np.asarray(values[self.codes], np.float64 if values.dtype == object else None)

@@ -39,6 +39,8 @@ def read_delimited(source: Source, options: ReadOptions) -> Table:
     if header:
         require_fit(head, header)
     data = _without_footer(source.data, options.footer or 0)
+    if options.footer and data.count(b"\n") <= above:
+        raise FileError(source.name, "it has no rows above its --footer.")
     rows = find_rows(
         data,
         head,

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from itertools import dropwhile
 
-from mercer.io._reader.numbers import NUMBER, is_missing, looks_numeric
+from mercer._tables.numbers import is_missing, looks_numeric, with_point
 
 _QUOTED = re.compile(r"""(?<![\w'"])(?:"(?:[^"]|"")*+"|'(?:[^'\n]|'')*+')(?!\w)""")
 _PADDING = re.compile(r"(?<=[,;|]) +")
@@ -47,4 +47,4 @@ def _faults(lines: list[str], separator: str | None) -> tuple[int, int]:
 def may_be_decimal_commas(lines: list[str]) -> bool:
     """Return whether lines such as 1,5 could be one column as well as two."""
     rows = [*dropwhile(lambda line: "," not in line, lines)]
-    return bool(rows) and all(NUMBER[","].fullmatch(x) or is_missing(x) for x in rows)
+    return bool(rows) and all(with_point(x, ",") or is_missing(x) for x in rows)

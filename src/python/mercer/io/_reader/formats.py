@@ -131,7 +131,7 @@ def read_table(
         for name in needless_options(source, options):
             warnings.warn(f"{name} has no effect on this kind of file.", stacklevel=2)
         table = open_table(source, options)
-        kept = table.choose("text", [text] if isinstance(text, str) else [*map(str, text)])
+        kept = table.choose("text", [str(x) for x in ([text] if np.isscalar(text) else text)])
         return table.frame({*kept}, "Correct it, or list the column in text.")
     except FileError as error:
         name, problem, *place = error.args

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from mercer._tables.names import name_key
+from mercer._tables.numbers import is_missing, looks_numeric
 from mercer.io._reader.cells import Cells
 from mercer.io._reader.errors import FileError
-from mercer.io._reader.numbers import is_missing, looks_numeric
 from mercer.io._reader.records import ReadOptions, Record
 
 _DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}\b")

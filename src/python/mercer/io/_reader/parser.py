@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from mercer._support.arrays import Indices
+from mercer._tables.numbers import are_numbers, find_decimal_mark, is_missing, looks_numeric
 from mercer.io._reader.cells import Cells
-from mercer.io._reader.numbers import are_numbers, find_decimal_mark, is_missing, looks_numeric
 from mercer.io._reader.records import Record, csv_arguments
 from mercer.io._reader.rows import BLOCK, Rows
 from mercer.io._reader.table import Table

@@ -35,7 +35,8 @@ class Record(NamedTuple):
         return max((at for at, cell in enumerate(self.cells, 1) if cell), default=0)
 
     def is_rule(self) -> bool:
-        return len(self.cells) > 1 and {*"".join(self.cells)} == {"-"}
+        """Return whether this is a line of dashes. Markdown adds colons to align a column."""
+        return len(self.cells) > 1 and {*"".join(self.cells)} - {":"} == {"-"}
 
     def is_comment(self) -> bool:
         return self.cells[0].startswith(("# ", "```")) or self.cells == ["#"]

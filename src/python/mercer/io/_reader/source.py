@@ -19,6 +19,7 @@ from mercer.io._reader.errors import FileError
 # A compressed file may unpack to this many times its size, and always to this many bytes.
 _LARGEST_RATIO, _ALWAYS_UNPACKED = 200, 256_000_000
 _ZIP, _BLOCK = b"PK\x03\x04", 2**22
+_FENCE, _TAIL = re.compile(rb"^```.*", re.MULTILINE), 100
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _FORMATS = {
     "workbook": re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0"),
@@ -52,9 +53,19 @@ def read_source(name: str, read: Callable[[], bytes], encoding: str | None) -> S
     if (at := data.find(b"\0")) >= 0:
         problem = "it holds a NUL byte. Remove it, or name the file's --encoding."
         raise FileError(name, problem, data.count(b"\n", 0, at) + 1)
+    data = _without_fences(data)
     if not data or data.isspace():
         raise FileError(name, "it is empty.")
     return Source(name, data if data.endswith(b"\n") else data + b"\n", "text", encoding)
+
+
+def _without_fences(data: bytes) -> bytes:
+    """Empty the two lines with which Markdown encloses a block of code, if one ends the file."""
+    last = data.rfind(b"\n```", max(len(data) - _TAIL, 0))
+    if last < 0 or data[last:].strip() != b"```":
+        return data
+    inside, count = _FENCE.subn(b"", data[:last], count=1)
+    return inside if count else data
 
 
 def _as_utf8(name: str, data: bytes, given: str | None) -> tuple[bytes, str]:

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from mercer._support.arrays import Floats, Indices
 from mercer._support.wording import counted, listed
 from mercer._tables.names import find_name, match_names
+from mercer._tables.numbers import are_numbers, find_decimal_mark, is_missing, looks_numeric
 from mercer.io._reader.cells import Cells
 from mercer.io._reader.errors import FileError, quoted
-from mercer.io._reader.numbers import are_numbers, find_decimal_mark, is_missing, looks_numeric
 from mercer.io._reader.records import Record
 
 _CODE = re.compile(r"0\d+")

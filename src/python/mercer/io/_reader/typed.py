@@ -13,11 +13,11 @@ import pandas as pd
 
 from mercer._support.wording import counted, listed
 from mercer._tables.names import find_name
+from mercer._tables.numbers import is_missing
 from mercer.io._reader.cells import Cells, as_text
 from mercer.io._reader.delimited import describe_head
 from mercer.io._reader.errors import FileError, import_extra
 from mercer.io._reader.header import Head
-from mercer.io._reader.numbers import is_missing
 from mercer.io._reader.records import ReadOptions, Record
 from mercer.io._reader.rows import warn_of_empty_rows
 from mercer.io._reader.source import Source, reporting_damage, require_modest

@@ -7,13 +7,23 @@ from collections.abc import Iterable, Mapping
 from mercer._tables.levels import MISSING_WORDS
 
 _NUMBER = r"[+-]?(?:(?:[1-9]\d{0,2}(?:[G '’]\d{3})+|\d+)(?:[D]\d*)?|[D]\d+)(?:[eE][+-]?\d+)?"
-NUMBER = {a: re.compile(_NUMBER.replace("D", a).replace("G", b)) for a, b in (".,", ",.")}
+_POINT, _COMMA = (re.compile(_NUMBER.replace("D", a).replace("G", b)) for a, b in (".,", ",."))
+_TO_POINT = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
 _DECORATED = r"[-+(]?[$€£¥]? ?[-+]?\d[\d., ]*[%$€£¥)-]|[-+]?[$€£¥] ?-?\d[\d., ]*|[+-]?inf(inity)?"
-_MEANT = re.compile(f"{NUMBER['.'].pattern}|{NUMBER[','].pattern}|{_DECORATED}", re.IGNORECASE)
+_MEANT = re.compile(f"{_POINT.pattern}|{_COMMA.pattern}|{_DECORATED}", re.IGNORECASE)
 
 
-def tidy(cell: str) -> str:
-    return cell if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("−", "-")
+def _tidy(cell: str) -> str:
+    """Return wide digits, special spaces and the minus sign as ASCII. 10² must not become 102."""
+    if cell.isascii() or any(unicodedata.category(each) == "No" for each in cell):
+        return cell
+    return unicodedata.normalize("NFKC", cell).replace("−", "-")
+
+
+def with_point(cell: str, mark: str) -> str:
+    """Return a number with this decimal mark as Python writes it, and "" for any other cell."""
+    cell, form = _tidy(cell), _POINT if mark == "." else _COMMA
+    return cell.translate(_TO_POINT[mark]) if form.fullmatch(cell) else ""
 
 
 def is_missing(cell: str) -> bool:
@@ -22,7 +32,7 @@ def is_missing(cell: str) -> bool:
 
 def looks_numeric(cell: str) -> bool:
     """Return whether the cell is meant as a number, even an unreadable one like "(5)" or "5%"."""
-    return bool(_MEANT.fullmatch(tidy(cell)))
+    return bool(_MEANT.fullmatch(_tidy(cell)))
 
 
 def are_numbers(counts: Mapping[str, int]) -> bool:
@@ -38,6 +48,6 @@ def are_numbers(counts: Mapping[str, int]) -> bool:
 
 def find_decimal_mark(cells: Iterable[str]) -> str | None:
     """Return the mark with which more cells are numbers, or None if it makes no difference."""
-    point, comma = NUMBER["."].fullmatch, NUMBER[","].fullmatch
-    lead = sum(bool(point(cell)) - bool(comma(cell)) for cell in map(tidy, cells))
+    point, comma = _POINT.fullmatch, _COMMA.fullmatch
+    lead = sum(bool(point(cell)) - bool(comma(cell)) for cell in map(_tidy, cells))
     return "." if lead > 0 else "," if lead < 0 else None
