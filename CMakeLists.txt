@@ -1,4 +1,10 @@
 cmake_minimum_required(VERSION 3.22)
+
+# Visual Studio would choose Microsoft's compiler, which lacks the vector types that mercer uses.
+if(CMAKE_GENERATOR MATCHES "^Visual Studio" AND NOT CMAKE_GENERATOR_TOOLSET)
+  message(STATUS "mercer needs Visual Studio's component \"C++ Clang tools for Windows\".")
+  set(CMAKE_GENERATOR_TOOLSET ClangCL)
+endif()
 project(mercer LANGUAGES CXX)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -20,8 +26,8 @@ option(MERCER_TESTS "Also build the C++ tests, which need doctest" OFF)
 option(MERCER_EXTENSION "Build the Python extension, and not only the core" ON)
 
 if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang|IntelLLVM")
-  message(FATAL_ERROR "mercer needs GCC or Clang, for their vector types. On Windows, add Visual "
-                      "Studio's component \"C++ Clang tools for Windows\".")
+  message(FATAL_ERROR "mercer needs GCC or Clang, for their vector types. On Windows, set the "
+                      "environment variable CXX to clang-cl or to MinGW's g++.")
 endif()
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
@@ -30,10 +36,11 @@ find_package(Threads REQUIRED)
 # The cmeel-eigen wheel keeps Eigen's headers in a prefix of its own, beside the Python packages.
 if(NOT MERCER_EIGEN)
   execute_process(
-    COMMAND "${Python_EXECUTABLE}" -c
+    COMMAND "${Python_EXECUTABLE}" -X utf8 -c
             "import importlib.metadata as m; print(m.distribution('cmeel-eigen').locate_file(''))"
-    OUTPUT_VARIABLE eigen_site OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-  set(MERCER_EIGEN "${eigen_site}/cmeel.prefix/include/eigen3")
+    OUTPUT_VARIABLE eigen_site OUTPUT_STRIP_TRAILING_WHITESPACE ENCODING UTF8
+    COMMAND_ERROR_IS_FATAL ANY)
+  cmake_path(SET MERCER_EIGEN "${eigen_site}/cmeel.prefix/include/eigen3")
 endif()
 
 # --- Which instruction sets to build ---
@@ -49,9 +56,14 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")  # GCC 12 warns about its own AVX-512 h
   endif()
 endif()
 
+# The compiler is asked, because CMAKE_SYSTEM_PROCESSOR ignores the target of macOS and of Visual
+# Studio. In a universal macOS build, the test fails for the ARM half.
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ "" targets_x86_64)
+
 if(MERCER_VARIANTS AND NOT MERCER_VARIANTS STREQUAL "all")
   set(variants ${MERCER_VARIANTS})
-elseif(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+elseif(NOT targets_x86_64)
   set(variants baseline)
 elseif(MERCER_VARIANTS OR CMAKE_CROSSCOMPILING)
   set(variants avx512 avx2 baseline)

@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import sys
 from pathlib import Path
 
 import joblib
@@ -36,6 +37,12 @@ def pytest_xdist_auto_num_workers(config):
 def pytest_collection_modifyitems(items):
     """Start the longest tests first, so that no worker is left alone with one at the end."""
     items.sort(key=lambda item: not item.get_closest_marker("starts_first"))
+
+
+def pytest_runtest_setup(item):
+    for name, is_here in (("linux", sys.platform == "linux"), ("posix", os.name == "posix")):
+        if (marker := item.get_closest_marker(name)) and not is_here:
+            pytest.skip(*marker.args)
 
 
 @pytest.fixture

@@ -30,6 +30,8 @@ from bench.updates import compare_updates
 from mercer import SVC, AutoRegressor, TableEncoder
 from oracles import assert_close
 
+pytestmark = pytest.mark.posix("the benchmarks fork and set timers")
+
 CASES = [
     *against_numpy.gram_cases(100, [16]),
     *against_numpy.model_cases(workloads.generate_regression(500), 200, 40),

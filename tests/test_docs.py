@@ -33,6 +33,8 @@ every_page = pytest.mark.parametrize(
 
 
 def run_shell(commands):
+    if sys.platform == "win32":
+        pytest.skip("the page has commands for a POSIX shell")
     result = subprocess.run(
         ["bash", "-euo", "pipefail", "-c", commands], capture_output=True, text=True, check=False
     )

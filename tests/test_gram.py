@@ -69,6 +69,7 @@ def test_scipy_solvers_take_it(rng):
     assert_close(eigsh(gram, 3)[0], np.linalg.eigvalsh(K)[-3:], 1e-10)
 
 
+@pytest.mark.linux("it reads the peak memory in Linux's unit")
 def test_a_product_does_not_store_the_matrix():
     megabytes = output_of("""
         import resource, numpy as np, mercer

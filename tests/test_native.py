@@ -38,7 +38,7 @@ def test_numerical_tests_pass_on_the_other_variants():
         assert result.returncode == 0, f"MERCER_ISA={isa}\n{result.stdout}"
 
 
-@pytest.mark.skipif(not Path("/proc/cpuinfo").exists(), reason="it reads /proc")
+@pytest.mark.linux("it reads /proc")
 def test_the_cpu_has_the_instruction_sets_that_linux_lists():
     flags = set(Path("/proc/cpuinfo").read_text().split())
     needs = {"baseline": set(), "avx2": {"avx2", "fma"}, "avx512": {"avx512f", "avx512dq"}}

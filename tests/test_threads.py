@@ -2,7 +2,6 @@
 
 import math
 import os
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -14,7 +13,7 @@ from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limi
 import mercer
 from estimator_list import WITH_ANY_KERNEL, target_for, with_kernel
 from mercer._engine import runtimes
-from mercer._engine.threads import limit_blas
+from mercer._engine.threads import limit_blas, one_thread
 from mercer._support.cgroups import cpu_quota
 from samples import output_of, rbf_block
 from saved_models import X, answers_to
@@ -39,14 +38,14 @@ def test_follows_threadpoolctl():
     assert mercer.build_info()["threads"] == before
 
 
-@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="no CPU affinity here")
+@pytest.mark.linux("it sets the CPU affinity")
 @needs_two_threads
 def test_follows_affinity_set_after_import():
     pin = "import mercer, os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); "
     assert output_of(pin + PRINT_THREADS) == "1"
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="cgroups are Linux's")
+@pytest.mark.linux("cgroups are Linux's")
 @needs_two_threads
 def test_follows_a_containers_quota():
     half_a_core = """
@@ -84,7 +83,7 @@ def test_the_quota_of_a_nested_group(tmp_path, groups, files, expected):
     assert cpu_quota(tmp_path) == expected
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.linux("it reads /proc")
 @pytest.mark.parametrize("first", ["import mercer", "import ctypes; ctypes.CDLL('libgomp.so.1')"])
 @pytest.mark.parametrize("binding", [{"OMP_PROC_BIND": "spread"}, {"OMP_PLACES": "threads"}])
 @needs_two_threads
@@ -128,6 +127,19 @@ def test_overlapping_calls_keep_the_limit_until_the_last_ends():
             thread.submit(stack.close).result()
         assert [thread.submit(limits).result() for thread in threads] == before
     assert limits() == {2}
+
+
+@needs_two_threads
+def test_overlapping_tasks_give_openmp_its_threads_back():
+    before = runtimes.openmp_limit()
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        threads = {first: ExitStack(), second: ExitStack()}
+        for thread, stack in threads.items():
+            thread.submit(stack.enter_context, one_thread()).result()
+        for thread, stack in threads.items():
+            assert thread.submit(runtimes.openmp_limit).result() == 1
+            thread.submit(stack.close).result()
+    assert runtimes.openmp_limit() == before
 
 
 @pytest.mark.parametrize("api", ["mkl", "openblas"])
@@ -201,6 +213,7 @@ def test_every_estimator_holds_a_python_kernel_to_n_jobs(kind):
     assert seen == {1}
 
 
+@pytest.mark.posix("it forks")
 def test_a_forked_child_drops_the_limits_that_other_threads_hold():
     program = """
         import os, threading, warnings

@@ -135,7 +135,7 @@ def test_limits_of_a_sheet_leave_the_old_file(cli, people, monkeypatch):
     assert Path("out.xlsx").read_text() == "old"
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the names are Linux's")
+@pytest.mark.linux("the names are Linux's")
 class TestDescriptors:
     def test_standard_output_appends_only_the_predictions(self, cli, people):
         cli("fit people.csv -o model")

@@ -209,7 +209,13 @@ def test_standard_input(cli, people):
     assert output.decode().split() == cli("predict model people.csv").split()
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="a closed pipe is another error there")
+def test_a_pipe_gets_the_line_breaks_of_a_cell_unchanged(cli, people):
+    cli("fit people.csv -o model")
+    people.assign(note="a\nb").to_csv("notes.csv", index=False, lineterminator="\n")
+    command = [sys.executable, "-m", "mercer", "predict", "model", "notes.csv", "--keep", "note"]
+    assert subprocess.check_output(command).count(b'"a\nb"') == len(people)
+
+
 def test_closed_pipe(cli, people):
     cli("fit people.csv -o model")
     reader, writer = os.pipe()

@@ -2,7 +2,6 @@
 
 import gc
 import os
-import signal
 import time
 import warnings
 from pathlib import Path
@@ -256,7 +255,7 @@ class FatalRBF:
                 except FileExistsError:
                     continue
                 if number == self.call:
-                    os.kill(os.getpid(), signal.SIGKILL)
+                    os._exit(1)
                 break
         return rbf_block(A, B)
 
@@ -305,7 +304,7 @@ class Fatal:
 
     def __call__(self, *arguments):
         assert os.getpid() != self.client
-        os.kill(os.getpid(), signal.SIGKILL)
+        os._exit(1)
 
 
 @pytest.fixture

@@ -42,6 +42,7 @@ def test_threads_whose_fits_have_threads_of_their_own():
         np.testing.assert_equal(list(pool.map(fit, range(6))), list(map(fit, range(6))))
 
 
+@pytest.mark.posix("it forks")
 def test_children_forked_while_other_threads_work():
     statuses = output_of(f"""
         import os, signal, sys, threading, warnings, numpy as np, mercer

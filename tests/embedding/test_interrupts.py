@@ -16,6 +16,7 @@ from samples import rbf_block, run_python
 from saved_models import CASES, FORMS, OWN_CASES, TARGETS, X, answers, fitted
 
 
+@pytest.mark.linux("it reads another thread's clock")
 @pytest.mark.parametrize("name", LONG_WORK)
 def test_signals_are_heard_and_other_threads_run(name):
     """It counts this thread's processor time, which a busy machine does not stretch."""

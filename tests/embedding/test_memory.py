@@ -1,7 +1,6 @@
 """Memory that runs out, limits, leaks, and sizes beyond 32 bits."""
 
 import pickle
-import sys
 from functools import reduce
 from operator import mul
 from pathlib import Path
@@ -17,7 +16,7 @@ from samples import output_of, rbf_block
 from saved_models import X, reloaded
 
 TESTS = str(Path(__file__).parents[1])
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+on_linux = pytest.mark.linux("it reads /proc")
 
 
 @on_linux

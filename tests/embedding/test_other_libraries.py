@@ -1,13 +1,12 @@
 """Every estimator beside other libraries' threads: BLAS's, OpenMP's, and after a fork or a cap."""
 
-import sys
 from pathlib import Path
 
 import pytest
 
 from samples import output_of
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc, and forks")
+pytestmark = pytest.mark.linux("it reads /proc, and forks")
 
 # OpenBLAS gets threads even where the environment or the machine would give it none.
 START = f"""

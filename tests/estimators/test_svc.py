@@ -116,6 +116,7 @@ def test_float32_queries_stay_within_a_tenth_of_tol(C, precision):
     assert np.abs(rounded - exact).max() <= model.tol / 10
 
 
+@pytest.mark.linux("it reads the peak memory in Linux's unit")
 def test_prediction_memory_does_not_grow_with_queries_times_vectors():
     megabytes = output_of("""
         import resource, numpy as np, mercer

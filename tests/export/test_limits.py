@@ -35,6 +35,7 @@ def test_batches_around_the_size_of_a_chunk(rng):
         assert_same(run(session, rows[:count]), {"prediction": expected[:count]}, 1e-12)
 
 
+@pytest.mark.linux("it reads /proc")
 def test_memory_does_not_grow_with_the_batch(rng, tmp_path):
     rows = rng.normal(size=(2000, 8))
     model = m.KernelRidge(kernel=m.kernels.Matern(nu=0.5)).fit(rows, rows[:, 0])

@@ -19,7 +19,7 @@ def run(code):
     assert result.returncode == 0, result.stderr
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on the address space")
+@pytest.mark.linux("needs a cap on the address space")
 def test_nothing_allocates_by_the_width_of_sparse_rows():
     run("""
 import resource

@@ -1,8 +1,11 @@
 """The native memory of the spectrum kernel follows the length of the text."""
 
+import pytest
+
 from samples import output_of
 
 
+@pytest.mark.linux("it reads the peak memory in Linux's unit")
 def test_the_substrings_are_not_made_dense():
     megabytes = output_of("""
         import resource, numpy as np, mercer

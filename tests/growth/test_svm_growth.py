@@ -1,7 +1,5 @@
 """What the SVMs need as a job grows."""
 
-import sys
-
 import numpy as np
 import pytest
 
@@ -9,7 +7,7 @@ from mercer import SVC, MKLClassifier
 from samples import output_of, peak
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on the address space")
+@pytest.mark.linux("needs a cap on the address space")
 def test_nothing_allocates_by_the_width_of_sparse_rows():
     code = """
         import resource

@@ -346,6 +346,7 @@ def test_a_pickle_keeps_other_attributes_and_states_its_format():
         pickle.loads(newer)
 
 
+@pytest.mark.posix("it limits the size of files")
 @pytest.mark.parametrize("at_the_limit", ["SIG_IGN", "SIG_DFL"], ids=["full disk", "killed"])
 def test_a_failed_save_leaves_the_old_file_whole(at_the_limit, tmp_path):
     path = tmp_path / "model"
@@ -367,6 +368,7 @@ def test_a_failed_save_leaves_the_old_file_whole(at_the_limit, tmp_path):
         assert result.returncode < 0
 
 
+@pytest.mark.posix("it makes a link and sets a mode")
 def test_saving_keeps_a_link_and_the_permissions(tmp_path):
     target, link = tmp_path / "target", tmp_path / "link"
     target.touch(0o600)

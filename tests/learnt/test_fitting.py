@@ -162,7 +162,7 @@ def test_ctrl_c_stops_the_threads_that_learn_and_keeps_the_old_model(kind, monke
     def counted(*arguments):
         steps.append(threading.current_thread())
         if len(steps) == 10:
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)  # As on Windows, this wakes no other thread.
         if len(steps) >= 10:
             assert is_heard.wait(60)
         return gradient(*arguments)

@@ -71,6 +71,7 @@ def test_verbose_shows_a_progress_bar(capsys):
     assert re.search(r"SVC: 100%.*00:00 left", capsys.readouterr().err)
 
 
+@pytest.mark.posix("it sends signals")
 # Each would run for many minutes.
 @pytest.mark.parametrize(
     "work",

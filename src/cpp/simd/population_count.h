@@ -108,7 +108,12 @@ using SharedBitCounter = void (*)(std::span<const BitWord>, const std::uint32_t*
 
 #ifdef __AVX512F__
 inline constexpr Index kBitLanes = 16;
+#else
+inline constexpr Index kBitLanes = sizeof(ByteCounter::Words) / sizeof(std::uint32_t);
+#endif
 
+// clang-cl does not link the run-time library that __builtin_cpu_supports needs.
+#if defined(__AVX512F__) && !defined(_MSC_VER)
 // This needs VPOPCNTDQ, which the first CPUs with AVX-512 lack.
 struct WordCounter {
   using Words [[gnu::vector_size(64)]] = std::uint32_t;
@@ -125,13 +130,11 @@ struct WordCounter {
     std::span<const BitWord> row, const std::uint32_t* lines, Index width, std::int32_t* counts) {
   count_shared_bits<WordCounter>(row, lines, width, counts);
 }
-#else
-inline constexpr Index kBitLanes = sizeof(ByteCounter::Words) / sizeof(std::uint32_t);
 #endif
 
 // Returns the fastest form of `count_shared_bits` that this CPU can run.
 inline SharedBitCounter shared_bit_counter() {
-#ifdef __AVX512F__
+#if defined(__AVX512F__) && !defined(_MSC_VER)
   if (__builtin_cpu_supports("avx512vpopcntdq")) return count_by_words;
 #endif
   return count_by_bytes;

@@ -1,5 +1,6 @@
 """The `mercer` command."""
 
+import errno
 import importlib
 import os
 import sys
@@ -12,6 +13,12 @@ from mercer._cli.output import is_standard_output
 
 # A shell reports these exit statuses for a program that SIGINT or SIGPIPE ended.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+def _is_closed_pipe(error: Exception) -> bool:
+    if sys.platform == "win32" and isinstance(error, OSError) and error.errno == errno.EINVAL:
+        return error.filename is None
+    return isinstance(error, BrokenPipeError)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -29,11 +36,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return _INTERRUPTED
-    except BrokenPipeError:
-        # Python flushes standard output at exit, which would fail again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _PIPE_CLOSED
     except Exception as error:
+        if _is_closed_pipe(error):
+            # Python flushes standard output at exit, which would fail again.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return _PIPE_CLOSED
         if sys.flags.dev_mode and not isinstance(error, ValueError | OSError | ImportError):
             raise
         print(f"error: {describe_error(error)}", file=sys.stderr)

@@ -1,10 +1,9 @@
 """Check that the output can be written, before any long work starts."""
 
 import os
-import tempfile
 from pathlib import Path
 
-from mercer._support.files import is_stream
+from mercer._support.files import check_replaceable, is_stream
 from mercer.io._reader.errors import FileError
 
 
@@ -20,13 +19,13 @@ def require_writable(path: str, *inputs: str) -> None:
     if target.exists() and not os.access(target, os.W_OK):
         raise FileError(path, "it is read-only.")
     try:
-        tempfile.TemporaryFile(dir=target.parent).close()
+        check_replaceable(target)
     except OSError as error:
         raise FileError(path, f"it cannot be written: {error.strerror}.") from None
 
 
 def is_standard_output(path: str) -> bool:
-    return is_stream(path) and path != os.devnull and _is_same(Path(path), 1)
+    return is_stream(path) and os.path.normcase(path) != os.devnull and _is_same(Path(path), 1)
 
 
 def _is_same(target: Path, other: str | int) -> bool:

@@ -77,7 +77,8 @@ def write_columns(columns: list[Column], path: str, escape: str) -> None:
         text = _as_csv(columns, "\t" if format_of(path) == ".tsv" else ",", escape)
         if path == "-":
             if hasattr(sys.stdout, "reconfigure") and not sys.stdout.isatty():
-                sys.stdout.reconfigure(encoding="utf-8")
+                # Windows would otherwise change the line breaks within cells.
+                sys.stdout.reconfigure(encoding="utf-8", newline="\n")
             sys.stdout.write(text)
             return
         # Without the byte-order mark, Excel reads the file in the local code page.

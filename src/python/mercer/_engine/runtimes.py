@@ -72,8 +72,8 @@ def openmp_places() -> set[int]:
 def limit_openmp(threads: int) -> Iterator[None]:
     """Lower the calling thread's limit in every runtime."""
     with ExitStack() as stack:
-        for runtime, _ in openmp_runtimes():
-            stack.callback(_lower_openmp(runtime, threads))
+        for lower in _OPENMP_LIMITS:
+            stack.callback(lower(threads))
         yield
 
 
@@ -126,6 +126,15 @@ class _SharedLimit:
             self._write(self._written)
         if not self._requests:
             self._written = 0
+
+
+# Microsoft's runtime has one limit for the whole process, and the others have one for each thread.
+_OPENMP_LIMITS: list[Callable[[int], _Restore]] = [
+    _SharedLimit(each.get_num_threads, each.set_num_threads).lower
+    if each.prefix == "vcomp"
+    else partial(_lower_openmp, each.dynlib)
+    for each in _LIBRARIES.select(user_api="openmp").lib_controllers
+]
 
 
 class _Blas(NamedTuple):

@@ -6,7 +6,8 @@ import secrets
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeAlias, cast
@@ -15,6 +16,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 _DESCRIPTOR = re.compile(r"(?:/proc/(\d+)(?:/task/\d+)?|/dev)/fd/(\d+)")
 _MOST_LINKS, _MOST_SPOOLED_BYTES = 40, 2**27
+_SECONDS_FOR_READERS = 3
 
 
 def _find_descriptor(path: PathLike) -> re.Match[str] | None:
@@ -43,6 +45,36 @@ def _open_stream(path: PathLike) -> BinaryIO:
     return open(path, "wb", opener=lambda *_: os.dup(int(found[2])))
 
 
+def _name_beside(target: Path) -> Path:
+    return target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.tmp")
+
+
+def check_replaceable(target: Path) -> None:
+    """Raise `OSError` if the folder takes no new file, or if another program locks the old one."""
+    # On Windows, `tempfile` tries new names for hours in a folder that refuses them.
+    trial = _name_beside(target)
+    trial.touch(exist_ok=False)
+    trial.unlink()
+    if sys.platform == "win32" and target.exists():
+        _wait_for_readers(lambda: target.open("r+b").close())
+
+
+def _wait_for_readers(action: Callable[[], object]) -> None:
+    """Try again for a while on Windows, which cannot replace a file while anyone has it open."""
+    deadline = time.monotonic() + _SECONDS_FOR_READERS
+    while True:
+        try:
+            action()
+            return
+        except PermissionError as error:
+            if sys.platform != "win32":
+                raise
+            if time.monotonic() > deadline:
+                error.strerror = "The file is read-only, or another program has it open"
+                raise
+        time.sleep(0.02)
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """Yield a new file, which takes the place of `path` once it is whole and on the disk.
@@ -58,15 +90,16 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
                 shutil.copyfileobj(whole, stream)
         return
     target = Path(os.path.realpath(path))
-    temporary = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.tmp")
+    temporary = _name_beside(target)
     try:
         with temporary.open("xb") as stream:
-            if target.exists():
+            # The only mode on Windows is read-only, and such a file could not be removed again.
+            if sys.platform != "win32" and target.exists():
                 shutil.copymode(target, temporary)
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        temporary.replace(target)
+        _wait_for_readers(lambda: temporary.replace(target))
     except OSError as error:
         if error.errno is None or error.filename not in (None, str(temporary)):
             raise

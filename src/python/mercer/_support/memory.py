@@ -9,11 +9,12 @@ from pathlib import Path
 from mercer._support.cgroups import memory_quota
 from mercer._support.parameters import check_positive
 
-if sys.platform != "win32":
+if sys.platform == "win32":
+    import psutil
+else:
     import resource
 
 _SAFE_SHARE = 0.5
-_ASSUMED_BYTES = 8e9  # where the system does not say
 
 
 class TooLargeError(MemoryError, ValueError):
@@ -28,12 +29,15 @@ def _process_limit() -> float:
     return min((each for each in limits if each != resource.RLIM_INFINITY), default=math.inf)
 
 
+def _machine_memory() -> int:
+    if sys.platform == "win32":
+        return int(psutil.virtual_memory().total)
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
 def memory_limit(root: Path = Path("/")) -> float:
     """Return the bytes that the machine, the container and the process's own limit all allow."""
-    if sys.platform == "win32":
-        return _ASSUMED_BYTES
-    machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return min(machine, _process_limit(), memory_quota(root))
+    return min(_machine_memory(), _process_limit(), memory_quota(root))
 
 
 def is_address_space_capped() -> bool:

@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import TypeVar
 
@@ -68,10 +68,18 @@ def side_by_side(
             results: Iterator[Result] = map(run, range(len(tasks)))
             if (count := min(threads, len(tasks))) > 1 and has_address_space(count * _THREAD_BYTES):
                 with suppress(RuntimeError):  # Where no thread can start, this one goes on alone.
-                    results = pool.map(run, range(len(tasks)))
+                    results = map(_result, [pool.submit(run, at) for at in range(len(tasks))])
             return list(results)
         finally:
             is_cancelled.set()
+            pool.shutdown(cancel_futures=True)
+
+
+def _result(future: Future[Result]) -> Result:
+    """Wait in short spells, because Ctrl-C does not interrupt a wait on Windows."""
+    while not future.done():
+        wait([future], timeout=0.05)
+    return future.result()
 
 
 def operations(size: Size, width: int) -> float:
