@@ -14,6 +14,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)  # it doubles the build and gains nothing here
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # docs/installing.md describes these options.
@@ -173,7 +174,7 @@ target_compile_definitions(bindings PRIVATE
 target_compile_options(bindings PRIVATE
   $<IF:$<BOOL:${MERCER_SANITIZE}>,-O0,$<$<CONFIG:Release>:-O1>>)
 
-# NO_EXTRAS turns off link-time optimisation, which doubles the build and gains nothing here.
+# NO_EXTRAS keeps the symbols, so that a profile or a crash shows the names of functions.
 pybind11_add_module(_cpu NO_EXTRAS src/cpp/bindings/cpu.cpp)
 install(TARGETS _cpu DESTINATION mercer/_engine)
 

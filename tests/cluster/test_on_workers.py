@@ -13,6 +13,7 @@ import dask.dataframe as dd
 import joblib
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from distributed import Client, KilledWorker, LocalCluster, get_task_stream, wait
 from sklearn.base import clone
@@ -255,7 +256,7 @@ class FatalRBF:
                 except FileExistsError:
                     continue
                 if number == self.call:
-                    os._exit(1)
+                    psutil.Process().kill()
                 break
         return rbf_block(A, B)
 
@@ -304,7 +305,7 @@ class Fatal:
 
     def __call__(self, *arguments):
         assert os.getpid() != self.client
-        os._exit(1)
+        psutil.Process().kill()
 
 
 @pytest.fixture
