@@ -91,3 +91,9 @@ def test_refusals(cli, files):
     assert "KernelKMeans is not" in cli.error("compress clusters.mercer rows.csv -o out.mercer")
     cli("compress big.mercer rows.csv --centres 3 -o out.mercer")
     assert "--interval needs" in cli.error("predict out.mercer rows.csv --interval 0.9")
+
+
+def test_progress_is_shown_on_a_terminal(cli, files, monkeypatch):
+    cli("fit values.csv -o big.mercer")
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    assert "compress: 100%" in cli.run("compress big.mercer rows.csv --centres 5 -o small").err

@@ -1,12 +1,12 @@
 """`mercer fit --model auto`, which has no kernel to choose and nothing to tune."""
 
-import sys
 from argparse import Namespace
 
 from mercer._cli.arguments import KERNEL_FLAGS
 from mercer._cli.data import warn_if_given
 from mercer._cli.training_set import TrainingSet
 from mercer._estimators.tasks import CLASSIFICATION
+from mercer._support.progress import has_terminal
 from mercer._tables.auto.models import AutoClassifier, AutoRegressor
 from mercer._tables.models import TableClassifier, TableModel, TableRegressor
 from mercer._tables.names import FileLayout
@@ -54,7 +54,7 @@ def train_auto(name: str, training: TrainingSet, options: Namespace) -> TableMod
         options.max_time,
         random_state=options.seed or 0,
         n_jobs=options.threads,
-        verbose=sys.stderr.isatty(),
+        verbose=has_terminal(),
         encoder=encoder,
     )
     model = TableClassifier(outer, auto) if has_classes else TableRegressor(outer, auto, False)

@@ -17,6 +17,7 @@ from mercer._cli.threads import set_threads
 from mercer._compress import compress
 from mercer._compress.wrappers import with_width_of
 from mercer._model import model_of
+from mercer._support.progress import has_terminal
 from mercer._tables.models import TableClassifier, TableModel, TableOutlierDetector, TableRegressor
 from mercer._tables.sparse_encoder import SparseEncoder
 from mercer.io._model_files import save
@@ -37,7 +38,13 @@ def run(options: Namespace) -> None:
             problem = "a LIBSVM model with a precomputed kernel can only be compressed in Python."
             raise FileError(options.model, problem)
         model = _as_table_model(with_width_of(inputs.X, model), options.first_index or 0)
-    smaller = compress(model, inputs.X, n_centres=options.centres, tolerance=options.tolerance)
+    smaller = compress(
+        model,
+        inputs.X,
+        n_centres=options.centres,
+        tolerance=options.tolerance,
+        verbose=has_terminal(),
+    )
     seconds = time.perf_counter() - start
     set_threads(smaller, threads=None)
     save(smaller, options.output)

@@ -1,6 +1,5 @@
 """`mercer explain` writes each column's part of each row's prediction."""
 
-import sys
 import warnings
 from argparse import Namespace
 from typing import Any
@@ -16,6 +15,7 @@ from mercer._cli.writers import Column, is_typed, require_room, write_columns
 from mercer._estimators.tasks import CLASSIFICATION, labels_of, task_of
 from mercer._model import model_of
 from mercer._support.arrays import Floats, column_names, take_rows
+from mercer._support.progress import has_terminal
 from mercer._support.wording import counted, shortened
 from mercer.inspect import Attributions, attributions, gradients
 from mercer.io._reader.errors import FileError
@@ -100,7 +100,7 @@ def _attributions(
         take_rows(source.X, rows),
         output=output,
         random_state=seed,
-        verbose=sys.stderr.isatty(),
+        verbose=has_terminal(),
         **sampling,
     )
     report["background"] = f"{counted(count, 'row')} of {source.data.name}"

@@ -1,6 +1,5 @@
 """Choose the estimator and its arguments from the flags of `fit`."""
 
-import sys
 import warnings
 from argparse import Namespace
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ from mercer._estimators.svm.one_class import OneClassSVM
 from mercer._estimators.svm.quantile import KernelQuantileRegressor
 from mercer._estimators.svm.regressors import SVR, NuSVR
 from mercer._estimators.tasks import CLASSIFICATION, REGRESSION
+from mercer._support.progress import has_terminal
 from mercer._tables.models import SignClassifier
 from mercer.kernels import Tanimoto
 
@@ -64,7 +64,7 @@ class ModelSpec:
         return tunable([x for x in STRING_KERNELS.get(self.kernel, ()) if x not in self.fixed])
 
     def run_arguments(self, *, show_progress: bool) -> dict[str, Any]:
-        return {"n_jobs": self.threads, "verbose": show_progress and sys.stderr.isatty()}
+        return {"n_jobs": self.threads, "verbose": show_progress and has_terminal()}
 
     def classifier_arguments(self) -> dict[str, Any]:
         """Return the arguments of a support vector classifier."""

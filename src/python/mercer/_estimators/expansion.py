@@ -25,6 +25,7 @@ from mercer._support.arrays import (
     row_width,
 )
 from mercer._support.memory import require_room
+from mercer._support.progress import Progress, ignore_progress
 from mercer.kernels import Kernel, Linear
 
 _FLOAT32_ROUNDOFF = float(np.finfo(np.float32).eps) / 2
@@ -160,7 +161,12 @@ class Expansion:
         return float(np.bincount(outputs.ravel(), np.ravel(sums), 1).max())
 
 
-def map_batches(function: Callable[[slice, Rows], Rows], X: Rows, outputs: int) -> Rows:
+def map_batches(
+    function: Callable[[slice, Rows], Rows],
+    X: Rows,
+    outputs: int,
+    progress: Progress = ignore_progress,
+) -> Rows:
     """Return the joined results of `function(rows, X[rows])`, holding one batch at a time.
 
     `outputs` is how many numbers the function needs for each row.
@@ -175,4 +181,5 @@ def map_batches(function: Callable[[slice, Rows], Rows], X: Rows, outputs: int) 
             require_room(shape, part.itemsize, "The result", "Pass fewer rows at a time.")
             result = np.empty(shape, part.dtype)
         result[rows] = part
+        progress(rows.stop / count)
     return result

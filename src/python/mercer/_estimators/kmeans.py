@@ -34,7 +34,7 @@ from mercer._support.derived import Derived
 from mercer._support.memory import require_room
 from mercer._support.objects import is_vector
 from mercer._support.parameters import check_choice, check_integer, check_real
-from mercer._support.progress import progress_bar
+from mercer._support.progress import Progress, part_of, progress_bar
 from mercer._support.wording import listed
 from mercer.kernels._gamma import Sample
 
@@ -151,15 +151,16 @@ class KernelKMeans(
         self._origin = choose_origin(self._kernel, X, merged.rows, near=NEAR)
         gram = kernel_around(self._kernel, self._origin)._reused_gram(X, threads, merged.rows)
         diagonal, best = gram.diagonal(), None
-        for start in self._starts(X, merged, gram, diagonal, count):
-            means = kmeans.FeatureSpaceMeans(gram, diagonal, merged.weights, start, tol)
-            found = kmeans.lloyd(means, max_iter)
-            inertia = means.inertia(found.labels)
-            # Starts often find the same clusters, and rounding must not choose their numbering.
-            if best is None or inertia < self.inertia_ - 1e-10 * abs(self.inertia_):
-                best, self._norms = found, means.norms
-                self.inertia_: float = inertia
-            del means  # frees its sums before the next start is made
+        with progress_bar(type(self).__name__, self.verbose) as progress:
+            for start, part in self._starts(X, merged, gram, diagonal, count, progress):
+                means = kmeans.FeatureSpaceMeans(gram, diagonal, merged.weights, start, tol)
+                found = kmeans.lloyd(means, max_iter, part)
+                inertia = means.inertia(found.labels)
+                # Starts often find the same clusters, and rounding must not choose their numbers.
+                if best is None or inertia < self.inertia_ - 1e-10 * abs(self.inertia_):
+                    best, self._norms = found, means.norms
+                    self.inertia_: float = inertia
+                del means  # frees its sums before the next start is made
         assert best is not None
 
         order, totals = best.members.argsort(stable=True), np.bincount(best.members, merged.weights)
@@ -224,26 +225,32 @@ class KernelKMeans(
         return super()._fit_facts(unit) | {"rows": f"{len(self.labels_):,}", "clusters": clusters}
 
     def _starts(
-        self, X: Rows, merged: MergedRows, gram: Gram, diagonal: Floats, count: int
-    ) -> Iterator[Floats]:
-        """Yield, for each start, the merged rows' squared distances to its `count` centres."""
+        self,
+        X: Rows,
+        merged: MergedRows,
+        gram: Gram,
+        diagonal: Floats,
+        count: int,
+        progress: Progress,
+    ) -> Iterator[tuple[Floats, Progress]]:
+        """Yield each start's squared distances to its `count` centres, and its part of the bar."""
         is_auto = str(self.n_init) == "auto"
         runs = _AUTO_STARTS if is_auto else check_integer("n_init", self.n_init, at_least=1)
         if not isinstance(self.init, str):
             if runs > 1 and not is_auto:
-                warnings.warn(f"n_init={runs} has no effect, because init is given.", stacklevel=2)
-            yield self._given_start(X, merged.rows)[:, :count] + diagonal[:, None]
+                message = f"n_init={runs} has no effect, because init is given."
+                warnings.warn(message, stacklevel=2)
+            yield self._given_start(X, merged.rows)[:, :count] + diagonal[:, None], progress
             return
         method = check_choice("init", self.init, ("k-means++", "random"))
         random, weights = check_random_state(self.random_state), merged.weights
-        with progress_bar(type(self).__name__, self.verbose) as progress:
-            for done in range(runs):
-                if method == "random":
-                    seeds = random.choice(len(weights), count, False, weights / weights.sum())
-                else:
-                    seeds = kmeans.kmeans_plus_plus(gram, weights, count, random, greedy=True)
-                yield kmeans.distances_to(gram, diagonal, seeds)
-                progress((done + 1) / runs)
+        for done in range(runs):
+            if method == "random":
+                seeds = random.choice(len(weights), count, False, weights / weights.sum())
+            else:
+                seeds = kmeans.kmeans_plus_plus(gram, weights, count, random, greedy=True)
+            part = part_of(progress, done / runs, (done + 1) / runs)
+            yield kmeans.distances_to(gram, diagonal, seeds), part
 
     def _given_start(self, X: Rows, rows: Indices) -> Floats:
         """Return the squared distances from these rows to the centres of `init`, less k(x, x)."""

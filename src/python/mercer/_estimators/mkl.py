@@ -50,7 +50,7 @@ from mercer._support.arrays import (
     take_rows,
 )
 from mercer._support.parameters import check_choice, check_integer, check_positive, check_real
-from mercer._support.progress import progress_bar
+from mercer._support.progress import Progress, part_of, progress_bar
 from mercer.kernels import RBF, Kernel
 from mercer.kernels._custom import as_kernel
 from mercer.kernels._gamma import Sample, choose_gamma, with_data_scales
@@ -123,10 +123,13 @@ class _MultipleKernels(RowEstimator):
         scales = 1 / np.where(sizes > 0, sizes, 1)
 
         mix = np.full(len(kernels), len(kernels) ** (-1 / p if method == "lp" else -1.0))
-        if method == "align":
-            mix = _aligned(kernels, scales, X, keys, weights, is_classifier(self), threads)
         is_settled = True
         with progress_bar(type(self).__name__, self.verbose) as progress:
+            if method == "align":
+                part = part_of(progress, 0, 0.8)
+                mix = _aligned(
+                    kernels, scales, X, keys, weights, is_classifier(self), threads, part
+                )
             for self.n_iter_ in range(1, max_iter + 1):
                 self.weights_, self.kernel_ = mix, _weighted_sum(kernels, mix, scales)
                 svm.set_params(kernel=self.kernel_, warm_start=True).fit(X, y, weights)
@@ -180,12 +183,16 @@ def _aligned(
     weights: Floats,
     are_classes: bool,
     threads: int,
+    progress: Progress,
 ) -> Floats:
     # In a product with a Python kernel, each block would be centred on a different row.
     if all(each._steps() for each in kernels):
         kernels = [centre_linear_terms(each) for each in kernels]
 
+    shares = iter(np.linspace(0.2, 1, math.comb(len(kernels) + 1, 2), endpoint=False))
+
     def product(first: int, second: int) -> Gram:
+        progress(next(shares, 1))
         return (kernels[first] * kernels[second])._gram(X, threads)
 
     grams = (each._gram(X, threads) for each in kernels)  # each packs the rows, so one at a time

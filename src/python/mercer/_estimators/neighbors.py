@@ -32,6 +32,7 @@ from mercer._support.arrays import (
 from mercer._support.derived import Derived
 from mercer._support.memory import require_room
 from mercer._support.parameters import check_choice, check_integer
+from mercer._support.progress import progress_bar
 from mercer.kernels import Kernel
 from mercer.kernels._gamma import Sample
 
@@ -84,6 +85,7 @@ class _Neighbors(KernelEstimator):
     gamma: float | str = "scale"
     degree: float = 3
     coef0: float = 1
+    verbose: bool | int = False
     n_jobs: int | None = None
 
     _saved: ClassVar[fields.Fields] = {
@@ -131,16 +133,18 @@ class _Neighbors(KernelEstimator):
         require_room(shape, 8 + 8 * return_distance, "The neighbours", "Ask for fewer at a time.")
         distances, rows = np.empty(shape if return_distance else 0), np.empty(shape, np.int64)
         own = self._self_values(queries, diagonal, is_needed=return_distance)
-        for batch, part in batches(queries, _ARRAYS_PER_NEIGHBOR * count):
-            part_own = own[batch] if return_distance else None
-            near, found = index.search(part, count + (X is None), part_own, threads)
-            is_kept = np.ones(found.shape, bool)
-            if X is None:
-                is_kept = found != batch.start + np.arange(len(found))[:, None]
-                is_kept[is_kept.all(axis=1), -1] = False  # its copies came before the row itself
-            rows[batch] = found[is_kept].reshape(-1, count)
-            if return_distance:
-                distances[batch] = near[is_kept].reshape(-1, count)
+        with progress_bar(type(self).__name__, self.verbose) as progress:
+            for batch, part in batches(queries, self._row_cost(count)):
+                part_own = own[batch] if return_distance else None
+                near, found = index.search(part, count + (X is None), part_own, threads)
+                is_kept = np.ones(found.shape, bool)
+                if X is None:
+                    is_kept = found != batch.start + np.arange(len(found))[:, None]
+                    is_kept[is_kept.all(axis=1), -1] = False  # its copies came before it
+                rows[batch] = found[is_kept].reshape(-1, count)
+                if return_distance:
+                    distances[batch] = near[is_kept].reshape(-1, count)
+                progress(batch.stop / len(rows))
         return (distances, rows) if return_distance else rows
 
     def _fit_rows(self, X: Rows, weights: Floats) -> Self:
@@ -204,7 +208,12 @@ class _Neighbors(KernelEstimator):
                 raise ValueError(_BAD_WEIGHTS)
             return combine(votes / totals, rows)
 
-        return np.asarray(map_batches(vote, X, _ARRAYS_PER_NEIGHBOR * searched + outputs))
+        with progress_bar(type(self).__name__, self.verbose) as progress:
+            return np.asarray(map_batches(vote, X, self._row_cost(searched) + outputs, progress))
+
+    def _row_cost(self, count: int) -> int:
+        """Return the numbers that one row's search takes. A bar needs smaller batches to move."""
+        return _ARRAYS_PER_NEIGHBOR * count + bool(self.verbose) * len(self._weights) // 256
 
     def _distance_weights(self, distances: Floats) -> Floats:
         if not callable(self.weights):  # neighbours at distance zero take all the weight
@@ -242,6 +251,8 @@ class KernelNeighborsClassifier(ClassifierMixin, _Neighbors):
         The degree of the "poly" kernel.
     coef0 : float, default=1
         The constant term of the "poly" and "sigmoid" kernels.
+    verbose : bool, default=False
+        Whether each search for neighbours shows a progress bar.
     n_jobs : int, default=None
         The number of threads. None means every core that the process may use.
 
@@ -320,6 +331,8 @@ class KernelNeighborsRegressor(MultiOutputMixin, RegressorMixin, _Neighbors):
         The degree of the "poly" kernel.
     coef0 : float, default=1
         The constant term of the "poly" and "sigmoid" kernels.
+    verbose : bool, default=False
+        Whether each search for neighbours shows a progress bar.
     n_jobs : int, default=None
         The number of threads. None means every core that the process may use.
 

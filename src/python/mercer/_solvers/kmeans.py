@@ -16,6 +16,7 @@ from mercer._engine.gram import Gram
 from mercer._engine.linalg import matmul
 from mercer._engine.program import Leaf
 from mercer._support.arrays import Floats, Indices, Rows, is_sparse
+from mercer._support.progress import Progress, ignore_progress
 from mercer.kernels._programs import ProgramKernel
 
 # k(x, z) = −‖x − z‖² / 2. Its distances in feature space are the plain Euclidean ones.
@@ -35,7 +36,11 @@ class Clustering(NamedTuple):
     n_iter: int
 
 
-def lloyd(means: "FeatureSpaceMeans | InputSpaceMeans", max_iter: int) -> Clustering:
+def lloyd(
+    means: "FeatureSpaceMeans | InputSpaceMeans",
+    max_iter: int,
+    progress: Progress = ignore_progress,
+) -> Clustering:
     """Assign the rows to their nearest means and move the means, until nothing changes."""
     labels, n_iter, is_done = means.assign(), 0, False
     while not is_done:
@@ -43,6 +48,7 @@ def lloyd(means: "FeatureSpaceMeans | InputSpaceMeans", max_iter: int) -> Cluste
         is_settled = means.move(members)
         labels = means.assign()
         is_done = is_settled or n_iter == max_iter or np.array_equal(labels, members)
+        progress(max(n_iter / max_iter, 1 - 0.9**n_iter))
     return Clustering(members, labels, n_iter)
 
 

@@ -14,6 +14,7 @@ from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
 from mercer._solvers.linalg.pivoted import lengths_of, randomly_pivoted_cholesky
 from mercer._support.arrays import Floats, Indices, Rows, batches
 from mercer._support.columns import UsedColumns
+from mercer._support.progress import Progress
 
 # Landmarks only have to be spread well, which takes far fewer iterations than convergence.
 _KMEANS_MAX_ITER = 10
@@ -28,7 +29,7 @@ _SAMPLE_ROWS, _SAMPLE_COLUMNS = 64, 4096
 
 
 def pivot_landmarks(
-    gram: Gram, weights: Floats, count: int, random: np.random.RandomState
+    gram: Gram, weights: Floats, count: int, random: np.random.RandomState, progress: Progress
 ) -> Indices:
     """Return rows that are each drawn where the earlier ones explain the least.
 
@@ -40,7 +41,9 @@ def pivot_landmarks(
     is_long = outlying_rows(diagonal)
     importance[is_long] *= typical(diagonal) / diagonal[is_long]
     try:
-        pivots = randomly_pivoted_cholesky(gram, count, importance, random).pivots
+        pivots = randomly_pivoted_cholesky(
+            gram, count, importance, random, progress=progress
+        ).pivots
     except NotPositiveDefiniteError:
         raise ValueError(
             'landmarks="rpcholesky" needs a positive definite kernel. Use "uniform" or "kmeans".'
@@ -50,7 +53,12 @@ def pivot_landmarks(
 
 
 def kmeans_landmarks(
-    X: Rows, gram: Gram, weights: Floats, count: int, random: np.random.RandomState
+    X: Rows,
+    gram: Gram,
+    weights: Floats,
+    count: int,
+    random: np.random.RandomState,
+    progress: Progress,
 ) -> Rows:
     """Return the means of `count` clusters of the rows. They are sparse if the rows are."""
     is_outlier = _isolated_rows(gram, weights) | outlying_rows(gram.diagonal())
@@ -59,7 +67,7 @@ def kmeans_landmarks(
     X = columns.narrow(X)
     seeds = kmeans_plus_plus(EUCLIDEAN._gram(X, gram.threads), chances, count, random, greedy=False)
     means = InputSpaceMeans(X, weights, is_outlier, seeds, gram.threads)
-    lloyd(means, _KMEANS_MAX_ITER)
+    lloyd(means, _KMEANS_MAX_ITER, progress)
     return columns.widen(means.points.astype(X.dtype))
 
 

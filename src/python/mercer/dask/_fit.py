@@ -90,7 +90,7 @@ def _fit_ridge(model: LowRankRidge, X: Any, y: Any, sample_weight: Any, progress
     summary = _summarise(model, chunks, validator)
     targets, model._is_flat = summary.y.reshape(len(summary.y), -1), summary.y.ndim == 1
     alphas = check_alphas(model.alpha, targets.shape[1])
-    few = _fit_map(model, chunks, validator, summary, as_mapped=standardize)
+    few = _fit_map(model, chunks, validator, summary, progress, as_mapped=standardize)
     progress(_MAP_SHARE)
     of_chunk = partial(_chunk_statistics, validator, few.origins(targets, np.ones(len(targets))))
     [statistics] = chunks.reduce("sums", of_chunk, added, *send("map", [few.basis]))
@@ -115,7 +115,7 @@ def _fit_classifier(
     validator = replace(validator, classes=model.classes_)
     if len(factors) < np.count_nonzero(summary.label_totals):  # class_weight has left rows out.
         summary = _summarise(model, chunks, validator)
-    few = _fit_map(model, chunks, validator, summary, as_mapped=False)
+    few = _fit_map(model, chunks, validator, summary, progress, as_mapped=False)
     progress(_MAP_SHARE)
     signs = Signs(np.searchsorted(model.classes_, summary.y), positive_classes(len(factors)))
     origins, [basis] = few.origins(signs, np.ones(len(summary.y))), send("map", [few.basis])
@@ -140,7 +140,13 @@ def _summarise(model: Model, chunks: Chunks, validator: ChunkValidator) -> Summa
 
 
 def _fit_map(
-    model: Model, chunks: Chunks, validator: ChunkValidator, summary: Summary, *, as_mapped: bool
+    model: Model,
+    chunks: Chunks,
+    validator: ChunkValidator,
+    summary: Summary,
+    progress: Progress,
+    *,
+    as_mapped: bool,
 ) -> DesignMatrix:
     """Fit the map, and return the design matrix of the summary's few rows."""
     few = model._for_map(summary.X, model._check_training(summary.X, form=LAZY_FORMAT))
@@ -148,7 +154,7 @@ def _fit_map(
     features = model._unfitted_map(rows.size)
     if isinstance(features, FeatureMap):
         features._check_training(summary.X, form=LAZY_FORMAT)
-        features._fit_to(rows, model.n_jobs)
+        features._fit_to(rows, model.n_jobs, part_of(progress, 0, _MAP_SHARE))
     elif isinstance(features, FrozenEstimator):
         features.fit(few, summary.y)  # This only checks that it is fitted.
     else:

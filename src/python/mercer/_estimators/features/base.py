@@ -8,11 +8,13 @@ from sklearn.utils import Tags, get_tags
 
 from mercer._engine.threads import limit_blas, thread_count
 from mercer._estimators.base import KernelEstimator, all_or_nothing
+from mercer._estimators.expansion import map_batches
 from mercer._estimators.fields import INPUTS, Count, Fields
 from mercer._estimators.summary import Facts, arguments_text
 from mercer._support import arrays
 from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, Values, is_single, take_rows
 from mercer._support.memory import require_room
+from mercer._support.progress import Progress, progress_bar
 from mercer.kernels._gamma import Sample
 
 
@@ -47,6 +49,7 @@ class TrainingRows(Sample):
 class FeatureMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator):
     """A transformer that takes sparse rows, keeps float32 and names its outputs."""
 
+    verbose: bool | int
     n_jobs: int | None
     _n_features_out: int
 
@@ -67,7 +70,7 @@ class FeatureMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstima
         -------
         self
         """
-        return self._fit(X, None)
+        return self._fit(X, None, verbose=self.verbose)
 
     def transform(self, X: MatrixLike) -> Values:
         """Return the features of each row.
@@ -86,7 +89,15 @@ class FeatureMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstima
         dtype = np.dtype(np.float32 if is_single(X) else np.float64)
         remedy = "Transform fewer rows at a time, or let LowRankRidge or LowRankSVC stream them."
         require_room((X.shape[0], self._n_features_out), dtype.itemsize, "The features", remedy)
-        return self._features(X, dtype, thread_count(self.n_jobs))
+        threads = thread_count(self.n_jobs)
+        if not self.verbose:  # One call writes the features in place.
+            return self._features(X, dtype, threads)
+        with progress_bar(f"{type(self).__name__}, features", self.verbose) as progress:
+
+            def features(_: slice, batch: Rows) -> Values:
+                return self._features(batch, dtype, threads)
+
+            return np.asarray(map_batches(features, X, self._n_features_out, progress))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -99,22 +110,30 @@ class FeatureMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstima
         given = arguments_text({"kernel": self.kernel} | self._kernel_arguments())
         return facts | {"kernel": facts.get("kernel", given.removeprefix("kernel="))}
 
-    def _fit(self, X: MatrixLike, weights: Floats | None, n_jobs: int | None = None) -> Self:
+    def _fit(
+        self,
+        X: MatrixLike,
+        weights: Floats | None,
+        n_jobs: int | None = None,
+        *,
+        verbose: bool | int,
+    ) -> Self:
         # A map reads few of the rows, so they are converted only as it asks for them.
         is_pairwise = get_tags(self).input_tags.pairwise
         X = self._check_training(X, form=arrays.ROW_FORMAT if is_pairwise else arrays.LAZY_FORMAT)
         weights = np.ones(X.shape[0]) if weights is None else weights
         rows = np.flatnonzero(weights)
-        return self._fit_to(TrainingRows(X, rows, weights[rows]), n_jobs)
+        with progress_bar(type(self).__name__, verbose) as progress:
+            return self._fit_to(TrainingRows(X, rows, weights[rows]), n_jobs, progress)
 
-    def _fit_to(self, sample: TrainingRows, n_jobs: int | None = None) -> Self:
+    def _fit_to(self, sample: TrainingRows, n_jobs: int | None, progress: Progress) -> Self:
         """Fit the map. `n_jobs` is the model's, and applies if the map's own `n_jobs` is None."""
         n_jobs = n_jobs if self.n_jobs is None else self.n_jobs
         with limit_blas(n_jobs):
-            self._n_features_out = self._learn(sample, thread_count(n_jobs))
+            self._n_features_out = self._learn(sample, thread_count(n_jobs), progress)
         return self
 
-    def _learn(self, sample: TrainingRows, threads: int) -> int:
+    def _learn(self, sample: TrainingRows, threads: int, progress: Progress) -> int:
         """Set the fitted attributes, and return the number of features."""
         raise NotImplementedError
 

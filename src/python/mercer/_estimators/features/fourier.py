@@ -32,6 +32,7 @@ from mercer._estimators.fields import (
 from mercer._support.arrays import Floats, Rows, Values, read_only
 from mercer._support.memory import require_room
 from mercer._support.parameters import check_choice, check_integer
+from mercer._support.progress import Progress
 from mercer.kernels._gamma import Sample, choose_gamma
 from mercer.kernels._inputs import narrowed
 
@@ -93,6 +94,8 @@ class RandomFourierFeatures(_FourierMap):
         Laplacian kernel, whose frequencies cannot be orthogonal.
     random_state : int or RandomState, default=None
         The seed of the random draw.
+    verbose : bool, default=False
+        Whether `fit` and `transform` show a progress bar.
     n_jobs : int, default=None
         The number of threads. `None` means every core that the process may use.
 
@@ -111,6 +114,7 @@ class RandomFourierFeatures(_FourierMap):
     n_components: int = 100
     sampling: str = "auto"
     random_state: RandomStateLike = None
+    verbose: bool | int = False
     n_jobs: int | None = None
 
     _saved: ClassVar[Fields] = {
@@ -129,7 +133,7 @@ class RandomFourierFeatures(_FourierMap):
         width = width if kernel is None else Unwarped(kernel, width).width
         require(sizes["inputs"] == width, f"its frequencies_ need {width} columns")
 
-    def _learn(self, sample: Sample, threads: int) -> int:
+    def _learn(self, sample: Sample, threads: int, progress: Progress) -> int:
         sampling = check_choice("sampling", self.sampling, ("auto", "iid", "orthogonal", "sobol"))
         kernel = self._resolve_kernel(sample)
         require_spectrum(kernel)
@@ -174,6 +178,8 @@ class RBFSampler(_FourierMap):
         The number of output columns.
     random_state : int or RandomState, default=None
         The seed of the random draw.
+    verbose : bool, default=False
+        Whether `fit` and `transform` show a progress bar.
     n_jobs : int, default=None
         The number of threads. `None` means every core that the process may use.
 
@@ -190,6 +196,7 @@ class RBFSampler(_FourierMap):
     gamma: float | str = 1.0
     n_components: int = 100
     random_state: RandomStateLike = None
+    verbose: bool | int = False
     n_jobs: int | None = None
 
     _saved: ClassVar[Fields] = {
@@ -198,7 +205,7 @@ class RBFSampler(_FourierMap):
         "random_offset_": Reals("outputs"),
     }
 
-    def _learn(self, sample: TrainingRows, threads: int) -> int:
+    def _learn(self, sample: TrainingRows, threads: int, progress: Progress) -> int:
         deviation = math.sqrt(2 * choose_gamma(self.gamma, sample, of_distances=True))
         width, random = self._width(sample), check_random_state(self.random_state)
         dtype = np.float32 if sample.is_single else np.float64

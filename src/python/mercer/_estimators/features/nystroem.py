@@ -32,6 +32,7 @@ from mercer._support.derived import Derived
 from mercer._support.memory import require_room
 from mercer._support.objects import is_vector
 from mercer._support.parameters import Message, check_choice, check_flag, check_integer
+from mercer._support.progress import Progress
 from mercer.kernels._inputs import narrowed
 
 _DEFAULT_COUNT = 100
@@ -72,6 +73,8 @@ class Nystroem(FeatureMap):
         If False, the outputs are the plain similarities [k(z₁, x), ..., k(z_L, x)].
     random_state : int or RandomState, default=None
         The seed of the random draw.
+    verbose : bool, default=False
+        Whether `fit` and `transform` show a progress bar.
     n_jobs : int, default=None
         The number of threads. `None` means every core that the process may use.
 
@@ -96,6 +99,7 @@ class Nystroem(FeatureMap):
     landmarks: str | MatrixLike = "uniform"
     whiten: bool = True
     random_state: RandomStateLike = None
+    verbose: bool | int = False
     n_jobs: int | None = None
 
     _saved: ClassVar[fields.Fields] = {
@@ -121,12 +125,12 @@ class Nystroem(FeatureMap):
 
         return self._whitening.get((self.components_,), make)
 
-    def _learn(self, sample: TrainingRows, threads: int) -> int:
+    def _learn(self, sample: TrainingRows, threads: int, progress: Progress) -> int:
         self._whitens = check_flag("whiten", self.whiten)
         self._kernel = self._resolve_kernel(sample)
         if not self._kernel._rows_are_features:
             self._kernel._gram(sample.X, threads)  # This checks the matrix's shape and symmetry.
-        indices, points = self._choose(sample, threads)
+        indices, points = self._choose(sample, threads, progress)
         self.component_indices_ = None if indices is None else read_only(indices)
         self.components_ = read_only(self._as_rows(points))
         self._packed: Derived[Against] = Derived()
@@ -136,7 +140,9 @@ class Nystroem(FeatureMap):
         self._against()(self.components_, threads).diagonal()
         return self._n_features_out
 
-    def _choose(self, sample: TrainingRows, threads: int) -> tuple[Indices | None, Rows]:
+    def _choose(
+        self, sample: TrainingRows, threads: int, progress: Progress
+    ) -> tuple[Indices | None, Rows]:
         """Return the landmarks' row numbers, if they are rows, and their points."""
         count = check_integer("n_components", self.n_components, at_least=1)
         if not isinstance(self.landmarks, str):
@@ -167,8 +173,8 @@ class Nystroem(FeatureMap):
             raise ValueError('landmarks="kmeans" needs rows of numbers. Use "rpcholesky".')
         gram = self._kernel._against(X, rows)(X, threads)
         if method == "kmeans":
-            return None, kmeans_landmarks(X, gram, weights, count, random)
-        pivots = pivot_landmarks(gram, weights, count, random)
+            return None, kmeans_landmarks(X, gram, weights, count, random, progress)
+        pivots = pivot_landmarks(gram, weights, count, random, progress)
         return rows[pivots], take_rows(X, pivots)
 
     def _given(self, sample: TrainingRows) -> tuple[Indices | None, Rows]:

@@ -17,6 +17,7 @@ from mercer._support.arrays import Floats, Rows, Values, as_dense, batches
 from mercer._support.columns import UsedColumns
 from mercer._support.memory import require_room
 from mercer._support.parameters import check_integer, check_real
+from mercer._support.progress import Progress
 from mercer.kernels import RBF, Linear, Polynomial
 from mercer.kernels._gamma import Sample, choose_gamma
 
@@ -62,6 +63,8 @@ class ExplicitFeatures(FeatureMap):
         The degree of "poly".
     coef0 : float, default=1.0
         The constant term of "poly". It must not be negative.
+    verbose : bool, default=False
+        Whether `fit` and `transform` show a progress bar.
     n_jobs : int, default=None
         The number of threads for a model on this map, if that model has no `n_jobs` of its own.
     """
@@ -72,6 +75,7 @@ class ExplicitFeatures(FeatureMap):
     gamma: float | str = "scale"
     degree: int = 3
     coef0: float = 1.0
+    verbose: bool | int = False
     n_jobs: int | None = None
 
     _saved: ClassVar[fields.Fields] = {
@@ -83,7 +87,7 @@ class ExplicitFeatures(FeatureMap):
         "lowest": fields.Count(),
     }
 
-    def _learn(self, sample: Sample, threads: int) -> int:
+    def _learn(self, sample: Sample, threads: int, progress: Progress) -> int:
         order = check_integer("order", self.order, at_least=0)
         kernel = self._resolve_kernel(sample)
         if isinstance(kernel, Linear):
@@ -199,6 +203,8 @@ class PolynomialCountSketch(FeatureMap):
         The number of output columns.
     random_state : int or RandomState, default=None
         The seed of the random draw.
+    verbose : bool, default=False
+        Whether `fit` and `transform` show a progress bar.
     n_jobs : int, default=None
         The number of threads. `None` means every core that the process may use.
 
@@ -217,6 +223,7 @@ class PolynomialCountSketch(FeatureMap):
     coef0: float = 0.0
     n_components: int = 100
     random_state: RandomStateLike = None
+    verbose: bool | int = False
     n_jobs: int | None = None
 
     _saved: ClassVar[fields.Fields] = {
@@ -227,7 +234,7 @@ class PolynomialCountSketch(FeatureMap):
         "bitHash_": fields.Integers("degree", "inputs", least=-1),
     }
 
-    def _learn(self, sample: Sample, threads: int) -> int:
+    def _learn(self, sample: Sample, threads: int, progress: Progress) -> int:
         width = check_integer("n_components", self.n_components, at_least=1)
         degree = check_integer("degree", self.degree, at_least=1)
         self._coef0 = check_real("coef0", self.coef0, at_least=0)

@@ -96,7 +96,7 @@ class ProcessEstimator(KernelEstimator):
         if callable(self.optimizer):
             learner = learner._replace(optimizer=self.optimizer)
         restarts = max(self.n_restarts, self.n_restarts_optimizer)
-        with progress_bar(type(self).__name__, self.verbose) as progress:
+        with progress_bar(f"{type(self).__name__}, kernel", self.verbose) as progress:
             best = learner.best(starts, restarts, random, progress)
         self._is_likeliest = bool(best.converged)
         return best.kernel, best.noise

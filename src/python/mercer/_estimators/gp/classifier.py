@@ -35,7 +35,7 @@ from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, read_only,
 from mercer._support.derived import Derived
 from mercer._support.memory import memory_budget
 from mercer._support.parameters import Message, check_choice, check_flag, check_integer
-from mercer._support.progress import progress_bar
+from mercer._support.progress import Progress, part_of, progress_bar
 from mercer.kernels import Constant, Kernel
 from mercer.kernels._translation import without_noise
 
@@ -216,9 +216,10 @@ class GPClassifier(LatentClassifier):
         try:
             if learns:
                 self.kernel_ = self._learn(data, used.learning)
-            self._solve(X)
-            if learns and self.calibrate:
-                self._calibrate(X, used, factors[self._labels])
+            with progress_bar(f"{type(self).__name__}, all rows", self.verbose) as progress:
+                self._solve(X, part_of(progress, 0, 0.9))
+                if learns and self.calibrate:
+                    self._calibrate(X, used, factors[self._labels])
         except NotPositiveDefiniteError:
             text = "The kernel matrix is not positive definite, or its values are too large."
             raise ValueError(
@@ -326,12 +327,11 @@ class GPClassifier(LatentClassifier):
         is_slow = functions * size**3 > FEW_ROWS**3 and size > FEW_ROWS / 3
         return is_slow or needed > memory_budget(self.max_memory)
 
-    def _solve(self, X: Rows) -> None:
+    def _solve(self, X: Rows, progress: Progress) -> None:
         """Find the modes with the final kernel, and keep what predictions need."""
         gram = self.kernel_._gram(X, thread_count(self.n_jobs))
-        with progress_bar(type(self).__name__, self.verbose) as progress:
-            process = self._process(X, self._members(), self._weights)
-            modes = process.modes(gram, self.max_iter_predict, progress)
+        process = self._process(X, self._members(), self._weights)
+        modes = process.modes(gram, self.max_iter_predict, part_of(progress, 0, 0.7))
         if not all(mode.solution.outcome.converged for mode in modes):
             warnings.warn(
                 "Newton's method did not reach the mode. Raise max_iter_predict, or lower the "
@@ -347,6 +347,7 @@ class GPClassifier(LatentClassifier):
         pairs = zip(modes, self._spreads(), strict=True)
         evidences = [mode.log_posterior - spread.information for mode, spread in pairs]
         self.log_marginal_likelihood_value_ = float(np.mean(evidences))
+        progress(1)
 
     def _calibrate(self, X: Rows, used: _Weights, factors: Floats) -> None:
         """Set the temperature from the leave-one-out predictions of some training rows."""

@@ -87,10 +87,10 @@ class LearningProcess(ObservedProcess):
         return solution.rows
 
     def _solution(self, process: Process) -> Solution:
-        if not isinstance(process, VecchiaProcess):
-            return process.solve(self.kernel_, self.noise_)
         with progress_bar(f"{type(self).__name__}, all rows", self.verbose) as progress:
-            return process._replace(progress=progress).solve(self.kernel_, self.noise_)
+            if isinstance(process, SparseProcess | VecchiaProcess):
+                process = process._replace(progress=progress)
+            return process.solve(self.kernel_, self.noise_)
 
     def _amplified(self, solution: Solution, bounds: Bounds, size: int) -> Solution:
         """Multiply the kernel and the noise by the factor that all rows find likeliest.

@@ -84,7 +84,7 @@ class _Ridge(DualModel):
         """
         kernel, threads, alphas = self._kernel, thread_count(self.n_jobs), problem.alphas
         if self._solves_on_columns(len(rows), X, len(alphas), settings):
-            model, dual = solve_primal(X, problem, settings.memory, threads)
+            model, dual = solve_primal(X, problem, settings.memory, threads, show)
             return DualFunction(dual, model.intercept, model.coef), "primal"
         problem, count = problem.of_rows(rows), feature_count(kernel, X.shape)
         has_features = alphas.all() and qr_bytes(len(rows), count, len(alphas)) <= settings.memory

@@ -163,7 +163,11 @@ class LowRankModel(RowEstimator):
         """Fit the map, and return the design matrix. X is the checked form of the rows `given`."""
         features, X = self._unfitted_map(int(np.count_nonzero(weights))), self._for_map(given, X)
         if isinstance(features, FeatureMap):
-            fitted = features._fit(given, weights, self.n_jobs)
+            # Only a search for landmarks takes long enough to need a bar of its own.
+            method = getattr(features, "landmarks", None)
+            searches = isinstance(method, str) and method != "uniform"
+            verbose = features.verbose or (searches and self.verbose)
+            fitted = features._fit(given, weights, self.n_jobs, verbose=verbose)
         else:
             fitted = features.fit(X, y)
         return self._set_map(fitted, given, X, as_mapped=as_mapped)

@@ -61,8 +61,8 @@ class LowRankClassifier(NewtonClassifier, LowRankModel):
         rows, y = self._check_examples(X, y)
         self.classes_, factors, labels, weights = find_classes(y, sample_weight, self.class_weight)
         signs = Signs(labels, positive_classes(len(factors)))
+        design = self._fit_map(X, rows, y, weights)
         with progress_bar(type(self).__name__, self.verbose) as progress:
-            design = self._fit_map(X, rows, y, weights)
             examples = LabelledRows(design, signs, factors[labels] * weights)
             self._solve(examples, settings, progress)
         return self

@@ -212,8 +212,8 @@ class LowRankRidge(LowRankRegressor):
         self
         """
         tol = check_positive("tol", self.tol)
+        design, targets, weights = self._start(X, y, sample_weight)
         with progress_bar(type(self).__name__, self.verbose) as progress:
-            design, targets, weights = self._start(X, y, sample_weight)
             if self._wants_cg(design):
                 alphas = check_alphas(self.alpha, targets.shape[1])
                 solve = partial(solve_by_cg, intercept=self.fit_intercept, tol=tol)
@@ -249,23 +249,25 @@ class LowRankRidge(LowRankRegressor):
         """
         solver = check_choice("solver", self.solver, SOLVERS)
         check_positive("tol", self.tol)
-        with progress_bar(type(self).__name__, self.verbose) as progress:
-            if not hasattr(self, "features_"):
-                self._require_landmarks(X, sample_weight)
-                if solver == "cg":
-                    message = 'solver="cg" has no effect on partial_fit, which solves from sums.'
-                    warnings.warn(message, stacklevel=3)
-                self._add(None, *self._start(X, y, sample_weight), progress)
-                return self
-            state = self._state
-            if isinstance(state, LinearModel):
-                raise ValueError(
-                    "This model was fitted by conjugate gradients, which keeps no sums to add rows "
-                    'to. Fit it with solver="cholesky".'
-                )
-            if check_flag("standardize", self.standardize) != state.standardize:
-                raise ValueError("standardize cannot change between calls of partial_fit.")
-            self._add(state.statistics, *self._next_rows(X, y, sample_weight, state), progress)
+        statistics = None
+        if not hasattr(self, "features_"):
+            self._require_landmarks(X, sample_weight)
+            if solver == "cg":
+                message = 'solver="cg" has no effect on partial_fit, which solves from sums.'
+                warnings.warn(message, stacklevel=3)
+            rows = self._start(X, y, sample_weight)
+        elif isinstance(state := self._state, LinearModel):
+            raise ValueError(
+                "This model was fitted by conjugate gradients, which keeps no sums to add rows "
+                'to. Fit it with solver="cholesky".'
+            )
+        elif check_flag("standardize", self.standardize) != state.standardize:
+            raise ValueError("standardize cannot change between calls of partial_fit.")
+        else:
+            statistics, rows = state.statistics, self._next_rows(X, y, sample_weight, state)
+        # A stream would leave a line for each batch.
+        with progress_bar(type(self).__name__, self.verbose, leave=False) as progress:
+            self._add(statistics, *rows, progress)
         return self
 
     def _require_landmarks(self, X: MatrixLike, sample_weight: ArrayLike | None) -> None:

@@ -182,8 +182,8 @@ class LowRankRidgeCV(Splitting, LowRankRegressor):
         self
         """
         arguments = self._split_arguments(sample_weight, groups, params)
+        design, targets, weights = self._start(X, y, sample_weight)
         with progress_bar(type(self).__name__, self.verbose) as progress:
-            design, targets, weights = self._start(X, y, sample_weight)
             sample = Sample(design.X, np.flatnonzero(weights), weights[weights > 0])
             penalty = None if self.standardize else self._basis.penalty(design.threads)
             features = unfrozen(self.features_)
@@ -196,7 +196,7 @@ class LowRankRidgeCV(Splitting, LowRankRegressor):
             folds = self._folds(design.X, labels, weights, arguments, len(axis.values))
             if axis.is_automatic and not is_bounded:
                 folds = without_test_rows(folds, _distant_rows(design, sample), weights)
-            sums = _FoldStatistics(design, targets, weights, folds, part_of(progress, 0, 0.9))
+            sums = _FoldStatistics(design, targets, weights, folds, part_of(progress, 0, 0.8))
             errors: dict[float, Floats] = {}
 
             def equations(statistics: SufficientStatistics, alphas: ArrayLike) -> NormalEquations:
@@ -206,6 +206,7 @@ class LowRankRidgeCV(Splitting, LowRankRegressor):
                 )
 
             def fold_errors(at: int, alphas: list[float]) -> list[float]:
+                progress(0.8 + 0.2 * at / (len(folds) + 1))
                 train, test = sums.of_fold(at)
                 return [
                     test.mean_squared_errors(model, design.threads).mean() if model else np.inf

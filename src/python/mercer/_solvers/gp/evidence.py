@@ -31,6 +31,7 @@ from mercer._solvers.linalg.cholesky import (
 from mercer._solvers.linalg.pivoted import PivotedCholesky
 from mercer._support.arrays import Floats, Indices, Rows, take_rows
 from mercer._support.memory import require_memory
+from mercer._support.progress import Progress, ignore_progress
 from mercer.kernels import Kernel
 
 LOG_TAU = math.log(math.tau)
@@ -203,6 +204,7 @@ class SparseProcess(NamedTuple):
     budget: float = math.inf
     least_share: float = 0
     known: Floats | float = 0.0
+    progress: Progress = ignore_progress
 
     def likelihood(self, kernel: Kernel, noise: float) -> float:
         return self._whiten(kernel, noise).bound
@@ -281,6 +283,7 @@ class SparseProcess(NamedTuple):
                 V /= deviations
                 linalg.add_product(S, V, V.T, threads, lower=True)
                 linalg.add_product(right, V, self.targets[span] / deviations[:, None], threads)
+                self.progress(span.stop / count)
             precision = factorise(mirror_lower(S).copy(), 1, threads)
             mean = linalg.solve_cholesky(precision, right, threads)
             np.maximum(unexplained, 0, out=unexplained)

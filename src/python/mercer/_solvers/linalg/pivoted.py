@@ -14,6 +14,7 @@ from mercer._engine import linalg
 from mercer._engine.gram import Gram
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
 from mercer._support.arrays import Floats, Indices
+from mercer._support.progress import Progress, ignore_progress
 
 _BLOCK = 128
 
@@ -71,6 +72,7 @@ def randomly_pivoted_cholesky(
     random: np.random.RandomState,
     *,
     enough: Callable[[int], float] = lambda _: 0,
+    progress: Progress = ignore_progress,
 ) -> LowRank:
     """Draw pivots in proportion to importance × what is left of the diagonal.
 
@@ -84,6 +86,7 @@ def randomly_pivoted_cholesky(
     lowest = -_INDEFINITE * np.maximum(diagonal, np.median(diagonal))
     factor, pivots = np.empty((len(residual), rank), order="F"), np.empty(0, np.int64)
     while (done := len(pivots)) < rank:
+        progress((done / rank) ** 2)
         if (residual < lowest).any():
             raise NotPositiveDefiniteError
         chances = np.where(residual > _ROUNDING * diagonal, importance * residual, 0)

@@ -16,6 +16,7 @@ from mercer._solvers.regression.normal_equations import NormalEquations
 from mercer._solvers.regression.outliers import LinearModel, sorted_least_squares
 from mercer._solvers.regression.statistics import Origins, SufficientStatistics
 from mercer._support.arrays import Floats, Rows, as_dense, is_sparse
+from mercer._support.progress import Progress, ignore_progress
 
 _SPARSE_DENSITY = 0.05
 
@@ -35,7 +36,13 @@ def primal_bytes(features: int, targets: int) -> float:
     return 8.0 * features * (3 * features + 6 * targets)
 
 
-def solve_primal(X: Rows, problem: RidgeProblem, memory: float, threads: int) -> PrimalSolution:
+def solve_primal(
+    X: Rows,
+    problem: RidgeProblem,
+    memory: float,
+    threads: int,
+    progress: Progress = ignore_progress,
+) -> PrimalSolution:
     """Solve for the weights of X's own columns, reading a block of rows at a time."""
     (count, width), (targets, weights, alphas, intercept) = X.shape, problem
     stays_sparse = is_sparse(X) and X.nnz < _SPARSE_DENSITY * count * width
@@ -51,6 +58,7 @@ def solve_primal(X: Rows, problem: RidgeProblem, memory: float, threads: int) ->
     for rows in blocks:
         block = X[rows] if stays_sparse else as_dense(X[rows])
         statistics.add(block.astype(np.float64, copy=False), targets[rows], weights[rows], threads)
+        progress(0.8 * min(rows.stop / count, 1))
     equations = NormalEquations(statistics, alphas, np.ones(width), threads, intercept=intercept)
     model = equations.solve(memory)
 
