@@ -30,7 +30,7 @@ def table():
         {
             "city": random.choice(["Oslo", "Bern"], rows),
             "wait": pd.to_timedelta(random.integers(60, 9000, rows), unit="s"),
-            "day": np.datetime64("2021-01-01") + random.integers(1200, size=rows),
+            "day": np.datetime64("2021-01-01") + random.integers(1200, size=rows).astype("m8[D]"),
             "$_ age $": random.uniform(18, 80, rows),
         }
     )

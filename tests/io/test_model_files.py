@@ -167,7 +167,7 @@ def test_a_subclass_pickles_with_no_private_name(name):
 
 @every_case
 def test_a_pickle_names_no_private_class(name):
-    words = {word for _, word, _ in pickletools.genops(pickle.dumps(fitted(name)))}
+    words = [word for _, word, _ in pickletools.genops(pickle.dumps(fitted(name)))]
     assert not [word for word in words if str(word).startswith("mercer._tables")]
 
 

@@ -160,6 +160,7 @@ def test_a_function_of_the_target_is_refused():
     ],
     ids=lambda each: type(each).__name__,
 )
+@pytest.mark.filterwarnings("ignore:The solver 'liblinear' was deprecated")
 def test_predictors(model, target):
     loaded = reloaded(model.fit(X, TARGETS[target]))
     for method in ("predict", "predict_proba"):

@@ -193,7 +193,8 @@ class Calendar(NamedTuple):
             return ()
         days = np.unique(clock // DAY).astype(np.int64).astype("M8[D]")
         months = days.astype("M8[M]")
-        is_monthly = np.ptp(days - months) == 0 or ((days + 1).astype("M8[M]") > months).all()
+        ends_month = (days + np.timedelta64(1, "D")).astype("M8[M]") > months
+        is_monthly = np.ptp((days - months).view(np.int64)) == 0 or ends_month.all()
         varies = {
             "day": np.ptp(clock % DAY) > 0,
             "week": np.ptp(days.view(np.int64) % 7) > 0 and not is_monthly,
