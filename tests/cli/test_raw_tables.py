@@ -57,6 +57,12 @@ def test_an_unnamed_time_index_is_a_feature(cli, people):
     assert "date, as elapsed time" in cli("fit data -o model")
 
 
+@pytest.mark.parametrize("decimal", [".", ","])
+def test_an_unnamed_index_of_measurements_is_a_feature(cli, people, decimal):
+    people.set_axis(people.index / 4).to_csv("data", sep=";", decimal=decimal)
+    assert "5: 'Unnamed: 0', 'city'" in cli("fit data -o model")
+
+
 def test_dates_that_could_be_swapped_name_the_flag(cli, people):
     people.assign(city=[f"{at % 12 + 1}/{at % 5 + 1}/2020" for at in range(60)]).to_csv(
         "data", index=False

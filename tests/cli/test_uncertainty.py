@@ -1,12 +1,15 @@
 """The command's logistic, quantile and Gaussian process models."""
 
 import json
+import re
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, mean_pinball_loss, roc_auc_score
+from sklearn.model_selection import StratifiedKFold
+from sklearn.pipeline import make_pipeline
 
 import mercer
 
@@ -42,12 +45,31 @@ def test_quantiles_are_in_the_targets_units(cli, prices):
 @pytest.mark.parametrize(
     ("flags", "score"),
     [
-        ("people.csv --model logistic --scoring neg_log_loss", "neg_log_loss"),
+        ("people.csv --model logistic", "neg_log_loss"),
         ("prices.csv --model quantile --quantile 0.2,0.8", "d2_pinball"),
     ],
 )
 def test_tuning(cli, prices, flags, score):
     assert score in cli.run("fit -o m --tune --cv 2 --gamma 0.1", flags).out
+
+
+@pytest.mark.filterwarnings("ignore:The least populated class")
+def test_log_loss_of_folds_that_lack_a_class(cli, people):
+    people.loc[:1, "label"] = "rare"
+    people.to_csv("data", index=False)
+    report = cli.run("fit data -o m --model logistic --kernel linear --cv 3").out
+    X, y = people.drop(columns="label"), people.label
+    peer = make_pipeline(mercer.TableEncoder(scale="standard"), LogisticRegression(tol=1e-10))
+    losses = [
+        log_loss(
+            y[test],
+            peer.fit(X.loc[train], y[train]).predict_proba(X.loc[test]),
+            labels=sorted({*y}),
+        )
+        for train, test in StratifiedKFold(3, shuffle=True, random_state=0).split(X, y)
+    ]
+    found = float(re.search(r"neg_log_loss (\S+)", report)[1])
+    assert found == pytest.approx(-np.mean(losses), 1e-3)
 
 
 def test_flags_that_do_not_suit(cli, prices):

@@ -165,7 +165,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--tune", **_SWITCH, help="search for the parameters that no flag fixes")
     add("--cv", type=_whole(2), metavar="K", help="folds (5); without --tune, only report a score")
     add("--group", metavar="COLUMN", help="keep the rows that share its value in one fold")
-    add("--scoring", metavar="NAME", help="one of scikit-learn's; default: accuracy or r2")
+    add("--scoring", metavar="NAME", help="one of scikit-learn's; default: what suits the model")
     add("--seed", type=_whole(0), help="of the folds, the landmarks, gp and auto; default: 0")
     _add_data(parser, "TRAIN")
 

@@ -26,8 +26,7 @@ from mercer.io._reader.errors import FileError
 
 def run(options: Namespace) -> None:
     require_writable(options.output, options.data, options.model)
-    options.proba = True  # A LIBSVM model keeps any probabilities that it has.
-    model = open_predictor(options)
+    model = open_predictor(options, with_probabilities=True)
     try:
         model_of(model)
     except TypeError as error:

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from mercer._cli.data import describe_data, warn_if_given
-from mercer._cli.model_input import ModelInput, is_libsvm_model, open_predictor, read_input
-from mercer._cli.output import require_writable
-from mercer._cli.predict import kept_columns
+from mercer._cli.model_input import ModelInput, is_libsvm_model, read_input
+from mercer._cli.predict import kept_columns, open_for_table, write_table
 from mercer._cli.report import print_report, quantiles_of
-from mercer._cli.writers import Column, is_typed, require_room, write_columns
+from mercer._cli.writers import Column, require_capacity
 from mercer._estimators.tasks import CLASSIFICATION, labels_of, task_of
 from mercer._model import model_of
 from mercer._support.arrays import Floats, column_names, take_rows
@@ -30,12 +29,7 @@ _METHODS = {
 
 
 def run(options: Namespace) -> None:
-    if options.output != "-":
-        require_writable(options.output, options.data, options.model, options.background or "-")
-    require_room(options.output, 1, 1)
-    model = open_predictor(options)
-    if options.proba and not hasattr(model, "predict_proba"):
-        raise FileError(options.model, "--proba needs a classifier fitted with --probability.")
+    model = open_for_table(options, options.background or "-")
     inputs = read_input(model, options)
     if len(inputs.X.shape) != 2:
         raise FileError(
@@ -72,10 +66,8 @@ def run(options: Namespace) -> None:
         row, *kept, target = _line_for_each_target(model, output, kept, len(parts), parts.shape[2])
         before, columns = [row], [target, *columns]
     columns = [*_renamed(before, kept), *kept, *_renamed(columns, kept)]
-    require_room(options.output, parts[:, 0].size, len(columns))
-    if is_typed(options.output):
-        warn_if_given(options, ["escape"], "on a format that keeps text as text")
-    write_columns(columns, options.output, options.escape or "formulas")
+    require_capacity(options.output, parts[:, 0].size, len(columns))
+    write_table(columns, options)
     if options.output != "-":
         if not options.gradients:
             report["importance"] = _ranking(names, found.importances)

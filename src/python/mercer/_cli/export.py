@@ -2,18 +2,16 @@
 
 from argparse import Namespace
 
-from mercer._cli.model_input import is_libsvm_model
+from mercer._cli.model_input import open_model
 from mercer._cli.output import require_writable
 from mercer._cli.report import print_report
 from mercer._onnx import to_onnx
 from mercer._support.files import replacing
-from mercer.io import read_libsvm_model
-from mercer.io._model_files import load
 
 
 def run(options: Namespace) -> None:
     require_writable(options.output, options.model)
-    model = (read_libsvm_model if is_libsvm_model(options.model) else load)(options.model)
+    model = open_model(options.model)
     names = options.only and [name.strip() for each in options.only for name in each.split(",")]
     exported = to_onnx(model, outputs=names, level=options.interval)
     from mercer._onnx.export import describe_tensors  # `to_onnx` has checked that onnx is there.

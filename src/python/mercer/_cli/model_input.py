@@ -50,13 +50,17 @@ class ModelInput(NamedTuple):
         return pd.Index(self.model.classes_, dtype=object).get_indexer(predicted.astype(object))
 
 
-def _first_lines(path: str) -> bytes:
+def _first_bytes(path: str) -> bytes:
     with Path(path).open("rb") as stream:
         return stream.read(64)
 
 
 def is_libsvm_model(path: str) -> bool:
-    return b"svm_type" in _first_lines(path)[:16]
+    return b"svm_type" in _first_bytes(path)[:16]
+
+
+def open_model(path: str) -> Any:
+    return read_libsvm_model(path) if is_libsvm_model(path) else load(path)
 
 
 def _read_as_svm_predict(path: str, with_probabilities: bool) -> Any:
@@ -64,16 +68,16 @@ def _read_as_svm_predict(path: str, with_probabilities: bool) -> Any:
 
     Its column j is the file's index j. Unless probabilities are wanted, the vote decides the label.
     """
-    is_precomputed = b"precomputed" in _first_lines(path)
+    is_precomputed = b"precomputed" in _first_bytes(path)
     model = read_libsvm_model(path, zero_based="auto" if is_precomputed else True)
     if hasattr(model, "probability") and not with_probabilities:
         model.probability = False
     return model
 
 
-def open_predictor(options: Namespace) -> Any:
-    path, wants_probabilities = options.model, bool(getattr(options, "proba", False))
-    model = _read_as_svm_predict(path, wants_probabilities) if is_libsvm_model(path) else load(path)
+def open_predictor(options: Namespace, *, with_probabilities: bool = False) -> Any:
+    path = options.model
+    model = _read_as_svm_predict(path, with_probabilities) if is_libsvm_model(path) else load(path)
     if not hasattr(model, "predict"):
         raise FileError(options.model, f"it holds a {type(model).__name__}, which cannot predict.")
     if options.threads:

@@ -11,7 +11,7 @@ from mercer._cli.data import Data, describe_data, warn_if_given
 from mercer._cli.model_input import open_predictor, read_input
 from mercer._cli.output import require_writable
 from mercer._cli.report import print_report, quantiles_of
-from mercer._cli.writers import CONVERTED, Column, is_typed, require_room, write_columns
+from mercer._cli.writers import CONVERTED, Column, is_typed, require_capacity, write_columns
 from mercer._estimators.tasks import CLASSIFICATION, labels_of, task_of
 from mercer._support.wording import counted, listed
 from mercer.io._reader.errors import FileError
@@ -19,21 +19,15 @@ from mercer.io._reader.table import Table
 
 
 def run(options: Namespace) -> None:
-    if options.output != "-":
-        require_writable(options.output, options.data, options.model)
-    require_room(options.output, 1, 1)
-    model = open_predictor(options)
-    if options.proba and not hasattr(model, "predict_proba"):
-        raise FileError(options.model, "--proba needs a classifier fitted with --probability.")
+    model = open_for_table(options)
     if options.interval and not hasattr(_last_step(model), "predict_interval"):
         problem = "--interval needs a regressor fitted with --model auto, gp or quantile."
         raise FileError(options.model, problem)
     inputs = read_input(model, options)
     data, columns = inputs.data, kept_columns(inputs.data, options)
     names = [f"probability_{label}" for label in labels_of(model)] if options.proba else []
-    require_room(
-        options.output, len(data), len(columns) + 1 + len(names) + 2 * bool(options.interval)
-    )
+    width = len(columns) + 1 + len(names) + 2 * bool(options.interval)
+    require_capacity(options.output, len(data), width)
 
     predictions = inputs.predictions()
     if task_of(model) == CLASSIFICATION:
@@ -53,12 +47,27 @@ def run(options: Namespace) -> None:
     if options.interval:
         columns += _interval_columns(model, inputs.X, options.interval)
 
-    if is_typed(options.output):
-        warn_if_given(options, ["escape"], "on a format that keeps text as text")
-    write_columns(columns, options.output, options.escape or "formulas")
+    write_table(columns, options)
     if options.output != "-":
         written = f"{options.output}: {counted(len(data), 'prediction')}"
         print_report({"read": describe_data(data), "wrote": written})
+
+
+def open_for_table(options: Namespace, *other_inputs: str) -> Any:
+    """Check that a table can be written to -o, and then return the model."""
+    if options.output != "-":
+        require_writable(options.output, options.data, options.model, *other_inputs)
+    require_capacity(options.output, 1, 1)
+    model = open_predictor(options, with_probabilities=bool(options.proba))
+    if options.proba and not hasattr(model, "predict_proba"):
+        raise FileError(options.model, "--proba needs a classifier fitted with --probability.")
+    return model
+
+
+def write_table(columns: list[Column], options: Namespace) -> None:
+    if is_typed(options.output):
+        warn_if_given(options, ["escape"], "on a format that keeps text as text")
+    write_columns(columns, options.output, options.escape or "formulas")
 
 
 def kept_columns(data: Data, options: Namespace) -> list[Column]:

@@ -4,17 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 
 from mercer._estimators.summary import describe_model
+from mercer._model import inner_estimator
 from mercer._support.summary import Summary
 from mercer._support.wording import shortened
 from mercer._tables.auto.base import AutoModel
-from mercer._tables.models import TableModel
 from mercer._tables.names import FileLayout
 
 _MOST_IMPORTANT = 10
-_INNER = ("best_estimator_", "regressor_")
 
 
 def print_report(report: Mapping[str, str]) -> None:
@@ -43,9 +41,6 @@ def model_report(model: Any) -> dict[str, str]:
 
 
 def _innermost(model: Any) -> Any:
-    if isinstance(model, Pipeline):
-        return _innermost(model[-1])
-    if isinstance(model, TableModel):
-        return _innermost(model.estimator_)
-    inner = [getattr(model, name) for name in _INNER if hasattr(model, name)]
-    return _innermost(inner[0]) if inner else model
+    while parts := inner_estimator(model):
+        model = parts[1]
+    return model

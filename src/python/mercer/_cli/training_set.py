@@ -43,6 +43,16 @@ class TrainingSet(NamedTuple):
     filled: int = 0  # The number of missing values.
 
 
+class _Roles(NamedTuple):
+    """The positions of the columns, by what the flags make of them."""
+
+    features: list[int]
+    target: int | None
+    group: int | None
+    categorical: set[int]
+    numeric: set[int]
+
+
 def read_training_set(data: Data, options: Namespace) -> TrainingSet:
     if len(data) < 2:
         raise FileError(data.name, "it has one row, which is too few to learn from.")
@@ -93,6 +103,45 @@ def _from_libsvm(data: SparseFile, options: Namespace) -> TrainingSet:
 
 
 def _from_table(table: Table, options: Namespace) -> TrainingSet:
+    roles = _choose_roles(table, options)
+    task, y, groups = OUTLIER_DETECTION, None, None
+    if roles.target is not None and options.model != "one-class":
+        is_label = roles.target in roles.categorical
+        table = _with_targets(table, roles.target, is_label)
+        task, y = _read_target(table, roles.target, options, is_label)
+    if roles.group is not None:
+        cells = table.text(roles.group)
+        table.require_complete(roles.group, cells, "Each row needs its --group.")
+        groups = places(find_levels(cells), cells)
+    target = None if roles.target is None else table.names[roles.target]
+    layout = FileLayout(
+        [table.names[at] for at in roles.features], table.names, target, table.named
+    )
+
+    if options.kernel in STRING_KERNELS:
+        [at] = roles.features
+        if table.is_blank(at):
+            raise table.error("all its strings are empty. Choose another with --text.", at)
+        warn_if_given(options, ["numeric", "missing", "dayfirst"], "on a column of strings")
+        reader = StringEncoder(table.names[at], table.names, target, table.named)
+        return TrainingSet(reader, read_strings(table, at, readings_of(options)), task, y, groups)
+    if options.kernel == "tanimoto":
+        _require_fingerprints(table, roles.features)
+    values = {table.names[at]: _read_feature(table, at, roles) for at in roles.features}
+    missing = options.missing or "fill"
+    used = [at for at in roles.features if not table.is_blank(at)]
+    filled = sum(table.check_missing(at, values[table.names[at]], missing) for at in used)
+    encoder = TableEncoder(
+        categorical=[table.names[at] for at in roles.features if at in roles.categorical],
+        numeric=[table.names[at] for at in roles.features if at in roles.numeric],
+        dayfirst=day_order(options),
+        missing=missing,
+        scale=_scale(options),
+    )
+    return TrainingSet(encoder._for_file(layout), pd.DataFrame(values), task, y, groups, filled)
+
+
+def _choose_roles(table: Table, options: Namespace) -> _Roles:
     ignored = table.choose("--ignore", options.ignore or [])
     categorical = table.choose("--categorical", options.categorical or [])
     group = None if options.group is None else table.choose_one("--group", options.group)
@@ -107,47 +156,17 @@ def _from_table(table: Table, options: Namespace) -> TrainingSet:
         target = table.choose_one("--target", options.target)
         if target in ignored:
             raise table.error("it is the --target, so it cannot be in --ignore.", target)
-    elif options.model != "one-class" and columns:
+    elif options.model != "one-class":
         target = next((at for at in reversed(columns) if at not in text), None)
-    has_target = target is not None or options.model == "one-class"
-    if not ((features := [at for at in columns if at != target]) and has_target):
+    features = [at for at in columns if at != target]
+    if not features or (target is None and options.model != "one-class"):
         problem = "it has no column to learn from. If its lines do have several cells, name the"
         raise FileError(table.name, f"{problem} --separator.")
     if has_strings:
         features = [find_strings(table, features, options.text)]
+    # This refuses a name that two columns have.
     table.match([table.names[at] for at in (*features, target) if at is not None], table.names)
-    if target is not None and options.model != "one-class":
-        table = _with_targets(table, target, target in categorical)
-
-    kinds = dict.fromkeys(numeric, "numeric") | dict.fromkeys(categorical, "categorical")
-    encoded = [] if has_strings else features
-    if options.kernel == "tanimoto":
-        _require_fingerprints(table, features)
-    values = {table.names[at]: _read_feature(table, at, kinds.get(at)) for at in encoded}
-    task, y = OUTLIER_DETECTION, None
-    if target is not None and options.model != "one-class":
-        task, y = _read_target(table, target, options, target in categorical)
-    target_name, groups = None if target is None else table.names[target], None
-    if group is not None:
-        table.require_complete(group, cells := table.text(group), "Each row needs its --group.")
-        groups = places(find_levels(cells), cells)
-    if has_strings:
-        if table.is_blank(features[0]):
-            raise table.error("all its strings are empty. Choose another with --text.", features[0])
-        warn_if_given(options, ["numeric", "missing", "dayfirst"], "on a column of strings")
-        reader = StringEncoder(table.names[features[0]], table.names, target_name, table.named)
-        strings = read_strings(table, features[0], readings_of(options))
-        return TrainingSet(reader, strings, task, y, groups)
-    missing, used = options.missing or "fill", [at for at in features if not table.is_blank(at)]
-    filled = sum(table.check_missing(at, values[table.names[at]], missing) for at in used)
-    encoder = TableEncoder(
-        categorical=[table.names[at] for at in features if at in categorical],
-        numeric=[table.names[at] for at in features if at in numeric],
-        dayfirst=day_order(options),
-        missing=missing,
-        scale=_scale(options),
-    )._for_file(FileLayout(list(values), table.names, target_name, table.named))
-    return TrainingSet(encoder, pd.DataFrame(values), task, y, groups, filled)
+    return _Roles(features, target, group, {*categorical}, {*numeric})
 
 
 def _require_fingerprints(table: Table, features: list[int]) -> None:
@@ -175,24 +194,29 @@ def _is_padding(table: Table, at: int, chosen: list[int]) -> bool:
 def _is_measured(table: Table, at: int) -> bool:
     """Return whether a column holds times or measurements, as the index of a time series does."""
     if not table.holds_numbers(at):
-        return any(map(is_date, table.text(at).iloc[:_FEW_VALUES]))
-    values = pd.to_numeric(table.text(at), errors="coerce").dropna()
+        return _holds_dates(table.text(at))
+    values = pd.to_numeric(table.text(at).str.replace(",", "."), errors="coerce").dropna()
     return bool((values % 1 > 0).any()) or are_times(values)
 
 
-def _read_feature(table: Table, at: int, kind: str | None) -> Any:
+def _holds_dates(cells: Any) -> bool:
+    return any(map(is_date, cells.iloc[:_FEW_VALUES]))
+
+
+def _read_feature(table: Table, at: int, roles: _Roles) -> Any:
     """Return a column as numbers, text or its stored type. The encoder decides the rest."""
-    flagged = repr(table.names[at])
-    if kind == "numeric":
+    if at in roles.categorical:
+        return table.text(at)
+    if at in roles.numeric:
         return table.numbers(at)
-    if kind is None and table.holds_numbers(at):
-        remedy = f"Correct it, or pass --categorical {flagged} or --ignore {flagged}."
+    name = table.names[at]
+    if table.holds_numbers(at):
+        remedy = f"Correct it, or pass --categorical {name!r} or --ignore {name!r}."
         return table.numbers(at, remedy)
-    if kind is None and table.is_typed(at):
+    if table.is_typed(at):
         return table.column(at)
-    cells = table.text(at)
-    if kind is None and not _is_measured(table, at):
-        _warn_of_missing_words(table.names[at], cells.unique())
+    if not _holds_dates(cells := table.text(at)):
+        _warn_of_missing_words(name, cells.unique())
     return cells
 
 

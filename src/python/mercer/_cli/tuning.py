@@ -30,7 +30,7 @@ from mercer._tables.models import TableRegressor
 from mercer.kernels._gamma import Sample
 
 _FOLDS = 5
-_PINBALL = "d2_pinball"
+_PINBALL, _LOG_LOSS = "d2_pinball", "neg_log_loss"
 _RANGES = {"C": (0.25, 1024), "alpha": (1e-4, 100)}
 _USUAL_NUS = [0.05, 0.1, 0.2, 0.35, 0.5, 0.7]
 _NUS = grids.Axis(_USUAL_NUS, [0.001, 0.003, 0.01, 0.02, *_USUAL_NUS, 0.85, 1], is_automatic=True)
@@ -53,10 +53,18 @@ class _InTargetUnits(RegressorMixin, BaseEstimator):
         return predicted
 
 
+def _negative_log_loss(classifier: Any, X: Rows, y: Any) -> float:
+    """Unlike scikit-learn's scorer, this takes a fold that lacks one of the classes."""
+    of_label = (classifier.predict_proba(X) * (y[:, None] == classifier.classes_)).sum(axis=1)
+    return float(np.log(np.maximum(of_label, np.finfo(np.float64).eps)).mean())
+
+
 def _make_scorer(name: str, model: Any) -> Any:
     """Return a scorer in the target's own units, which a percentage or logarithmic error needs."""
     if name == _PINBALL:  # It has no unit.
         return lambda regressor, X, y: regressor.score(X, y)
+    if name == _LOG_LOSS:
+        return _negative_log_loss
     scorer = get_scorer(name)
     if not isinstance(model, TableRegressor):
         return scorer
@@ -90,7 +98,7 @@ def search(
 def _check_scoring(name: str | None, spec: ModelSpec, y: Any, folds: Splits, model: Any) -> str:
     if name is None:
         if spec.task == CLASSIFICATION:
-            return "accuracy"
+            return _LOG_LOSS if spec.model == "logistic" else "accuracy"
         # R² and D² of a single row are undefined.
         if min(len(test) for _, test in folds) > 1:
             return _PINBALL if spec.model == "quantile" else "r2"
@@ -200,10 +208,9 @@ def _search_grid(
                 progress(next(shares, 1))
         found.add(grid, [np.array(x) if len(x) == len(folds) else None for x in scores.values()])
 
+    is_verbose = spec.run_arguments(show_progress=True)["verbose"]
     with (
-        progress_bar(
-            "Cross-validating", spec.run_arguments(show_progress=True)["verbose"]
-        ) as progress,
+        progress_bar("Cross-validating", is_verbose) as progress,
         warnings.catch_warnings(action="ignore"),  # The final fit repeats those that matter.
     ):
         score(found.grid)

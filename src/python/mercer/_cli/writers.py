@@ -58,7 +58,7 @@ def is_typed(path: str) -> bool:
     return format_of(path) in _WRITERS
 
 
-def require_room(path: str, rows: int, columns: int) -> None:
+def require_capacity(path: str, rows: int, columns: int) -> None:
     """Check that the format can be written, and can hold a table of this size."""
     if is_typed(path):
         _import_writer(path)

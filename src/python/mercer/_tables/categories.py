@@ -40,10 +40,14 @@ class Categories:
     def hot_width(self) -> int:
         return int(self.slots.max()) + 1
 
+    @property
+    def common_width(self) -> int:
+        """The number of levels that have an output of their own."""
+        return self.hot_width - self.has_pool - self.has_gaps
+
     def outputs(self) -> list[tuple[str, str]]:
         """Return the role of each output, and the end of its name."""
-        common = self.hot_width - self.has_pool - self.has_gaps
-        slots = self.slots[:MISSING].tolist()
+        common, slots = self.common_width, self.slots[:MISSING].tolist()
         named = [("level", x) for x, at in zip(self.levels, slots, strict=True) if 0 <= at < common]
         named += [("level", "infrequent")] * self.has_pool + [("gap", "missing")] * self.has_gaps
         means = [("target", f"target{at}") for at in range(self.scores.shape[1] - 1)]

@@ -21,7 +21,7 @@ from mercer._support.wording import counted
 from mercer._tables.categories import Categories
 from mercer._tables.dates import PERIODS, Calendar
 from mercer._tables.levels import MISSING, UNSEEN
-from mercer._tables.quantities import NUMBER, QUANTITIES, Reading, read_quantities
+from mercer._tables.quantities import NUMBER, QUANTITIES, Notation, read_quantities
 from mercer._tables.raw import Column, RawTable, Texts, as_texts
 from mercer._tables.scaling import RANGE_SCALES, soften, soften_slopes, unsoften
 
@@ -73,8 +73,8 @@ class Encoding:
     calendars: list[Calendar | None]
     categories: list[Categories | None]
 
-    def reading(self, at: int) -> Reading:
-        return Reading(self.kinds[at], self.calendars[at] or Calendar(), bool(self.has_words[at]))
+    def notation(self, at: int) -> Notation:
+        return Notation(self.kinds[at], self.calendars[at] or Calendar(), bool(self.has_words[at]))
 
     def outputs(self, at: int) -> list[tuple[str, str]]:
         """Return the role of each output of a column, and the end of its name."""
@@ -137,7 +137,7 @@ class Encoding:
                         scores[:, 1:] = own_means[at]
                     self._put_centred(out, start + categories.hot_width, scores.T)
                 continue
-            values = read_quantities(column, self.reading(at), self.names[at])
+            values = read_quantities(column, self.notation(at), self.names[at])
             if (calendar := self.calendars[at]) and calendar.cycles:
                 self._put_centred(out, start + 1, np.array(calendar.waves(values)))
             self._put_quantities(out, np.array([at]), values[None])
@@ -151,7 +151,7 @@ class Encoding:
             if self.categories[at]:
                 own[:] = np.nan
                 continue
-            values = read_quantities(table.column(places[at]), self.reading(at), self.names[at])
+            values = read_quantities(table.column(places[at]), self.notation(at), self.names[at])
             with np.errstate(over="ignore"):
                 scaled = (values - self.offsets[at]) * self.factors[at]
             own[:, 0] = self.factors[at] * (soften_slopes(scaled) if self.scale == "robust" else 1)

@@ -99,19 +99,19 @@ class Learner:
         encoding = self.encoding
         kind, name = encoding.kinds[at], encoding.names[at]
         if kind in QUANTITIES:
-            reading = encoding.reading(at)
-            values = read_quantities(column, reading, name)
+            notation = encoding.notation(at)
+            values = read_quantities(column, notation, name)
         elif not kind and (found := find_quantities(column, name, self.dayfirst)):
-            reading, values = found
+            notation, values = found
         else:
             self._learn_categories(at, column)
             return
-        self._learn_quantities(np.array([at]), values[None], reading.kind)
-        if encoding.kinds[at] == reading.kind:
-            encoding.has_words[at] = reading.has_words
-            if reading.kind in (DATE, TIME):
-                cycles = reading.calendar.useful_cycles(values)
-                encoding.calendars[at] = reading.calendar._replace(cycles=cycles)
+        self._learn_quantities(np.array([at]), values[None], notation.kind)
+        if encoding.kinds[at] == notation.kind:
+            encoding.has_words[at] = notation.has_words
+            if notation.kind in (DATE, TIME):
+                cycles = notation.calendar.useful_cycles(values)
+                encoding.calendars[at] = notation.calendar._replace(cycles=cycles)
 
     def _learn_quantities(self, block: Indices, columns: Floats, kind: str) -> None:
         encoding = self.encoding

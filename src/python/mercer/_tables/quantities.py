@@ -31,8 +31,8 @@ _FEW_DATES = 20
 _FEW_MISTAKES = 3
 
 
-class Reading(NamedTuple):
-    """How a column is read. If it `has_words`, a cell that is not of its kind is a gap."""
+class Notation(NamedTuple):
+    """How a column is written. If it `has_words`, a cell that is not of its kind is a gap."""
 
     kind: str
     calendar: Calendar = Calendar()
@@ -67,10 +67,10 @@ def _is_gap(text: str) -> bool:
     return text.strip().lower() in _GAPS
 
 
-def _parse(column: Texts, reading: Reading) -> Floats:
-    if reading.kind == DATE:
-        return reading.calendar.seconds(column)
-    return column.spread(list(map(_PARSERS[reading.kind], column.texts)))
+def _parse(column: Texts, notation: Notation) -> Floats:
+    if notation.kind == DATE:
+        return notation.calendar.seconds(column)
+    return column.spread(list(map(_PARSERS[notation.kind], column.texts)))
 
 
 def _words(column: Texts, values: Floats) -> list[int]:
@@ -79,26 +79,26 @@ def _words(column: Texts, values: Floats) -> list[int]:
     return [code for code in unread if code >= 0 and not _is_gap(column.texts[code])]
 
 
-def read_quantities(column: Column, reading: Reading, name: str) -> Floats:
+def read_quantities(column: Column, notation: Notation, name: str) -> Floats:
     """Return the numbers, or the seconds of any other kind. A gap is NaN."""
-    if isinstance(column, Instants) and reading.kind == DATE:
-        return reading.calendar.seconds(column)
+    if isinstance(column, Instants) and notation.kind == DATE:
+        return notation.calendar.seconds(column)
     if isinstance(column, np.ndarray):
-        if column.dtype.kind == "m" and reading.kind in (TIME, DURATION):
+        if column.dtype.kind == "m" and notation.kind in (TIME, DURATION):
             return dates.seconds_of(column)
-        if column.dtype.kind != "m" and reading.kind == NUMBER:
+        if column.dtype.kind != "m" and notation.kind == NUMBER:
             return column.astype(np.float64)
     column = as_texts(column)
-    values = _parse(column, reading)
+    values = _parse(column, notation)
     for code in _words(column, values) if np.isnan(values).any() else ():
         text = column.texts[code]
-        is_date = reading.kind == DATE and dates.is_date(text)
-        if is_date and reading.calendar.dayfirst is None:
+        is_date = notation.kind == DATE and dates.is_date(text)
+        if is_date and notation.calendar.dayfirst is None:
             raise _ambiguous(name, text)
-        if is_date or not reading.has_words:
+        if is_date or not notation.has_words:
             order = ", with day and month in the order of the others" if is_date else ""
             raise ValueError(
-                f"Column {name!r} should hold {reading.kind}s{order}, but row "
+                f"Column {name!r} should hold {notation.kind}s{order}, but row "
                 f"{(column.codes == code).argmax()} (counted from 0) has {shortened(text)}."
             )
     return values
@@ -121,14 +121,14 @@ def _unreadable(name: str, text: str) -> ValueError:
 
 def find_quantities(
     column: Column, name: str, dayfirst: bool | None
-) -> tuple[Reading, Floats] | None:
+) -> tuple[Notation, Floats] | None:
     """Return how to read the column and its values, or None if it holds categories."""
     if not isinstance(column, Texts):
         if isinstance(column, Instants):
-            reading = Reading(DATE, Calendar(column.zone or "UTC", dayfirst))
+            notation = Notation(DATE, Calendar(column.zone or "UTC", dayfirst))
         else:
-            reading = Reading(DURATION if column.dtype.kind == "m" else NUMBER)
-        return reading, read_quantities(column, reading, name)
+            notation = Notation(DURATION if column.dtype.kind == "m" else NUMBER)
+        return notation, read_quantities(column, notation, name)
     kind = _likely_kind(column.texts)
     # Files and databases may store any repeated text as categories, and so also dates.
     if column.is_categorical and (kind != DATE or len(column.texts) <= _FEW_DATES):
@@ -145,19 +145,19 @@ def find_quantities(
         raise ParameterError(Message(problem, dayfirst="if it comes last, set {} to True or False"))
     if kind is None or (kind == NUMBER and any(map(_PADDED_CODE.fullmatch, column.texts))):
         return None
-    reading = Reading(
+    notation = Notation(
         kind, Calendar(dayfirst=find_order(column.texts, dayfirst) if kind == DATE else None)
     )
-    values = _parse(column, reading)
+    values = _parse(column, notation)
     words = _words(column, values)
     if kind == DATE:  # A date that is unclear is no word, but an error.
         texts = column.texts
         unclear = {x for x in words if dates.is_date(texts[x])}
         words = [code for code in words if code not in unclear]
         if unclear and len(words) < len(texts) / 2:
-            read_quantities(column, reading._replace(has_words=True), name)
+            read_quantities(column, notation._replace(has_words=True), name)
     if not words:
-        return reading, values
+        return notation, values
     known = values[~np.isnan(values)]
     if len(np.unique(known)) <= max(_FEW_VALUES, len(words)):
         return None
@@ -170,7 +170,7 @@ def find_quantities(
         f"{shortened(column.texts[words[0]])}, is taken as a missing value.",
         stacklevel=2,
     )
-    return reading._replace(has_words=True), values
+    return notation._replace(has_words=True), values
 
 
 def holds_only_dates(column: Texts) -> bool:

@@ -73,7 +73,7 @@ def _grouped_columns(encoding: Encoding) -> dict[tuple[str, str], list[str]]:
 
 
 def _describe_categories(categories: Categories) -> str:
-    common = categories.hot_width - categories.has_pool - categories.has_gaps
+    common = categories.common_width
     pooled = int(np.count_nonzero(categories.slots[:MISSING] == common))
     parts = [f"category, {counted(common, 'level')} one-hot"]
     parts += [f"{counted(pooled, 'rarer level')} pooled"] * categories.has_pool
