@@ -16,22 +16,21 @@ from bench import baselines
 from bench.baselines import Array
 from bench.measure import Cost, Stopwatch, in_own_process
 from bench.table import Table
-from bench.workloads import Split
+from bench.workloads import ALPHA, Loader, Split, read_kin40k
+from bench.workloads import KIN40K_GAMMA as GAMMA
 from mercer.kernels import RBF
 
 # This maps each library to the function that it runs. mercer comes first.
 Entrants: TypeAlias = dict[str, Callable[[], Any]]
 
-# These compute a different result of the same size, so only their times can be compared.
-NOT_COMPARABLE = {"bare product", "RBFSampler"}
-
-GAMMA, ALPHA, C = 0.2, 0.01, 10.0
+C = 10.0
 
 
 @dataclass(frozen=True)
 class Case:
     name: str
     prepare: Callable[[], Entrants]
+    timed_only: str = ""  # the entrant, if any, that computes other values of the same size
 
 
 def random_rows(rows: int, features: int, dtype: str) -> tuple[Array, Array, float]:
@@ -108,28 +107,32 @@ def fourier(X: Array, count: int) -> Entrants:
             features_of, partial(mercer.RandomFourierFeatures, sampling="iid"), X, count
         ),
         "NumPy": lambda: baselines.fourier_features(X, GAMMA, count, seed=0),
-        "RBFSampler": partial(features_of, kernel_approximation.RBFSampler, X, count),
+        "scikit-learn": partial(features_of, kernel_approximation.RBFSampler, X, count),
     }
 
 
 def gram_cases(rows: int, widths: Iterable[int]) -> list[Case]:
     return [
-        Case(f"{name} {rows}², d={width}, {dtype}", partial(prepare, rows, width, dtype))
-        for name, prepare in (("matrix", matrix), ("K·v", product))
-        for dtype in ("float64", "float32")
+        Case(
+            f"{name}, {width} features, {dtype}",
+            partial(prepare, rows, width, dtype),
+            "bare product",
+        )
+        for name, prepare in (("Matrix", matrix), ("K·v", product))
         for width in widths
+        for dtype in ("float64", "float32")
     ]
 
 
 def model_cases(data: Split, exact_rows: int, components: int) -> list[Case]:
     """The exact models train on the first `exact_rows` of a regression problem."""
-    head, rows = data.head(exact_rows), len(data.X)
+    head, shape = data.head(exact_rows), f"{len(data.X):,} × {components:,}"
     return [
-        Case(f"SMO, {exact_rows} rows", partial(smo, head)),
-        Case(f"prediction sum, {rows} rows", partial(prediction, head, data.X)),
-        Case(f"ridge, {exact_rows} rows", partial(ridge, head)),
-        Case(f"Nystroem, {rows} × {components}", partial(nystroem, data.X, components)),
-        Case(f"Fourier, {rows} × {components}", partial(fourier, data.X, components)),
+        Case(f"SMO, {exact_rows:,} rows", partial(smo, head)),
+        Case(f"Prediction, {len(data.X):,} rows", partial(prediction, head, data.X)),
+        Case(f"Ridge, {exact_rows:,} rows", partial(ridge, head)),
+        Case(f"Nystroem, {shape}", partial(nystroem, data.X, components)),
+        Case(f"Fourier features, {shape}", partial(fourier, data.X, components), "scikit-learn"),
     ]
 
 
@@ -141,25 +144,31 @@ def run_entrant(case: Case, index: int, stopwatch: Stopwatch) -> tuple[list[str]
     return list(entrants), cost, values[:: len(values) // 100_000 + 1].astype(np.float64)
 
 
-def compare(title: str, cases: Iterable[Case], stopwatch: Stopwatch) -> Iterator[Table]:
-    table = Table(
-        f"{title} (difference: the largest, relative to mercer's largest value)",
-        {
-            "case": "<30",
-            "library": "<12",
-            "seconds": ">8.4f",
-            "MB": ">6.0f",
-            "time / mercer's": ">15.2f",
-            "difference": ">10.1e",
-        },
-    )
+def compare(title: str, cases: Iterable[Case], stopwatch: Stopwatch, *peers: str) -> Table:
+    """The difference is the largest of any peer, relative to mercer's largest value."""
+    columns = (f"× {peer}" for peer in peers)
+    table = Table(title, "Case:<32", "Seconds", "MB:,.0f", *columns, "Difference:.1e")
     for case in cases:
         names, ours, expected = in_own_process(run_entrant, case, 0, stopwatch)
-        table.add(case.name, names[0], ours.seconds, ours.megabytes, None, None)
+        ratios, difference = {}, 0.0
         for index, name in enumerate(names[1:], start=1):
             _, cost, values = in_own_process(run_entrant, case, index, stopwatch)
-            error = float(np.abs(values - expected).max() / np.abs(expected).max())
-            difference = None if name in NOT_COMPARABLE else error
-            ratio = cost.seconds / ours.seconds
-            table.add(case.name, name, cost.seconds, cost.megabytes, ratio, difference)
-    yield table
+            ratios[name] = cost.seconds / ours.seconds
+            if name != case.timed_only:
+                difference = max(difference, abs(values - expected).max() / abs(expected).max())
+        table.add(case.name, ours.seconds, ours.megabytes, *map(ratios.get, peers), difference)
+    return table
+
+
+def compare_grams(
+    stopwatch: Stopwatch, rows: int = 7680, widths: Iterable[int] = (16, 128, 784)
+) -> Iterator[Table]:
+    title, cases = f"The RBF Gram matrix of {rows:,} × {rows:,}", gram_cases(rows, widths)
+    yield compare(title, cases, stopwatch, "bare product", "NumPy", "scikit-learn")
+
+
+def compare_models(
+    stopwatch: Stopwatch, load: Loader = read_kin40k, rows: int = 8000, components: int = 1000
+) -> Iterator[Table]:
+    cases = model_cases(load(), rows, components)
+    yield compare("Models", cases, stopwatch, "NumPy", "scikit-learn")

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 from typing import Any, NamedTuple
 
 import joblib
@@ -26,11 +26,13 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import mercer
 from bench.generated_tables import MAKERS, Maker, generated, hidden_directions, mixed
-from bench.measure import Cost, Stopwatch, in_own_process
+from bench.measure import ONCE, Cost, in_own_process
 from bench.table import Table
+from bench.workloads import data_folder
 
 PEERS = ("CatBoost", "LightGBM")
 TEST_ROWS, LEVEL = 4000, 0.9
+COVERAGE = f"In the {LEVEL:.0%} interval:.1%"
 
 
 class Task(NamedTuple):
@@ -70,7 +72,10 @@ def generate_tasks(makers: Iterable[Maker], rows: int, seed: int) -> Iterator[Ta
 
 
 def tasks_of(folder: Path | None, rows: int, seed: int) -> Iterator[Task]:
-    return read_tasks(folder, rows, seed) if folder else generate_tasks(MAKERS.values(), rows, seed)
+    """Read the tables of a folder, which is absolute or within MERCER_DATA, or generate some."""
+    if folder is None:
+        return generate_tasks(MAKERS.values(), rows, seed)
+    return read_tasks(folder if folder.is_absolute() else data_folder() / folder, rows, seed)
 
 
 def _prepared(X: Any) -> tuple[Any, list[str]]:
@@ -87,13 +92,18 @@ def _auto(X: Any, has_classes: bool, max_time: float | None = None) -> tuple[Any
     return model(max_time, random_state=0, n_jobs=joblib.cpu_count()), X
 
 
-def _catboost(X: Any, has_classes: bool) -> tuple[Any, Any]:
+def catboost_model(has_classes: bool, **options: Any) -> Any:
     from catboost import CatBoostClassifier, CatBoostRegressor
 
+    kind = CatBoostClassifier if has_classes else CatBoostRegressor
+    return kind(
+        thread_count=joblib.cpu_count(), verbose=False, allow_writing_files=False, **options
+    )
+
+
+def _catboost(X: Any, has_classes: bool) -> tuple[Any, Any]:
     X, text = _prepared(X)
-    model = CatBoostClassifier if has_classes else CatBoostRegressor
-    quiet = {"verbose": False, "allow_writing_files": False}
-    return model(cat_features=text, thread_count=joblib.cpu_count(), **quiet), X
+    return catboost_model(has_classes, cat_features=text), X
 
 
 def _lightgbm(X: Any, has_classes: bool) -> tuple[Any, Any]:
@@ -133,7 +143,7 @@ def run(entrant: Entrant, task: Task) -> Result:
     target = task.frame.iloc[:, -1]
     y = pd.factorize(target)[0] if task.has_classes else target.to_numpy(float)
     X, X_test, y, y_test = X[: task.rows], X[task.rows :], y[: task.rows], y[task.rows :]
-    _, cost = Stopwatch(budget=0)(lambda: model.fit(X, y))
+    _, cost = ONCE(lambda: model.fit(X, y))
     if task.has_classes:
         loss = log_loss(y_test, model.predict_proba(X_test), labels=np.unique(y))
         return Result(float(loss), cost, None)
@@ -144,49 +154,49 @@ def run(entrant: Entrant, task: Task) -> Result:
     return Result(float(root_mean_squared_error(y_test, model.predict(X_test))), cost, coverage)
 
 
-def race(title: str, tasks: Iterable[Task], peers: Sequence[str] = PEERS) -> Iterator[Table]:
-    details = Table(
+def race(title: str, tasks: Iterable[Task], peers: Sequence[str]) -> Table:
+    table = Table(
         title,
-        {"table": "<25", "rows": ">6,d", "loss": ">9.4g"}
-        | {f"{peer} loss": ">13.4g" for peer in peers}
-        | {f"over {peer}": ">13.3f" for peer in peers}
-        | {"fit s": ">6.1f"}
-        | {f"{peer} s": ">10.2f" for peer in peers}
-        | {f"in the {LEVEL:.0%} interval": ">19.1%"},
+        *("Table:<25", "Rows", "Loss", *(f"Loss ÷ {peer}'s:.3f" for peer in peers)),
+        *("Fit s", *(f"{peer} s" for peer in peers), COVERAGE),
     )
     for task in tasks:
         ours, *others = (in_own_process(run, ENTRANTS[name], task) for name in ("mercer", *peers))
-        losses = [each.loss for each in others]
-        ratios = [ours.loss / loss for loss in losses]
+        ratios = [ours.loss / each.loss for each in others]
         seconds = [each.cost.seconds for each in (ours, *others)]
-        details.add(task.name, task.rows, ours.loss, *losses, *ratios, *seconds, ours.coverage)
-    yield details
+        table.add(task.name, task.rows, ours.loss, *ratios, *seconds, ours.coverage)
+    return table
+
+
+def compare_auto(
+    tables: Path | None = Path("tables"),
+    sizes: Iterable[int] = (3000, 30_000),
+    seed: int = 0,
+    peers: Sequence[str] = PEERS,
+) -> Iterator[Table]:
+    races = {
+        rows: race(f"Up to {rows:,} rows, shuffle {seed}", tasks_of(tables, rows, seed), peers)
+        for rows in sizes
+    }
+    yield from races.values()
 
     summary = Table(
-        f"{title}: mercer's figure over the peer's",
-        {"peer": "<8", "loss, geometric mean": ">20.3f", "won": ">3d", "of": ">3d"}
-        | {"worst": ">6.3f", "worst table": "<25", "fit time, geometric mean": ">24.2f"},
+        f"Geometric means, and then the tables one by one against {peers[0]}",
+        *("Most rows", "Tables", *(f"Loss ÷ {peer}'s:.3f" for peer in peers)),
+        *(*(f"Time ÷ {peer}'s" for peer in peers), "Won", "Median:.3f", "Worst:.3f"),
     )
-    for peer in peers:
-        ratios = [row[f"over {peer}"] for row in details.rows]
-        worst = details.rows[np.argmax(ratios)]["table"]
-        time = geometric_mean(row["fit s"] / row[f"{peer} s"] for row in details.rows)
-        won = sum(ratio < 1 for ratio in ratios)
-        summary.add(peer, geometric_mean(ratios), won, len(ratios), max(ratios), worst, time)
+    for rows, table in races.items():
+        losses = [[row[f"Loss ÷ {peer}'s"] for row in table.rows] for peer in peers]
+        times = [[row["Fit s"] / row[f"{peer} s"] for row in table.rows] for peer in peers]
+        first, means = losses[0], map(geometric_mean, losses + times)
+        summary.add(rows, len(first), *means, sum(x < 1 for x in first), median(first), max(first))
     yield summary
-
-
-def compare_auto(folder: Path | None, sizes: Iterable[int], seed: int) -> Iterator[Table]:
-    for rows in sizes:
-        title = f"{'Raw' if folder else 'Generated'} tables, up to {rows:,} rows, shuffle {seed}"
-        yield from race(title, tasks_of(folder, rows, seed))
 
 
 def compare_with_constant(rows: int, seed: int) -> Table:
     table = Table(
         f"Pure noise, and a product of two hidden directions in 100 columns, on {rows:,} rows",
-        {"target": "<26", "loss": ">7.4f", "constant's": ">10.4f", "ratio": ">6.3f"}
-        | {"R²": ">6.3f", "fit s": ">6.1f"},
+        *("Target:<26", "Loss", "Loss ÷ a constant's:.3f", "R²:.3f", "Fit s"),
     )
     random = np.random.default_rng(seed)
     tasks = list(generate_tasks([hidden_directions], rows, seed))
@@ -197,7 +207,7 @@ def compare_with_constant(rows: int, seed: int) -> Table:
         ours, constant = in_own_process(run, _auto, task), run(_constant, task).loss
         variance = task.frame["target"][rows:].var(ddof=0)
         r2 = None if task.has_classes else 1 - ours.loss**2 / variance
-        table.add(task.name, ours.loss, constant, ours.loss / constant, r2, ours.cost.seconds)
+        table.add(task.name, ours.loss, ours.loss / constant, r2, ours.cost.seconds)
     return table
 
 
@@ -205,9 +215,9 @@ def compare_deadline(folder: Path | None, rows: int, max_time: float, seed: int)
     """It takes the tables that have this many training rows, and a generated one."""
     table = Table(
         f"max_time={max_time:g} on {rows:,} rows",
-        {"table": "<16", "fit s": ">6.1f", "loss": ">9.4g", "linear": ">9.4g", "constant": ">9.4g"},
+        *("Table:<16", "Fit s", "Loss", "A linear model's", "A constant's"),
     )
-    public = read_tasks(folder, rows, seed) if folder else ()
+    public = tasks_of(folder, rows, seed) if folder else ()
     for task in chain(public, generate_tasks([mixed], rows, seed)):
         if task.rows == rows:
             ours = in_own_process(run, partial(_auto, max_time=max_time), task)
@@ -216,9 +226,11 @@ def compare_deadline(folder: Path | None, rows: int, max_time: float, seed: int)
     return table
 
 
-def check_auto(folder: Path | None, scale: float, seed: int) -> Iterator[Table]:
+def check_auto(
+    tables: Path | None = Path("tables"), scale: float = 1, seed: int = 0
+) -> Iterator[Table]:
     yield compare_with_constant(round(3000 * scale), seed)
-    yield compare_deadline(folder, round(30_000 * scale), 10 * scale, seed)
+    yield compare_deadline(tables, round(30_000 * scale), 10 * scale, seed)
 
 
 def _run_on_last_rows(most: int, rows: int, seed: int) -> Result:
@@ -227,13 +239,12 @@ def _run_on_last_rows(most: int, rows: int, seed: int) -> Result:
     return run(_auto, Task("mixed", frame[most - rows :], rows, False))
 
 
-def measure_large(sizes: Sequence[int], seed: int) -> Iterator[Table]:
+def measure_large(sizes: Sequence[int] = (100_000, 1_000_000), seed: int = 0) -> Iterator[Table]:
     table = Table(
         "AutoRegressor on generated rows of 20 mixed columns",
-        {"rows": ">9,d", "fit s": ">7.1f", "MB": ">6.0f", "RMSE": ">7.4f"}
-        | {f"in the {LEVEL:.0%} interval": ">19.1%"},
+        *("Rows", "Fit s", "Fit GB:.1f", "RMSE:.3f", COVERAGE),
     )
     for rows in sizes:
         loss, cost, coverage = in_own_process(_run_on_last_rows, max(sizes), rows, seed)
-        table.add(rows, cost.seconds, cost.megabytes, loss, coverage)
+        table.add(rows, cost.seconds, cost.megabytes and cost.megabytes / 1e3, loss, coverage)
     yield table

@@ -30,26 +30,21 @@ def run_case(
     name: str, caching: str, data: Split, stopwatch: Stopwatch
 ) -> tuple[Cost, int, int, float]:
     workload = SVM_WORKLOADS[name]
-    model = ObservedSVC(C=workload.C, gamma=workload.gamma, cache_size=CACHE_MB)
+    model = ObservedSVC(**workload.options, cache_size=CACHE_MB)
     model.caching = caching
     _, cost = stopwatch(lambda: model.fit(data.X, data.y))
     return cost, model.computed, model.from_cache, float(model.objective_.sum())
 
 
-def compare_caching(names: Iterable[str], stopwatch: Stopwatch) -> Iterator[Table]:
+def compare_caching(
+    stopwatch: Stopwatch, workloads: Iterable[str] = ("fashion20k", "a9a-hard")
+) -> Iterator[Table]:
     table = Table(
         f"The row cache (cache_size={CACHE_MB}; users get 'auto')",
-        {
-            "workload": "<12",
-            "cache": "<6",
-            "fit s": ">7.3f",
-            "fit MB": ">7.0f",
-            "computed, millions": ">18.0f",
-            "hit rate": ">8.1%",
-            "objective": ">16.6f",
-        },
+        *("Workload:<12", "Cache:<", "Fit s", "Fit MB:,.0f"),
+        *("Computed, millions", "Hit rate:.1%", "Objective:.6f"),
     )
-    for name in names:
+    for name in workloads:
         data = SVM_WORKLOADS[name].load()
         for caching in ("auto", "always", "never"):
             cost, computed, hits, objective = in_own_process(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -13,9 +12,3 @@ class Checkpoint:
     setting: str
     seconds: float  # all the work before the model can predict a mean
     predict: Callable[[Any], tuple[Any, Any]]  # the means, and the deviations with the noise
-
-
-def seconds_of(action: Callable[..., object], *arguments: Any, **options: Any) -> float:
-    start = time.perf_counter()
-    action(*arguments, **options)
-    return time.perf_counter() - start

@@ -7,7 +7,6 @@ from __future__ import annotations
 import pickle
 import resource
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -20,7 +19,7 @@ from sklearn.datasets import make_friedman1
 from sklearn.frozen import FrozenEstimator
 
 import mercer.dask
-from bench.measure import Stopwatch, in_own_process
+from bench.measure import Stopwatch, in_own_process, seconds_of
 from bench.ridge import GENERATED_GAMMA, low_rank
 from bench.table import Table
 
@@ -34,9 +33,6 @@ class Sizes(NamedTuple):
     large: int
     chunk: int
     landmarks: int
-
-
-FULL, QUICK = Sizes(2_000_000, 20_000_000, 125_000, 1000), Sizes(40_000, 400_000, 10_000, 200)
 
 
 def examples(rows: int, block_id: tuple[int, int]) -> Any:
@@ -82,14 +78,7 @@ def peak_megabytes() -> float:
 def measure_size(sizes: Sizes) -> Table:
     table = Table(
         f"{sizes.landmarks} landmarks on 2 workers of 1 GB, rows generated in each pass",
-        {
-            "rows": ">10",
-            "landmarks from": "<14",
-            "fit s": ">7.1f",
-            "worker peak MB": ">14.0f",
-            "restarts": ">8",
-            "test RMSE": ">9.5f",
-        },
+        *("Rows", "Landmarks from:<", "Fit s", "A worker's peak MB:.0f", "Restarts", "RMSE:.4f"),
     )
     held_out = examples(sizes.small // 10, (-1, 0))
     X_test, y_test = held_out[:, :FEATURES], held_out[:, FEATURES]
@@ -97,9 +86,7 @@ def measure_size(sizes: Sizes) -> Table:
         first = set(client.nthreads())
 
         def add(rows: int, source: str, model: Any) -> None:
-            start = time.perf_counter()
-            mercer.dask.fit(model, *lazy_examples(rows, sizes.chunk))
-            seconds = time.perf_counter() - start
+            seconds = seconds_of(mercer.dask.fit, model, *lazy_examples(rows, sizes.chunk))
             error = np.sqrt(np.mean((model.predict(X_test) - y_test) ** 2))
             peak, lost = max(client.run(peak_megabytes).values()), first - set(client.nthreads())
             table.add(rows, source, seconds, peak, len(lost), float(error))
@@ -121,21 +108,16 @@ def local_seconds(sizes: Sizes, stopwatch: Stopwatch) -> float:
 def measure_speed(sizes: Sizes, stopwatch: Stopwatch) -> Table:
     table = Table(
         f"{sizes.landmarks} landmarks on {sizes.small} rows in memory",
-        {
-            "where": "<16",
-            "fit s": ">7.2f",
-            "speed / 1 worker's": ">18.2f",
-            "time / local": ">12.2f",
-        },
+        *("Where:<20", "Fit s", "× one worker"),
     )
     local, seconds = in_own_process(local_seconds, sizes, stopwatch), {}
-    for count, name in ((1, "1 worker"), (2, "2 workers")):
+    for count, name in ((1, "One worker"), (2, "Two workers")):
         with workers(count) as client:
             wait(data := client.persist(list(lazy_examples(sizes.small, sizes.chunk))))
             fit = partial(mercer.dask.fit, new_model(sizes.landmarks), *data)
             seconds[name] = stopwatch(fit)[1].seconds
-    for name, taken in (seconds | {"local, 2 threads": local}).items():
-        table.add(name, taken, seconds["1 worker"] / taken, taken / local)
+    for name, taken in (seconds | {"No Dask, two threads": local}).items():
+        table.add(name, taken, seconds["One worker"] / taken)
     return table
 
 
@@ -146,13 +128,7 @@ def bytes_sent(dask_worker: Any) -> int:
 def measure_traffic(sizes: Sizes, tasks: int = 16) -> Table:
     table = Table(
         f"What {tasks} tasks send, with {sizes.landmarks} landmarks on 2 workers",
-        {
-            "rows a task": ">11",
-            "MB of rows": ">10.2f",
-            "MB of result": ">12.3f",
-            "MB sent by workers, a task": ">26.3f",
-            "MB of map, once": ">15.3f",
-        },
+        *("Rows a task", "MB of rows", "MB of result", "MB sent for a task", "MB of map, once"),
     )
     with workers(2) as client:
         for chunk in (sizes.chunk // 25, sizes.chunk // 5, sizes.chunk):
@@ -171,27 +147,24 @@ def estimate(size: Table, traffic: Table) -> Table:
     table = Table(
         f"An estimate, not a measurement: {ESTIMATED_ROWS:,} rows on {ESTIMATED_WORKERS} "
         f"single-threaded workers, in chunks of {ESTIMATED_CHUNK:,}, at 1 Gbit/s",
-        {
-            "rows / s a worker": ">17.0f",
-            "computing s": ">11.0f",
-            "GB sent, at most": ">16.1f",
-            "sending s": ">9.1f",
-            "total s": ">7.0f",
-        },
+        *("Rows a second for each worker", "Minutes", "GB sent, at most", "Seconds of sending"),
     )
     large = size.rows[1]
-    rate, tasks = large["rows"] / large["fit s"] / 2, ESTIMATED_ROWS / ESTIMATED_CHUNK
+    rate, tasks = large["Rows"] / large["Fit s"] / 2, ESTIMATED_ROWS / ESTIMATED_CHUNK
     result, basis = (1e6 * traffic.rows[-1][key] for key in ("MB of result", "MB of map, once"))
     # Each sum in the four-way tree is sent once. On the critical path, each level receives four.
     sent = tasks * 4 / 3 * result + ESTIMATED_WORKERS * basis
     in_turn = sent / ESTIMATED_WORKERS + 4 * np.ceil(np.log(tasks) / np.log(4)) * result
     computing = ESTIMATED_ROWS / ESTIMATED_WORKERS / rate
     sending = float(in_turn / ASSUMED_BYTES_PER_SECOND)
-    table.add(rate, computing, sent / 1e9, sending, computing + sending)
+    table.add(rate, (computing + sending) / 60, sent / 1e9, sending)
     return table
 
 
-def measure_cluster(sizes: Sizes, stopwatch: Stopwatch) -> Iterator[Table]:
+def measure_cluster(
+    stopwatch: Stopwatch, rows: int = 2_000_000, landmarks: int = 1000
+) -> Iterator[Table]:
+    sizes = Sizes(rows, 10 * rows, rows // 16, landmarks)
     yield (size := measure_size(sizes))
     yield measure_speed(sizes, stopwatch)
     yield (traffic := measure_traffic(sizes))

@@ -6,41 +6,58 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
-import joblib
-
 import mercer
-from bench.measure import Stopwatch
+from bench.auto import catboost_model
+from bench.measure import ONCE, Stopwatch
+from bench.svm import machine
 from bench.table import Table
-from bench.workloads import CACHE_MB, SVM_WORKLOADS, Split
+from bench.workloads import SUITE, SVM_WORKLOADS, Split
+
+# shuttle has few support vectors to begin with.
+COMPRESSED = tuple(name for name in SUITE if name != "shuttle")
 
 
-def _catboost(data: Split, is_regression: bool) -> Any:
-    from catboost import CatBoostClassifier, CatBoostRegressor
+def compressed(name: str, data: Split) -> tuple[Any, Any, float]:
+    """Return the SVM, its compressed form and the seconds for that. Neither sees a test row."""
+    workload = SVM_WORKLOADS[name]
+    svm = machine("mercer", workload.kind, **workload.options).fit(data.X, data.y)
+    small, cost = ONCE(partial(mercer.compress, svm, data.X, n_centres=len(svm.support_) // 10))
+    return svm, small, cost.seconds
 
-    kind = CatBoostRegressor if is_regression else CatBoostClassifier
-    quiet = {"verbose": False, "allow_writing_files": False}
-    return kind(thread_count=joblib.cpu_count(), **quiet).fit(data.X, data.y)
+
+def rate_and_score(model: Any, data: Split, stopwatch: Stopwatch) -> tuple[float, float]:
+    """The rate is in thousands of test rows a second."""
+    _, cost = stopwatch(partial(model.predict, data.X_test))
+    return len(data.y_test) / cost.seconds / 1e3, model.score(data.X_test, data.y_test)
 
 
-def measure_compression(names: Iterable[str], stopwatch: Stopwatch, races: bool) -> Iterator[Table]:
-    """Compression sees only the training rows. A rate is in thousands of test rows a second."""
-    columns = {"workload": "<11", "centres": ">7,d", "kept": ">5,d", "fit s": ">5.2f"}
-    columns |= {"compress s": ">10.1f", "error_": ">6.4f", "score": ">6.4f", "lost": ">7.4f"}
-    columns |= {"rate before": ">11,.0f", "rate after": ">10,.0f"}
-    columns |= {"CatBoost's rate": ">15,.0f", "its score": ">9.4f"} if races else {}
-    table = Table("SVMs at a tenth of their centres" + ", against CatBoost" * races, columns)
-    for name in names:
-        workload = SVM_WORKLOADS[name]
-        data, kind = workload.load(), mercer.SVR if workload.regression else mercer.SVC
-        svm = kind(C=workload.C, gamma=workload.gamma, cache_size=CACHE_MB)
-        fit = Stopwatch(0)(partial(svm.fit, data.X, data.y))[1]
-        count = len(svm.support_)
-        small, cost = Stopwatch(0)(partial(mercer.compress, svm, data.X, n_centres=count // 10))
-        models = [svm, small, *([_catboost(data, workload.regression)] if races else [])]
-        before, after, *peer = (each.score(data.X_test, data.y_test) for each in models)
-        seconds = (stopwatch(partial(each.predict, data.X_test))[1].seconds for each in models)
-        rates = [len(data.y_test) / each / 1e3 for each in seconds]
-        sizes = count, small.n_centres_
-        times = fit.seconds, cost.seconds
-        table.add(name, *sizes, *times, small.error_, before, before - after, *rates, *peer)
+def measure_compression(
+    stopwatch: Stopwatch, workloads: Iterable[str] = COMPRESSED
+) -> Iterator[Table]:
+    table = Table(
+        "SVMs at a tenth of their centres",
+        *("Workload:<11", "Centres", "Kept", "Seconds", "error_:.4f"),
+        *("Score:.4f", "Score lost:.4f", "Rate before", "Rate after"),
+    )
+    for name in workloads:
+        data = SVM_WORKLOADS[name].load()
+        svm, small, seconds = compressed(name, data)
+        (slow, before), (fast, after) = (rate_and_score(x, data, stopwatch) for x in (svm, small))
+        sizes = len(svm.support_), small.n_centres_
+        table.add(name, *sizes, seconds, small.error_, before, before - after, slow, fast)
+    yield table
+
+
+def compare_rates(
+    stopwatch: Stopwatch, workloads: Iterable[str] = ("w7a", "ijcnn1", "magic")
+) -> Iterator[Table]:
+    columns = "Workload:<11", "Rate", "Predict × CatBoost", "Score:.4f", "CatBoost's score:.4f"
+    table = Table("Compressed SVMs against CatBoost", *columns)
+    for name in workloads:
+        data = SVM_WORKLOADS[name].load()
+        peer = catboost_model(not SVM_WORKLOADS[name].regression).fit(data.X, data.y)
+        (rate, score), (its_rate, its_score) = (
+            rate_and_score(model, data, stopwatch) for model in (compressed(name, data)[1], peer)
+        )
+        table.add(name, rate, rate / its_rate, score, its_score)
     yield table

@@ -2,43 +2,47 @@
 
 from __future__ import annotations
 
-import statistics
 import timeit
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bench.measure import Stopwatch, in_own_process
-from bench.race import Problem, Race, machine_of, run_fit
+from bench.measure import Stopwatch, in_own_process, in_turns
+from bench.race import Problem, Race, run_fit
+from bench.svm import machine
 from bench.table import Table
-from bench.workloads import CACHE_MB, SVM_WORKLOADS, generate_classes
+from bench.workloads import CACHE_MB, SUITE, SVM_WORKLOADS, generate_classes
 from mercer import Gram
 from mercer.kernels import RBF
 
-TURNS = 5
+HARD = "a9a-hard", "fashion"
+CALLS = 500
+LATENCY_SHAPES = (200, 20), (2000, 20), (2000, 128), (2000, 784)
 
 
 def problem_of(name: str, **options: Any) -> Problem:
     workload = SVM_WORKLOADS[name]
-    return Problem(workload.regression, {"C": workload.C, "gamma": workload.gamma} | options)
+    return Problem(workload.kind, workload.options | options)
 
 
-def compare_hard(names: Iterable[str], stopwatch: Stopwatch) -> Iterator[Table]:
-    table = Table(f"Hard SVM fits (cache_size={CACHE_MB})", {"workload": "<12"} | Race.COLUMNS)
+def compare_hard(stopwatch: Stopwatch, workloads: Iterable[str] = HARD) -> Iterator[Table]:
+    table = Table("Hard SVM fits", "Workload:<12", *Race.COLUMNS)
     with Race(stopwatch, patience=30) as race:
-        for name in names:
+        for name in workloads:
             table.add(name, *race.run(problem_of(name), SVM_WORKLOADS[name].load()))
     yield table
 
 
-def compare_resources(names: Iterable[str], stopwatch: Stopwatch) -> Iterator[Table]:
+def compare_resources(
+    stopwatch: Stopwatch, workloads: Iterable[str] = (*SUITE, *HARD)
+) -> Iterator[Table]:
     table = Table(
         f"SVM fits with less (otherwise cache_size={CACHE_MB} and every core)",
-        {"workload": "<12", "fit s": ">7.3f", "cache_size=200 s": ">16.3f", "slower by": ">9.2f"}
-        | {"one thread s": ">12.3f", "threads gain": ">12.2f"},
+        *("Workload:<12", "Fit s", "cache_size=200 s", "Slower by", "One thread s", "Threads gain"),
     )
-    for name in names:
+    for name in workloads:
         data = SVM_WORKLOADS[name].load()
         problems = [problem_of(name), problem_of(name, cache_size=200), problem_of(name, n_jobs=1)]
         usual, small, alone = (
@@ -49,29 +53,25 @@ def compare_resources(names: Iterable[str], stopwatch: Stopwatch) -> Iterator[Ta
     yield table
 
 
-def time_one_row(centres: int, features: int, calls: int) -> list[float]:
+def time_one_row(centres: int, features: int, budget: float) -> list[float]:
     """The libraries take turns. With so small a C, every training row is a support vector."""
     data = generate_classes(2 * centres, features, 2)
     rows = np.concatenate([np.flatnonzero(data.y == k)[: centres // 2] for k in (0, 1)])
     timers = []
     for library in ("mercer", "scikit-learn"):
-        model = machine_of(library, Problem(False, {"C": 1e-3})).fit(data.X[rows], data.y[rows])
+        model = machine(library, "SVC", C=1e-3).fit(data.X[rows], data.y[rows])
         assert len(model.support_) == centres
         names = {"model": model, "row": data.X_test[:1]}
         timers.append(timeit.Timer("model.predict(row)", globals=names))
-    turns = [[timer.timeit(calls) / calls for timer in timers] for _ in range(TURNS)]
-    return [statistics.median(times) for times in zip(*turns, strict=True)]
+    return [each / CALLS for each in in_turns([partial(x.timeit, CALLS) for x in timers], budget)]
 
 
-def compare_latency(shapes: Iterable[tuple[int, int]], calls: int) -> Iterator[Table]:
-    table = Table(
-        "Predicting one row",
-        {"support vectors": ">15,", "features": ">8"}
-        | {"µs": ">7.0f", "scikit-learn µs": ">15.0f", "ratio": ">6.1f"},
-    )
-    for centres, features in shapes:
-        ours, theirs = in_own_process(time_one_row, centres, features, calls)
-        table.add(centres, features, 1e6 * ours, 1e6 * theirs, theirs / ours)
+def compare_latency(stopwatch: Stopwatch) -> Iterator[Table]:
+    columns = "Support vectors", "Features", "Microseconds", "× scikit-learn"
+    table = Table("Predicting one row", *columns)
+    for centres, features in LATENCY_SHAPES:
+        ours, theirs = in_own_process(time_one_row, centres, features, stopwatch.budget)
+        table.add(centres, features, 1e6 * ours, theirs / ours)
     yield table
 
 
@@ -86,18 +86,12 @@ def measure_rates(size: int, features: int, dtype: str, stopwatch: Stopwatch) ->
     return [fused / 1e9, square / 1e9]
 
 
-def compare_rates(size: int, widths: Iterable[int], stopwatch: Stopwatch) -> Iterator[Table]:
+def compare_rates(stopwatch: Stopwatch, size: int = 7680) -> Iterator[Table]:
     table = Table(
         f"Fused K·v on {size:,} rows, beside a square matrix product of order {size // 2:,}",
-        {
-            "features": ">8",
-            "type": "<7",
-            "GFLOP/s": ">7.0f",
-            "product's": ">9.0f",
-            "share": ">5.0%",
-        },
+        *("Features", "Type:<", "GFLOP/s", "The product's", "Share:.0%"),
     )
-    for features in widths:
+    for features in 128, 256, 784:
         for dtype in ("float64", "float32"):
             fused, square = in_own_process(measure_rates, size, features, dtype, stopwatch)
             table.add(features, dtype, fused, square, fused / square)

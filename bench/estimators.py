@@ -9,6 +9,8 @@ from sklearn.base import BaseEstimator, is_classifier
 
 import mercer
 
+_EXPORTS = [getattr(mercer, name) for name in mercer.__all__]
+
 # These variants reach code that the default arguments do not.
 _VARIANTS: dict[str, Any] = {
     "SVC, linear": mercer.SVC(kernel="linear"),
@@ -26,10 +28,9 @@ _VARIANTS: dict[str, Any] = {
 
 def every_estimator() -> dict[str, Any]:
     """Return each class with its defaults, and the variants. Random ones get a seed."""
-    kinds = [getattr(mercer, name) for name in mercer.__all__]
     models = {
         kind.__name__: kind()
-        for kind in kinds
+        for kind in _EXPORTS
         if isinstance(kind, type) and issubclass(kind, BaseEstimator)
     }
     models = dict(sorted((models | _VARIANTS).items()))

@@ -21,21 +21,13 @@ _REFERENCE_PERMUTATIONS = 40_000
 
 
 def compare_attributions(
-    training: int, rows: int, shap_rows: int, stopwatch: Stopwatch
+    stopwatch: Stopwatch, training: int = 2000, rows: int = 100, shap_rows: int = 5
 ) -> Iterator[Table]:
     """SHAP explains each row alone, so its time on `shap_rows` is scaled up to all the rows."""
     table = Table(
         f"Shapley values of {rows} rows of {_COLUMNS} columns, with {rows} background rows",
-        {
-            "kernel": "<6",
-            "centres": ">7,d",
-            "method": "<13",
-            "seconds": ">7.2f",
-            "SHAP seconds": ">12.1f",
-            "ratio": ">6.0f",
-            "error": ">7.1e",
-            "SHAP error": ">10.1e",
-        },
+        *("Kernel:<", "Support vectors", "Method:<13", "Seconds", "SHAP seconds", "× SHAP"),
+        *("Error:.1%", "SHAP's error:.1%"),
     )
     random = np.random.default_rng(0)
     X = random.normal(size=(training + rows, _COLUMNS))

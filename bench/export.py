@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ import onnxruntime
 from sklearn.base import clone, is_classifier
 
 import mercer
-from bench.measure import Stopwatch, in_own_process
+from bench.measure import ONCE, Stopwatch, in_own_process, in_turns
 from bench.table import Table
 from mercer import kernels
 
@@ -64,20 +63,16 @@ def _time(name: str, rows: int, stopwatch: Stopwatch) -> tuple[Any, ...]:
     X = _data(model, rows, _FEATURES, 1)[0]
     found, exported = stopwatch(lambda: session.run(None, {"X": X})[0])
     expected, own = stopwatch(lambda: method(X))
-    times = []
-    for row in X[:200, None]:
-        start = time.perf_counter()
-        session.run(None, {"X": row})
-        times.append(time.perf_counter() - start)
+    [one_row] = in_turns([lambda: session.run(None, {"X": X[:1]})], 0.1)
     rates = rows / exported.seconds, rows / own.seconds, exported.seconds / own.seconds
-    return *rates, 1e6 * np.median(times), exported.megabytes, _difference(found, expected)
+    return *rates, 1e6 * one_row, exported.megabytes, _difference(found, expected)
 
 
 def _memory(rows: int) -> tuple[Any, ...]:
     model = mercer.KernelRidge(kernel="rbf")
     session = _session(model.fit(*_data(model, 1000, _FEATURES, 0)), 1)
     X = _data(model, rows, _FEATURES, 1)[0]
-    _, cost = Stopwatch(0)(lambda: session.run(None, {"X": X}))
+    _, cost = ONCE(lambda: session.run(None, {"X": X}))
     return rows, X.nbytes / 1e6, cost.megabytes, cost.seconds
 
 
@@ -134,36 +129,31 @@ def _agreement(offset: float, step: int) -> list[_Agreement]:
     return results
 
 
-def measure_export(rows: int, large: int, stopwatch: Stopwatch) -> Iterator[Table]:
+def measure_export(
+    stopwatch: Stopwatch, rows: int = 10_000, large: int = 1_000_000
+) -> Iterator[Table]:
     table = Table(
         f"ONNX Runtime beside mercer, on one thread, for {rows:,} rows of {_FEATURES} features",
-        {"model": "<36", "ONNX rows/s": ">11,.0f", "mercer rows/s": ">13,.0f"}
-        | {
-            "times as long": ">13.1f",
-            "one row, µs": ">11.0f",
-            "MB": ">5.1f",
-            "difference": ">10.0e",
-        },
+        *("Model:<36", "ONNX rows/s", "mercer rows/s", "Time ÷ mercer's"),
+        *("One row µs", "MB:.0f", "Difference:.0e"),
     )
     for name in _TIMED:
         table.add(name, *in_own_process(_time, name, rows, stopwatch))
     yield table
     table = Table(
         "ONNX Runtime's memory beyond its input, with 1,000 centres",
-        {"rows": ">9,", "input MB": ">8.1f", "MB": ">5.1f", "seconds": ">7.2f"},
+        *("Rows", "Input MB", "MB:.0f", "Seconds"),
     )
-    for count in (large // 100, large // 10, large):
-        table.add(*in_own_process(_memory, count))
+    table.add(*in_own_process(_memory, large))
     yield table
 
 
-def check_export(step: int) -> Iterator[Table]:
+def check_export(step: int = 1) -> Iterator[Table]:
     """Compare the answers of every `step`-th model."""
     found = {offset: in_own_process(_agreement, offset, step) for offset in (0, 1e6)}
     table = Table(
         "Each estimator with each kernel, in ONNX Runtime and in mercer",
-        {"offset": ">6.0e", "models": ">6", "within 1e-6": ">11", "same labels": ">11"}
-        | {"median difference": ">17.0e"},
+        *("Offset", "Models", "Within 1e-6", "Same labels", "Median difference:.0e"),
     )
     for offset, results in found.items():
         errors, same = np.array([x.error for x in results]), sum(not x.labels for x in results)
@@ -171,8 +161,7 @@ def check_export(step: int) -> Iterator[Table]:
     yield table
     table = Table(
         "The others, and how far the last bit of the input moves mercer's own answer",
-        {"offset": ">6.0e", "model": "<100", "difference": ">10.0e", "last bit": ">8.0e"}
-        | {"other labels": ">12"},
+        *("Offset", "Model:<100", "Difference:.0e", "Last bit:.0e", "Other labels"),
     )
     for offset, results in found.items():
         for each in (x for x in results if x.error > _TOLERANCE or x.labels):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -13,22 +13,15 @@ from mercer._engine.threads import thread_count
 from mercer.kernels import RBF, Laplacian, Matern
 
 
-def compare_gradients(rows: int, widths: Iterable[int], stopwatch: Stopwatch) -> Iterator[Table]:
+def compare_gradients(stopwatch: Stopwatch, rows: int = 4000) -> Iterator[Table]:
     """Time both on the lower triangle, as an exact process needs them, with no factorisation."""
     table = Table(
         f"The gradient by an amplitude and a scale for each feature, on {rows:,} rows",
-        {
-            "kernel": "<10",
-            "scales": ">6d",
-            "matrix ms": ">9.1f",
-            "gradient ms": ">11.1f",
-            "ratio": ">5.2f",
-            "with rows ms": ">12.1f",
-        },
+        *("Kernel:<", "Scales", "Matrix ms", "Gradient ms", "Ratio", "With rows ms"),
     )
     random, threads = np.random.default_rng(0), thread_count(None)
     weights = random.normal(size=(rows, rows))
-    for width in widths:
+    for width in 10, 200:
         X, lengths = random.normal(size=(rows, width)), random.uniform(1, 2, width) * width**0.5
         for leaf in (
             RBF(length_scale=lengths),

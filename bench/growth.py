@@ -9,6 +9,8 @@ from bench.estimators import Size, every_estimator, fit_and_use, generate, takes
 from bench.measure import Cost, Stopwatch, in_own_process
 from bench.table import Table
 
+USUAL = Size(rows=300, features=5, outputs=5, queries=2000)
+
 
 def measure(name: str, size: Size, stopwatch: Stopwatch) -> Cost:
     warnings.simplefilter("ignore")
@@ -18,11 +20,10 @@ def measure(name: str, size: Size, stopwatch: Stopwatch) -> Cost:
     return stopwatch(lambda: fit_and_use(model, *data))[1]
 
 
-def measure_growth(usual: Size, stopwatch: Stopwatch) -> Iterator[Table]:
-    columns = {"estimator": "<25", "ms": ">7.1f", "MB": ">5.1f"}
-    for dimension in Size._fields:
-        columns |= {f"{dimension} ×": ">10.1f", f"{dimension} MB": ">11.1f"}
-    table = Table(f"A fit and a prediction at {usual}, then with one size tenfold", columns)
+def measure_growth(usual: Size = USUAL) -> Iterator[Table]:
+    columns = (f"{dimension} {unit}" for dimension in Size._fields for unit in ("×", "MB:.1f"))
+    title = f"A fit and a prediction at {usual}, then with one size tenfold"
+    table, stopwatch = Table(title, "Estimator:<32", "ms", "MB:.1f", *columns), Stopwatch(0.2)
     for name, model in every_estimator().items():
         first = in_own_process(measure, name, usual, stopwatch)
         cells: list[float | None] = []

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import astuple
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -62,25 +64,23 @@ def _sinusoid(random: Generator) -> Pair:
 
 
 NULLS: dict[str, Draw] = {
-    "normal, 5 columns": partial(_normal, features=5),
+    "Normal, 5 columns": partial(_normal, features=5),
     "Cauchy, 2 columns": lambda random: tuple(random.standard_cauchy((2, 100, 2))),
-    "ties: 5 values": lambda random: tuple(random.integers(5, size=(2, 100))),
-    "ties: 3 flags": lambda random: tuple(random.random((2, 100, 3)) < 0.3),
-    "ties: 4 labels": lambda random: tuple(random.choice(list("abcd"), (2, 100))),
-    "normal, 600 rows": lambda random: tuple(random.normal(size=(2, 600, 5))),
+    "One column of 5 values": lambda random: tuple(random.integers(5, size=(2, 100))),
+    "Three flags": lambda random: tuple(random.random((2, 100, 3)) < 0.3),
+    "Four class labels": lambda random: tuple(random.choice(list("abcd"), (2, 100))),
+    "Normal, 5 columns, 600 rows": lambda random: tuple(random.normal(size=(2, 600, 5))),
 }
 ALTERNATIVES: dict[tuple[str, str], Draw] = {
-    ("MMD", "no difference"): partial(_normal, features=10),
-    ("MMD", "mean, 1 column"): partial(_normal, features=1, shift=0.35),
-    ("MMD", "mean, 10 columns"): partial(_normal, features=10, shift=0.15),
-    ("MMD", "variance, 100 columns"): partial(_normal, features=100, scale=1.05),
-    ("MMD", "blobs"): _blobs,
-    ("MMD", "one small column"): _one_small_column,
-    ("HSIC", "independent"): partial(_normal, features=10),
-    ("HSIC", "linear"): partial(_related, features=1, link=lambda x, noise: 0.25 * x + noise),
-    ("HSIC", "multiplied noise"): partial(_related, features=5, link=np.multiply),
-    ("HSIC", "circle"): _circle,
-    ("HSIC", "sinusoid"): _sinusoid,
+    ("MMD", "The mean, 1 column"): partial(_normal, features=1, shift=0.35),
+    ("MMD", "The mean, 10 columns"): partial(_normal, features=10, shift=0.15),
+    ("MMD", "The variance, 100 columns"): partial(_normal, features=100, scale=1.05),
+    ("MMD", "The shape of nine blobs, 200 rows"): _blobs,
+    ("MMD", "A column beside a far larger one"): _one_small_column,
+    ("HSIC", "A line"): partial(_related, features=1, link=lambda x, noise: 0.25 * x + noise),
+    ("HSIC", "X times noise, 5 columns"): partial(_related, features=5, link=np.multiply),
+    ("HSIC", "A circle"): _circle,
+    ("HSIC", "A sinusoidal density, 200 rows"): _sinusoid,
 }
 
 
@@ -88,16 +88,6 @@ def rejected(test: Callable[..., Any], draw: Draw, trials: int) -> float:
     """Return the percentage of trials that reject. Every test gets the same samples."""
     randoms = map(np.random.default_rng, range(trials))
     return 100 * float(np.mean([test(*draw(r), random_state=r)[1] <= LEVEL for r in randoms]))
-
-
-def measure_level(trials: int) -> Iterator[Table]:
-    table = Table(
-        f"Percent rejected under the null hypothesis, of {trials:,} trials",
-        {"data": "<18", "MMD": ">5.1f", "HSIC": ">5.1f"},
-    )
-    for name, draw in NULLS.items():
-        table.add(name, *(rejected(test, draw, trials) for test in TESTS.values()))
-    yield table
 
 
 def hyppo_test(name: str, X: Floats, Y: Floats, random_state: object = None, **options: Any) -> Any:
@@ -109,20 +99,21 @@ def hyppo_test(name: str, X: Floats, Y: Floats, random_state: object = None, **o
         return (MMD if name == "MMD" else Hsic)().test(X, Y, **options)
 
 
-def compare_power(trials: int) -> Iterator[Table]:
+def compare_rejections(null_trials: int = 1000, trials: int = 400) -> Iterator[Table]:
+    title = f"Percent rejected under the null hypothesis, of {null_trials:,} trials"
+    table = Table(title, "Data:<28", "MMD:.1f", "HSIC:.1f")
+    for name, draw in NULLS.items():
+        table.add(name, *(rejected(test, draw, null_trials) for test in TESTS.values()))
+    yield table
+
     table = Table(
         f"Percent rejected, of {trials:,} trials",
-        {"test": "<4", "data": "<21", "default": ">7.0f", "median": ">6.0f", "hyppo": ">5.0f"},
+        *("Test:<", "What differs, or how Y depends on X:<", "Default:.0f", "RBF:.0f", "hyppo:.0f"),
     )
     for (name, data), draw in ALTERNATIVES.items():
         tests = TESTS[name], partial(TESTS[name], kernel="rbf"), partial(hyppo_test, name)
         table.add(name, data, *(rejected(test, draw, trials) for test in tests))
     yield table
-
-
-def compare_rejections(null_trials: int, trials: int) -> Iterator[Table]:
-    yield from measure_level(null_trials)
-    yield from compare_power(trials)
 
 
 def numpy_mmd(X: Floats, Y: Floats, *, in_one_product: bool) -> tuple[float, float]:
@@ -148,6 +139,8 @@ ENTRANTS: dict[str, Callable[[Floats, Floats], Any]] = {
     "HSIC, default": hsic_test,
     "HSIC, hyppo": partial(hyppo_test, "HSIC", reps=PERMUTATIONS, auto=False),
 }
+# The peers run only up to these numbers of rows, which take them seconds.
+PEER_ROWS = {"NumPy loop": 2500, "NumPy product": 2500, "hyppo": 250}
 
 
 def _cost(entrant: str, rows: int, stopwatch: Stopwatch) -> Cost:
@@ -156,18 +149,24 @@ def _cost(entrant: str, rows: int, stopwatch: Stopwatch) -> Cost:
     return stopwatch(lambda: ENTRANTS[entrant](X, Y))[1]
 
 
-def compare_cost(sizes: Iterable[int], stopwatch: Stopwatch) -> Iterator[Table]:
-    """The peers run only on the sizes that take them seconds."""
+def compare_cost(
+    stopwatch: Stopwatch, sizes: Iterable[int] = (250, 2500, 20_000)
+) -> Iterator[Table]:
     table = Table(
         f"The cost of {PERMUTATIONS} permutations, with {FEATURES} columns",
-        {"rows": ">6,d", "entrant": "<18", "seconds": ">8.3f", "MB": ">5.0f", "ratio": ">7.1f"},
+        *("Test:<", "Rows", "One width s", "MB:.0f", *(f"× {peer}" for peer in PEER_ROWS)),
+        *("Default s", "Default MB:.0f"),
     )
-    for rows in sizes:
-        for entrant in ENTRANTS:
-            if rows > (250 if "hyppo" in entrant else 2500 if "NumPy" in entrant else rows):
-                continue
-            cost = in_own_process(_cost, entrant, rows, stopwatch)
-            if "one width" in entrant:
-                ours = cost.seconds
-            table.add(rows, entrant, cost.seconds, cost.megabytes, cost.seconds / ours)
+    for test, rows in product(TESTS, sizes):
+        one, default = (
+            in_own_process(_cost, f"{test}, {name}", rows, stopwatch)
+            for name in ("one width", "default")
+        )
+        ratios = [
+            in_own_process(_cost, f"{test}, {peer}", rows, stopwatch).seconds / one.seconds
+            if rows <= most and f"{test}, {peer}" in ENTRANTS
+            else None
+            for peer, most in PEER_ROWS.items()
+        ]
+        table.add(test, rows, *astuple(one), *ratios, *astuple(default))
     yield table

@@ -8,7 +8,7 @@ import re
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from dataclasses import dataclass
 from importlib import import_module
@@ -47,11 +47,27 @@ class Stopwatch:
         return result, Cost(statistics.median(times), megabytes)
 
 
+ONCE = Stopwatch(budget=0)
+
+
+def seconds_of(action: Callable[..., object], *arguments: Any, **options: Any) -> float:
+    return _run(lambda: action(*arguments, **options))[1]
+
+
+def in_turns(actions: Sequence[Callable[[], object]], budget: float) -> list[float]:
+    """Return the median seconds of each action. They take turns, so all meet the same load."""
+    end, turns = time.perf_counter() + budget, list[list[float]]()
+    while not turns or time.perf_counter() < end:
+        turns.append([seconds_of(action) for action in actions])
+    return [statistics.median(times) for times in zip(*turns, strict=True)]
+
+
 def _new_process() -> ProcessPoolExecutor:
     # The fork server has only imported the libraries, so each case starts both clean and quickly.
+    # bench.estimators loads all of mercer, whose lazy imports would otherwise be timed.
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["mercer", "sklearn.svm", "sklearn.kernel_approximation"])
-    return ProcessPoolExecutor(1, context)
+    context.set_forkserver_preload(["bench.estimators", "sklearn.svm"])
+    return ProcessPoolExecutor(1, context, _load, ("bench.estimators",))
 
 
 def in_own_process(case: Callable[..., Result], *arguments: Any) -> Result:

@@ -20,7 +20,6 @@ import mercer
 from bench.measure import Stopwatch
 from bench.table import Table
 from bench.workloads import data_folder
-from mercer._engine.threads import thread_count
 from mercer.kernels import Tanimoto
 
 BITS = 2048
@@ -49,38 +48,25 @@ def last_rdkit_row(rows: list[Any], columns: list[Any]) -> list[float]:
     return values
 
 
-def our_last_row(X: NDArray[np.uint8], Y: NDArray[np.uint8], threads: int) -> NDArray[Any]:
-    return np.array(mercer.Gram(Tanimoto(), X, Y, n_jobs=threads).to_array()[-1])
+def our_last_row(X: NDArray[np.uint8], Y: NDArray[np.uint8]) -> NDArray[Any]:
+    return np.array(mercer.Gram(Tanimoto(), X, Y, n_jobs=1).to_array()[-1])
 
 
 def compare_matrices(count: int, stopwatch: Stopwatch) -> Table:
-    """Only mercer's time includes converting the bytes. The product has no division."""
+    """RDKit has one thread, so all do. Only mercer's time includes converting the bytes."""
     table = Table(
         f"The Tanimoto matrix of {count:,} × {count:,} fingerprints of {BITS:,} bits",
-        {
-            "bits set": ">8d",
-            "threads": ">7d",
-            "mercer s": ">8.3f",
-            "RDKit s": ">7.2f",
-            "times faster than RDKit": ">23.1f",
-            "product s": ">9.2f",
-            "times faster than the product": ">29.1f",
-            "difference": ">10.1e",
-        },
+        *("Bits set", "Seconds", "× RDKit", "× NumPy's product", "Difference:.1e"),
     )
     for ones in (SPARSE, DENSE):
         X, Y = (random_bits(count, ones, seed) for seed in (0, 1))
         theirs, rdkit = stopwatch(partial(last_rdkit_row, bit_vectors(X), bit_vectors(Y)))
         multiply = partial(np.matmul, X.astype(np.float32), Y.astype(np.float32).T)
-        for threads in sorted({1, thread_count(None)}):
-            ours, cost = stopwatch(partial(our_last_row, X, Y, threads))
-            with threadpool_limits(threads):
-                product = stopwatch(multiply)[1].seconds
-            # RDKit's function has one thread.
-            bulk = (rdkit.seconds, rdkit.seconds / cost.seconds) if threads == 1 else (None, None)
-            difference = float(np.abs(ours - theirs).max())
-            ratio = product / cost.seconds
-            table.add(ones, threads, cost.seconds, *bulk, product, ratio, difference)
+        ours, cost = stopwatch(partial(our_last_row, X, Y))
+        with threadpool_limits(1):
+            product = stopwatch(multiply)[1]
+        ratios = rdkit.seconds / cost.seconds, product.seconds / cost.seconds
+        table.add(ones, cost.seconds, *ratios, float(np.abs(ours - theirs).max()))
     return table
 
 
@@ -94,18 +80,11 @@ def read_molecules(name: str) -> tuple[NDArray[np.uint8], NDArray[Any]]:
     return X, table.iloc[molecules.index, -1].to_numpy()
 
 
-def compare_scores() -> Table:
+def compare_scores() -> Iterator[Table]:
     table = Table(
         "Five-fold scores on Morgan bits, with the native kernel and with RDKit's matrix",
-        {
-            "data": "<4",
-            "model": "<24",
-            "score": "<7",
-            "native": ">8.5f",
-            "RDKit's matrix": ">14.5f",
-            "and scikit-learn": ">16.5f",
-            "entries that differ": ">19d",
-        },
+        *("Data:<", "Model:<24", "Score:<", "Tanimoto():.4f", "RDKit's matrix:.4f"),
+        *("The same in scikit-learn:.4f", "Entries that differ"),
     )
     cases: dict[str, tuple[str, list[tuple[Any, Any]]]] = {
         "esol": ("r2", [(mercer.SVR(C=10), svm.SVR(C=10)), (mercer.GPRegressor(), None)]),
@@ -126,13 +105,13 @@ def compare_scores() -> Table:
                 for model, kernel, rows in entrants
             ]
             table.add(name, type(ours).__name__, scoring, *scores, int((Tanimoto()(X) != K).sum()))
-    return table
+    yield table
 
 
 def measure_screening(count: int, centres: int, stopwatch: Stopwatch) -> Table:
     table = Table(
         f"Screening {count:,} fingerprints of {BITS:,} bytes, with {centres:,} centres",
-        {"step": "<34", "seconds": ">7.2f", "extra MB": ">8.0f"},
+        *("Step:<34", "Seconds", "MB:.0f"),
     )
     X = random_bits(count, SPARSE, 0)
     y = X[:, :100].sum(axis=1) + np.random.default_rng(0).normal(0, 0.3, count)
@@ -150,8 +129,8 @@ def measure_screening(count: int, centres: int, stopwatch: Stopwatch) -> Table:
     return table
 
 
-def measure_molecules(stopwatch: Stopwatch, *, real: bool) -> Iterator[Table]:
-    yield compare_matrices(10_000 if real else 2000, stopwatch)
-    if real:
-        yield compare_scores()
-    yield measure_screening(1_000_000 if real else 20_000, 1000, stopwatch)
+def measure_molecules(
+    stopwatch: Stopwatch, compared: int = 10_000, screened: int = 1_000_000
+) -> Iterator[Table]:
+    yield compare_matrices(compared, stopwatch)
+    yield measure_screening(screened, 1000, stopwatch)

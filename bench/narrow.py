@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Iterator
-from importlib import import_module
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,14 +11,18 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
 import mercer
-from bench.measure import Stopwatch, in_own_process
-from bench.svm import MODULES, PEERS
+from bench.measure import ONCE, Stopwatch, in_own_process
+from bench.svm import PEERS, machine
 from bench.table import Table
-from bench.workloads import CACHE_MB, CHECKED_ROWS, COVTYPE_GAMMA, Split, read_covtype
+from bench.workloads import CHECKED_ROWS, COVTYPE_GAMMA, COVTYPE_ROWS, Split, read_covtype
 
 COVTYPE = {"C": 32, "gamma": COVTYPE_GAMMA}
 PRODUCT_DEPTH = 64
 MAX_TIMED_ENTRIES = 10**10
+COLUMNS = (
+    *("Rows", "Fit s", "Bare products", "Fit MB:,.0f", "Predict s", "Support vectors"),
+    *("Accuracy:.4f", "KKT gap:.5f", "Sampled gap:.5f"),
+)
 
 
 def bare_product_seconds(rows: int, columns: int) -> float:
@@ -58,47 +61,32 @@ def sampled_gap(model: mercer.SVC, data: Split) -> float:
     return float(slopes[can_fall].max() - slopes[can_rise].min())
 
 
-def fit_ours(data: Split, options: dict[str, Any], stopwatch: Stopwatch) -> tuple[float, ...]:
+def fit_ours(data: Split, options: dict[str, Any], stopwatch: Stopwatch) -> tuple[Any, ...]:
     model, fit = stopwatch(lambda: mercer.SVC(**options).fit(data.X, data.y))
     predicted, predict = stopwatch(lambda: model.predict(data.X_test))
     products = fit.seconds / bare_product_seconds(len(data.y), len(model.support_))
     quality = np.mean(predicted == data.y_test), model.kkt_gap_[0], sampled_gap(model, data)
-    return fit.seconds, products, fit.megabytes or 0, predict.seconds, len(model.support_), *quality
+    return fit.seconds, products, fit.megabytes, predict.seconds, len(model.support_), *quality
 
 
 def fit_peer(library: str, data: Split) -> tuple[float, float]:
-    model = import_module(MODULES[library]).SVC(**COVTYPE, cache_size=CACHE_MB)
-    _, fit = Stopwatch(budget=0)(lambda: model.fit(data.X, data.y))
+    model = machine(library, "SVC", **COVTYPE)
+    _, fit = ONCE(lambda: model.fit(data.X, data.y))
     return fit.seconds, float(model.score(data.X_test, data.y_test))
 
 
-def results_table(title: str, **first: str) -> Table:
-    columns = {
-        "rows": ">9,",
-        "fit s": ">7.2f",
-        "bare products": ">13.2f",
-        "fit MB": ">6.0f",
-        "predict s": ">9.2f",
-        "vectors": ">7,",
-        "accuracy": ">8.4f",
-        "KKT gap": ">8.5f",
-        "sampled gap": ">11.5f",
-    }
-    return Table(title, first | columns)
-
-
-def measure_covtype(sizes: tuple[int, int], stopwatch: Stopwatch) -> Iterator[Table]:
+def measure_covtype(
+    stopwatch: Stopwatch, sizes: tuple[int, int] = (100_000, COVTYPE_ROWS)
+) -> Iterator[Table]:
     """Fit both sizes, and the smaller with sklearnex in float32. The other peers are not timed."""
-    table, data = results_table("SVC(C=32, gamma=32) on covtype"), read_covtype()
-    for rows in sizes:
-        table.add(rows, *in_own_process(fit_ours, data.head(rows), COVTYPE, stopwatch))
-    yield table
-
-    columns = {"peer": "<20", "rows": ">9,", "fit s": ">7.1f", "accuracy": ">8.4f", "×": ">6.1f"}
-    peer, (library, dtype) = Table("The same with a peer", columns), PEERS[-1]
+    data, (library, dtype) = read_covtype(), PEERS[-1]
+    title = f"SVC(C=32, gamma=32) on covtype, beside {library} in {dtype}"
+    table = Table(title, *COLUMNS, "×", "Its accuracy:.4f")
     seconds, accuracy = in_own_process(fit_peer, library, data.head(sizes[0]).astype(dtype))
-    peer.add(f"{library}, {dtype}", sizes[0], seconds, accuracy, seconds / table.rows[0]["fit s"])
-    yield peer
+    for rows in sizes:
+        ours = in_own_process(fit_ours, data.head(rows), COVTYPE, stopwatch)
+        table.add(rows, *ours, *(seconds / ours[0], accuracy) if rows == sizes[0] else (None, None))
+    yield table
 
 
 def noisy_cube(rows: int) -> Split:
@@ -112,10 +100,10 @@ def noisy_cube(rows: int) -> Split:
     return Split(*draw(rows, 0), *draw(20_000, 1))
 
 
-def measure_cube(rows: int, gammas: Iterable[float], stopwatch: Stopwatch) -> Iterator[Table]:
+def measure_cube(stopwatch: Stopwatch, rows: int = 1_000_000) -> Iterator[Table]:
     """Fit a tenth of the rows and then all, at each width."""
-    table = results_table("SVC on a noisy cube", gamma=">7,.0f")
-    for gamma in gammas:
+    table = Table("SVC on a noisy cube", "γ", *COLUMNS)
+    for gamma in 1000, 10_000:
         for count in rows // 10, rows:
             results = in_own_process(fit_ours, noisy_cube(count), {"gamma": gamma}, stopwatch)
             table.add(gamma, count, *results)

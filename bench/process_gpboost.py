@@ -9,7 +9,8 @@ from typing import Any
 import gpboost
 import numpy as np
 
-from bench.checkpoint import Checkpoint, seconds_of
+from bench.checkpoint import Checkpoint
+from bench.measure import seconds_of
 from bench.workloads import Split
 
 # The neighbours of a test row. The default, 40, is far worse, and more cost only prediction time.
@@ -34,7 +35,7 @@ def _learn_then_condition(data: Split, rows: int, approximation: str) -> Checkpo
 
 
 def vecchia(data: Split, limit: float) -> Iterator[Checkpoint]:
-    for rows in (5000, 12_000, len(data.y)):
+    for rows in (5000, 12_000):  # Learning on all rows takes several times mercer's time.
         yield _learn_then_condition(data, rows, "vecchia")
 
 

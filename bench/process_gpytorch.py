@@ -11,7 +11,8 @@ import gpytorch
 import torch
 from gpytorch import settings, variational
 
-from bench.checkpoint import Checkpoint, seconds_of
+from bench.checkpoint import Checkpoint
+from bench.measure import seconds_of
 from bench.workloads import Split
 
 LEARNING_ROWS = 2000

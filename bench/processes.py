@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,15 +11,20 @@ from numpy.typing import NDArray
 from scipy import linalg, stats
 
 import mercer
-from bench.measure import Stopwatch, in_own_process
+from bench.measure import ONCE, in_own_process
+from bench.ridge import exact, run_model
 from bench.table import Table
-from bench.workloads import GENERATED, SUITE, Split, data_folder, hold_out_a_fifth, read_kin40k
+from bench.workloads import SUITE, Loader, Split, data_folder, hold_out_a_fifth, read_kin40k
 
 Floats: TypeAlias = NDArray[np.float64]
 
 NEIGHBOURS, RANK, LANCZOS_BLOCK = 512, 1000, 50
 WAVES, WAVE_NOISE = 40, 0.1
-ONCE = Stopwatch(budget=0)
+COLUMNS = (
+    *("Solver:<", "Fit s", "Fit MB:,.0f", "ms for an interval"),
+    *("RMSE:.4f", "Log density:.2f", "In the 90% interval:.1%"),
+)
+METHODS = "Nearest rows", "Lanczos", "n_inducing", "vecchia", "ridge"
 
 
 def fit_process(data: Split) -> tuple[Any, ...]:
@@ -29,44 +34,21 @@ def fit_process(data: Split) -> tuple[Any, ...]:
     return (
         model.solver_,
         fit.seconds,
-        fit.megabytes or 0,
+        fit.megabytes,
         1000 * predict.seconds / len(errors),
         np.sqrt(np.mean(errors**2)),
         stats.norm.logpdf(errors, scale=deviation).mean(),
-        100 * np.mean(np.abs(errors) < stats.norm.ppf(0.95) * deviation),
+        np.mean(np.abs(errors) < stats.norm.ppf(0.95) * deviation),
     )
 
 
-def fit_ridge(data: Split) -> tuple[float, float, float]:
-    model, fit = ONCE(
-        lambda: mercer.KernelRidge(kernel="rbf", gamma=0.2, alpha=0.01).fit(data.X, data.y)
-    )
-    error = np.sqrt(np.mean((model.predict(data.X_test) - data.y_test) ** 2))
-    return fit.seconds, fit.megabytes or 0, error
-
-
-def results_table(title: str, **first: str) -> Table:
-    columns = {
-        "solver": "<8",
-        "fit s": ">6.1f",
-        "fit MB": ">6.0f",
-        "ms a row": ">8.2f",
-        "RMSE": ">6.4f",
-        "log density": ">11.3f",
-        "% in 90% interval": ">17.1f",
-    }
-    return Table(title, first | columns)
-
-
-def compare_with_ridge(data: Split) -> Iterator[Table]:
-    table = results_table(f"GPRegressor() on {len(data.y):,} rows")
-    table.add(*in_own_process(fit_process, data))
+def compare_with_ridge(load: Loader = read_kin40k) -> Iterator[Table]:
+    title, data = "GPRegressor(), beside KernelRidge", load()
+    table = Table(title, "Rows", *COLUMNS, "Time ÷ ridge's", "Ridge's RMSE:.4f")
+    solver, seconds, *results = in_own_process(fit_process, data)
+    ridge, error = in_own_process(run_model, exact()["mercer"], data, ONCE)
+    table.add(len(data.y), solver, seconds, *results, seconds / ridge.seconds, error)
     yield table
-
-    columns = {"fit s": ">6.1f", "fit MB": ">6.0f", "RMSE": ">6.4f", "GP's time over it": ">17.1f"}
-    ridge, results = Table("KernelRidge on the same rows", columns), in_own_process(fit_ridge, data)
-    ridge.add(*results, table.rows[0]["fit s"] / results[0])
-    yield ridge
 
 
 def noisy_waves(rows: int, features: int, frequency: float) -> Split:
@@ -79,8 +61,8 @@ def noisy_waves(rows: int, features: int, frequency: float) -> Split:
     return Split(X[:rows], y[:rows], X[rows:], y[rows:])
 
 
-def measure_large(rows: int) -> Iterator[Table]:
-    table = results_table(f"GPRegressor() on {rows:,} generated rows", features=">8")
+def measure_large(rows: int = 1_000_000) -> Iterator[Table]:
+    table = Table(f"GPRegressor() on {rows:,} generated rows", "Features", *COLUMNS)
     for features, frequency in (3, 25), (10, 1.5):
         table.add(features, *in_own_process(fit_process, noisy_waves(rows, features, frequency)))
     yield table
@@ -91,12 +73,11 @@ def read_protein() -> Split:
     return hold_out_a_fifth(table.iloc[:, :-1].to_numpy(float), table.iloc[:, -1].to_numpy(float))
 
 
-REAL_SETS: dict[str, Callable[[], Split]] = {
+SETS: dict[str, Loader] = {
     "kin40k": read_kin40k,
     "california": SUITE["california"].load,
     "protein": read_protein,
 }
-GENERATED_SETS = {"regression": GENERATED["regression"].load}
 
 
 def explained(matrix: Floats, cross: Floats) -> Floats:
@@ -122,29 +103,27 @@ def by_lanczos(A: Floats, cross: Floats) -> Floats:
     return explained(Q.T @ images, Q.T @ cross)
 
 
-def deviation_ratios(data: Split, count: int) -> dict[str, Floats]:
-    """Return each method's deviations over the exact ones, with the kernel that is learnt."""
+def deviation_ratios(data: Split, count: int) -> Floats:
+    """Return a row for each of `METHODS`, with its deviations divided by the exact ones."""
     X, y, new = data.X, (data.y - data.y.mean()) / data.y.std(), data.X_test[:count]
-    exact = mercer.GPRegressor().fit(X, y)
-    kernel, noise, truth = exact.kernel_, exact.noise_, exact.predict(new, True)[1]
-    deviations = {}
+    learnt = mercer.GPRegressor().fit(X, y)
+    kernel, noise, truth = learnt.kernel_, learnt.noise_, learnt.predict(new, True)[1]
     A, cross, prior = kernel(X) + noise * np.eye(len(y)), kernel(X, new), kernel(new).diagonal()
-    for name, method in ("neighbours alone", by_neighbours), ("Lanczos", by_lanczos):
-        deviations[name] = np.sqrt(prior - method(A, cross))
+    deviations = [np.sqrt(prior - method(A, cross)) for method in (by_neighbours, by_lanczos)]
     ours: list[dict[str, Any]] = [{"n_inducing": RANK}, {"solver": "vecchia"}, {"solver": "ridge"}]
     for options in ours:
         model = mercer.GPRegressor(kernel, noise=noise, optimize=False, random_state=0, **options)
-        name = model.fit(X, y).solver_
-        deviations[name] = model.predict(new, True)[1]
-    return {name: each / truth for name, each in deviations.items()}
+        deviations.append(model.fit(X, y).predict(new, True)[1])
+    return np.asarray(deviations / truth)
 
 
 def compare_deviations(
-    sets: Mapping[str, Callable[[], Split]], rows: int, count: int
+    sets: Mapping[str, Loader] = SETS, rows: int = 10_000, count: int = 500
 ) -> Iterator[Table]:
-    columns = {"data": "<10", "method": "<16", "median ratio": ">12.3f", "% within 10%": ">12.1f"}
-    table = Table(f"Deviations against the exact ones, {rows:,} rows", columns)
+    title = f"Deviations against the exact ones, on {rows:,} rows"
+    table = Table(title, "Data:<10", "Figure:<18", *METHODS)
     for name, load in sets.items():
-        for method, ratios in in_own_process(deviation_ratios, load().head(rows), count).items():
-            table.add(name, method, np.median(ratios), 100 * np.mean(np.abs(ratios - 1) <= 0.1))
+        ratios = in_own_process(deviation_ratios, load().head(rows), count)
+        table.add(name, "Median ratio", *np.median(ratios, axis=1))
+        table.add(name, "Percent within 10%", *100 * np.mean(np.abs(ratios - 1) <= 0.1, axis=1))
     yield table

@@ -6,14 +6,13 @@ import math
 import signal
 import warnings
 from dataclasses import dataclass
-from importlib import import_module
-from typing import Any, ClassVar
+from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
 from bench.measure import Stopwatch, Worker
-from bench.svm import LIBRARIES, MODULES, PEERS
-from bench.workloads import CACHE_MB, Split
+from bench.svm import LIBRARIES, MODULES, PEERS, machine
+from bench.workloads import Split
 
 LEAST_WAIT = 4
 SCORED_ROWS = 2000
@@ -22,7 +21,7 @@ ALL_STOPPED = "all were stopped"
 
 @dataclass(frozen=True)
 class Problem:
-    regression: bool
+    kind: str  # "SVC" or "SVR"
     options: dict[str, Any]
 
 
@@ -33,16 +32,11 @@ class Fit:
     converged: bool
 
 
-def machine_of(library: str, problem: Problem) -> Any:
-    machine = getattr(import_module(MODULES[library]), "SVR" if problem.regression else "SVC")
-    return machine(**{"cache_size": CACHE_MB} | problem.options)
-
-
 def run_fit(
     library: str, problem: Problem, data: Split, stopwatch: Stopwatch, limit: float = 0
 ) -> Fit:
     """With a limit, the process ends if the fits take longer."""
-    model = machine_of(library, problem)
+    model = machine(library, problem.kind, **problem.options)
     with warnings.catch_warnings(record=True, action="always") as caught:
         signal.setitimer(signal.ITIMER_REAL, limit)
         _, cost = stopwatch(lambda: model.fit(data.X, data.y))
@@ -55,10 +49,10 @@ def run_fit(
 class Race(Worker):
     """If every peer is stopped, at `patience` times mercer's time, the ratio is a lower bound."""
 
-    COLUMNS: ClassVar = {
-        **{"fit s": ">8.4f", "score": ">7.4f", "converged": "<9"},
-        **{"fastest peer": "<20", "its s": ">8.4f", "its score": ">9.4f", "ratio": ">6.1f"},
-    }
+    COLUMNS = (
+        *("Fit s", "Score:.4f", "Converged:<"),
+        *("Fastest peer:<20", "Its s", "Its score:.4f", "×"),
+    )
 
     def __init__(self, stopwatch: Stopwatch, patience: float) -> None:
         super().__init__(MODULES[library] for library in LIBRARIES)
@@ -75,6 +69,6 @@ class Race(Worker):
             limit = best.seconds + self._stopwatch.budget + 0.1
             fit = self.call(run_fit, library, problem, data.astype(dtype), self._stopwatch, limit)
             if fit is not None and fit.seconds < best.seconds:
-                name, best = f"{library} {dtype}", fit
+                name, best = f"{library}, {dtype}", fit
         converged, ratio = "yes" if ours.converged else "no", best.seconds / ours.seconds
         return ours.seconds, ours.score, converged, name, best.seconds, best.score, ratio

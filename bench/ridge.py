@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
+from statistics import fmean
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,20 +21,31 @@ import mercer
 from bench import baselines
 from bench.measure import Cost, Stopwatch, in_own_process
 from bench.table import Table
-from bench.workloads import CHECKED_ROWS, COVTYPE_GAMMA, Split, generate_regression, read_covtype
+from bench.versus import Versus
+from bench.workloads import (
+    ALPHA,
+    CHECKED_ROWS,
+    COVTYPE_GAMMA,
+    COVTYPE_ROWS,
+    Loader,
+    Split,
+    generate_regression,
+    read_covtype,
+    read_kin40k,
+)
+from bench.workloads import KIN40K_GAMMA as GAMMA
 from mercer.kernels import RBF
 
-GAMMA, GENERATED_GAMMA, ALPHA = 0.2, 0.1, 0.01
-COVTYPE_ALPHAS = (0.01, 1)
+GENERATED_GAMMA = 0.1
 ALPHAS = np.geomspace(1e-5, 10, 20)
 
-# This maps each library to a function that makes its model. mercer comes first.
+# This maps each library to a function that makes its model.
 Entrants: TypeAlias = dict[str, Callable[[], Any]]
 
 
-def exact(gamma: float = GAMMA) -> Entrants:
+def exact() -> Entrants:
     return {
-        name: partial(module.KernelRidge, ALPHA, kernel="rbf", gamma=gamma)
+        name: partial(module.KernelRidge, ALPHA, kernel="rbf", gamma=GAMMA)
         for name, module in (("mercer", mercer), ("scikit-learn", kernel_ridge))
     }
 
@@ -67,63 +78,71 @@ def pipeline(kind: str, count: int, seed: int) -> Any:
     return make_pipeline(features, Ridge(ALPHA))
 
 
-def mapped(ours: str, theirs: str, count: int, seed: int) -> Entrants:
-    return {
-        "mercer": partial(low_rank, ours, count, seed),
-        "scikit-learn": partial(pipeline, theirs, count, seed),
-    }
-
-
 def run_model(make: Callable[[], Any], data: Split, stopwatch: Stopwatch) -> tuple[Cost, float]:
     """Return the cost of the fit, and the test RMSE or, for a classifier, the error rate."""
     # scikit-learn's least-squares fallback would take hours.
     warnings.filterwarnings("error", "Singular matrix in solving dual problem")
     model, cost = stopwatch(lambda: make().fit(data.X, data.y))
-    errors = model.predict(data.X_test) - data.y_test
-    return cost, float(
-        np.mean(errors != 0) if hasattr(model, "classes_") else np.sqrt(np.mean(errors**2))
-    )
+    if hasattr(model, "classes_"):
+        return cost, 1 - model.score(data.X_test, data.y_test)
+    return cost, data.rmse(model)
 
 
-def results_table(title: str) -> Table:
-    return Table(
-        title,
-        {
-            "case": "<36",
-            "library": "<12",
-            "fit s": ">8.2f",
-            "fit MB": ">7.0f",
-            "time / mercer's": ">15.2f",
-            "test RMSE": ">9.4f",
-        },
-    )
+def run_seeds(
+    make: Callable[[int], Any], seeds: int, data: Split, stopwatch: Stopwatch
+) -> tuple[Cost, float]:
+    """Return the mean time and RMSE of the seeds, and the memory of the first."""
+    runs = [run_model(partial(make, seed), data, stopwatch) for seed in range(seeds)]
+    seconds, error = fmean(cost.seconds for cost, _ in runs), fmean(each for _, each in runs)
+    return replace(runs[0][0], seconds=seconds), error
 
 
-def add_case(
-    table: Table, name: str, entrants: Entrants, data: Split, stopwatch: Stopwatch
-) -> None:
-    ours = 0.0
-    for library, make in entrants.items():
-        try:
-            cost, error = in_own_process(run_model, make, data, stopwatch)
-        except (UserWarning, BrokenProcessPool):  # OpenBLAS's large factorisations, on AVX-512
-            table.add(f"{name}: failed", library, None, None, None, None)
-            continue
-        ours = ours or cost.seconds
-        table.add(name, library, cost.seconds, cost.megabytes, cost.seconds / ours, error)
+def compare_exact(
+    stopwatch: Stopwatch, load: Loader = read_kin40k, rows: int = 15_000
+) -> Iterator[Table]:
+    """On 20,000 rows, scikit-learn fails if OpenBLAS 0.3.30 has AVX-512 and two threads."""
+    table = Versus("Exact ridge", "RMSE:.4f")
+    table.compare(f"Exact, {rows:,} rows", run_model, exact(), load().head(rows), stopwatch)
+    yield table
 
 
-def compare_ridge(data: Split, scale: float, seeds: int, stopwatch: Stopwatch) -> Iterator[Table]:
-    """`scale` shrinks every size."""
-    table = results_table("Ridge")
-    *exact_rows, search_rows, count = (int(size * scale) for size in (15_000, 20_000, 5000, 4000))
-    for rows in exact_rows:
-        add_case(table, f"exact, {rows} rows", exact(), data.head(rows), stopwatch)
-    add_case(table, f"20 α, {search_rows} rows", searches(), data.head(search_rows), stopwatch)
-    add_case(table, f"{count} landmarks", mapped("Nystroem", "Nystroem", count, 0), data, stopwatch)
-    for seed in range(seeds):
-        entrants = mapped("RandomFourierFeatures", "RBFSampler", count, seed)
-        add_case(table, f"{count} Fourier features, seed {seed}", entrants, data, stopwatch)
+def compare_searches_and_maps(
+    stopwatch: Stopwatch, load: Loader = read_kin40k, rows: int = 5000, count: int = 4000
+) -> Iterator[Table]:
+    table, data = Versus("Ridge with a search, and on feature maps", "RMSE:.4f"), load()
+    case = f"A search of {len(ALPHAS)} α, {rows:,} rows"
+    table.compare(case, run_model, searches(), data.head(rows), stopwatch)
+    for case, ours, theirs, seeds in (
+        (f"{count:,} landmarks", "Nystroem", "Nystroem", 1),
+        (f"{count:,} Fourier features, mean of 5 seeds", "RandomFourierFeatures", "RBFSampler", 5),
+    ):
+        entrants = {
+            "mercer": partial(low_rank, ours, count),
+            "scikit-learn": partial(pipeline, theirs, count),
+        }
+        table.compare(case, run_seeds, entrants, seeds, data, stopwatch)
+    yield table
+
+
+def measure_tradeoff(load: Loader = read_kin40k, most: int = 4000) -> Iterator[Table]:
+    """Fit exact ridge on more and more of the rows, and each map with more and more features."""
+    data, stopwatch = load(), Stopwatch(budget=1)
+    table = Table("Ridge's error against its time", "Model:<24", "Size", "Fit s", "RMSE:.4f")
+
+    def add(name: str, size: int, make: Callable[[], Any], part: Split) -> None:
+        cost, error = in_own_process(run_model, make, part, stopwatch)
+        table.add(name, size, cost.seconds, error)
+
+    for rows in (len(data.y) // share for share in (8, 4, 2, 1)):
+        add("exact, on the first rows", rows, exact()["mercer"], data.head(rows))
+    for name, make in {
+        "uniform landmarks": partial(low_rank, "Nystroem"),
+        "k-means landmarks": partial(low_rank, "Nystroem", landmarks="kmeans"),
+        "pivoted landmarks": partial(low_rank, "Nystroem", landmarks="rpcholesky"),
+        "Fourier features": partial(low_rank, "RandomFourierFeatures"),
+    }.items():
+        for count in (most // share for share in (16, 8, 4, 2, 1)):
+            add(name, count, partial(make, count), data)
     yield table
 
 
@@ -140,56 +159,40 @@ def run_large_exact(
     _, cost = stopwatch(lambda: model.fit(data.X, data.y))
     residual = baselines.rbf_product(data.X, data.X, GENERATED_GAMMA, model.dual_coef_)
     residual += ALPHA * model.dual_coef_ - data.y
-    error = np.sqrt(np.mean((model.predict(data.X_test) - data.y_test) ** 2))
     relative = float(np.linalg.norm(residual) / np.linalg.norm(data.y))
-    return model.solver_, cost.seconds, cost.megabytes, relative, float(error)
+    return model.solver_, cost.seconds, cost.megabytes, relative, data.rmse(model)
 
 
-def measure_large_exact(rows: int, stopwatch: Stopwatch) -> Iterator[Table]:
+def measure_large_exact(stopwatch: Stopwatch, rows: int = 100_000) -> Iterator[Table]:
     table = Table(
-        f"Exact ridge on {rows} generated rows (tol=1e-6, max_memory=4000; residual by NumPy)",
-        {
-            "solver": "<8",
-            "fit s": ">8.1f",
-            "fit MB": ">7.0f",
-            "residual": ">8.1e",
-            "test RMSE": ">9.4f",
-        },
+        "Exact ridge on generated rows (tol=1e-6, max_memory=4000; residual by NumPy)",
+        *("Rows", "Solver:<", "Fit s", "Fit MB:,.0f", "Residual:.1e", "RMSE:.3f"),
     )
-    table.add(*in_own_process(run_large_exact, rows, stopwatch))
+    table.add(rows, *in_own_process(run_large_exact, rows, stopwatch))
     yield table
 
 
-def run_covtype(
-    rows: int, alpha: float, stopwatch: Stopwatch
-) -> tuple[float, float, float | None, float, float]:
+def run_covtype(rows: int, stopwatch: Stopwatch) -> tuple[float, float | None, float, float]:
     data = read_covtype(rows)
-    model = mercer.KernelRidge(alpha, kernel=RBF(gamma=COVTYPE_GAMMA), tol=1e-4)
+    model = mercer.KernelRidge(ALPHA, kernel=RBF(gamma=COVTYPE_GAMMA), tol=1e-4)
     _, cost = stopwatch(lambda: model.fit(data.X, data.y))
     some = np.random.default_rng(0).permutation(rows)[:CHECKED_ROWS]
-    residual = alpha * model.dual_coef_[some] - data.y[some]
+    residual = ALPHA * model.dual_coef_[some] - data.y[some]
     for part in np.array_split(np.arange(rows), 50):  # This keeps NumPy's matrices small.
         residual += baselines.rbf_product(
             data.X[some], data.X[part], COVTYPE_GAMMA, model.dual_coef_[part]
         )
     relative = float(np.linalg.norm(residual) / np.linalg.norm(data.y[some]))
     accuracy = float(np.mean(np.sign(model.predict(data.X_test)) == data.y_test))
-    return alpha, cost.seconds, cost.megabytes, relative, accuracy
+    return cost.seconds, cost.megabytes, relative, accuracy
 
 
-def measure_covtype(rows: int, stopwatch: Stopwatch) -> Iterator[Table]:
+def measure_covtype(stopwatch: Stopwatch, rows: int = COVTYPE_ROWS) -> Iterator[Table]:
     table = Table(
-        f"Exact ridge on {rows} covtype rows (tol=1e-4; NumPy checks {CHECKED_ROWS} of them)",
-        {
-            "alpha": ">5g",
-            "fit s": ">8.1f",
-            "fit MB": ">7.0f",
-            "residual": ">8.1e",
-            "test accuracy": ">13.4f",
-        },
+        f"Exact ridge on covtype (tol=1e-4; NumPy checks the residual of {CHECKED_ROWS:,} rows)",
+        *("Rows", "Fit s", "Fit MB:,.0f", "Residual:.1e", "Accuracy:.3f"),
     )
-    for alpha in COVTYPE_ALPHAS:
-        table.add(*in_own_process(run_covtype, rows, alpha, stopwatch))
+    table.add(rows, *in_own_process(run_covtype, rows, stopwatch))
     yield table
 
 
@@ -197,17 +200,19 @@ def low_rank_classifier(count: int) -> Any:
     return mercer.LowRankSVC(low_rank("Nystroem", count, gamma=GENERATED_GAMMA).features)
 
 
-def compare_scaling(sizes: Sequence[int], count: int, stopwatch: Stopwatch) -> Iterator[Table]:
-    table = results_table(f"{count} landmarks on generated rows (for LowRankSVC, the error rate)")
+def compare_scaling(
+    stopwatch: Stopwatch, sizes: Sequence[int] = (200_000, 2_000_000), count: int = 1000
+) -> Iterator[Table]:
+    table = Versus(f"{count:,} landmarks on generated rows", "RMSE or error rate:.4f")
     entrants: Entrants = {
         "mercer": partial(low_rank, "Nystroem", count, gamma=GENERATED_GAMMA),
         "NumPy": partial(baselines.LandmarkRidge, GENERATED_GAMMA, ALPHA, count, 0),
     }
     for rows in sizes:
         data = generated(rows)
-        add_case(table, f"LowRankRidge, {rows} rows", entrants, data, stopwatch)
+        table.compare(f"LowRankRidge, {rows:,} rows", run_model, entrants, data, stopwatch)
         middle = np.median(data.y)
         labelled = Split(data.X, (data.y > middle) * 1, data.X_test, (data.y_test > middle) * 1)
         classifier: Entrants = {"mercer": partial(low_rank_classifier, count)}
-        add_case(table, f"LowRankSVC, {rows} rows", classifier, labelled, stopwatch)
+        table.compare(f"LowRankSVC, {rows:,} rows", run_model, classifier, labelled, stopwatch)
     yield table

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -19,40 +19,31 @@ from mercer._engine.threads import thread_count
 from mercer._support.arrays import MatrixLike, Values
 from mercer.kernels import GlobalAlignment, Kernel, Subsequence, WeightedDegree
 
-COLUMNS = {
-    "threads": ">7d",
-    "mercer s": ">8.3f",
-    "peer s": ">8.2f",
-    "ratio": ">6.1f",
-    "difference": ">10.0e",
-}
-
-
-def compare_sequences(stopwatch: Stopwatch, *, real: bool) -> Iterator[Table]:
-    names = ("GunPoint", "Coffee") if real else ()
-    sets = {name: read_series(name.lower()) for name in names}
-    yield from compare_series(sets or {"random walks": generate_series()}, stopwatch)
-    yield from compare_strings(1000 if real else 100, stopwatch)
+COLUMNS = "Threads", "Seconds", "The peer's", "×", "Difference:.0e"
 
 
 def read_series(name: str) -> Split:
+    """Read a set of the UCR archive, or generate the set "walks"."""
+    if name == "walks":
+        X = np.random.default_rng(0).normal(size=(40, 60)).cumsum(axis=1)
+        return Split(X[:20], X[:20, -1] > 0, X[20:], X[20:, -1] > 0)
     train, test = (
-        np.loadtxt(data_folder() / "domain" / f"{name}_{part}.csv.gz", delimiter=",", skiprows=1)
+        np.loadtxt(
+            data_folder() / "domain" / f"{name.lower()}_{part}.csv.gz", delimiter=",", skiprows=1
+        )
         for part in ("train", "test")
     )
     return Split(train[:, :-1], train[:, -1], test[:, :-1], test[:, -1])
 
 
-def generate_series() -> Split:
-    X = np.random.default_rng(0).normal(size=(40, 60)).cumsum(axis=1)
-    return Split(X[:20], X[:20, -1] > 0, X[20:], X[20:, -1] > 0)
-
-
-def compare_series(sets: dict[str, Split], stopwatch: Stopwatch) -> Iterator[Table]:
+def compare_series(
+    stopwatch: Stopwatch, names: Iterable[str] = ("GunPoint", "Coffee")
+) -> Iterator[Table]:
     """Time the matrix of the first set's rows, and score an SVM on every set."""
+    sets = {name: read_series(name) for name in names}
     name, data = next(iter(sets.items()))
     X, sigma = np.vstack([data.X, data.X_test]), default_sigma(data)
-    table = Table(f"Global alignment on {name}, {len(X)} series, against tslearn", COLUMNS)
+    table = Table(f"Global alignment on {name}, {len(X)} series, against tslearn", *COLUMNS)
     for threads in sorted({1, thread_count(None)}):
         cdist_gak(X[:4], sigma=sigma, n_jobs=threads)  # it compiles on its first call
         ours, cost = stopwatch(partial(matrix, GlobalAlignment(sigma=sigma), X, threads))
@@ -63,7 +54,7 @@ def compare_series(sets: dict[str, Split], stopwatch: Stopwatch) -> Iterator[Tab
 
     table = Table(
         "An SVM with the default width and C = 10, and on tslearn's matrix",
-        {"data": "<9", "sigma": ">6.2f", "score": ">6.3f", "its score": ">9.3f"},
+        *("Data:<", "sigma", "Accuracy:.3f", "On tslearn's matrix:.3f"),
     )
     for name, data in sets.items():
         sigma = default_sigma(data)
@@ -79,12 +70,10 @@ def default_sigma(data: Split) -> float:
     return float(data.X.std() * data.X.shape[1] ** 0.5)
 
 
-def compare_strings(count: int, stopwatch: Stopwatch) -> Iterator[Table]:
+def compare_strings(stopwatch: Stopwatch, count: int = 1000) -> Iterator[Table]:
     """strkernels adds up the lengths 1 to 3, and does not scale its weighted degree."""
     X = list(map("".join, np.random.default_rng(0).choice([*"ACGT"], (count, 100))))
-    table = Table(
-        f"{count:,} strings of 100 letters, against strkernels", {"kernel": "<27"} | COLUMNS
-    )
+    table = Table(f"{count:,} strings of 100 letters, against strkernels", "Kernel:<27", *COLUMNS)
     subsequence = strkernels.SubsequenceStringKernel(None, maxlen=3, ssk_lambda=0.5)
     weighted_degree = strkernels.WeightedDegreeStringKernel(None, degree=8)
     every_length = Subsequence(length=1) + Subsequence(length=2) + Subsequence(length=3)
@@ -94,7 +83,7 @@ def compare_strings(count: int, stopwatch: Stopwatch) -> Iterator[Table]:
             "Subsequence, lengths 1 to 3": every_length,
             "Subsequence, length 3": Subsequence(),
         },
-        weighted_degree: {"WeightedDegree": 36 * WeightedDegree(degree=8)},
+        weighted_degree: {"WeightedDegree, degree 8": 36 * WeightedDegree(degree=8)},
     }
     for peer_kernel, entrants in cases.items():
         peer_kernel(X[:2], X[:2])  # this loads its OpenMP runtime

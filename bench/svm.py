@@ -4,23 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from statistics import geometric_mean
+from typing import Any
 
-from scipy import sparse
 from sklearn.metrics import accuracy_score, r2_score
 
 from bench.measure import Cost, Stopwatch, in_own_process
 from bench.table import Table
-from bench.workloads import CACHE_MB, SVM_WORKLOADS, Split
+from bench.workloads import CACHE_MB, SUITE, SVM_WORKLOADS, Split
 
 MODULES = {"mercer": "mercer", "scikit-learn": "sklearn.svm", "sklearnex": "sklearnex.svm"}
 LIBRARIES = [name for name, module in MODULES.items() if find_spec(module.partition(".")[0])]
 OURS, SKLEARN = ("mercer", "float64"), ("scikit-learn", "float64")
-PEERS = [SKLEARN]
-if "sklearnex" in LIBRARIES:
-    PEERS += [("sklearnex", "float64"), ("sklearnex", "float32")]
+SKLEARNEX = [("sklearnex", "float64"), ("sklearnex", "float32")]
+PEERS = [peer for peer in (SKLEARN, *SKLEARNEX) if peer[0] in LIBRARIES]
+RATIOS = (
+    "Fit × fastest peer",
+    "Fit × scikit-learn",
+    "Predict × sklearnex",
+    "Predict × sklearnex in float32",
+    "Predict × scikit-learn",
+)
+MEAN = "Geometric mean"
 
 
 @dataclass(frozen=True)
@@ -31,78 +39,60 @@ class Run:
     support: int
 
 
+def machine(library: str, kind: str, **options: Any) -> Any:
+    return getattr(import_module(MODULES[library]), kind)(**{"cache_size": CACHE_MB} | options)
+
+
 def run_case(library: str, name: str, data: Split, stopwatch: Stopwatch) -> Run:
     workload = SVM_WORKLOADS[name]
-    machine = getattr(import_module(MODULES[library]), "SVR" if workload.regression else "SVC")
-    model, fit = stopwatch(
-        lambda: machine(C=workload.C, gamma=workload.gamma, cache_size=CACHE_MB).fit(data.X, data.y)
-    )
+    new = partial(machine, library, workload.kind, **workload.options)
+    new()  # This imports the library.
+    model, fit = stopwatch(lambda: new().fit(data.X, data.y))
     predicted, predict = stopwatch(lambda: model.predict(data.X_test))
     score = (r2_score if workload.regression else accuracy_score)(data.y_test, predicted)
     return Run(fit, predict, float(score), len(model.support_))
 
 
-def ratios(runs: dict[tuple[str, str], Run]) -> dict[str, float | None]:
-    """Return how many times faster mercer is. scikit-learn always computes in float64."""
-
-    def predict(peer: tuple[str, str], dtype: str) -> float | None:
-        ours = runs["mercer", dtype].predict.seconds
-        return runs[peer].predict.seconds / ours if peer in runs else None
-
-    fastest = min(run.fit.seconds for (library, _), run in runs.items() if library != "mercer")
-    return {
-        "fit: fastest peer": fastest / runs[OURS].fit.seconds,
-        "fit: sklearn": runs[SKLEARN].fit.seconds / runs[OURS].fit.seconds,
-        "predict: sklearnex 64": predict(("sklearnex", "float64"), "float64"),
-        "predict: sklearnex 32": predict(("sklearnex", "float32"), "float32"),
-        "predict: sklearn 64": predict(SKLEARN, "float64"),
-        "predict: sklearn 32": predict(SKLEARN, "float32"),
-    }
+def ratios(runs: dict[tuple[str, str], Run]) -> list[float | None]:
+    """Return the values of `RATIOS`. A prediction is compared with mercer's on the same dtype."""
+    ours = runs[OURS].fit.seconds
+    fits = [min(runs[peer].fit.seconds for peer in PEERS) / ours, runs[SKLEARN].fit.seconds / ours]
+    return fits + [
+        runs[peer].predict.seconds / runs["mercer", peer[1]].predict.seconds
+        if peer in runs
+        else None
+        for peer in (*SKLEARNEX, SKLEARN)
+    ]
 
 
-def megabytes(data: Split) -> float:
-    X = data.X
-    return float(X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes) / 1e6
-
-
-def compare_svms(names: Iterable[str], stopwatch: Stopwatch) -> Iterator[Table]:
-    entrants = [OURS, ("mercer", "float32"), *PEERS]
+def compare_svms(stopwatch: Stopwatch, workloads: Iterable[str] = SUITE) -> Iterator[Table]:
     details = Table(
         f"SVMs (RBF kernel, cache_size={CACHE_MB})",
-        {
-            "workload": "<12",
-            "library": "<12",
-            "input": "<7",
-            "fit s": ">8.3f",
-            "predict s": ">9.4f",
-            "fit MB": ">7.0f",
-            "data MB": ">7.0f",
-            "predict MB": ">10.0f",
-            "test score": ">10.4f",
-            "vectors": ">7",
-        },
+        *("Workload:<12", "Library:<12", "Input:<7", "Fit s", "Predict s"),
+        *("Fit MB:,.0f", "Predict MB:,.0f", "Test score:.4f", "Support vectors"),
     )
-    speedups = {}
-    for name in names:
+    rows = []
+    for name in workloads:
         data, runs = SVM_WORKLOADS[name].load(), {}
-        for library, dtype in entrants:
+        for library, dtype in OURS, ("mercer", "float32"), *PEERS:
             typed = data.astype(dtype)
             run = runs[library, dtype] = in_own_process(run_case, library, name, typed, stopwatch)
             times = run.fit.seconds, run.predict.seconds
-            memory = run.fit.megabytes, megabytes(typed), run.predict.megabytes
+            memory = run.fit.megabytes, run.predict.megabytes
             details.add(name, library, dtype, *times, *memory, run.score, run.support)
-        speedups[name] = ratios(runs)
+        fit, shape = runs[OURS].fit, "{:,} × {:,}".format(*data.X.shape)
+        costs = fit.seconds, fit.megabytes, runs[OURS].predict.seconds
+        rows.append((name, shape, *costs, *ratios(runs)))
     yield details
 
-    headings = next(iter(speedups.values()))
     summary = Table(
         "SVMs: how many times faster mercer is",
-        {"workload": "<14"} | {heading: f">{len(heading)}.1f" for heading in headings},
+        *("Workload:<14", "Rows × features:<", "Fit s", "Fit MB:,.0f", "Predict s", *RATIOS),
     )
-    for name, row in speedups.items():
-        summary.add(name, *row.values())
-    columns = [[ratio for row in speedups.values() if (ratio := row[key])] for key in headings]
-    summary.add(
-        "geometric mean", *(geometric_mean(column) if column else None for column in columns)
-    )
+    for row in rows:
+        summary.add(*row)
+    if len(rows) > 1:
+        columns = ([row[heading] for row in summary.rows] for heading in RATIOS)
+        means = [geometric_mean(column) if all(column) else None for column in columns]
+        summary.add(MEAN, None, None, None, None, *means)
     yield summary

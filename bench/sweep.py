@@ -12,13 +12,13 @@ from sklearn.datasets import make_classification
 
 from bench.measure import Stopwatch
 from bench.race import Problem, Race
+from bench.svm import MEAN
 from bench.table import Table
-from bench.workloads import CACHE_MB, Split
+from bench.workloads import Split
 
 TEST_ROWS = 2000
 CLOSEST = 5
 KERNELS = ("rbf", "linear", "poly", "sigmoid")
-TITLE = f"SVM fits of many shapes (cache_size={CACHE_MB})"
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,13 @@ class Shape:
     C: float = 1
     density: float = 1
     classes: int = 2  # 0 for regression
+
+    def __str__(self) -> str:
+        parts = [self.kernel, f"{self.rows:,} × {self.features:,}"]
+        parts += [f"C = {self.C:,g}"] * (self.C != 1)
+        parts += [f"density {self.density:g}"] * (self.density != 1)
+        parts += [f"{self.classes} classes" if self.classes else "regression"] * (self.classes != 2)
+        return ", ".join(parts)
 
     def data(self) -> Split:
         """Return overlapping clusters with 1% wrong labels, or a noisy function of those rows."""
@@ -70,18 +77,20 @@ VARIATIONS = [
 GRID = [replace(shape, kernel=kernel) for kernel in KERNELS for shape in VARIATIONS]
 
 
-def compare_shapes(shapes: Iterable[Shape], stopwatch: Stopwatch) -> Iterator[Table]:
-    columns = {"kernel": "<7", "rows": ">6", "features": ">8", "C": ">6g", "density": ">7g"}
-    columns |= {"classes": ">7"} | Race.COLUMNS
-    table = Table(TITLE, columns)
-    with Race(stopwatch, patience=3) as race:
+def compare_shapes(shapes: Iterable[Shape] = GRID) -> Iterator[Table]:
+    table = Table("SVM fits of many shapes", "Shape:<40", *Race.COLUMNS)
+    with Race(Stopwatch(budget=0.4), patience=3) as race:
         for shape in shapes:
-            problem = Problem(shape.classes == 0, {"kernel": shape.kernel, "C": shape.C})
-            table.add(*vars(shape).values(), *race.run(problem, shape.data()))
+            kind, options = (
+                "SVC" if shape.classes else "SVR",
+                {"kernel": shape.kernel, "C": shape.C},
+            )
+            table.add(str(shape), *race.run(Problem(kind, options), shape.data()))
     yield table
 
-    mean = geometric_mean(row["ratio"] for row in table.rows)
-    closest = Table(f"The closest shapes (the geometric mean of all is {mean:.1f}×)", columns)
-    for row in sorted(table.rows, key=lambda row: row["ratio"])[:CLOSEST]:
-        closest.add(*row.values())
+    closest = Table("The smallest leads", "Shape:<40", "Fit ms", "Fastest peer:<22", "×")
+    for row in sorted(table.rows, key=lambda row: row["×"])[:CLOSEST]:
+        closest.add(row["Shape"], 1e3 * row["Fit s"], row["Fastest peer"], row["×"])
+    mean = geometric_mean(row["×"] for row in table.rows)
+    closest.add(f"{MEAN} of all {len(table.rows)} shapes", None, None, mean)
     yield closest

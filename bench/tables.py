@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 
 import mercer
-from bench.measure import Cost, Stopwatch, in_own_process
+from bench.measure import ONCE, Cost, Stopwatch, in_own_process, in_turns
 from bench.table import Table
 
 # Of every 20 columns: 12 of numbers, 5 of categories, a flag, a date and a code with many levels.
@@ -67,35 +66,22 @@ def _read_and_encode(is_ours: bool, path: Path, y: Any) -> tuple[float, Cost, in
         frame = read(path)
         return time.perf_counter() - start, encode(frame, y).shape[1]
 
-    (reading, width), cost = Stopwatch(budget=0)(action)
+    (reading, width), cost = ONCE(action)
     return reading, cost, width
 
 
 def compare_encoding(rows: int) -> Table:
     table = Table(
         f"Reading and encoding {rows:,} rows of 20 mixed columns",
-        {"entrant": "<28", "read s": ">6.2f", "encode s": ">8.2f", "total s": ">7.2f"}
-        | {"MB": ">6.0f", "outputs": ">7d"},
+        *("Entrant:<32", "Read s", "Encode s", "Total s", "MB:,.0f", "Outputs"),
     )
     frame, y = mixed_table(rows)
     with tempfile.TemporaryDirectory() as folder:
         frame.to_csv(path := Path(folder, "table.csv"), index=False)
-        for name, is_ours in [("mercer", True), ("read_csv, ColumnTransformer", False)]:
+        for name, is_ours in [("mercer", True), ("read_csv and ColumnTransformer", False)]:
             reading, cost, width = in_own_process(_read_and_encode, is_ours, path, y)
             table.add(name, reading, cost.seconds - reading, cost.seconds, cost.megabytes, width)
     return table
-
-
-def _median_milliseconds(actions: list[Callable[[], object]], seconds: float) -> list[float]:
-    """Run the actions in turns, so that all meet the same conditions."""
-    times: list[list[float]] = [[] for _ in actions]
-    end = time.perf_counter() + seconds
-    while len(times[0]) < 5 or time.perf_counter() < end:
-        for action, record in zip(actions, times, strict=True):
-            start = time.perf_counter()
-            action()
-            record.append(time.perf_counter() - start)
-    return [1e3 * statistics.median(record) for record in times]
 
 
 def compare_one_row(seconds: float) -> Table:
@@ -103,12 +89,7 @@ def compare_one_row(seconds: float) -> Table:
 
     table = Table(
         "One row from a pandas frame, through models that were fitted on 2,000 rows",
-        {
-            "columns": "<12",
-            "encoder ms": ">10.2f",
-            "with SVC ms": ">11.2f",
-            "LightGBM ms": ">11.2f",
-        },
+        *("Columns:<12", "Encoder ms", "With SVC ms", "LightGBM ms", "×"),
     )
     for groups, is_mixed in [(1, True), (4, True), (2, False), (7, False)]:
         frame, y = mixed_table(2000, groups)
@@ -121,16 +102,17 @@ def compare_one_row(seconds: float) -> Table:
         )
         ours = make_pipeline(mercer.TableEncoder(), mercer.SVC()).fit(frame, y)
         peer = LGBMClassifier(verbose=-1, n_jobs=1).fit(prepared, y)
-        actions: list[Callable[[], object]] = [
+        actions = [
             partial(ours[0].transform, frame[7:8]),
             partial(ours.predict, frame[7:8]),
             partial(peer.predict, prepared[7:8]),
         ]
         name = f"{frame.shape[1]} {'mixed' if is_mixed else 'numeric'}"
-        table.add(name, *_median_milliseconds(actions, seconds))
+        encoder, whole, theirs = (1e3 * each for each in in_turns(actions, seconds))
+        table.add(name, encoder, whole, theirs, theirs / whole)
     return table
 
 
-def compare_tables(rows: int, stopwatch: Stopwatch) -> Iterator[Table]:
+def compare_tables(stopwatch: Stopwatch, rows: int = 1_000_000) -> Iterator[Table]:
     yield compare_one_row(stopwatch.budget / 2)
     yield compare_encoding(rows)

@@ -19,11 +19,11 @@ COSTS = (1, 10, 100, 1000)
 QUANTILES = (0.1, 0.5, 0.9)
 
 
-def fit(model: Any, data: Split, stopwatch: Stopwatch) -> tuple[float, float, Any]:
+def fit(model: Any, data: Split, stopwatch: Stopwatch) -> tuple[float, float | None, Any]:
     """Return the fit's time and memory, and the probabilities or predictions of the test rows."""
     _, cost = stopwatch(lambda: model.fit(data.X, data.y))
     answers = getattr(model, "predict_proba", model.predict)(data.X_test)
-    return cost.seconds, cost.megabytes or 0, answers
+    return cost.seconds, cost.megabytes, answers
 
 
 def validated(model: Any, data: Split) -> Any:
@@ -33,12 +33,12 @@ def validated(model: Any, data: Split) -> Any:
     return model.set_params(**search.fit(data.X, data.y).best_params_)
 
 
-def compare_logistic(name: str, stopwatch: Stopwatch) -> Iterator[Table]:
+def compare_logistic(stopwatch: Stopwatch, name: str = "magic") -> Iterator[Table]:
     """Every model has the SVM suite's gamma. Ridge has the same penalty, alpha = 1 / C."""
     workload = SVM_WORKLOADS[name]
     data, gamma = workload.load(), workload.gamma
-    columns = {"model": "<26", "C": ">4g", "fit s": ">7.2f", "fit MB": ">6.0f"}
-    table = Table(f"Log loss on {name}", columns | {"ridge fits": ">10.2f", "log loss": ">8.4f"})
+    columns = "Model:<26", "C", "Fit s", "Fit MB:,.0f", "Time ÷ ridge's", "Log loss:.4f"
+    table = Table(f"Log loss on {name}", *columns)
     landmarks = mercer.Nystroem(gamma=gamma, n_components=1000, random_state=0)
     for kind in (
         mercer.KernelLogisticRegression(gamma=gamma),
@@ -54,11 +54,13 @@ def compare_logistic(name: str, stopwatch: Stopwatch) -> Iterator[Table]:
     yield table
 
 
-def compare_process_classifiers(name: str, rows: int, stopwatch: Stopwatch) -> Iterator[Table]:
+def compare_process_classifiers(
+    stopwatch: Stopwatch, name: str = "magic", rows: int = 2000
+) -> Iterator[Table]:
     """The first two learn an amplitude and one length scale, from the same start."""
     whole = SVM_WORKLOADS[name].load()
-    columns = {"model": "<23", "rows": ">6d", "fit s": ">7.2f", "fit MB": ">6.0f"}
-    table = Table(f"Gaussian process classifiers on {name}", columns | {"log loss": ">8.4f"})
+    columns = "Model:<23", "Rows", "Fit s", "Fit MB:,.0f", "Log loss:.4f"
+    table = Table(f"Gaussian process classifiers on {name}", *columns)
     kernel, part = 1.0 * gaussian_process.kernels.RBF(1.0), whole.head(rows)
     for label, model, data in (
         ("scikit-learn, one scale", gaussian_process.GaussianProcessClassifier(kernel), part),
@@ -71,12 +73,11 @@ def compare_process_classifiers(name: str, rows: int, stopwatch: Stopwatch) -> I
     yield table
 
 
-def measure_quantiles(name: str, stopwatch: Stopwatch) -> Iterator[Table]:
+def measure_quantiles(stopwatch: Stopwatch, name: str = "california") -> Iterator[Table]:
     workload = SVM_WORKLOADS[name]
     data = workload.load()
-    shares = {f"below {each}": ">9.3f" for each in QUANTILES}
-    columns = {"C": ">4g", "fit s": ">7.2f", "fit MB": ">6.0f", "pinball loss": ">12.4f"}
-    table = Table(f"Quantiles on {name}", columns | shares)
+    shares = (f"Below {each}:.1%" for each in QUANTILES)
+    table = Table(f"Quantiles on {name}", "C", "Fit s", "Fit MB:,.0f", "Pinball loss:.4f", *shares)
     for C in (1, workload.C):
         model = mercer.KernelQuantileRegressor(QUANTILES, C, gamma=workload.gamma)
         seconds, megabytes, values = in_own_process(fit, model, data, stopwatch)

@@ -15,18 +15,11 @@ from mercer import GPRegressor
 from mercer.kernels import RBF
 
 
-def compare_updates(rows: int, stopwatch: Stopwatch) -> Iterator[Table]:
+def compare_updates(stopwatch: Stopwatch, rows: int = 3000) -> Iterator[Table]:
     """Each case ends with `rows` rows. The longest includes the copying that few calls need."""
     table = Table(
         f"Adding rows to a Gaussian process, up to {rows:,}",
-        {
-            "calls": ">5d",
-            "rows in each": ">12d",
-            "ms for each": ">11.2f",
-            "refit ms": ">8.1f",
-            "ratio": ">5.1f",
-            "difference": ">10.1e",
-        },
+        *("Calls", "Rows in each", "ms for each", "New fit ms", "× a new fit", "Difference:.1e"),
     )
     random = np.random.default_rng(0)
     X, queries = random.normal(size=(rows, 8)), random.normal(size=(100, 8))

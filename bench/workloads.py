@@ -14,9 +14,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.datasets import load_svmlight_files, make_classification, make_friedman1
+from sklearn.metrics import root_mean_squared_error
 
 CACHE_MB = 2000
 COVTYPE_ROWS, COVTYPE_GAMMA = 464_810, 32
+KIN40K_GAMMA, ALPHA = 0.2, 0.01
 CHECKED_ROWS = 2000  # a large fit is checked independently on this many rows
 DEBIAN_FASHION_FOLDER = "/usr/share/datasets/fashion-mnist"
 
@@ -39,6 +41,9 @@ class Split:
     def astype(self, dtype: str) -> Split:
         return replace(self, X=self.X.astype(dtype), X_test=self.X_test.astype(dtype))
 
+    def rmse(self, model: Any) -> float:
+        return float(root_mean_squared_error(self.y_test, model.predict(self.X_test)))
+
 
 @dataclass(frozen=True)
 class SvmWorkload:
@@ -47,10 +52,21 @@ class SvmWorkload:
     gamma: float | str
     regression: bool = False
 
+    @property
+    def kind(self) -> str:
+        return "SVR" if self.regression else "SVC"
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"C": self.C, "gamma": self.gamma}
+
+
+Loader = Callable[[], Split]
+
 
 def data_folder() -> Path:
     if "MERCER_DATA" not in os.environ:
-        raise FileNotFoundError("Set MERCER_DATA to the folder that holds the data sets.")
+        raise FileNotFoundError("MERCER_DATA must name the folder that holds the data sets")
     return Path(os.environ["MERCER_DATA"])
 
 

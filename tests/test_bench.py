@@ -1,19 +1,25 @@
-"""The benchmarks run, and their entrants compute the same thing. Nothing here is timed."""
+"""The benchmarks' entrants agree, and every figure has its generator. Nothing here is timed."""
 
 import json
+import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import image
 
 from bench import (
     against_numpy,
     auto,
+    charts,
     export,
     family,
     hypotheses,
     molecules,
     narrow,
+    page,
+    pictures,
     process_race,
     processes,
     ridge,
@@ -22,10 +28,13 @@ from bench import (
     uncertainty,
     workloads,
 )
+from bench.__main__ import DOCS, main
 from bench.cache import run_case
 from bench.checkpoint import Checkpoint
-from bench.measure import Stopwatch
+from bench.measure import ONCE
+from bench.sections import SECTIONS
 from bench.svm import compare_svms
+from bench.table import Table
 from bench.updates import compare_updates
 from mercer import SVC, AutoRegressor, TableEncoder
 from oracles import assert_close
@@ -42,37 +51,40 @@ CASES = [
 def test_baselines_agree_with_mercer(case):
     ours, *others = case.prepare().items()
     for name, run in others:
-        if name not in against_numpy.NOT_COMPARABLE:
+        if name != case.timed_only:
             assert_close(run(), ours[1](), 1e-5)
 
 
 def test_the_svm_table_has_each_entrant_at_equal_quality():
-    details, summary = compare_svms(["regression"], Stopwatch(budget=0))
-    scores = [row["test score"] for row in details.rows]
+    details, summary = compare_svms(ONCE, ["regression"])
+    scores = [row["Test score"] for row in details.rows]
     assert len(scores) >= 3
     assert max(scores) - min(scores) < 0.001
-    assert [row["workload"] for row in summary.rows] == ["regression", "geometric mean"]
+    ours, _, theirs, *_ = (row["Fit s"] for row in details.rows)
+    assert summary.rows[0]["Fit × scikit-learn"] == theirs / ours
 
 
 def test_a_race_is_between_fits_of_equal_quality():
     shapes = [sweep.Shape(rows=200), sweep.Shape("linear", 200, 300, density=0.1, classes=0)]
-    table, closest = sweep.compare_shapes(shapes, Stopwatch(budget=0))
-    assert len(table.rows) == len(closest.rows) == 2
+    table, closest = sweep.compare_shapes(shapes)
+    names = ["rbf, 200 × 20", "linear, 200 × 300, density 0.1, regression"]
+    assert [row["Shape"] for row in table.rows] == names
+    assert closest.rows[-1]["×"] == pytest.approx(np.prod([row["×"] for row in table.rows]) ** 0.5)
     for row in table.rows:
-        assert row["score"] == pytest.approx(row["its score"], abs=0.005)
+        assert row["Score"] == pytest.approx(row["Its score"], abs=0.005)
 
 
 def test_the_familys_entrants_agree():
-    stopwatch = Stopwatch(budget=0)
-    [table] = family.compare_nu(["small"], stopwatch)
-    assert max(row["difference"] for row in table.rows) < 0.01
-    [table] = family.compare_probabilities(["small"], stopwatch)
-    assert table.rows[0]["log loss"] == pytest.approx(table.rows[0]["sklearn log loss"], rel=0.02)
+    [table] = family.compare_nu(ONCE, ["small"])
+    assert max(row["Difference"] for row in table.rows) < 0.01
+    [table] = family.compare_probabilities(ONCE, ["small"])
+    [row] = table.rows
+    assert row["Log loss"] == pytest.approx(row["scikit-learn's log loss"], rel=0.02)
 
 
 def test_the_tanimoto_matrix_is_rdkits():
-    table = molecules.compare_matrices(100, Stopwatch(budget=0))
-    assert {row["difference"] for row in table.rows} == {0}
+    table = molecules.compare_matrices(100, ONCE)
+    assert {row["Difference"] for row in table.rows} == {0}
 
 
 @pytest.mark.parametrize("peer", ["MMD, NumPy loop", "MMD, NumPy product"])
@@ -85,17 +97,17 @@ def test_the_two_sample_entrants_agree(peer):
 
 
 def test_an_update_gives_the_refitted_model():
-    [table] = compare_updates(100, Stopwatch(budget=0))
-    assert max(row["difference"] for row in table.rows) < 1e-9
+    [table] = compare_updates(ONCE, 100)
+    assert max(row["Difference"] for row in table.rows) < 1e-9
 
 
 def test_the_uncertain_models_are_honest():
-    [table] = uncertainty.compare_logistic("small", Stopwatch(budget=0))
-    exact, low_rank, machine = (row["log loss"] for row in table.rows[-3:])
+    [table] = uncertainty.compare_logistic(ONCE, "small")
+    exact, low_rank, machine = (row["Log loss"] for row in table.rows[-3:])
     assert [low_rank, machine] == pytest.approx([exact, exact], abs=0.08)
-    [table] = uncertainty.measure_quantiles("regression", Stopwatch(budget=0))
+    [table] = uncertainty.measure_quantiles(ONCE, "regression")
     for each in uncertainty.QUANTILES:
-        assert table.rows[0][f"below {each}"] == pytest.approx(each, abs=0.05)
+        assert table.rows[0][f"Below {each}"] == pytest.approx(each, abs=0.05)
 
 
 def test_a_checkpoint_is_scored_on_the_first_test_rows():
@@ -106,21 +118,20 @@ def test_a_checkpoint_is_scored_on_the_first_test_rows():
     assert [seconds, error, density] == pytest.approx([7, 2, -0.5 - np.log(8 * np.pi) / 2])
 
 
-def test_the_race_of_processes_runs_without_its_peers(monkeypatch, capsys, tmp_path):
+def test_the_race_of_processes_runs_without_its_peers(monkeypatch, capsys):
     monkeypatch.setattr(process_race, "find_spec", lambda library: None)
     data = workloads.generate_regression(200)
-    [table] = process_race.race_processes(data, sizes=[30, 5000])
-    assert [row["setting"] for row in table.rows] == ["30 rows", "160 rows", "160 rows"]
+    table, best = process_race.race_processes(lambda: data, sizes=[30, 5000])
+    assert [row["Setting"] for row in table.rows] == ["30 rows", "160 rows", "160 rows"]
     few, *others = table.rows
     for row in others:
-        assert row["test RMSE"] < min(few["test RMSE"], data.y_test.std() / 2)
-        assert row["log density"] > few["log density"]
+        assert row["RMSE"] < min(few["RMSE"], data.y_test.std() / 2)
+        assert row["Log density"] > few["Log density"]
     assert capsys.readouterr().out.count("is not installed") == len(process_race.PEERS)
+    assert best.rows[0]["RMSE"] == others[0]["RMSE"]
 
-    results, picture = tmp_path / "results.json", tmp_path / "race.png"
-    results.write_text(json.dumps({"tables": {table.title: table.rows}}))
-    process_race.draw(results, picture)
-    assert picture.read_bytes().startswith(b"\x89PNG")
+    errors, _ = charts.process_race(table.rows).axes
+    assert list(errors.lines[0].get_ydata()) == [few["RMSE"], others[0]["RMSE"]]
 
 
 def test_the_scalable_deviations_are_compared_with_the_exact_ones():
@@ -128,7 +139,7 @@ def test_the_scalable_deviations_are_compared_with_the_exact_ones():
     [table] = processes.compare_deviations(
         {"waves": lambda: processes.noisy_waves(300, 2, 15)}, 300, 10
     )
-    ratios = {row["method"]: row["median ratio"] for row in table.rows}
+    ratios = {method: table.rows[0][method] for method in processes.METHODS}
     assert ratios.pop("Lanczos") > 1.1
     assert list(ratios.values()) == pytest.approx([1] * 4, abs=1e-3)  # they all see every row
 
@@ -141,9 +152,9 @@ def test_the_sampled_gap_finds_the_models_own():
 
 
 def test_the_streaming_baseline_is_the_same_model():
-    [table] = ridge.compare_scaling([2000], 50, Stopwatch(budget=0))
-    ours, numpy, _ = (row["test RMSE"] for row in table.rows)
-    assert ours == pytest.approx(numpy, rel=1e-8)
+    [table] = ridge.compare_scaling(ONCE, [2000], 50)
+    row = table.rows[0]
+    assert row["RMSE or error rate"] == pytest.approx(row["Its RMSE or error rate"], rel=1e-8)
 
 
 def test_the_encoders_share_their_plain_outputs():
@@ -167,29 +178,28 @@ def test_the_race_on_raw_tables_follows_its_protocol(tmp_path):
 
     tasks = list(auto.read_tasks(tmp_path, 3000, seed=3))
     assert [list(task.frame.index) for task in tasks] == [list(order[:-1]), list(order)]
-    details, summary = auto.race("Race", tasks, peers=["constant", "linear"])
+    details, summary = auto.compare_auto(tmp_path, [3000], 3, peers=["constant", "linear"])
     classes, numbers = details.rows
     share = np.mean(labels[order[:100]] == "yes")
     chances = np.where(labels[order[100:-1]] == "yes", share, 1 - share)
-    assert classes["constant loss"] == pytest.approx(-np.log(chances).mean())
+    assert classes["Loss"] / classes["Loss ÷ constant's"] == pytest.approx(-np.log(chances).mean())
 
     wave = pd.read_csv(tmp_path / "wave.csv.gz").loc[order]
     X, y = wave[["x", "town"]], wave["y"].to_numpy()
     model = AutoRegressor(random_state=0).fit(X[:100], y[:100])
-    assert numbers["loss"] == pytest.approx(np.mean((model.predict(X[100:]) - y[100:]) ** 2) ** 0.5)
+    assert numbers["Loss"] == pytest.approx(np.mean((model.predict(X[100:]) - y[100:]) ** 2) ** 0.5)
     low, high = model.predict_interval(X[100:]).T
-    assert numbers["in the 90% interval"] == np.mean((low <= y[100:]) & (y[100:] <= high))
+    assert numbers["In the 90% interval"] == np.mean((low <= y[100:]) & (y[100:] <= high))
 
-    ratios = [row["loss"] / row["constant loss"] for row in details.rows]
-    assert summary.rows[0]["loss, geometric mean"] == pytest.approx(np.prod(ratios) ** 0.5)
-    assert (summary.rows[0]["won"], summary.rows[0]["worst table"]) == (2, "labels")
+    ratios = [row["Loss ÷ constant's"] for row in details.rows]
+    assert summary.rows[0]["Loss ÷ constant's"] == pytest.approx(np.prod(ratios) ** 0.5)
+    assert (summary.rows[0]["Won"], summary.rows[0]["Worst"]) == (2, ratios[0])
 
 
 def test_the_cache_saves_entries_and_changes_nothing():
     data = workloads.SVM_WORKLOADS["two-classes"].load()
     (_, cached, hits, objective), (_, uncached, no_hits, same_objective) = (
-        run_case("two-classes", caching, data, Stopwatch(budget=0))
-        for caching in ("always", "never")
+        run_case("two-classes", caching, data, ONCE) for caching in ("always", "never")
     )
     assert no_hits == 0 < hits
     assert cached + hits == uncached
@@ -200,3 +210,75 @@ def test_the_export_is_compared_with_each_kind_of_model():
     results = export._agreement(0, 60)
     assert len(results) > 5
     assert all(each.error < 1e-6 and not each.labels for each in results)
+
+
+def test_every_table_of_the_performance_page_has_its_section():
+    text = (DOCS / "performance.md").read_text("utf-8")
+    assert page.sections_of(text) <= set(SECTIONS)
+    assert set(charts.CHARTS) <= page.sections_of(text)
+    unmeasured = re.findall(r"\n\n\| (.*?) \|", page.MEASURED.sub("", text))
+    assert unmeasured == ["Job", "Command", "Data"]
+
+
+def test_every_picture_has_its_generator_and_is_shown():
+    drawn = {*pictures.painters(DOCS), *(name for name, _ in charts.CHARTS.values())}
+    assert {DOCS / "pictures" / name for name in drawn} == set(DOCS.rglob("*.png"))
+    pages = [*DOCS.rglob("*.md"), DOCS.parent / "README.md"]
+    text = "".join(path.read_text("utf-8") for path in pages)
+    assert set(re.findall(r"pictures/([\w-]+\.png)\)", text)) == drawn
+
+
+def test_the_overview_shows_the_pages_ratios():
+    text = (DOCS / "performance.md").read_text("utf-8")
+    svms, raw = page.rows_of(text, "svm"), page.rows_of(text, "auto")
+    left, right = charts.overview(svms, raw).axes
+    ends = [[bar.get_x() + bar.get_width() for bar in x.containers[0]] for x in (left, right)]
+    assert ends[0] == pytest.approx([float(row["Fit × scikit-learn"]) for row in svms[:-1]])
+    assert ends[1] == pytest.approx(sorted(float(row["Loss ÷ CatBoost's"]) for row in raw))
+
+
+def test_a_page_chooses_its_table_and_columns():
+    first, second = Table("First", "Name:<"), Table("Second", "Rows", "Name:<9", "s", "Score:.1%")
+    second.add(12_000, "a", 0.012345, 0.5)
+    second.add(None, "b", 1234.5, 1)
+    other = "| Name |\n|---|\n| old |\n\n*Section `other`. Old.*\n\nText.\n\n"
+    old = other + "| Name | s | Rows |\n|---|--:|--:|\n| old | 1 | 2 |\n\n*Section `this`. Old.*\n"
+    rows = "| Name | s | Rows |\n|---|--:|--:|\n| a | 0.0123 | 12,000 |\n| b | 1,234 |  |\n"
+    new = page.rewritten(old, "this", [first, second], "New.")
+    assert new == other + rows + "\n*Section `this`. New.*\n"
+    with pytest.raises(ValueError, match="No table of the section this"):
+        page.rewritten(old, "this", [first], "New.")
+
+
+def test_a_trial_renews_a_copy_and_leaves_what_it_cannot_measure(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("MERCER_DATA", raising=False)
+    monkeypatch.setitem(SECTIONS, "cube", replace(SECTIONS["cube"], peers=("no-such-peer",)))
+    before = (DOCS / "performance.md").read_text("utf-8")
+    only = ["--only", "cube", "molecules-scores", "updates"]
+    message = "cube: no-such-peer is not installed.\n.*molecules-scores: MERCER_DATA must name"
+    with pytest.raises(SystemExit, match=message):
+        main(["figures", "--trial", "copy", "--machine", "An abacus", *only])
+
+    assert (DOCS / "performance.md").read_text("utf-8") == before
+    after = (tmp_path / "copy" / "performance.md").read_text("utf-8")
+    old, new = ([x[0] for x in page.MEASURED.finditer(text)] for text in (before, after))
+    [changed] = set(new) - set(old)
+    assert "*Section `updates`. An abacus" in changed
+    assert page.MEASURED.sub("", after) == page.MEASURED.sub("", before)
+    results = json.loads((tmp_path / "bench-results.json").read_text("utf-8"))
+    [measured] = results["sections"]["updates"].values()
+    shown = [float(row["ms for each"]) for row in page.rows_of(after, "updates")]
+    assert shown == pytest.approx([row["ms for each"] for row in measured], rel=0.01)
+
+
+def test_a_guide_pages_picture_comes_from_its_code(tmp_path):
+    blocks = [
+        "import matplotlib.pyplot as p",
+        'p.figure(figsize=(2, 1)).savefig("a.png", dpi=9)',
+        "1 / 0",
+    ]
+    text = "".join(f"```python\n{code}\n```\n" for code in blocks) + "![](pictures/a.png)"
+    (tmp_path / "guide.md").write_text(text, "utf-8")
+    pictures.painters(tmp_path)["a.png"](tmp_path / "a.png")
+    assert image.imread(tmp_path / "a.png").shape[:2] == (9, 18)
