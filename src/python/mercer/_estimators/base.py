@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeAlias, TypeVar
 
@@ -30,6 +29,7 @@ from mercer._support.objects import holds_objects
 from mercer._support.pickling import Versioned, pickles
 from mercer._support.raw_columns import naming_raw_columns
 from mercer._support.readings import has_text
+from mercer._support.warnings import warn
 from mercer.kernels import Custom, Kernel
 from mercer.kernels._custom import RowByRow, as_kernel
 from mercer.kernels._gamma import Sample, with_data_scales
@@ -288,4 +288,4 @@ def _defaults(init: Callable[..., None]) -> dict[str, Any]:
 def _warn_of(unused: Mapping[str, Any], kernel: str) -> None:
     """Warn, and do not raise, because a grid over kernels passes every argument to each."""
     for name, value in unused.items():
-        warnings.warn(f"{name}={value!r} has no effect on {kernel}", stacklevel=3)
+        warn(f"{name}={value!r} has no effect on {kernel}")

@@ -1,6 +1,5 @@
 """k-means in a kernel's feature space."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar, Self
@@ -35,6 +34,7 @@ from mercer._support.memory import require_room
 from mercer._support.objects import is_vector
 from mercer._support.parameters import check_choice, check_integer, check_real
 from mercer._support.progress import Progress, part_of, progress_bar
+from mercer._support.warnings import warn
 from mercer._support.wording import listed
 from mercer.kernels._gamma import Sample
 
@@ -143,7 +143,7 @@ class KernelKMeans(
         if len(merged.rows) < count:
             count = len(merged.rows)
             message = f"There are only {count} distinct rows, and so only {count} clusters."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warn(message, ConvergenceWarning)
         shape = (3, len(merged.rows), count)
         require_room(shape, 8, "The distances to the clusters", "Ask for fewer n_clusters.")
 
@@ -239,7 +239,7 @@ class KernelKMeans(
         if not isinstance(self.init, str):
             if runs > 1 and not is_auto:
                 message = f"n_init={runs} has no effect, because init is given."
-                warnings.warn(message, stacklevel=2)
+                warn(message)
             yield self._given_start(X, merged.rows)[:, :count] + diagonal[:, None], progress
             return
         method = check_choice("init", self.init, ("k-means++", "random"))

@@ -2,7 +2,6 @@
 
 import math
 import operator
-import warnings
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import reduce
@@ -11,6 +10,7 @@ from typing import Any, ClassVar, Self, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from mercer._engine.duplicates import MergedRows
@@ -37,7 +37,6 @@ from mercer._estimators.links import Link
 from mercer._estimators.summary import Facts
 from mercer._estimators.svm.classifiers import SVC
 from mercer._estimators.svm.one_vs_one import require_few_classes
-from mercer._estimators.svm.options import warn_of_convergence
 from mercer._estimators.svm.regressors import SVR
 from mercer._solvers.kernel_weights import aligned_weights, lp_step, robust_variance
 from mercer._support.arrays import (
@@ -51,6 +50,7 @@ from mercer._support.arrays import (
 )
 from mercer._support.parameters import check_choice, check_integer, check_positive, check_real
 from mercer._support.progress import Progress, part_of, progress_bar
+from mercer._support.warnings import warn
 from mercer.kernels import RBF, Kernel
 from mercer.kernels._custom import as_kernel
 from mercer.kernels._gamma import Sample, choose_gamma, with_data_scales
@@ -108,7 +108,7 @@ class _MultipleKernels(RowEstimator):
         max_iter = check_integer("max_iter", self.max_iter, at_least=1)
         for name in ("p", "max_iter"):
             if method != "lp" and (value := getattr(self, name)) != getattr(_MultipleKernels, name):
-                warnings.warn(f"{name}={value!r} has no effect on {method=}.", stacklevel=2)
+                warn(f"{name}={value!r} has no effect on {method=}.")
         tol, threads = check_positive("tol", self.tol), thread_count(self.n_jobs)
         svm.set_params(C=self.C, tol=tol, cache_size=self.cache_size, n_jobs=self.n_jobs)
 
@@ -143,7 +143,7 @@ class _MultipleKernels(RowEstimator):
                 progress(math.log(gap / abs(self.objective_)) / math.log(tol / 2))
             else:
                 is_settled = False
-                warn_of_convergence(f"The weights were still changing after {max_iter=} fits.")
+                warn(f"The weights were still changing after {max_iter=} fits.", ConvergenceWarning)
         self._converged = is_settled and not svm.fit_status_
         self.estimator_ = svm.set_params(warm_start=False)
         self._positions = rows[svm.support_]  # of the support vectors, among the caller's rows

@@ -1,6 +1,5 @@
 """What the classifiers that are fitted by Newton's method share."""
 
-import warnings
 from collections.abc import Sequence
 
 from sklearn.exceptions import ConvergenceWarning
@@ -8,6 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 from mercer._estimators.classes import AgainstRest
 from mercer._solvers.newton.loop import NewtonSettings, Outcome
 from mercer._support.parameters import Message, check_flag, check_integer, check_positive
+from mercer._support.warnings import warn
 
 
 class NewtonClassifier(AgainstRest):
@@ -34,4 +34,4 @@ class NewtonClassifier(AgainstRest):
             remedies = {"max_iter": "raise {}"} if self.n_iter_ == self.max_iter else {}
             problem = f"Newton's method stopped after {self.n_iter_} steps."
             message = Message(problem, **remedies, C="lower {}")
-            warnings.warn(message, ConvergenceWarning, stacklevel=5)
+            warn(message, ConvergenceWarning)

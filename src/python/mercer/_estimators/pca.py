@@ -1,7 +1,6 @@
 """Kernel principal component analysis."""
 
 import math
-import warnings
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
@@ -44,6 +43,7 @@ from mercer._support.derived import Derived
 from mercer._support.memory import memory_budget, require_memory
 from mercer._support.parameters import check_choice, check_flag, check_integer, check_real
 from mercer._support.progress import progress_bar
+from mercer._support.warnings import warn
 from mercer.kernels import Kernel, OnColumns, Transformed
 from mercer.kernels._gamma import Sample
 
@@ -164,7 +164,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         """Find the components of the rows of X. A weight of k counts as k copies of the row."""
         inverts = check_flag("fit_inverse_transform", self.fit_inverse_transform)
         if check_real("alpha", self.alpha, at_least=0) != 1 and not inverts:
-            warnings.warn("alpha has no effect without fit_inverse_transform=True.", stacklevel=3)
+            warn("alpha has no effect without fit_inverse_transform=True.")
         removes_zeros = check_flag("remove_zero_eig", self.remove_zero_eig)
         X = self._check_training(X)
         weights = self._weights = check_weights(sample_weight, X.shape[0]).copy()
@@ -240,7 +240,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
             products = check_integer("iterated_power", self.iterated_power, at_least=0) + 2
             if solver != "randomized":
                 problem = f"iterated_power has no effect on eigen_solver={solver!r}"
-                warnings.warn(f'{problem}; it is for "randomized".', stacklevel=4)
+                warn(f'{problem}; it is for "randomized".')
             elif products <= max_iter:
                 max_iter, must_converge = products, False
         count, budget = max(min(wanted, rank), 1), memory_budget(self.max_memory)

@@ -1,6 +1,5 @@
 """The kernel perceptron."""
 
-import warnings
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -37,6 +36,7 @@ from mercer._support.memory import require_room
 from mercer._support.parameters import check_flag, check_integer, check_positive, check_real
 from mercer._support.progress import progress_bar
 from mercer._support.readings import cell_kinds
+from mercer._support.warnings import warn
 from mercer.kernels import Linear
 from mercer.kernels._gamma import Sample
 
@@ -163,7 +163,7 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
             solver.extend_time()
         elif not self._converged:
             message = f"It was still improving after max_iter={max_iter} epochs."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warn(message, ConvergenceWarning)
         return self._keep(X, visits, solver, is_first=True)
 
     @all_or_nothing

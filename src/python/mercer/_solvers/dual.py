@@ -1,6 +1,5 @@
 """The dual problem of each kind of SVM, and `solve`, which prepares solutions for a model."""
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,6 +18,7 @@ from mercer._engine.gram import Gram
 from mercer._support.arrays import Floats, Indices
 from mercer._support.parameters import Message
 from mercer._support.progress import Progress, ignore_progress
+from mercer._support.warnings import warn
 
 # A ν-classifier's margin has vanished if the gap is more than this fraction of it.
 _MAX_GAP_IN_MARGINS = 0.1
@@ -138,7 +138,7 @@ def _replace_vanished_margins(
         "model has a narrow margin instead, which more rows violate."
     )
     message = Message(text, "nu", f"{nu:g}", nu="raise {}", kernel="change the {}")
-    warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    warn(message, ConvergenceWarning)
     soft = [_with_margin(problems[at], margin) for at, margin in narrow.items()]
     for number, found in enumerate(solve(gram, soft, path, settings, ignore_progress)):
         stage = list(stages[number])

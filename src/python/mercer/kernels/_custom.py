@@ -1,6 +1,5 @@
 """Kernels whose values the caller supplies."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +18,7 @@ from mercer._support.arrays import (
     take_rows,
 )
 from mercer._support.pickling import Versioned
+from mercer._support.warnings import warn
 from mercer.kernels._base import Kernel
 from mercer.kernels._blocks import BlockFunction, evaluate_block
 
@@ -77,10 +77,9 @@ class Precomputed(Kernel):
         step = X.shape[0] // 256 + 1
         sample = as_dense(X[::step, ::step])
         if np.abs(sample - sample.T).max() > 1e-4 * np.abs(sample).max():
-            warnings.warn(
+            warn(
                 "The precomputed kernel matrix is not symmetric, so the model is not well "
-                "defined. Pass (K + K.T) / 2.",
-                stacklevel=2,
+                "defined. Pass (K + K.T) / 2."
             )
         return self._between(X, None, threads).subset(rows, rows)
 

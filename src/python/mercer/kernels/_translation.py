@@ -1,12 +1,12 @@
 """Conversion of scikit-learn's Gaussian-process kernels, with their bounds, to ours."""
 
-import warnings
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
 from sklearn.gaussian_process import kernels as theirs
 
+from mercer._support.warnings import warn
 from mercer.kernels import Constant, Kernel, Linear, Power, Sum
 from mercer.kernels._foreign import Foreign
 from mercer.kernels._leaves import LeafKernel
@@ -103,10 +103,9 @@ def split_noise(kernel: Kernel) -> tuple[Kernel, list[Any]]:
 def without_noise(kernel: Kernel) -> Kernel:
     """Drop each WhiteKernel. Estimators only compare two sets of rows, where it is 0."""
     if has_noise(kernel):
-        warnings.warn(
+        warn(
             f"WhiteKernel has no effect on the values of {kernel!r}, except in GPRegressor. "
-            "Leave it out; in ridge regression, alpha plays its part.",
-            stacklevel=2,
+            "Leave it out; in ridge regression, alpha plays its part."
         )
     return without_white(kernel)
 

@@ -1,7 +1,6 @@
 """Random Fourier features (Rahimi and Recht, 2007)."""
 
 import math
-import warnings
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
@@ -33,6 +32,7 @@ from mercer._support.arrays import Floats, Rows, Values, read_only
 from mercer._support.memory import require_room
 from mercer._support.parameters import check_choice, check_integer
 from mercer._support.progress import Progress
+from mercer._support.warnings import warn
 from mercer.kernels._gamma import Sample, choose_gamma
 from mercer.kernels._inputs import narrowed
 
@@ -138,10 +138,9 @@ class RandomFourierFeatures(_FourierMap):
         kernel = self._resolve_kernel(sample)
         require_spectrum(kernel)
         if sampling == "orthogonal" and not is_radial(kernel):
-            warnings.warn(
+            warn(
                 'sampling="orthogonal" has no effect on a Laplacian kernel, whose frequencies are '
-                'independent. Use "auto" or "sobol".',
-                stacklevel=2,
+                'independent. Use "auto" or "sobol".'
             )
         kernel(sample.X[:1])  # This checks its columns and per-feature scales.
         width, random = self._width(sample), check_random_state(self.random_state)

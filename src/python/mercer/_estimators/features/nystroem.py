@@ -1,6 +1,5 @@
 """Features from the similarities to a few landmarks."""
 
-import warnings
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
@@ -33,6 +32,7 @@ from mercer._support.memory import require_room
 from mercer._support.objects import is_vector
 from mercer._support.parameters import Message, check_choice, check_flag, check_integer
 from mercer._support.progress import Progress
+from mercer._support.warnings import warn
 from mercer.kernels._inputs import narrowed
 
 _DEFAULT_COUNT = 100
@@ -148,16 +148,15 @@ class Nystroem(FeatureMap):
         if not isinstance(self.landmarks, str):
             indices, points = self._given(sample)
             if count not in (_DEFAULT_COUNT, points.shape[0]):
-                warnings.warn(
+                warn(
                     f"n_components={count} has no effect, because {points.shape[0]} landmarks are "
-                    "given.",
-                    stacklevel=2,
+                    "given."
                 )
             return indices, points
         method = check_choice("landmarks", self.landmarks, ("uniform", "kmeans", "rpcholesky"))
         if count > sample.size:
             problem = f"is more than the {sample.size} rows, so every row is a landmark."
-            warnings.warn(Message(problem, "n_components", count), stacklevel=2)
+            warn(Message(problem, "n_components", count))
         random, count = check_random_state(self.random_state), min(count, sample.size)
         if method == "uniform":
             X, rows, _ = sample.at(sample.draw(count, random))

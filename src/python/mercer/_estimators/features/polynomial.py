@@ -1,7 +1,6 @@
 """Features that are polynomials of the rows: all the monomials, or a sketch of them."""
 
 import math
-import warnings
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
@@ -18,6 +17,7 @@ from mercer._support.columns import UsedColumns
 from mercer._support.memory import require_room
 from mercer._support.parameters import check_integer, check_real
 from mercer._support.progress import Progress
+from mercer._support.warnings import warn
 from mercer.kernels import RBF, Linear, Polynomial
 from mercer.kernels._gamma import Sample, choose_gamma
 
@@ -107,10 +107,7 @@ class ExplicitFeatures(FeatureMap):
                 "PolynomialCountSketch or Nystroem."
             )
         if order != _DEFAULT_ORDER and not self._decays:
-            warnings.warn(
-                f"order={order} has no effect on a polynomial kernel, whose features are exact.",
-                stacklevel=2,
-            )
+            warn(f"order={order} has no effect on a polynomial kernel, whose features are exact.")
         # The kernel is Σ weight[n] · (u·v)ⁿ / n! of the rows u and v, multiplied by `_scales`.
         self._scales = np.sqrt(np.multiply(2 if self._decays else 1, kernel.gamma))
         self._weights = [1.0] * (top + 1)
@@ -136,10 +133,9 @@ class ExplicitFeatures(FeatureMap):
             self._origin, typical = middle, centred
         held = special.pdtr(order, typical)  # the share of k(x, x) that the series holds
         if held < _LEAST_SHARE:
-            warnings.warn(
+            warn(
                 f"2γ‖x‖² is typically {typical:.3g}, so the Taylor features of order {order} are "
-                "nearly zero. Lower gamma, or use Nystroem.",
-                stacklevel=2,
+                "nearly zero. Lower gamma, or use Nystroem."
             )
 
     def _polynomial(self) -> Polynomial:

@@ -1,7 +1,6 @@
 """The arguments with which every Gaussian process chooses its first kernel and learns from it."""
 
 import copy
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +17,7 @@ from mercer._solvers.gp.starts import RowStatistics
 from mercer._support.arrays import Floats
 from mercer._support.parameters import check_choice, check_flag, check_integer
 from mercer._support.progress import progress_bar
+from mercer._support.warnings import warn
 from mercer.kernels import Kernel
 from mercer.kernels._gamma import with_data_scales
 from mercer.kernels._translation import split_noise, translated
@@ -68,7 +68,7 @@ class ProcessEstimator(KernelEstimator):
             raise ValueError("n_restarts and n_restarts_optimizer mean the same. Set only one.")
         reason = "optimizer=None" if self.optimize else "optimize=False"
         for name in () if self._learns else (*given, *only_for_learning):
-            warnings.warn(f"{name} has no effect with {reason}.", stacklevel=6)
+            warn(f"{name} has no effect with {reason}.")
 
     def _first_kernel(self, data: RowStatistics, size: float, *, is_centred: bool) -> Kernel:
         """Return the kernel to learn from. One that is named gets the amplitude `size`."""

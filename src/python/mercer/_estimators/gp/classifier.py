@@ -1,7 +1,6 @@
 """Gaussian process classification."""
 
 import math
-import warnings
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple, Self
 
@@ -36,6 +35,7 @@ from mercer._support.derived import Derived
 from mercer._support.memory import memory_budget
 from mercer._support.parameters import Message, check_choice, check_flag, check_integer
 from mercer._support.progress import Progress, part_of, progress_bar
+from mercer._support.warnings import warn
 from mercer.kernels import Constant, Kernel
 from mercer.kernels._translation import without_noise
 
@@ -333,11 +333,10 @@ class GPClassifier(LatentClassifier):
         process = self._process(X, self._members(), self._weights)
         modes = process.modes(gram, self.max_iter_predict, part_of(progress, 0, 0.7))
         if not all(mode.solution.outcome.converged for mode in modes):
-            warnings.warn(
+            warn(
                 "Newton's method did not reach the mode. Raise max_iter_predict, or lower the "
                 "kernel's amplitude.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
         self._centres = read_only(self.kernel_._centres(X, np.arange(X.shape[0])))
         self._matrix = None if self.kernel_._rows_are_features else gram.to_array()

@@ -1,6 +1,5 @@
 """How a `GPRegressor` learns its kernel and its noise, and then solves for all rows."""
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -26,6 +25,7 @@ from mercer._support.arrays import Indices
 from mercer._support.derived import Derived
 from mercer._support.memory import memory_budget
 from mercer._support.progress import progress_bar
+from mercer._support.warnings import warn
 from mercer._support.wording import listed_numbers
 from mercer.kernels import Kernel
 from mercer.kernels._parameters import Bounds
@@ -76,10 +76,9 @@ class LearningProcess(ObservedProcess):
         evidence = None if varying is data else solve(varying).evidence
         solution = solve(data)
         if solution.jitter_shift > _HARMLESS_SHIFT * max(data.targets.max(), -data.targets.min()):
-            warnings.warn(
+            warn(
                 f"A noise of {self.noise_:g} is lost in the rounding of this kernel matrix, so a "
-                "larger one was used. Raise noise, or standardise the features.",
-                stacklevel=5,
+                "larger one was used. Raise noise, or standardise the features."
             )
         self.log_marginal_likelihood_value_ = solution.evidence if evidence is None else evidence
         self._posterior, self._offset, self._scale = solution.posterior, *scaling[:2]

@@ -1,6 +1,5 @@
 """What a Gaussian process predicts for new rows."""
 
-import warnings
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -25,6 +24,7 @@ from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, check_weig
 from mercer._support.derived import Derived
 from mercer._support.memory import memory_budget, require_memory
 from mercer._support.parameters import check_flag, check_integer, check_level
+from mercer._support.warnings import warn
 
 
 class FittedProcess(ProcessEstimator):
@@ -98,7 +98,7 @@ class FittedProcess(ProcessEstimator):
             ("alpha", alpha is not None and not include_noise, "include_noise"),
         ):
             if is_unused:
-                warnings.warn(f"{name} has no effect without {needed}=True.", stacklevel=2)
+                warn(f"{name} has no effect without {needed}=True.")
         model = self._or_prior(X) if has_spread else self
         X = model._check_queries(X)
         context = model._context()

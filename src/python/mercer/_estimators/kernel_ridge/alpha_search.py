@@ -1,7 +1,6 @@
 """The search for one kernel's best alpha by leave-one-out. It may run on a cluster's worker."""
 
 import math
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +21,7 @@ from mercer._support.arrays import Floats, as_dense, is_sparse, take_rows
 from mercer._support.columns import UsedColumns
 from mercer._support.memory import require_memory
 from mercer._support.progress import Progress, ignore_progress, part_of
+from mercer._support.warnings import warn
 from mercer.kernels import Kernel, Polynomial
 from mercer.kernels._gamma import Sample
 
@@ -70,10 +70,9 @@ class AlphaSearch(NamedTuple):
             else:
                 alphas = self.alphas
         if not alphas.is_automatic and (lost := sum(x < floor for x in alphas.values)):
-            warnings.warn(
+            warn(
                 f"An alpha below {floor:.3g} is lost in the rounding of this kernel matrix, so "
-                f"{lost} are left out. Scaling the features may help.",
-                stacklevel=2,
+                f"{lost} are left out. Scaling the features may help."
             )
         count = self.targets.shape[1]
         path = {} if alphas.is_automatic else dict.fromkeys(alphas.values, np.nan)

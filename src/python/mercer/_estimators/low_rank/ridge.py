@@ -1,6 +1,5 @@
 """Ridge on a feature map."""
 
-import warnings
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass
@@ -40,6 +39,7 @@ from mercer._support.parameters import (
 )
 from mercer._support.pickling import Placeholder
 from mercer._support.progress import Progress, progress_bar
+from mercer._support.warnings import warn
 
 SOLVERS = ("auto", "cholesky", "cg")
 
@@ -254,7 +254,7 @@ class LowRankRidge(LowRankRegressor):
             self._require_landmarks(X, sample_weight)
             if solver == "cg":
                 message = 'solver="cg" has no effect on partial_fit, which solves from sums.'
-                warnings.warn(message, stacklevel=3)
+                warn(message)
             rows = self._start(X, y, sample_weight)
         elif isinstance(state := self._state, LinearModel):
             raise ValueError(
@@ -277,7 +277,7 @@ class LowRankRidge(LowRankRegressor):
         remedy = "Start with a larger chunk, or pass a fitted map in a FrozenEstimator."
         features = self.features
         if features is None and count < DEFAULT_LANDMARKS:
-            warnings.warn(f"The first chunk allows only {count} landmarks. {remedy}", stacklevel=4)
+            warn(f"The first chunk allows only {count} landmarks. {remedy}")
         draws = isinstance(features, Nystroem) and isinstance(features.landmarks, str)
         if draws and count < check_integer("n_components", features.n_components, at_least=1):
             raise ValueError(

@@ -1,6 +1,5 @@
 """Ridge on a feature map, with its alpha chosen by cross-validation."""
 
-import warnings
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -26,6 +25,7 @@ from mercer._support.arrays import Floats, Indices, MatrixLike
 from mercer._support.memory import memory_budget, require_room
 from mercer._support.parameters import check_integer
 from mercer._support.progress import Progress, ignore_progress, part_of, progress_bar
+from mercer._support.warnings import warn
 from mercer.kernels._gamma import Sample
 
 # A further alpha is tried if the last lowered the error by this share.
@@ -238,10 +238,7 @@ class LowRankRidgeCV(Splitting, LowRankRegressor):
         if not any(is_scored):
             raise ValueError("The features' system is singular at every alpha. Raise alphas.")
         if lost := is_scored.count(False):
-            warnings.warn(
-                f"The features' system is singular at {lost} of the alphas, which are left out.",
-                stacklevel=2,
-            )
+            warn(f"The features' system is singular at {lost} of the alphas, which are left out.")
         means = np.where(is_scored, self.mse_path_.mean(axis=1), np.inf)
         self.alpha_, self.best_score_ = alphas[means.argmin()], -float(means.min())
         self.best_params_ = {"alpha": self.alpha_}

@@ -1,7 +1,6 @@
 """A grid of parameters that grows past its edges while the score improves."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
 from numbers import Real
@@ -11,6 +10,7 @@ import numpy as np
 
 from mercer._estimators.search.grids import Axis, Grid
 from mercer._support.arrays import Floats
+from mercer._support.warnings import warn
 
 # A point has a value for each axis.
 Point: TypeAlias = tuple[float, ...]
@@ -120,10 +120,9 @@ class AdaptiveGrid:
         points = self._in_order()
         best = [points[at] for at in np.flatnonzero(_ranks(self._means(points)) == 1)]
         if all(map(edges, best)):
-            warnings.warn(
+            warn(
                 f"The best point is on the edge of the grid: {', and '.join(edges(best[0]))}. "
-                "A wider grid may do better.",
-                stacklevel=2,
+                "A wider grid may do better."
             )
 
     def _means(self, points: Sequence[Point]) -> Floats:

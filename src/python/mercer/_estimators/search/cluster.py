@@ -6,7 +6,6 @@ gives up on a task. It also scatters large arguments, which are then lost if the
 
 import math
 import time
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
@@ -17,6 +16,7 @@ from mercer._engine.threads import one_thread
 from mercer._estimators.search.thread_warnings import Warned, recording_warnings
 from mercer._support.arrays import Rows, is_sparse
 from mercer._support.progress import Progress
+from mercer._support.warnings import warn
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
@@ -64,7 +64,7 @@ def run_tasks(
             client.cancel(futures)
     results, warned = zip(*(outcomes[at] for at in range(len(parts))), strict=True)
     for category, message in dict.fromkeys(each for listed in warned for each in listed):
-        warnings.warn(message, category, stacklevel=2)
+        warn(message, category)
     return list(results)
 
 

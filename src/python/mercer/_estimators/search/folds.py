@@ -1,7 +1,6 @@
 """A search's splitter, the metadata that reaches it, and its folds as weights on all the rows."""
 
 import copy
-import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from sklearn.utils import metadata_routing as routing
 
 from mercer._support.arrays import Floats, Indices, Rows
 from mercer._support.memory import require_room
+from mercer._support.warnings import warn
 
 # This is the memory for one split and its key in the results.
 _BYTES_PER_SPLIT = 500
@@ -72,7 +72,7 @@ class Splitting(BaseEstimator):
         # scikit-learn's splitters that ignore groups say so themselves, but a list cannot.
         is_list = not (self.cv is None or np.isscalar(self.cv) or _is_splitter(self.cv))
         if is_list and groups is not None:
-            warnings.warn("The groups parameter is ignored by a list of splits.", stacklevel=2)
+            warn("The groups parameter is ignored by a list of splits.")
         return arguments
 
     def _folds(

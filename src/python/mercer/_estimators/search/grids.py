@@ -2,7 +2,6 @@
 
 import copy
 import math
-import warnings
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,6 +23,7 @@ from mercer._estimators.centring import choose_origin, kernel_around
 from mercer._support.arrays import Floats, is_frame, is_sparse
 from mercer._support.memory import require_room
 from mercer._support.parameters import check_integer, check_positive
+from mercer._support.warnings import warn
 from mercer.kernels import GlobalAlignment, Kernel, OnColumns, Polynomial, Transformed
 from mercer.kernels._gamma import Sample, measures_sigma, median_distance, robust_moments
 from mercer.kernels._named import gamma_for, has_gamma
@@ -207,10 +207,7 @@ def gamma_axis(
     if not (is_count and given == default):
         has_own = place.is_sigma or hasattr(owner, "gamma")
         reason = "keeps its own unless gammas lists values" if has_own else "has none"
-        warnings.warn(
-            f"gammas={given!r} has no effect on the kernel {estimator.kernel!r}, which {reason}.",
-            stacklevel=2,
-        )
+        warn(f"gammas={given!r} has no effect on the kernel {estimator.kernel!r}, which {reason}.")
     return kernel, None
 
 

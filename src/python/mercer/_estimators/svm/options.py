@@ -2,7 +2,6 @@
 
 import math
 import time
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,6 +18,7 @@ from mercer._support.parameters import (
     check_integer,
     check_positive,
 )
+from mercer._support.warnings import warn
 
 PRECISIONS = ("auto", "float32", "float64")
 
@@ -74,7 +74,7 @@ class SolverOptions(KernelEstimator):
                 f"{subject} stopped at step {worst.steps:,} with a KKT gap of {worst.gap:.3g}, "
                 f"short of tol={self.tol:g}: {cause}."
             )
-            warn_of_convergence(Message(problem, **remedies))
+            warn(Message(problem, **remedies), ConvergenceWarning)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -95,7 +95,3 @@ class ClassifierOptions:
         if str(self.probability) != "True":
             raise AttributeError("predict_proba is not available when probability=False.")
         return True
-
-
-def warn_of_convergence(message: str) -> None:
-    warnings.warn(message, ConvergenceWarning, stacklevel=2)

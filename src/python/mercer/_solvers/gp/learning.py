@@ -1,6 +1,5 @@
 """Learning a kernel's parameters and the noise by L-BFGS on their logarithms."""
 
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import reduce
@@ -17,6 +16,7 @@ from mercer._solvers.gp.posterior import Likelihood
 from mercer._solvers.linalg.cholesky import NotPositiveDefiniteError
 from mercer._support.arrays import Floats
 from mercer._support.progress import Progress, part_of
+from mercer._support.warnings import warn
 from mercer.kernels import Kernel
 from mercer.kernels._parameters import FREE_RANGE, Bounds
 
@@ -94,11 +94,10 @@ class Learner(NamedTuple):
         if best.likelihood == -np.inf:
             raise NotPositiveDefiniteError
         if not best.converged:
-            warnings.warn(
+            warn(
                 f"The likelihood was still rising after {_MAX_STEPS} steps. Fit again from kernel_ "
                 "and noise_.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
         return best
 

@@ -7,7 +7,6 @@ for which those variances may be too wide. It corrects them with the exact varia
 """
 
 import math
-import warnings
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -27,6 +26,7 @@ from mercer._solvers.regression.system import RidgeSettings, RidgeSystem
 from mercer._support.arrays import Floats, Indices, Rows, take_rows
 from mercer._support.memory import require_memory
 from mercer._support.progress import Progress, ignore_progress, part_of
+from mercer._support.warnings import warn
 from mercer.kernels import Kernel
 
 # A model takes the fewest of these neighbours with which nearly all probes have a variance within
@@ -302,7 +302,7 @@ class VecchiaProcess(NamedTuple):
             if not found.is_accurate:
                 if self.solver == "auto":
                     return None
-                warnings.warn(_NOT_CONVERGED, ConvergenceWarning, stacklevel=2)
+                warn(_NOT_CONVERGED, ConvergenceWarning)
             coef[:, some] = found.coef
 
         if count == len(noises):

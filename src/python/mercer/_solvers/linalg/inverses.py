@@ -4,7 +4,6 @@ Every tolerance is relative to a row's own diagonal entry, so the scale of one r
 not affect the others. A penalty is a matrix, or the diagonal of a diagonal one.
 """
 
-import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -16,6 +15,7 @@ from mercer._solvers.linalg.cg import Operator
 from mercer._solvers.linalg.cholesky import mirror_lower
 from mercer._solvers.linalg.pivoted import PivotedCholesky
 from mercer._support.arrays import Floats, Indices
+from mercer._support.warnings import warn
 
 _EPS = float(np.finfo(np.float64).eps)
 
@@ -27,11 +27,10 @@ _LEAST_SPECTRAL_ALPHA = 1e-8
 
 
 def warn_of_least_squares(system: str, alpha: float) -> None:
-    warnings.warn(
+    warn(
         f"{system} is singular or indefinite at alpha={alpha:g}, so this is a least-squares "
         "solution. A larger alpha is faster and more stable.",
         LinAlgWarning,
-        stacklevel=2,
     )
 
 

@@ -5,7 +5,6 @@ the rows inside (Keerthi and DeCoste, 2005). The statistics of those rows are ke
 only for the rows that enter or leave.
 """
 
-import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -20,6 +19,7 @@ from mercer._solvers.newton.loop import Line, NewtonSettings, minimise
 from mercer._solvers.regression.outliers import LinearModel
 from mercer._support.arrays import Floats, batches
 from mercer._support.progress import Progress, ignore_progress, part_of
+from mercer._support.warnings import warn
 
 # The statistics of all rows take this share of the progress bar.
 _FIRST_SHARE = 0.3
@@ -62,11 +62,10 @@ def one_against_rest(
         # Overlapping classes have a solution without the penalty. For separable classes, only the
         # penalty decides the solution.
         if settings.alpha < least_alpha and found.objective < 1e-6 * statistics.weight:
-            warnings.warn(
+            warn(
                 "C is so large that the penalty is lost in rounding, and the fit may stop short of "
                 "the optimum. Lower C, or scale the features.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
         yield found
 

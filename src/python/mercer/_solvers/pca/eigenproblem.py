@@ -6,7 +6,6 @@ once. They are then found by deflation: in stages, with P also removing the earl
 """
 
 import math
-import warnings
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -25,6 +24,7 @@ from mercer._solvers.pca.settings import Settings, factor_bytes
 from mercer._support.arrays import Floats, Rows, as_dense
 from mercer._support.memory import require_memory
 from mercer._support.progress import Progress
+from mercer._support.warnings import warn
 
 _MAX_FACTOR_RANK = 4096
 _OFFSET_SAMPLE_ROWS = 64
@@ -214,7 +214,7 @@ class Eigenproblem:
         self.n_iter += found.n_iter
         if settings.must_converge and not found.converged:
             problem = f"The eigenvectors are not settled after {found.n_iter} products."
-            warnings.warn(f"{problem} Raise max_iter or tol.", ConvergenceWarning, stacklevel=2)
+            warn(f"{problem} Raise max_iter or tol.", ConvergenceWarning)
         return found.values, found.vectors
 
     def _improve_start(self, start: Floats) -> None:

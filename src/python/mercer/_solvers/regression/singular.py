@@ -3,7 +3,6 @@
 It uses the eigenvectors if they fit in memory, and the iterative method LSMR otherwise.
 """
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 
@@ -16,6 +15,7 @@ from mercer._engine.gram import Gram
 from mercer._solvers.linalg.cg import Operator
 from mercer._solvers.linalg.pivoted import lengths_of
 from mercer._support.arrays import Floats
+from mercer._support.warnings import warn
 
 _MATRICES = 6  # held at once by the dense method
 _MAX_STEPS = 2000
@@ -94,11 +94,10 @@ def _by_lsmr(system: LinearOperator, lengths: Floats, tol: float, right: Floats)
             system, column.copy(), atol=tol, btol=tol, conlim=1e12, maxiter=_MAX_STEPS
         )
         if stop == 7:  # LSMR's code for too many steps
-            warnings.warn(
+            warn(
                 f"The least-squares solve stopped after {_MAX_STEPS:,} steps. Raise alpha or "
                 "max_memory.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
     solved /= lengths
     return solved

@@ -6,7 +6,6 @@ conjugate gradients to the end.
 """
 
 import math
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
@@ -32,6 +31,7 @@ from mercer._solvers.linalg.products import ROUGH_ERROR, fastest_form, ridge_pro
 from mercer._support.arrays import Floats
 from mercer._support.memory import require_memory
 from mercer._support.progress import Progress, ignore_progress, part_of
+from mercer._support.warnings import warn
 
 # A float32 factor takes half the time and memory, and conjugate gradients on the float64 matrix
 # then reach this residual in a few steps.
@@ -313,10 +313,9 @@ class RidgeSystem:
         if is_lost or not (found.converged or may_warn):
             raise NotPositiveDefiniteError
         if not found.converged:
-            warnings.warn(
+            warn(
                 f"Conjugate gradients stopped after {found.n_iter:,} steps at a residual of "
                 f"{found.residual:.3g}, above tol={self._settings.tol:g}. Raise alpha or "
                 "max_memory.",
                 ConvergenceWarning,
-                stacklevel=2,
             )

@@ -2,19 +2,19 @@
 
 import math
 import time
-import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from mercer._engine.dual import SolverSettings
 from mercer._estimators.search.adaptive_grid import AdaptiveGrid, Point
 from mercer._estimators.search.grids import Grid
 from mercer._estimators.svm.cv.cross_validation import CrossValidation, Outcome
-from mercer._estimators.svm.options import warn_of_convergence
 from mercer._estimators.svm.training_set import TrainingSet
 from mercer._support.progress import Progress, ignore_progress, part_of
+from mercer._support.warnings import warn
 
 # The first grid takes this fraction of the progress bar.
 _GRID_PROGRESS = 0.9
@@ -64,9 +64,10 @@ class Schedule:
             best, model, self.ran_out_of_time = start, first, True
         if self.ran_out_of_time:
             count = sum(not np.isnan(scores).all() for scores in points.scores.values())
-            warn_of_convergence(
+            warn(
                 f"The search ran out of time after scoring {count} of its points"
-                f"{', and keeps the first' if model is first else ''}. Raise max_time to try more."
+                f"{', and keeps the first' if model is first else ''}. Raise max_time to try more.",
+                ConvergenceWarning,
             )
         return best, model
 
@@ -76,7 +77,7 @@ class Schedule:
             if all(np.isnan(scores.mean()) for scores in self.points.scores.values()):
                 raise self.failure
             problem = f"Some scores are NaN, because the scorer failed: {self.failure}"
-            warnings.warn(problem, stacklevel=2)
+            warn(problem)
         self.points.require_a_score()
         self.points.warn_if_on_edge()
 

@@ -1,6 +1,5 @@
 """Score the SVM of one fold, with any of scikit-learn's scorers."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import check_scoring
 
 from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, take_rows
+from mercer._support.warnings import warn
 
 
 class FoldScorer:
@@ -47,7 +47,7 @@ class FoldScorer:
             except TypeError as error:
                 if "sample_weight" not in str(error):
                     raise
-                warnings.warn("The scorer takes no sample_weight, so it gets none.", stacklevel=2)
+                warn("The scorer takes no sample_weight, so it gets none.")
                 self._weights = None
         return float(self._scorer(model, X, y))
 
