@@ -1,6 +1,7 @@
 """PCA, k-means, neighbours and the perceptron, against their plain counterparts."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import decomposition, neighbors
 from sklearn.base import clone
@@ -241,3 +242,26 @@ def test_the_perceptron_learns_xor():
     X, y = [[-1, -1], [-1, 1], [1, -1], [1, 1]], ["same", "other", "other", "same"]
     assert KernelPerceptron(kernel="poly", degree=2).fit(X, y).score(X, y) == 1
     assert KernelPerceptron(kernel="linear").fit(X, y).score(X, y) < 1
+
+
+def test_kmeans_refuses_starts_whose_columns_are_in_another_order(rng):
+    X = pd.DataFrame(rng.normal(size=(30, 2)), columns=["a", "b"])
+    by_number = KernelKMeans(3, init=[0, 1, 2]).fit(X)
+    assert np.array_equal(KernelKMeans(3, init=X[:3]).fit(X).labels_, by_number.labels_)
+    with pytest.raises(ValueError, match="init must have the columns of X"):
+        KernelKMeans(3, init=X[["b", "a"]][:3]).fit(X)
+
+
+def test_negative_votes_give_no_probabilities(rng):
+    X = rng.normal(size=(30, 2))
+    model = KernelNeighborsClassifier(weights=lambda distances: 0.5 - distances).fit(X, X[:, 0] > 0)
+    with pytest.raises(ValueError, match="at least 0"):
+        model.predict_proba(X)
+
+
+def test_a_stream_takes_many_classes_and_names_a_missing_label(rng):
+    X = rng.normal(size=(3, 2))
+    model = KernelPerceptron().partial_fit(X, [0, 7, 29], classes=range(30))
+    assert model.classes_.tolist() == list(range(30))
+    with pytest.raises(ValueError, match="position 1 is missing"):
+        model.partial_fit(X, [0, None, 29])

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
@@ -14,10 +15,12 @@ from mercer._estimators.fields import Fields, Sizes, State, attribute_names
 from mercer._estimators.summary import Summarised
 from mercer._support.arrays import (
     ROW_FORMAT,
+    Floats,
     MatrixLike,
     Rows,
     canonical_if_sparse,
     check_rows,
+    check_targets,
     column_names,
     is_clean,
     is_clean_target,
@@ -182,6 +185,12 @@ class RowEstimator(Versioned, Summarised):
         rows = self._object_rows(X)
         return check_rows(X, "X", form) if rows is None else rows
 
+    def _require_same_columns(self, name: str, points: MatrixLike) -> None:
+        """Refuse a parameter that is a frame with other columns than the training rows."""
+        names = list(getattr(self, "feature_names_in_", ()))
+        if names and column_names(points) not in (None, names):
+            raise ValueError(f"{name} must have the columns of X, in their order: {names}.")
+
 
 class KernelEstimator(RowEstimator):
     """An estimator with a `kernel` argument, which may be a name, an object or a function."""
@@ -278,6 +287,16 @@ class KernelEstimator(RowEstimator):
         if not (params is None or isinstance(params, Mapping)):
             raise ValueError(f"kernel_params must be a dictionary or None; got {params!r}.")
         return given | ({"kernel_params": params} if params else {})
+
+
+def check_further_targets(y: ArrayLike, rows: int, outputs: int) -> Floats:
+    """Return the targets that `partial_fit` adds to a model, with a column for each output."""
+    y = check_targets(y)
+    if y.shape != (rows, outputs) and (y.shape, outputs) != ((rows,), 1):
+        raise ValueError(
+            f"y has shape {y.shape}, but X has {rows} rows and the model {outputs} targets."
+        )
+    return y.reshape(rows, outputs)
 
 
 @functools.cache

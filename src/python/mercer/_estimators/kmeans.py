@@ -256,6 +256,7 @@ class KernelKMeans(
         """Return the squared distances from these rows to the centres of `init`, less k(x, x)."""
         kernel, threads = kernel_around(self._kernel, self._origin), thread_count(self.n_jobs)
         count, numbers = self.n_clusters, np.asarray(self.init) if is_vector(self.init) else None
+        self._require_same_columns("init", self.init)
         problem = f"init must be a method, or {count} row numbers or points like those of X"
         try:
             seeds = self._as_rows(self.init) if numbers is None else take_rows(X, numbers)

@@ -37,7 +37,9 @@ from mercer.kernels import Kernel
 from mercer.kernels._gamma import Sample
 
 _ARRAYS_PER_NEIGHBOR = 8
-_BAD_WEIGHTS = "weights must return a finite weight for each distance, and not only zeros."
+_BAD_WEIGHTS = (
+    "weights must return a finite weight of at least 0 for each distance, and not only zeros."
+)
 
 
 class _Index:
@@ -149,8 +151,8 @@ class _Neighbors(KernelEstimator):
 
     def _fit_rows(self, X: Rows, weights: Floats) -> Self:
         check_integer("n_neighbors", self.n_neighbors, at_least=1)
-        if not callable(self.weights):
-            check_choice("weights", self.weights or "uniform", ("uniform", "distance"))
+        if not (self.weights is None or callable(self.weights)):
+            check_choice("weights", self.weights, ("uniform", "distance"))
         size = self.n_samples_fit_ = X.shape[0]
         used, self._weights = np.flatnonzero(weights), weights.copy()
         self._kernel = self._resolve_kernel(Sample(X, used, weights[used]))
@@ -220,7 +222,7 @@ class _Neighbors(KernelEstimator):
             is_zero = distances == 0
             return np.where(is_zero[:, :1], is_zero, 1 / np.maximum(distances, 1e-300))
         weights = np.asarray(self.weights(distances), np.float64)
-        if weights.shape != distances.shape or not np.isfinite(weights).all():
+        if weights.shape != distances.shape or not (np.isfinite(weights) & (weights >= 0)).all():
             raise ValueError(_BAD_WEIGHTS)
         return weights
 

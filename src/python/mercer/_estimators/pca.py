@@ -234,8 +234,9 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     def _settings(self, X: Rows, size: int, rank: int, wanted: int) -> Settings:
         """Check the solver's parameters and choose its method, or refuse a fit that is too big."""
         solver = check_choice("eigen_solver", self.eigen_solver, _SOLVERS)
-        max_iter = check_integer("max_iter", self.max_iter or _DEFAULT_MAX_ITER, at_least=1)
-        must_converge = True
+        max_iter, must_converge = _DEFAULT_MAX_ITER, True
+        if self.max_iter is not None:
+            max_iter = check_integer("max_iter", self.max_iter, at_least=1)
         if str(self.iterated_power) != "auto":
             products = check_integer("iterated_power", self.iterated_power, at_least=0) + 2
             if solver != "randomized":

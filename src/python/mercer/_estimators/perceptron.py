@@ -29,6 +29,7 @@ from mercer._support.arrays import (
     is_float_table,
     join_rows,
     read_only,
+    require_known_targets,
     take_rows,
 )
 from mercer._support.derived import Derived
@@ -196,8 +197,10 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
             if classes is None:
                 raise ValueError("classes must be passed on the first call to partial_fit.")
             X, y = self._check_training(X, y)
-            self.classes_, self.n_iter_ = find_classes(np.asarray(classes), None, None).names, 0
+            # Each label is given twice, or scikit-learn would warn that they look like a quantity.
+            self.classes_, self.n_iter_ = find_classes(np.repeat(classes, 2), None, None).names, 0
         else:
+            require_known_targets(y)
             X, y = self._check_queries(X), column_or_1d(y, warn=True)
             check_consistent_length(X, y)
         if classes is not None and not np.array_equal(np.unique(classes), self.classes_):

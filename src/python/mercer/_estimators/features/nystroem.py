@@ -22,7 +22,6 @@ from mercer._support.arrays import (
     Rows,
     Values,
     batches,
-    column_names,
     is_float_table,
     read_only,
     take_rows,
@@ -193,11 +192,7 @@ class Nystroem(FeatureMap):
             raise ValueError(
                 f"landmarks must be a method, row numbers or points: {error}"
             ) from None
-        names = getattr(self, "feature_names_in_", None)
-        if names is not None and (column_names(self.landmarks) or list(names)) != list(names):
-            raise ValueError(
-                f"landmarks must have the columns of X, in their order: {list(names)}."
-            )
+        self._require_same_columns("landmarks", self.landmarks)
         if points.shape[1:] != sample.shape[1:]:
             raise ValueError(f"landmarks has shape {points.shape}, but X has shape {sample.shape}.")
         return None, take_rows(points, np.arange(points.shape[0]))  # a copy

@@ -12,7 +12,12 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import get_tags
 
 from mercer._engine.threads import thread_count
-from mercer._estimators.base import KernelLike, RandomStateLike, all_or_nothing
+from mercer._estimators.base import (
+    KernelLike,
+    RandomStateLike,
+    all_or_nothing,
+    check_further_targets,
+)
 from mercer._estimators.gp.arguments import LBFGS
 from mercer._estimators.gp.fitting import LearningProcess
 from mercer._estimators.gp.setup import DEFAULT_NOISE, NoiseArguments
@@ -182,14 +187,11 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, LearningProcess):
         if not hasattr(self, "_posterior"):
             return self._fit(X, y, sample_weight, alpha)
         earlier = self._kept("partial_fit", needs_features=True)
-        X, y = self._check_queries(X), check_targets(y)
-        count, outputs = X.shape[0], len(self._scale)
-        if y.shape != (count, outputs) and (y.shape, outputs) != ((count,), 1):
-            raise ValueError(
-                f"y has shape {y.shape}, but X has {count} rows and the model {outputs} targets."
-            )
+        X = self._check_queries(X)
+        count = X.shape[0]
+        y = check_further_targets(y, count, len(self._scale))
         weights = check_weights(sample_weight, count, may_be_zero=True)
-        alphas, y = self._new_alphas(alpha, count), y.reshape(count, outputs)
+        alphas = self._new_alphas(alpha, count)
         more, kept = Training.of(X, y, weights, alphas, np.arange(count), earlier.is_normalised)
         self._training = earlier.followed_by(more)
         if len(kept):

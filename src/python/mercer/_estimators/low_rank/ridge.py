@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from mercer._estimators import fields
-from mercer._estimators.base import all_or_nothing
+from mercer._estimators.base import all_or_nothing, check_further_targets
 from mercer._estimators.features.nystroem import Nystroem
 from mercer._estimators.links import Targets
 from mercer._estimators.low_rank.base import DEFAULT_LANDMARKS, LINEAR, LowRankModel
@@ -288,15 +288,10 @@ class LowRankRidge(LowRankRegressor):
     def _next_rows(
         self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None, state: _RidgeState
     ) -> tuple[DesignMatrix, Floats, Floats]:
-        rows = self._for_map(X, self._check_queries(X, LAZY_FORMAT))
-        targets = check_targets(y)
-        expected = (rows.shape[0], len(state.alphas))
-        if targets.ndim == 0 or targets.reshape(len(targets), -1).shape != expected:
-            raise ValueError(
-                f"y has shape {targets.shape}, but the rows and targets are {expected}."
-            )
+        rows = self._function_rows(X)
+        targets = check_further_targets(y, rows.shape[0], len(state.alphas))
         weights = check_weights(sample_weight, len(targets), may_be_zero=True)
-        return DesignMatrix(self._basis, rows, self._threads()), targets.reshape(expected), weights
+        return DesignMatrix(self._basis, rows, self._threads()), targets, weights
 
     def _wants_cg(self, design: DesignMatrix) -> bool:
         solver = check_choice("solver", self.solver, SOLVERS)
