@@ -52,3 +52,9 @@ def test_a_refusal_keeps_the_old_file(cli):
     assert "would overwrite an input" in cli.error("export model -o model")
     assert Path("model.onnx").read_text() == "old"
     assert "--interval" in cli.warning("export model -o model.onnx --interval 0.8")
+
+
+@pytest.mark.parametrize("command", ["export model", "compress model people.csv"])
+def test_a_model_does_not_go_to_standard_output(cli, people, command):
+    cli("fit people.csv -o model")
+    assert "Give -o a file name" in cli.error(command, "-o -")

@@ -75,3 +75,14 @@ def test_errors_keep_their_line_below_a_row_with_no_target(cli):
     assert "it has no values" in cli.error("fit data -o model")
     Path("data").write_text("a,y\n1,\n2,u\n")
     assert "every target is 'u'" in cli.error("fit data -o model")
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_scores_of_tiny_and_huge_targets(cli, prices, unit):
+    prices.assign(price=prices.price * unit).to_csv("data", index=False)
+    cli("fit data -o model")
+    predicted = cli.table("predict model data").prediction / unit
+    found = scores(cli, "data")
+    assert found["r2"] == pytest.approx(metrics.r2_score(prices.price, predicted))
+    expected = metrics.root_mean_squared_error(prices.price, predicted)
+    assert found["rmse"] / unit == pytest.approx(expected)

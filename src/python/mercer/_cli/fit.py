@@ -43,8 +43,6 @@ _APPROXIMATIONS = {
 
 
 def run(options: Namespace) -> None:
-    if options.output == "-":
-        raise ValueError("A model cannot go to standard output. Give -o a file name.")
     check_flags(options)
     options.kernel = options.kernel or "rbf"
     require_writable(options.output, options.data)

@@ -8,6 +8,8 @@ from mercer.io._reader.errors import FileError
 
 
 def require_writable(path: str, *inputs: str) -> None:
+    if path == "-":  # Only a table may go there, and its callers do not check it.
+        raise ValueError("A model cannot go to standard output. Give -o a file name.")
     target = Path(os.path.realpath(path))
     if target.is_dir() or path.endswith(("/", os.sep)):
         raise FileError(path, "it is a folder, but -o names a file.")

@@ -108,9 +108,10 @@ def _find_target(inputs: ModelInput, table: Table, given: str | None) -> int | N
 
 def _score_numbers(actual: Floats, predicted: Floats) -> dict[str, Any]:
     errors = predicted - actual
-    squared = float(np.mean(errors**2))
-    r2 = float(1 - squared / actual.var()) if np.ptp(actual) > 0 else None
-    return {"rmse": squared**0.5, "mae": float(np.abs(errors).mean()), "r2": r2}
+    # Unlike a sum of squares, `hypot` neither overflows nor underflows.
+    error, spread = np.hypot.reduce([errors, actual - actual.mean()], axis=1, initial=0).tolist()
+    r2 = 1 - (error / spread) * (error / spread) if np.ptp(actual) > 0 else None
+    return {"rmse": error / len(actual) ** 0.5, "mae": float(np.abs(errors).mean()), "r2": r2}
 
 
 def _score_quantiles(actual: Floats, predicted: Floats, quantiles: list[float]) -> dict[str, Any]:
