@@ -1,7 +1,6 @@
 """Read a data file, which is either a table or LIBSVM text."""
 
 import sys
-import warnings
 from argparse import Namespace
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mercer._cli.libsvm_text import SparseFile, is_libsvm, read_libsvm
+from mercer._support.warnings import warn
 from mercer._support.wording import counted
 from mercer._tables.levels import NAN_WORDS
 from mercer.io._reader.errors import FileError
@@ -31,7 +31,7 @@ _COLUMN_FLAGS = ("target", "ignore", "categorical", "missing", "group", "keep", 
 def warn_if_given(options: Namespace, names: Iterable[str], reason: str) -> None:
     for name in names:
         if getattr(options, name, None) is not None:
-            warnings.warn(f"--{name.replace('_', '-')} has no effect {reason}.", stacklevel=2)
+            warn(f"--{name.replace('_', '-')} has no effect {reason}.")
 
 
 def read_data(

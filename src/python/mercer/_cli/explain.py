@@ -1,6 +1,5 @@
 """`mercer explain` writes each column's part of each row's prediction."""
 
-import warnings
 from argparse import Namespace
 from typing import Any
 
@@ -15,6 +14,7 @@ from mercer._estimators.tasks import CLASSIFICATION, labels_of, task_of
 from mercer._model import model_of
 from mercer._support.arrays import Floats, column_names, take_rows
 from mercer._support.progress import has_terminal
+from mercer._support.warnings import warn
 from mercer._support.wording import counted, shortened
 from mercer.inspect import Attributions, attributions, gradients
 from mercer.io._reader.errors import FileError
@@ -102,7 +102,7 @@ def _attributions(
     else:
         report["method"] += f", with standard errors of up to {found.standard_errors.max():.2g}"
         if options.output == "-":  # There is no report then.
-            warnings.warn(f"The parts are estimates from {report['method']}.", stacklevel=2)
+            warn(f"The parts are estimates from {report['method']}.")
     return found
 
 

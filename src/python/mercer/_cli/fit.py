@@ -1,7 +1,6 @@
 """`mercer fit` trains a model on a file, saves it and reports on it."""
 
 import time
-import warnings
 from argparse import Namespace
 from dataclasses import replace
 from typing import Any
@@ -19,6 +18,7 @@ from mercer._cli.training_set import TrainingSet, read_training_set
 from mercer._cli.tuning import Search, search
 from mercer._estimators.tasks import CLASSIFICATION, OUTLIER_DETECTION, REGRESSION
 from mercer._support.arrays import Rows
+from mercer._support.warnings import warn
 from mercer._support.wording import counted
 from mercer._tables.models import TableClassifier, TableModel, TableOutlierDetector, TableRegressor
 from mercer.io._model_files import save
@@ -93,7 +93,7 @@ def _check_size(name: str, rows: int, spec: ModelSpec, options: Namespace) -> No
         raise FileError(name, problem)
     if options.tune and rows > _MOST_QUICKLY_TUNED_ROWS:
         problem = f"Tuning the exact model on {rows:,} rows may take long."
-        warnings.warn(f"{problem} {remedy} for an approximation.", stacklevel=2)
+        warn(f"{problem} {remedy} for an approximation.")
 
 
 def _train(
@@ -112,7 +112,7 @@ def _train(
         if not (options.tune or options.cv):
             return spec.estimator().fit(X, y)
         if options.tune and not (spec.free() or spec.free_for_strings()):
-            warnings.warn("--tune has nothing to choose: flags fix every parameter.", stacklevel=2)
+            warn("--tune has nothing to choose: flags fix every parameter.")
         found = search(spec, options, training, X, y, model)
         return found.estimator
 

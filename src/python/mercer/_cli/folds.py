@@ -9,6 +9,7 @@ import numpy as np
 from sklearn import model_selection
 
 from mercer._support.arrays import Indices, Rows, join_rows, take_rows
+from mercer._support.warnings import warn
 from mercer._support.wording import counted, listed
 
 Splits: TypeAlias = list[tuple[Indices, Indices]]
@@ -47,13 +48,12 @@ def make_splits(count: int, seed: int, y: Any, groups: Indices | None, labels: l
     if most < 2:
         raise ValueError(f"Cross-validation needs at least two {unit}.")
     if most < count:
-        warnings.warn(f"There are only {most} {unit}, and so only {most} folds.", stacklevel=2)
+        warn(f"There are only {most} {unit}, and so only {most} folds.")
         count = int(most)
     if labels and len(rare := np.flatnonzero(np.bincount(y) < count)):
-        warnings.warn(
+        warn(
             f"Not every fold can test the class {listed([labels[at] for at in rare])}, which has "
-            f"fewer than {count} rows.",
-            stacklevel=2,
+            f"fewer than {count} rows."
         )
     kind = f"{'Stratified' if labels else ''}{'' if groups is None else 'Group'}KFold"
     splitter = getattr(model_selection, kind)(count, shuffle=True, random_state=seed)
@@ -64,5 +64,5 @@ def make_splits(count: int, seed: int, y: Any, groups: Indices | None, labels: l
         raise ValueError("Each fold would train on one class alone. Choose another --group.")
     if left := len(folds) - len(usable):
         problem = f"Leaving out {counted(left, 'fold')} that would train on one class alone."
-        warnings.warn(problem, stacklevel=2)
+        warn(problem)
     return usable

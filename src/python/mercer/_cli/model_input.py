@@ -1,6 +1,5 @@
 """Open a model, and read a file in the form that the model takes, for `predict` and `score`."""
 
-import warnings
 from argparse import Namespace
 from itertools import chain
 from pathlib import Path
@@ -20,6 +19,7 @@ from mercer._estimators.base import RowEstimator
 from mercer._estimators.tasks import CLASSIFICATION, task_of
 from mercer._model import inner_estimator
 from mercer._support.readings import Reading, reads_whole_sequences
+from mercer._support.warnings import warn
 from mercer._support.wording import counted
 from mercer._tables.dates import has_order, parse_date
 from mercer._tables.encoding import LEFT_OUT, Encoding
@@ -171,7 +171,7 @@ def _names_in(layout: FileLayout, table: Table) -> list[str]:
     except ValueError as error:
         raise FileError(table.name, str(error), int(table.lines[0])) from None
     if layout.named and not table.named:
-        warnings.warn(f"{table.name} has no header, so its columns go by position.", stacklevel=2)
+        warn(f"{table.name} has no header, so its columns go by position.")
     return names
 
 
@@ -199,7 +199,7 @@ def _with_encoder(
             not (categories.has_gaps if categories else encoding.has_gaps[source])
         )
     if unexpected:
-        warnings.warn(f"Filled {counted(unexpected, 'missing value')}.", stacklevel=2)
+        warn(f"Filled {counted(unexpected, 'missing value')}.")
     # A column that the encoder leaves out is still not the target.
     left_out = {
         x for x, kind in zip(encoding.names, encoding.kinds, strict=True) if kind in LEFT_OUT
@@ -254,13 +254,13 @@ def _sequence_width(table: Table, used: list[int], reading: Reading, options: Na
         return max(len(used) - (options.target is None), 1)
     if reading.kind == "series":
         problem = f"A series may have any length, so every column up to {names[-1]!r} is a point."
-        warnings.warn(f"{problem} Remove any that is not, such as a target.", stacklevel=2)
+        warn(f"{problem} Remove any that is not, such as a target.")
         return len(used)
     if len(used) == 2 and options.command != "score" and not table.holds_numbers(used[1]):
         first, second = (table.text(at).str.len().sum() for at in used)
         if second > first:
             problem = f"The model has no column names, so it reads the strings in {names[0]!r}."
-            warnings.warn(f"{problem} If they are in {names[1]!r}, put it first.", stacklevel=2)
+            warn(f"{problem} If they are in {names[1]!r}, put it first.")
     return 1
 
 

@@ -1,6 +1,5 @@
 """Choose the estimator and its arguments from the flags of `fit`."""
 
-import warnings
 from argparse import Namespace
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +20,7 @@ from mercer._estimators.svm.quantile import KernelQuantileRegressor
 from mercer._estimators.svm.regressors import SVR, NuSVR
 from mercer._estimators.tasks import CLASSIFICATION, REGRESSION
 from mercer._support.progress import has_terminal
+from mercer._support.warnings import warn
 from mercer._tables.models import SignClassifier
 from mercer.kernels import Tanimoto
 
@@ -168,7 +168,5 @@ def _choose_model(options: Namespace, task: str) -> str:
         return "logistic"
     model = "svc" if task == CLASSIFICATION and options.model != "ridge" else "ridge"
     if options.model not in (None, model):
-        warnings.warn(
-            f"With --landmarks, {model} takes the place of {options.model}.", stacklevel=2
-        )
+        warn(f"With --landmarks, {model} takes the place of {options.model}.")
     return model

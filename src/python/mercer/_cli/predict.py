@@ -1,6 +1,5 @@
 """`mercer predict` writes a model's prediction for each row."""
 
-import warnings
 from argparse import Namespace
 from typing import Any
 
@@ -13,6 +12,7 @@ from mercer._cli.output import require_writable
 from mercer._cli.report import print_report, quantiles_of
 from mercer._cli.writers import CONVERTED, Column, is_typed, require_capacity, write_columns
 from mercer._estimators.tasks import CLASSIFICATION, labels_of, task_of
+from mercer._support.warnings import warn
 from mercer._support.wording import counted, listed
 from mercer.io._reader.errors import FileError
 from mercer.io._reader.table import Table
@@ -106,8 +106,7 @@ def _warn_of_conversions(labels: list[str], options: Namespace) -> None:
     convertible = [label for label in labels if CONVERTED.fullmatch(label)]
     is_text_file = options.output != "-" and not is_typed(options.output)
     if convertible and is_text_file and options.escape in (None, "formulas"):
-        warnings.warn(
+        warn(
             f"A spreadsheet may turn {listed(convertible)} into numbers or dates. --escape all "
-            "keeps them as text there.",
-            stacklevel=2,
+            "keeps them as text there."
         )

@@ -1,7 +1,6 @@
 """`mercer score` compares a model's predictions with a file's targets."""
 
 import json
-import warnings
 from argparse import Namespace
 from collections import Counter
 from typing import Any
@@ -23,6 +22,7 @@ from mercer._estimators.tasks import (
     task_of,
 )
 from mercer._support.arrays import Floats, Indices
+from mercer._support.warnings import warn
 from mercer._support.wording import counted, listed
 from mercer._tables.levels import UNSEEN, find_levels, places
 from mercer._tables.names import find_name
@@ -127,10 +127,9 @@ def _code_labels(labels: list[str], cells: Any) -> tuple[Indices, list[str]]:
     actual = places(labels, cells)
     if (unseen := actual == UNSEEN).any():
         new = find_levels(cells[unseen])
-        warnings.warn(
+        warn(
             f"The model does not know the label of {counted(unseen.sum(), 'row')}, and so gets it "
-            f"wrong: {listed(new)}. It knows {listed(labels)}.",
-            stacklevel=2,
+            f"wrong: {listed(new)}. It knows {listed(labels)}."
         )
         actual[unseen], labels = len(labels) + places(new, cells[unseen]), [*labels, *new]
     return actual, labels
@@ -155,7 +154,7 @@ def _score_classes(
 
 def _outlier_labels(cells: Any) -> Any:
     if cells is not None and (places(_OUTLIER_LABELS, cells) < 0).any():
-        warnings.warn("An accuracy needs labels of 1 (inlier) and -1 (outlier).", stacklevel=2)
+        warn("An accuracy needs labels of 1 (inlier) and -1 (outlier).")
         return None
     return cells
 

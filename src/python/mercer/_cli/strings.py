@@ -1,6 +1,5 @@
 """The string kernels of the command, and the column of a file that they read."""
 
-import warnings
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -10,6 +9,7 @@ from mercer import kernels
 from mercer._cli.arguments import STRING_KERNELS
 from mercer._support.arrays import Rows
 from mercer._support.readings import Reading, first_stray
+from mercer._support.warnings import warn
 from mercer._support.wording import listed
 from mercer.io._reader.errors import FileError
 from mercer.io._reader.table import Table
@@ -78,10 +78,9 @@ def find_strings(table: Table, features: list[int], given: str | None) -> int:
         names = listed([table.names[at] for at in texts or features])
         problem = f"a string kernel reads one column, which may be any of {names}."
         raise FileError(table.name, f"{problem} Choose it with --text.")
-    warnings.warn(
+    warn(
         f"A string kernel reads one column, so only {table.names[texts[0]]!r} is used. Confirm it "
-        "with --text.",
-        stacklevel=2,
+        "with --text."
     )
     return texts[0]
 

@@ -1,6 +1,5 @@
 """Choose the task, the target and the role of each column in a training file."""
 
-import warnings
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable
@@ -15,6 +14,7 @@ from mercer._cli.data import NO_LABEL, Data, day_order, find_targets, warn_if_gi
 from mercer._cli.libsvm_text import SparseFile
 from mercer._cli.strings import find_strings, read_strings, readings_of
 from mercer._estimators.tasks import CLASSIFICATION, OUTLIER_DETECTION, REGRESSION
+from mercer._support.warnings import warn
 from mercer._support.wording import listed
 from mercer._tables.dates import is_date
 from mercer._tables.identifiers import are_times
@@ -187,7 +187,7 @@ def _is_padding(table: Table, at: int, chosen: list[int]) -> bool:
     is_index = at == 0 and at not in chosen and table.text(at).is_unique
     is_index = is_index and not _is_measured(table, at)
     if is_index:
-        warnings.warn("Column 1 has no name, and is left out as the rows' names.", stacklevel=2)
+        warn("Column 1 has no name, and is left out as the rows' names.")
     return bool(is_index)
 
 
@@ -226,7 +226,7 @@ def _with_targets(table: Table, at: int, is_label: bool) -> Table:
     rows = find_targets(table, at, words)
     if words and (found := sorted(NO_LABEL & {*table.cells(at).distinct})):
         problem = f"A target of {listed(found)} is read as missing. If it is a label, pass"
-        warnings.warn(f"{problem} --categorical {table.names[at]!r}.", stacklevel=2)
+        warn(f"{problem} --categorical {table.names[at]!r}.")
     return table if rows.all() else table.take(rows)
 
 
@@ -255,17 +255,16 @@ def _read_target(table: Table, at: int, options: Namespace, is_label: bool) -> t
 
 def _warn_of_missing_words(name: str, levels: Iterable[str]) -> None:
     if odd := [level for level in levels if level in NO_LABEL]:
-        warnings.warn(
+        warn(
             f"In column {name!r}, {listed(odd)} is read as text, and not as a missing value. Empty "
-            f"those cells, or confirm it with --categorical {name!r}.",
-            stacklevel=2,
+            f"those cells, or confirm it with --categorical {name!r}."
         )
 
 
 def _warn_of_similar_labels(labels: list[str]) -> None:
     spellings = Counter(map(name_key, labels))
     if twins := [label for label in labels if len(label) > 1 and spellings[name_key(label)] > 1]:
-        warnings.warn(f"The labels {listed(twins)} are different classes.", stacklevel=2)
+        warn(f"The labels {listed(twins)} are different classes.")
 
 
 def _infer_task(values: Any, typed: Any) -> str:

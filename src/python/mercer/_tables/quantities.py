@@ -2,7 +2,6 @@
 
 import math
 import re
-import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from mercer._support.arrays import Floats
 from mercer._support.parameters import Message, ParameterError
+from mercer._support.warnings import warn
 from mercer._support.wording import shortened
 from mercer._tables import dates
 from mercer._tables.dates import Calendar
@@ -165,10 +165,9 @@ def find_quantities(
     unread = [column.texts[code] for code in words if kind == NUMBER]
     if len(unread := [x for x in unread if looks_numeric(_without_units(x))]) > _FEW_MISTAKES:
         raise _unreadable(name, unread[0])
-    warnings.warn(
+    warn(
         f"Column {name!r} holds {kind}s, so any other text in it, such as "
-        f"{shortened(column.texts[words[0]])}, is taken as a missing value.",
-        stacklevel=2,
+        f"{shortened(column.texts[words[0]])}, is taken as a missing value."
     )
     return notation._replace(has_words=True), values
 

@@ -1,6 +1,5 @@
 """Scale the features of a LIBSVM file."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,6 +12,7 @@ from mercer._estimators.summary import Facts, Summarised
 from mercer._support.arrays import Floats, MatrixLike, Rows, check_rows
 from mercer._support.columns import UsedColumns
 from mercer._support.pickling import Versioned
+from mercer._support.warnings import warn
 from mercer._support.wording import counted
 from mercer._tables.scaling import dense_scaling, sparse_factors
 
@@ -79,10 +79,9 @@ def with_width(X: Rows, width: int) -> Any:
     """Return a sparse copy of this width, padded with zeros or cut."""
     X = sparse.csr_array(X, dtype=np.float64, copy=True)
     if len(extra := np.unique(X.indices[(X.indices >= width) & (X.data != 0)])):
-        warnings.warn(
+        warn(
             f"Ignoring {counted(len(extra), 'feature')} beyond the {width:,} that the model was "
-            "trained on.",
-            stacklevel=2,
+            "trained on."
         )
     X.resize(X.shape[0], width)
     return X

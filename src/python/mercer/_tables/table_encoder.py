@@ -1,6 +1,5 @@
 """The transformer from a raw table to the matrix that a kernel takes."""
 
-import warnings
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cache
@@ -27,6 +26,7 @@ from mercer._support.arrays import (
 from mercer._support.parameters import check_choice, check_flag, check_integer
 from mercer._support.pickling import Versioned
 from mercer._support.summary import Summary
+from mercer._support.warnings import warn
 from mercer._support.wording import counted, listed
 from mercer._tables.encoding import CATEGORY, IGNORED, Encoding
 from mercer._tables.learning import Learner
@@ -142,8 +142,8 @@ class TableEncoder(TransformerMixin, Versioned, Summarised):
             The encoded rows, in float64.
         """
         encoding, table = self._fitted(), RawTable(X)
-        warn = self._warn_of_unseen if self._layout else None
-        return encoding.transform(table, self._places(table), on_unseen=warn)
+        on_unseen = self._warn_of_unseen if self._layout else None
+        return encoding.transform(table, self._places(table), on_unseen=on_unseen)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[Any]:
         """Return the outputs' names, such as "age", "age_missing" and "city_Paris"."""
@@ -333,10 +333,9 @@ class TableEncoder(TransformerMixin, Versioned, Summarised):
 
     def _warn_of_unseen(self, at: int, column: Texts, is_unseen: NDArray[np.bool_]) -> None:
         unseen = find_levels([column.texts[code] for code in np.unique(column.codes[is_unseen])])
-        warnings.warn(
+        warn(
             f"Column {self._encoding.names[at]!r} has an unseen category in "
-            f"{counted(is_unseen.sum(), 'row')}: {listed(unseen)}. It counts as a rare one.",
-            stacklevel=2,
+            f"{counted(is_unseen.sum(), 'row')}: {listed(unseen)}. It counts as a rare one."
         )
 
 

@@ -2,7 +2,6 @@
 
 import math
 import os
-import warnings
 from numbers import Real
 from pathlib import Path
 from typing import Any, Literal
@@ -21,6 +20,7 @@ from mercer._support.derived import Derived
 from mercer._support.files import PathLike, replacing
 from mercer._support.memory import require_room
 from mercer._support.parameters import check_flag, check_integer
+from mercer._support.warnings import warn
 from mercer.io._libsvm_degenerate import with_finite_numbers
 from mercer.io._libsvm_text import KERNEL_PARAMETERS, LARGEST_INT, Contents, lines_of, parse
 from mercer.kernels import RBF, Kernel, Linear, Polynomial, Sigmoid
@@ -44,6 +44,10 @@ _KERNELS: dict[str, type[Kernel]] = {
 # Support vectors stay sparse if the array would be large, and mostly zeros.
 _SMALL_ENTRIES = 100_000
 _LEAST_DENSITY = 0.3
+
+_ROWS_COUNT_FROM_ONE = (
+    "zero_based has no effect on a precomputed kernel, whose rows LIBSVM counts from 1."
+)
 
 
 def read_libsvm_model(
@@ -136,13 +140,6 @@ def _next_offset(rho: Floats, direction: float) -> Floats:
     return np.nextafter(rho, direction)
 
 
-def _warn_that_rows_count_from_one() -> None:
-    warnings.warn(
-        "zero_based has no effect on a precomputed kernel, whose rows LIBSVM counts from 1.",
-        stacklevel=4,
-    )
-
-
 def _reordered(contents: Contents, order: Indices) -> Contents:
     """Return the same classifier with its classes reordered: class c is the old class order[c]."""
     pairs, signs = reordered_pairs(order)
@@ -175,7 +172,7 @@ def _set_vectors(
     is_precomputed = isinstance(model._kernel, Precomputed)
     if is_precomputed:
         if zero_based != "auto":
-            _warn_that_rows_count_from_one()
+            warn(_ROWS_COUNT_FROM_ONE)
         support = vectors.data.astype(np.int32) - 1
         width = int(support.max(initial=0)) + 1
     else:
@@ -297,7 +294,7 @@ def _vectors_of(model: Any, first_index: int) -> sparse.csr_array:
     count = len(model.support_)
     if isinstance(model._kernel, Precomputed):
         if first_index == 0:
-            _warn_that_rows_count_from_one()
+            warn(_ROWS_COUNT_FROM_ONE)
         entries = model.support_ + 1.0, np.zeros(count, np.int64), np.arange(count + 1)
         return sparse.csr_array(entries, shape=(count, 1))
     vectors = sparse.csr_array(model.support_vectors_)

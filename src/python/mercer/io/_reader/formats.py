@@ -2,7 +2,6 @@
 
 import os
 import re
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -10,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from mercer._support.files import PathLike
+from mercer._support.warnings import warn
 from mercer._support.wording import counted
 from mercer.io._reader.arff import is_arff, read_arff
 from mercer.io._reader.delimited import read_delimited
@@ -129,7 +129,7 @@ def read_table(
     try:
         source = read_source(os.fspath(path), Path(path).read_bytes, encoding)
         for name in needless_options(source, options):
-            warnings.warn(f"{name} has no effect on this kind of file.", stacklevel=2)
+            warn(f"{name} has no effect on this kind of file.")
         table = open_table(source, options)
         kept = table.choose("text", [str(x) for x in ([text] if np.isscalar(text) else text)])
         return table.frame({*kept}, "Correct it, or list the column in text.")

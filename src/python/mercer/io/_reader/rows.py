@@ -5,7 +5,6 @@ pandas pads a short row without a word, and does not say on which line a row was
 
 import io
 import re
-import warnings
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mercer._support.arrays import Indices
+from mercer._support.warnings import warn
 from mercer._support.wording import counted
 from mercer.io._reader.errors import FileError
 from mercer.io._reader.header import Head
@@ -166,4 +166,4 @@ def warn_of_empty_rows(head: Head, empty: list[int], lines: Indices) -> None:
         raise FileError(head.name, "it has a header, but no rows.")
     if empty := [line for line in empty if line < lines[-1]]:
         problem = f"skipping {counted(len(empty), 'row')} with only empty cells, from this one."
-        warnings.warn(str(FileError(head.name, problem, empty[0], unit=head.unit)), stacklevel=2)
+        warn(str(FileError(head.name, problem, empty[0], unit=head.unit)))

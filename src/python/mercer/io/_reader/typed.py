@@ -1,7 +1,6 @@
 """Read the formats that store their columns' types: Parquet and workbooks."""
 
 import io
-import warnings
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 from functools import partial
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mercer._support.warnings import warn
 from mercer._support.wording import counted, listed
 from mercer._tables.names import find_name
 from mercer._tables.numbers import is_missing
@@ -130,7 +130,7 @@ def _choose_sheet(name: str, book: Any, wanted: str | int | None, calamine: Any)
         raise FileError(name, f"{problem} Choose one with --sheet.")
     if others := [sheet.name for sheet in sheets if sheet is not tables[0]]:
         problem = f"reading the sheet {tables[0].name!r}, and not {listed(others)}. See --sheet."
-        warnings.warn(f"{name}: {problem}", stacklevel=2)
+        warn(f"{name}: {problem}")
     return tables[0]
 
 
