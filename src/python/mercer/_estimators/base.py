@@ -33,7 +33,7 @@ from mercer._support.pickling import Versioned, pickles
 from mercer._support.raw_columns import naming_raw_columns
 from mercer._support.readings import has_text
 from mercer._support.warnings import warn
-from mercer.kernels import Custom, Kernel
+from mercer.kernels import Custom, Kernel, Linear
 from mercer.kernels._custom import RowByRow, as_kernel
 from mercer.kernels._gamma import Sample, with_data_scales
 from mercer.kernels._inputs import special_rows
@@ -221,6 +221,12 @@ class KernelEstimator(RowEstimator):
 
     def _has_kernel(self, name: str) -> bool:
         return isinstance(self.kernel, str) and self.kernel == name
+
+    def _require_linear_kernel(self) -> None:
+        """Raise an AttributeError unless the fitted model has a `coef_`."""
+        check_is_fitted(self)
+        if not isinstance(self._kernel, Linear):
+            raise AttributeError("coef_ is only available when using a linear kernel.")
 
     def _readers(self) -> list[Kernel]:
         if isinstance(kernel := translated(self.kernel), Kernel):

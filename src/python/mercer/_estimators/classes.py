@@ -87,6 +87,12 @@ def positive_classes(count: int) -> list[int]:
     return [1] if count == 2 else list(range(count))
 
 
+def require_classes_for(functions: int, names: NDArray[Any]) -> None:
+    """Refuse a `classes_` that the user has replaced by one of another length."""
+    if np.ndim(names) != 1 or len(names) < 2 or len(positive_classes(len(names))) != functions:
+        raise ValueError(f"classes_ does not match the model's {functions} functions.")
+
+
 def signs_against_rest(labels: Indices, count: int) -> Floats:
     """Return targets of ±1, with a column for each of `positive_classes`."""
     return np.where(labels[:, None] == positive_classes(count), 1.0, -1.0)
@@ -111,10 +117,8 @@ class AgainstRest(ClassifierMixin):
             A column for each class. With two classes, one value that is positive for the second.
         """
         values: Floats = self._values(X)
-        columns, names = values.reshape(len(values), -1), self.classes_
-        is_list = np.ndim(names) == 1 and len(names) >= 2
-        if not is_list or columns.shape[1] != len(positive_classes(len(names))):
-            raise ValueError(f"classes_ does not match the model's {columns.shape[1]} functions.")
+        columns = values.reshape(len(values), -1)
+        require_classes_for(columns.shape[1], self.classes_)
         return self._link().decision_function(columns)
 
     def predict(self, X: MatrixLike) -> NDArray[Any]:

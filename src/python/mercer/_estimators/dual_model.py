@@ -6,7 +6,6 @@ If it was solved on the kernel's exact features, it predicts with their weights 
 from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from mercer._engine.threads import thread_count
 from mercer._estimators import fields
@@ -68,9 +67,7 @@ class DualModel(KernelEstimator):
     @property
     def coef_(self) -> Floats:
         """The weight of each feature, with a row for each target. It needs the linear kernel."""
-        check_is_fitted(self)
-        if not isinstance(self._kernel, Linear):
-            raise AttributeError("coef_ is only available when using a linear kernel.")
+        self._require_linear_kernel()
         shape = (np.size(self.intercept_), self.n_features_in_)
         require_room(shape, 8, "coef_", "Use dual_coef_ and X_fit_, which stay sparse.")
         weights = as_dense(cast(Expansion, self._function()).weights)

@@ -152,7 +152,7 @@ class KernelLogisticRegression(_Logistic, DualModel):
         X, y = self._check_training(X, y)
         self.classes_, factors, labels, weights = find_classes(y, sample_weight, self.class_weight)
         rows, signs = np.flatnonzero(weights), Signs(labels, positive_classes(len(factors)))
-        self._kernel = self._resolve_kernel(Sample(X, rows, weights[rows]))
+        self._kernel = self._resolve_kernel(Sample.weighted(X, weights))
         weights, width = factors[labels] * weights, feature_count(self._kernel, X.shape)
         with progress_bar(type(self).__name__, self.verbose) as progress:
             if _suits_features(width, len(rows), len(signs.positives), memory):
@@ -192,10 +192,8 @@ class KernelLogisticRegression(_Logistic, DualModel):
         memory: float,
         progress: Progress,
     ) -> DualFunction:
-        gram, functions = (
-            self._kernel._reused_gram(X, thread_count(self.n_jobs), rows, memory / 4),
-            len(signs.positives),
-        )
+        gram = self._kernel._reused_gram(X, thread_count(self.n_jobs), rows, memory / 4)
+        functions = len(signs.positives)
         problem = GramProblem(gram, logistic, signs.labels[rows], weights[rows], functions)
         try:
             found = solve_on_gram(problem, settings, memory, progress)

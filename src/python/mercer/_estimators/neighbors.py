@@ -154,8 +154,8 @@ class _Neighbors(KernelEstimator):
         if not (self.weights is None or callable(self.weights)):
             check_choice("weights", self.weights, ("uniform", "distance"))
         size = self.n_samples_fit_ = X.shape[0]
-        used, self._weights = np.flatnonzero(weights), weights.copy()
-        self._kernel = self._resolve_kernel(Sample(X, used, weights[used]))
+        self._weights = weights.copy()
+        self._kernel = self._resolve_kernel(Sample.weighted(X, weights))
         self._diagonal = self._kernel._gram(X, thread_count(self.n_jobs)).diagonal()
         self._X = read_only(take_rows(X, np.arange(size)))
         self._packed: Derived[_Index] = Derived()
@@ -244,7 +244,7 @@ class KernelNeighborsClassifier(ClassifierMixin, _Neighbors):
         The number of neighbours.
     weights : {"uniform", "distance"} or callable, default="uniform"
         How much each neighbour counts: equally, by the inverse of its distance, or by a function
-        that maps an array of distances to weights of the same shape.
+        that maps an array of distances to weights of the same shape, none of them negative.
     kernel : str, Kernel or callable, default="rbf"
         A kernel's name, "precomputed", a kernel object, or a function of two blocks of rows.
     gamma : float or str, default="scale"
@@ -324,7 +324,7 @@ class KernelNeighborsRegressor(MultiOutputMixin, RegressorMixin, _Neighbors):
         The number of neighbours.
     weights : {"uniform", "distance"} or callable, default="uniform"
         How much each neighbour counts: equally, by the inverse of its distance, or by a function
-        that maps an array of distances to weights of the same shape.
+        that maps an array of distances to weights of the same shape, none of them negative.
     kernel : str, Kernel or callable, default="rbf"
         A kernel's name, "precomputed", a kernel object, or a function of two blocks of rows.
     gamma : float or str, default="scale"

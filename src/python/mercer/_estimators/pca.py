@@ -169,7 +169,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         X = self._check_training(X)
         weights = self._weights = check_weights(sample_weight, X.shape[0]).copy()
         rows = np.flatnonzero(weights)
-        kernel = self._kernel = self._resolve_kernel(Sample(X, rows, weights[rows]))
+        kernel = self._kernel = self._resolve_kernel(Sample.weighted(X, weights))
         if inverts and (self._takes_objects() or not kernel._rows_are_features):
             raise ValueError("fit_inverse_transform needs a kernel that takes rows of numbers.")
         gamma = 1 / math.prod(X.shape[1:]) if self.gamma is None else self.gamma

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state, column_or_1d
-from sklearn.utils.validation import check_consistent_length, check_is_fitted
+from sklearn.utils.validation import check_consistent_length
 
 from mercer._engine.duplicates import MergedRows
 from mercer._engine.scales import outlying_rows, typical
@@ -38,7 +38,6 @@ from mercer._support.parameters import check_flag, check_integer, check_positive
 from mercer._support.progress import progress_bar
 from mercer._support.readings import cell_kinds
 from mercer._support.warnings import warn
-from mercer.kernels import Linear
 from mercer.kernels._gamma import Sample
 
 # The intercept's step is 1, as in the plain perceptron, while a typical k(x, x) is in this range.
@@ -225,9 +224,7 @@ class KernelPerceptron(AgainstRest, KernelEstimator):
     @property
     def coef_(self) -> Floats:
         """The weight of each feature, with a row for each function; for the linear kernel only."""
-        check_is_fitted(self)
-        if not isinstance(self._kernel, Linear):
-            raise AttributeError("coef_ is only available when using a linear kernel.")
+        self._require_linear_kernel()
         shape = (len(self.dual_coef_), self.n_features_in_)
         require_room(shape, 8, "coef_", "Use dual_coef_ and support_vectors_, which stay sparse.")
         return np.asarray(as_dense(self._function().weights))

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -49,6 +49,12 @@ class Sample(NamedTuple):
     @classmethod
     def unweighted(cls, X: Rows) -> "Sample":
         return cls(X, np.arange(X.shape[0]), np.ones(X.shape[0]))
+
+    @classmethod
+    def weighted(cls, X: Rows, weights: Floats) -> Self:
+        """Return the rows of X whose weight is not zero."""
+        rows = np.flatnonzero(weights)
+        return cls(X, rows, weights[rows])
 
     @property
     def size(self) -> int:

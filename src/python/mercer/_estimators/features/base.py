@@ -106,7 +106,7 @@ class FeatureMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstima
 
     def _fit_facts(self, unit: float) -> Facts:
         facts = super()._fit_facts(unit)
-        # Some maps keep only their frequencies or monomials, so the arguments have to do.
+        # Some maps keep only their frequencies or monomials, so their arguments name the kernel.
         given = arguments_text({"kernel": self.kernel} | self._kernel_arguments())
         return facts | {"kernel": facts.get("kernel", given.removeprefix("kernel="))}
 
@@ -122,9 +122,8 @@ class FeatureMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstima
         is_pairwise = get_tags(self).input_tags.pairwise
         X = self._check_training(X, form=arrays.ROW_FORMAT if is_pairwise else arrays.LAZY_FORMAT)
         weights = np.ones(X.shape[0]) if weights is None else weights
-        rows = np.flatnonzero(weights)
         with progress_bar(type(self).__name__, verbose) as progress:
-            return self._fit_to(TrainingRows(X, rows, weights[rows]), n_jobs, progress)
+            return self._fit_to(TrainingRows.weighted(X, weights), n_jobs, progress)
 
     def _fit_to(self, sample: TrainingRows, n_jobs: int | None, progress: Progress) -> Self:
         """Fit the map. `n_jobs` is the model's, and applies if the map's own `n_jobs` is None."""

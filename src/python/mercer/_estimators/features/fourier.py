@@ -12,7 +12,7 @@ from mercer._engine.program import Leaf
 from mercer._estimators.base import KernelLike, RandomStateLike
 from mercer._estimators.features.base import FeatureMap, TrainingRows
 from mercer._estimators.features.spectra import (
-    Spectrum,
+    FrequencySampler,
     Unwarped,
     has_warp,
     is_radial,
@@ -144,12 +144,12 @@ class RandomFourierFeatures(_FourierMap):
             )
         kernel(sample.X[:1])  # This checks its columns and per-feature scales.
         width, random = self._width(sample), check_random_state(self.random_state)
-        spectrum = Spectrum("orthogonal" if sampling == "auto" else sampling, random)
+        sampler = FrequencySampler("orthogonal" if sampling == "auto" else sampling, random)
         inputs = sample.X.shape[1]
         if has_warp(kernel):
             self._warped_kernel, plain = kernel, Unwarped(kernel, inputs)
             kernel, inputs = plain.kernel, plain.width
-        self.frequencies_ = read_only(spectrum.draw(kernel, (width + 1) // 2, inputs))
+        self.frequencies_ = read_only(sampler.draw(kernel, (width + 1) // 2, inputs))
         self.phases_: Floats = np.zeros(len(self.frequencies_))
         if width % 2:
             self.phases_[-1] = random.uniform(0, math.tau)

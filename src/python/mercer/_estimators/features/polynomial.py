@@ -202,7 +202,7 @@ class PolynomialCountSketch(FeatureMap):
     verbose : bool, default=False
         Whether `fit` and `transform` show a progress bar.
     n_jobs : int, default=None
-        The number of threads. `None` means every core that the process may use.
+        The number of threads for a model on this map, if that model has no `n_jobs` of its own.
 
     Attributes
     ----------

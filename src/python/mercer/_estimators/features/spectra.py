@@ -76,7 +76,7 @@ class Unwarped:
 
 
 @dataclass(frozen=True)
-class Spectrum:
+class FrequencySampler:
     """The `Sampler` that draws a kernel's frequencies.
 
     The frequencies may depend on each other, but each one alone has the kernel's distribution.

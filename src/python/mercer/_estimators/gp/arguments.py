@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.gaussian_process.kernels import Kernel as TheirKernel
+from sklearn.utils import get_tags
 
 from mercer._estimators.base import KernelEstimator
 from mercer._estimators.gp import setup
@@ -14,7 +15,8 @@ from mercer._estimators.summary import Facts
 from mercer._solvers.gp.batches import BatchLearner
 from mercer._solvers.gp.learning import Learner, Optimizer, Starts
 from mercer._solvers.gp.starts import RowStatistics
-from mercer._support.arrays import Floats
+from mercer._support.arrays import Floats, Indices, Rows, take_rows
+from mercer._support.memory import memory_budget
 from mercer._support.parameters import check_choice, check_flag, check_integer
 from mercer._support.progress import progress_bar
 from mercer._support.warnings import warn
@@ -39,6 +41,7 @@ class ProcessEstimator(KernelEstimator):
     n_restarts: int
     n_restarts_optimizer: int
     copy_X_train: bool
+    max_memory: float | None
     verbose: bool | int
 
     kernel_: Kernel
@@ -69,6 +72,15 @@ class ProcessEstimator(KernelEstimator):
         reason = "optimizer=None" if self.optimize else "optimize=False"
         for name in () if self._learns else (*given, *only_for_learning):
             warn(f"{name} has no effect with {reason}.")
+
+    def _take_training(self, X: Rows, rows: Indices) -> Rows:
+        """Return these training rows, or their own matrix if the kernel is precomputed."""
+        is_square = get_tags(self).input_tags.pairwise and X.shape[0] == X.shape[1]
+        return X[np.ix_(rows, rows)] if is_square else take_rows(X, rows)
+
+    def _prediction_budget(self) -> float:
+        # The default costs more to look up than a small prediction, and never limits a batch.
+        return np.inf if self.max_memory is None else memory_budget(self.max_memory)
 
     def _first_kernel(self, data: RowStatistics, size: float, *, is_centred: bool) -> Kernel:
         """Return the kernel to learn from. One that is named gets the amplitude `size`."""

@@ -114,7 +114,7 @@ class GPClassifier(LatentClassifier):
         How many more times to learn, from random values near the first ones.
     calibrate : bool, default=True
         Whether to learn `temperature_` along with the kernel. Without it, the probabilities are too
-        timid where the classes barely overlap.
+        far from 0 and 1 where the classes barely overlap.
     solver : {"auto", "cholesky", "vecchia"}, default="auto"
         How to find the latent variances. "cholesky" is exact, and keeps a square matrix for each
         function. "vecchia" uses landmarks and nearby rows. "auto" takes the first up to 10,000
@@ -204,8 +204,7 @@ class GPClassifier(LatentClassifier):
         threads, is_stored = thread_count(self.n_jobs), get_tags(self).input_tags.pairwise
         merged = MergedRows(given, labels.astype(np.float64), weights, threads)
         rows, self.n_classes_ = merged.rows, len(factors)
-        is_square = is_stored and given.shape[0] == given.shape[1]
-        X = given[np.ix_(rows, rows)] if is_square else take_rows(given, rows)
+        X = self._take_training(given, rows)
         self._rows, self._labels, weights = rows, labels[rows], merged.weights
         data = RowStatistics.of(X, weights, is_stored=is_stored)
         self.kernel_ = without_noise(self._first_kernel(data, _AMPLITUDE, is_centred=True))
@@ -245,7 +244,7 @@ class GPClassifier(LatentClassifier):
         check_is_fitted(self)
         if theta is None:
             if eval_gradient:
-                raise ValueError("eval_gradient=True needs theta.")
+                raise ValueError("eval_gradient=True needs a theta.")
             return self.log_marginal_likelihood_value_
         kernel, _, chained = self._at_theta(theta, None)
         X, count = self._centres if self._matrix is None else self._matrix, self._coef.shape[1]
@@ -299,7 +298,7 @@ class GPClassifier(LatentClassifier):
         starts = setup.choose_starts(
             self.kernel_, [0.0], data, sizes, is_automatic=self._is_automatic, is_cheap=False
         )
-        starts = setup.with_periods(starts, data, self._members())
+        starts = setup.with_periods(starts, data, members)
         if not callable(self.kernel) and not self._has_kernel("linear"):
             starts = _with_offset(starts)
 

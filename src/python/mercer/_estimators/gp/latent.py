@@ -13,7 +13,7 @@ from sklearn.base import ClassifierMixin
 from mercer._engine.gram import Against, Gram
 from mercer._engine.threads import thread_count
 from mercer._estimators import fields
-from mercer._estimators.classes import AgainstRest, positive_classes
+from mercer._estimators.classes import AgainstRest, require_classes_for
 from mercer._estimators.expansion import Expansion
 from mercer._estimators.gp.arguments import ProcessEstimator
 from mercer._estimators.links import Highest
@@ -37,7 +37,6 @@ def bytes_per_function(solver: str, size: int) -> float:
 class LatentClassifier(ClassifierMixin, ProcessEstimator):
     """The saved state and the predictions of `GPClassifier`."""
 
-    max_memory: float | None
     n_jobs: int | None
 
     classes_: NDArray[Any]
@@ -78,7 +77,8 @@ class LatentClassifier(ClassifierMixin, ProcessEstimator):
         AgainstRest._check_saved(state, sizes)
         has_matrix = state["matrix"] is not None
         fields.require(has_matrix == ("stored rows" in sizes), "matrix does not suit the kernel")
-        fields.require(state["solver_"] in SOLVERS[: 2 - has_matrix], "solver_ does not suit it")
+        solvers = ["cholesky"] if has_matrix else SOLVERS
+        fields.require(state["solver_"] in solvers, "solver_ does not suit it")
         is_positive = sizes["rows"] and (state["noises"] > 0).all() and (state["weights"] > 0).all()
         fields.require(is_positive, "it needs rows with a positive noise and weight")
         fields.require(0 < state["temperature_"] < np.inf, "temperature_ is not positive")
@@ -126,10 +126,7 @@ class LatentClassifier(ClassifierMixin, ProcessEstimator):
         return (means[:, 0], variances[:, 0]) if means.shape[1] == 1 else (means, variances)
 
     def _means(self, X: Rows) -> Floats:
-        functions, names = self._coef.shape[1], self.classes_
-        if np.ndim(names) != 1 or len(names) < 2 or len(positive_classes(len(names))) != functions:
-            raise ValueError(f"classes_ does not match the model's {functions} functions.")
-
+        require_classes_for(self._coef.shape[1], self.classes_)
         return self._function()(X, thread_count(self.n_jobs))
 
     def _function(self) -> Expansion:
@@ -142,9 +139,8 @@ class LatentClassifier(ClassifierMixin, ProcessEstimator):
     def _pack(self) -> tuple[Expansion, Against]:
         def pack() -> tuple[Expansion, Against]:
             centres, zeros = (self._centres, self._rows), np.zeros(self._coef.shape[1])
-            return Expansion(self.kernel_, *centres, self._coef, zeros), self.kernel_._against(
-                *centres
-            )
+            means = Expansion(self.kernel_, *centres, self._coef, zeros)
+            return means, self.kernel_._against(*centres)
 
         return self._packed.get((self.kernel_,), pack)
 
@@ -156,7 +152,7 @@ class LatentClassifier(ClassifierMixin, ProcessEstimator):
             diagonal = np.full(X.shape[0], own[0]) if is_constant else None
         prior, means = self.kernel_._new_self_values(X, diagonal, threads), self._means(X)
         expansion, against = self._pack()
-        budget = np.inf if self.max_memory is None else memory_budget(self.max_memory)
+        budget = self._prediction_budget()
         context = Context(
             self.kernel_, 0, self._centres, lambda: against, expansion, threads, budget
         )
@@ -180,10 +176,8 @@ class LatentClassifier(ClassifierMixin, ProcessEstimator):
 
     def _spreads(self) -> list[Spread]:
         def make() -> list[Spread]:
-            budget, gram = (
-                self._require_memory(self.solver_, *self._noises.shape),
-                self._training_gram(),
-            )
+            budget = self._require_memory(self.solver_, *self._noises.shape)
+            gram = self._training_gram()
             if self.solver_ == "cholesky":
                 return [Spread.exact(gram, noises) for noises in self._noises.T]
             return [Spread.approximate(gram, noises, budget) for noises in self._noises.T]

@@ -30,7 +30,6 @@ from mercer._support.warnings import warn
 class FittedProcess(ProcessEstimator):
     """The predictions of `GPRegressor`. Its posterior makes them, in standardised units."""
 
-    max_memory: float | None
     n_jobs: int | None
 
     noise_: float
@@ -209,8 +208,6 @@ class FittedProcess(ProcessEstimator):
         def against() -> Against:
             return self._packed.get((kernel,), lambda: kernel._against(*centres))
 
-        # The default costs more to look up than a small prediction, and never limits a batch.
-        budget = np.inf if self.max_memory is None else memory_budget(self.max_memory)
         return Context(
             kernel,
             self.noise_,
@@ -218,7 +215,7 @@ class FittedProcess(ProcessEstimator):
             against,
             lambda X, threads: self._mean.get((kernel,), self._standardised_mean)(X, threads),
             thread_count(self.n_jobs),
-            budget,
+            self._prediction_budget(),
         )
 
     def _means(self, context: Context, X: Rows) -> Floats:

@@ -9,7 +9,6 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.utils import get_tags
 
 from mercer._engine.threads import thread_count
 from mercer._estimators.base import (
@@ -232,10 +231,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, LearningProcess):
         if self._learns and alphas is None:
             firsts = first_copies(given, y, weights, thread_count(self.n_jobs))
         training, kept = Training.of(given, y, weights, alphas, firsts, bool(self.normalize_y))
-        X, is_stored = given, get_tags(self).input_tags.pairwise
-        if len(kept) < len(y):
-            is_square = is_stored and X.shape[0] == X.shape[1]
-            X = X[np.ix_(kept, kept)] if is_square else take_rows(X, kept)
+        X = given if len(kept) == len(y) else self._take_training(given, kept)
         data, scaling = training.standardised(X)
         noise = self._noise_arguments()
         with _naming_the_noise(self.noise if noise.alpha is None else noise.alpha):

@@ -1,4 +1,4 @@
-"""The starting values and bounds of a GPRegressor's learning, from its arguments and data."""
+"""The starting values and bounds from which a Gaussian process learns its kernel and noise."""
 
 import math
 import operator
@@ -190,30 +190,30 @@ def choose_starts(
     if is_automatic and data.spreads is not None:
         series += _with_own_scales(kernel, data, sizes.square)
     pool = list(chain(*series))
-    plan, simplest = Starts([[kernel]], noises, [], sizes.pure_noise), kernel
+    starts, simplest = Starts([[kernel]], noises, [], sizes.pure_noise), kernel
     if is_automatic and (width := len(kernel._parameters()) - 1) > _MANY_SCALES:
         simplest = kernel.with_params(k2=default_rbf(data, shared=True))
         shared = [simplest, *chain(*scaled_starts(simplest, data, sizes.square))]
         # The penalty is Akaike's criterion, but it counts at most as many parameters as there are
         # rows.
         penalty = min(1, data.sample.size / width)
-        plan = plan._replace(groups=[[kernel, *pool], shared], penalty=penalty)
+        starts = starts._replace(groups=[[kernel, *pool], shared], penalty=penalty)
     elif is_cheap:
-        return plan._replace(groups=[[kernel], *series])
+        return starts._replace(groups=[[kernel], *series])
     elif is_automatic:
-        plan = plan._replace(groups=[[kernel, *pool]])
+        starts = starts._replace(groups=[[kernel, *pool]])
     elif _is_far(kernel, pool[0]):
-        plan = plan._replace(groups=[[kernel], pool])
+        starts = starts._replace(groups=[[kernel], pool])
     else:
-        plan = plan._replace(fallbacks=pool)
+        starts = starts._replace(fallbacks=pool)
     if fine := fine_shrinkings(data.sample.size):
         rough = scaled_starts(simplest, data, sizes.square, fine)[0]
-        plan = plan._replace(fallbacks=plan.fallbacks + rough)
+        starts = starts._replace(fallbacks=starts.fallbacks + rough)
     if not is_automatic:
-        return plan
+        return starts
     weak = scaled_starts(simplest, data, (1 - _HIGH_NOISE) * sizes.square, (1, 4))[0]
     noise = _HIGH_NOISE * sizes.variance * sizes.weights[0]
-    return plan._replace(noisy=[Learnt(each, noise) for each in weak])
+    return starts._replace(noisy=[Learnt(each, noise) for each in weak])
 
 
 def with_periods(starts: Starts, data: RowStatistics, targets: Floats) -> Starts:

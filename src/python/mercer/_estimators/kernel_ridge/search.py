@@ -202,19 +202,15 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
         per_target = check_flag("alpha_per_target", self.alpha_per_target)
         memory = memory_budget(self.max_memory)
         alpha_search.require_room_for(kernel, sample, targets.shape[1], memory)
-        unit, score_weights = (
-            cache(partial(alpha_search.alpha_unit, kernel, sample)),
-            sample.weights,
-        )
+        unit = cache(partial(alpha_search.alpha_unit, kernel, sample))
         alphas, extended = (
             grids.alpha_axis(self.alphas, sample.weights, unit, share)
             for share in (1, grids.weakest_share(kernel, sample))
         )
+        score_weights = sample.weights
         if alphas.is_automatic:  # No single row may decide the choice.
-            score_weights = grids.scoring_weights(score_weights)
-            score_weights = score_weights * ~grids.far_rows(
-                kernel, sample, thread_count(self.n_jobs)
-            )
+            is_far = grids.far_rows(kernel, sample, thread_count(self.n_jobs))
+            score_weights = grids.scoring_weights(score_weights) * ~is_far
         return AlphaSearch(
             sample,
             targets,
@@ -255,11 +251,8 @@ class KernelRidgeCV(MultiOutputMixin, RegressorMixin, KernelEstimator):
             return np.array(errors)
 
         axis = gammas or grids.Axis.listed([1.0])
-        if (
-            axis.is_automatic
-            and search.extended_alphas != search.alphas
-            and grids.is_bounded(kernel)
-        ):
+        has_narrow_columns = search.extended_alphas != search.alphas
+        if axis.is_automatic and has_narrow_columns and grids.is_bounded(kernel):
             wide = axis.nearest(axis.middle * _WIDE)
             axis = replace(axis, values=sorted({wide, *axis.values}))
         with progress_bar(type(self).__name__, self.verbose) as progress:

@@ -184,7 +184,7 @@ class LowRankRidgeCV(Splitting, LowRankRegressor):
         arguments = self._split_arguments(sample_weight, groups, params)
         design, targets, weights = self._start(X, y, sample_weight)
         with progress_bar(type(self).__name__, self.verbose) as progress:
-            sample = Sample(design.X, np.flatnonzero(weights), weights[weights > 0])
+            sample = Sample.weighted(design.X, weights)
             penalty = None if self.standardize else self._basis.penalty(design.threads)
             features = unfrozen(self.features_)
             kernel = getattr(features, "_kernel", None)

@@ -191,9 +191,8 @@ def search_axis(
     """
     values = axis.values
     if axis.is_automatic:
-        values = [value for value in values if value >= floor] or [
-            axis.neighbour(floor, 1) or floor
-        ]
+        allowed = [value for value in values if value >= floor]
+        values = allowed or [axis.neighbour(floor, 1) or floor]
     errors = dict(zip(values, errors_at(values), strict=True))
     for direction in (-1, 1) if axis.is_automatic else ():
         for _ in range(_MAX_EXTENSIONS):

@@ -235,12 +235,8 @@ def centred_gram(kernel: Kernel, sample: Sample, threads: int) -> Gram:
 
 def kernel_variance(kernel: Kernel, sample: Sample) -> float:
     """Return the rows' variance in the kernel's feature space: the unit of alpha, and of 1 / C."""
-    return (
-        feature_variance(
-            centred_gram(kernel, sample, 1), sample.without_huge_weights(SAME_SCALE).weights
-        )
-        or 1.0
-    )
+    weights = sample.without_huge_weights(SAME_SCALE).weights
+    return feature_variance(centred_gram(kernel, sample, 1), weights) or 1.0
 
 
 def power_of_ten(unit: float) -> float:

@@ -12,7 +12,6 @@ from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from mercer._engine.dual import DualProblem, DualProblems, DualSolutions, SolverSettings, Stage
 from mercer._engine.gram import Gram
@@ -52,8 +51,7 @@ from mercer._support.arrays import (
 from mercer._support.derived import Derived
 from mercer._support.parameters import check_choice, check_flag
 from mercer._support.progress import progress_bar
-from mercer.kernels import Kernel, Linear
-from mercer.kernels._named import rows_are_features
+from mercer.kernels import Kernel
 
 _ROUNDOFF = float(np.finfo(np.float64).eps) / 2
 
@@ -106,9 +104,7 @@ class SupportVectorMachine(SolverOptions):
     @property
     def coef_(self) -> Rows:
         """The weight of each feature in each decision function, for the linear kernel only."""
-        check_is_fitted(self)
-        if not isinstance(self._kernel, Linear):
-            raise AttributeError("coef_ is only available when using a linear kernel.")
+        self._require_linear_kernel()
         return self._function().weights
 
     def _fit_facts(self, unit: float) -> Facts:
@@ -124,11 +120,6 @@ class SupportVectorMachine(SolverOptions):
         if not isinstance(C, Real) or not float(C) > 0:
             raise ValueError(f"C must be a number above 0, or inf for a hard margin; got {C!r}.")
         return float(C)
-
-    def _merged(self, X: Rows, weights: Floats, **y: Any) -> TrainingSet:
-        # Looking for equal rows would read all of a precomputed matrix, which a fit seldom does.
-        merges = rows_are_features(self.kernel)
-        return TrainingSet(X, weights, thread_count(self.n_jobs), merges=merges, **y)
 
     def _train(
         self, data: TrainingSet, problems: Sequence[DualProblem], folds: Sequence[Stage] = ()

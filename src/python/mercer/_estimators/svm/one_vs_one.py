@@ -62,9 +62,8 @@ class Votes(Labels):
     is_by_probability: bool  # whether the label is the most probable class
 
     def places(self, values: Floats) -> Indices:
-        return (self.pairs.most_probable if self.is_by_probability else self.pairs.most_votes)(
-            values
-        )
+        choose = self.pairs.most_probable if self.is_by_probability else self.pairs.most_votes
+        return choose(values)
 
     def decision_function(self, values: Floats) -> Floats:
         if self.pairs.class_count == 2:

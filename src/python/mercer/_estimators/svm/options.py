@@ -4,13 +4,17 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from mercer._engine.dual import DualSolution, SolverSettings
+from mercer._engine.threads import thread_count
 from mercer._estimators.base import KernelEstimator, KernelLike, RandomStateLike
 from mercer._estimators.classes import ClassWeight
+from mercer._estimators.svm.training_set import TrainingSet
+from mercer._support.arrays import Floats, Rows
 from mercer._support.parameters import (
     Message,
     check_choice,
@@ -19,6 +23,7 @@ from mercer._support.parameters import (
     check_positive,
 )
 from mercer._support.warnings import warn
+from mercer.kernels._named import rows_are_features
 
 PRECISIONS = ("auto", "float32", "float64")
 
@@ -47,6 +52,11 @@ class SolverOptions(KernelEstimator):
     precision: str = "auto"
     verbose: bool | int = False
     n_jobs: int | None = None
+
+    def _merged(self, X: Rows, weights: Floats, **y: Any) -> TrainingSet:
+        # Looking for equal rows would read all of a precomputed matrix, which a fit seldom does.
+        merges = rows_are_features(self.kernel)
+        return TrainingSet(X, weights, thread_count(self.n_jobs), merges=merges, **y)
 
     def _settings(self, row_count: int) -> SolverSettings:
         """Check the solver's parameters, and start the clock."""

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.metrics import d2_pinball_score
-from sklearn.utils.validation import check_is_fitted
 
 from mercer._engine.dual import Stage
 from mercer._engine.threads import thread_count
@@ -18,7 +17,6 @@ from mercer._estimators.expansion import Expansion
 from mercer._estimators.links import Quantiles
 from mercer._estimators.svm.base import require_precision
 from mercer._estimators.svm.options import SolverOptions
-from mercer._estimators.svm.training_set import TrainingSet
 from mercer._solvers import dual
 from mercer._support.arrays import (
     Floats,
@@ -31,8 +29,6 @@ from mercer._support.arrays import (
 from mercer._support.derived import Derived
 from mercer._support.parameters import check_flag, check_level, check_positive
 from mercer._support.progress import progress_bar
-from mercer.kernels import Linear
-from mercer.kernels._named import rows_are_features
 
 
 @dataclass(eq=False, repr=False)
@@ -99,9 +95,7 @@ class KernelQuantileRegressor(RegressorMixin, SolverOptions):
     @property
     def coef_(self) -> Rows:
         """The weight of each feature in each function, for the linear kernel only."""
-        check_is_fitted(self)
-        if not isinstance(self._kernel, Linear):
-            raise AttributeError("coef_ is only available when using a linear kernel.")
+        self._require_linear_kernel()
         return self._function().weights
 
     @all_or_nothing
@@ -124,9 +118,8 @@ class KernelQuantileRegressor(RegressorMixin, SolverOptions):
         quantiles, C = _check_quantiles(self.quantile), check_positive("C", self.C)
         intercept = check_flag("fit_intercept", self.fit_intercept)
         X, y = self._check_training(X, y)
-        weights, threads = check_weights(sample_weight, len(y)), thread_count(self.n_jobs)
-        merges, settings = rows_are_features(self.kernel), self._settings(len(y))
-        data = TrainingSet(X, weights, threads, merges=merges, targets=check_targets(y))
+        settings = self._settings(len(y))
+        data = self._merged(X, check_weights(sample_weight, len(y)), targets=check_targets(y))
         targets, costs = data.merged_targets, data.bounds(C)
         problems = [dual.quantile(targets, costs, each, intercept=intercept) for each in quantiles]
         self._kernel, gram, self._origin = data.gram(self._resolve_kernel(data.sample), problems[0])

@@ -91,7 +91,7 @@ class _Search(Splitting, SolverOptions):
         score_weights = None if sample_weight is None else weights
         if space.axes["C"].is_automatic and data.is_regression:
             # A regression error has no limit, so one far or heavy row could decide the choice.
-            sample = Sample(rows, np.flatnonzero(weights), weights[weights > 0])
+            sample = Sample.weighted(rows, weights)
             far = grids.far_rows(space.kernel, sample, data.threads)
             folds = without_test_rows(folds, sample.rows[far], weights)
             score_weights = None if sample_weight is None else grids.scoring_weights(weights)
