@@ -28,7 +28,7 @@ PREDICTORS = [
 
 def check(model, rows):
     parts = model_of(model)
-    values, expected = parts.values(rows), model.predict(rows)
+    values, expected = parts.function(parts.rows(rows), parts.threads), model.predict(rows)
     compare = assert_allclose if expected.dtype.kind == "f" else assert_array_equal
     compare(parts.link.predict(values), expected, strict=True)
     for name in ("decision_function", "predict_proba", "predict_log_proba", "score_samples"):
@@ -48,6 +48,13 @@ def test_nested_wrappers(scaler):
     inner = make_pipeline(StandardScaler(), "passthrough", GridSearchCV(mercer.SVR(), {"C": [1]}))
     model = TransformedTargetRegressor(inner, transformer=scaler).fit(X, 1e6 + 50 * VALUES)
     check(model, QUERIES)
+
+
+@pytest.mark.filterwarnings("ignore:A column-vector y")
+@pytest.mark.parametrize("scaler", [None, StandardScaler()], ids=repr)
+@pytest.mark.parametrize("y", [VALUES, VALUES[:, None]], ids=["flat", "column"])
+def test_a_wrapper_keeps_the_shape_of_its_targets(scaler, y):
+    check(TransformedTargetRegressor(mercer.SVR(), transformer=scaler).fit(X, y), QUERIES)
 
 
 def test_refusals():

@@ -15,7 +15,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._estimators.tasks import CLASSIFICATION, labels_of, task_of
+from mercer._estimators.tasks import CLASSIFICATION, kernel_of, labels_of, task_of
 from mercer._support.summary import Summary
 from mercer._support.wording import counted, listed, listed_numbers
 from mercer.kernels import Kernel
@@ -159,7 +159,7 @@ def _search_facts(search: Any) -> Facts:
 
 def _usual_facts(estimator: Any, unit: float) -> Facts:
     """Return the estimator's name with its main parameters, and its kernel."""
-    kernel = getattr(estimator, "kernel_", getattr(estimator, "_kernel", None))
+    kernel = kernel_of(estimator)
     values = {name: getattr(estimator, name, None) for name in _PARAMETERS}
     # The alpha of a Gaussian process is its noise, and that of kernel PCA serves only its inverse.
     is_penalty = not hasattr(estimator, "noise") and not hasattr(estimator, "transform")
@@ -169,7 +169,7 @@ def _usual_facts(estimator: Any, unit: float) -> Facts:
     # Leave out the parameters that the class lacks, or that are switched off.
     shown = {name: x for name, x in values.items() if x is not None and x is not False}
     facts = {"model": f"{type(estimator).__name__}({arguments_text(shown)})"}
-    return facts | ({"kernel": _kernel_text(kernel)} if isinstance(kernel, Kernel) else {})
+    return facts | ({} if kernel is None else {"kernel": _kernel_text(kernel)})
 
 
 def _kernel_text(kernel: Kernel) -> str:

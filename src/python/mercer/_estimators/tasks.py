@@ -1,8 +1,10 @@
-"""What any model predicts: its task, and the names of its classes."""
+"""Questions about any model: its task, the names of its classes, and its kernel."""
 
 from typing import Any
 
 from sklearn.base import is_classifier, is_outlier_detector, is_regressor
+
+from mercer.kernels import Kernel
 
 CLASSIFICATION, REGRESSION, OUTLIER_DETECTION = "classification", "regression", "outlier detection"
 
@@ -24,3 +26,9 @@ def labels_of(model: Any) -> list[str]:
         return list(model.labels_)
     labels = model.classes_.tolist()
     return [str(x).removesuffix(".0") if isinstance(x, float) else str(x) for x in labels]
+
+
+def kernel_of(estimator: Any) -> Kernel | None:
+    """Return the kernel that an estimator was fitted with, if it keeps one."""
+    kernel = getattr(estimator, "kernel_", getattr(estimator, "_kernel", None))
+    return kernel if isinstance(kernel, Kernel) else None

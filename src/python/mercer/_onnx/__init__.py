@@ -43,8 +43,6 @@ def to_onnx(
         raise ImportError("Export needs the package onnx, which comes with mercer's onnx extra.")
     from mercer._onnx.export import export
 
-    if not hasattr(model, "fit"):
-        raise TypeError(f"The first argument must be a fitted model; got {model!r:.80}.")
     names = [outputs] if isinstance(outputs, str) else outputs
     if names is not None and not len(names):
         raise ValueError("outputs must name at least one output, or be None for all.")

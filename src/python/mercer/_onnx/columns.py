@@ -21,10 +21,6 @@ class NeedsTextError(ExportError):
     """A step reads text in a column that holds numbers."""
 
 
-def width_of(table: Table) -> int:
-    return table.width if isinstance(table, Tensor) else len(table)
-
-
 def given(vector: Tensor) -> Column:
     return lambda _: vector
 

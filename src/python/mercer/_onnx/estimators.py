@@ -8,7 +8,6 @@ import numpy as np
 from scipy.special import ndtri
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_is_fitted
 
 from mercer._estimators.gp.latent import LatentClassifier
@@ -17,7 +16,7 @@ from mercer._estimators.kernel_learner import KernelLearner
 from mercer._estimators.kmeans import KernelKMeans
 from mercer._estimators.links import Highest, Softmax, Targets
 from mercer._estimators.neighbors import KernelNeighborsClassifier, KernelNeighborsRegressor
-from mercer._model import inner_estimator
+from mercer._model import has_target_axis, inner_estimator, target_units
 from mercer._onnx import auto, neighbors
 from mercer._onnx.columns import Table, as_matrix
 from mercer._onnx.functions import function_values
@@ -25,7 +24,6 @@ from mercer._onnx.graph import ExportError, Tensor
 from mercer._onnx.links import DEFAULT_LEVEL, LINKS, Answers, flattened
 from mercer._onnx.posteriors import class_probabilities, noise_of, posterior_variances
 from mercer._onnx.rules import rule_for
-from mercer._onnx.sklearn_steps import unscale
 from mercer._onnx.steps import cluster_distances, finite_rows, transform
 from mercer._tables.auto.models import AutoClassifier, AutoRegressor
 from mercer._tables.models import SignClassifier, TableClassifier, TableRegressor
@@ -57,7 +55,10 @@ def _transformed(step: Any, table: Table, level: float | None) -> Answers:
 
 
 def _as_given_by(wrapper: Any, inner: Answers) -> Answers:
-    """Return an estimator's answers in the labels or the units of the model that holds it."""
+    """Return an estimator's answers in the labels or the units of the model that holds it.
+
+    `model_of` puts these into the link, but not every estimator here has one.
+    """
     if isinstance(wrapper, SignClassifier):
         values = inner.outputs["prediction"]()
         columns = values.unsqueeze(1) if len(values.shape) == 1 else values
@@ -66,16 +67,18 @@ def _as_given_by(wrapper: Any, inner: Answers) -> Answers:
         return inner._replace(classes=wrapper.classes_[inner.classes])
     if not isinstance(wrapper, TableRegressor | TransformedTargetRegressor):
         return inner
+    if (units := target_units(wrapper)) is None:
+        raise ExportError(
+            "The model cannot be exported, because its targets go through "
+            f"{wrapper.transformer_!r}, which is not a scaler. Export its regressor_."
+        )
 
     def converted(name: str) -> Tensor:
         values = inner.outputs[name]()
-        if isinstance(wrapper, TableRegressor):
-            return values * wrapper.unit_ + wrapper.offset_
-        if len(values.shape) == 1 and getattr(wrapper, "_training_dim", 1) == 2:
+        if len(values.shape) == 1 and has_target_axis(wrapper):
             values = values.unsqueeze(1)
-        scaler = wrapper.transformer_
-        is_plain = isinstance(scaler, FunctionTransformer) and scaler.inverse_func is None
-        return values if is_plain else unscale(scaler, values)
+        scales, offsets = (each[:, None] if len(values.shape) == 3 else each for each in units)
+        return values * scales + offsets
 
     names = [name for name in ("prediction", "interval") if name in inner.outputs]
     return Answers({name: partial(converted, name) for name in names})

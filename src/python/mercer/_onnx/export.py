@@ -11,9 +11,8 @@ import onnx
 from numpy.typing import NDArray
 from sklearn.compose import ColumnTransformer
 from sklearn.preprocessing import OneHotEncoder
-from sklearn.utils.validation import check_is_fitted
 
-from mercer._model import inner_estimator
+from mercer._model import require_fitted, steps_of
 from mercer._onnx.columns import NUMBERS, NeedsTextError, Table
 from mercer._onnx.control import Take, in_chunks, refuse
 from mercer._onnx.estimators import answers_of
@@ -34,8 +33,8 @@ _UNITS = {DATE: "seconds since 1970 in UTC", TIME: "seconds since midnight", DUR
 
 
 def export(model: Any, outputs: Sequence[str] | None, level: float | None) -> onnx.ModelProto:
-    check_is_fitted(model)
-    steps = _steps(model)
+    require_fitted(model)
+    steps = steps_of(model)
     reads_columns = isinstance(steps[0], TableEncoder) or any(
         isinstance(step, ColumnTransformer | OneHotEncoder) for step in steps
     )
@@ -44,15 +43,6 @@ def export(model: Any, outputs: Sequence[str] | None, level: float | None) -> on
         return _Exporter(steps[0], by_column).model(model, outputs, level)
     except NeedsTextError:
         return _Exporter(steps[0], by_column=True).model(model, outputs, level)
-
-
-def _steps(model: Any) -> list[Any]:
-    """Return the innermost transformers and estimator, in the order in which they run."""
-    if (parts := inner_estimator(model)) is not None:
-        return [each for part in (*parts[0], parts[1]) for each in _steps(part)]
-    if model is None or isinstance(model, str):
-        return []
-    return [*_steps(model.encoder_), model] if hasattr(model, "encoder_") else [model]
 
 
 class _Exporter:
@@ -105,7 +95,7 @@ class _Exporter:
         places = sorted(self._inputs) if self._by_column else range(self._width)
         if self._names:
             properties["columns"] = json.dumps([self._names[at] for at in places])
-        if (quantiles := getattr(_steps(model)[-1], "quantiles_", None)) is not None:
+        if (quantiles := getattr(steps_of(model)[-1], "quantiles_", None)) is not None:
             properties["quantiles"] = json.dumps(np.ravel(quantiles).tolist())
 
         proto = self._graph.model(results)

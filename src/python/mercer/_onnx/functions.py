@@ -23,7 +23,7 @@ from mercer._onnx.spaces import Centres, after
 from mercer._onnx.sparse_sums import sums_over_entries
 from mercer._solvers.learnt.local_ridge import LocalRidge
 from mercer._solvers.regression.design_matrix import BasisExpansion
-from mercer._support.arrays import Floats, is_sparse, take_rows
+from mercer._support.arrays import Floats, is_sparse
 from mercer._tables.auto.predictor import Predictor
 
 # Equal rows may lie exactly on a threshold between blocks. Within this share of the sum's terms, a
@@ -50,11 +50,8 @@ def _expansion(f: Expansion, X: Tensor) -> Tensor:
 
 
 def _landmarks(basis: LandmarkBasis, coef: Floats, X: Tensor) -> Tensor:
-    nystroem = basis._transformer
-    require_exportable(nystroem._kernel)
-    landmarks = take_rows(nystroem.components_, basis._kept), basis._kept
-    weights = basis._of_landmarks(coef, 1), np.zeros(coef.shape[1])
-    return kernel_sums(Expansion(nystroem._kernel, *landmarks, *weights), X)
+    require_exportable(basis._transformer._kernel)
+    return kernel_sums(basis.expansion(coef, np.zeros(coef.shape[1])), X)
 
 
 def _monomials(basis: MonomialBasis, coef: Floats, X: Tensor) -> Tensor:

@@ -42,8 +42,8 @@ def _standardised(X: Tensor, centre: Any, scale: Any) -> Tensor:
     return X if scale is None else X / scale
 
 
-def _standard(scaler: StandardScaler) -> tuple[Any, Any]:
-    return scaler.mean_ if scaler.with_mean else None, scaler.scale_
+def _standard(scaler: StandardScaler, X: Tensor) -> Tensor:
+    return _standardised(X, scaler.mean_ if scaler.with_mean else None, scaler.scale_)
 
 
 def _min_max(scaler: MinMaxScaler, X: Tensor) -> Tensor:
@@ -65,22 +65,8 @@ SCALERS: dict[type, Callable[[Any, Tensor], Tensor]] = {
     MaxAbsScaler: _max_abs,
     MinMaxScaler: _min_max,
     RobustScaler: lambda scaler, X: _standardised(X, scaler.center_, scaler.scale_),
-    StandardScaler: lambda scaler, X: _standardised(X, *_standard(scaler)),
+    StandardScaler: _standard,
 }
-
-
-def unscale(scaler: Any, Y: Tensor) -> Tensor:
-    """Do as a scaler's `inverse_transform` does, which is affine in each column."""
-    if type(scaler) not in SCALERS:
-        raise ExportError(
-            f"The model cannot be exported, because its targets go through {scaler!r}, which is "
-            "not a scaler. Export its regressor_."
-        )
-    # A large step keeps the digits of the scale beside a large offset.
-    step = 2.0**100
-    offsets, far = scaler.inverse_transform(np.outer([0, step], np.ones(scaler.n_features_in_)))
-    shape = (-1,) + (1,) * (len(Y.shape) - 2)
-    return Y * np.reshape((far - offsets) / step, shape) + np.reshape(offsets, shape)
 
 
 def impute(imputer: SimpleImputer, table: Table) -> Table:

@@ -13,7 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from mercer._estimators.kmeans import KernelKMeans
 from mercer._estimators.pca import KernelPCA
-from mercer._onnx.columns import Table, as_matrix, join, select, width_of
+from mercer._model import column_parts
+from mercer._onnx.columns import Table, as_matrix, join, select
 from mercer._onnx.control import require_finite
 from mercer._onnx.features import FEATURE_MAPS
 from mercer._onnx.functions import function_values
@@ -63,17 +64,9 @@ def _pipeline(pipeline: Pipeline, table: Table) -> Table:
 
 
 def _columns(transformer: ColumnTransformer, table: Table) -> Table:
-    import pandas as pd
-
-    names, parts = getattr(transformer, "feature_names_in_", None), []
-    places = pd.Series(np.arange(width_of(table)), names)
-    for name, step, columns in transformer.transformers_:
-        if (outputs := transformer.output_indices_[name]).start == outputs.stop:
-            continue
-        keys = [columns.start, columns.stop] if isinstance(columns, slice) else np.ravel(columns)
-        by = places.loc if any(isinstance(each, str) for each in keys) else places.iloc
-        chosen = np.ravel(by[columns if isinstance(columns, slice) else keys])
-        part = transform(step, select(table, chosen))
+    parts = []
+    for name, step, places in column_parts(transformer):
+        part = transform(step, select(table, np.ravel(places)))
         weight = (transformer.transformer_weights or {}).get(name)
         parts.append(part if weight is None else as_matrix(part) * weight)
     return join(parts)

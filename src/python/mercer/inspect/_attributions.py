@@ -15,6 +15,7 @@ from mercer._engine.program import leaves_of
 from mercer._engine.transforms import Projection, Selection
 from mercer._estimators.base import RandomStateLike
 from mercer._estimators.expansion import Expansion, Function
+from mercer._estimators.tasks import kernel_of
 from mercer._support.arrays import (
     Floats,
     Indices,
@@ -34,7 +35,7 @@ from mercer.inspect._function_slopes import function_backward, plain_function
 from mercer.inspect._product_form import terms_of
 from mercer.inspect._product_values import add_values
 from mercer.inspect._response import Response
-from mercer.inspect._steps import as_table, flattened, inputs_of, separable_part
+from mercer.inspect._steps import as_table, inputs_of, separable_part
 from mercer.kernels import Linear
 
 PRODUCT, ENUMERATION, PERMUTATION = "exact-product", "exact-enumeration", "permutation"
@@ -214,7 +215,7 @@ def _game(
     response: Response, X: MatrixLike, background: MatrixLike
 ) -> tuple[Game, Indices, tuple[Rows, Rows] | None]:
     """Return the game and its features' columns, with its rows if the function reads them."""
-    steps = flattened(response.steps)
+    steps = response.steps
     count, sources, own = separable_part(steps, X)
     try:
         others = inputs_of(steps[:count], background)[-1]
@@ -274,9 +275,7 @@ def _as_expansion(response: Response, X: Rows, outputs: int) -> Expansion | None
     if isinstance(function, Expansion):
         return function
     # A linear model that was solved on its features has one centre for each output: its weights.
-    kernel = getattr(response.estimator, "kernel_", None) or getattr(
-        response.estimator, "_kernel", None
-    )
+    kernel = kernel_of(response.estimator)
     if kernel is None or not kernel._is_linear():
         return None
     for leaf in leaves_of(kernel._steps()):

@@ -12,6 +12,7 @@ from mercer._estimators.features.base import FeatureMap
 from mercer._estimators.features.monomial_form import ExactFeatures
 from mercer._estimators.gp.prediction import PosteriorMean
 from mercer._estimators.low_rank.bases import LandmarkBasis, MonomialBasis, TransformerBasis
+from mercer._model import steps_of
 from mercer._solvers.gp.evidence import ExactPosterior
 from mercer._solvers.gp.weight_space import MonomialPosterior, monomial_values
 from mercer._solvers.regression.design_matrix import BasisExpansion
@@ -24,17 +25,15 @@ from mercer.inspect._feature_slopes import (
     require_gradient,
 )
 from mercer.inspect._response import Moments
-from mercer.inspect._steps import flattened, inputs_of, steps_backward
+from mercer.inspect._steps import inputs_of, steps_backward
 
 _PLAIN_DOTS = [[Leaf(metric, "power")] for metric in ("dot", "centred_dot")]
 
 
 def plain_function(function: Function, estimator: Any) -> Function:
     """Return the function as a sum of native kernel values where it can be, up to a constant."""
-    if isinstance(function, BasisExpansion) and isinstance(basis := function.basis, LandmarkBasis):
-        nystroem, (coef, intercept) = basis._transformer, function.model
-        centres, coef = take_rows(nystroem.components_, basis._kept), basis._of_landmarks(coef, 1)
-        return Expansion(nystroem._kernel, centres, basis._kept, coef, intercept)
+    if isinstance(function, BasisExpansion) and isinstance(function.basis, LandmarkBasis):
+        return function.basis.expansion(*function.model)
     origin = getattr(estimator, "_origin", None)
     if isinstance(function, Expansion) and origin is not None and not function.kernel._program():
         # Centring subtracts k(origin, x) from each term.
@@ -82,7 +81,7 @@ def _basis_backward(basis: Any, X: Rows, slopes: Floats, threads: int) -> Floats
     assert type(basis) is TransformerBasis
     if isinstance(features := basis._transformer, FeatureMap):
         return map_backward(features, features._as_rows(X), slopes, threads)
-    steps = flattened([features])
+    steps = steps_of(features)
     return steps_backward(steps, inputs_of(steps, X), slopes, threads)
 
 

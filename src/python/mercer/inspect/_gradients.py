@@ -9,7 +9,7 @@ from mercer._support.arrays import Floats, MatrixLike, Rows, row_width, take_row
 from mercer.inspect._function_slopes import function_backward, plain_function
 from mercer.inspect._link_slopes import link_slopes
 from mercer.inspect._response import Response
-from mercer.inspect._steps import as_table, flattened, inputs_of, steps_backward
+from mercer.inspect._steps import as_table, inputs_of, steps_backward
 
 
 def gradients(model: Any, X: MatrixLike, *, output: str = "auto") -> Floats:
@@ -35,7 +35,7 @@ def gradients(model: Any, X: MatrixLike, *, output: str = "auto") -> Floats:
         It has a last axis if the explained method returns several columns.
     """
     response = Response(model, output, X=X)
-    X, steps, threads = as_table(X), flattened(response.steps), response.threads
+    X, steps, threads = as_table(X), response.steps, response.threads
     function = plain_function(response.function, response.estimator)
 
     def of_batch(_: slice, batch: Rows) -> Floats:

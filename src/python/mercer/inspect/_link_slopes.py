@@ -7,8 +7,8 @@ from scipy import sparse
 
 from mercer._estimators.links import Quantiles, Softmax, Targets
 from mercer._estimators.svm.one_vs_one import Votes
+from mercer._model import TransformedTargets
 from mercer._support.arrays import Floats, Indices
-from mercer.inspect._bent_targets import BentTargets
 from mercer.inspect._response import PROBABILITY, Response
 from mercer.inspect._steps import inverse_slopes
 
@@ -42,7 +42,7 @@ def link_slopes(response: Response, values: Floats) -> Iterator[Floats]:
 
 
 def _target_slopes(link: Targets, values: Floats) -> Floats:
-    if isinstance(link, BentTargets):
+    if isinstance(link, TransformedTargets):
         outer = inverse_slopes(link.transformer, link.inner.columns(values))
         return outer * _target_slopes(link.inner, values)
     return np.where(link.columns(values) > link.floor, link.scale, 0.0)
@@ -50,7 +50,7 @@ def _target_slopes(link: Targets, values: Floats) -> Floats:
 
 def functions_behind(link: Targets, values: Floats) -> Indices:
     """Return the output of the function that gives each row's each target."""
-    if isinstance(link, BentTargets):
+    if isinstance(link, TransformedTargets):
         return functions_behind(link.inner, values)
     if isinstance(link, Quantiles):
         return np.argsort(values, axis=1)[:, link.ranks]

@@ -11,12 +11,12 @@ from mercer._estimators.gp.latent import LatentClassifier
 from mercer._estimators.links import Labels, Link, Quantiles, Targets
 from mercer._estimators.svm.imported import widened
 from mercer._estimators.svm.one_vs_one import Votes
+from mercer._model import TransformedTargets, model_of, steps_of
 from mercer._solvers.gp.chances import log_chances
 from mercer._support.arrays import Floats, MatrixLike, Rows, check_rows
 from mercer._support.parameters import check_choice
 from mercer._tables.auto.base import AutoModel, narrowed_rows
 from mercer._tables.auto.models import AutoClassifier
-from mercer.inspect._bent_targets import BentTargets, parts_of
 
 PREDICTION, DECISION, PROBABILITY = "prediction", "decision", "probability"
 _METHODS = {PREDICTION: "predict", DECISION: "decision_function", PROBABILITY: "predict_proba"}
@@ -37,7 +37,8 @@ class Response:
 
     def __init__(self, model: Any, output: str, **tables: MatrixLike) -> None:
         """The caller's `tables` must have columns, since those are what is explained."""
-        self.parts = parts = parts_of(model)
+        self.parts = parts = model_of(model, any_targets=True)
+        self.steps = steps_of(model)[:-1]  # They include an Auto model's own encoder.
         self.estimator, self.threads = parts.estimator, parts.threads
         self.output = _choose_output(model, parts.link, output)
         self.function: Any = parts.function
@@ -53,12 +54,6 @@ class Response:
         if self._is_padded:
             centres = widened(self.estimator.support_vectors_, max(widths))
             self.function = self.estimator._function_on(centres)
-
-    @property
-    def steps(self) -> list[Any]:
-        """The transformers that the input goes through, including an Auto model's own encoder."""
-        is_auto = isinstance(self.estimator, AutoModel)
-        return [*self.parts.steps, *([self.estimator.encoder_] if is_auto else [])]
 
     def checked(self, prepared: MatrixLike) -> Rows:
         """Return the function's rows for the result of the last of `steps`."""
@@ -90,7 +85,7 @@ class Response:
     def scale(self) -> float | None:
         """The factor on the function, if the link only scales and shifts each of its outputs."""
         link = self.parts.link
-        if isinstance(link, BentTargets):
+        if isinstance(link, TransformedTargets):
             return None
         if isinstance(link, Targets):
             is_sorted = isinstance(link, Quantiles) and len(link.quantiles) > 1

@@ -9,13 +9,12 @@ from sklearn import preprocessing
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA, TruncatedSVD
 from sklearn.feature_selection import SelectorMixin
-from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
-from sklearn.pipeline import Pipeline
 
 from mercer._engine import linalg
 from mercer._estimators.features.base import FeatureMap
 from mercer._estimators.pca import KernelPCA
+from mercer._model import SCALERS, column_parts, steps_of
 from mercer._support.arrays import (
     Floats,
     Indices,
@@ -32,24 +31,7 @@ from mercer._tables.table_encoder import TableEncoder
 from mercer.inspect._curves import curve_slopes, is_curve
 from mercer.inspect._feature_slopes import components_backward, map_backward
 
-_SCALERS = (
-    *(preprocessing.StandardScaler, preprocessing.RobustScaler),
-    *(preprocessing.MinMaxScaler, preprocessing.MaxAbsScaler),
-)
 _CODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder, preprocessing.TargetEncoder)
-
-
-def flattened(steps: list[Any]) -> list[Any]:
-    """Return the steps without their wrappers, and without those that do nothing."""
-    found = []
-    for step in steps:
-        if isinstance(step, Pipeline):
-            found += flattened([inner for _, inner in step.steps])
-        elif isinstance(step, FrozenEstimator):
-            found += flattened([step.estimator])
-        elif hasattr(step, "transform"):
-            found.append(step)
-    return found
 
 
 def as_table(X: MatrixLike) -> MatrixLike:
@@ -70,7 +52,7 @@ def sources_of(step: Any, X: MatrixLike) -> Indices | None:
     if isinstance(step, SparseEncoder):
         return np.arange(step.n_features_in_)
     if (
-        type(step) in (*_SCALERS, preprocessing.OrdinalEncoder)
+        type(step) in (*SCALERS, preprocessing.OrdinalEncoder)
         or _is_identity(step)
         or is_curve(step)
     ):
@@ -106,17 +88,12 @@ def _one_hot_widths(encoder: Any) -> list[int]:
 def _branches(step: Any, X: MatrixLike) -> Iterator[tuple[str, list[Any], Indices]]:
     """Yield the name, the steps and the columns of X of a `ColumnTransformer`'s parts."""
     fitted, given = getattr(step, "feature_names_in_", None), column_names(X)
-    for name, part, chosen in step.transformers_:
-        if (outputs := step.output_indices_[name]).start == outputs.stop:
-            continue
-        places = pd.Series(np.arange(step.n_features_in_), fitted)
-        keys = [chosen.start, chosen.stop] if isinstance(chosen, slice) else np.ravel(chosen)
-        is_named = any(isinstance(key, str) for key in keys)
-        columns = np.atleast_1d((places.loc if is_named else places.iloc)[chosen])
+    for name, part, places in column_parts(step):
+        columns = np.ravel(places)
         if fitted is not None and given is not None:
             columns = pd.Index(given).get_indexer(fitted[columns])
-        # A single name or number gives its step a list of items, such as documents.
-        yield name, [None] if np.isscalar(chosen) else flattened([part]), columns
+        # A step that gets a list of items, such as documents, has no slopes.
+        yield name, steps_of(part) if places.ndim else [None], columns
 
 
 def _joined_sources(step: Any, X: MatrixLike) -> Indices | None:
@@ -180,9 +157,8 @@ def _backward(step: Any, X: MatrixLike, result: MatrixLike, slopes: Floats, thre
     total = np.zeros((X.shape[0], max(X.shape[1], getattr(step, "n_features_in_", 0))))
     if type(step) is ColumnTransformer:
         for name, inner, columns in _branches(step, X):
-            own = slopes[:, step.output_indices_[name]] * (step.transformer_weights or {}).get(
-                name, 1
-            )
+            weight = (step.transformer_weights or {}).get(name, 1)
+            own = slopes[:, step.output_indices_[name]] * weight
             if inner == [None]:
                 total[:, columns] = np.nan
             else:
@@ -213,7 +189,7 @@ def _column_slopes(step: Any, X: MatrixLike, result: MatrixLike) -> Floats | flo
         factors = 1.0 if step.factors_ is None else as_dense(step.factors_)
         is_cut = step.offsets_ is not None and step.scale == "positive"
         return np.asarray(factors * (result > 0 if is_cut else 1), np.float64)
-    if type(step) in _SCALERS:
+    if type(step) in SCALERS:
         return _scaler_slopes(step, result)
     if is_curve(step):
         return curve_slopes(step, X, result)
@@ -234,7 +210,7 @@ def _column_slopes(step: Any, X: MatrixLike, result: MatrixLike) -> Floats | flo
 
 def inverse_slopes(transformer: Any, values: Floats) -> Floats:
     """Return the slopes of the `inverse_transform` of a regressor's targets."""
-    if not (is_curve(transformer) or _is_identity(transformer) or type(transformer) in _SCALERS):
+    if not (is_curve(transformer) or _is_identity(transformer) or type(transformer) in SCALERS):
         raise TypeError(
             f"The derivative of the targets' {type(transformer).__name__} is not known. Pass the "
             "model's regressor_, or use attributions."

@@ -9,6 +9,7 @@ from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 
 from mercer._engine.program import Leaf
 from mercer._estimators.low_rank.svc import LowRankSVC
+from mercer._estimators.tasks import kernel_of
 from mercer._support.arrays import Floats, MatrixLike, as_dense
 from mercer.plot import _style
 from mercer.plot._models import PlotData, UnwrappedModel, check_one_per_row
@@ -94,7 +95,7 @@ def decision_boundary(
 
 
 def _refuses_negatives(estimator: Any) -> bool:
-    kernel = getattr(getattr(estimator, "features_", estimator), "_kernel", None)
+    kernel = kernel_of(getattr(estimator, "features_", estimator))
     steps = None if kernel is None else kernel._steps()
     return any(isinstance(step, Leaf) and step.metric == "chi2" for step in steps or ())
 

@@ -13,6 +13,7 @@ from sklearn.utils import get_tags
 from mercer._engine.linalg import add_product, eigvalsh
 from mercer._engine.threads import thread_count
 from mercer._estimators.features.base import FeatureMap
+from mercer._estimators.tasks import kernel_of
 from mercer._support.arrays import Floats, Indices, MatrixLike, column_names, take_rows
 from mercer._support.parameters import check_integer
 from mercer.kernels import Kernel
@@ -198,8 +199,7 @@ def approximation_error(
 def _gram(kernel: Any, X: MatrixLike) -> Gram:
     if hasattr(kernel, "fit"):
         inner = UnwrappedModel(kernel)
-        kernel = getattr(inner.estimator, "kernel_", getattr(inner.estimator, "_kernel", None))
-        if not isinstance(kernel, Kernel):
+        if (kernel := kernel_of(inner.estimator)) is None:
             raise TypeError(
                 f"{type(inner.estimator).__name__} keeps no kernel. Pass a kernel object."
             )

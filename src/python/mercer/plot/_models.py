@@ -10,10 +10,9 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
-from sklearn.utils.validation import check_is_fitted
 
 from mercer._estimators.mkl import MKLClassifier, MKLRegressor
-from mercer._model import inner_estimator
+from mercer._model import inner_estimator, require_fitted
 from mercer._support.arrays import (
     Floats,
     Indices,
@@ -31,9 +30,7 @@ class UnwrappedModel:
     """The innermost `estimator` of a model, and the steps that its rows and targets go through."""
 
     def __init__(self, model: Any) -> None:
-        if not hasattr(model, "fit"):
-            raise TypeError(f"The first argument must be a fitted model; got {model!r:.80}.")
-        check_is_fitted(model)
+        require_fitted(model)
         self.estimator = model
         self.transformers: list[Any] = []
         self.target_transformers: list[Any] = []

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from mercer._engine.program import leaves_of
 from mercer._engine.transforms import Selection
+from mercer._estimators.tasks import kernel_of
 from mercer._support.arrays import Floats
 from mercer._support.parameters import check_integer
 from mercer._support.wording import listed
@@ -124,9 +125,7 @@ def _curves_of(kernel: Kernel) -> dict[int, list[_Curve]]:
 
 
 def _kernel_columns(model: Any) -> list[_Column]:
-    kernel = model if isinstance(model, Kernel) else getattr(model, "kernel_", None)
-    kernel = kernel or getattr(model, "_kernel", None)
-    if not isinstance(kernel, Kernel):
+    if (kernel := model if isinstance(model, Kernel) else kernel_of(model)) is None:
         return []
     names = getattr(model, "feature_names_in_", None)
     return [

@@ -14,6 +14,7 @@ import numpy as np
 
 from mercer._engine import linalg
 from mercer._engine.gram import Against, Gram
+from mercer._estimators.expansion import Expansion
 from mercer._estimators.features.base import FeatureMap
 from mercer._estimators.features.monomial_form import ExactFeatures, column_offsets, feature_count
 from mercer._estimators.features.nystroem import Nystroem
@@ -119,6 +120,12 @@ class LandmarkBasis(TransformerBasis):
     def _of_landmarks(self, coef: Floats, threads: int) -> Floats:
         """Return the same functions as weights of the plain similarities."""
         return coef if self._whitening is None else linalg.matmul(self._whitening, coef, threads)
+
+    def expansion(self, coef: Floats, intercept: Floats) -> Expansion:
+        """Return a model in this basis as a sum over the landmarks."""
+        nystroem, kept = self._transformer, self._kept
+        landmarks, weights = take_rows(nystroem.components_, kept), self._of_landmarks(coef, 1)
+        return Expansion(nystroem._kernel, landmarks, kept, weights, intercept)
 
     def entry_cost(self, X: Rows, threads: int) -> float:
         """Estimate the multiply-adds that one similarity costs."""
