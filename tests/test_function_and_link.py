@@ -57,11 +57,24 @@ def test_a_wrapper_keeps_the_shape_of_its_targets(scaler, y):
     check(TransformedTargetRegressor(mercer.SVR(), transformer=scaler).fit(X, y), QUERIES)
 
 
+class Rounded(mercer.SVR):
+    def predict(self, X):
+        return super().predict(X).round()
+
+
+def test_a_subclass_that_predicts_as_its_base_does():
+    check(type("Renamed", (mercer.SVR,), {})().fit(X, VALUES), QUERIES)
+
+
 def test_refusals():
     curved = TransformedTargetRegressor(mercer.SVR(), transformer=PowerTransformer())
     with pytest.raises(TypeError, match="go through PowerTransformer"):
         model_of(curved.fit(X, VALUES))
     with pytest.raises(TypeError, match="KernelPCA is not one of"):
         model_of(mercer.KernelPCA().fit(X))
+    with pytest.raises(ValueError, match="Fit it with refit=True"):
+        model_of(GridSearchCV(mercer.SVR(), {"C": [1]}, refit=False).fit(X, VALUES))
+    with pytest.raises(TypeError, match="Rounded has its own predict"):
+        model_of(Rounded().fit(X, VALUES))
     with pytest.raises(NotFittedError):
         model_of(mercer.SVC())

@@ -318,3 +318,25 @@ def test_the_boundary_of_a_kernel_that_takes_no_negative_values():
     model = SVC(kernel="chi2").fit(X, Y2)
     boundary = contours(plot.decision_boundary(model, X, Y2))[0]
     assert_allclose(model.decision_function(boundary), 0, atol=0.02)
+
+
+def test_names_are_drawn_as_text():
+    """As formulas, these names would fail to draw."""
+    frame = pd.DataFrame(X2, columns=["$_a $", "$^ $"])
+    labels = pd.Series(np.where(Y2[0] == Y2, "_low", "~$5_ $"), name="$_ $")
+    model, column = SVC(probability=True).fit(frame, labels), frame.iloc[:, :1]
+    figure, axes = pyplot.subplots(4)
+    plot.decision_boundary(model, frame, labels, ax=axes[0])
+    plot.calibration(model, frame, labels, ax=axes[1])
+    plot.kernel_matrix(model, frame, labels, ax=axes[2])
+    plot.regression_curve(SVR().fit(column, X2[:, 1]), column, frame.iloc[:, 1], ax=axes[3])
+    figure.canvas.draw()
+    assert [axes[0].get_xlabel(), axes[3].get_ylabel()] == list(frame)
+    assert [each.get_text() for each in axes[0].get_legend().texts[:2]] == [" _low", r"~\$5_ \$"]
+
+
+def test_the_boundary_of_a_process_that_refuses_negative_values():
+    rows = X2 - X2.min(axis=0)
+    model = mercer.GPClassifier(kernel=mercer.kernels.Chi2()).fit(rows, Y2)
+    [line] = contours(plot.decision_boundary(model, rows)).values()
+    assert_allclose(np.median(model.predict_proba(line), axis=0), 0.5, atol=0.01)

@@ -154,6 +154,16 @@ def test_it_predicts_like_the_original_and_says_how_closely(name):
     assert np.array_equal(getattr(small, "classes_", []), getattr(original, "classes_", []))
 
 
+@pytest.mark.parametrize("name", ["GP", "AutoRegressor"])
+def test_it_says_why_it_has_no_intervals(name):
+    small, new = compressed(name), case(name)[2]
+    assert not hasattr(small, "predict_interval")
+    with pytest.raises(AttributeError, match="they need the training rows"):
+        small.predict_interval(new)
+    with pytest.raises(TypeError, match="they need the training rows"):
+        small.predict(new, return_std=True)
+
+
 @pytest.mark.parametrize("name", [name for name in NAMES if name != "SVR-python"])
 def test_it_is_saved_and_pickled(name):
     small, new = compressed(name), case(name)[2]

@@ -8,6 +8,7 @@ import pytest
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor, make_column_selector
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
@@ -147,6 +148,12 @@ def test_a_transformer_of_columns(rng, strategy):
     check_export(model, people(rng, 50).astype({"city": object}))
 
 
+def test_a_number_that_marks_gaps_beside_text():
+    rows = pd.DataFrame({"size": [1.0, -1, 1, 3], "colour": ["red", "red", "-", "blue"]})
+    imputer = SimpleImputer(missing_values=-1, strategy="most_frequent")
+    check_export(make_pipeline(imputer, OneHotEncoder()).fit(rows), rows)
+
+
 def test_a_low_rank_model_whose_map_reads_a_table():
     features = make_pipeline(m.TableEncoder(), m.Nystroem(n_components=9, random_state=0))
     rows = table(X).drop(columns="colour").fillna(0)
@@ -157,6 +164,11 @@ def test_a_low_rank_model_whose_map_reads_a_table():
 def test_scaled_targets(y):
     model = TransformedTargetRegressor(m.KernelRidge(kernel="rbf"), transformer=StandardScaler())
     check_export(model.fit(X, y), X, 1e-12)
+
+
+class Clipped(StandardScaler):
+    def transform(self, X):
+        return super().transform(X).clip(-1, 1)
 
 
 def test_every_step_of_a_model_file_has_a_rule():
@@ -175,8 +187,10 @@ def test_every_step_of_a_model_file_has_a_rule():
             "not a scaler",
         ),
         (m.KernelNeighborsRegressor(weights=np.exp), "weights are a Python function"),
+        (make_pipeline(Clipped(), m.SVR()), "its transform is its own Python code"),
+        (GridSearchCV(m.SVR(), {"C": [1]}, refit=False), "Fit it with refit=True"),
     ],
-    ids=["step", "function", "targets", "weights"],
+    ids=["step", "function", "targets", "weights", "subclass", "search"],
 )
 def test_other_steps_are_refused(model, reason):
     with pytest.raises(ValueError, match=reason):

@@ -25,6 +25,9 @@ SCALERS = (
 )
 
 
+_METHODS = ("predict", "decision_function", "predict_proba", "predict_interval", "transform")
+
+
 class Model(NamedTuple):
     """A model whose `predict(X)` is `link.predict(function(rows(X), threads))`, and so on.
 
@@ -64,6 +67,24 @@ def require_fitted(model: Any) -> None:
     if not hasattr(model, "fit"):
         raise TypeError(f"The first argument must be a fitted model; got {model!r:.80}.")
     check_is_fitted(model)
+
+
+def require_refitted(estimator: Any) -> None:
+    if hasattr(estimator, "cv_results_") and not getattr(estimator, "refit", True):
+        name = type(estimator).__name__
+        raise ValueError(f"This {name} holds no fitted model. Fit it with refit=True.")
+
+
+def foreign_method(estimator: object) -> str | None:
+    """Return a method that comes from neither mercer nor scikit-learn, as in a user's subclass.
+
+    The fitted attributes then do not say what the estimator computes.
+    """
+    for name in _METHODS:
+        owner = next((each for each in type(estimator).__mro__ if name in vars(each)), None)
+        if owner and owner.__module__.partition(".")[0] not in ("mercer", "sklearn"):
+            return name
+    return None
 
 
 def inner_estimator(model: Any) -> tuple[list[Any], Any] | None:
@@ -120,10 +141,16 @@ def model_of(model: Any, *, any_targets: bool = False) -> Model:
                 "one target. Use its regressor_, which predicts the transformed targets."
             )
         return inner._replace(steps=[*parts[0], *inner.steps], link=link)
+    require_refitted(model)
     if not (isinstance(model, RowEstimator) and hasattr(model, "_link")):
         raise TypeError(
             f"{type(model).__name__} is not one of mercer's models that predict with a fitted "
             "function, such as an SVM, ridge regression, a Gaussian process or an Auto model."
+        )
+    if method := foreign_method(model):
+        raise TypeError(
+            f"{type(model).__name__} has its own {method}, so its fitted function may not give its "
+            "answers. Use the class of mercer that it is derived from."
         )
     fitted: Any = model
     return Model([], model, fitted._function(), fitted._link())

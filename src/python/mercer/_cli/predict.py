@@ -22,6 +22,8 @@ def run(options: Namespace) -> None:
     model = open_for_table(options)
     if options.interval and not hasattr(_last_step(model), "predict_interval"):
         problem = "--interval needs a regressor fitted with --model auto, gp or quantile."
+        if hasattr(model, "n_centres_"):
+            problem += " Of those, only quantile keeps its intervals when it is compressed."
         raise FileError(options.model, problem)
     inputs = read_input(model, options)
     data, columns = inputs.data, kept_columns(inputs.data, options)

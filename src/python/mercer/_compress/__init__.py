@@ -15,9 +15,11 @@ from mercer._solvers.compression.problem import Fit
 from mercer._support.arrays import MatrixLike
 from mercer._support.parameters import Message, check_integer, check_level
 from mercer._support.progress import Progress, part_of, progress_bar
+from mercer._support.wording import counted
 
 # A search tries at most this many sizes, each twice the last, and each with less than full effort.
 _SIZES, _SEARCH_EFFORT = 7, 0.25
+# From this many centres, it ends unless the next size leaves at most this share of the error.
 _LARGE, _GAIN = 500, 0.9
 
 
@@ -74,7 +76,7 @@ def compress(
         raise ValueError(f"compress needs at least {LEAST_ROWS} rows, but it got {count}.")
     size = original.size
     if size < 2 or (tolerance is None and n_centres is not None and n_centres >= size):
-        problem = f"The model has only {size:,} centre{'s' * (size != 1)}, so it stays as it is."
+        problem = f"The model has only {counted(size, 'centre')}, so it stays as it is."
         warnings.warn(problem, stacklevel=2)
         return model
 
@@ -110,7 +112,7 @@ class _Search:
         return fit
 
     def _is_within(self, fit: Fit, tolerance: float) -> bool:
-        """The error alone would stop the search at the first size that was lucky on these rows."""
+        """Judge by a bound, because the error alone would accept the first size that was lucky."""
         count = len(fit.coef)
         if self._bounds[count] <= tolerance:
             bound = max(self._original.distance(fit, self.tests)[1], self.tests.resolution)

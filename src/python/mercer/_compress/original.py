@@ -50,9 +50,8 @@ class Original:
         self.estimator, self.threads = parts.estimator, parts.threads
         self.rows = parts.rows(X)
         if (count := self.rows.shape[0]) > _MAX_ROWS:
-            self.rows = take_rows(
-                self.rows, np.random.default_rng(0).permutation(count)[:_MAX_ROWS]
-            )
+            sample = np.random.default_rng(0).permutation(count)[:_MAX_ROWS]
+            self.rows = take_rows(self.rows, sample)
         parts = model_of(within_table_model(model))
         if isinstance(self.estimator, LowRankModel):
             if self.estimator._keeps_frames() and hasattr(self.estimator, "feature_names_in_"):
@@ -62,7 +61,7 @@ class Original:
         self._centres, self.size, self._origin = _centres_of(self.estimator, self.rows)
 
     def default_tolerance(self) -> float:
-        """A fixed share would let a model of a rare class never predict it."""
+        """Return a tolerance so low that the small model cannot ignore a rare class."""
         if isinstance(link := self._outputs.link, Targets):
             return _TARGET_TOLERANCE
         counts = np.unique(link.predict(self._values), return_counts=True)[1]
@@ -181,11 +180,8 @@ def _centres_of(estimator: Any, X: Rows) -> tuple[Centres, int, Rows | None]:
         sample = Sample.unweighted(X)
         if isinstance(features, FeatureMap):
             return among(features._resolve_kernel(sample), X), size, None
-        return (
-            among(named_kernel("rbf", sample, gamma="scale", degree=None, coef0=None), X),
-            size,
-            None,
-        )
+        kernel = named_kernel("rbf", sample, gamma="scale", degree=None, coef0=None)
+        return among(kernel, X), size, None
     if isinstance(estimator, ProcessEstimator):
         indices = estimator._rows
         return Centres(estimator.kernel_, estimator._centres, indices), len(indices), None

@@ -1,6 +1,7 @@
 """The models that `compress` returns: a function of few centres, and the original's link."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NoReturn, Self
 
@@ -24,6 +25,11 @@ from mercer._solvers.compression.problem import Fit
 from mercer._support.arrays import Floats, MatrixLike, Rows, read_only
 from mercer._support.derived import Derived
 from mercer.kernels import Kernel
+
+_NO_UNCERTAINTY = (
+    "This compressed model has no deviations or intervals, because they need the training rows. "
+    "Use the original model, or compress a KernelQuantileRegressor."
+)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -176,8 +182,20 @@ class CompressedRegressor(RegressorMixin, CompressedModel):
         """The quantiles that it predicts, if the original was a quantile regressor."""
         return np.asarray(self._link().quantiles)
 
-    @available_if(lambda self: isinstance(self._saved_link, Quantiles))
-    def predict_interval(self, X: MatrixLike, level: float = 0.9) -> Floats:
+    def predict(self, X: MatrixLike, return_std: bool = False, return_cov: bool = False) -> Floats:
+        """Return the prediction for each row of X. Unlike a Gaussian process, it has no spread."""
+        if return_std or return_cov:
+            raise TypeError(_NO_UNCERTAINTY)
+        return super().predict(X)
+
+    @property
+    def predict_interval(self) -> Callable[..., Floats]:
+        """The method of a quantile regressor. Unlike `available_if`, this says why it is absent."""
+        if not isinstance(self._saved_link, Quantiles):
+            raise AttributeError(_NO_UNCERTAINTY)
+        return self._predict_interval
+
+    def _predict_interval(self, X: MatrixLike, level: float = 0.9) -> Floats:
         """Return the two quantiles that are the ends of the central interval at this level."""
         return self._answer("predict_interval", X, level)
 
@@ -217,6 +235,13 @@ class CompressedPipeline(Summarised, Pipeline):
     @property
     def error_(self) -> float:
         return float(self[-1].error_)
+
+    @property
+    def predict_interval(self) -> NoReturn:
+        """Say why this method is absent, because a compressed `AutoRegressor` is a pipeline."""
+        if hasattr(self[-1], "predict_interval"):
+            raise AttributeError("A pipeline does not pass on predict_interval. Use its last step.")
+        raise AttributeError(_NO_UNCERTAINTY)
 
     def fit(self, X: MatrixLike, y: Any = None, **params: Any) -> Any:
         """Refuse before the transformers are fitted again, which would spoil the model."""

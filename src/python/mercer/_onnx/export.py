@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sklearn.compose import ColumnTransformer
 from sklearn.preprocessing import OneHotEncoder
 
-from mercer._model import require_fitted, steps_of
+from mercer._model import require_fitted, require_refitted, steps_of
 from mercer._onnx.columns import NUMBERS, NeedsTextError, Table
 from mercer._onnx.control import Take, in_chunks, refuse
 from mercer._onnx.estimators import answers_of
@@ -35,6 +35,7 @@ _UNITS = {DATE: "seconds since 1970 in UTC", TIME: "seconds since midnight", DUR
 def export(model: Any, outputs: Sequence[str] | None, level: float | None) -> onnx.ModelProto:
     require_fitted(model)
     steps = steps_of(model)
+    require_refitted(steps[-1])
     reads_columns = isinstance(steps[0], TableEncoder) or any(
         isinstance(step, ColumnTransformer | OneHotEncoder) for step in steps
     )

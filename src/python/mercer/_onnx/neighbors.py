@@ -36,10 +36,8 @@ def _vote(
             'ONNX file cannot hold. Use weights="uniform" or "distance".'
         )
     index = model._index()
-    count, kernel = (
-        model._check_count(model.n_neighbors, index.capacity),
-        index.metric or index.kernel,
-    )
+    count = model._check_count(model.n_neighbors, index.capacity)
+    kernel = index.metric or index.kernel
     centres = centres_of(X.graph, kernel, take_rows(model._X, index.rows))
     if index.metric:
         [leaf] = leaves_of(kernel._steps())

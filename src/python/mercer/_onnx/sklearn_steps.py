@@ -90,7 +90,8 @@ def impute(imputer: SimpleImputer, table: Table) -> Table:
             is_gap = text_codes(vector, [("" if _is_gap(missing) else str(missing), 1)], 0) > 0
         else:
             vector, fill = column(NUMBERS), fill if is_kept[at] else 0
-            is_gap = vector.op("IsNaN")
+            is_number = isinstance(missing, Real) and not _is_gap(missing)
+            is_gap = vector.equals(float(missing)) if is_number else vector.op("IsNaN")
         columns += [given(is_gap.choose(fill, vector))] * is_kept[at]
         flags += [given(is_gap.astype(NUMBERS))] * (at in marked)
     return join([columns, flags])

@@ -177,23 +177,14 @@ def attributions(
     require_room((2, *shape), 8, "The attributions", "Explain fewer rows at a time.")
     values, errors = np.zeros(shape), np.zeros(shape)
     with progress_bar("attributions", verbose) as progress:
-        if (
-            method != "permutation"
-            and sides
-            and _by_products(values, response, sources, *sides, progress)
-        ):
+        sides = None if method == "permutation" else sides
+        if sides and _by_products(values, response, sources, *sides, progress):
             method = PRODUCT
         else:
             method = _choose_method(method, len(game.players))
             pairs = max(math.ceil(n_permutations / 2 / len(game.at_background)), _LEAST_PAIRS)
             orders = draw_orders(game, pairs, random) if method == PERMUTATION else None
-            for row in range(len(values) if len(game.players) else 0):
-                if orders is None:
-                    values[row, game.players] = by_enumeration(game, row)
-                else:
-                    place = row, game.players
-                    values[place], errors[place] = by_permutations(game, row, orders)
-                progress((row + 1) / len(values))
+            _by_coalitions(values, errors, game, orders, progress)
 
     targets = response.targets(shape[2])
     last = 0 if targets is None else slice(None)
@@ -231,7 +222,7 @@ def _game(
         return game, sources, (own, checked)
 
     def respond(rows: Rows) -> Floats:
-        with warnings.catch_warnings(action="ignore"):  # The rows themselves have had their turn.
+        with warnings.catch_warnings(action="ignore"):  # X has already given any warning.
             return response(response.checked(inputs_of(steps[count:], rows)[-1]))
 
     return Game(respond, own, _like(own, others), sources), sources, None
@@ -246,6 +237,19 @@ def _like(X: Rows, background: Rows) -> Rows:
     if names != theirs or not is_same_kind or X.shape[1] != background.shape[1]:
         raise ValueError("The background must be the same kind of table as X, with its columns.")
     return background
+
+
+def _by_coalitions(
+    values: Floats, errors: Floats, game: Game, orders: Indices | None, progress: Progress
+) -> None:
+    """Fill in the values from these orders of the players, or without any from all coalitions."""
+    for row in range(len(values) if len(game.players) else 0):
+        place = row, game.players
+        if orders is None:
+            values[place] = by_enumeration(game, row)
+        else:
+            values[place], errors[place] = by_permutations(game, row, orders)
+        progress((row + 1) / len(values))
 
 
 def _by_products(

@@ -165,7 +165,7 @@ def _of_expansion(function: Expansion, X: Rows, factors: Floats, threads: int) -
 
 
 def _of_predictor(predictor: Predictor, X: Rows, factors: Floats, threads: int) -> Floats:
-    """A member's curve is not linear. Its rise is shared in proportion to the terms behind it."""
+    """Return an Auto model's terms. Each link's rise is shared in proportion to those behind it."""
     terms = np.zeros((len(X), len(predictor.X)))
     for at, member in enumerate(predictor.members):
         landmarks = member.model.landmark_coef.shape[1]
@@ -174,11 +174,9 @@ def _of_predictor(predictor: Predictor, X: Rows, factors: Floats, threads: int) 
             ends = [member.link(member.coding.decode(each)) for each in (values, 0 * values)]
             rises = member.weight * factors[rows] * (ends[0] - ends[1])
             rises = rises.sum(axis=1, keepdims=True) if values.shape[1] == 1 else rises
-            own = _of_expansion(
-                expansion, X[rows], rises / np.where(values, values, np.inf), threads
-            )
+            shares = rises / np.where(values, values, np.inf)
+            own = _of_expansion(expansion, X[rows], shares, threads)
             # The landmarks stand for all other blocks, so their terms belong to no single row.
-            terms[np.ix_(np.arange(len(X))[rows], expansion.indices[landmarks:])] += own[
-                :, landmarks:
-            ]
+            places = np.ix_(np.arange(len(X))[rows], expansion.indices[landmarks:])
+            terms[places] += own[:, landmarks:]
     return terms

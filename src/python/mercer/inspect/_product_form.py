@@ -77,10 +77,8 @@ def _of_leaf(leaf: Leaf, players: Indices) -> _Operand:
     rest, terms = chain[count:], None
     if leaf.profile == "decay" and leaf.metric in _SUMMED_METRICS and not rest:
         terms = [Term(decays=(leaf,))]
-    is_affine = leaf.metric in ("dot", "centred_dot") and (leaf.profile, leaf.degree) == (
-        "power",
-        1,
-    )
+    is_dot = leaf.metric in ("dot", "centred_dot")
+    is_affine = is_dot and leaf.profile == "power" and leaf.degree == 1
     if is_affine and all(isinstance(each, Selection | Projection) for each in rest):
         terms = [Term(dot=leaf), Term(leaf.coef0)][: 1 + bool(leaf.coef0)]
     return _Operand([leaf], frozenset(owners.tolist()), None if leaf.space.unit_rows else terms)

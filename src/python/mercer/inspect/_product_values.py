@@ -143,9 +143,8 @@ class _Product:
         self._singles = [(player, ProgramKernel(steps, origin)) for player, steps in term.singles]
         # A player that is equal in all rows, as most columns of sparse rows are, has no value.
         moving = [each.owners[each.varies] for each in self._decays]
-        self._players = np.unique(np.concatenate([*moving, [x for x, _ in term.singles]])).astype(
-            int
-        )
+        single = [player for player, _ in term.singles]
+        self._players = np.unique(np.concatenate([*moving, single])).astype(int)
         self._width: int = max([len(self._players), *(each.varies.sum() for each in self._decays)])
 
     def add_values(self, total: Floats, coef: sparse.csr_array, progress: Progress) -> None:
@@ -178,15 +177,12 @@ class _Product:
 
     def _factors(self, rows: slice, centres: slice) -> tuple[Floats, float]:
         """Return the factors by row, player and centre, and a bound on −Σ log(factor)."""
-        factors = np.zeros(
-            (rows.stop - rows.start, len(self._players), centres.stop - centres.start)
-        )
+        count = len(self._players)
+        factors = np.zeros((rows.stop - rows.start, count, centres.stop - centres.start))
         for decay in self._decays:
             features = np.flatnonzero(decay.varies)
             places = np.searchsorted(self._players, decay.owners[features])
-            factors += decay.logarithms(
-                rows, centres, features, places, len(self._players)
-            ).swapaxes(0, 1)
+            factors += decay.logarithms(rows, centres, features, places, count).swapaxes(0, 1)
         spread = math.inf if self._singles else -float(factors.sum(axis=1).min())
         np.exp(factors, out=factors)
         for player, kernel in self._singles:

@@ -64,7 +64,7 @@ def decision_boundary(
     for number, label in enumerate(classes):
         if (members := labels == label).any():
             style = {"color": _style.colour(number), "marker": _style.marker(number), "s": area}
-            name = names.get(label, str(label))
+            name = names.get(label, _style.legend_text(str(label)))
             ax.scatter(*data.values[members].T, label=name, linewidths=0, zorder=2.5, **style)
     if vectors is not None:
         _style.ring(ax, vectors[:, 0], vectors[:, 1], area)
@@ -90,7 +90,8 @@ def decision_boundary(
             ax.contour(xs, ys, decisions, [-1, 1], **style)
     else:
         _draw_regions(ax, xs, ys, np.reshape(model.predict(grid), (len(ys), -1)), classes)
-    ax.set(xlim=(left, right), ylim=(bottom, top), xlabel=data.labels[0], ylabel=data.labels[1])
+    ax.set(xlim=(left, right), ylim=(bottom, top))
+    _style.label_axes(ax, *data.labels)
     return ax
 
 

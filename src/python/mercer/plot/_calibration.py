@@ -82,7 +82,7 @@ def calibration(
     ax.vlines(promised, low, high, color="#BBBBBB", linewidth=3, label="95% by chance", zorder=1)
     name = type(inner.estimator).__name__
     ax.plot(promised, observed, color=_style.colour(0), marker="o", markersize=4, label=name)
-    ax.set(xlabel=xlabel, ylabel=ylabel)
+    _style.label_axes(ax, xlabel, ylabel)
     ax.legend(loc="upper left", fontsize=8)
     return ax
 
@@ -116,10 +116,8 @@ def _class_numbers(model: Any, y: NDArray[Any]) -> Indices:
 
 
 def _of_quantiles(inner: UnwrappedModel, X: MatrixLike, y: ArrayLike) -> _Points:
-    values, quantiles = (
-        inner.estimator._quantiles_of(inner.transform(X)),
-        inner.estimator.quantiles_,
-    )
+    values = inner.estimator._quantiles_of(inner.transform(X))
+    quantiles = inner.estimator.quantiles_
     below, order = _targets(inner, y, len(values))[:, None] <= values, quantiles.argsort()
     shares = below.mean(axis=0)[order]
     return _Points(quantiles[order], shares, len(values), "quantile", "share of targets below it")

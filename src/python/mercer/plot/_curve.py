@@ -77,7 +77,7 @@ def regression_curve(
     if band is not None:
         name, lower, upper = band
         ax.fill_between(xs, lower, upper, color=_style.colour(0), alpha=0.2, lw=0, label=name)
-    ax.set(xlabel=data.labels[0], ylabel=getattr(y, "name", None) or "y")
+    _style.label_axes(ax, data.labels[0], getattr(y, "name", None) or "y")
     # The legend's room is added as a data point, so that the axis still follows later drawings.
     bottom, top = ax.dataLim.intervaly
     ax.update_datalim([(low, top + (top - bottom) * _style.top_legend(ax))])

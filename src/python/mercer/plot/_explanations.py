@@ -81,10 +81,8 @@ def waterfall(
     _require(attributions, Attributions, "attributions")
     outputs = np.atleast_1d(attributions.predictions[_check_row(row, len(attributions))])
     at, name = _choose_target(attributions, target, int(outputs.argmax()))
-    parts, base = (
-        np.atleast_3d(attributions.values)[row, :, at],
-        np.ravel(attributions.base_value)[at],
-    )
+    parts = np.atleast_3d(attributions.values)[row, :, at]
+    base = np.ravel(attributions.base_value)[at]
     columns, parts, shown = _largest(range(len(parts)), parts, max_columns)
     for place, column in enumerate(columns[:shown]):
         cell = _text(_cells(attributions, column).iloc[row])
@@ -136,8 +134,7 @@ def column_effect(
     ax.axhline(0, color=_REST, linewidth=0.8, zorder=0)
     draw = _draw_quantities if cells.dtype.kind in "iufMm" else _draw_levels
     unit = draw(ax, cells, parts[:, at], area)
-    ax.set_xlabel(names[place] + unit, parse_math=False)
-    ax.set_ylabel(f"effect on the {name}", parse_math=False)
+    _style.label_axes(ax, names[place] + unit, f"effect on the {name}")
     return ax
 
 
@@ -203,11 +200,9 @@ def _choose_target(attributions: Attributions, target: Any, default: int) -> tup
 
 
 def _largest(names: Any, parts: Floats, most: int) -> tuple[list[Any], Floats, int]:
-    """Return the largest parts and then the others' sum, with their names, and the first count."""
-    most, order = (
-        check_integer("max_columns", most, at_least=1),
-        np.argsort(-abs(parts), kind="stable"),
-    )
+    """Return the bars' names and sizes, and how many come before the one that sums the rest."""
+    most = check_integer("max_columns", most, at_least=1)
+    order = np.argsort(-abs(parts), kind="stable")
     shown, others = order[:most], order[most:]
     labels = [names[at] for at in shown]
     if not len(others):

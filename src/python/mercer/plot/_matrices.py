@@ -69,12 +69,12 @@ def kernel_matrix(
     else:
         image = ax.imshow(K, "viridis")
     ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.05, 1)), label="k(x, z)")
-    ax.set(xlabel=name, ylabel=name)
+    _style.label_axes(ax, name, name)
     if y is not None:
         classes, starts, sizes = np.unique(labels[rows], return_index=True, return_counts=True)
         if len(classes) <= _MAX_NAMED_CLASSES:
             for axis in (ax.xaxis, ax.yaxis):
-                axis.set_ticks(starts + (sizes - 1) / 2, [str(label) for label in classes])
+                axis.set_ticks(starts + (sizes - 1) / 2, [*map(str, classes)], parse_math=False)
                 axis.set_ticks(starts[1:] - 0.5, minor=True)
             ax.tick_params(which="major", length=0)
             ax.tick_params(which="minor", length=6)

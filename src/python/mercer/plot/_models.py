@@ -23,6 +23,7 @@ from mercer._support.arrays import (
     is_frame,
     take_rows,
 )
+from mercer._support.wording import counted
 from mercer._tables.models import SignClassifier, TableRegressor
 
 
@@ -103,7 +104,7 @@ class PlotData:
         self.values = np.asarray(as_dense(rows), np.float64)
         if self.values.shape[1] != width:
             raise ValueError(
-                f"{function} draws a model of {width} feature{'s' * (width > 1)}, but X has "
+                f"{function} draws a model of {counted(width, 'feature')}, but X has "
                 f"{self.values.shape[1]}. Fit one on fewer columns, or on principal components."
             )
         unnamed = ["x"] if width == 1 else ["x₁", "x₂"]

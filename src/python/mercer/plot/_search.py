@@ -136,7 +136,7 @@ def _label_axis(axis: Any, name: str | None, values: list[Any], room: float) -> 
         return
     places = range(0, len(values), math.ceil(len(values) / max(room, 1)))
     texts = [_tick_text(values[place]) for place in places]
-    axis.set_ticks(places, texts, size=8)
+    axis.set_ticks(places, texts, size=8, parse_math=False)
     axis.set_label_text(_SYMBOLS.get(_short_name(name), _short_name(name)))
 
 

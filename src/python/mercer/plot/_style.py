@@ -43,8 +43,19 @@ def label_dates(ax: Axes) -> None:
     ax.xaxis.set(major_locator=locator, major_formatter=formatter)
 
 
+def legend_text(text: str) -> str:
+    """Escape a name. A legend would read "$" as a formula, and skip a name that starts with "_"."""
+    return " " * text.startswith("_") + text.replace("$", r"\$")
+
+
 def size_in_points(ax: Axes) -> tuple[float, float]:
     return ax.bbox.width * 72 / ax.figure.dpi, ax.bbox.height * 72 / ax.figure.dpi
+
+
+def label_axes(ax: Axes, x: object, y: object) -> None:
+    """Name the axes. A column's or a class's name is text, even if it holds dollar signs."""
+    ax.set_xlabel(str(x), parse_math=False)
+    ax.set_ylabel(str(y), parse_math=False)
 
 
 def top_legend(ax: Axes) -> float:

@@ -118,9 +118,8 @@ def _curves_of(kernel: Kernel) -> dict[int, list[_Curve]]:
         for warp in chain[selected is not None :][:1]:
             if isinstance(warp, Warp):
                 for at, curve in enumerate(map(_Curve, warp.knots, warp.values)):
-                    found.setdefault(at if selected is None else int(selected[at]), []).append(
-                        curve
-                    )
+                    column = at if selected is None else int(selected[at])
+                    found.setdefault(column, []).append(curve)
     return found
 
 
