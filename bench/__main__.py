@@ -7,6 +7,7 @@ import json
 import platform
 import shutil
 from collections.abc import Callable
+from concurrent.futures import BrokenExecutor
 from functools import partial
 from importlib.metadata import distributions
 from pathlib import Path
@@ -93,9 +94,14 @@ def run(steps: dict[str, Callable[[], object]]) -> None:
         print(f"\n# {name}", flush=True)
         try:
             step()
-        except (FileNotFoundError, ModuleNotFoundError, CalledProcessError) as error:
+        except (
+            FileNotFoundError,
+            ModuleNotFoundError,
+            BrokenExecutor,
+            CalledProcessError,
+        ) as error:
             reason = "its script failed" if isinstance(error, CalledProcessError) else error
-            left.append(f"Left out {name}: {reason}.")
+            left.append(f"Left out {name}: {str(reason).rstrip('.')}.")
             print(left[-1], flush=True)
     if left:
         raise SystemExit(

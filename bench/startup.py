@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import compileall
 import subprocess
 import sys
 from collections.abc import Iterator
 from functools import partial
 
+import mercer
 from bench.measure import Stopwatch, in_turns
 from bench.table import Table
 
@@ -20,10 +22,12 @@ COMMANDS = {
 
 
 def measure_startup(stopwatch: Stopwatch) -> Iterator[Table]:
+    # pip compiles what it installs, but a checkout may have no bytecode.
+    compileall.compile_dir(mercer.__path__[0], quiet=1)
     table = Table("The time of a whole process", "Command:<24", "Seconds", "Time ÷ the first")
     run = partial(subprocess.run, check=True, stdout=subprocess.DEVNULL)
     actions = [partial(run, [sys.executable, *arguments]) for arguments in COMMANDS.values()]
-    times = in_turns(actions, 3 * stopwatch.budget)
+    times = in_turns(actions, 8 * stopwatch.budget)
     for command, seconds in zip(COMMANDS, times, strict=True):
         table.add(f"`{command}`", seconds, seconds / times[0])
     yield table
