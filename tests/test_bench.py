@@ -13,10 +13,8 @@ from bench import (
     against_numpy,
     auto,
     charts,
-    export,
     family,
     hypotheses,
-    molecules,
     narrow,
     page,
     pictures,
@@ -83,6 +81,8 @@ def test_the_familys_entrants_agree():
 
 
 def test_the_tanimoto_matrix_is_rdkits():
+    from bench import molecules  # Some Pythons have no RDKit.
+
     table = molecules.compare_matrices(100, ONCE)
     assert {row["Difference"] for row in table.rows} == {0}
 
@@ -207,6 +207,8 @@ def test_the_cache_saves_entries_and_changes_nothing():
 
 
 def test_the_export_is_compared_with_each_kind_of_model():
+    from bench import export  # Some Pythons have no ONNX Runtime.
+
     results = export._agreement(0, 60)
     assert len(results) > 5
     assert all(each.error < 1e-6 and not each.labels for each in results)
@@ -255,8 +257,8 @@ def test_a_trial_renews_a_copy_and_leaves_what_it_cannot_measure(tmp_path, monke
     monkeypatch.delenv("MERCER_DATA", raising=False)
     monkeypatch.setitem(SECTIONS, "cube", replace(SECTIONS["cube"], peers=("no-such-peer",)))
     before = (DOCS / "performance.md").read_text("utf-8")
-    only = ["--only", "cube", "molecules-scores", "updates"]
-    message = "cube: no-such-peer is not installed.\n.*molecules-scores: MERCER_DATA must name"
+    only = ["--only", "cube", "covtype-ridge", "updates"]
+    message = "cube: no-such-peer is not installed.\n.*covtype-ridge: MERCER_DATA must name"
     with pytest.raises(SystemExit, match=message):
         main(["figures", "--trial", "copy", "--machine", "An abacus", *only])
 

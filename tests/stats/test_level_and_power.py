@@ -1,4 +1,4 @@
-"""How often the tests reject. `python -m bench --only hypotheses` measures this at full size."""
+"""How often the tests reject. `python -m bench --real --only hypotheses` measures it in full."""
 
 from itertools import combinations
 
