@@ -79,9 +79,9 @@ def _with_itself(k, x):
 
 
 def _network_row(k, x, Y):
-    """The textbook recursion, with each angle in extended precision from the rows of length 1."""
-    rows = np.c_[np.vstack([x, Y]), np.full(len(Y) + 1, np.sqrt(k.bias))].astype(np.longdouble)
-    lengths, pi = np.linalg.norm(rows, axis=1), np.arccos(np.longdouble(-1))
+    """The textbook recursion, with the first angles from the differences of rows of length 1."""
+    rows = np.c_[np.vstack([x, Y]), np.full(len(Y) + 1, np.sqrt(k.bias))].astype(np.float64)
+    lengths, pi = np.linalg.norm(rows, axis=1), np.pi
     units = rows / np.where(lengths, lengths, 1)[:, None]
     apart, together = (np.linalg.norm(units[1:] + sign * units[0], axis=1) for sign in (-1, 1))
     t = 2 * np.arctan2(apart, together)
@@ -89,11 +89,10 @@ def _network_row(k, x, Y):
     for _ in range(k.depth):
         S = (np.sin(t) + (pi - t) * np.cos(t)) / pi
         T = S + T * (pi - t) / pi
-        # For a small angle, arccos would lose digits even here. This is the series of 1 − S.
-        fall = t**2 / 2 - t**3 / (3 * pi) - t**4 / 24 + t**5 / (30 * pi) + t**6 / 720
-        small = 2 * np.arcsin(np.sqrt(np.clip(fall / 2, 0, 1)))
-        t = np.where(t < 2e-3, small, np.arccos(np.minimum(S, 1)))
-    return np.float64(lengths[0] * lengths[1:] * (S if isinstance(k, kernels.ArcCosine) else T))
+        # For a small angle, arccos(S) would lose digits. This is 1 − S, without the cancellation.
+        fall = 2 * np.sin(t / 2) ** 2 - (np.sin(t) - t * np.cos(t)) / pi
+        t = 2 * np.arcsin(np.sqrt(np.maximum(fall, 0) / 2))
+    return lengths[0] * lengths[1:] * (S if isinstance(k, kernels.ArcCosine) else T)
 
 
 def transformed(transform, X):

@@ -380,5 +380,5 @@ def test_saving_keeps_a_link_and_the_permissions(tmp_path):
 
 
 def test_a_missing_folder_is_named(tmp_path):
-    with pytest.raises(FileNotFoundError, match="absent/model'"):
+    with pytest.raises(FileNotFoundError, match=r"absent[/\\]+model'"):
         mercer.save(SVC(), tmp_path / "absent" / "model")

@@ -1,5 +1,4 @@
 import re
-import signal
 import subprocess
 import sys
 
@@ -71,7 +70,6 @@ def test_verbose_shows_a_progress_bar(capsys):
     assert re.search(r"SVC: 100%.*00:00 left", capsys.readouterr().err)
 
 
-@pytest.mark.posix("it sends signals")
 # Each would run for many minutes.
 @pytest.mark.parametrize(
     "work",
@@ -86,7 +84,7 @@ def test_ctrl_c_stops_long_work(work):
         import signal, threading, numpy as np, mercer
         signal.signal(signal.SIGINT, signal.default_int_handler)
         X, model = np.random.default_rng(0).normal(size=(400_000, 30)), mercer.SVC(C=1e4)
-        threading.Timer(1, print, ["running"]).start()
+        threading.Timer(1, lambda: (print("running"), signal.raise_signal(signal.SIGINT))).start()
         try:
             {work}
         except KeyboardInterrupt:
@@ -97,7 +95,7 @@ def test_ctrl_c_stops_long_work(work):
     ) as child:
         try:
             assert child.stdout.readline() == "running\n"  # so the GIL is free, too
-            child.send_signal(signal.SIGINT)
-            assert child.communicate(timeout=30)[0] == "interrupted []\n"
+            child.wait(timeout=30)
+            assert child.stdout.read() == "interrupted []\n"
         finally:
             child.kill()

@@ -61,7 +61,9 @@ def test_only_cycles_that_vary_are_encoded(step, count, cycles):
 @pytest.mark.parametrize("clock", ["", " %H:%M", " %H:%M:%S.%f", " %I:%M %p", " %H:%M:%S GMT"])
 def test_text_is_read_as_the_dates_that_it_shows(form, clock):
     expected = encoded(TIMES if clock else TIMES.dt.normalize())
-    assert_array_equal(encoded(TIMES.dt.strftime(form + clock)), expected)
+    # Windows has no "%-d", which drops a leading zero.
+    texts = TIMES.dt.strftime(form.replace("%-", "#%") + clock).str.replace("#0?", "", regex=True)
+    assert_array_equal(encoded(texts), expected)
 
 
 @pytest.mark.parametrize("form", ["%Y-%m-%dT%H:%M:%S%z", "%a, %d %b %Y %H:%M:%S %z"])
