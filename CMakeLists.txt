@@ -161,6 +161,9 @@ if(NOT MERCER_EXTENSION)
 endif()
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
+if(MINGW)  # otherwise the headers of Python 3.11 take pointers for 32 bits
+  target_compile_definitions(pybind11::module INTERFACE MS_WIN64=)
+endif()
 
 # As one unit, the bindings instantiate pybind11 only once. They only pass arguments on, so a low
 # level of optimisation is enough.
