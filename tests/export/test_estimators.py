@@ -223,3 +223,11 @@ def test_clusters_that_are_all_equally_near():
     model = m.KernelKMeans(3, kernel=k.Constant(), random_state=0).fit(np.tile(X, (3, 1))[:80])
     found = run(session_of(m.to_onnx(model, outputs="label")), ROWS)
     assert_same(found, {"label": model.predict(ROWS)})
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_the_file_does_not_hold_unread_columns(form):
+    model = m.KernelRidge(kernel=2 * k.RBF().on(0) + k.Linear().on(2))
+    check_export(model.fit(form(X), TARGETS["values"]), form(ROWS))
+    content = m.to_onnx(model).SerializeToString()
+    assert [each.tobytes() in content for each in X[0]] == [True, False, True]

@@ -221,3 +221,12 @@ def test_columns_of_different_lengths_are_refused():
     for name in inputs:
         with pytest.raises(Exception, match="differ in length"):
             session.run(None, inputs | {name: inputs[name][:-1]})
+
+
+def test_the_file_does_not_name_rare_levels():
+    frame = pd.DataFrame({"doctor": ["Adams", "Brown"] * 100 + ["Rare one", "Rare two"]})
+    encoder = m.TableEncoder().fit(frame)
+    check_export(encoder, frame)
+    content = m.to_onnx(encoder).SerializeToString()
+    assert b"Adams" in content
+    assert b"Rare" not in content

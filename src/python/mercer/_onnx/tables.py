@@ -110,6 +110,7 @@ def _categories(encoding: Encoding, categories: Categories, column: Column) -> T
     lookup, vector = _lookup(categories.index), column(TEXT)
     if vector.dtype != TEXT and {*lookup.numbers.values()} != {*range(len(categories.levels))}:
         raise NeedsTextError("A column of categories holds text, but gets numbers.")
+    lookup = _without_pooled(lookup, categories)
     codes = lookup.codes(trimmed(vector) if vector.dtype == TEXT else vector)
     if not encoding.takes_gaps:
         codes = refuse(codes, codes.equals(MISSING), _NO_GAPS)
@@ -118,6 +119,17 @@ def _categories(encoding: Encoding, categories: Categories, column: Column) -> T
     if categories.scores.size:
         parts.append(_centred(encoding, codes.graph.constant(categories.scores)).take(codes))
     return hstack(parts)
+
+
+def _without_pooled(lookup: Lookup, categories: Categories) -> Lookup:
+    """Leave out the rare levels that act as unseen ones. They may be names, and are not needed."""
+    slots, scores = categories.slots, categories.scores
+    is_needed = (slots != slots[UNSEEN]) | (scores != scores[UNSEEN]).any(axis=1)
+    is_needed[MISSING] = True
+    return lookup._replace(
+        texts={text: code for text, code in lookup.texts.items() if is_needed[code]},
+        numbers={number: code for number, code in lookup.numbers.items() if is_needed[code]},
+    )
 
 
 def _lookup(index: LevelIndex) -> Lookup:
