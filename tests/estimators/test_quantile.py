@@ -64,6 +64,14 @@ def test_several_quantiles_are_the_single_ones_in_order():
     assert model.set_params(quantile=[0.5]).fit(X, y).predict(queries).shape == (200, 1)
 
 
+@pytest.mark.parametrize("unit", [1e-4, 1, 1e4])
+def test_the_default_cost_follows_the_targets_unit(unit):
+    X, y = wave(80)
+    expected = KernelQuantileRegressor([0.1, 0.9], y.std(), tol=1e-8).fit(X, y).predict(X)
+    found = KernelQuantileRegressor([0.1, 0.9], tol=1e-6).fit(X, unit * y).predict(X)
+    assert_close(found / unit, expected, 1e-4)
+
+
 def test_an_interval_needs_its_two_quantiles():
     X, y = wave()
     model = KernelQuantileRegressor([0.95, 0.5, 0.05]).fit(X, y)

@@ -45,8 +45,9 @@ class KernelQuantileRegressor(RegressorMixin, SolverOptions):
     ----------
     quantile : float or list of floats, default=0.5
         The share of targets that should lie below the prediction, between 0 and 1.
-    C : float, default=1.0
-        The cost of the loss. It has the targets' unit, so it should grow with their spread.
+    C : float or "scale", default="scale"
+        The cost of the loss, which has the targets' unit. "scale" is their standard deviation
+        without outliers, so the model does not depend on that unit.
     fit_intercept : bool, default=True
         Whether each function has a constant term. That term is not penalised.
 
@@ -69,7 +70,7 @@ class KernelQuantileRegressor(RegressorMixin, SolverOptions):
     """
 
     quantile: ArrayLike = 0.5
-    C: float = 1.0
+    C: float | str = "scale"
     _: KW_ONLY
     gamma: float | str = "scale"
     fit_intercept: bool = True
@@ -115,12 +116,13 @@ class KernelQuantileRegressor(RegressorMixin, SolverOptions):
         -------
         self
         """
-        quantiles, C = _check_quantiles(self.quantile), check_positive("C", self.C)
+        quantiles = _check_quantiles(self.quantile)
+        C = None if self.C == "scale" else check_positive("C", self.C)
         intercept = check_flag("fit_intercept", self.fit_intercept)
         X, y = self._check_training(X, y)
         settings = self._settings(len(y))
         data = self._merged(X, check_weights(sample_weight, len(y)), targets=check_targets(y))
-        targets, costs = data.merged_targets, data.bounds(C)
+        targets, costs = data.merged_targets, data.bounds(C or data.target_deviation)
         problems = [dual.quantile(targets, costs, each, intercept=intercept) for each in quantiles]
         self._kernel, gram, self._origin = data.gram(self._resolve_kernel(data.sample), problems[0])
         with progress_bar(type(self).__name__, self.verbose) as progress:
