@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.optimize import minimize
+from scipy.sparse import csr_matrix
 from scipy.special import expit
 from sklearn import svm
 from sklearn.datasets import make_classification
@@ -9,6 +10,7 @@ from sklearn.metrics import log_loss
 
 from mercer import SVC, NuSVC
 from mercer._engine.native import core
+from mercer.kernels import RBF
 from oracles import assert_close
 from samples import CountingRBF, blobs
 
@@ -118,6 +120,31 @@ def test_the_sigmoid_sees_held_out_decisions(machine, weight, rng):
     )
     assert model.score(X, y) == 1
     assert np.abs(model.predict_proba(rng.normal(size=(200, 10))) - 0.5).mean() < 0.08
+
+
+@pytest.mark.parametrize("form", ["dense", "sparse bits", "precomputed"])
+def test_whole_weights_do_not_leak_into_the_folds(form, rng):
+    X, y = make_classification(1300, 40, flip_y=0.3, random_state=0)
+    forms = {"sparse bits": csr_matrix(1.0 * (X > 0)), "precomputed": RBF(gamma=0.03)(X, X[:300])}
+    X, kernel = forms.get(form, X), form if form == "precomputed" else "rbf"
+
+    def loss(machine, weights):
+        model = machine(kernel=kernel, C=10, probability=True, random_state=0)
+        return log_loss(y[300:], model.fit(X[:300], y[:300], weights).predict_proba(X[300:]))
+
+    weights = rng.integers(1, 10, 300)
+    assert loss(SVC, weights) <= 1.05 * loss(svm.SVC, weights)
+    assert loss(SVC, weights) == pytest.approx(loss(SVC, weights + 1e-9), rel=1e-3)
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_rows_that_really_recur_are_learnt_by_heart(noise, rng):
+    """Without noise they are categories. With it, only their labels show that they recur."""
+    kinds = rng.normal(size=(100, 20)) if noise else np.eye(100)
+    drawn = rng.integers(100, size=1500)
+    y = (drawn % 2 == 1) ^ (rng.random(1500) < noise)
+    model = SVC(C=10, probability=True).fit(kinds[drawn], y)
+    assert model.predict_proba(kinds)[range(100), np.arange(100) % 2].mean() > 0.8
 
 
 @every_classifier

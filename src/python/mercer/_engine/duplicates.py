@@ -10,9 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mercer._engine.native import core, native_input
-from mercer._support.arrays import Floats, Indices, Rows, is_float_table
+from mercer._support.arrays import Floats, Indices, Rows, is_float_table, is_sparse
 from mercer._support.readings import cell_kinds, columns_of
 from mercer._support.sequences import as_text
+
+FEW_DISAGREE = 0.1  # as a share of the rows that have copies
+
+# Copies are no accident if a row would have fewer than this many by chance, among a sample.
+_RARE_COINCIDENCE, _SAMPLE_ROWS = 0.1, 1000
 
 
 def row_keys(targets: Floats, threads: int) -> Floats:
@@ -44,6 +49,15 @@ def comparable_rows(X: Rows | None, rows: Indices) -> Rows | None:
     return table
 
 
+def _repeat_by_chance(X: Rows, rows: Indices) -> bool:
+    """Say whether such rows would often be equal if their columns were independent."""
+    sample = np.random.default_rng(0).permutation(rows)[:_SAMPLE_ROWS]
+    differs = X[sample] != X[np.roll(sample, 1)]
+    # A sparse matrix may have too many columns for an array of their sums.
+    differences = np.unique_counts(differs.indices).counts if is_sparse(X) else differs.sum(axis=0)
+    return bool(len(sample) * np.prod(1 - differences / (len(sample) + 1)) >= _RARE_COINCIDENCE)
+
+
 class MergedRows:
     """The rows of positive weight, sorted by target, and merged where features and target agree.
 
@@ -71,6 +85,21 @@ class MergedRows:
         if (weights % 1).any() or weights.max() > 1e12:
             return np.diff(self._starts, append=len(self._order))
         return self.weights.astype(np.int64)
+
+    def observations(self, X: Rows, weights: Floats, threads: int) -> Indices:
+        """Return how many separate observations each merged row stands for.
+
+        Rows of a few categories repeat by chance, so each copy counts. So it does if equal rows
+        often have different targets. Other copies come from weights or from oversampling.
+        """
+        counts = self.counts(weights)
+        if counts.max() == 1 or (table := comparable_rows(X, self.rows)) is None:
+            return counts
+        if _repeat_by_chance(table, self.rows):
+            return counts
+        _, places = native_input(table).equal_rows(self.rows, np.zeros(len(weights)), threads)
+        disagree = len(self.rows) - len(places) > FEW_DISAGREE * np.count_nonzero(counts > 1)
+        return counts if disagree else np.ones_like(counts)
 
     def to_copies(self, values: NDArray[Any], out: NDArray[Any]) -> None:
         """Write each merged row's entry of `values` to all its copies in `out`."""

@@ -23,8 +23,8 @@ def platt_folds(
 ) -> list[Stage]:
     """Return stratified folds, as stages that start from the main solution.
 
-    `members` has the merged rows of each class, and `copies` counts each row's copies. Each
-    class's copies are dealt to the folds in turn, so a row with many is in all of them.
+    `members` has the merged rows of each class, and `copies` counts each row's separate
+    observations. Each class's are dealt to the folds in turn, so a row with many is in all of them.
     """
     held_out = np.zeros((_FOLDS, len(copies)))
     for rows in members:

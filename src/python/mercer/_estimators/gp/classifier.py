@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from mercer._engine.duplicates import MergedRows
+from mercer._engine.duplicates import FEW_DISAGREE, MergedRows
 from mercer._engine.threads import thread_count
 from mercer._estimators.base import KernelLike, RandomStateLike, all_or_nothing
 from mercer._estimators.classes import (
@@ -22,7 +22,6 @@ from mercer._estimators.classes import (
 from mercer._estimators.gp import setup
 from mercer._estimators.gp.arguments import LBFGS
 from mercer._estimators.gp.latent import SOLVERS, LatentClassifier, bytes_per_function
-from mercer._estimators.gp.training import FEW_DISAGREE
 from mercer._estimators.summary import Facts
 from mercer._solvers.gp.batches import FEW_ROWS, BatchLearner
 from mercer._solvers.gp.chances import fit_temperature, left_out, log_chances

@@ -5,13 +5,11 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mercer._engine.duplicates import MergedRows, row_keys
+from mercer._engine.duplicates import FEW_DISAGREE, MergedRows, row_keys
 from mercer._estimators.fields import FLAG, Integers, Maybe, Reals, Record, StoredRows
 from mercer._solvers.gp.posterior import Observations
 from mercer._solvers.gp.starts import capped_weights
 from mercer._support.arrays import Floats, Indices, Rows, join_rows, read_only, take_rows
-
-FEW_DISAGREE = 0.1  # as a share of the rows that have copies
 
 
 def check_variances(alpha: ArrayLike, count: int) -> Floats:

@@ -139,7 +139,8 @@ class Classifier(ClassifierMixin, ClassifierOptions, SupportVectorMachine):
             self._train(data, problems)
             return self
         random = None if self.random_state is None else check_random_state(self.random_state)
-        folds = platt_folds(data.members, data.merged.counts(data.weights), self.tol, random)
+        counts = data.merged.observations(data.X, data.weights, data.threads)
+        folds = platt_folds(data.members, counts, self.tol, random)
         solutions = self._train(data, problems, folds)
         A, B = fit_sigmoids(problems, folds, solutions, data.merged.weights, self._margins).T
         # As in LIBSVM, A and B give the first class's probability, from a decision value that is
