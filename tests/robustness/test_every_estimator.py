@@ -118,6 +118,8 @@ def test_weights_of_a_billion_count_as_copies(kind, seed):
         factors = {}
     if kind is mercer.OneClassSVM:  # it has no penalty, and its scores grow with the weights
         factors = {"tol": 1e9}
+    if kind is mercer.KernelQuantileRegressor:  # its default C is a rule
+        model.set_params(C=1.0)
     usual = {key: value for key, value in model.get_params(deep=False).items() if value is not None}
     matched = {
         key: np.multiply(usual[key], factors[key]).tolist() for key in factors.keys() & usual
