@@ -12,7 +12,10 @@ from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils import get_tags
-from sklearn.utils.estimator_checks import estimator_checks_generator
+from sklearn.utils.estimator_checks import (
+    check_sample_weight_equivalence_on_dense_data,
+    estimator_checks_generator,
+)
 from sklearn.utils.validation import has_fit_parameter
 
 import mercer as m
@@ -382,3 +385,9 @@ def test_bad_kernels_are_named(model, data):
         model.set_params(kernel=lambda A, B: np.ones(2)).fit(X, y)
     with pytest.raises(ValueError, match="polynomial overflows"):
         with_gamma(model.set_params(kernel="poly", degree=300), 100).fit(X, y)
+
+
+@pytest.mark.parametrize("kind", [m.KernelRidgeCV, m.LowRankRidgeCV])
+def test_a_whole_default_grid_treats_weights_as_copies(kind):
+    """The check's folds can be predicted exactly, so the grid must not grow into rounding noise."""
+    check_sample_weight_equivalence_on_dense_data(kind.__name__, kind())

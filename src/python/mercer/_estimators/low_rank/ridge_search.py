@@ -30,6 +30,8 @@ from mercer.kernels._gamma import Sample
 
 # A further alpha is tried if the last lowered the error by this share.
 _LEAST_GAIN = 1e-3
+# Errors come from sums. Below this share of the targets' variance, rounding would rank them.
+_LEAST_ERROR = 1e-12
 # The sums of up to this many folds are kept. The others are computed as they are needed.
 _KEPT_SUMS = 10
 _WORKING_SUMS = 5
@@ -198,6 +200,8 @@ class LowRankRidgeCV(Splitting, LowRankRegressor):
                 folds = without_test_rows(folds, _distant_rows(design, sample), weights)
             sums = _FoldStatistics(design, targets, weights, folds, part_of(progress, 0, 0.8))
             errors: dict[float, Floats] = {}
+            few = sample.rows[:: sample.size // ORIGIN_ROWS + 1]
+            least_error = _LEAST_ERROR * np.mean(robust_deviation(targets[few], weights[few]) ** 2)
 
             def equations(statistics: SufficientStatistics, alphas: ArrayLike) -> NormalEquations:
                 own = self._penalty(statistics, True) if penalty is None else penalty
@@ -216,7 +220,7 @@ class LowRankRidgeCV(Splitting, LowRankRegressor):
             def errors_at(alphas: list[float]) -> Floats:
                 table = np.transpose([fold_errors(at, alphas) for at in range(len(folds))])
                 errors.update(zip(alphas, table, strict=True))
-                return np.asarray(table.mean(axis=1, keepdims=True))
+                return np.asarray(table.mean(axis=1, keepdims=True).clip(least_error))
 
             search_axis(axis, errors_at, _LEAST_GAIN)
             self._choose(axis, errors)
