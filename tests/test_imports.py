@@ -102,7 +102,7 @@ def test_threads_may_all_be_first():
     """)
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="it forks")
+@pytest.mark.posix("it forks")
 def test_a_child_does_not_wait_for_its_parents_other_threads():
     status = output_of("""
         import os, signal, threading
