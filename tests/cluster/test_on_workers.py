@@ -84,7 +84,7 @@ def test_filtered_and_shuffled_parquet(client, tmp_path):
 
 @pytest.mark.parametrize("method", ["disk", "p2p"])
 @pytest.mark.parametrize("step", ["shuffle", "merge"])
-def test_it_warns_of_columns_that_are_shuffled_apart(request, method, step):
+def test_it_refuses_columns_that_are_shuffled_apart(request, method, step):
     if method == "p2p":
         request.getfixturevalue("client")
     X, y = wave(200)
@@ -95,9 +95,9 @@ def test_it_warns_of_columns_that_are_shuffled_apart(request, method, step):
     else:
         frame = frame.merge(keys, on="key", shuffle_method=method, broadcast=False)
     model = LowRankRidge(Nystroem(landmarks=X[:20]))
-    with pytest.warns(UserWarning, match="X and y do not come from the same shuffle") as caught:
+    with pytest.raises(ValueError, match="X and y do not come from the same shuffle"):
         mercer.dask.fit(model, frame[list("abc")].values, frame.y.values)
-    assert caught[0].filename == __file__
+    assert not hasattr(model, "features_")
     frame = frame.persist()
     mercer.dask.fit(model, frame[list("abc")].values, frame.y.values)
     assert difference(model, clone(model).fit(X, y), X) < 1e-6 * y.std()

@@ -116,8 +116,10 @@ def test_partial_fit_refuses_what_it_cannot_add_and_loses_nothing():
         with pytest.raises(ValueError, match=cause):
             model.partial_fit(rows, targets)
     assert np.array_equal(pickle.loads(pickle.dumps(model)).predict(X), expected)
+    expected = model.set_params(solver="cg").fit(X, y).predict(X)
     with pytest.raises(ValueError, match="keeps no sums"):
-        model.set_params(solver="cg").fit(X, y).partial_fit(X, y)
+        model.partial_fit(X, y)
+    assert np.array_equal(model.predict(X), expected)
     with pytest.warns(UserWarning, match="only 200 landmarks"):
         LowRankRidge().partial_fit(X, y)
 

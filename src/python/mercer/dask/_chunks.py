@@ -1,13 +1,13 @@
 """Divide X, y and the weights into chunks of matching rows, however each was chunked before."""
 
 import math
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from dask.delayed import Delayed
 from scipy import sparse
 
@@ -23,6 +23,11 @@ from mercer.dask._graphs import Call, is_lazy, reduced, row_parts, send
 
 # Dask's names for the steps that leave rows in whatever order they arrived.
 _SHUFFLES = ("diskshuffle-", "p2pshuffle-", "hashjoinp2p-")
+
+_ONE_FRAME = (
+    "Put all the columns in one frame before the shuffle, merge or sort. Then pass its columns as "
+    "they are, or persist the whole frame before you convert or compute them."
+)
 
 
 class Chunk(NamedTuple):
@@ -73,17 +78,14 @@ class Chunks:
             raise ValueError("X has 0 samples, so there is nothing to fit.")
         self._weight = weights if np.isscalar(weights) else None
         names = list(given)[: 2 if weights is None or np.isscalar(weights) else 3]
-        self._columns = [lazy.get(name) or self._sent(name, given[name]) for name in names]
         shuffles = lazy["X"].shuffles()
-        for name, column in zip(names[1:], self._columns[1:], strict=True):
+        self._columns = [lazy["X"]]
+        self._is_shuffled_apart: dict[str, bool] = {}
+        for name in names[1:]:
+            column = lazy.get(name) or self._sent(name, given[name])
             self._require_length(name, int(column.edges[-1]))
-            if column.shuffles() != shuffles:
-                warnings.warn(
-                    f"X and {name} do not come from the same shuffle or merge, so their rows may "
-                    "be in different orders. Pass columns of one frame as they are, without "
-                    "converting them to arrays, or persist the frame first.",
-                    stacklevel=6,
-                )
+            self._columns.append(column)
+            self._is_shuffled_apart[name] = column.shuffles() != shuffles
 
     def __len__(self) -> int:
         return len(self.edges) - 1
@@ -105,15 +107,17 @@ class Chunks:
         for at, its_function in functions.items():
             start, stop = self.edges[at : at + 2].tolist()
             parts, spans = zip(*(each.between(start, stop) for each in self._columns), strict=True)
-            run = partial(_run, its_function, start, spans, self._weight)
+            run = partial(_run, its_function, start, spans, self._weight, self._is_shuffled_apart)
             keys = [[part.key for part in column] for column in parts]
             calls.append(Call(run, [keys, *(each.key for each in shared)]))
             inputs += [part for column in parts for part in column]
         return reduced(label, calls, combine, inputs)
 
     def _sent(self, name: str, values: Any) -> _Partitioned:
-        is_sparse = sparse.issparse(values)
-        values = canonical_if_sparse(values) if is_sparse else np.asarray(without_padding(values))
+        if sparse.issparse(values):
+            values = canonical_if_sparse(values)
+        elif not isinstance(values, pd.Series | pd.DataFrame):  # Their index is still needed.
+            values = np.asarray(without_padding(values))
         if values.ndim == 0:
             raise ValueError(f"{name} must have a value for each row of X; got {values!r}.")
         self._require_length(name, values.shape[0])
@@ -164,17 +168,48 @@ def _run(
     start: int,
     spans: Sequence[Sequence[_Span]],
     weight: Any,
+    is_shuffled_apart: Mapping[str, bool],
     parts: Sequence[Sequence[Any]],
     *shared: Any,
 ) -> Any:
     X, y, *weights = (
         reduce(join_rows, map(_cut, *column)) for column in zip(parts, spans, strict=True)
     )
+    for (name, is_apart), values in zip(is_shuffled_apart.items(), [y, *weights], strict=True):
+        _require_same_order(X, values, name, is_apart)
     try:
         return function(Chunk(start, X, y, weights[0] if weights else weight), *shared)
     except ValueError as error:
         error.add_note(f"This is in the chunk of {X.shape[0]:,} rows that starts at row {start:,}.")
         raise
+
+
+def _require_same_order(X: Any, values: Any, name: str, is_shuffled_apart: bool) -> None:
+    """Refuse rows that may not match. To align them is unsafe: an index may be made afterwards."""
+    ours, theirs = _row_labels(X), _row_labels(values)
+    are_labelled = ours is not None and theirs is not None
+    if are_labelled and ours.equals(theirs):
+        return
+    if is_shuffled_apart:
+        raise ValueError(
+            f"X and {name} do not come from the same shuffle or merge, and no index shows that "
+            f"their rows are in the same order. {_ONE_FRAME}"
+        )
+    # A persisted collection no longer shows its shuffle.
+    if are_labelled and ours.nlevels == theirs.nlevels and ours.isin(theirs).all():
+        raise ValueError(
+            f"X and {name} have the same index in different orders, but rows are matched by "
+            f"position. {_ONE_FRAME}"
+        )
+
+
+def _row_labels(values: Any) -> Any:
+    """Return the index if it tells the rows apart. A merge just numbers them as they arrive."""
+    if not isinstance(values, pd.Series | pd.DataFrame):
+        return None
+    index = values.index
+    is_count = index.equals(pd.RangeIndex(len(index))) and index.name is None
+    return index if index.is_unique and not is_count else None
 
 
 def _cut(part: Any, span: _Span) -> Any:

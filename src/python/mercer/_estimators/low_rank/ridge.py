@@ -258,8 +258,9 @@ class LowRankRidge(LowRankRegressor):
             rows = self._start(X, y, sample_weight)
         elif isinstance(state := self._state, LinearModel):
             raise ValueError(
-                "This model was fitted by conjugate gradients, which keeps no sums to add rows "
-                'to. Fit it with solver="cholesky".'
+                'This model was fitted by conjugate gradients, which solver="auto" chooses for '
+                "many landmarks. It keeps no sums to add rows to, and is unchanged. Fit it again "
+                'on the earlier rows with solver="cholesky", and then call partial_fit.'
             )
         elif check_flag("standardize", self.standardize) != state.standardize:
             raise ValueError("standardize cannot change between calls of partial_fit.")
