@@ -1,6 +1,7 @@
 """A warning names the user's line, from any depth of a fit."""
 
 import pytest
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import mercer
@@ -11,6 +12,8 @@ MODELS = {
     "search": mercer.SVCCV(Cs=1, gammas=1, max_iter=1),
     "feature map": mercer.LowRankRidge(mercer.Nystroem(n_components=99)),
     "pipeline": make_pipeline(mercer.KernelLogisticRegression(max_iter=1)),
+    "first step": make_pipeline(mercer.Nystroem(n_components=99), mercer.SVC()),
+    "grid search": GridSearchCV(mercer.SVC(max_iter=1), {"C": [1]}, cv=2),
 }
 
 

@@ -1,7 +1,6 @@
 """`compress`, which finds a model with fewer centres that predicts as a fitted one does."""
 
 import math
-import warnings
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -15,6 +14,7 @@ from mercer._solvers.compression.problem import Fit
 from mercer._support.arrays import MatrixLike
 from mercer._support.parameters import Message, check_integer, check_level
 from mercer._support.progress import Progress, part_of, progress_bar
+from mercer._support.warnings import warn
 from mercer._support.wording import counted
 
 # A search tries at most this many sizes, each twice the last, and each with less than full effort.
@@ -77,7 +77,7 @@ def compress(
     size = original.size
     if size < 2 or (tolerance is None and n_centres is not None and n_centres >= size):
         problem = f"The model has only {counted(size, 'centre')}, so it stays as it is."
-        warnings.warn(problem, stacklevel=2)
+        warn(problem)
         return model
 
     with limit_blas(original.estimator.n_jobs), progress_bar("compress", verbose) as progress:
@@ -88,7 +88,7 @@ def compress(
             tolerance = tolerance or max(original.default_tolerance(), search.tests.resolution)
             most = size // 2 if n_centres is None else min(n_centres, size - 1)
             if (found := search.smallest(most, tolerance, progress)) is None:
-                warnings.warn(search.failure(tolerance), stacklevel=2)
+                warn(search.failure(tolerance))
                 return model
             fit = found
     return rewrapped(model, original.compressed(fit, search.errors[len(fit.coef)]))

@@ -1,7 +1,6 @@
 """A whole model: its inputs, the loop over chunks of rows, and its outputs."""
 
 import json
-import warnings
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
@@ -20,6 +19,7 @@ from mercer._onnx.graph import TEXT, ExportError, Graph, Tensor, hstack
 from mercer._onnx.links import DEFAULT_LEVEL, Answers
 from mercer._support.parameters import Message
 from mercer._support.version import VERSION
+from mercer._support.warnings import warn
 from mercer._tables.quantities import DATE, DURATION, TIME
 from mercer._tables.table_encoder import TableEncoder
 
@@ -92,7 +92,7 @@ class _Exporter:
             properties["level"] = repr(level or DEFAULT_LEVEL)
         elif level is not None:
             problem = "has no effect, because the graph has no interval."
-            warnings.warn(Message(problem, "level", level), stacklevel=4)
+            warn(Message(problem, "level", level))
         places = sorted(self._inputs) if self._by_column else range(self._width)
         if self._names:
             properties["columns"] = json.dumps([self._names[at] for at in places])
@@ -135,7 +135,7 @@ def _build(answers: Answers, wanted: Sequence[str] | None) -> dict[str, Tensor]:
         except ExportError as error:
             if not built:
                 raise
-            warnings.warn(f"The output {name!r} is left out. {error}", stacklevel=7)
+            warn(f"The output {name!r} is left out. {error}")
     return built
 
 

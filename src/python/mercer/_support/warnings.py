@@ -3,12 +3,13 @@
 import inspect
 import warnings
 
-_LIBRARIES = ("mercer.", "sklearn.")
+# Pipelines and searches call their steps through joblib, and decorators add the standard library.
+_LIBRARIES = {"mercer", "sklearn", "joblib", "contextlib", "functools"}
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Warn at the nearest caller outside mercer and scikit-learn."""
+    """Warn at the nearest caller outside mercer and the libraries that pass calls to it."""
     frame, level = inspect.currentframe(), 1
-    while frame and str(frame.f_globals.get("__name__")).startswith(_LIBRARIES):
+    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)

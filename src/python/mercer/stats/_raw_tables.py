@@ -3,7 +3,6 @@
 The encoder sees the pooled rows, and not the sample that each is from. So the test stays exact.
 """
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ from mercer._support.arrays import Floats, MatrixLike, column_names
 from mercer._support.objects import object_rows
 from mercer._support.parameters import ParameterError
 from mercer._support.raw_columns import has_numeric_types
+from mercer._support.warnings import warn
 from mercer._tables.encoding import IDENTIFIER
 from mercer._tables.raw import RawTable, as_texts
 from mercer._tables.table_encoder import TableEncoder
@@ -56,10 +56,9 @@ def encoded(tables: Sequence[RawTable], label: str) -> Floats:
             f"kernel. Pass one, such as Spectrum().on({left_out[0]!r})."
         )
     for name in left_out:
-        warnings.warn(
+        warn(
             f"Column {name!r} of {label} differs in nearly every row, so the test leaves it out. "
-            f"Drop it, or pass a kernel that reads it, such as Spectrum().on({name!r}).",
-            stacklevel=5,
+            f"Drop it, or pass a kernel that reads it, such as Spectrum().on({name!r})."
         )
     return rows
 
