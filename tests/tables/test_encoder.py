@@ -304,6 +304,19 @@ def test_unreadable_numbers_are_neither_gaps_nor_categories(cells, problem):
         column(cells)
 
 
+PAIRS = [f"{a},{b}" for a in range(1, 10) for b in range(a + 1, 10)]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [PAIRS, [*PAIRS, "9,2", "4,1,7"], [*map(str, range(1, 20)), *PAIRS[:5]]],
+    ids=["rising", "any order", "mostly one answer"],
+)
+def test_lists_of_answers_are_categories(cells):
+    encoder = TableEncoder().fit(pd.DataFrame({"x": cells * 10}))
+    assert list(encoder.kinds_.values()) == ["category"]
+
+
 GOOD = pd.DataFrame({"a": [1.5, 2, 4], "b": ["x", "y", "x"]})
 
 

@@ -22,6 +22,7 @@ NUMBER, DATE, TIME, DURATION = QUANTITIES = ("number", "date", "time", "duration
 _GAPS = MISSING_WORDS | {"nat"}
 _PADDED_CODE = re.compile(rf"\s*{ZERO_PADDED.pattern}\d*\s*")
 _UNITS = re.compile(r"^([+−-]?)[$€£¥]? ?| ?[%$€£¥]$")
+_ANSWERS = re.compile(r"(?:[12]\d|[1-9])(?:, ?(?:[12]\d|[1-9]))*")  # numbers from 1 to 29
 _SAMPLE_TEXTS = 100
 # A column with some words among its quantities holds categories, unless it has more distinct
 # quantities than this. So 2, 3, 4 and "more" are categories.
@@ -133,7 +134,9 @@ def find_quantities(
     # Files and databases may store any repeated text as categories, and so also dates.
     if column.is_categorical and (kind != DATE or len(column.texts) <= _FEW_DATES):
         return None
-    # A few texts with commas may be lists of answers, such as 1,3.
+    if _are_lists_of_answers(column.texts):
+        return None
+    # A few texts with commas may be codes, such as 3,1.
     sample = _sample(column.texts)
     if len(commas := [*filter(_has_decimal_comma, sample)]) > max(len(sample) / 2, 2 * _FEW_VALUES):
         raise _unreadable(name, commas[0])
@@ -182,6 +185,18 @@ def _sample(texts: list[str]) -> list[str]:
 
 def _has_decimal_comma(text: str) -> bool:
     return "," in text and find_decimal_mark([_without_units(text)]) == ","
+
+
+def _are_lists_of_answers(texts: list[str]) -> bool:
+    """Return whether the texts are like 2 and 1,3 and 2,5,8, from a question with several choices.
+
+    A decimal number has one comma, and its second part is not always the larger.
+    """
+    if not all(_ANSWERS.fullmatch(text) or _is_gap(text) for text in texts):
+        return False
+    lists = [[*map(int, text.split(","))] for text in texts if "," in text]
+    has_three = any(len(each) > 2 for each in lists)
+    return len(lists) > _FEW_MISTAKES and (has_three or all(a < b for a, b in lists))
 
 
 def _likely_kind(texts: list[str]) -> str | None:
