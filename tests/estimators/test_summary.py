@@ -191,3 +191,17 @@ def test_a_libsvm_model_claims_nothing_of_its_fit():
     found = facts(m.load(FIXTURES / "format-1" / "SVC-libsvm.mercer"))
     assert list(found) == ["task", "classes", "features", "model", "kernel", "support vectors"]
     assert found["model"] == "SVC"
+
+
+def test_a_notebook_shows_a_subclass_with_its_own_fit():
+    class Majority(mercer.SVC):
+        def fit(self, X, y):
+            self.label_ = max(y)
+            return self
+
+    assert "Majority" in Majority().fit([[0]], [1])._repr_mimebundle_()["text/html"]
+
+
+def test_classes_that_are_dates():
+    y = np.array(["2020-01-01", "2021-01-01"], "M8[ns]")
+    assert "'2021-01-01T" in facts(mercer.SVC().fit([[0], [1]], y))["classes"]

@@ -79,7 +79,10 @@ class Summarised(BaseEstimator):
         return facts
 
     def _summary_html(self) -> str:
-        return self.summary()._repr_html_() if _is_fitted(self) else ""
+        try:
+            return self.summary()._repr_html_()
+        except AttributeError:  # It is not fitted, or a subclass has a `fit` of its own.
+            return ""
 
     def _repr_html_inner(self) -> str:
         return str(super()._repr_html_inner()) + self._summary_html()

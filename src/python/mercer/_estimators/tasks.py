@@ -24,7 +24,8 @@ def labels_of(model: Any) -> list[str]:
     """Return a classifier's `classes_` as text."""
     if hasattr(model, "labels_"):  # The command's models keep them as they were typed.
         return list(model.labels_)
-    labels = model.classes_.tolist()
+    classes = model.classes_  # `tolist` would turn some dates into counts of nanoseconds.
+    labels = (classes.astype(str) if classes.dtype.kind == "M" else classes).tolist()
     return [str(x).removesuffix(".0") if isinstance(x, float) else str(x) for x in labels]
 
 
