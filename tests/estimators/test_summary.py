@@ -194,7 +194,7 @@ def test_a_libsvm_model_claims_nothing_of_its_fit():
 
 
 def test_a_notebook_shows_a_subclass_with_its_own_fit():
-    class Majority(mercer.SVC):
+    class Majority(m.SVC):
         def fit(self, X, y):
             self.label_ = max(y)
             return self
@@ -204,4 +204,13 @@ def test_a_notebook_shows_a_subclass_with_its_own_fit():
 
 def test_classes_that_are_dates():
     y = np.array(["2020-01-01", "2021-01-01"], "M8[ns]")
-    assert "'2021-01-01T" in facts(mercer.SVC().fit([[0], [1]], y))["classes"]
+    assert "'2021-01-01T" in facts(m.SVC().fit([[0], [1]], y))["classes"]
+
+
+@pytest.mark.parametrize(
+    "name", ["RandomFourierFeatures", "RBFSampler", "ExplicitFeatures", "PolynomialCountSketch"]
+)
+def test_a_map_states_the_gamma_that_it_chose(name, rng):
+    X = rng.normal(size=(30, 3))
+    model = reloaded(getattr(m, name)(gamma="scale").fit(X))
+    assert f"gamma={1 / (3 * X.var()):.6g}" in facts(model)["kernel"]

@@ -314,7 +314,7 @@ PAIRS = [f"{a},{b}" for a in range(1, 10) for b in range(a + 1, 10)]
 )
 def test_lists_of_answers_are_categories(cells):
     encoder = TableEncoder().fit(pd.DataFrame({"x": cells * 10}))
-    assert list(encoder.kinds_.values()) == ["category"]
+    assert list(encoder.kinds_) == ["category"]
 
 
 GOOD = pd.DataFrame({"a": [1.5, 2, 4], "b": ["x", "y", "x"]})

@@ -15,6 +15,7 @@ from mercer._support import arrays
 from mercer._support.arrays import Floats, Indices, MatrixLike, Rows, Values, is_single, take_rows
 from mercer._support.memory import require_room
 from mercer._support.progress import Progress, progress_bar
+from mercer.kernels import Kernel
 from mercer.kernels._gamma import Sample
 
 
@@ -52,6 +53,7 @@ class FeatureMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstima
     verbose: bool | int
     n_jobs: int | None
     _n_features_out: int
+    _gamma: float
 
     _saved: ClassVar[Fields] = {**INPUTS, "n_features_out": Count("outputs")}
 
@@ -107,8 +109,14 @@ class FeatureMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstima
     def _fit_facts(self, unit: float) -> Facts:
         facts = super()._fit_facts(unit)
         # Some maps keep only their frequencies or monomials, so their arguments name the kernel.
-        given = arguments_text({"kernel": self.kernel} | self._kernel_arguments())
+        gamma = {"gamma": self._gamma} if hasattr(self, "_gamma") else {}
+        given = arguments_text({"kernel": self.kernel} | self._kernel_arguments() | gamma)
         return facts | {"kernel": facts.get("kernel", given.removeprefix("kernel="))}
+
+    def _keep_gamma(self, kernel: Kernel) -> None:
+        """Keep the number that was chosen for a named kernel, which the summary shows."""
+        if isinstance(self.kernel, str) and isinstance(gamma := getattr(kernel, "gamma", 0), float):
+            self._gamma = gamma
 
     def _fit(
         self,

@@ -122,6 +122,7 @@ class RandomFourierFeatures(_FourierMap):
         "frequencies_": Reals(_cosines, "inputs"),
         "phases_": Reals(_cosines),
         "variance": NUMBER,
+        "gamma": Sometimes(NUMBER),
         "warped_kernel": Sometimes(FittedKernel()),
     }
 
@@ -137,6 +138,7 @@ class RandomFourierFeatures(_FourierMap):
         sampling = check_choice("sampling", self.sampling, ("auto", "iid", "orthogonal", "sobol"))
         kernel = self._resolve_kernel(sample)
         require_spectrum(kernel)
+        self._keep_gamma(kernel)
         if sampling == "orthogonal" and not is_radial(kernel):
             warn(
                 'sampling="orthogonal" has no effect on a Laplacian kernel, whose frequencies are '
@@ -202,10 +204,12 @@ class RBFSampler(_FourierMap):
         **FeatureMap._saved,
         "random_weights_": Reals("features", "outputs"),
         "random_offset_": Reals("outputs"),
+        "gamma": Sometimes(NUMBER),
     }
 
     def _learn(self, sample: TrainingRows, threads: int, progress: Progress) -> int:
-        deviation = math.sqrt(2 * choose_gamma(self.gamma, sample, of_distances=True))
+        self._gamma = choose_gamma(self.gamma, sample, of_distances=True)
+        deviation = math.sqrt(2 * self._gamma)
         width, random = self._width(sample), check_random_state(self.random_state)
         dtype = np.float32 if sample.is_single else np.float64
         frequencies = deviation * random.normal(size=(sample.X.shape[1], width))

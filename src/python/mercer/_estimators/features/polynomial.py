@@ -85,11 +85,13 @@ class ExplicitFeatures(FeatureMap):
         "origin": fields.AnyOf(fields.Reals("features"), fields.NUMBER),
         "weights": fields.ListOf(fields.NUMBER, "degrees"),
         "lowest": fields.Count(),
+        "gamma": fields.Sometimes(fields.NUMBER),
     }
 
     def _learn(self, sample: Sample, threads: int, progress: Progress) -> int:
         order = check_integer("order", self.order, at_least=0)
         kernel = self._resolve_kernel(sample)
+        self._keep_gamma(kernel)
         if isinstance(kernel, Linear):
             kernel = Polynomial(degree=1, coef0=0)
         if not (isinstance(kernel, RBF | Polynomial) and kernel.is_positive_definite):

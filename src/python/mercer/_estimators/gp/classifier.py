@@ -256,7 +256,7 @@ class GPClassifier(LatentClassifier):
         return (value / count, chained(slopes) / count) if eval_gradient else value / count
 
     def _fit_facts(self, unit: float) -> Facts:
-        return super()._fit_facts(unit) | {"rows": f"{len(self._labels):,}"}
+        return super()._fit_facts(unit) | {"distinct rows": f"{len(self._labels):,}"}
 
     def _check_options(self) -> None:
         self._check_learning()
