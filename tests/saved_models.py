@@ -1,6 +1,7 @@
 """A small fitted model of every kind that a file can hold, and all that it can be asked.
 
 Running this file with a label, such as `3` or `3-name`, writes the fixtures that this format lacks.
+If the names of some cases follow the label, it writes those, as is needed when they gain a field.
 """
 
 import io
@@ -220,6 +221,7 @@ CASES = {
     "KernelNeighborsRegressor": (m.KernelNeighborsRegressor(weights="distance"), "dense", "values"),
     "KernelPerceptron": (m.KernelPerceptron(average=True), "dense", "labels"),
     "GPRegressor": (m.GPRegressor(optimize=False), "dense", "values"),
+    "GPRegressor-learnt": (m.GPRegressor(1 * k.Laplacian(), random_state=0), "dense", "values"),
     "GPRegressor-sparse": (
         m.GPRegressor(n_inducing=9, optimize=False, random_state=0),
         *("dense", "columns"),
@@ -397,12 +399,12 @@ def reloaded(model):
     return m.load(io.BytesIO(as_bytes(model)))
 
 
-def write_fixtures(folder):
+def write_fixtures(folder, names):
     """Write into a new folder, because released files are never written again."""
     known = {path.stem for path in FIXTURES.glob(f"format-{folder.name.split('-')[1]}*/*.mercer")}
     folder.mkdir(parents=True)
     expected, own = {}, {}
-    for name in [name for name in CASES if name not in known]:
+    for name in names or [name for name in CASES if name not in known]:
         model = fitted(name)
         expected |= {f"{name}.{method}": each for method, each in answers(model, name).items()}
         m.save(model, folder / f"{name}.mercer")
@@ -413,4 +415,4 @@ def write_fixtures(folder):
 
 
 if __name__ == "__main__":
-    write_fixtures(FIXTURES / f"format-{sys.argv[1]}")
+    write_fixtures(FIXTURES / f"format-{sys.argv[1]}", sys.argv[2:])

@@ -214,3 +214,13 @@ def test_a_map_states_the_gamma_that_it_chose(name, rng):
     X = rng.normal(size=(30, 3))
     model = reloaded(getattr(m, name)(gamma="scale").fit(X))
     assert f"gamma={1 / (3 * X.var()):.6g}" in facts(model)["kernel"]
+
+
+def test_saved_files_keep_the_facts_that_only_a_summary_uses():
+    found = {x.stem: facts(m.load(x)) for x in FIXTURES.glob("format-4-summaries/*.mercer")}
+    for name in "GPClassifier", "GPRegressor-learnt":
+        assert found.pop(name)["learning"] == "converged"
+    for name in "RandomFourierFeatures", "RBFSampler", "ExplicitFeatures-offset":
+        assert "gamma=" in found.pop(name)["kernel"]
+    assert "C=scale" in found["KernelQuantileRegressor"]["model"]
+    assert [each["converged"].partition(",")[0] for each in found.values()] == ["yes"] * 6
