@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.integrate import quad
-from scipy.special import expit
+from scipy.special import expit, softmax
 from scipy.stats import norm
 from sklearn.datasets import load_wine, make_moons
 from sklearn.exceptions import ConvergenceWarning
@@ -195,6 +195,19 @@ def test_landmarks_and_neighbours_come_close_to_the_exact_variances(kernel):
     )
     expected = exact.latent_mean_and_variance(queries)
     assert_allclose(reloaded(close).latent_mean_and_variance(queries), expected, rtol=0.03)
+
+
+def test_batches_learn_the_feature_that_only_a_rare_class_needs(monkeypatch):
+    monkeypatch.setattr("mercer._solvers.gp.batches._SCALE_ROWS", 150)
+    monkeypatch.setattr("mercer._estimators.gp.classifier.FEW_ROWS", 600)
+    random, shares = np.random.default_rng(0), [0.33, 0.33, 0.33, 0.01]
+    centres = np.array([[2, 0, 0, 0], [-1, 1.7, 0, 0], [-1, -1.7, 0, 0], [0, 0, 4.5, 0]])
+    y = random.choice(4, 900, p=shares)
+    model = GPClassifier().fit(centres[y] + random.normal(size=(900, 4)), y)
+    rare = centres[3] + random.normal(size=(200, 4))
+    bayes = softmax(np.log(shares) - ((rare[:, None] - centres) ** 2).sum(axis=2) / 2, axis=1)
+    # From 11 members, learning on all rows reaches about three quarters of Bayes' probability.
+    assert model.predict_proba(rare)[:, 3].mean() > 0.6 * bayes[:, 3].mean()
 
 
 def test_little_memory_means_batches_and_no_factor():

@@ -1,6 +1,7 @@
 """Gaussian process classification."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple, Self
 
@@ -23,7 +24,7 @@ from mercer._estimators.gp import setup
 from mercer._estimators.gp.arguments import LBFGS
 from mercer._estimators.gp.latent import SOLVERS, LatentClassifier, bytes_per_function
 from mercer._estimators.summary import Facts
-from mercer._solvers.gp.batches import FEW_ROWS, BatchLearner
+from mercer._solvers.gp.batches import FEW_ROWS, BatchLearner, class_batches
 from mercer._solvers.gp.chances import fit_temperature, left_out, log_chances
 from mercer._solvers.gp.laplace import LaplaceProcess, constant_likelihood
 from mercer._solvers.gp.learning import Learner, Optimizer, Starts
@@ -305,6 +306,11 @@ class GPClassifier(LatentClassifier):
             commonest = np.argsort(-members[rows].sum(axis=0), kind="stable")[:_BATCH_FUNCTIONS]
             return members[np.ix_(rows, commonest)], weights[rows]
 
+        def further() -> Iterator[tuple[LaplaceProcess, float]]:
+            for label, rows in class_batches(self._labels, _BATCH_FUNCTIONS).items():
+                own = (self._labels[rows, None] == label).astype(np.float64), weights[rows]
+                yield self._process(take_rows(X, rows), *own), constant_likelihood(*own)
+
         learner: Learner | BatchLearner = Learner(self._process(X, members, weights), (0, 0))
         if self._learns_on_batches(*members.shape):
             learner = BatchLearner(
@@ -315,6 +321,7 @@ class GPClassifier(LatentClassifier):
                 thread_count(self.n_jobs),
                 (0, 0),
                 has_second_round=False,  # With labels, it gains little for ten times the work.
+                further=list(further()),
             )
         return self._likeliest(learner, starts, check_random_state(self.random_state))[0]
 

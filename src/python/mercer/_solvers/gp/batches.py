@@ -10,7 +10,7 @@ Random rows lie far apart and would choose too smooth a kernel. There are two ro
    because they seldom hold the outlying rows, which are the hardest to predict.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -35,6 +35,9 @@ _TRIAL_BLOCKS = 4
 # cannot see, such as those of a trend.
 _FIRST_ROUND_WEIGHT = 0.05
 
+# A class's own batch stands for its function in several of the others.
+_FURTHER_WEIGHT = 3
+
 # Other batches would change the likelihood by far more than this.
 _NEGLIGIBLE_GAIN = 2.0
 
@@ -51,6 +54,23 @@ class _Sum(NamedTuple):
         return float((weights * values).sum()), (weights[:, None] * slopes).sum(axis=0)
 
 
+def class_batches(labels: Indices, commonest: int) -> dict[int, Indices]:
+    """Return a batch for each class that is not among this many commonest ones.
+
+    The other batches seldom hold its function, so the kernel would ignore the features that
+    only it needs. Up to a third of its batch are its members, and the rest are random other rows.
+    """
+    classes = np.argsort(-np.bincount(labels), kind="stable")[commonest:].tolist()
+    random, batches = np.random.default_rng(0), {}
+    for label in classes:
+        # Many classes share the time of a few whole batches.
+        size = round(_SCALE_ROWS * min(max(commonest / len(classes), 0.01), 1) ** 0.5)
+        members = random.permutation(np.flatnonzero(labels == label))[: size // 3]
+        others = random.permutation(np.flatnonzero(labels != label))[: size - len(members)]
+        batches[label] = np.sort(np.concatenate([members, others]))
+    return batches
+
+
 class BatchLearner(NamedTuple):
     """A `Learner` for many rows. Its batches are the same in every run."""
 
@@ -62,6 +82,8 @@ class BatchLearner(NamedTuple):
     noise_bounds: Bounds
     optimizer: Optimizer | None = None
     has_second_round: bool = True
+    # More batches for the first round, each with its `Starts.pure_noise`.
+    further: Sequence[tuple[Likelihood, float]] = ()
 
     def best(
         self, plan: Starts, restarts: int, random: np.random.RandomState, progress: Progress
@@ -69,7 +91,11 @@ class BatchLearner(NamedTuple):
         draws = np.random.default_rng(0)
         batches = self._neighbourhoods(draws)
         scales = _Sum([(1, self.process_of(rows)) for rows in batches])
-        plan = plan._replace(pure_noise=sum(map(self.pure_noise_of, batches)))
+        pure_noise = sum(map(self.pure_noise_of, batches))
+        for process, its_noise in self.further:
+            scales.terms.append((_FURTHER_WEIGHT, process))
+            pure_noise += _FURTHER_WEIGHT * its_noise
+        plan = plan._replace(pure_noise=pure_noise)
         learner = Learner(scales, self.noise_bounds, self.optimizer, _NEGLIGIBLE_GAIN)
         if not self.has_second_round:
             return learner.best(plan, restarts, random, progress)
