@@ -49,7 +49,7 @@ def choose_origin(
     is_linear = kernel._is_linear() and not isinstance(kernel, Cosine)
     if not (is_linear or (near and (_as_whole_power(kernel) or ranking_metric(kernel)))):
         return None
-    sample = take_rows(X, rows[:: max(len(rows) // _SAMPLE_ROWS, 1)])
+    sample = kernel._centres(X, rows[:: max(len(rows) // _SAMPLE_ROWS, 1)])
     middle = np.argsort(row_norms(sample.astype(np.float64)), kind="stable")[sample.shape[0] // 2]
     origin = read_only(take_rows(sample, np.array([middle])))
     if is_linear or (for_features and _has_uneven_monomials(kernel, sample)):

@@ -68,7 +68,8 @@ class CompressedModel(RowEstimator):
     ) -> Self:
         """Set the attributes. The fit's own kernel is `kernel`, taken around `origin`."""
         self._kernel, self._origin, self._indices = kernel, origin, fit.centres.indices
-        self.centres_, self.n_centres_ = read_only(fit.centres.rows), len(fit.coef)
+        self.centres_ = read_only(kernel._without_unread(fit.centres.rows))
+        self.n_centres_ = len(fit.coef)
         self.dual_coef_, self.intercept_ = read_only(fit.coef), read_only(fit.intercept)
         self._saved_link, self.error_ = link, error
         self._packed: Derived[Expansion] = Derived()

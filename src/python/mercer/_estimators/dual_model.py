@@ -22,6 +22,7 @@ from mercer._support.arrays import (
     Rows,
     as_dense,
     read_only,
+    with_stand_ins,
 )
 from mercer._support.derived import Derived
 from mercer._support.memory import require_room
@@ -79,13 +80,16 @@ class DualModel(KernelEstimator):
 
     def _keep(self, X: Rows, rows: Indices, function: DualFunction, *, is_flat: bool) -> None:
         """Set the attributes. The function may leave out all but these rows, which have weight."""
-        coef, bias, self._primal_coef, self._primal_offset = function
+        coef, bias, self._primal_coef, offset = function
+        if offset is not None:
+            offset = self._kernel._without_unread(offset[None])[0]
+        self._primal_offset = offset
         if len(coef) < (count := X.shape[0]):
             coef = np.zeros((count, len(bias)))
             coef[rows] = function.dual_coef
         self.dual_coef_ = read_only(coef[:, 0] if is_flat else coef)
         self.intercept_ = float(bias[0]) if is_flat else read_only(bias)
-        self.X_fit_ = read_only(self._kernel._centres(X, np.arange(count)))
+        self.X_fit_ = read_only(self._kernel._centres(X, with_stand_ins(rows, count)))
         self._fitted = (self.X_fit_, self.dual_coef_)
         self._packed: Derived[Expansion | BasisExpansion] = Derived()
 

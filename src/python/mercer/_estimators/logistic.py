@@ -100,7 +100,7 @@ class KernelLogisticRegression(_Logistic, DualModel):
     intercept_ : ndarray of shape (n_functions,)
         The constant term of each function, or 0.
     X_fit_ : ndarray or sparse matrix of shape (n_samples, n_features)
-        The training rows.
+        The training rows. A copy of another row replaces each row of weight 0.
     n_iter_ : int
         The number of Newton steps.
     """

@@ -157,7 +157,7 @@ class _Neighbors(KernelEstimator):
         self._weights = weights.copy()
         self._kernel = self._resolve_kernel(Sample.weighted(X, weights))
         self._diagonal = self._kernel._gram(X, thread_count(self.n_jobs)).diagonal()
-        self._X = read_only(take_rows(X, np.arange(size)))
+        self._X = read_only(self._kernel._without_unread(take_rows(X, np.arange(size))))
         self._packed: Derived[_Index] = Derived()
         return self
 
@@ -353,8 +353,9 @@ class KernelNeighborsRegressor(MultiOutputMixin, RegressorMixin, _Neighbors):
     def fit(self, X: MatrixLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Keep the rows X and their targets y. A weight of k counts as k copies of the row."""
         X, y = self._check_training(X, y, multi_output=True)
-        self._targets = check_targets(y).copy()
-        return self._fit_rows(X, check_weights(sample_weight, X.shape[0]))
+        self._targets, weights = check_targets(y).copy(), check_weights(sample_weight, X.shape[0])
+        self._targets[weights == 0] = 0
+        return self._fit_rows(X, weights)
 
     def predict(self, X: MatrixLike, *, diagonal: ArrayLike | None = None) -> Floats:
         """Return the neighbours' weighted mean target. `diagonal` is as in `kneighbors`."""

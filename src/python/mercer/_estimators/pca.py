@@ -37,6 +37,7 @@ from mercer._support.arrays import (
     is_single,
     read_only,
     take_rows,
+    with_stand_ins,
 )
 from mercer._support.columns import UsedColumns
 from mercer._support.derived import Derived
@@ -106,12 +107,13 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     eigenvalues_ : ndarray of shape (n_components,)
         The eigenvalues of the centred kernel matrix, largest first.
     eigenvectors_ : ndarray of shape (n_samples, n_components)
-        Their eigenvectors.
+        Their eigenvectors. They are 0 in the rows of weight 0.
     explained_variance_ratio_ : ndarray of shape (n_components,)
         Each component's share of the variance in feature space. With an indefinite kernel, the
         shares can add up to more than 1.
     X_fit_ : ndarray or sparse matrix of shape (n_samples, n_features)
         The training rows. It is empty if the kernel is precomputed.
+        A copy of another row replaces each row of weight 0.
     gamma_ : float
         The gamma that was used.
     dual_coef_ : ndarray of shape (n_samples, n_features)
@@ -185,7 +187,7 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         settings = self._settings(X, len(rows), rank, wanted)
         is_shareable = isinstance(X, np.ndarray) and kernel._rows_are_features
         is_shared = not check_flag("copy_X", self.copy_X) and is_shareable
-        kept = X.view() if is_shared else kernel._centres(X, np.arange(X.shape[0]))
+        kept = X.view() if is_shared else kernel._centres(X, with_stand_ins(rows, X.shape[0]))
         self.X_fit_ = read_only(kept)
 
         with progress_bar(type(self).__name__, self.verbose) as progress:
@@ -205,6 +207,8 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
     ) -> Values:
         """Fit the model as `fit` does, and return the components of the same rows."""
         scores = self.fit(X, y, sample_weight).eigenvectors_ * np.sqrt(self.eigenvalues_)
+        if len(unused := np.flatnonzero(self._weights == 0)):
+            scores[unused] = self._project(take_rows(self._check_queries(X), unused), np.float64)
         return np.asarray(scores, np.float32 if self._is_single else np.float64)
 
     def transform(self, X: MatrixLike) -> Values:
@@ -291,9 +295,6 @@ class KernelPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimat
         self._coef = None if found.coef is None else for_every_row(found.coef)
         self._offsets = None if offsets is None else np.pad(offsets, (0, null_count)) * signs
         self._packed: Derived[Expansion] = Derived()
-        if len(unused := np.flatnonzero(self._weights == 0)):
-            scores = self._project(take_rows(X, unused), np.float64)
-            self.eigenvectors_[unused] = scores * _inverse_roots(values)
         read_only(self.eigenvectors_)
 
     def _fit_inverse(self, X: Rows) -> KernelRidge:

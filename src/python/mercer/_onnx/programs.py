@@ -7,7 +7,6 @@ import numpy as np
 
 from mercer._engine.compiled import constant_diagonal
 from mercer._engine.program import Leaf, Steps, diagonal_steps, leaves_of
-from mercer._engine.transforms import Selection
 from mercer._estimators.centring import CentredByDistances, CentredPolynomial
 from mercer._estimators.distances import NEAR, NearLaw
 from mercer._onnx.elementary import ratio
@@ -15,7 +14,7 @@ from mercer._onnx.graph import ExportError, Graph, Tensor
 from mercer._onnx.metrics import METRICS, Pairs
 from mercer._onnx.profiles import PROFILES, steepest_slope
 from mercer._onnx.spaces import Centres
-from mercer._support.arrays import Rows, as_dense, is_sparse
+from mercer._support.arrays import Rows, as_dense
 from mercer.kernels import Kernel
 from mercer.kernels._translation import without_white
 
@@ -76,23 +75,8 @@ def _on_pairs(steps: Steps, pairs: Pairs, width: int) -> Tensor:
 
 def centres_of(graph: Graph, kernel: Kernel, rows: Rows) -> Centres:
     is_centred = isinstance(kernel, CentredByDistances | CentredPolynomial)
-    steps = require_exportable(kernel._parts()["kernel"] if is_centred else kernel)
-    return Centres(graph, _without_unread(steps, rows), getattr(kernel, "origin", None))
-
-
-def _without_unread(steps: Steps, rows: Rows) -> Rows:
-    """Put zeros in the columns that no kernel reads, so that the file does not reveal them."""
-    is_read = np.zeros(rows.shape[1], bool)
-    for chain in (leaf.space.transforms for leaf in leaves_of(steps) if leaf.metric != "none"):
-        if not chain or not isinstance(chain[0], Selection):
-            return rows
-        is_read[list(chain[0].columns)] = True
-    if not is_sparse(rows):
-        return np.where(is_read, rows, 0)
-    kept = rows.tocsr(copy=True)
-    kept.data *= is_read[kept.indices]
-    kept.eliminate_zeros()
-    return kept
+    require_exportable(kernel._parts()["kernel"] if is_centred else kernel)
+    return Centres(graph, kernel._without_unread(rows), getattr(kernel, "origin", None))
 
 
 def kernel_values(

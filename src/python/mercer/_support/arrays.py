@@ -240,6 +240,16 @@ def take_rows(X: Rows, rows: Indices | slice) -> Rows:
     return nw.from_native(X, allow_series=True)[rows].to_native()
 
 
+def with_stand_ins(rows: Indices, count: int) -> Indices:
+    """Return the numbers up to `count`, with the first of `rows` in place of any not among them.
+
+    A model thus keeps no row of weight 0. Zeros would not do, as some kernels cannot read them.
+    """
+    numbers = np.full(count, rows[0])
+    numbers[rows] = rows
+    return numbers
+
+
 def frame_columns(X: Frame, columns: Sequence[int]) -> Rows:
     """Return the columns of a data frame that are at these positions."""
     if hasattr(X, "iloc"):

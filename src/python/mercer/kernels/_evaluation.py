@@ -15,7 +15,8 @@ from mercer._engine.compiled import LinearFeatures, Program
 from mercer._engine.gram import Against, Gram, LeafSlopes
 from mercer._engine.program import Steps, diagonal_steps
 from mercer._engine.runtimes import blas_limit
-from mercer._support.arrays import Floats, Indices, Rows, batches, take_rows
+from mercer._support.arrays import Floats, Indices, Rows, batches, is_frame, is_sparse, take_rows
+from mercer._support.readings import Reading
 from mercer.kernels._blocks import Diagonal, Pairs, Side, block_gram, block_slopes, values_of
 from mercer.kernels._parameters import Parameter
 
@@ -142,7 +143,23 @@ class Evaluator:
 
     def _centres(self, X: Rows, rows: Indices) -> Rows:
         """Return what a model has to keep of these training rows."""
-        return take_rows(X, rows)
+        return self._without_unread(take_rows(X, rows))
+
+    def _readings(self) -> list[Reading]:
+        raise NotImplementedError
+
+    def _without_unread(self, X: Rows) -> Rows:
+        """Put zeros in the columns that no leaf reads, so that a model does not reveal them."""
+        chosen = [each.columns for each in self._readings()]
+        if None in chosen or is_frame(X) or X.ndim != 2 or X.dtype == object:
+            return X
+        columns = [at % X.shape[1] for each in chosen for at in each or ()]
+        if not is_sparse(X):
+            return np.where(np.isin(np.arange(X.shape[1]), columns), X, X.dtype.type(0))
+        kept = X.tocsr(copy=True)
+        kept.data *= np.isin(kept.indices, columns)
+        kept.eliminate_zeros()
+        return kept
 
     def _against(self, centres: Rows, indices: Indices | None) -> Against:
         """Prepare to compare new rows with `centres`, which are the training rows at `indices`."""

@@ -104,7 +104,10 @@ def _refuses_negatives(estimator: Any) -> bool:
 def _support_vectors(inner: UnwrappedModel, data: PlotData) -> Floats | None:
     if not inner.transformers and hasattr(inner.estimator, "support_vectors_"):
         vectors = np.asarray(as_dense(inner.estimator.support_vectors_), np.float64)
-        return vectors if vectors.shape[1] == 2 else None
+        if vectors.shape[1] != 2:
+            return None
+        if vectors.any(axis=0).all():  # A column that the kernel does not read holds only zeros.
+            return vectors
     support = inner.support(data.for_model(data.values))
     return None if support is None else data.values[support]
 

@@ -12,6 +12,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
 
 from mercer._estimators.mkl import MKLClassifier, MKLRegressor
+from mercer._estimators.tasks import kernel_of
 from mercer._model import inner_estimator, require_fitted
 from mercer._support.arrays import (
     Floats,
@@ -81,6 +82,8 @@ class UnwrappedModel:
         support: Indices = self.estimator.support_
         rows = np.asarray(as_dense(take_rows(self.transform(X), support)), np.float64)
         vectors = as_dense(self.estimator.support_vectors_)
+        if (kernel := kernel_of(self.estimator)) is not None:
+            rows, vectors = kernel._without_unread(rows), kernel._without_unread(vectors)
         is_same = rows.shape == vectors.shape and np.allclose(rows, vectors, rtol=1e-5, atol=1e-6)
         return support if is_same else None
 

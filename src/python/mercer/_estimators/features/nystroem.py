@@ -131,7 +131,7 @@ class Nystroem(FeatureMap):
             self._kernel._gram(sample.X, threads)  # This checks the matrix's shape and symmetry.
         indices, points = self._choose(sample, threads, progress)
         self.component_indices_ = None if indices is None else read_only(indices)
-        self.components_ = read_only(self._as_rows(points))
+        self.components_ = read_only(self._kernel._without_unread(self._as_rows(points)))
         self._packed: Derived[Against] = Derived()
         self._whitening: Derived[Floats] = Derived()
         self._n_features_out = int(self.components_.shape[0])

@@ -186,7 +186,7 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, LearningProcess):
         if not hasattr(self, "_posterior"):
             return self._fit(X, y, sample_weight, alpha)
         earlier = self._kept("partial_fit", needs_features=True)
-        X = self._check_queries(X)
+        X = self.kernel_._without_unread(self._check_queries(X))
         count = X.shape[0]
         y = check_further_targets(y, count, len(self._scale))
         weights = check_weights(sample_weight, count, may_be_zero=True)
@@ -236,6 +236,8 @@ class GPRegressor(MultiOutputMixin, RegressorMixin, LearningProcess):
         noise = self._noise_arguments()
         with _naming_the_noise(self.noise if noise.alpha is None else noise.alpha):
             rows = self._learn_and_solve(data, scaling, noise)
+        if (idle := training.unweighted) is not None:
+            training = training._replace(unweighted=read_only(self.kernel_._without_unread(idle)))
         self._training = training if self.n_inducing is None else None
         self._rows = kept if self.n_inducing is None else kept[rows]
         self._centres = read_only(self.kernel_._centres(given, self._rows))

@@ -50,7 +50,7 @@ class Scaling(NamedTuple):
 class Training(NamedTuple):
     """The caller's rows, in order. Those of positive weight, less copies, are the observations."""
 
-    targets: Floats  # as they were given, with a column for each
+    targets: Floats  # as they were given, or 0 if the weight is, with a column for each
     weights: Floats
     alphas: Floats | None  # the known noise, if each row has its own
     places: Indices  # each row's observation, or -1 if its weight is 0
@@ -71,7 +71,9 @@ class Training(NamedTuple):
         kept, idle = np.unique(firsts[weights > 0]), np.flatnonzero(weights == 0)
         places = np.where(weights > 0, np.searchsorted(kept, firsts), -1)
         unweighted = read_only(take_rows(X, idle)) if len(idle) else None
-        return cls(y.copy(), weights.copy(), alphas, places, unweighted, is_normalised), kept
+        targets = y.copy()
+        targets[idle] = 0
+        return cls(targets, weights.copy(), alphas, places, unweighted, is_normalised), kept
 
     def followed_by(self, more: Self) -> Self:
         places = np.where(more.places < 0, -1, more.places + self.places.max() + 1)

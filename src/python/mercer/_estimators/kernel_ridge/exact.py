@@ -156,7 +156,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, _Ridge):
     intercept_ : float or ndarray of shape (n_targets,)
         The constant term, or 0.
     X_fit_ : ndarray or sparse matrix of shape (n_samples, n_features)
-        The training rows.
+        The training rows. A copy of another row replaces each row of weight 0.
     solver_ : str
         The solver that was used. It is "lstsq" if the system was singular or indefinite. It is also
         "primal" for a linear or polynomial kernel that has far fewer features than there are rows,
@@ -249,7 +249,7 @@ class KernelRidgeClassifier(AgainstRest, _Ridge):
     intercept_ : float or ndarray of shape (n_classes,)
         The constant term of each function, or 0.
     X_fit_ : ndarray or sparse matrix of shape (n_samples, n_features)
-        The training rows.
+        The training rows. A copy of another row replaces each row of weight 0.
     solver_ : str
         The solver that was used, as in `KernelRidge`.
     """

@@ -131,6 +131,7 @@ class TrainingSet:
         X, rows = self.X, self.merged.rows
         centred = centre_linear_terms(kernel) if problem.sum == 0 else kernel
         origin = None if centred is kernel else frame_centre(X, rows)
+        origin = None if origin is None else kernel._without_unread(origin)
         if (program := centred._program()) and centred is not kernel and not program.only_selects:
             # The centre of the transformed rows is not the transform of their centre.
             centred = kernel_around(kernel, origin)
