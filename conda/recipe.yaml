@@ -33,7 +33,7 @@ requirements:
     - numpy >=2.0
     - pandas >=2.2.2
     - python
-    - scikit-learn >=1.6
+    - scikit-learn >=1.7
     - scipy >=1.13.1
     - threadpoolctl >=3.5
     - tqdm >=4.66

@@ -28,7 +28,7 @@ def seconds(column):
         column = pd.to_datetime(column, dayfirst=True)
     if column.dtype.kind == "M":
         column = column - pd.Timestamp(0, tz="UTC" if column.dt.tz else None)
-    return column.dt.total_seconds() if column.dtype.kind == "m" else column
+    return column.dt.as_unit("us").dt.total_seconds() if column.dtype.kind == "m" else column
 
 
 def feed(session, X):

@@ -256,9 +256,10 @@ def test_a_trial_renews_a_copy_and_leaves_what_it_cannot_measure(tmp_path, monke
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("MERCER_DATA", raising=False)
     monkeypatch.setitem(SECTIONS, "cube", replace(SECTIONS["cube"], peers=("no-such-peer",)))
+    monkeypatch.setitem(SECTIONS, "covtype", replace(SECTIONS["covtype"], peers=()))
     before = (DOCS / "performance.md").read_text("utf-8")
-    only = ["--only", "cube", "covtype-ridge", "updates"]
-    message = "cube: no-such-peer is not installed.\n.*covtype-ridge: MERCER_DATA must name"
+    only = ["--only", "cube", "covtype", "updates"]
+    message = "cube: no-such-peer is not installed.\n.*covtype: MERCER_DATA must name"
     with pytest.raises(SystemExit, match=message):
         main(["figures", "--trial", "copy", "--machine", "An abacus", *only])
 

@@ -89,10 +89,12 @@ def test_selectors_keep_the_features_with_the_largest_weights(kind, form):
     model, rows = linear(kind), form(THINNED)
     y = np.zeros(len(X)) if target_for(model) is None else target_for(model)
     weights = np.atleast_2d(dense(model.fit(rows, y).coef_))
-    chosen = SelectFromModel(model, threshold=-np.inf, max_features=1).fit(rows, y)
-    assert_array_equal(chosen.get_support(indices=True), [np.abs(weights).sum(axis=0).argmax()])
     kept = RFE(model, n_features_to_select=2).fit(rows, y).support_
     assert_array_equal(np.flatnonzero(~kept), [(weights**2).sum(axis=0).argmin()])
+    if sparse.issparse(model.coef_):
+        pytest.importorskip("sklearn", "1.9", "an older SelectFromModel takes no sparse coef_")
+    chosen = SelectFromModel(model, threshold=-np.inf, max_features=1).fit(rows, y)
+    assert_array_equal(chosen.get_support(indices=True), [np.abs(weights).sum(axis=0).argmax()])
 
 
 @pytest.mark.parametrize(

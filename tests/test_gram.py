@@ -144,7 +144,7 @@ def test_a_subset_beyond_the_matrix_is_refused():
 @pytest.mark.parametrize(("features", "density"), [(37, 1), (300, 0.05), (40_000, 1e-4)])
 @pytest.mark.parametrize("outputs", [1, 7])
 def test_a_linear_product_is_that_of_the_matrix(kernel, features, density, outputs, rng):
-    X = sparse.random_array((700, features), density=density, format="csr", rng=rng)
+    X = sparse.random_array((700, features), density=density, format="csr", random_state=rng)
     V = rng.normal(size=(450, outputs))
     products = [Gram(kernel, X, X[250:], n_jobs=threads) @ V for threads in (1, 2, 3)]
     assert_close(products[0], kernel(X, X[250:]) @ V, 1e-13)

@@ -143,9 +143,11 @@ def test_a_transformer_of_columns(rng, strategy):
         ("none", StandardScaler(), []),
     ]
     columns = ColumnTransformer(parts, transformer_weights={"code": 0.3})
-    train = people(rng, 100).astype({"city": object})
+    train, new = (people(rng, count).astype({"city": object}) for count in (100, 50))
+    for frame in (train, new):  # pandas 2 would keep None, which the imputer does not fill.
+        frame.loc[frame["city"].isna(), "city"] = np.nan
     model = make_pipeline(columns, "passthrough", m.SVR()).fit(train, train["label"])
-    check_export(model, people(rng, 50).astype({"city": object}))
+    check_export(model, new)
 
 
 def test_a_number_that_marks_gaps_beside_text():

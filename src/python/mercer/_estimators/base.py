@@ -284,9 +284,7 @@ class KernelEstimator(RowEstimator):
         defaults, given = _defaults(type(self).__init__), {}
         for name in _ARGUMENTS:
             value = getattr(self, name) if name in defaults else None
-            is_usual = (
-                value is None or value is defaults[name] or np.array_equal(value, defaults[name])
-            )
+            is_usual = value is None or (np.isscalar(value) and value == defaults[name])
             if not (is_usual or str(value) == "scale"):
                 given[name] = value
         params = getattr(self, "kernel_params", None)

@@ -201,7 +201,8 @@ class LowRankRidgeCV(Splitting, LowRankRegressor):
             sums = _FoldStatistics(design, targets, weights, folds, part_of(progress, 0, 0.8))
             errors: dict[float, Floats] = {}
             few = sample.rows[:: sample.size // ORIGIN_ROWS + 1]
-            least_error = _LEAST_ERROR * np.mean(robust_deviation(targets[few], weights[few]) ** 2)
+            some = targets[few, :: targets.shape[1] // ORIGIN_ROWS + 1]
+            least_error = _LEAST_ERROR * np.mean(robust_deviation(some, weights[few]) ** 2)
 
             def equations(statistics: SufficientStatistics, alphas: ArrayLike) -> NormalEquations:
                 own = self._penalty(statistics, True) if penalty is None else penalty
