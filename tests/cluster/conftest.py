@@ -9,7 +9,7 @@ from distributed import Client, LocalCluster
 @pytest.fixture(scope="module")
 def cluster_client(tmp_path_factory):
     """Two worker processes of two threads each. Their environment does not limit any library."""
-    threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "2")
+    threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "2")
     with (
         mock.patch.dict(os.environ, threads),  # which also undoes what Dask sets there
         LocalCluster(

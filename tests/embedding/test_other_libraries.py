@@ -31,6 +31,7 @@ START = f"""
 def test_no_estimator_wakes_the_threads_of_blas():
     """They would spin against ours, and they are what crashes on large orders."""
     woken = output_of(f"""{START}
+        np.ones((500, 500)) @ np.ones((500, 500))  # MKL starts its threads at their first use
         theirs = set(os.listdir("/proc/self/task")) - {{str(os.getpid())}}
         def turns_once_asleep():
             read = lambda: [open(f"/proc/self/task/{{each}}/status").read() for each in theirs]
