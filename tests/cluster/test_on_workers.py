@@ -288,6 +288,8 @@ def test_a_search_sends_its_rows_again_to_a_new_worker(client, tmp_path):
     client.wait_for_workers(2, timeout=60)
 
 
+# Without the GIL, two threads can drop the same key from that dictionary of joblib's.
+@pytest.mark.filterwarnings("ignore:Exception ignored.*_WeakKeyDictionary")
 def test_a_search_within_a_task(client):
     X, y = blobs(90)
     search = SVCCV(Cs=[1], gammas=[0.1, 1], cv=2)

@@ -47,8 +47,9 @@ def test_signals_are_heard_and_other_threads_run(name):
         done.set()
         thread.join()
     assert np.diff(heard).max() < 0.2
-    assert np.diff([heard[0], *others_turns]).max() < 0.2  # so nothing holds the GIL for longer
-    assert len(others_turns) > 20
+    if sys.version_info < (3, 13) or sys._is_gil_enabled():  # or else only the system gives turns
+        assert np.diff([heard[0], *others_turns]).max() < 0.2  # so nothing holds the GIL for longer
+        assert len(others_turns) > 20
 
 
 def fit_until(model, rows, y, last_call):

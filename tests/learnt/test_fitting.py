@@ -1,11 +1,12 @@
 """Threads, deadlines, interrupts and progress, and tables that are solved in blocks."""
 
 import contextlib
+import itertools
 import signal
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from types import SimpleNamespace
 
 import numpy as np
@@ -153,7 +154,7 @@ def test_ctrl_c_stops_the_threads_that_learn_and_keeps_the_old_model(kind, monke
     X, y = wave(300)
     model, gradient, steps = kind(max_time=1e-9).fit(X, y > 0), Family.gradient, []
     before = as_bytes(model.set_params(max_time=None, n_jobs=2))
-    is_heard = threading.Event()
+    is_heard, all_started, turns = threading.Event(), threading.Event(), itertools.count(1)
 
     def on_signal(*_):
         is_heard.set()
@@ -161,13 +162,16 @@ def test_ctrl_c_stops_the_threads_that_learn_and_keeps_the_old_model(kind, monke
 
     def counted(*arguments):
         steps.append(threading.current_thread())
-        if len(steps) == 10:
+        # Python cannot join a thread if the interrupt comes while it starts that thread.
+        assert threading.current_thread() is threading.main_thread() or all_started.wait(60)
+        if (turn := next(turns)) == 10:
             signal.raise_signal(signal.SIGINT)  # As on Windows, this wakes no other thread.
-        if len(steps) >= 10:
+        if turn >= 10:
             assert is_heard.wait(60)
         return gradient(*arguments)
 
     monkeypatch.setattr(Family, "gradient", counted)
+    monkeypatch.setattr(schedule, "wait", lambda *a, **k: all_started.set() or wait(*a, **k))
     usual = signal.signal(signal.SIGINT, on_signal)
     try:
         with pytest.raises(KeyboardInterrupt):

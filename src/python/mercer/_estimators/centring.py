@@ -156,7 +156,7 @@ def _has_uneven_monomials(kernel: Kernel, sample: Rows) -> bool:
     if not ((power := _as_whole_power(kernel)) and _has_few_monomials(power, sample.shape[1])):
         return False
     sizes = math.sqrt(power.gamma) * np.quantile(np.abs(as_dense(sample)), 0.75, axis=0)
-    sizes = np.append(sizes, math.sqrt(power.coef0))
+    sizes = np.append(sizes, [math.sqrt(power.coef0)])
     return bool(sizes.max() > _MAX_COLUMN_RATIO * sizes[sizes > 0].min(initial=np.inf))
 
 
@@ -227,7 +227,7 @@ class CentredPolynomial(Kernel):
     def monomial_changes(self, offsets: Any) -> Any:
         """Return that map's values, given √γ·(x − o) and a last column of zeros."""
         origin = math.sqrt(self.kernel.gamma) * as_dense(self.origin).astype(np.float64)
-        start = np.append(origin, math.sqrt(self.kernel.coef0))
+        start = np.append(origin, [math.sqrt(self.kernel.coef0)])
         changes, (factors, at_origin) = 0.0, self._monomials
         for columns in factors:
             own = offsets.take(columns, 1)

@@ -19,7 +19,7 @@ def sums_over_entries(X: Tensor, Z: csr_array, term: Callable[[Tensor, Tensor], 
     """Return Σ term(X[i, c], Z[j, c]) over the entries c of each row j. term(0, 0) must be 0."""
     lengths = np.diff(Z.indptr)
     tiers = np.ceil(np.log(np.maximum(lengths, 1)) / np.log(_SPREAD))
-    columns, values = np.append(Z.indices, X.width), np.append(Z.data, 0)
+    columns, values = np.append(Z.indices, [X.width]), np.append(Z.data, [0.0])
 
     def sums(rows: Tensor) -> Tensor:
         lines, parts = with_column(rows, 0).T, []

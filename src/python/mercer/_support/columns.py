@@ -40,7 +40,7 @@ def _is_wide(X: Rows) -> TypeGuard[Sparse]:
 
 def _on_sorted(X: Sparse, columns: Indices) -> Sparse:
     places = np.searchsorted(columns, X.indices)
-    kept = np.append(columns, -1)[places] == X.indices
+    kept = np.append(columns, [-1])[places] == X.indices
     starts = np.append(0, np.cumsum(kept))[X.indptr]
     return type(X)((X.data[kept], places[kept], starts), (X.shape[0], len(columns)))
 

@@ -92,7 +92,7 @@ class ExactFeatures(BasisFunctions):
         if form is None:
             return
         constant = [math.sqrt(form.coef0)] if form.coef0 else []
-        centre = np.append(np.sqrt(form.gamma) * offset, constant)
+        centre = np.append(np.sqrt(form.gamma) * offset, [constant])
         # The reflection in the plane with this normal takes the centre to `_image` on `_axis`.
         length, self._axis = math.hypot(*centre), np.abs(centre).argmax()
         side = np.sign(centre[self._axis])

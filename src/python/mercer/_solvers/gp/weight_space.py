@@ -107,7 +107,7 @@ def _expanded(kernel: Kernel, width: int, limit: float = math.inf) -> Terms:
 
 def monomial_values(X: Rows, monomials: Indices) -> Floats:
     """Return φ(X). Each row of `monomials` holds column numbers, padded with zeros."""
-    used, places = np.unique(np.append(monomials, 0), return_inverse=True)
+    used, places = np.unique(np.append(monomials, [0]), return_inverse=True)
     columns = np.column_stack([np.ones(X.shape[0]), as_dense(X[:, used[1:] - 1])])
     values = np.ones((X.shape[0], len(monomials)))
     with np.errstate(over="ignore", invalid="ignore", under="ignore"):

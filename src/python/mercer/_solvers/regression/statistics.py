@@ -129,7 +129,7 @@ class SufficientStatistics:
             for rows, strip in batches(z.T.tocsr(), 64 * self.width):
                 self.sums[rows] += sign * np.tril((strip @ z).toarray(), rows.start)
         else:
-            origins = np.append(origin, 0)
+            origins = np.append(origin, [0])
             linalg.add_outer_products(self.sums, X, ones, origins, roots, sign, threads)
         self.cross[:-1] += linalg.times(X.T, weighted, threads) - np.outer(origin, totals)
         self.cross[-1] += totals
