@@ -43,7 +43,7 @@ def of_gram(read, count):
 LONG_WORK = {
     "SVC": lambda: fit(m.SVC(C=100), 200_000),
     "SVC, linear": lambda: fit(m.SVC(kernel="linear", C=1e4), 200_000),
-    "SVC, Newton": lambda: fit(m.SVC(kernel="poly", C=1e6, degree=2, coef0=1, gamma=1e-3), 50_000),
+    "SVC, Newton": lambda: fit(m.SVC(kernel="poly", C=1e6, degree=2, coef0=1, gamma=1e-3), 150_000),
     "SVC, in Python": lambda: fit(m.SVC(kernel=Custom(lambda A, B: A @ B.T)), 50_000),
     "SVC, many classes": lambda: fit_classes(m.SVC(), 8000, 500),
     "NuSVC": lambda: fit(m.NuSVC(probability=True), 200_000),
