@@ -79,7 +79,6 @@ def test_regression_with_groups_and_a_scorer():
 
 
 def test_rules_are_resolved_once_on_all_rows(rng):
-    pytest.importorskip("sklearn", "1.7")  # from which GridSearchCV weighs its scores
     X, y = blobs(200, distance=2)
     y[:60], weights = 0, rng.integers(0, 3, 200)
     options = {"cv": ShuffleSplit(3, train_size=0.5, test_size=0.2, random_state=0)}
